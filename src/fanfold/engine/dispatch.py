@@ -1,0 +1,145 @@
+"""Executing a run from its claim to its ending, and the seam by which a cluster does so."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from fanfold.engine.codec import dumps
+from fanfold.engine.errors import ChangedRun, Interrupted, RunAborted
+from fanfold.engine.events import Listener
+from fanfold.engine.journal import Behind, Claim, Ending, Journal, RunInfo, RunSpec, RunStatus
+from fanfold.engine.outcomes import Failure
+from fanfold.engine.run import Caller, Rules, Run
+from fanfold.engine.scope import Scope
+from fanfold.engine.writer import Writer
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A run and the code that executes it.
+
+    `body` gets the run's root scope. If it is cancelled, `on_cancel` says what to store.
+    A run that has ended is executed again only if its status is in `reopen`.
+    """
+
+    spec: RunSpec
+    body: Callable[[Scope], Awaitable[Ending]]
+    on_cancel: Callable[[Scope], Ending] = lambda _: Ending("cancelled", "null")
+    rules: Rules = field(default_factory=Rules)
+    caller: Caller = field(default_factory=Caller)
+    reopen: Collection[RunStatus] = ()
+
+
+class Dispatcher(Protocol):
+    """Executes a run here, or hands it to a cluster."""
+
+    async def dispatch(self, job: Job, listeners: Sequence[Listener] = ()) -> RunInfo | Behind:
+        """See the run to its end. Cancelling this call cancels the run, and stores it so."""
+
+    async def cancel(self, run_id: str) -> bool:
+        """Cancel a run and wait until that is stored. False if it was not being executed."""
+
+    async def interrupt(self) -> None:
+        """Stop what this process is executing, and leave it to be resumed."""
+
+
+class LocalDispatcher:
+    """Executes runs in this process. Each of `observers` may add a listener to every run."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.observers: list[Callable[[RunSpec], Listener]] = []
+        self._executions: set[_Execution] = set()
+
+    async def dispatch(
+        self, job: Job, listeners: Sequence[Listener] = (), *, token: int | None = None
+    ) -> RunInfo | Behind:
+        listeners = [*listeners, *(observe(job.spec) for observe in self.observers)]
+        execution = _Execution(self.journal, job, listeners, token)
+        self._executions.add(execution)
+        try:
+            return await asyncio.shield(execution.task)
+        except asyncio.CancelledError:
+            await execution.stop("cancel")
+            raise
+        finally:
+            self._executions.discard(execution)
+
+    async def cancel(self, run_id: str) -> bool:
+        found = [each for each in self._executions if each.job.spec.id == run_id]
+        for execution in found:
+            await execution.stop("cancel")
+        return bool(found)
+
+    async def interrupt(self, run_id: str | None = None) -> None:
+        found = [each for each in self._executions if run_id in (None, each.job.spec.id)]
+        await asyncio.gather(*(execution.stop("interrupt") for execution in found))
+
+
+class _Execution:
+    """Runs in a task of its own, so that a stop reaches the body but never a write."""
+
+    def __init__(
+        self, journal: Journal, job: Job, listeners: Sequence[Listener], token: int | None
+    ) -> None:
+        self.job = job
+        self._journal = journal
+        self._stop: Literal["cancel", "interrupt"] | None = None
+        self._body: asyncio.Timeout | None = None
+        self.task = asyncio.create_task(self._execute(listeners, token))
+
+    async def stop(self, how: Literal["cancel", "interrupt"]) -> None:
+        if self._stop is None:
+            self._stop = how
+            if self._body is not None:
+                self._body.reschedule(0)
+        await asyncio.wait([self.task])
+        with suppress(asyncio.CancelledError):
+            self.task.exception()  # marks it as retrieved; whoever awaits the run still hears it
+
+    async def _execute(self, listeners: Sequence[Listener], token: int | None) -> RunInfo | Behind:
+        job = self.job
+        claim = await self._journal.claim(job.spec, reopen=job.reopen, token=token)
+        if not isinstance(claim, Claim):
+            return claim
+        writer = Writer(self._journal, claim, listeners)
+        try:
+            return await self._finish(Scope(Run(claim, writer, job.rules, job.caller)))
+        except BaseException as exc:
+            if isinstance(exc, RunAborted) or not isinstance(exc, Exception):
+                await writer.close()
+                refused = isinstance(exc, ChangedRun) and claim.previous
+                await self._journal.release(claim, refused or "interrupted")
+            raise
+
+    async def _finish(self, scope: Scope) -> RunInfo:
+        spec, writer = self.job.spec, scope.run.writer
+        scope.emit(
+            "run_start", run=spec.id, kind=spec.kind, name=spec.name, conversation=spec.conversation
+        )
+        try:
+            ending = await self._until_stopped(scope)
+        except RunAborted:
+            raise
+        except Exception as exc:
+            error = dumps({"error": Failure.of("", exc).to_dict()})
+            await writer.finish(Ending("failed", error, flawed=True))
+            raise
+        return await writer.finish(ending)
+
+    async def _until_stopped(self, scope: Scope) -> Ending:
+        body = asyncio.timeout(None)
+        try:
+            if self._stop is None:
+                async with body as self._body:
+                    return await self.job.body(scope)
+        except TimeoutError:
+            if not body.expired():
+                raise
+        finally:
+            self._body = None
+        if self._stop == "interrupt":
+            raise Interrupted(scope.run.id)
+        return self.job.on_cancel(scope)

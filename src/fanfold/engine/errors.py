@@ -1,0 +1,104 @@
+"""What can go wrong, sorted by whose fault it is and by what it ends."""
+
+
+class FanfoldError(Exception):
+    """An error whose text is meant for the user: it says what happened and what to do."""
+
+
+class SettingsError(FanfoldError, ValueError):
+    """Wrong use or wrong settings. A command ends with exit status 2."""
+
+
+class ConversationBusy(FanfoldError):
+    """Another turn of this conversation is running, here or in another process."""
+
+    def __init__(self, conversation: str) -> None:
+        super().__init__(
+            f"Fan-out already in progress for this session: conversation {conversation} is busy. "
+            'Send the message again when its turn has ended, or set on_busy = "wait".'
+        )
+        self.conversation = conversation
+
+
+class RunBusy(FanfoldError):
+    """A living process is executing this run."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"run {run_id} is busy: it is being executed right now")
+        self.run_id = run_id
+
+
+class RunNotFound(FanfoldError, LookupError):
+    """The store has no run of this id."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"no run {run_id!r} in this store; `fanfold runs` lists them")
+        self.run_id = run_id
+
+
+class StepError(FanfoldError):
+    """One attempt at a step failed, for a reason that the retry loop can act on.
+
+    `code` sorts the failure (`rate_limit`, `auth_failure`, `network_error`, `timeout`, ...).
+    A `permanent` error is not tried again. `retry_after` is the least wait, in seconds.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "error",
+        permanent: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.permanent = permanent
+        self.retry_after = retry_after
+
+
+class StepTimeout(StepError, TimeoutError):
+    """An attempt ran out of time."""
+
+    def __init__(self, message: str, *, permanent: bool = False) -> None:
+        super().__init__(message, code="timeout", permanent=permanent)
+
+
+class LimitExceeded(StepError):
+    """Something passed one of the `[limits]`."""
+
+    def __init__(self, what: str, setting: str, limit: int) -> None:
+        super().__init__(
+            f"{what} is over the limit of {limit:,}; raise `{setting}` under [limits] to allow it",
+            code="limit",
+            permanent=True,
+        )
+        self.setting = setting
+
+
+class RunAborted(FanfoldError):
+    """The run cannot go on here. No step retries it, falls back on it or records it."""
+
+
+class StoreError(RunAborted):
+    """The store is locked, damaged, full, unreachable or from a newer release."""
+
+
+class Fenced(StoreError):
+    """Another owner has taken this run over, or it was erased, so the write was refused."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"run {run_id} was taken over or erased; this process may not write to it")
+        self.run_id = run_id
+
+
+class ChangedRun(RunAborted):
+    """A resumed run differs from the one that was stored."""
+
+
+class Interrupted(RunAborted):
+    """The run was stopped so that its process could end. It can be resumed."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"interrupted; finished work is stored: fanfold resume {run_id}")
+        self.run_id = run_id

@@ -1,0 +1,185 @@
+"""The seam between a run and whatever keeps it.
+
+Fields typed `JsonText` hold ASCII JSON, which a store keeps as it is and never parses.
+Times are seconds since the epoch.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+JsonText: TypeAlias = str
+RunStatus: TypeAlias = Literal[
+    "queued", "running", "interrupted", "waiting", "completed", "failed", "cancelled"
+]
+ENDED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
+
+
+class Record(NamedTuple):
+    """One step. A later record of the same path replaces the earlier one.
+
+    `value` is the result when `ok`, the failure when `failed`, and `null` when `started`.
+    """
+
+    path: str
+    status: Literal["started", "ok", "failed"]
+    digest: str
+    value: JsonText
+    usage: JsonText | None
+
+
+class StoredEvent(NamedTuple):
+    """`key` tells an event from its twin in a replay. It is None for a step's start and end."""
+
+    id: int
+    key: str | None
+    type: str
+    at_ms: float
+    path: str
+    data: JsonText
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one commit adds to a run.
+
+    `sensitive` values are kept for the run's conversation, or for the run if it has none.
+    """
+
+    records: list[Record] = field(default_factory=list)
+    events: list[StoredEvent] = field(default_factory=list)
+    sensitive: list[JsonText] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class RunSpec:
+    """What it takes to execute a run again: its `input`, and the `origin` of its code."""
+
+    id: str
+    kind: Literal["turn", "pipeline"]
+    name: str
+    input: JsonText
+    origin: JsonText | None = None
+    conversation: str | None = None
+    user_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    """A run as stored. It is `interrupted` from the moment that its process is gone.
+
+    `flawed` says that a branch or request in it failed, even if the run completed.
+    """
+
+    spec: RunSpec
+    status: RunStatus
+    started: float
+    ended: float | None = None
+    result: JsonText | None = None
+    flawed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationInfo:
+    """`profile` is what the host said of it, and `state` what its last turn left, if any."""
+
+    id: str
+    user_id: str | None
+    profile: JsonText
+    status: str = "active"
+    state: JsonText | None = None
+    updated: float = 0.0
+
+
+class StoredMessage(NamedTuple):
+    role: str
+    text: JsonText
+    run: str
+    at: float
+
+
+class MemoryKey(NamedTuple):
+    """A persistent value. With the scope `user`, `owner` is a user's id; with `conversation`,
+    a conversation's; and the value is erased with its owner.
+    """
+
+    scope: str
+    owner: str
+    path: str
+
+
+class MemoryValue(NamedTuple):
+    value: JsonText
+    expires: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationUpdate:
+    status: str
+    state: JsonText
+    messages: Sequence[StoredMessage]
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """Everything that is committed together when a run ends. None in `memory` erases a value."""
+
+    status: RunStatus
+    result: JsonText
+    flawed: bool = False
+    conversation: ConversationUpdate | None = None
+    memory: Mapping[MemoryKey, MemoryValue | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The right to write to a run, with what was stored of it when the right was taken.
+
+    `previous` is its status before, and None for a new run. `resumes` counts the claims that
+    found it interrupted, this one included.
+    """
+
+    spec: RunSpec
+    token: int
+    started: float
+    previous: RunStatus | None = None
+    resumes: int = 0
+    records: Mapping[str, Record] = field(default_factory=dict)
+    event_keys: Collection[str] = frozenset()
+    last_event: int = 0
+    sensitive: Sequence[JsonText] = ()
+    conversation: ConversationInfo | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Behind:
+    """The conversation has an interrupted turn, which must be finished first."""
+
+    run: RunInfo
+
+
+class Journal(Protocol):
+    """Every method raises `StoreError` when the store cannot serve it."""
+
+    async def claim(
+        self, spec: RunSpec, *, reopen: Collection[RunStatus] = (), token: int | None = None
+    ) -> Claim | RunInfo | Behind:
+        """Create the run, or take it over, in one transaction.
+
+        A run that has ended is returned as it is, unless its status is in `reopen`. Taking a
+        run over stores the new `input`, and the new `origin` if there is one. Raises `RunBusy`
+        if a living process owns the run, and `ConversationBusy` if another turn of its
+        conversation is running or waiting. A cluster passes its own `token`, which takes the
+        run from any owner with a lower one, and raises `Fenced` otherwise.
+        """
+
+    async def append(self, claim: Claim, batch: Batch) -> None:
+        """Commit a batch, or raise `Fenced`. Appends made at the same time share a commit."""
+
+    async def finish(self, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
+        """Commit the last batch and the ending together and give the run up, or raise `Fenced`."""
+
+    async def release(self, claim: Claim, status: RunStatus = "interrupted") -> None:
+        """Give the run up unfinished. Never raises: if the store cannot be written, the run
+        still counts as interrupted in this process.
+        """

@@ -1,0 +1,61 @@
+"""How a step or a branch ended."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+from fanfold.engine.errors import FanfoldError, StepError
+from fanfold.engine.redaction import scrub
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Success(Generic[T]):
+    value: T
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A step that failed, as a value.
+
+    `step` is its path in the run and `error` the name of the exception's class. `code` is
+    `error`, `timeout`, `in_doubt`, `not_started`, or the finer code of a model or tool error.
+    `cause` is the exception itself, and None when the failure was read back from the store.
+    """
+
+    step: str
+    code: str
+    error: str
+    message: str
+    attempts: int = 1
+    cause: BaseException | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, step: str, exc: BaseException, attempts: int = 1) -> Self:
+        if isinstance(exc, StepFailed):
+            inner = exc.failure
+            return cls(step, inner.code, inner.error, inner.message, attempts, inner.cause)
+        code = exc.code if isinstance(exc, StepError) else "error"
+        name = type(exc).__name__
+        return cls(step, code, name, scrub(str(exc)) or name, attempts, exc)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "code": self.code,
+            "error": self.error,
+            "message": self.message,
+            "attempts": self.attempts,
+        }
+
+
+Outcome: TypeAlias = Success[T] | Failure
+
+
+class StepFailed(FanfoldError):
+    """A step has used up its attempts, now or in the execution that is being replayed."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"{failure.step}: {failure.message}")
+        self.failure = failure
+        self.__cause__ = failure.cause

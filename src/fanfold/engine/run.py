@@ -1,0 +1,56 @@
+"""A run being executed, and the rules that it is executed under."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fanfold.engine.journal import Claim
+from fanfold.engine.limits import Limits
+from fanfold.engine.slots import Slots, process_slots
+from fanfold.engine.usage import Usage
+from fanfold.engine.writer import Writer
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """What the host says of whom a run is for. Nothing inside the run can change it."""
+
+    user_id: str | None = None
+    channel: str | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """How a run replays, and how much it may do at once.
+
+    When a step's inputs differ from its record, `on_change` may `refuse` the run, `rerun` the
+    step, or `doubt`: run a pure step again, and report one with side effects as in doubt.
+    """
+
+    replay_failures: bool = True
+    on_change: Literal["refuse", "rerun", "doubt"] = "doubt"
+    model_slots: int | None = None
+    process_model_slots: int = 256
+    count_model_calls: bool = False
+    limits: Limits = field(default_factory=Limits)
+
+
+class Run:
+    """What all the steps of one execution share. `usage` includes earlier executions."""
+
+    def __init__(self, claim: Claim, writer: Writer, rules: Rules, caller: Caller) -> None:
+        self.id = claim.spec.id
+        self.claim = claim
+        self.writer = writer
+        self.rules = rules
+        self.caller = caller
+        self.slots = [process_slots(rules.process_model_slots)]
+        if rules.model_slots is not None:
+            self.slots.insert(0, Slots(rules.model_slots))
+        self.calls_under_way = 0
+        self.usage = Usage()
+        for record in claim.records.values():
+            if record.usage is not None:
+                self.usage.add(Usage.from_dict(json.loads(record.usage)))

@@ -1,0 +1,55 @@
+"""The seam through which either front door calls the other, inside one run."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, runtime_checkable
+
+from fanfold.engine.scope import Scope
+
+
+@runtime_checkable
+class Runnable(Protocol):
+    """An ABL agent as a pipeline sees it, or an agent or pipeline as an ABL tool."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def param_names(self) -> list[str]:
+        """The inputs that it reads."""
+
+    async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
+        """Take its steps under `scope`, and return its output."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """What a tool may know of its call. A parameter of this type is hidden from the model.
+
+    `user_id`, `channel` and `context` come from the host. `idempotency_key` is the same for
+    every attempt at one call, after a crash too, and differs between calls.
+    """
+
+    user_id: str | None = None
+    channel: str | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+    idempotency_key: str = ""
+    run_id: str = ""
+    conversation_id: str | None = None
+
+    @classmethod
+    def _at(cls, scope: Scope) -> Self:
+        run, caller = scope.run, scope.run.caller
+        return cls(
+            caller.user_id,
+            caller.channel,
+            deepcopy(caller.context),
+            scope.idempotency_key,
+            run.id,
+            run.claim.spec.conversation,
+        )
+
+
+tool_context = ToolContext._at
+"""The context of the tool that is called at a scope."""

@@ -1,0 +1,132 @@
+"""A place in a run: what code is handed, so that it can take steps and tell of them."""
+
+import re
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from fanfold.engine.clock import Clock
+from fanfold.engine.codec import digest
+from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.redaction import spellings
+from fanfold.engine.run import Run
+from fanfold.engine.usage import Usage
+
+_NOT_IN_A_NAME = re.compile("[/%\x00-\x1f\ud800-\udfff]")
+
+
+class Scope:
+    """A path in a run.
+
+    Paths and events are numbered in the order that code asks for them, so one scope belongs to
+    one task: give each concurrent branch a child of its own, made before they start.
+    """
+
+    __slots__ = ("_counts", "clocks", "name", "notes", "path", "run", "usage")
+
+    def __init__(
+        self, run: Run, path: str = "", name: str = "", clocks: tuple[Clock, ...] = ()
+    ) -> None:
+        self.run = run
+        self.path = path
+        self.name = name
+        self.clocks = clocks
+        self.notes: dict[str, Any] = {}
+        self.usage: Usage | None = None
+        self._counts: dict[str, int] = {}
+
+    def child(self, name: str) -> "Scope":
+        """The place `path/name`. The caller sees to it that the name is used once."""
+        return self._under(name, "")
+
+    def next(self, name: str) -> "Scope":
+        """The place `path/name#0`, then `path/name#1`, and so on."""
+        return self._under(name, f"#{self.count(name)}")
+
+    def count(self, what: str) -> int:
+        """How often `what` was counted here before."""
+        before = self._counts.get(what, 0)
+        self._counts[what] = before + 1
+        return before
+
+    def emit(self, type: str, /, **data: Any) -> None:
+        """Add an event to the trace, unless an earlier execution of this run did."""
+        key = f"{self.path} {type} {self.count(f' {type}')}"
+        self.run.writer.event(type, self.path, data, key)
+
+    def note(self, **details: Any) -> None:
+        """Add details to the `step_end` event of the step at this place."""
+        self.notes.update(details)
+
+    @property
+    def wants_text(self) -> bool:
+        return self.run.writer.wants_text
+
+    def text(self, text: str, **data: Any) -> None:
+        """Send a piece of text to whoever is reading. It is not stored."""
+        if text and self.wants_text:
+            self.run.writer.text(self.path, {"text": text, **data})
+
+    def hide(self, value: Any) -> None:
+        """Mark a value as sensitive: from now on it is redacted wherever events are read."""
+        self.run.writer.hide(spellings(value))
+
+    def charge(self, usage: Usage) -> None:
+        """Count what the step at this place paid for, whether or not it goes on to succeed."""
+        if self.usage is None:
+            self.usage = Usage()
+        self.usage.add(usage)
+        self.run.usage.add(usage)
+
+    def now(self) -> datetime:
+        """When the run began. A replay sees the same time."""
+        return datetime.fromtimestamp(self.run.claim.started, UTC)
+
+    def seed(self) -> str:
+        """Fresh random text at each call. A replay sees the same sequence."""
+        return digest([self.run.id, self.run.claim.started, self.path, self.count(" seed")])
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest([self.run.id, self.path])
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Stop the timeouts of this step and those around it. Deadlines still hold."""
+        clocks, since = self.clocks, time.perf_counter()
+        for clock in clocks:
+            clock.pause()
+        try:
+            yield
+        finally:
+            for clock in clocks:
+                clock.resume()
+            waited = (time.perf_counter() - since) * 1000
+            self.notes["waitedMs"] = round(self.notes.get("waitedMs", 0) + waited, 1)
+
+    @asynccontextmanager
+    async def model_slot(self) -> AsyncIterator[None]:
+        """Hold a slot of the run and one of the process for a model call; charge it inside."""
+        run = self.run
+        limit = run.rules.limits.model_calls_per_turn
+        if run.rules.count_model_calls and run.usage.model_calls + run.calls_under_way >= limit:
+            raise LimitExceeded("the number of model calls", "model_calls_per_turn", limit)
+        held = []
+        run.calls_under_way += 1
+        try:
+            for slots in run.slots:
+                if not slots.try_acquire():
+                    with self.waiting():
+                        await slots.acquire(run.id)
+                held.append(slots)
+            yield
+        finally:
+            run.calls_under_way -= 1
+            for slots in held:
+                slots.release()
+
+    def _under(self, name: str, number: str) -> "Scope":
+        part = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", name) + number
+        return Scope(self.run, f"{self.path}/{part}" if self.path else part, name, self.clocks)

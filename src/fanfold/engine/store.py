@@ -1,0 +1,94 @@
+"""A store: the journal, and reading and erasing what it holds."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from fanfold.engine.events import Event
+from fanfold.engine.journal import (
+    ConversationInfo,
+    Journal,
+    JsonText,
+    MemoryKey,
+    RunInfo,
+    RunStatus,
+    StoredEvent,
+    StoredMessage,
+)
+from fanfold.engine.redaction import Redactor
+
+
+class Store(Journal, Protocol):
+    """It opens on first use, and serves any event loop in any thread."""
+
+    async def run(self, run_id: str) -> RunInfo | None: ...
+
+    async def runs(
+        self,
+        *,
+        conversation: str | None = None,
+        status: Collection[RunStatus] | None = None,
+        flawed: bool = False,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        """Newest first, starting after the run `before`. Inputs and results can be large, so a
+        listed run has the `input` `null` and no `result`.
+        """
+
+    async def events(
+        self, run_id: str, *, after: int = 0, limit: int | None = None
+    ) -> list[StoredEvent]: ...
+
+    async def sensitive(self, run_id: str) -> list[JsonText]:
+        """The sensitive values of the run, or of its whole conversation."""
+
+    async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
+        """Create the conversation unless it exists, and return it as stored."""
+
+    async def conversation(self, conversation_id: str) -> ConversationInfo | None: ...
+
+    async def conversations(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> list[ConversationInfo]:
+        """Most recently updated first."""
+
+    async def messages(self, conversation_id: str) -> list[StoredMessage]: ...
+
+    async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
+        """The persistent values that exist and have not expired."""
+
+    async def erase_conversation(self, conversation_id: str) -> int:
+        """Erase it with its messages, runs and memory. Returns the number of runs erased."""
+
+    async def erase_user(self, user_id: str) -> int:
+        """Erase a user's conversations, runs and memory. Returns the number of runs erased."""
+
+    async def erase_runs(self, *, ended_before: float) -> int:
+        """Erase old runs that have ended; conversations go on without them. Returns how many."""
+
+    async def aclose(self) -> None: ...
+
+
+async def redactor_for(store: Store, run_id: str) -> Redactor:
+    return Redactor(json.loads(value) for value in await store.sensitive(run_id))
+
+
+async def read_events(
+    store: Store, run_id: str, *, after: int = 0, limit: int | None = None
+) -> list[Event]:
+    """A run's stored events as its listeners heard them, with sensitive values hidden."""
+    stored = await store.events(run_id, after=after, limit=limit)
+    redact = await redactor_for(store, run_id)
+    events = [Event.read(event, redact) for event in stored]
+    ends = bool(events) and events[-1].type == "run_end"
+    if ends and (run := await store.run(run_id)) is not None:
+        events[-1] = with_result(events[-1], run, redact)
+    return events
+
+
+def with_result(run_end: Event, run: RunInfo, redact: Redactor) -> Event:
+    """A result can be large, so it is stored once, with the run, and joins its event here."""
+    name = "turn" if run.spec.kind == "turn" else "result"
+    return replace(run_end, data={**run_end.data, name: redact(json.loads(run.result or "null"))})

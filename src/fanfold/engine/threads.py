@@ -1,0 +1,65 @@
+"""Blocking functions, run beside the event loop.
+
+The standard library's pool joins its threads at exit, so one hung tool would keep the process
+alive. These are daemons, and one whose caller has given up is simply left behind.
+"""
+
+import asyncio
+import contextvars
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+from fanfold.engine.slots import Slots
+
+T = TypeVar("T")
+
+MAX_THREADS = 256
+_IDLE_SECONDS = 5.0
+
+_slots = Slots(MAX_THREADS)
+_idle = threading.Semaphore(0)
+_calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """Run `call` in a thread. If cancelled, return at once; the call runs on, unheard.
+
+    At most `MAX_THREADS` calls are awaited at once. An abandoned one no longer counts.
+    """
+    await _slots.acquire()
+    try:
+        result: Future[T] = Future()
+        if not _idle.acquire(blocking=False):
+            threading.Thread(target=_serve, name="fanfold-call", daemon=True).start()
+        _calls.put((partial(contextvars.copy_context().run, call), result))
+        return await asyncio.wrap_future(result)
+    finally:
+        _slots.release()
+
+
+def _serve() -> None:
+    while True:
+        try:
+            _run(*_calls.get(timeout=_IDLE_SECONDS))
+        except queue.Empty:
+            if _idle.acquire(blocking=False):  # otherwise a caller is counting on this thread
+                return
+        else:
+            _idle.release()
+
+
+def _run(call: Callable[[], Any], result: Future[Any]) -> None:
+    if not result.set_running_or_notify_cancel():
+        return
+    try:
+        result.set_result(call())
+    except (StopIteration, SystemExit) as exc:  # either would break the loop that awaits it
+        error = RuntimeError(f"the function raised {exc!r}")
+        error.__cause__ = exc
+        result.set_exception(error)
+    except BaseException as exc:
+        result.set_exception(exc)

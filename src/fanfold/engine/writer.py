@@ -1,0 +1,141 @@
+"""The way from a run to its journal, and on to its listeners."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fanfold.engine.codec import describe, dumps
+from fanfold.engine.events import Event, Listener
+from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
+from fanfold.engine.redaction import Redactor, scrub
+from fanfold.engine.store import with_result
+
+log = logging.getLogger("fanfold")
+
+# An event waits this long for a step's result to share a commit with, so that a quick step
+# costs one commit and not two.
+_EVENT_DELAY = 0.02
+
+
+class Writer:
+    """Commits one run's records and events in order, and announces events once they are safe."""
+
+    def __init__(self, journal: Journal, claim: Claim, listeners: Sequence[Listener]) -> None:
+        self._journal = journal
+        self._claim = claim
+        self._listeners = listeners
+        self.wants_text = any(listener.text for listener in listeners)
+        self._loop = asyncio.get_running_loop()
+        self._zero = self._loop.time() - (time.time() - claim.started)
+        self._last_event = claim.last_event
+        self.redact = Redactor(json.loads(value) for value in claim.sensitive)
+        self._batch = Batch()
+        self._waiters: list[asyncio.Future[None]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._flusher: asyncio.Task[None] | None = None
+        self._error: Exception | None = None
+        self._closed = False
+
+    @property
+    def elapsed_ms(self) -> float:
+        return round((self._loop.time() - self._zero) * 1000, 1)
+
+    def event(self, type: str, path: str, data: dict[str, Any], key: str | None = None) -> None:
+        if key is not None and key in self._claim.event_keys:
+            return
+        self._last_event += 1
+        text = scrub(describe(data))
+        self._batch.events.append(
+            StoredEvent(self._last_event, key, type, self.elapsed_ms, path, text)
+        )
+        if self._timer is None and not self._closed:
+            self._timer = self._loop.call_later(_EVENT_DELAY, self._flush_soon)
+
+    def text(self, path: str, data: dict[str, Any]) -> None:
+        event = Event(None, "text", self.elapsed_ms, path, self.redact(data))
+        self._tell(event, (listener for listener in self._listeners if listener.text))
+
+    def hide(self, values: Iterable[str]) -> None:
+        if new := set(values) - self.redact.values:
+            self.redact = Redactor(self.redact.values | new)
+            self._batch.sensitive.extend(dumps(value) for value in sorted(new))
+
+    def commit(self, record: Record | None = None) -> asyncio.Future[None]:
+        """Store `record` and the events so far. Cancelling the wait does not stop the write."""
+        if self._error is not None:
+            raise self._error
+        if record is not None:
+            self._batch.records.append(record)
+        stored = self._loop.create_future()
+        self._waiters.append(stored)
+        self._flush_soon()
+        return stored
+
+    async def finish(self, ending: Ending) -> RunInfo:
+        await self.close()
+        if self._error is not None:
+            raise self._error
+        self.event("run_end", "", {"status": ending.status})
+        run = await self._journal.finish(self._claim, self._batch, ending)
+        if self._listeners:
+            *before, last = self._batch.events
+            self._announce(before)
+            run_end = with_result(Event.read(last, self.redact), run, self.redact)
+            self._tell(run_end, self._listeners)
+        return run
+
+    async def close(self) -> None:
+        """Wait for the writes under way. After this, nothing is written unasked."""
+        self._closed = True
+        self._stop_timer()
+        if self._flusher is not None:
+            await self._flusher
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _flush_soon(self) -> None:
+        self._stop_timer()
+        if self._flusher is None and self._error is None:
+            self._flusher = self._loop.create_task(self._flush())
+
+    async def _flush(self) -> None:
+        while self._waiters or (self._batch.events and self._timer is None and not self._closed):
+            self._stop_timer()
+            batch, self._batch = self._batch, Batch()
+            waiters, self._waiters = self._waiters, []
+            try:
+                await self._journal.append(self._claim, batch)
+            except Exception as exc:
+                self._fail(exc, waiters + self._waiters)
+                break
+            # Stored before it is announced: nobody may see a result that a crash could undo.
+            self._announce(batch.events)
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+        self._flusher = None
+
+    def _fail(self, error: Exception, waiters: Iterable[asyncio.Future[None]]) -> None:
+        """One lost batch ends all writing, since later records may rest on it."""
+        self._error = error
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_exception(error)
+
+    def _announce(self, events: Iterable[StoredEvent]) -> None:
+        if self._listeners:
+            for event in events:
+                self._tell(Event.read(event, self.redact), self._listeners)
+
+    def _tell(self, event: Event, listeners: Iterable[Listener]) -> None:
+        for listener in listeners:
+            try:
+                listener.tell(event)
+            except Exception:
+                log.exception("a listener to run %s failed", self._claim.spec.id)
