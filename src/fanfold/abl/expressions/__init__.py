@@ -1,0 +1,1 @@
+"""One expression language, shared by conditions, values and templates."""

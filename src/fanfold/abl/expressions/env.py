@@ -1,0 +1,41 @@
+"""Everything outside an expression that its value can depend on."""
+
+import random
+import string
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from fanfold.abl.expressions.values import Json
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _unique_id(length: int) -> str:
+    return "".join(random.SystemRandom().choices(string.ascii_letters + string.digits, k=length))
+
+
+def _ignore(source: str, message: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Env:
+    """`variables` is only read, by top-level name. `now` gives an aware time.
+
+    Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
+    and a condition false.
+    """
+
+    variables: Mapping[str, Json]
+    now: Callable[[], datetime] = _now
+    unique_id: Callable[[int], str] = _unique_id
+    on_error: Callable[[str, str], None] = _ignore
+
+    def bind(self, names: Mapping[str, Json]) -> "Env":
+        """The same environment with `names` laid over its variables."""
+        return replace(self, variables=ChainMap(dict(names), cast(Any, self.variables)))

@@ -1,0 +1,105 @@
+"""GATHER, ENTITIES and MEMORY: the values that an agent asks for and keeps."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from fanfold.abl.expressions.compiled import Condition, Template, Value
+from fanfold.abl.expressions.regex import Regex
+from fanfold.abl.record import Position, empty, record
+
+Strategy: TypeAlias = Literal["auto", "hybrid", "ml", "llm", "pattern"]
+
+
+@record
+class Validation:
+    """One of `options`, `regex` and `judged` is set; none is under `validation_process: CODE`."""
+
+    source: str
+    options: tuple[str, ...] = ()
+    regex: Regex | None = None
+    judged: bool = False
+    """A model judges the value against `source`."""
+
+
+@record
+class Entity:
+    name: str
+    type: str = "string"
+    values: tuple[str, ...] = ()
+    synonyms: Mapping[str, tuple[str, ...]] = empty()
+    pattern: Regex | None = None
+    description: str = ""
+    hints: tuple[str, ...] = ()
+    validation: Validation | None = None
+    sensitive: bool = False
+
+
+@record
+class Field:
+    """A gather field, with what it inherits and what `entity_ref` gives already filled in."""
+
+    name: str
+    at: Position
+    prompt: Template
+    description: str
+    type: str = "string"
+    """In lower case, as written: `text`, `currency` and unknown names are not folded."""
+    required: bool = True
+    """False too under `activation: optional`."""
+    options: tuple[str, ...] = ()
+    synonyms: Mapping[str, tuple[str, ...]] = empty()
+    default: str | None = None
+    validation: Validation | None = None
+    retry_prompt: Template | None = None
+    max_retries: int | None = None
+    pattern: Regex | None = None
+    pattern_group: int = 0
+    hints: tuple[str, ...] = ()
+    strategy: Strategy = "auto"
+    """The field's own, else its block's."""
+    progressive: bool = False
+    active_when: Condition | None = None
+    depends_on: tuple[str, ...] = ()
+    extract_only: bool = False
+    infer: bool = False
+    infer_confidence: float = 0.8
+    infer_confirm: bool = True
+    entity: str | None = None
+    list: bool = False
+    range: bool = False
+    preferences: bool = False
+    temporal: Literal["any", "past", "future"] = "any"
+    sensitive: bool = False
+    sensitive_display: str | None = None
+    mask_config: Mapping[str, str] = empty()
+    transient: bool = False
+
+
+@record
+class Variable:
+    name: str
+    at: Position
+    type: str | None = None
+    description: str = ""
+    initial: Value | None = None
+    reset: Literal["per_session", "per_activation", "per_step", "never"] = "per_session"
+    readonly: bool = False
+    sensitive: bool = False
+
+
+@record
+class Persistent:
+    path: str
+    scope: Literal["user", "project", "execution_tree"] = "user"
+    access: Literal["readwrite", "read", "write"] = "readwrite"
+    type: str | None = None
+    default: Value | None = None
+    description: str = ""
+    unit: str | None = None
+    sensitive: bool = False
+
+
+@record
+class Memory:
+    session: Mapping[str, Variable] = empty()
+    persistent: Mapping[str, Persistent] = empty()

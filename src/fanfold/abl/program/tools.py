@@ -1,0 +1,106 @@
+"""TOOLS: contracts, and the bindings written inline. Times are in seconds."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from fanfold.abl.expressions.compiled import Value
+from fanfold.abl.expressions.values import Json
+from fanfold.abl.program.actions import Action
+from fanfold.abl.record import Position, empty, record
+
+TypeKind: TypeAlias = Literal[
+    "string", "number", "integer", "boolean", "date", "datetime", "object", "array", "enum", "union"
+]
+
+
+@record
+class Type:
+    kind: TypeKind
+    name: str | None = None
+    """The author's name for an opaque object, such as `Bike`."""
+    fields: tuple["Parameter", ...] = ()
+    items: "Type | None" = None
+    values: tuple[Json, ...] = ()
+    variants: tuple["Type", ...] = ()
+    nullable: bool = False
+
+
+@record
+class Parameter:
+    """A tool's parameter, or a field of an object type."""
+
+    name: str
+    type: Type
+    required: bool = True
+    default: Json = None
+    description: str | None = None
+    hidden: bool = False
+    """Not shown to the model (`hidden`, or a `source` other than the model): use `value`."""
+    source: str = "model"
+    value: Value | None = None
+
+
+@record
+class RetryPolicy:
+    retries: int = 0
+    strategy: Literal["fixed", "exponential"] = "fixed"
+    delay: float | None = None
+    multiplier: float = 2
+    max_delay: float | None = None
+    jitter: bool = False
+
+
+@record
+class HttpBinding:
+    """Texts are as written: `{param}`, `{{param}}` and `{{config.NAME}}` are still in them."""
+
+    endpoint: str
+    method: str
+    headers: Mapping[str, str] = empty()
+    query_params: Mapping[str, str] = empty()
+    body_type: Literal["json", "form", "xml", "text"] = "json"
+    body_mode: Literal["auto", "none"] = "auto"
+    body_template: str | None = None
+    auth: str = "none"
+    auth_config: Mapping[str, str] = empty()
+    """`scopes` are joined by spaces."""
+    retry: RetryPolicy = RetryPolicy()
+
+
+@record
+class McpBinding:
+    server: str
+    tool: str
+    headers: Mapping[str, str] = empty()
+
+
+@record
+class UnsupportedBinding:
+    """`sandbox`, `lambda` and the like. The tool runs only if the project binds it."""
+
+    type: str
+    advice: str
+
+
+Binding: TypeAlias = HttpBinding | McpBinding | UnsupportedBinding
+
+
+@record
+class Tool:
+    name: str
+    at: Position
+    parameters: tuple[Parameter, ...] = ()
+    returns: Type | None = None
+    description: str = ""
+    confirm: Literal["always", "never", "when_side_effects"] = "never"
+    immutable: tuple[str, ...] = ()
+    side_effects: bool = False
+    timeout: float | None = None
+    on_result: tuple[Action, ...] = ()
+    on_error: tuple[Action, ...] = ()
+    store_result: bool = True
+    binding: Binding | None = None
+
+    @property
+    def needs_confirmation(self) -> bool:
+        return self.confirm == "always" or (self.confirm != "never" and self.side_effects)
