@@ -1,0 +1,1 @@
+"""Tools: Python functions, HTTP endpoints and MCP servers behind one seam."""

@@ -1,0 +1,132 @@
+"""The file, the environment and the caller's overrides, made into one `Settings`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fanfold.settings.reader import Fault, Reader, snake_case, suggestion
+from fanfold.settings.schema import Settings
+from fanfold.settings.source import BadSettings, Problem, Source, read_source
+
+_ENVIRONMENT = {
+    "FANFOLD_MODEL": ("model",),
+    "FANFOLD_STORE": ("store",),
+    "FANFOLD_TEMPORAL": ("cluster", "temporal"),
+}
+_MOST_FAULTS = 20
+
+
+def load_settings(
+    folder: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Settings:
+    """The settings of `folder`, by default the working directory.
+
+    `overrides` takes the file's keys and beats the environment, which beats the file. Tables
+    merge, and a None counts as not given. Raises `SettingsError`, which lists every fault.
+    """
+    given = {key: value for key, value in (overrides or {}).items() if value is not None}
+    sources = [read_source(Path(folder or ".")), *_environment(), Source("settings", given)]
+    data: dict[str, Any] = {}
+    for source in sources:
+        data = _merged(data, source.data)
+    reader = Reader()
+    settings: Settings | None = reader.read(Settings, data)
+    faults = reader.faults if settings is None else list(_conflicts(settings))
+    if settings is None or faults:
+        raise BadSettings([_located(fault, sources) for fault in faults[:_MOST_FAULTS]])
+    return _effective(settings, data)
+
+
+def _environment() -> Iterator[Source]:
+    for variable, key in _ENVIRONMENT.items():
+        value: Any = os.environ.get(variable, "").strip()
+        if value:
+            for part in reversed(key):
+                value = {part: value}
+            yield Source(variable, value)
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    spelled = {snake_case(key): key for key in under}
+    for key, value in over.items():
+        if value is not None:
+            old = merged.pop(key if key in under else spelled.get(snake_case(key), key), None)
+            both = isinstance(old, Mapping) and isinstance(value, Mapping)
+            merged[key] = _merged(old, value) if both else value
+    return merged
+
+
+def _conflicts(settings: Settings) -> Iterator[Fault]:
+    """What is wrong between keys that are each well formed."""
+    for name, server in settings.mcp.items():
+        if (server.command is None) == (server.url is None):
+            message = f"`mcp.{name}` needs a `command` or a `url`"
+            yield Fault(("mcp", name), message, "give exactly one of them")
+    for name, binding in settings.tools.items():
+        if binding.type == "mcp" and binding.server not in settings.mcp:
+            fix = suggestion(binding.server, settings.mcp) if settings.mcp else None
+            message = f"unknown MCP server `{binding.server}`"
+            yield Fault(("tools", name, "server"), message, fix or f"add [mcp.{binding.server}]")
+    for key, url in _urls(settings):
+        if url is not None and not url.lower().startswith(("http://", "https://", "{{")):
+            message = f"`{'.'.join(key)}` is not a web address"
+            yield Fault(key, message, "start it with https:// or http://")
+
+
+def _urls(settings: Settings) -> Iterator[tuple[tuple[str, ...], str | None]]:
+    yield ("public_url",), settings.public_url
+    keys = {"models": "base_url", "tools": "endpoint", "mcp": "url", "connections": "webhook"}
+    for table, key in keys.items():
+        for name, entry in getattr(settings, table).items():
+            yield (table, name, key), getattr(entry, key, None)
+
+
+def _located(fault: Fault, sources: list[Source]) -> Problem:
+    source = next((each for each in reversed(sources) if each.holds(fault.key)), sources[0])
+    fix = _other_table(fault) or fault.help
+    return Problem(source.name, source.line_of(fault.key), fault.message, fix)
+
+
+def _other_table(fault: Fault) -> str | None:
+    """The commonest slip in TOML is a good key under the wrong heading."""
+    if not fault.message.startswith("unknown key"):
+        return None
+    name = snake_case(fault.key[-1])
+    if len(fault.key) > 1 and name in {each.name for each in fields(Settings)}:
+        return f"move `{name}` to the top of the file, above the first [table]"
+    for table in fields(Settings) if len(fault.key) <= 2 else ():
+        if is_dataclass(table.type) and name in {each.name for each in fields(table.type)}:
+            return f"move `{name}` under [{table.name}]"
+    return None
+
+
+def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
+    """Fill in what depends on there being a model. What needs one and has none steps down."""
+    model = settings.model or None
+    pipeline = replace(settings.pipeline, model=settings.pipeline.model or model)
+    detector, merge, warnings = settings.detector, settings.runtime.merge, []
+    given = {snake_case(key): value for key, value in data.items()}
+    how = "set `model` in fanfold.toml, or pass --model"
+    if "detector" not in given:
+        detector = "local" if pipeline.model is None else "model"
+    elif detector != "local" and pipeline.model is None:
+        warnings.append(
+            f'detector = "{detector}" has no model, so the local one works alone; {how}'
+        )
+        detector = "local"
+    if "merge" not in map(snake_case, given.get("runtime", ())):
+        merge = "join" if model is None else "model"
+    elif merge == "model" and model is None:
+        warnings.append(f'merge = "model" has no model, so answers are joined; {how}')
+        merge = "join"
+    return replace(
+        settings,
+        model=model,
+        detector=detector,
+        pipeline=pipeline,
+        runtime=replace(settings.runtime, merge=merge),
+        warnings=tuple(warnings),
+    )

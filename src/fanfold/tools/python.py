@@ -1,0 +1,102 @@
+"""Python functions, agents and pipelines as tools."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from fanfold.engine.errors import SettingsError, StepError
+from fanfold.engine.runnable import Runnable, tool_context
+from fanfold.engine.scope import Scope
+from fanfold.engine.threads import in_thread
+from fanfold.tools.signature import Parameters, signature_of, summary_of
+from fanfold.tools.tool import Arguments, Tool
+
+
+def as_tool(target: Any, name: str | None = None) -> Tool:
+    """A function, a `@step`, an agent or a pipeline as a tool. Raises `SettingsError`."""
+    if isinstance(target, Tool):
+        return target
+    if all(hasattr(target, attribute) for attribute in ("fn", "side_effects", "idempotent")):
+        return function_tool(
+            target.fn, name=name, side_effects=target.side_effects, idempotent=target.idempotent
+        )
+    if isinstance(target, Runnable):
+        return _runnable_tool(target, name or target.name)
+    if not callable(target):
+        raise SettingsError(
+            f"tool {name or target!r} is a {type(target).__name__}; "
+            "a tool must be a function, an agent or a pipeline"
+        )
+    return function_tool(target, name=name)
+
+
+def function_tool(
+    fn: Callable[..., Any],
+    *,
+    name: str | None = None,
+    side_effects: bool = False,
+    idempotent: bool = False,
+) -> Tool:
+    """A tool that calls `fn`: on the event loop if it is async, and otherwise in a thread."""
+    inner = fn.func if isinstance(fn, partial) else fn
+    title = name or str(getattr(inner, "__name__", type(inner).__name__))
+    parameters = Parameters(title, signature_of(fn), inner.__doc__)
+    is_async = inspect.iscoroutinefunction(fn)
+
+    def blocking(args: list[Any], kwargs: dict[str, Any]) -> Any:
+        # Converted in the same thread, since a generator or a cursor still has work to do there.
+        result = fn(*args, **kwargs)
+        return result if inspect.isawaitable(result) else json_data(title, result)
+
+    async def call(scope: Scope, arguments: Arguments) -> Any:
+        args, kwargs = parameters.bind(arguments, partial(tool_context, scope))
+        result = (
+            fn(*args, **kwargs) if is_async else await in_thread(lambda: blocking(args, kwargs))
+        )
+        return json_data(title, await result) if inspect.isawaitable(result) else result
+
+    about = summary_of(inner.__doc__)
+    return Tool(title, about, parameters.schema, call, side_effects, idempotent)
+
+
+def _runnable_tool(runnable: Runnable, name: str) -> Tool:
+    """It checks its own inputs, so its signature is only shown."""
+    signature = getattr(runnable, "signature", None)
+    schema: dict[str, Any] = {
+        "type": "object",
+        "properties": {each: {} for each in runnable.param_names},
+    }
+    if isinstance(signature, inspect.Signature):
+        schema = Parameters(name, signature).schema
+
+    async def call(scope: Scope, arguments: Arguments) -> Any:
+        return json_data(name, await runnable.invoke(scope.child(runnable.name), arguments))
+
+    about = summary_of(getattr(runnable, "description", None))
+    return Tool(name, about, schema, call, takes_steps=True)
+
+
+def json_data(tool: str, value: Any) -> Any:
+    """Models, dataclasses, dates, decimals, database rows and arrays as JSON data."""
+    try:
+        return to_jsonable_python(value, inf_nan_mode="null", fallback=_plain)
+    except (ValueError, TypeError, RecursionError) as exc:
+        raise StepError(
+            f"the result of {tool} cannot be stored: {exc}. "
+            "Return JSON data, a dataclass or a Pydantic model.",
+            code="unstorable",
+            permanent=True,
+        ) from exc
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "keys") and hasattr(value, "__getitem__"):  # sqlite3.Row is no Mapping
+        return {key: value[key] for key in value.keys()}  # noqa: SIM118
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    if isinstance(value, Iterable):
+        return list(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

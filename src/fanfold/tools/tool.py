@@ -1,0 +1,92 @@
+"""The seam between a tool and whoever calls it."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.redaction import scrub
+from fanfold.engine.retry import ONCE, Retry
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+
+Arguments = Mapping[str, Any]
+
+_TRACED_CHARS = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """`parameters` is a JSON Schema. `call` makes one attempt and returns JSON data.
+
+    `timeout` is in seconds per attempt. A tool that `takes_steps` journals and times its own
+    work under the call's scope, as an agent or pipeline does.
+    """
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    call: Callable[[Scope, Arguments], Awaitable[Any]]
+    side_effects: bool = False
+    idempotent: bool = False
+    timeout: float | None = None
+    retry: Retry = ONCE
+    takes_steps: bool = False
+
+
+async def call_tool(
+    scope: Scope,
+    tool: Tool,
+    arguments: Arguments,
+    *,
+    side_effects: bool = False,
+    timeout: float | None = None,
+    default_timeout: float | None = None,
+    retry: Retry | None = None,
+) -> Any:
+    """Call `tool` as the step at `scope`, or return what it answered in an earlier execution.
+
+    `side_effects` and `timeout` are what the caller's declaration says. The tool has side
+    effects if either side says so. Its own timeout comes first, and `default_timeout` last.
+    Raises `StepFailed`.
+    """
+
+    async def attempt(scope: Scope) -> Any:
+        result, shown = _checked(scope, tool, await tool.call(scope, arguments))
+        scope.note(result=shown)
+        return result
+
+    scope.note(tool=tool.name, arguments=dict(arguments))
+    step: Step[Any] = Step(
+        "tool",
+        retry=retry or tool.retry,
+        timeout=tool.timeout or timeout or (None if tool.takes_steps else default_timeout),
+        side_effects=side_effects or tool.side_effects,
+        idempotent=tool.idempotent,
+    )
+    # A model may list the same arguments in another order when its call is made again.
+    return await step.run(scope, attempt, [tool.name, sorted(arguments.items())])
+
+
+def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
+    """The result without secrets, and as much of it as a trace shows."""
+    text = json.dumps(result, separators=(",", ":"), ensure_ascii=False)
+    limit = scope.run.rules.limits.tool_result_bytes
+    if len(text) > limit or len(text.encode(errors="replace")) > limit:
+        raise LimitExceeded(f"the result of {tool.name}", "tool_result_bytes", limit)
+    if scrub(text) != text:
+        result = _scrubbed(result)
+    # Described, not cut: half of a sensitive value would slip past redaction.
+    return result, result if len(text) <= _TRACED_CHARS else f"[{len(text):,} characters]"
+
+
+def _scrubbed(data: Any) -> Any:
+    match data:
+        case dict():
+            return {_scrubbed(key): _scrubbed(value) for key, value in data.items()}
+        case list():
+            return [_scrubbed(item) for item in data]
+        case str() | int() if (clean := scrub(str(data))) != str(data):
+            return clean
+    return data
