@@ -1,0 +1,133 @@
+"""One agent at work on one thread, for one turn."""
+
+import random
+import string
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.program import Agent
+from fanfold.conversation.lines import built_in
+from fanfold.conversation.router import Router
+from fanfold.conversation.services import Services
+from fanfold.conversation.state import Ask, Button, Question, QuestionKind, Thread
+from fanfold.conversation.voice import Voice
+from fanfold.engine.scope import Scope
+from fanfold.models.protocol import Model
+from fanfold.settings import Settings
+
+HISTORY_WINDOW = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """Where an agent sits, which decides what it may do.
+
+    A child that `returns` completes in silence. One that `forwards` may give a message back to
+    its parent. `chain` names the agents above it, outermost first.
+    """
+
+    chain: tuple[str, ...] = ()
+    returns: bool = False
+    forwards: bool = False
+    in_branch: bool = False
+
+
+@dataclass
+class Activation:
+    """`message` is what this agent is to act on, and `turn_input` the customer's whole message.
+
+    `asked` holds the questions that the thread had open when the message came, and `reply_to` the
+    id of a question or button that the message names. `buttons` are offered with the reply.
+    """
+
+    services: Services
+    scope: Scope
+    thread: Thread
+    message: str | None
+    turn_input: str
+    voice: Voice
+    remembered: dict[str, Any]
+    make_router: Callable[["Activation"], Router]
+    seat: Seat = field(default_factory=Seat)
+    reply_to: str | None = None
+    intent: dict[str, Any] | None = None
+    asked: list[Question] = field(default_factory=list)
+    buttons: list[Button] = field(default_factory=list)
+    ledger: list[Ask] = field(default_factory=list)
+
+    @property
+    def agent(self) -> Agent:
+        return self.services.program.agents[self.thread.agent]
+
+    @property
+    def settings(self) -> Settings:
+        return self.services.settings
+
+    @property
+    def model(self) -> Model | None:
+        return self.services.model_for(self.agent)
+
+    @property
+    def window(self) -> int:
+        """How many earlier messages its model may see."""
+        window = self.agent.execution.conversation_history_window
+        return HISTORY_WINDOW if window is None else window
+
+    @cached_property
+    def router(self) -> Router:
+        return self.make_router(self)
+
+    @cached_property
+    def host(self) -> Mapping[str, Any]:
+        """What the host says of the session. It lies over the variables, so no write changes it."""
+        run = self.scope.run
+        caller, context = run.caller, dict(run.caller.context)
+        conversation = run.claim.spec.conversation
+        channel = caller.channel or "digital"
+        identity = {"user_id": caller.user_id, "session_id": conversation}
+        session = {"channel": channel, "sessionId": conversation, "userId": caller.user_id}
+        return {
+            **context,
+            **{name: value for name, value in identity.items() if value is not None},
+            "session": context | session,
+            "caller": context | identity | {"channel": channel},
+            "_metadata": context,
+        }
+
+    def env(self, **names: Any) -> Env:
+        """What an expression sees, with `names` laid over it."""
+        message = {"input": self.message or "", "turn_input": self.turn_input}
+        if self.intent is not None:
+            names.setdefault("intent", self.intent)
+        variables = ChainMap(names, message, dict(self.host), self.thread.variables)
+        return Env(variables, self.scope.now, self._unique_id, self._expression_failed)
+
+    def line(self, key: str, /, **names: Any) -> str:
+        """A built-in line, or the agent's own wording for it under MESSAGES."""
+        return (self.agent.messages.get(key) or built_in(key)).render(self.env(**names))
+
+    def say(self, text: str) -> None:
+        self.voice.say(text)
+
+    def ask(
+        self, text: str, kind: QuestionKind, buttons: Sequence[Button] = (), *, say: bool = True
+    ) -> Question:
+        """Leave a question open on the thread. Pass `say=False` if it has been said already."""
+        question = Question(
+            id=f"ask_{self.scope.seed()[:8]}", text=text, kind=kind, buttons=list(buttons)
+        )
+        self.thread.questions.append(question)
+        if say:
+            self.say(text)
+        return question
+
+    def _unique_id(self, length: int) -> str:
+        letters = string.ascii_letters + string.digits
+        return "".join(random.Random(self.scope.seed()).choices(letters, k=length))
+
+    def _expression_failed(self, source: str, message: str) -> None:
+        self.scope.emit("expression_error", agent=self.thread.agent, source=source, error=message)

@@ -1,0 +1,35 @@
+"""What turns need from a loaded project."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from fanfold.abl.program import Agent, Program
+from fanfold.engine.store import Store
+from fanfold.intents.breaker import Breaker
+from fanfold.intents.local import LocalDetector
+from fanfold.models.protocol import Model
+from fanfold.models.registry import Models
+from fanfold.settings import Settings
+from fanfold.tools.tool import Tool
+
+Connection: TypeAlias = Callable[[dict[str, Any]], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Services:
+    """`tools` holds each agent's bound tools by name, and `detectors` its local detector."""
+
+    program: Program
+    entry: str
+    settings: Settings
+    store: Store
+    models: Models
+    tools: Mapping[str, Mapping[str, Tool]]
+    connections: Mapping[str, Connection]
+    detectors: Mapping[str, LocalDetector]
+    breaker: Breaker = field(default_factory=Breaker)
+
+    def model_for(self, agent: Agent) -> Model | None:
+        name = agent.execution.model or self.settings.model
+        return None if name is None else self.models.get(name)
