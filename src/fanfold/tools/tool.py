@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.engine.errors import LimitExceeded
@@ -31,7 +31,7 @@ class Tool:
     side_effects: bool = False
     idempotent: bool = False
     timeout: float | None = None
-    retry: Retry = ONCE
+    retry: Retry = field(default_factory=lambda: ONCE)
     takes_steps: bool = False
 
 
