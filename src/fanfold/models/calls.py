@@ -1,0 +1,132 @@
+"""Calling a model from inside a run."""
+
+from fanfold.engine.codec import Codec, describe
+from fanfold.engine.retry import Retry, RetryPolicy
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+from fanfold.models.errors import ModelError
+from fanfold.models.pacing import Pacer, Ticket
+from fanfold.models.protocol import Model, OnText, Prompt, Reply
+
+RETRY = RetryPolicy(max_attempts=3, base_delay=0.25, max_delay=4.0)
+# For the call that is refused again and again while others are answered.
+MAX_REFUSALS = 30
+_REPLY = Codec(Reply.to_dict, Reply.from_dict)
+
+
+async def call_model(
+    scope: Scope,
+    model: Model,
+    prompt: Prompt,
+    *,
+    on_text: OnText | None = None,
+    timeout: float | None = 60,
+    retry: Retry = RETRY,
+    fallback_model: Model | None = None,
+) -> Reply:
+    """One journaled step at `scope`: the recorded reply, or else a new one.
+
+    `timeout` is in seconds per attempt. `fallback_model` gets attempts of its own, as the step
+    `fallback` under this one. A replay sends no text. Raises `StepFailed`.
+    """
+    stream, sent = TextOnce(on_text), prompt.to_dict()
+
+    async def call(scope: Scope, model: Model, spare: Model | None) -> Reply:
+        asked = {"model": model.name, "prompt": sent}
+
+        async def attempt(scope: Scope) -> Reply:
+            scope.note(**asked)
+            reply = await ask(scope, model, prompt, stream.attempt())
+            calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
+            scope.note(reply={"text": reply.text, "tool_calls": calls, "finish": reply.finish})
+            return reply
+
+        fallback = None if spare is None else lambda at, _: call(at.child("fallback"), spare, None)
+        step = Step("model", _REPLY, retry, timeout, fallback=fallback)
+        return await step.run(scope, attempt, asked)
+
+    return await call(scope, model, fallback_model)
+
+
+async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None = None) -> Reply:
+    """One attempt, for use inside a step, which it charges with what the call used.
+
+    Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
+    A model with no `pacer` has its errors passed on as they are. Raises `StepError`.
+    """
+    if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):
+        with scope.waiting():
+            await loading
+    pacer: Pacer | None = getattr(model, "pacer", None)
+    if pacer is None:
+        async with scope.model_slot():
+            return _charged(scope, await model.complete(prompt, on_text))
+    tokens = _estimate(prompt) if pacer.counts_tokens else 0
+    stream, refusals = TextOnce(on_text), 0
+    while True:
+        ticket = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
+        async with scope.model_slot():
+            if not pacer.holds(ticket):
+                pacer.give_back(ticket)
+                continue
+            try:
+                reply = await model.complete(prompt, stream.attempt())
+            except ModelError as error:
+                if error.code != "rate_limit":
+                    raise
+                pacer.refused(ticket, error)
+                refusals += 1
+                scope.note(rateLimited=refusals)
+                if refusals == MAX_REFUSALS:
+                    error.permanent = True
+                    raise
+            else:
+                pacer.answered(ticket, reply.usage.input_tokens + reply.usage.output_tokens)
+                return _charged(scope, reply)
+
+
+class TextOnce:
+    """Keeps a reader from getting text twice when a stream that broke off is asked for again.
+
+    A later attempt is heard from the point where the reader stands, if it has said the same up
+    to there. If it says something else, the reader gets no more, and the reply is what counts.
+    """
+
+    __slots__ = ("_on_text", "_sent")
+
+    def __init__(self, on_text: OnText | None) -> None:
+        self._on_text = on_text
+        self._sent: list[str] = []
+
+    def attempt(self) -> OnText | None:
+        """The `on_text` for the next attempt."""
+        if (on_text := self._on_text) is None:
+            return None
+        owed: str | None = "".join(self._sent)
+
+        def forward(text: str) -> None:
+            nonlocal owed
+            if owed is None or not (text.startswith(owed) or owed.startswith(text)):
+                owed = None
+                return
+            fresh, owed = text[len(owed) :], owed[len(text) :]
+            if fresh:
+                self._sent.append(fresh)
+                on_text(fresh)
+
+        return forward
+
+
+async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Ticket:
+    with scope.waiting():
+        return await pacer.enter(scope.run.id, tokens)
+
+
+def _charged(scope: Scope, reply: Reply) -> Reply:
+    scope.charge(reply.usage)
+    return reply
+
+
+def _estimate(prompt: Prompt) -> int:
+    """Tokens as providers guess them for their limits: four characters each, plus the cap."""
+    return len(describe(prompt.to_dict())) // 4 + (prompt.max_tokens or 0)

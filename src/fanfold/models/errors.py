@@ -1,0 +1,124 @@
+"""An endpoint's refusals, sorted by what is worth doing next."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from fanfold.engine.errors import StepError
+from fanfold.engine.redaction import scrub
+
+_SHOWN_CHARS = 600
+# These come as a 429, but no wait of a minute or two will help.
+_SPENT = re.compile("insufficient_quota|exceeded_current_quota|spend_limit|request too large", re.I)
+_TOO_LONG = re.compile("context.(length|size|window)|prompt is too long", re.I)
+_GEMINI_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
+_CODES = {401: "auth_failure", 402: "quota", 403: "auth_failure", 404: "not_found"}
+_STATUS_OF_KIND = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "insufficient_quota": 429,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+
+
+class ModelError(StepError):
+    """A call to a model failed. `status` is the HTTP status, if it came to one."""
+
+    status: int | None = None
+
+
+def refusal(
+    model: str,
+    status: int,
+    body: Any,
+    headers: Mapping[str, str] | None = None,
+    key_variable: str | None = None,
+) -> ModelError:
+    """The error for an HTTP `status`. `body` is parsed JSON, or else text."""
+    whole = json.dumps(body, default=str)
+    code, permanent = _sort(status, whole)
+    said = " ".join(scrub(_message(body)).split())[:_SHOWN_CHARS]
+    advice = f" (check {key_variable})" if code == "auth_failure" and key_variable else ""
+    error = ModelError(
+        f"{model} answered HTTP {status}: {said or 'no reason given'}{advice}",
+        code=code,
+        permanent=permanent,
+        retry_after=_retry_after(headers or {}, whole),
+    )
+    error.status = status
+    return error
+
+
+def error_inside(model: str, body: Mapping[str, Any]) -> ModelError:
+    """The error that a 200, or a stream, carries in place of an answer."""
+    error = body.get("error")
+    labels = [str(error.get(key)) for key in ("code", "type")] if isinstance(error, dict) else []
+    statuses = (int(x) if re.fullmatch(r"[45]\d\d", x) else _STATUS_OF_KIND.get(x) for x in labels)
+    return refusal(model, next(filter(None, statuses), 502), body)
+
+
+def unreachable(model: str, place: str, why: object, *, permanent: bool = False) -> ModelError:
+    return ModelError(
+        scrub(f"cannot reach {model} at {place}: {why}. Check the address, and that it is up."),
+        code="network_error",
+        permanent=permanent,
+    )
+
+
+def broken_off(model: str) -> ModelError:
+    return ModelError(f"the reply of {model} broke off before its end", code="network_error")
+
+
+def unreadable(model: str, place: str, sample: object) -> ModelError:
+    return ModelError(
+        f"{model} at {place} sent something other than a model's reply; check its base URL. "
+        f"It began: {scrub(str(sample))[:200]!r}",
+        code="invalid_response",
+    )
+
+
+def _sort(status: int, body: str) -> tuple[str, bool]:
+    """The code of a refusal, and whether it is permanent."""
+    if status == 429:
+        return ("quota", True) if _SPENT.search(body) else ("rate_limit", False)
+    if status in (408, 409, 425) or status >= 500:
+        return "server_error", status == 501
+    if status in _CODES:
+        return _CODES[status], True
+    return ("context_length" if _TOO_LONG.search(body) else "invalid_request"), True
+
+
+def _message(body: Any) -> str:
+    match body:
+        case [only]:  # Gemini wraps its errors in a list
+            return _message(only)
+        case {"error": inner} | {"message": inner} | {"detail": inner} if inner:
+            return _message(inner)
+    return body if isinstance(body, str) else json.dumps(body, default=str)
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    named = {name.lower(): value for name, value in headers.items()}
+    given = named.get("retry-after", "")
+    in_body = _GEMINI_DELAY.search(body)
+    for text, unit in (named.get("retry-after-ms"), 0.001), (given, 1), (in_body and in_body[1], 1):
+        with suppress(ValueError):
+            if text and math.isfinite(seconds := float(text) * unit):
+                return max(0.0, seconds)
+    if given:
+        from email.utils import mktime_tz, parsedate_tz
+
+        with suppress(ValueError, OverflowError):
+            if date := parsedate_tz(given):
+                return max(0.0, mktime_tz(date) - time.time())
+    return None

@@ -1,0 +1,186 @@
+"""From a model's name and the environment to where, and how, it is reached."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import Literal, TypeAlias
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from fanfold.engine.errors import SettingsError
+from fanfold.engine.redaction import keep_secret
+
+
+@dataclass(frozen=True, slots=True)
+class ModelConfig:
+    """The keys of `[models.NAME]`."""
+
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Provider:
+    url: str | None
+    url_variables: tuple[str, ...]
+    key_variables: tuple[str, ...]
+
+
+_PROVIDERS = {
+    "openai": _Provider(
+        "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)
+    ),
+    "anthropic": _Provider(
+        "https://api.anthropic.com",
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ),
+    "gemini": _Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("GEMINI_BASE_URL",),
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
+    "ollama": _Provider(
+        "http://127.0.0.1:11434",
+        ("OLLAMA_BASE_URL", "OLLAMA_API_BASE", "OLLAMA_HOST"),
+        ("OLLAMA_API_KEY",),
+    ),
+    "openrouter": _Provider(
+        "https://openrouter.ai/api/v1",
+        ("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"),
+        ("OPENROUTER_API_KEY",),
+    ),
+    "groq": _Provider(
+        "https://api.groq.com/openai/v1", ("GROQ_BASE_URL", "GROQ_API_BASE"), ("GROQ_API_KEY",)
+    ),
+    "mistral": _Provider(
+        "https://api.mistral.ai/v1", ("MISTRAL_BASE_URL", "MISTRAL_API_BASE"), ("MISTRAL_API_KEY",)
+    ),
+    "azure": _Provider(
+        None,
+        ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
+        ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    ),
+}
+_ELSEWHERE = _Provider(None, (), ())
+_BARE_OPENAI = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d+($|[-:]))")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+Wire: TypeAlias = Literal["chat", "anthropic", "litellm"]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where a model is reached. `name` is the user's for it, and `model` the provider's."""
+
+    name: str
+    provider: str
+    model: str
+    url: str | None = field(repr=False)
+    key: str | None = field(repr=False)
+    key_variable: str | None
+    headers: Mapping[str, str] = field(repr=False)
+
+    @property
+    def wire(self) -> Wire:
+        if self.provider not in _PROVIDERS:
+            return "litellm"
+        return "anthropic" if self.provider == "anthropic" else "chat"
+
+    @property
+    def place(self) -> str:
+        """The address with no credentials or query, to show in messages."""
+        parts = urlsplit(self.url or "")
+        host = parts.netloc.rpartition("@")[2]
+        return f"{parts.scheme}://{host}{parts.path}" if host else "its provider"
+
+
+def variables(config: ModelConfig) -> tuple[str, ...]:
+    """The environment variables that decide where this model is."""
+    known = _PROVIDERS.get(_split(config.model)[0], _ELSEWHERE)
+    keys = (config.api_key_env,) if config.api_key_env else known.key_variables
+    return (*known.url_variables, *keys)
+
+
+def locate(name: str, config: ModelConfig) -> Target:
+    """Raises `SettingsError` if the model cannot be called as things stand."""
+    provider, model = _split(config.model)
+    known = _PROVIDERS.get(provider, _ELSEWHERE)
+    if not model:
+        raise SettingsError(f"model {config.model!r} lacks a name; write it as openai/gpt-4o-mini")
+    if known is _ELSEWHERE and find_spec("litellm") is None:
+        raise SettingsError(_not_built_in(config.model, provider))
+    url_variable, url = ("base_url", config.base_url)
+    if not url:
+        url_variable, url = _first_set(known.url_variables)
+    own_server = url is not None and url.rstrip("/") != known.url
+    if url is None and provider == "azure":
+        raise SettingsError(f"model {name} needs an address: set {url_variable}")
+    key_variable, key = _first_set(
+        (config.api_key_env,) if config.api_key_env else known.key_variables
+    )
+    needs_none = own_server or provider == "ollama" or known is _ELSEWHERE
+    if key is None and (config.api_key_env or not needs_none):
+        raise SettingsError(f"model {name} needs a key: set {key_variable}")
+    if key is not None and not (key.isascii() and key.isprintable()):
+        raise SettingsError(f"{key_variable} holds a character that no key has; paste it again")
+    url = known.url if url is None else _checked_url(url, provider, f"{url_variable} of {name}")
+    headers = _checked_headers(name, config.headers)
+    return Target(name, provider, model, url, key and keep_secret(key), key_variable, headers)
+
+
+def _split(name: str) -> tuple[str, str]:
+    name = name.strip()
+    provider, slash, model = name.partition("/")
+    if slash:
+        return provider.lower().replace("ollama_chat", "ollama"), model
+    if _BARE_OPENAI.match(name):
+        return "openai", name
+    return ("anthropic" if name.startswith("claude-") else ""), name
+
+
+def _not_built_in(name: str, provider: str) -> str:
+    near = get_close_matches(provider, _PROVIDERS, n=1, cutoff=0.7)
+    guess = f" Did you mean {near[0]}/{name.partition('/')[2]}?" if near else ""
+    return (
+        f"no built-in provider serves model {name!r}.{guess} Write provider/name with one of "
+        f"{', '.join(_PROVIDERS)}; or define it under [models.NAME]; or, for any other provider, "
+        "install the litellm extra: pip install 'fanfold[litellm]'"
+    )
+
+
+def _first_set(names: tuple[str, ...]) -> tuple[str | None, str | None]:
+    """The first of these variables that has a value, or else the first one and None."""
+    for name in names:
+        if value := os.environ.get(name, "").strip():
+            return name, value
+    return next(iter(names), None), None
+
+
+def _checked_url(url: str, provider: str, source: str) -> str:
+    if provider == "ollama" and "://" not in url:  # OLLAMA_HOST is a host, with or without a port
+        url = f"http://{url}" if re.search(r":\d+(/|$)", url) else f"http://{url}:11434"
+    try:
+        parts = urlsplit(url.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise SettingsError(f"{source} is not an address such as https://host:port/v1")
+    query = [value for key, value in parse_qsl(parts.query) if "version" not in key]
+    for secret in (parts.password or "", unquote(parts.password or ""), *query):
+        keep_secret(secret)
+    return parts._replace(path=parts.path.rstrip("/")).geturl()
+
+
+def _checked_headers(name: str, headers: Mapping[str, str]) -> dict[str, str]:
+    for header, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(header) and value.isascii() and value.isprintable()):
+            raise SettingsError(f"header {header!r} of model {name} must be one line of ASCII")
+        keep_secret(value.rpartition(" ")[2] if header.lower() == "authorization" else value)
+    return dict(headers)

@@ -1,0 +1,94 @@
+"""The model that a name stands for."""
+
+import os
+from collections.abc import Awaitable, Mapping
+from importlib import import_module
+
+from fanfold.engine.errors import SettingsError
+from fanfold.engine.slots import Slots
+from fanfold.engine.threads import in_thread
+from fanfold.models.errors import ModelError
+from fanfold.models.pacing import Pacer
+from fanfold.models.protocol import Model, OnText, Prompt, Reply
+from fanfold.models.providers import ModelConfig, Target, locate, variables
+
+__all__ = ["ModelConfig", "Models"]
+
+
+class Models:
+    """Models by name. Event loops may share it, one after another or at once."""
+
+    def __init__(self, configs: Mapping[str, ModelConfig] | None = None) -> None:
+        self._configs = dict(configs or {})
+        self._variables: dict[str, tuple[str, ...]] = {}
+        self._models: dict[tuple[str | None, ...], _NamedModel] = {}
+
+    def get(self, name: str | Model) -> Model:
+        """The model, with no I/O. If it is set up wrongly, calling it fails for good."""
+        if not isinstance(name, str):
+            return name
+        if name not in self._variables:
+            self._variables[name] = variables(self._config(name))
+        # A notebook that mends a key or an address gets a model that uses it.
+        key = (name, *map(os.environ.get, self._variables[name]))
+        if key not in self._models:
+            self._models.setdefault(key, _NamedModel(name, self._config(name)))
+        return self._models[key]
+
+    def check(self, name: str | Model) -> None:
+        """Raise `SettingsError` for an unknown provider, or a missing key or extra."""
+        if isinstance(model := self.get(name), _NamedModel):
+            model.target()
+
+    async def aclose(self) -> None:
+        """Close the running loop's connections. `asyncio.run` does so too, as it ends."""
+        for model in list(self._models.values()):
+            await model.aclose()
+
+    def _config(self, name: str) -> ModelConfig:
+        return self._configs.get(name) or ModelConfig(name)
+
+
+class _NamedModel:
+    """Loads its adapter at the first call."""
+
+    def __init__(self, name: str, config: ModelConfig) -> None:
+        self.name = name
+        self.pacer = Pacer(config.requests_per_minute, config.tokens_per_minute)
+        self._config = config
+        self._target: Target | None = None
+        self._adapter: Model | None = None
+        self._loading = Slots(1)
+
+    def target(self) -> Target:
+        if self._target is None:
+            self._target = locate(self.name, self._config)
+        return self._target
+
+    def prepare(self) -> Awaitable[Model] | None:
+        """What has to be awaited before a call can start at once, if anything."""
+        return None if self._adapter else self._load()
+
+    async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Reply:
+        return await (self._adapter or await self._load()).complete(prompt, on_text)
+
+    async def aclose(self) -> None:
+        if self._adapter:
+            await self._adapter.aclose()
+
+    async def _load(self) -> Model:
+        await self._loading.acquire()
+        try:
+            if self._adapter is None:
+                # An SDK takes seconds to import, and the loop has other work meanwhile.
+                self._adapter = await in_thread(self._build)
+            return self._adapter
+        except SettingsError as exc:
+            raise ModelError(str(exc), code="settings", permanent=True) from exc
+        finally:
+            self._loading.release()
+
+    def _build(self) -> Model:
+        target = self.target()
+        adapter: Model = import_module(f"fanfold.models.{target.wire}").Adapter(target)
+        return adapter
