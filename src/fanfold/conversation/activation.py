@@ -27,13 +27,14 @@ class Seat:
     """Where an agent sits, which decides what it may do.
 
     A child that `returns` completes in silence. One that `forwards` may give a message back to
-    its parent. `chain` names the agents above it, outermost first.
+    the waiting `parent`. `chain` names the agents above it, outermost first.
     """
 
     chain: tuple[str, ...] = ()
     returns: bool = False
     forwards: bool = False
     in_branch: bool = False
+    parent: str | None = None
 
 
 @dataclass

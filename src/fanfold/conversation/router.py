@@ -59,9 +59,6 @@ class Router(Protocol):
     def instructions(self) -> str:
         """The part of the system prompt that explains routing; empty if there are no routes."""
 
-    def shortlist(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
-        """The agent's own tools that are worth offering for this message."""
-
     async def take(self, calls: Sequence[ToolCall], text: str) -> Taken:
         """Run one round's routing calls, after its other calls. `text` came beside them."""
 
