@@ -48,11 +48,8 @@ def snake_case(key: str) -> str:
 
 
 class Reader:
-    """With `text`, every scalar may arrive as a string, as it does from an ABL file."""
-
-    def __init__(self, *, text: bool = False) -> None:
+    def __init__(self) -> None:
         self.faults: list[Fault] = []
-        self._text = text
 
     def read(self, kind: Any, value: Any, key: Key = ()) -> Any:
         """`value` as a `kind`, or None once its faults are noted."""
@@ -116,11 +113,6 @@ class Reader:
         return None
 
     def _scalar(self, kind: Any, value: Any) -> Any:
-        if self._text and isinstance(value, str) and kind is not str:
-            try:
-                value = {"true": True, "false": False}[value] if kind is bool else kind(value)
-            except (KeyError, ValueError):
-                raise _Wrong(_KINDS[kind]) from None
         if kind is int and type(value) is float and value.is_integer():
             return int(value)
         if type(value) is kind or (kind is float and type(value) is int):
@@ -155,7 +147,7 @@ class Reader:
         if match is None:
             raise _Wrong(wanted)
         number, unit = float(match[1]), match[2]
-        if not self._text and unit is None and 0 < number < _LEAST_BARE_MILLISECONDS:
+        if unit is None and 0 < number < _LEAST_BARE_MILLISECONDS:
             fix = f'a bare number counts milliseconds, as in ABL; write "{value}s" or "{value}ms"'
             raise _Wrong(wanted, fix)
         return number * _UNITS[unit]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 Duration = Annotated[float, "duration"]
 """Held in seconds, and written as in ABL: `"10s"`, or a bare number of milliseconds."""
@@ -92,4 +92,3 @@ class Webhook:
 
 
 Binding = HttpBinding | McpBinding
-Config = Mapping[str, Any]

@@ -1,11 +1,16 @@
-"""Why a tool cannot be called."""
+"""Why a tool's call fails, under the codes that `ON_ERROR` handlers know."""
+
+import time
+from contextlib import suppress
 
 from fanfold.engine.errors import StepError
+from fanfold.engine.redaction import scrub
 
 SANDBOX_ADVICE = (
     "fanfold does not isolate code, so it does not run `sandbox` tools; "
     "move the code to a function of the same name in tools.py"
 )
+_QUOTED_CHARS = 300
 
 
 def bad_arguments(tool: str, why: str) -> StepError:
@@ -15,3 +20,25 @@ def bad_arguments(tool: str, why: str) -> StepError:
 
 def misconfigured(why: str) -> StepError:
     return StepError(why, code="misconfigured", permanent=True)
+
+
+def refusal(who: str, status: int, body: str = "", retry_after: str | None = None) -> StepError:
+    """An HTTP answer that is no success. Only 429 and 5xx are worth another try."""
+    codes = {401: "auth_failure", 403: "auth_failure", 429: "rate_limit"}
+    said = " ".join(scrub(body).split())[:_QUOTED_CHARS]
+    return StepError(
+        f"{who} got HTTP {status}" + (f": {said}" if said else ""),
+        code=codes.get(status, "server_error" if status >= 500 else "http_error"),
+        permanent=status != 429 and status < 500,
+        retry_after=_seconds(retry_after) if retry_after else None,
+    )
+
+
+def _seconds(retry_after: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None

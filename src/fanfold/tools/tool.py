@@ -75,10 +75,21 @@ def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
     limit = scope.run.rules.limits.tool_result_bytes
     if len(text) > limit or len(text.encode(errors="replace")) > limit:
         raise LimitExceeded(f"the result of {tool.name}", "tool_result_bytes", limit)
+    nesting = scope.run.rules.limits.nesting
+    if text.count("[") + text.count("{") > nesting and _depth(result) > nesting:
+        raise LimitExceeded(f"the nesting in the result of {tool.name}", "nesting", nesting)
     if scrub(text) != text:
         result = _scrubbed(result)
     # Described, not cut: half of a sensitive value would slip past redaction.
     return result, result if len(text) <= _TRACED_CHARS else f"[{len(text):,} characters]"
+
+
+def _depth(data: Any) -> int:
+    depth, level = 0, [data]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [item for each in level for item in (each.values() if type(each) is dict else each)]
+    return depth
 
 
 def _scrubbed(data: Any) -> Any:

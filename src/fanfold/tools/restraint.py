@@ -1,0 +1,98 @@
+"""What keeps a remote tool from being called too soon or too often."""
+
+import random
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from fanfold.engine.errors import StepError
+from fanfold.engine.scope import Scope
+from fanfold.tools.bindings import Binding, BreakerConfig, RetrySchedule
+
+_WINDOW_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """A binding's retries, as the engine's retry loop asks for them."""
+
+    max_attempts: int
+    first_delay: float
+    schedule: RetrySchedule
+
+    @classmethod
+    def of(cls, binding: Binding) -> Self:
+        schedule = binding.retry_policy or RetrySchedule(strategy="fixed")
+        retries = binding.retry if schedule.max_retries is None else schedule.max_retries
+        first = schedule.initial_delay_ms
+        return cls(retries + 1, binding.retry_delay if first is None else first / 1000, schedule)
+
+    def delay(self, attempt: int) -> float:
+        schedule, seconds = self.schedule, self.first_delay
+        if schedule.strategy == "exponential":
+            seconds = min(seconds * schedule.multiplier**attempt, schedule.max_delay_ms / 1000)
+        return random.uniform(0, seconds) if schedule.jitter == "full" else seconds
+
+    def is_retryable(self, exc: BaseException) -> bool:
+        return isinstance(exc, StepError)
+
+
+class Gate:
+    """One endpoint's rate limit and circuit breaker, in this process."""
+
+    def __init__(self, tool: str, per_minute: int | None, breaker: BreakerConfig | None) -> None:
+        self._tool = tool
+        self._per_minute = per_minute
+        self._breaker = breaker
+        self._calls: deque[float] = deque()
+        self._failures = 0
+        self._shut_until = 0.0
+
+    @contextmanager
+    def passage(self, scope: Scope) -> Iterator[None]:
+        """Let one attempt through and learn from how it ends, or raise `StepError`."""
+        self._admit(time.monotonic())
+        try:
+            yield
+        except StepError as exc:
+            self._ended(failed=not exc.permanent)
+            raise
+        except BaseException:
+            # A timeout arrives here as a cancellation. Any other says nothing of the endpoint.
+            if any(clock.timeout.expired() for clock in scope.clocks):
+                self._ended(failed=True)
+            raise
+        self._ended(failed=False)
+
+    def _admit(self, now: float) -> None:
+        if now < self._shut_until:
+            raise StepError(
+                f"{self._tool} failed {self._failures} times in a row, so its circuit breaker "
+                f"refuses calls for another {self._shut_until - now:.1f}s",
+                code="circuit_open",
+                permanent=True,
+            )
+        if self._per_minute is not None:
+            while self._calls and self._calls[0] <= now - _WINDOW_SECONDS:
+                self._calls.popleft()
+            if len(self._calls) >= self._per_minute:
+                raise StepError(
+                    f"{self._tool} has made the {self._per_minute} calls a minute that its "
+                    "rate_limit allows",
+                    code="rate_limit",
+                    retry_after=self._calls[0] + _WINDOW_SECONDS - now,
+                )
+            self._calls.append(now)
+        self._shut_if_failing()  # this call is the probe, and the others wait for its news
+
+    def _ended(self, *, failed: bool) -> None:
+        self._failures = self._failures + 1 if failed else 0
+        self._shut_until = 0.0
+        self._shut_if_failing()
+
+    def _shut_if_failing(self) -> None:
+        if self._breaker is not None and self._failures >= self._breaker.threshold:
+            self._shut_until = time.monotonic() + self._breaker.reset_ms / 1000

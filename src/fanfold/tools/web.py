@@ -1,0 +1,99 @@
+"""Sending a request, following its redirects with care, and reading the answer."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+import aiohttp
+from yarl import URL
+
+from fanfold.engine.errors import LimitExceeded, StepError
+from fanfold.engine.redaction import scrub
+from fanfold.tools.errors import misconfigured, refusal
+from fanfold.tools.request import Request
+
+_MOST_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+_ERROR_BYTES = 64 * 1024
+
+
+def open_session() -> aiohttp.ClientSession:
+    """It keeps no cookies, since it serves every customer, and leaves timeouts to the step."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+        trust_env=True,
+    )
+
+
+async def send(session: aiohttp.ClientSession, who: str, request: Request, limit: int) -> Any:
+    """The answer as JSON data, of at most `limit` bytes. Raises `StepError` unless it is 2xx."""
+    try:
+        for _ in range(_MOST_REDIRECTS + 1):
+            async with session.request(
+                request.method,
+                URL(request.url, encoded=True),
+                headers=request.headers,
+                data=request.body,
+                allow_redirects=False,
+            ) as response:
+                if response.status not in _REDIRECTS or "Location" not in response.headers:
+                    return await _answer(who, response, limit)
+                request = _redirected(who, request, response)
+    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError):
+        raise misconfigured(f"{who} has, or was sent to, an address that cannot be used") from None
+    except (aiohttp.ClientError, OSError) as exc:
+        # The text of some of aiohttp's errors holds the whole request, credentials and all.
+        why = exc if isinstance(exc, aiohttp.ClientConnectorError) else type(exc).__name__
+        raise StepError(f"{who} got no answer: {why}", code="network_error") from None
+    raise StepError(f"{who} was redirected too often", code="http_error", permanent=True)
+
+
+def _redirected(who: str, request: Request, response: aiohttp.ClientResponse) -> Request:
+    """Any authored header or body may hold a credential, so none goes to another origin."""
+    old = response.url
+    new = old.join(URL(response.headers["Location"], encoded=True)).with_fragment(None)
+    method, body, headers = request.method, request.body, dict(request.headers)
+    if response.status == 303 or (response.status < 303 and method == "POST"):
+        method, body = "GET", None
+        headers.pop("content-type", None)
+    same = (new.scheme, new.host, new.port) == (old.scheme, old.host, old.port)
+    secured = (new.scheme, new.host, new.port, old.port) == ("https", old.host, 443, 80)
+    if same or secured:
+        return Request(method, str(new), headers, body)
+    address = unquote(new.raw_path_qs)
+    if method != "GET" or scrub(address) != address:
+        raise StepError(
+            f"{who} was redirected to another host, {new.host}:{new.port}, with its data or "
+            "credentials, and did not follow; if you trust that host, make it the endpoint",
+            code="http_error",
+            permanent=True,
+        )
+    return Request(method, str(new))
+
+
+async def _answer(who: str, response: aiohttp.ClientResponse, limit: int) -> Any:
+    succeeded = 200 <= response.status < 300
+    try:
+        body = await response.content.readexactly((limit if succeeded else _ERROR_BYTES) + 1)
+    except asyncio.IncompleteReadError as end:
+        body = end.partial
+    if succeeded and len(body) > limit:
+        raise LimitExceeded(f"the result of {who}", "tool_result_bytes", limit)
+    try:
+        text = body.decode(response.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+    except LookupError:
+        text = body.decode(errors="replace")
+    if not succeeded:
+        raise refusal(who, response.status, text, response.headers.get("Retry-After"))
+    if not text.strip():
+        return {}
+    if "json" in response.content_type or text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, parse_constant=lambda _: None)
+    if "json" in response.content_type:
+        raise StepError(f"{who} answered with broken JSON", code="http_error", permanent=True)
+    return text
