@@ -1,0 +1,62 @@
+"""The local detector: finds a message's requests with a sentence encoder and no language model."""
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fanfold.intents.errors import EncoderError
+from fanfold.intents.request import Detection, Intent, Request
+from fanfold.intents.wording import is_filler
+
+if TYPE_CHECKING:
+    from fanfold.intents.reader import Reader
+
+__all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector"]
+
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+class LocalDetector:
+    """Matches messages with intents. Creating one is cheap; both methods block.
+
+    `encoder` is a Hugging Face Hub name or a folder. `unrelated` holds examples of messages that
+    ask for none of the intents.
+    """
+
+    def __init__(
+        self,
+        intents: Sequence[Intent],
+        *,
+        encoder: str = DEFAULT_ENCODER,
+        unrelated: Sequence[str] = (),
+    ) -> None:
+        self._intents = tuple(intents)
+        self._encoder = encoder
+        self._unrelated = tuple(unrelated)
+        self._loading = threading.Lock()
+        self._reader: Reader | None = None
+
+    def load(self) -> None:
+        """Fetch the encoder if need be and index the examples, once. Raises `EncoderError`."""
+        if self._intents:
+            self._loaded()
+
+    def detect(self, text: str) -> Detection:
+        """The requests in a message, loading first if need be. Any thread may call it."""
+        if self._intents:
+            return self._loaded().read(text)
+        requests = () if is_filler(text) else (Request(text.strip(), None, 0.0),)
+        return Detection(requests, None, "local", sure=False, cause="there are no intents")
+
+    def _loaded(self) -> "Reader":
+        with self._loading:
+            if self._reader is None:
+                from fanfold.intents.encoder import load_encoder
+                from fanfold.intents.matcher import Matcher
+                from fanfold.intents.reader import Reader
+                from fanfold.intents.readings import fitted_weights
+
+                matcher = Matcher(load_encoder(self._encoder), self._intents, self._unrelated)
+                names = [intent.name for intent in self._intents]
+                self._reader = Reader(names, matcher, fitted_weights())
+            return self._reader

@@ -1,0 +1,147 @@
+"""How well a text fits each intent, by meaning and by spelling."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fanfold.intents.contrast import ASIDES, STRANGERS
+from fanfold.intents.encoder import Encoder, Floats
+from fanfold.intents.pieces import opening_words, plain
+from fanfold.intents.request import Intent
+from fanfold.intents.vector_cache import embed_all
+
+_SPELLING_WEIGHT = 0.4
+_RIDGE = 0.15
+_PROTOTYPE_WEIGHT = 0.7
+_TOO_CLOSE_FOR_CONTRAST = 0.45
+# Solving for the index takes cubic time in the number of texts.
+_MOST_EXAMPLES = 3000
+
+
+@dataclass(frozen=True)
+class Match:
+    """A text against the intents. `signs` is what its confidence is worked out from."""
+
+    intent: int
+    scores: Floats
+    vector: Floats
+    aside: float
+    nearest: str
+    likeness: float
+    signs: dict[str, float]
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[self.intent])
+
+
+class Matcher:
+    """Kernel ridge regression over the examples, plus the cosine to each intent's mean."""
+
+    def __init__(self, encoder: Encoder, intents: Sequence[Intent], unrelated: Sequence[str]):
+        self._encoder = encoder
+        most = max(1, _MOST_EXAMPLES // (len(intents) + 1))
+        groups = [_texts_of(intent, most) for intent in intents]
+        groups += [list(ASIDES), [plain(text) for text in unrelated[:most]]]
+        self._texts = [text for group in groups for text in group]
+        labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        vectors = embed_all(encoder, [*self._texts, *STRANGERS])
+        vectors, strangers = vectors[: len(labels)], vectors[len(labels) :]
+
+        taught = vectors[labels < len(intents)]
+        far = (strangers @ taught.T).max(axis=1) < _TOO_CLOSE_FOR_CONTRAST
+        self._texts += [text for text, kept in zip(STRANGERS, far, strict=True) if kept]
+        self._vectors = np.vstack([vectors, strangers[far]])
+        self._labels = np.append(labels, np.full(far.sum(), len(groups) - 1))
+        self._spelling = _Spelling(self._texts)
+
+        targets = np.eye(len(groups))[self._labels]
+        spelt = np.array([self._spelling.likeness(text) for text in self._texts])
+        kernel = _kernel(self._vectors @ self._vectors.T, spelt)
+        self._weights = np.linalg.solve(kernel + _RIDGE * np.eye(len(kernel)), targets)
+        sums = (targets.T @ self._vectors)[: len(intents)]
+        self.prototypes = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        self._sizes = targets.sum(axis=0)
+        self.openers = opening_words([plain(e) for i in intents for e in i.examples[:most]])
+
+    def match(self, text: str) -> Match:
+        """Match a text that is already in its `plain` form."""
+        vector = self._encoder.embed(text)
+        meant, spelt = self._vectors @ vector, self._spelling.likeness(text)
+        *fitted, aside, stranger = _kernel(meant, spelt) @ self._weights
+        fits = self.prototypes @ vector
+        scores = np.array(fitted) + _PROTOTYPE_WEIGHT * fits
+        intent = int(scores.argmax())
+        own = self._labels == intent
+        nearest = int(np.where(own, meant, -1).argmax())
+        rival = np.delete(scores, intent).max(initial=0.15)
+        sparse = 1 / self._sizes[intent]
+        signs = {
+            "bias": 1.0,
+            "fitted": fitted[intent],
+            "fit": fits[intent],
+            "nearest": meant[nearest],
+            "spelling": spelt[own].max(),
+            "margin": scores[intent] - rival,
+            "close_margin": min(scores[intent] - rival, 0.3),
+            "aside": aside,
+            "stranger": stranger,
+            "length": math.log(1 + len(text.split())),
+            "sparse": sparse,
+            "sparse_fit": sparse * fits[intent],
+            "few_intents": 1 / len(scores),
+        }
+        return Match(intent, scores, vector, aside, self._texts[nearest], meant[nearest], signs)
+
+
+class _Spelling:
+    """Cosines between texts as TF-IDF vectors of their words' 3 to 5 letter runs."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._size = len(texts)
+        self._frequency = Counter(run for text in texts for run in _letter_runs(text))
+        postings: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
+        for row, text in enumerate(texts):
+            for run, weight in self._weigh(text).items():
+                postings[run].append((row, weight))
+        self._postings = {run: np.array(rows) for run, rows in postings.items()}
+
+    def likeness(self, text: str) -> Floats:
+        weights = {run: w for run, w in self._weigh(text).items() if run in self._postings}
+        if not weights:
+            return np.zeros(self._size)
+        found = [self._postings[run] for run in weights]
+        rows, theirs = np.concatenate(found).T
+        ours = np.repeat(list(weights.values()), [len(postings) for postings in found])
+        return np.bincount(rows.astype(int), ours * theirs, self._size).astype(float)
+
+    def _weigh(self, text: str) -> dict[str, float]:
+        weights = {
+            run: (1 + math.log(count))
+            * (1 + math.log((1 + self._size) / (1 + self._frequency.get(run, 0))))
+            for run, count in _letter_runs(text).items()
+        }
+        norm = math.hypot(*weights.values())
+        return {run: weight / norm for run, weight in weights.items()}
+
+
+def _letter_runs(text: str) -> Counter[str]:
+    padded = [f" {word} " for word in text.split()]
+    return Counter(w[i : i + n] for w in padded for n in (3, 4, 5) for i in range(len(w) - n + 1))
+
+
+def _kernel(meant: Floats, spelt: Floats) -> Floats:
+    return ((1 + meant) / 2) ** 3 + _SPELLING_WEIGHT * spelt
+
+
+def _texts_of(intent: Intent, most: int) -> list[str]:
+    description = plain(intent.description) or plain(_name_as_words(intent.name))
+    return list(dict.fromkeys([description, *map(plain, intent.examples[:most])]))
+
+
+def _name_as_words(name: str) -> str:
+    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name)

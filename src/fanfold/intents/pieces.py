@@ -1,0 +1,133 @@
+"""Where a message might be cut between two requests, judged by its wording alone."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from fanfold.intents.links import find_links
+
+_WORD = re.compile(r"\w+(?:[-'’@/]\w+|[.,:]\d+|\.[a-z]{2,3}\b)*")
+_IDENTIFIER = re.compile(r"\d{3}|@")
+_EDGE_COURTESY = re.compile(
+    r"^(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: there)? )+"
+    r"|(?: (?:thanks|thank you|cheers))+$"
+)
+JOINERS = frozenset({"and", "also", "plus", "then", "but", "or", "additionally", "btw"})
+_ADDING = frozenset({"also", "plus", "then", "additionally", "btw"})
+
+_AUXILIARY = "can|could|would|will|do|does|did|is|are|was|were|has|have|should|may|am"
+_ASKS = re.compile(
+    rf"(?:(?:what|where|when|why|how|who|which)(?:'?s|(?: \w+){{0,2}} (?:{_AUXILIARY}))|how to"
+    rf"|(?:{_AUXILIARY}) (?:i|you|we|it|there|my|this|that|your|someone)"
+    r"|(?:i|we)(?: (?:also|just|really|still))?(?: need| want| would| wish|'?d like| wonder)"
+    r"|please \w+|(?:tell|show|give|send|help|let|get|find) (?:me|us))\b"
+)
+_STATES = re.compile(r"(?:i|i'?m|i'?ve|we|my|someone|there|what|where|when|why|how|is)\b")
+_COMMANDS = frozenset(
+    re.findall(
+        r"\w+",
+        "add book cancel change check close delete find give make need pay put remove report "
+        "reset send set show stop tell track update",
+    )
+)
+# No clause ends with one of these, and none that opens an example makes a useful cut.
+_DANGLING = frozenset(
+    re.findall(
+        r"[\w']+",
+        "a an the my your our their his to of for from with at by about as than that if whether "
+        "because since so when where what why how which who while i we i'm i'd i've can could "
+        "would will should is are was were am has have had don't not think know see like want "
+        "need and or but",
+    )
+)
+_PRONOUNS = frozenset({"it", "it's", "its", "they", "them", "that", "this"})
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Words with no possible cut among them, and the signs of the cut that comes before them."""
+
+    start: int
+    end: int
+    stop: bool
+    comma: bool
+    joined: bool
+    added: bool
+    asks: bool
+    commands: bool
+    states: bool
+    refers: bool
+
+    @property
+    def marked(self) -> bool:
+        return self.stop or self.comma or self.joined
+
+    @property
+    def strength(self) -> float:
+        mark = max(4 * self.stop, 4 * self.added, 1.8 * self.comma + 1.8 * self.joined)
+        return mark + max(2.5 * self.asks, 1.5 * self.commands, self.states)
+
+
+def words_of(text: str) -> list[str]:
+    return [word.lower().replace("’", "'") for word in _WORD.findall(text)]
+
+
+def plain(text: str) -> str:
+    """The form in which texts are compared: lower-case words, with no identifiers or greeting."""
+    words = (word for word in words_of(text) if not _IDENTIFIER.search(word))
+    return _EDGE_COURTESY.sub("", " ".join(words))
+
+
+def opening_words(examples: Sequence[str]) -> frozenset[str]:
+    """The words that start these examples, and so may start a request in a run-on message."""
+    firsts = {word for example in examples for word in example.split()[:1]}
+    return frozenset(firsts - _DANGLING - _PRONOUNS - {"please", "do", "does", "did"}) | _COMMANDS
+
+
+def cut(text: str, openers: Set[str], most: int) -> list[Piece]:
+    """At most `most` pieces, parted at the strongest cuts. Joining words belong to none."""
+    pieces = list(_every_piece(text, openers))
+    ranked = sorted(range(1, len(pieces)), key=lambda index: -pieces[index].strength)
+    kept = [0, *sorted(ranked[: most - 1]), len(pieces)] if pieces else []
+    return [replace(pieces[first], end=pieces[after - 1].end) for first, after in pairwise(kept)]
+
+
+def _every_piece(text: str, openers: Set[str]) -> Iterator[Piece]:
+    text = re.sub(r"\bas well as\b", "and       ", text, flags=re.IGNORECASE)
+    found = [word for word in _WORD.finditer(text) if word[0].lower() not in JOINERS]
+    words = [word[0].lower().replace("’", "'") for word in found]
+    links = {link.start for link in find_links(text)}
+    piece, length = None, 0
+    for index, word in enumerate(found):
+        gap = text[found[index - 1].end() if index else 0 : word.start()].lower()
+        linked = word.start() in links
+        here = _piece_at(word, gap, words[index : index + 5], openers, linked=linked)
+        opens = here.asks or here.commands or here.states
+        room = length > 1 and index + 1 < len(words) and words[index - 1] not in _DANGLING
+        if piece and not (here.marked or (opens and room)):
+            piece, length = replace(piece, end=word.end()), length + 1
+            continue
+        if piece:
+            yield piece
+        piece, length = here, 1
+    if piece:
+        yield piece
+
+
+def _piece_at(
+    word: re.Match[str], gap: str, ahead: list[str], openers: Set[str], *, linked: bool
+) -> Piece:
+    joiners, opening = set(gap.replace("&", " and ").replace(",", " ").split()), " ".join(ahead)
+    return Piece(
+        word.start(),
+        word.end(),
+        stop=bool(re.search(r"[.?!;\n]", gap)),
+        comma=bool(re.search(r"[,:–—]| - ", gap)),
+        joined=linked or bool(joiners & JOINERS),
+        added=linked or bool(joiners & _ADDING),
+        asks=bool(_ASKS.match(opening)),
+        commands=ahead[0] in openers,
+        states=bool(_STATES.match(opening)),
+        refers=ahead[0] in _PRONOUNS,
+    )

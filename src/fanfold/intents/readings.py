@@ -1,0 +1,201 @@
+"""Every way to read a short text as requests, and how likely each is.
+
+A reading joins neighbouring pieces into parts, and gives each part its best intent or none. Its
+score is a weighted sum of signs: those of each part, and those of each cut between two parts.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from itertools import combinations, pairwise
+
+from fanfold.intents.matcher import Match, Matcher
+from fanfold.intents.pieces import Piece, plain
+
+Signs = Mapping[str, float]
+Weights = Mapping[str, Signs]
+
+_MAYBE_KNOWN = 0.03
+_MAYBE_UNKNOWN = 0.6
+_POINTER = re.compile(r"\b(?:it|them|they)\b")
+_THING = re.compile(r"\b(?:(?:my|our|the) \w+|\w+(?= #?[a-z-]{0,4}\d{3}))", re.IGNORECASE)
+
+
+@cache
+def fitted_weights() -> Weights:
+    """The weights that benchmarks/detector_fit.py writes."""
+    weights: Weights = json.loads(files("fanfold.intents").joinpath("weights.json").read_bytes())
+    return weights
+
+
+def weigh(signs: Signs, weights: Signs) -> float:
+    return float(sum(weights[name] * value for name, value in signs.items()))
+
+
+def probability(signs: Signs, weights: Signs) -> float:
+    return 1 / (1 + math.exp(-weigh(signs, weights)))
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Pieces `first` up to `after`, read as one request for `intent` or for something unknown."""
+
+    first: int
+    after: int
+    intent: int | None
+    confidence: float
+    match: Match
+    words: int
+
+
+Reading = tuple[Part, ...]
+
+
+class Lattice:
+    """The parts of one text, and the signs by which readings of it are scored."""
+
+    def __init__(
+        self, text: str, pieces: Sequence[Piece], matcher: Matcher, weights: Weights, said: str
+    ) -> None:
+        """`said` is the text before masking, where a pronoun's meaning is looked for."""
+        self.pieces = pieces
+        self._matcher = matcher
+        self._weights = weights
+        self._spans: dict[tuple[int, int], Part] = {}
+        self._starting: list[list[Part]] = [[] for _ in pieces]
+        for first, after in combinations(range(len(pieces) + 1), 2):
+            start, end = pieces[first].start, pieces[after - 1].end
+            words = plain(text[start:end])
+            forms = [words, *_resolved(words, pieces[first], said[:start])]
+            match = max(map(matcher.match, forms), key=lambda match: match.score)
+            confidence = probability(match.signs, weights["confidence"])
+            part = Part(first, after, match.intent, confidence, match, len(words.split()))
+            self._spans[first, after] = part
+            if confidence >= _MAYBE_KNOWN:
+                self._starting[first].append(part)
+            if confidence < _MAYBE_UNKNOWN:
+                self._starting[first].append(replace(part, intent=None))
+
+    def readings(self, before: Reading = ()) -> Iterator[Reading]:
+        """Neighbouring parts never share an intent: together they would be one request."""
+        at = before[-1].after if before else 0
+        if at == len(self.pieces):
+            yield before
+            return
+        for part in self._starting[at]:
+            if not before or part.intent != before[-1].intent:
+                yield from self.readings((*before, part))
+
+    def ranked(self) -> list[tuple[float, Reading]]:
+        """Each reading with its probability, the likeliest first."""
+        weights = self._weights["reading"]
+        of_part = cache(lambda part: weigh(self.part_signs(part), weights))
+        of_cut = cache(lambda pair: weigh(self.cut_signs(*pair), weights))
+        readings = list(self.readings())
+        scores = [sum(map(of_part, r)) + sum(map(of_cut, pairwise(r))) for r in readings]
+        top = max(scores)
+        odds = [math.exp(score - top) for score in scores]
+        total = sum(odds)
+        return sorted(
+            ((odd / total, reading) for odd, reading in zip(odds, readings, strict=True)),
+            key=lambda pair: -pair[0],
+        )
+
+    def part_signs(self, part: Part) -> Signs:
+        opening, match = self.pieces[part.first], part.match
+        alone = part.after - part.first == len(self.pieces)
+        signs = {
+            "bias": 1.0,
+            "alone": alone,
+            "confidence": part.confidence,
+            "log_confidence": math.log(part.confidence),
+            "score": match.score,
+            "fit": match.signs["fit"],
+            "margin": match.signs["margin"],
+            "sparse": match.signs["sparse"],
+            "aside": match.aside,
+            "stranger": match.signs["stranger"],
+            "length": math.log(1 + part.words),
+            "tiny": part.words <= 2 and not alone,
+            "short": part.words <= 4 and not alone,
+            "asks": any(piece.asks for piece in self.pieces[part.first : part.after]),
+            "opens": opening.asks or opening.commands,
+            "refers": opening.refers,
+        }
+        kind = "unknown" if part.intent is None else "known"
+        return {f"{kind}.{name}": value for name, value in signs.items()}
+
+    def cut_signs(self, left: Part, right: Part) -> Signs:
+        cut, one, other = self.pieces[right.first], left.match, right.match
+        whole = self._spans[left.first, right.after].match
+        near = (
+            self._spans[right.first - 1, right.first].match,
+            self._spans[right.first, right.first + 1].match,
+        )
+        signs: dict[str, float] = {
+            "cut.stop": cut.stop,
+            "cut.comma": cut.comma,
+            "cut.joined": cut.joined,
+            "cut.added": cut.added,
+            "cut.bare": not cut.marked,
+            "cut.asks": cut.asks,
+            "cut.commands": cut.commands,
+            "cut.states": cut.states and not cut.asks,
+            "cut.bare_asks": cut.asks and not cut.marked,
+            "cut.midway": not (cut.asks or cut.commands or cut.states or cut.stop or cut.added),
+            "cut.alike": float(one.vector @ other.vector),
+            "cut.near_alike": float(near[0].vector @ near[1].vector),
+        }
+        if left.intent is None or right.intent is None:
+            known, unknown = (other, one) if left.intent is None else (one, other)
+            return signs | {
+                "beside.bias": 1.0,
+                "beside.stop": cut.stop and not cut.joined,
+                "beside.alike": signs["cut.alike"],
+                "beside.explained": unknown.scores[known.intent],
+                "beside.dilution": known.score - whole.scores[known.intent],
+            }
+        explained = one.scores[other.intent], other.scores[one.intent]
+        leads = one.score - explained[0], other.score - explained[1]
+        prototypes = self._matcher.prototypes
+        return signs | {
+            "between.kinship": float(prototypes[one.intent] @ prototypes[other.intent]),
+            "between.explained": max(explained),
+            "between.least_lead": min(leads),
+            "between.least_score": min(one.score, other.score),
+            "between.least_confidence": min(left.confidence, right.confidence),
+            "between.whole_score": whole.score,
+            "between.whole_second": min(whole.scores[one.intent], whole.scores[other.intent]),
+        }
+
+    def sure_signs(self, ranked: Sequence[tuple[float, Reading]]) -> Signs:
+        """What says whether the likeliest reading has exactly the right intents."""
+        best = ranked[0][1]
+        intents = {part.intent for part in best}
+        agreed = sum(chance for chance, r in ranked if {part.intent for part in r} == intents)
+        return {
+            "bias": 1.0,
+            "agreed": _log_odds(agreed),
+            "confidence": _log_odds(math.prod(part.confidence for part in best)),
+            "margin": min(part.match.signs["margin"] for part in best),
+            "longest": math.log(1 + max(part.words for part in best)),
+            "parts": len(best),
+        }
+
+
+def _resolved(words: str, opening: Piece, earlier: str) -> list[str]:
+    """A short request such as "where is it", with what was last named in the pronoun's place."""
+    things = _THING.findall(earlier)
+    if not things or opening.refers or len(words.split()) > 7 or not _POINTER.search(words):
+        return []
+    thing = things[-1].lower()
+    return [_POINTER.sub(thing if " " in thing else f"my {thing}", words, count=1)]
+
+
+def _log_odds(chance: float) -> float:
+    chance = min(max(chance, 1e-3), 1 - 1e-3)
+    return math.log(chance / (1 - chance))
