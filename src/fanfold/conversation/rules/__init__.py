@@ -1,0 +1,1 @@
+"""The rules that an agent works under: constraints, guardrails and sensitive values."""

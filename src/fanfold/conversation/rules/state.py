@@ -1,0 +1,18 @@
+"""What constraints and memory keep between turns."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class RulesState(BaseModel):
+    """`failures` counts by constraint, and `returns` by the step that constraints went back to.
+
+    `synced` holds the persistent paths as they were last loaded or saved, and `granted` the paths
+    that a parent lent, as they came. A variable that differs from them has been written since.
+    """
+
+    failures: dict[str, int] = {}
+    returns: dict[str, int] = {}
+    synced: dict[str, Any] = {}
+    granted: dict[str, Any] = {}
