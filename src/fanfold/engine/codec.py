@@ -36,7 +36,7 @@ def digest(value: Any) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Codec(Generic[T]):
     """How a step's result becomes plain JSON data (`dump`) and is restored from it (`load`)."""
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
@@ -21,7 +21,7 @@ T = TypeVar("T")
 MAX_RETRY_AFTER = 120.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step(Generic[T]):
     """What sort of work a step is, and the care that it gets.
 
@@ -33,7 +33,7 @@ class Step(Generic[T]):
 
     kind: str
     codec: Codec[T] = PLAIN
-    retry: Retry = ONCE
+    retry: Retry = field(default_factory=lambda: ONCE)
     timeout: float | None = None
     deadline: float | None = None
     side_effects: bool = False

@@ -1,0 +1,1 @@
+"""Where runs and conversations are kept: one module per database."""

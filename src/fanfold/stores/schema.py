@@ -1,0 +1,48 @@
+"""The stored format. Migration N makes format N; a released one is never edited.
+
+The statements are plain SQL. A database fills in `{serial}`, its type for a key that counts up.
+Large columns come last, so that listing and fencing never read them.
+"""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE runs (
+            seq {serial}, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, name TEXT NOT NULL,
+            conversation TEXT, user_id TEXT, status TEXT NOT NULL, owner TEXT,
+            token BIGINT NOT NULL, resumes INTEGER NOT NULL, flawed INTEGER NOT NULL,
+            started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
+            origin TEXT, input TEXT NOT NULL, result TEXT)""",
+        "CREATE INDEX runs_by_status ON runs (status, seq)",
+        "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",
+        "CREATE INDEX runs_flawed ON runs (seq) WHERE flawed = 1",
+        "CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL",
+        """CREATE INDEX runs_by_conversation ON runs (conversation, seq)
+            WHERE conversation IS NOT NULL""",
+        """CREATE UNIQUE INDEX one_open_turn ON runs (conversation)
+            WHERE kind = 'turn' AND status IN ('running', 'waiting', 'interrupted')""",
+        """CREATE TABLE records (
+            run BIGINT NOT NULL, path TEXT NOT NULL, status TEXT NOT NULL, digest TEXT NOT NULL,
+            usage TEXT, value TEXT NOT NULL, PRIMARY KEY (run, path))""",
+        """CREATE TABLE events (
+            run BIGINT NOT NULL, id BIGINT NOT NULL, key TEXT, type TEXT NOT NULL,
+            at_ms DOUBLE PRECISION NOT NULL, path TEXT NOT NULL, data TEXT NOT NULL,
+            PRIMARY KEY (run, id))""",
+        "CREATE TABLE sensitive (scope TEXT NOT NULL, owner TEXT NOT NULL, value TEXT NOT NULL)",
+        "CREATE INDEX sensitive_by_owner ON sensitive (scope, owner)",
+        """CREATE TABLE conversations (
+            id TEXT NOT NULL PRIMARY KEY, user_id TEXT, status TEXT NOT NULL,
+            updated DOUBLE PRECISION NOT NULL, profile TEXT NOT NULL, state TEXT)""",
+        "CREATE INDEX conversations_by_update ON conversations (updated)",
+        "CREATE INDEX conversations_by_status ON conversations (status, updated)",
+        "CREATE INDEX conversations_by_user ON conversations (user_id) WHERE user_id IS NOT NULL",
+        """CREATE TABLE messages (
+            seq {serial}, conversation TEXT NOT NULL, role TEXT NOT NULL, run TEXT NOT NULL,
+            at DOUBLE PRECISION NOT NULL, text TEXT NOT NULL)""",
+        "CREATE INDEX messages_by_conversation ON messages (conversation, seq)",
+        """CREATE TABLE memory (
+            scope TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL,
+            expires DOUBLE PRECISION, value TEXT NOT NULL, PRIMARY KEY (scope, owner, path))""",
+        "CREATE INDEX memory_by_expiry ON memory (expires) WHERE expires IS NOT NULL",
+    ),
+)
+FORMAT = len(MIGRATIONS)

@@ -1,0 +1,139 @@
+"""The thread that talks to SQLite, so that no event loop ever waits for the disk."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from fanfold.engine.errors import SettingsError
+from fanfold.stores.sqlite.database import Database
+
+T = TypeVar("T")
+Mode = Literal["read", "write", "erase", "close"]
+
+
+@dataclass(slots=True)
+class _Job:
+    mode: Mode
+    operation: Callable[[sqlite3.Connection], Any]
+    future: asyncio.Future[Any] | None
+    result: Any = None
+    error: Exception | None = None
+
+
+class Worker:
+    """Commits together whatever queued up during the commit before. There is no timer."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        self._thread: threading.Thread | None = None
+
+    def ask(self, mode: Mode, operation: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """Run `operation` in a transaction. Cancelling the wait does not stop it."""
+        future = asyncio.get_running_loop().create_future()
+        self._put(_Job(mode, operation, future))
+        return future
+
+    def tell(self, mode: Mode, operation: Callable[[sqlite3.Connection], object]) -> None:
+        """As `ask`, with nobody to hear the answer."""
+        self._put(_Job(mode, operation, None))
+
+    def stop(self, wait: float = 0) -> None:
+        """Close the database once the queue is served. A later job opens it again."""
+        if (thread := self._thread) is not None:
+            self.tell("close", lambda _: None)
+            if wait:
+                thread.join(wait)
+
+    def _put(self, job: _Job) -> None:
+        with self._lock:
+            self._jobs.put(job)
+            if self._thread is None:
+                thread = threading.Thread(target=self._serve, name="fanfold-store", daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def _serve(self) -> None:
+        while True:
+            if self._serve_queued():
+                with self._lock:
+                    if self._jobs.empty():
+                        self._thread = None
+                        return
+
+    def _serve_queued(self) -> bool:
+        """Serve every job that is waiting, and say whether the database was closed."""
+        first = self._jobs.get()
+        jobs: defaultdict[Mode, list[_Job]] = defaultdict(list, {first.mode: [first]})
+        while not self._jobs.empty():
+            job = self._jobs.get()
+            jobs[job.mode].append(job)
+        for mode in ("read", "write", "erase", "close"):
+            if mode in jobs:
+                self._do(mode, jobs[mode])
+                _answer(jobs[mode])
+        return "close" in jobs
+
+    def _do(self, mode: Mode, jobs: list[_Job]) -> None:
+        try:
+            if mode == "close":
+                self._database.close()
+                return
+            db = self._database.connect(create=mode == "write")
+            while not self._transact(db, "BEGIN" if mode == "read" else "BEGIN IMMEDIATE", jobs):
+                pass
+            if mode == "erase":
+                self._database.purge()
+        except Exception as exc:
+            for job in jobs:
+                job.error = job.error or self._explain(exc)
+
+    def _transact(self, db: sqlite3.Connection, begin: str, jobs: list[_Job]) -> bool:
+        """False if a job failed half done: all is undone, and the others must go again."""
+        db.execute(begin)
+        try:
+            for job in jobs:
+                if job.error is None:
+                    changes = db.total_changes
+                    try:
+                        job.result = job.operation(db)
+                    except Exception as exc:
+                        job.error = self._explain(exc)
+                        if db.total_changes != changes or not db.in_transaction:
+                            return False
+            db.execute("COMMIT")
+            return True
+        finally:
+            db.rollback()
+
+    def _explain(self, exc: Exception) -> Exception:
+        if isinstance(exc, UnicodeEncodeError):
+            return SettingsError(f"an id or a name must be valid Unicode text, got {exc.object!a}")
+        return self._database.explain(exc) if isinstance(exc, sqlite3.Error | OSError) else exc
+
+
+def _answer(jobs: Sequence[_Job]) -> None:
+    """Wake each loop once, however many of its jobs shared the commit."""
+    by_loop: defaultdict[asyncio.AbstractEventLoop, list[_Job]] = defaultdict(list)
+    for job in jobs:
+        if job.future is not None:
+            by_loop[job.future.get_loop()].append(job)
+    for loop, theirs in by_loop.items():
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(_settle, theirs)
+
+
+def _settle(jobs: Sequence[_Job]) -> None:
+    for job in jobs:
+        if job.future is not None and not job.future.done():
+            if job.error is None:
+                job.future.set_result(job.result)
+            else:
+                job.future.set_exception(job.error)
