@@ -108,9 +108,10 @@ class _Execution:
         try:
             return await self._finish(Scope(Run(claim, writer, job.rules, job.caller)))
         except BaseException as exc:
-            if isinstance(exc, RunAborted) or not isinstance(exc, Exception):
+            refused = isinstance(exc, ChangedRun) and claim.previous
+            try:
                 await writer.close()
-                refused = isinstance(exc, ChangedRun) and claim.previous
+            finally:  # a run that was stored as failed is given up already, and stays failed
                 await self._journal.release(claim, refused or "interrupted")
             raise
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from fanfold.engine.errors import RunAborted
-from fanfold.engine.outcomes import Failure, Outcome, StepFailed, Success
+from fanfold.engine.outcomes import Failure, Outcome, StepFailed, Success, owning_cancellation
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -82,7 +82,7 @@ class _FanOut(Generic[Item, T]):
 
     async def _settle(self, item: Item) -> Outcome[T]:
         try:
-            return Success(await self._work(item))
+            return Success(await owning_cancellation(self._work(item)))
         except RunAborted:
             raise
         except StepFailed as exc:

@@ -1,5 +1,7 @@
 """How a step or a branch ended."""
 
+import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
@@ -59,3 +61,14 @@ class StepFailed(FanfoldError):
         super().__init__(f"{failure.step}: {failure.message}")
         self.failure = failure
         self.__cause__ = failure.cause
+
+
+async def owning_cancellation(work: Awaitable[T]) -> T:
+    """Work that exits, or raises `CancelledError` though nobody cancelled it, has just failed."""
+    try:
+        return await work
+    except (asyncio.CancelledError, SystemExit) as exc:
+        task = asyncio.current_task()
+        if isinstance(exc, asyncio.CancelledError) and task is not None and task.cancelling():
+            raise
+        raise StepError(f"it raised {exc!r}") from exc

@@ -10,7 +10,8 @@ from fanfold.engine.clock import Clock
 from fanfold.engine.codec import PLAIN, Codec, digest, dumps
 from fanfold.engine.errors import ChangedRun, LimitExceeded, RunAborted, StepError, StepTimeout
 from fanfold.engine.journal import Record
-from fanfold.engine.outcomes import Failure, StepFailed
+from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
+from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.usage import Usage
@@ -145,12 +146,12 @@ class _Execution(Generic[T]):
     async def _attempt(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         step, scope = self.step, self.scope
         if step.timeout is None and step.deadline is None:
-            return await _owning_cancellation(work(scope))
+            return await owning_cancellation(work(scope))
         clock, outer = Clock(step.timeout, step.deadline), scope.clocks
         scope.clocks = (*outer, clock)
         try:
             async with clock.timeout:
-                return await _owning_cancellation(work(scope))
+                return await owning_cancellation(work(scope))
         except TimeoutError:
             if not clock.timeout.expired():
                 raise
@@ -175,7 +176,7 @@ class _Execution(Generic[T]):
     def _encode(self, value: T) -> tuple[str, T]:
         codec, limit = self.step.codec, self.scope.run.rules.limits.step_result_bytes
         try:
-            text = dumps(codec.dump(value))
+            text = scrub(dumps(codec.dump(value)))
             if len(text) > limit:
                 raise LimitExceeded(f"the result of {self.scope.name}", "step_result_bytes", limit)
             return text, codec.load(json.loads(text))
@@ -221,14 +222,3 @@ class _Execution(Generic[T]):
                 total.add(self.scope.usage)
             usage = dumps(total.to_dict())
         return Record(self.scope.path, status, self.digest, value, usage)
-
-
-async def _owning_cancellation(work: Awaitable[T]) -> T:
-    """Work that exits, or raises `CancelledError` though nobody cancelled it, has just failed."""
-    try:
-        return await work
-    except (asyncio.CancelledError, SystemExit) as exc:
-        task = asyncio.current_task()
-        if isinstance(exc, asyncio.CancelledError) and task is not None and task.cancelling():
-            raise
-        raise StepError(f"it raised {exc!r}") from exc

@@ -11,6 +11,7 @@ from fanfold.engine.journal import (
     Journal,
     JsonText,
     MemoryKey,
+    Record,
     RunInfo,
     RunStatus,
     StoredEvent,
@@ -36,6 +37,9 @@ class Store(Journal, Protocol):
         """Newest first, starting after the run `before`. Inputs and results can be large, so a
         listed run has the `input` `null` and no `result`.
         """
+
+    async def records(self, run_id: str) -> list[Record]:
+        """The latest record of each step, oldest first."""
 
     async def events(
         self, run_id: str, *, after: int = 0, limit: int | None = None
@@ -64,6 +68,9 @@ class Store(Journal, Protocol):
 
     async def erase_user(self, user_id: str) -> int:
         """Erase a user's conversations, runs and memory. Returns the number of runs erased."""
+
+    async def erase_run(self, run_id: str) -> bool:
+        """Erase one run, whatever its status. False if there was none."""
 
     async def erase_runs(self, *, ended_before: float) -> int:
         """Erase old runs that have ended; conversations go on without them. Returns how many."""

@@ -24,6 +24,10 @@ def user(db: Connection, user_id: str) -> int:
     return turns + _runs(db, "user_id = ?", user_id)
 
 
+def run(db: Connection, run_id: str) -> int:
+    return _runs(db, "id = ?", run_id)
+
+
 def old_runs(db: Connection, ended_before: float) -> int:
     db.execute("DELETE FROM memory WHERE expires <= ?", (time.time(),))
     # The "+" keeps SQLite on the index of end times.

@@ -1,13 +1,29 @@
-"""Reading events, conversations and memory."""
+"""Reading records, events, conversations and memory."""
 
 import time
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from fanfold.engine.journal import ConversationInfo, JsonText, MemoryKey, StoredEvent, StoredMessage
+from fanfold.engine.journal import (
+    ConversationInfo,
+    JsonText,
+    MemoryKey,
+    Record,
+    StoredEvent,
+    StoredMessage,
+)
 
 CONVERSATION = "id, user_id, profile, status, state, updated"
 _NO_LIMIT = -1
+
+
+def records(db: Connection, run_id: str) -> list[Record]:
+    rows = db.execute(
+        "SELECT path, status, digest, value, usage FROM records"
+        " WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY rowid",
+        (run_id,),
+    )
+    return [Record._make(row) for row in rows]
 
 
 def events(db: Connection, run_id: str, after: int, limit: int | None) -> list[StoredEvent]:

@@ -19,6 +19,7 @@ from fanfold.engine.journal import (
     Ending,
     JsonText,
     MemoryKey,
+    Record,
     RunInfo,
     RunSpec,
     RunStatus,
@@ -100,6 +101,9 @@ class SqliteStore:
         listed = self._runs.listed
         return await self._read(lambda db: listed(db, conversation, status, flawed, before, limit))
 
+    async def records(self, run_id: str) -> list[Record]:
+        return await self._read(lambda db: reads.records(db, run_id))
+
     async def events(
         self, run_id: str, *, after: int = 0, limit: int | None = None
     ) -> list[StoredEvent]:
@@ -132,6 +136,9 @@ class SqliteStore:
 
     async def erase_user(self, user_id: str) -> int:
         return await self._worker.ask("erase", lambda db: erasing.user(db, user_id))
+
+    async def erase_run(self, run_id: str) -> bool:
+        return bool(await self._worker.ask("erase", lambda db: erasing.run(db, run_id)))
 
     async def erase_runs(self, *, ended_before: float) -> int:
         return await self._worker.ask("erase", lambda db: erasing.old_runs(db, ended_before))

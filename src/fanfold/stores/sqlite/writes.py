@@ -16,7 +16,6 @@ from fanfold.engine.journal import (
     Ending,
     MemoryKey,
     MemoryValue,
-    Record,
     RunInfo,
     RunSpec,
     RunStatus,
@@ -104,12 +103,11 @@ def _store_claim(db: Connection, claim: Claim, owner: str) -> None:
 
 def _with_history(db: Connection, claim: Claim, seq: int) -> Claim:
     run = (seq,)
-    rows = db.execute("SELECT path, status, digest, value, usage FROM records WHERE run = ?", run)
     keys = db.execute("SELECT key FROM events WHERE run = ? AND key IS NOT NULL", run)
     (last_event,) = db.execute("SELECT max(id) FROM events WHERE run = ?", run).fetchone()
     return replace(
         claim,
-        records={row[0]: Record._make(row) for row in rows},
+        records={record.path: record for record in reads.records(db, claim.spec.id)},
         event_keys=frozenset(key for (key,) in keys),
         last_event=last_event or 0,
     )
