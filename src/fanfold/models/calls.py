@@ -124,6 +124,8 @@ async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Ticket:
 
 def _charged(scope: Scope, reply: Reply) -> Reply:
     scope.charge(reply.usage)
+    if reply.adjusted:
+        scope.note(adjusted=reply.adjusted)
     return reply
 
 

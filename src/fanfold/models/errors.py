@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -67,11 +68,23 @@ def error_inside(model: str, body: Mapping[str, Any]) -> ModelError:
     return refusal(model, next(filter(None, statuses), 502), body)
 
 
-def unreachable(model: str, place: str, why: object, *, permanent: bool = False) -> ModelError:
+def unreachable(model: str, place: str, error: BaseException, proxy: str | None) -> ModelError:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    why = str(error) or type(error).__name__
+    if isinstance(error, ConnectionError) and error.errno:
+        why = os.strerror(error.errno)
+    untrusted = "CERTIFICATE_VERIFY_FAILED" in why
+    advice = (
+        "To trust a private authority, set SSL_CERT_FILE."
+        if untrusted
+        else "Check the address, and that the server is up."
+    )
+    route = " through the proxy that the environment names" if proxy else ""
     return ModelError(
-        scrub(f"cannot reach {model} at {place}: {why}. Check the address, and that it is up."),
+        scrub(f"cannot reach {model} at {place}{route}: {why.rstrip('.')}. {advice}"),
         code="network_error",
-        permanent=permanent,
+        permanent=untrusted,
     )
 
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from fanfold.engine.codec import digest
-from fanfold.models.protocol import Message, Prompt, ToolCall
+from fanfold.models.protocol import Message, Prompt, Reply, ToolCall
 
 _UNANSWERED = "This call was interrupted and gave no result. It may or may not have taken effect."
 
@@ -30,13 +30,19 @@ def parse_call(id: str, name: str, arguments: Any, extras: Mapping[str, Any]) ->
     return ToolCall(id, name, None, error, extras)
 
 
-def cut_short(call: ToolCall) -> ToolCall:
-    """The call that a model was writing when it ran out of tokens."""
-    error = f"The reply ran out of tokens inside this call, so {call.name} was not called."
-    return replace(call, arguments=None, error=error)
+def finished(reply: Reply, prompt: Prompt) -> Reply:
+    """A reply whose calls have ids of their own, and are safe to act on."""
+    if not reply.tool_calls:
+        return reply
+    *calls, last = _with_unique_ids(reply.tool_calls, prompt)
+    if reply.finish == "truncated":  # what was written of its arguments may happen to parse
+        error = f"The reply ran out of tokens inside this call, so {last.name} was not called."
+        last = replace(last, arguments=None, error=error)
+    finish = "tool_calls" if reply.finish == "stop" else reply.finish
+    return replace(reply, tool_calls=(*calls, last), finish=finish)
 
 
-def with_unique_ids(calls: Iterable[ToolCall], prompt: Prompt) -> tuple[ToolCall, ...]:
+def _with_unique_ids(calls: Iterable[ToolCall], prompt: Prompt) -> tuple[ToolCall, ...]:
     """Calls whose id is empty or already taken get one that depends only on the history."""
     taken = {call.id for message in prompt.messages for call in message.tool_calls} | {""}
     unique: list[ToolCall] = []

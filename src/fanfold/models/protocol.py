@@ -27,7 +27,7 @@ class ToolCall:
     """A model's wish to call a tool.
 
     If its arguments did not parse, `arguments` is None and `error` is what to tell the model in
-    place of a result. `extras` is the vendor's own, and goes back to it unchanged.
+    place of a result. `extras` is opaque, and goes back to the same model unchanged.
     """
 
     id: str
@@ -116,13 +116,17 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's answer. It is `truncated` if it ran out of tokens, and may then be empty."""
+    """A model's answer. It is `truncated` if it ran out of tokens, and may then be empty.
+
+    `adjusted` says how the request had to be changed for the model to accept it.
+    """
 
     text: str = ""
     tool_calls: Sequence[ToolCall] = ()
     finish: Finish = "stop"
     usage: Usage = field(default_factory=Usage)
     extras: Mapping[str, Any] = field(default_factory=dict)
+    adjusted: Sequence[str] = field(default=(), compare=False)
 
     def to_message(self) -> Message:
         """This reply as the next entry of the history."""
@@ -130,7 +134,9 @@ class Reply:
 
     def to_dict(self) -> dict[str, Any]:
         return {"text": self.text, "finish": self.finish, "usage": self.usage.to_dict()} | _given(
-            tool_calls=[call.to_dict() for call in self.tool_calls], extras=self.extras
+            tool_calls=[call.to_dict() for call in self.tool_calls],
+            extras=self.extras,
+            adjusted=self.adjusted,
         )
 
     @classmethod

@@ -11,13 +11,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.redaction import keep_secret
+from fanfold.models.protocol import Model
 
 
 @dataclass(frozen=True, slots=True)
 class ModelConfig:
-    """The keys of `[models.NAME]`."""
+    """The keys of `[models.NAME]`. Of these, a `Model` object takes only the limits."""
 
-    model: str
+    model: str | Model
     base_url: str | None = None
     api_key_env: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -69,7 +70,7 @@ _PROVIDERS = {
     ),
 }
 _ELSEWHERE = _Provider(None, (), ())
-_BARE_OPENAI = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d+($|[-:]))")
+OPENAI_NAME = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d+($|[-:]))")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 Wire: TypeAlias = Literal["chat", "anthropic", "litellm"]
 
@@ -102,6 +103,8 @@ class Target:
 
 def variables(config: ModelConfig) -> tuple[str, ...]:
     """The environment variables that decide where this model is."""
+    if not isinstance(config.model, str):
+        return ()
     known = _PROVIDERS.get(_split(config.model)[0], _ELSEWHERE)
     keys = (config.api_key_env,) if config.api_key_env else known.key_variables
     return (*known.url_variables, *keys)
@@ -109,6 +112,7 @@ def variables(config: ModelConfig) -> tuple[str, ...]:
 
 def locate(name: str, config: ModelConfig) -> Target:
     """Raises `SettingsError` if the model cannot be called as things stand."""
+    assert isinstance(config.model, str)
     provider, model = _split(config.model)
     known = _PROVIDERS.get(provider, _ELSEWHERE)
     if not model:
@@ -139,7 +143,7 @@ def _split(name: str) -> tuple[str, str]:
     provider, slash, model = name.partition("/")
     if slash:
         return provider.lower().replace("ollama_chat", "ollama"), model
-    if _BARE_OPENAI.match(name):
+    if OPENAI_NAME.match(name):
         return "openai", name
     return ("anthropic" if name.startswith("claude-") else ""), name
 

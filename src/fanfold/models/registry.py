@@ -10,7 +10,7 @@ from fanfold.engine.threads import in_thread
 from fanfold.models.errors import ModelError
 from fanfold.models.pacing import Pacer
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
-from fanfold.models.providers import ModelConfig, Target, locate, variables
+from fanfold.models.providers import ModelConfig, locate, variables
 
 __all__ = ["ModelConfig", "Models"]
 
@@ -38,7 +38,7 @@ class Models:
     def check(self, name: str | Model) -> None:
         """Raise `SettingsError` for an unknown provider, or a missing key or extra."""
         if isinstance(model := self.get(name), _NamedModel):
-            model.target()
+            model.check()
 
     async def aclose(self) -> None:
         """Close the running loop's connections. `asyncio.run` does so too, as it ends."""
@@ -56,14 +56,12 @@ class _NamedModel:
         self.name = name
         self.pacer = Pacer(config.requests_per_minute, config.tokens_per_minute)
         self._config = config
-        self._target: Target | None = None
-        self._adapter: Model | None = None
+        self._adapter = None if isinstance(config.model, str) else config.model
         self._loading = Slots(1)
 
-    def target(self) -> Target:
-        if self._target is None:
-            self._target = locate(self.name, self._config)
-        return self._target
+    def check(self) -> None:
+        if self._adapter is None:
+            locate(self.name, self._config)
 
     def prepare(self) -> Awaitable[Model] | None:
         """What has to be awaited before a call can start at once, if anything."""
@@ -89,6 +87,6 @@ class _NamedModel:
             self._loading.release()
 
     def _build(self) -> Model:
-        target = self.target()
+        target = locate(self.name, self._config)
         adapter: Model = import_module(f"fanfold.models.{target.wire}").Adapter(target)
         return adapter

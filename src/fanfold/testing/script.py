@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from fanfold.engine.codec import describe
 from fanfold.engine.usage import Usage
 from fanfold.models.errors import ModelError
-from fanfold.models.history import with_unique_ids
+from fanfold.models.history import finished
 from fanfold.models.protocol import Prompt, Reply, ToolCall
 
 Script: TypeAlias = str | Iterable[Any] | Callable[[Prompt], Any]
@@ -121,6 +121,4 @@ def _completed(reply: Reply, model: str, prompt: Prompt) -> Reply:
         written = [reply.text, *(json.dumps(call.arguments) for call in reply.tool_calls)]
         counts = (sum(len(text.split()) for text in texts) for texts in (read, written))
         usage = Usage.of_call(model, *counts)
-    finish = "tool_calls" if reply.tool_calls and reply.finish == "stop" else reply.finish
-    calls = with_unique_ids(reply.tool_calls, prompt)
-    return replace(reply, tool_calls=calls, finish=finish, usage=usage)
+    return finished(replace(reply, usage=usage), prompt)

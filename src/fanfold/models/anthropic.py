@@ -1,0 +1,153 @@
+"""Anthropic Messages, through the official SDK on its aiohttp transport."""
+
+from typing import Any
+
+import aiohttp
+import anthropic
+import httpx2
+
+from fanfold.engine.usage import Usage
+from fanfold.models.adapter import MALFORMED, BaseAdapter, Body
+from fanfold.models.anthropic_requests import (
+    CONCESSIONS,
+    THINKING,
+    known_concessions,
+    messages_request,
+)
+from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_for
+from fanfold.models.errors import broken_off, error_inside, refusal, unreachable, unreadable
+from fanfold.models.history import finished, parse_call
+from fanfold.models.protocol import Finish, OnText, Prompt, Reply
+from fanfold.models.providers import Target
+
+_FINISHES: dict[str, Finish] = {
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "refusal": "refused",
+}
+
+
+class Adapter(BaseAdapter):
+    concessions = CONCESSIONS
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, known_concessions(target))
+        self._url = (target.url or "").removesuffix("/messages").removesuffix("/v1")
+        self._proxy = proxy_for(self._url)
+        self._tls = tls_for(self._url)
+        self._clients = PerLoop(self._client)
+
+    def request(self, prompt: Prompt, stream: bool) -> Body:
+        return messages_request(self.target, prompt, stream)
+
+    async def send(self, body: Body, prompt: Prompt, on_text: OnText | None) -> Reply:
+        client = await self._clients.get()
+        try:
+            # The low-level call skips the SDK's typed conversions, which cost most of its time.
+            answer = await client.post(
+                "/v1/messages",
+                content=self.encode(body),
+                cast_to=object,
+                stream=on_text is not None,
+                stream_cls=anthropic.AsyncStream[object],
+            )
+            if on_text and isinstance(answer, anthropic.AsyncStream):
+                answer = await self._streamed(answer, on_text)
+        except anthropic.APIStatusError as exc:
+            if exc.status_code == 200 and isinstance(exc.body, dict):
+                raise error_inside(self.name, exc.body) from exc
+            headers, hint = exc.response.headers, self.target.key_variable
+            raise refusal(self.name, exc.status_code, exc.body, headers, hint) from exc
+        except anthropic.APIConnectionError as exc:
+            raise unreachable(self.name, self.target.place, exc, self._proxy) from exc
+        except (httpx2.HTTPError, aiohttp.ClientError) as exc:
+            raise broken_off(self.name) from exc
+        try:
+            return self._reply(answer, prompt)
+        except MALFORMED as exc:
+            raise unreadable(self.name, self.target.place, answer) from exc
+
+    async def aclose(self) -> None:
+        await self._clients.aclose()
+
+    async def _streamed(self, events: anthropic.AsyncStream[Any], on_text: OnText) -> Body:
+        """The message that these events add up to."""
+        message: Body = {"content": [], "usage": {}}
+        async with events:
+            async for event in events:
+                try:
+                    text = _add(message, event)
+                except MALFORMED as exc:
+                    raise unreadable(self.name, self.target.place, event) from exc
+                if text:
+                    on_text(text)
+        if not message.get("stop_reason"):
+            raise broken_off(self.name)
+        return message
+
+    def _reply(self, message: Any, prompt: Prompt) -> Reply:
+        if message.get("error"):
+            raise error_inside(self.name, message)
+        blocks = message["content"]
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        calls = [
+            parse_call(block["id"], block["name"], block.get("partial_json") or block["input"], {})
+            for block in blocks
+            if block["type"] == "tool_use"
+        ]
+        # Signed thinking has to come back with the results of the calls that it led to.
+        thinking = [block for block in blocks if block["type"] in THINKING]
+        extras = {self.name: {"thinking": thinking}} if thinking and calls else {}
+        finish = _FINISHES.get(message.get("stop_reason"), "stop")
+        return finished(Reply(text, tuple(calls), finish, self._count(message), extras), prompt)
+
+    def _count(self, message: Body) -> Usage:
+        usage = message.get("usage") or {}
+        cached = usage.get("cache_read_input_tokens") or 0
+        written = usage.get("cache_creation_input_tokens") or 0
+        return Usage.of_call(
+            self.name,
+            (usage.get("input_tokens") or 0) + cached + written,
+            usage.get("output_tokens") or 0,
+            cached_input_tokens=cached,
+            cache_write_tokens=written,
+        )
+
+    def _client(self) -> anthropic.AsyncAnthropic:
+        key, bearer = self.target.key, self.target.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        return anthropic.AsyncAnthropic(
+            base_url=self._url,
+            # Given no key at all, the SDK would look for credentials of its own to send.
+            api_key=None if bearer else key or "none",
+            auth_token=key if bearer else None,
+            default_headers=self.target.headers,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=anthropic.DefaultAioHttpClient(
+                limits=httpx2.Limits(max_connections=0),  # to aiohttp, no limit
+                proxy=self._proxy,
+                verify=self._tls or True,
+                trust_env=False,
+                follow_redirects=False,
+            ),
+        )
+
+
+def _add(message: Body, event: Body) -> str:
+    """Add one event to `message`, and return its text."""
+    match event["type"]:
+        case "message_start":
+            message["usage"] = event["message"].get("usage") or {}
+        case "content_block_start":
+            message["content"].append(event["content_block"])
+            return str(event["content_block"].get("text", ""))
+        case "content_block_delta":
+            block, delta = message["content"][event["index"]], event["delta"]
+            for key in {"text", "partial_json", "thinking", "signature"} & set(delta):
+                block[key] = block.get(key, "") + delta[key]
+            return str(delta.get("text", ""))
+        case "message_delta":
+            message["stop_reason"] = event["delta"].get("stop_reason")
+            counts = (event.get("usage") or {}).items()
+            message["usage"] |= {name: count for name, count in counts if count is not None}
+    return ""

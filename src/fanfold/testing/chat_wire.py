@@ -1,0 +1,119 @@
+"""The server's side of Chat Completions."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.testing.script import pieces
+
+_REASONS = {"truncated": "length", "refused": "content_filter"}
+
+
+def read(body: dict[str, Any]) -> Prompt:
+    """Raises `ValueError` for a request that OpenAI would refuse."""
+    if not body["messages"] or body.get("tools") == []:
+        raise ValueError("messages and tools must not be empty arrays")
+    if "tool_choice" in body and "tools" not in body:
+        raise ValueError("tool_choice is only allowed when tools are specified")
+    system = [each for each in body["messages"] if each["role"] in ("system", "developer")]
+    messages = [_message(each) for each in body["messages"] if each not in system]
+    _check_results(messages)
+    functions = [tool["function"] for tool in body.get("tools", ())]
+    choice = body.get("tool_choice", "auto")
+    output = (body.get("response_format") or {}).get("json_schema")
+    return Prompt(
+        "\n".join(_text(each) for each in system),
+        tuple(messages),
+        tuple(
+            ToolSpec(f["name"], f.get("description", ""), f.get("parameters", {}))
+            for f in functions
+        ),
+        choice if isinstance(choice, str) else choice["function"]["name"],
+        output and OutputSchema(output["name"], output["schema"]),
+        body.get("temperature"),
+        body.get("max_completion_tokens", body.get("max_tokens")),
+    )
+
+
+def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text}
+    if reply.tool_calls:
+        message |= {"content": reply.text or None, "tool_calls": list(map(_call, reply.tool_calls))}
+    choice = {"index": 0, "message": message, "finish_reason": _reason(reply)}
+    return _envelope(body, "chat.completion") | {"choices": [choice], "usage": _usage(reply)}
+
+
+def stream(body: dict[str, Any], reply: Reply) -> Iterator[tuple[str, bool]]:
+    """Each event, and whether it carries a token."""
+    envelope = _envelope(body, "chat.completion.chunk")
+
+    def chunk(delta: dict[str, Any], reason: str | None = None) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": reason}
+        return f"data: {json.dumps(envelope | {'choices': [choice]})}\n\n"
+
+    yield chunk({"role": "assistant", "content": ""}), False
+    for piece in pieces(reply.text):
+        yield chunk({"content": piece}), True
+    for index, call in enumerate(map(_call, reply.tool_calls)):
+        opening = call | {"index": index, "function": call["function"] | {"arguments": ""}}
+        yield chunk({"tool_calls": [opening]}), False
+        for piece in pieces(call["function"]["arguments"]):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}), True
+    yield chunk({}, _reason(reply)), False
+    if (body.get("stream_options") or {}).get("include_usage"):
+        yield f"data: {json.dumps(envelope | {'choices': [], 'usage': _usage(reply)})}\n\n", False
+    yield "data: [DONE]\n\n", False
+
+
+def _check_results(messages: list[Message]) -> None:
+    unanswered: set[str | None] = set()
+    for message in [*messages, Message("user")]:
+        if message.role == "tool":
+            if message.tool_call_id not in unanswered:
+                raise ValueError(f"tool message {message.tool_call_id} answers no call before it")
+            unanswered.remove(message.tool_call_id)
+        elif unanswered:
+            raise ValueError(f"tool calls {sorted(map(str, unanswered))} got no tool message")
+        else:
+            unanswered = {call.id for call in message.tool_calls}
+            if "" in unanswered or len(unanswered) < len(message.tool_calls):
+                raise ValueError("each tool call needs an id of its own")
+
+
+def _message(message: dict[str, Any]) -> Message:
+    calls = tuple(
+        ToolCall(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in message.get("tool_calls") or ()
+    )
+    return Message(message["role"], _text(message), calls, message.get("tool_call_id"))
+
+
+def _text(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    arguments = '{"unfinished": ' if call.arguments is None else json.dumps(call.arguments)
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _envelope(body: dict[str, Any], kind: str) -> dict[str, Any]:
+    return {"id": "chatcmpl-scripted", "object": kind, "created": 1, "model": body["model"]}
+
+
+def _reason(reply: Reply) -> str:
+    return _REASONS.get(reply.finish, reply.finish)
+
+
+def _usage(reply: Reply) -> dict[str, Any]:
+    usage = reply.usage
+    cached = sum(counts["cached_input_tokens"] for counts in usage.by_model.values())
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": cached},
+    }
