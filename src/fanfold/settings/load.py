@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fanfold.settings.reader import Fault, Reader, snake_case, suggestion
+from fanfold.settings.reader import Fault, Key, Reader, snake_case, suggestion
 from fanfold.settings.schema import Settings
 from fanfold.settings.source import BadSettings, Problem, Source, read_source
 
@@ -15,6 +15,7 @@ _ENVIRONMENT = {
     "FANFOLD_STORE": ("store",),
     "FANFOLD_TEMPORAL": ("cluster", "temporal"),
 }
+_NAMED = ("models", "tools", "mcp", "connections", "config")
 _MOST_FAULTS = 20
 
 
@@ -36,7 +37,9 @@ def load_settings(
     faults = reader.faults if settings is None else list(_conflicts(settings))
     if settings is None or faults:
         raise BadSettings([_located(fault, sources) for fault in faults[:_MOST_FAULTS]])
-    return _effective(settings, data)
+    effective = _effective(settings, data)
+    warnings = [_located(fault, sources) for fault in _idle_keys(settings, effective, data)]
+    return replace(effective, warnings=tuple(warnings))
 
 
 def _environment() -> Iterator[Source]:
@@ -48,14 +51,17 @@ def _environment() -> Iterator[Source]:
             yield Source(variable, value)
 
 
-def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(
+    under: Mapping[str, Any], over: Mapping[str, Any], *, exact: bool = False
+) -> dict[str, Any]:
+    """A key replaces itself in any spelling, but for the `exact` names that users choose."""
     merged = dict(under)
-    spelled = {snake_case(key): key for key in under}
+    spelled = {} if exact else {snake_case(key): key for key in under}
     for key, value in over.items():
         if value is not None:
             old = merged.pop(key if key in under else spelled.get(snake_case(key), key), None)
             both = isinstance(old, Mapping) and isinstance(value, Mapping)
-            merged[key] = _merged(old, value) if both else value
+            merged[key] = _merged(old, value, exact=exact or key in _NAMED) if both else value
     return merged
 
 
@@ -76,7 +82,7 @@ def _conflicts(settings: Settings) -> Iterator[Fault]:
             yield Fault(key, message, "start it with https:// or http://")
 
 
-def _urls(settings: Settings) -> Iterator[tuple[tuple[str, ...], str | None]]:
+def _urls(settings: Settings) -> Iterator[tuple[Key, str | None]]:
     yield ("public_url",), settings.public_url
     keys = {"models": "base_url", "tools": "endpoint", "mcp": "url", "connections": "webhook"}
     for table, key in keys.items():
@@ -107,26 +113,38 @@ def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
     """Fill in what depends on there being a model. What needs one and has none steps down."""
     model = settings.model or None
     pipeline = replace(settings.pipeline, model=settings.pipeline.model or model)
-    detector, merge, warnings = settings.detector, settings.runtime.merge, []
-    given = {snake_case(key): value for key, value in data.items()}
-    how = "set `model` in fanfold.toml, or pass --model"
-    if "detector" not in given:
-        detector = "local" if pipeline.model is None else "model"
-    elif detector != "local" and pipeline.model is None:
-        warnings.append(
-            f'detector = "{detector}" has no model, so the local one works alone; {how}'
-        )
-        detector = "local"
-    if "merge" not in map(snake_case, given.get("runtime", ())):
-        merge = "join" if model is None else "model"
-    elif merge == "model" and model is None:
-        warnings.append(f'merge = "model" has no model, so answers are joined; {how}')
-        merge = "join"
+    detector = settings.detector if _written(data, "detector") else "model"
+    merge = settings.runtime.merge if _written(data, "runtime", "merge") else "model"
     return replace(
         settings,
         model=model,
-        detector=detector,
+        detector="local" if pipeline.model is None else detector,
         pipeline=pipeline,
-        runtime=replace(settings.runtime, merge=merge),
-        warnings=tuple(warnings),
+        runtime=replace(settings.runtime, merge="join" if model is None else merge),
     )
+
+
+def _idle_keys(asked: Settings, effective: Settings, data: Mapping[str, Any]) -> Iterator[Fault]:
+    how = "set `model` in fanfold.toml, or pass --model"
+    if asked.detector != effective.detector and (key := _written(data, "detector")):
+        message = f'detector = "{asked.detector}" has no model, so the local one works alone'
+        yield Fault(key, message, how)
+    if asked.runtime.merge != effective.runtime.merge and (
+        key := _written(data, "runtime", "merge")
+    ):
+        yield Fault(key, 'merge = "model" has no model, so answers are joined', how)
+    for name in ("mode", "tool_filter"):
+        if key := _written(data, "pipeline", name):
+            yield Fault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
+
+
+def _written(data: Mapping[str, Any], *key: str) -> Key:
+    """`key` as it is spelled in `data`, or () if it is not given."""
+    spelled = []
+    for part in key:
+        found = next((name for name in data if snake_case(name) == part), None)
+        if found is None:
+            return ()
+        spelled.append(found)
+        data = data[found]
+    return tuple(spelled)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from fanfold.engine.limits import Limits
+from fanfold.settings.source import Problem
 from fanfold.tools.bindings import Binding, Count, McpServer, Webhook
 
 Seconds = Annotated[float, "seconds"]
@@ -129,4 +130,4 @@ class Settings:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     connections: Mapping[str, Webhook] = field(default_factory=dict)
     config: Mapping[str, Annotated[Any, "plain"]] = field(default_factory=dict)
-    warnings: tuple[str, ...] = field(default=(), metadata={"derived": True})
+    warnings: tuple[Problem, ...] = field(default=(), metadata={"derived": True})

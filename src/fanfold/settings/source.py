@@ -45,15 +45,21 @@ class Source:
 
     def line_of(self, key: Key) -> int | None:
         """tomllib keeps no positions, so this finds the longest start of the file without `key`."""
-        lines, found = self.text.split("\n"), None
-        for number, line in enumerate(lines):
-            if key and key[-1] in line:
-                try:
-                    if _holds(tomllib.loads("\n".join(lines[:number])), key):
-                        break
-                except tomllib.TOMLDecodeError:  # the cut is inside a value of several lines
-                    continue
-                found = number + 1
+        lines = self.text.split("\n")
+        starts = [number for number, line in enumerate(lines) if key and key[-1] in line]
+        low, high, found = 0, len(starts), None
+        while low < high:
+            middle = (low + high) // 2
+            try:
+                before = tomllib.loads("\n".join(lines[: starts[middle]]))
+            except tomllib.TOMLDecodeError:  # the cut is inside a value of several lines
+                del starts[middle]
+                high -= 1
+                continue
+            if _holds(before, key):
+                high = middle
+            else:
+                low, found = middle + 1, starts[middle] + 1
         return found or (self.line_of(key[:-1]) if key else None)
 
 
@@ -74,7 +80,7 @@ def read_source(folder: Path) -> Source:
         raise _bad(path, line, "the file is not UTF-8", "save it as UTF-8") from None
     except RecursionError:
         raise _bad(path, None, "values are nested too deeply", "flatten them") from None
-    except tomllib.TOMLDecodeError as exc:
+    except ValueError as exc:
         at = _POSITION.search(str(exc))
         line = int(at[1]) if at and at[1] else text.rstrip().count("\n") + 1
         what = _POSITION.sub("", str(exc))

@@ -153,7 +153,7 @@ def _json_text(text: str) -> str:
 def _xml_text(text: str) -> str:
     if _NOT_XML.search(text):
         raise ValueError("XML has no way to write a control character")
-    return html.escape(text).replace("\r", "&#13;")
+    return html.escape(text).replace("\r", "&#13;").replace("\n", "&#10;")
 
 
 def _elements(tool: str, name: str, value: Any) -> Iterator[str]:

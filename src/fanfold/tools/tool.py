@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from fanfold.engine.codec import dumps
 from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import ONCE, Retry
@@ -71,9 +72,9 @@ async def call_tool(
 
 def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
     """The result without secrets, and as much of it as a trace shows."""
-    text = json.dumps(result, separators=(",", ":"), ensure_ascii=False)
+    text = dumps(result)
     limit = scope.run.rules.limits.tool_result_bytes
-    if len(text) > limit or len(text.encode(errors="replace")) > limit:
+    if len(text) > limit and _utf8_size(result) > limit:
         raise LimitExceeded(f"the result of {tool.name}", "tool_result_bytes", limit)
     nesting = scope.run.rules.limits.nesting
     if text.count("[") + text.count("{") > nesting and _depth(result) > nesting:
@@ -82,6 +83,10 @@ def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
         result = _scrubbed(result)
     # Described, not cut: half of a sensitive value would slip past redaction.
     return result, result if len(text) <= _TRACED_CHARS else f"[{len(text):,} characters]"
+
+
+def _utf8_size(data: Any) -> int:
+    return len(json.dumps(data, separators=(",", ":"), ensure_ascii=False).encode(errors="replace"))
 
 
 def _depth(data: Any) -> int:

@@ -1,0 +1,93 @@
+"""A project folder, loaded to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fanfold.abl import Diagnostic
+from fanfold.abl.program import Program
+from fanfold.engine.errors import FanfoldError, SettingsError
+from fanfold.intents.cases import Case
+from fanfold.project.binding import Binder, Connection
+from fanfold.project.importing import import_file
+from fanfold.project.survey import TOOLS_FILE, Report, survey
+from fanfold.settings import Settings, load_settings
+from fanfold.tools.remote import Remotes
+from fanfold.tools.tool import Tool
+
+_WRONG_USE = ("NO_AGENTS", "UNKNOWN_ENTRY_AGENT", "AMBIGUOUS_ENTRY_AGENT")
+_TOLD_AT_LOAD = ("INEFFECTIVE_SETTING", "UNKNOWN_EXAMPLE_INTENT")
+
+
+class BrokenProject(FanfoldError):
+    """A project's files have errors. The text shows each of `diagnostics` at its line."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__("\n\n".join(report.render(error).rstrip() for error in report.errors))
+        self.diagnostics = report.errors
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`tools` holds every declared tool, by agent and name. An unbound one fails when called."""
+
+    path: Path
+    settings: Settings
+    program: Program
+    entry: str
+    examples: tuple[Case, ...]
+    tools: Mapping[str, Mapping[str, Tool]]
+    connections: Mapping[str, Connection]
+    warnings: tuple[str, ...]
+    _remotes: Remotes = field(repr=False)
+
+    async def aclose(self) -> None:
+        """Close the connections of remote tools, and stop the MCP servers that they started."""
+        await self._remotes.aclose()
+
+
+def load_folder(
+    path: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    tools: Mapping[str, Any] | None = None,
+    connections: Mapping[str, Any] | None = None,
+) -> Folder:
+    """Read, check and bind a project. The host's `tools` and `connections` beat its own.
+
+    Raises `SettingsError` for wrong use or settings, and another `FanfoldError` for broken files.
+    """
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        why = "is a file; name the project's folder" if folder.exists() else "does not exist"
+        raise SettingsError(f"{path} {why}")
+    settings = load_settings(folder, overrides)
+    found = survey(folder, settings)
+    for each in found.report.diagnostics:
+        if each.code in _WRONG_USE:
+            raise SettingsError(_line(each))
+    if found.report.errors or found.entry is None:
+        raise BrokenProject(found.report)
+    python = folder / TOOLS_FILE
+    remotes = Remotes(settings.config, settings.mcp, folder.resolve())
+    binder = Binder(settings, vars(import_file(python)) if python.exists() else {}, remotes)
+    bound = binder.tools(found.program, tools or {})
+    hooks = binder.connections(found.program, connections or {})
+    told = [_line(each) for each in found.report.diagnostics if each.code in _TOLD_AT_LOAD]
+    return Folder(
+        folder.resolve(),
+        settings,
+        found.program,
+        found.entry,
+        found.examples,
+        bound,
+        hooks,
+        tuple(dict.fromkeys([*told, *binder.warnings])),
+        remotes,
+    )
+
+
+def _line(found: Diagnostic) -> str:
+    place = found.file if found.code == "NO_AGENTS" else f"{found.file}:{found.line}"
+    return f"{place}: {found.message}; {found.help}"
