@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
+from fanfold.engine.outcomes import Failure
+
 T = TypeVar("T")
 
 # ASCII output is what lets any Python string be stored: NUL and lone surrogates become escapes.
@@ -18,6 +20,8 @@ def _describe(value: Any) -> Any:
         return sorted(value, key=str)  # a set's own order differs from one process to the next
     if isinstance(value, bytes):
         return value.hex()
+    if isinstance(value, Failure):
+        return value.to_dict()  # without its cause, which a replay does not have
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value, fallback=str, bytes_mode="hex")

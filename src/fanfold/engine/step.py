@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -29,7 +29,8 @@ class Step(Generic[T]):
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
     it is `idempotent` it gets one attempt. `replay_failure` overrides the run's rule.
-    `fallback` answers in the step's place once its attempts are spent.
+    `fallback` answers in the step's place once its attempts are spent. `about` is added to
+    each of its events.
     """
 
     kind: str
@@ -41,6 +42,7 @@ class Step(Generic[T]):
     idempotent: bool = False
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
+    about: Mapping[str, Any] | None = None
 
     @property
     def repeatable(self) -> bool:
@@ -202,7 +204,7 @@ class _Execution(Generic[T]):
         return StepFailed(failure)
 
     def _emit(self, type: str, **data: Any) -> None:
-        about = {"kind": self.step.kind, "name": self.scope.name, **data}
+        about = {"kind": self.step.kind, "name": self.scope.name, **(self.step.about or {}), **data}
         self.writer.event(type, self.scope.path, about)
 
     def _end(self, status: str, **data: Any) -> None:
