@@ -1,10 +1,10 @@
 """Opening a SQLite database, and saying what is wrong with it."""
 
 import errno
+import logging
 import sqlite3
 import threading
 import time
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from fanfold.stores import schema
 from fanfold.stores.sqlite.owners import LOCK_WAIT, LockFileOwners, Owners
 
 APPLICATION_ID = int.from_bytes(b"fnfd")
+
+# Rewriting a larger file would hold the lock for longer than other processes wait for it.
+_LARGEST_REWRITE = 128 * 1024 * 1024
 
 _ELSEWHERE = "or name another store with --store or FANFOLD_STORE"
 _LOCKED = f"is locked by another program; close that program and try again, {_ELSEWHERE}"
@@ -118,14 +121,27 @@ class FileDatabase(Database):
         return self._connection or self._blank.connect(create=True)
 
     def purge(self) -> None:
-        if self._connection is not None:
-            with closing(self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")) as result:
-                busy = result.fetchone()[0]
-            if busy:
-                raise self._error(
-                    "is being read by another program, so its log still holds what was erased; "
-                    "close that program and erase again"
-                )
+        """SQLite zeroes a deleted row, but not the copies left where it moved that row from."""
+        if (db := self._connection) is None:
+            return
+        (size,) = db.execute(
+            "SELECT (page_count - freelist_count) * page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        ).fetchone()
+        if size <= _LARGEST_REWRITE:
+            db.execute("VACUUM")
+        else:
+            logging.getLogger("fanfold").warning(
+                "the store %s is too large to rewrite while in use, so fragments of what was "
+                "erased may stay in its unused space; run SQLite's VACUUM on it while it is idle",
+                self.name,
+            )
+        ((busy, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if busy:
+            raise self._error(
+                "is being read by another program, so its log still holds what was erased; "
+                "close that program and erase again"
+            )
 
     def close(self) -> None:
         super().close()

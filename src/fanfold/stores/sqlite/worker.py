@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from fanfold.engine.errors import SettingsError
+from fanfold.engine.errors import SettingsError, StoreError
 from fanfold.stores.sqlite.database import Database
 
 T = TypeVar("T")
@@ -47,13 +47,18 @@ class Worker:
 
     def stop(self, wait: float = 0) -> None:
         """Close the database once the queue is served. A later job opens it again."""
-        if (thread := self._thread) is not None:
+        if (thread := self._thread) is not None and thread.is_alive():
             self.tell("close", lambda _: None)
             if wait:
                 thread.join(wait)
 
     def _put(self, job: _Job) -> None:
         with self._lock:
+            if self._thread is not None and not self._thread.is_alive():
+                raise StoreError(
+                    f"the store {self._database.name} was open when this process was forked; "
+                    'start processes with multiprocessing.get_context("spawn")'
+                )
             self._jobs.put(job)
             if self._thread is None:
                 thread = threading.Thread(target=self._serve, name="fanfold-store", daemon=True)

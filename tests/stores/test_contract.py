@@ -1,0 +1,107 @@
+import asyncio
+import time
+
+import pytest
+
+from fanfold.engine.errors import ConversationBusy, Fenced, RunBusy, SettingsError
+from fanfold.engine.journal import (
+    Batch,
+    Behind,
+    Claim,
+    ConversationInfo,
+    ConversationUpdate,
+    Ending,
+    MemoryKey,
+    MemoryValue,
+    Record,
+    RunSpec,
+    StoredMessage,
+)
+
+DONE = Ending("completed", "1")
+STEP = Record("a", "ok", "d", "1", None)
+
+
+def turn(run, conversation="c", user="u"):
+    return RunSpec(run, "turn", "desk", "0", conversation=conversation, user_id=user)
+
+
+async def test_a_conversation_has_one_open_turn(store):
+    first = await store.claim(turn("r1"))
+    with pytest.raises(RunBusy):
+        await store.claim(turn("r1"))
+    with pytest.raises(ConversationBusy):
+        await store.claim(turn("r2"))
+    await store.release(first)
+    assert await store.claim(turn("r2")) == Behind(await store.run("r1"))
+    again = await store.claim(turn("r1"))
+    assert (again.previous, again.resumes) == ("interrupted", 1)
+    ended = await store.finish(again, Batch(), DONE)
+    assert isinstance(await store.claim(turn("r2")), Claim)
+    assert await store.claim(turn("r1")) == ended
+    with pytest.raises(SettingsError, match="taken"):
+        await store.claim(turn("r1", "another"))
+
+
+async def test_a_higher_token_fences_the_owner_and_spares_its_neighbours(store):
+    old, other = await store.claim(turn("r"), token=5), await store.claim(turn("s", "d"))
+    await store.claim(turn("r"), token=6)
+    with pytest.raises(Fenced):
+        await store.claim(turn("r"), token=6)
+    appends = [store.append(claim, Batch([STEP])) for claim in (old, other)]
+    fenced, _ = await asyncio.gather(*appends, return_exceptions=True)
+    assert isinstance(fenced, Fenced)
+    assert (await store.records("r"), await store.records("s")) == ([], [STEP])
+
+
+async def test_a_write_that_fails_half_way_leaves_nothing(store):
+    claim = await store.claim(turn("r"))
+    with pytest.raises(SettingsError):
+        await store.append(claim, Batch([STEP, STEP._replace(path="\ud800")]))
+    assert await store.records("r") == []
+
+
+@pytest.mark.parametrize("name", ["u", "Zoë 🙂", "a'; --%_", "../x/y"])
+async def test_erasing_a_user_takes_all_of_theirs_and_fences_their_runs(store, name):
+    key, said = MemoryKey("user", name, "city"), StoredMessage("user", '"hi"', "r1", 1.0)
+    await store.open_conversation(ConversationInfo(name, name, "{}"))
+    update = ConversationUpdate("active", "[1]", [said])
+    ending = Ending("completed", "1", conversation=update, memory={key: MemoryValue("2")})
+    await store.finish(await store.claim(turn("r1", name, name)), Batch(sensitive=['"x"']), ending)
+    running = await store.claim(turn("r2", name, name))
+    assert (running.conversation.state, running.sensitive) == ("[1]", ['"x"'])
+    assert (await store.messages(name), await store.recall([key])) == ([said], {key: "2"})
+    assert await store.erase_user(name) == 2
+    assert (await store.messages(name), await store.recall([key])) == ([], {})
+    assert (await store.runs(), await store.conversations()) == ([], [])
+    assert (await store.claim(turn("r2", name, name))).sensitive == []
+    with pytest.raises(Fenced):
+        await store.append(running, Batch([STEP]))
+
+
+async def test_runs_are_listed_and_pruned(store):
+    a, b, _ = [await store.claim(turn(name, name)) for name in "abc"]
+    await store.finish(a, Batch(), Ending("completed", "1", flawed=True))
+    await store.release(b)
+
+    async def ids(**filters):
+        return "".join(run.spec.id for run in await store.runs(**filters))
+
+    assert [await ids(), await ids(before="c", limit=1), await ids(flawed=True)] == [
+        "cba",
+        "b",
+        "a",
+    ]
+    assert [await ids(status=["interrupted"]), await ids(conversation="c")] == ["b", "c"]
+    assert await store.erase_runs(ended_before=time.time() + 1) == 1
+    assert [await store.erase_run("b"), await store.erase_run("b"), await ids()] == [
+        True,
+        False,
+        "c",
+    ]
+
+
+async def test_it_serves_loops_in_other_threads(store):
+    claims = [asyncio.to_thread(asyncio.run, store.claim(turn(name, name))) for name in "abcd"]
+    await asyncio.gather(*claims)
+    assert len(await store.runs(status=["running"])) == 4
