@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import date
 
 import pytest
 
@@ -259,3 +260,13 @@ async def test_an_event_is_stored_before_it_is_heard(store):
     stored = Checking()
     await execute(store, lambda s: TOOL.run(s.child("a"), giving(1), 0), stored)
     assert stored == [True] * 4
+
+
+@pytest.mark.parametrize("key", [(1, 2), date(2030, 1, 2)])
+async def test_events_and_inputs_may_have_keys_that_json_lacks(store, key):
+    def body(scope):
+        scope.emit("seen", rows=[{key: 1}])
+        return TOOL.run(scope.child("a"), giving(1), {key: 1})
+
+    assert await execute(store, body) == 1
+    assert (await read_events(store, "r"))[1].data == {"rows": [{str(key): 1}]}

@@ -27,17 +27,26 @@ def _describe(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str, bytes_mode="hex")
 
 
-describe: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), default=_describe).encode
-"""Any value as JSON, for events and digests. Unlike a codec, it cannot be reversed."""
+_encode = json.JSONEncoder(separators=(",", ":"), default=_describe).encode
+
+
+def describe(value: Any) -> str:
+    """Any value as JSON, for events and digests. Unlike a codec, it cannot be reversed."""
+    try:
+        return _encode(value)
+    except TypeError:  # a dict whose keys JSON cannot hold
+        return _encode(_with_text_keys(value))
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _with_text_keys(item) for key, item in value.items()}
+    return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def digest(value: Any) -> str:
     """A fingerprint of a value that is the same in every process."""
-    try:
-        text = describe(value)
-    except TypeError:  # a dict whose keys JSON cannot hold
-        text = ascii(value)
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(describe(value).encode(), digest_size=16).hexdigest()
 
 
 @dataclass(frozen=True)
