@@ -62,6 +62,7 @@ def test_no_file_gives_the_defaults(tmp_path):
 def test_a_file_is_read(load):
     found = load(FILE)
     assert (found.entry, found.runtime.timeout, found.limits.nesting) == ("Café", 12.5, 8)
+    assert found.runtime.delegate_timeout == 12.5
     assert found.pipeline.short_circuit.confidence_threshold == 0.9
     assert found.models["fast"].headers == {"x-team": "support"}
     assert (found.tools["find"].method, found.tools["find"].timeout) == ("GET", 2)
@@ -143,6 +144,8 @@ def test_what_needs_a_model_steps_down_without_one(load, text, detector, merge, 
         ("[tools.a]\nserver = 'x'\ntimeout = 10", 'write "10s" or "10ms"'),
         ("[mcp.a]\nargs = []", "needs a `command` or a `url`"),
         ("entry = 'a'\nmodel = openai/x", ":2: not valid TOML"),
+        ("entry =\u00a0'a'", ":1: not valid TOML: Invalid value; retype the no-break space"),
+        ("entry = “a”", "retype the left double quotation mark"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "1" * 5000, "not valid TOML"),
         ("\nentry = 'Café'".encode("cp1252"), ":2: the file is not UTF-8; save it as UTF-8"),

@@ -9,8 +9,10 @@ from typing import Any
 from fanfold.abl.program import Agent, Program
 from fanfold.abl.program import tools as abl
 from fanfold.engine.errors import SettingsError, StepError
+from fanfold.engine.runnable import Runnable
 from fanfold.engine.scope import Scope
 from fanfold.engine.threads import in_thread
+from fanfold.models.registry import Models
 from fanfold.settings import Settings
 from fanfold.settings.reader import snake_case, suggestion
 from fanfold.tools import bindings
@@ -23,8 +25,11 @@ Connection = Callable[[dict[str, Any]], Awaitable[object]]
 class Binder:
     """The host beats `fanfold.toml`, which beats `tools.py`, which beats an inline binding."""
 
-    def __init__(self, settings: Settings, module: Mapping[str, Any], remotes: Remotes) -> None:
+    def __init__(
+        self, settings: Settings, models: Models, module: Mapping[str, Any], remotes: Remotes
+    ) -> None:
         self._settings = settings
+        self._models = models
         self._module = module
         self._remotes = remotes
         self._functions: dict[str, Tool] = {}
@@ -79,14 +84,25 @@ class Binder:
         return Tool(name, "", {"type": "object", "properties": {}}, partial(_unbound, why))
 
     def _function(self, declared: abl.Tool, target: Any, place: str) -> Tool:
-        from fanfold.tools.python import as_tool  # loads Pydantic
+        from fanfold.tools.python import as_tool, is_step  # loads Pydantic
 
         if declared.name not in self._functions:
+            if isinstance(target, Runnable) and not is_step(target):
+                target = self._hosted(target)
             tool = as_tool(target, declared.name)
             self._functions[declared.name] = replace(tool, name=declared.name)
         tool = self._functions[declared.name]
         self.warnings += [f"{place}: {fault}" for fault in _mismatches(declared, tool.parameters)]
         return tool
+
+    def _hosted(self, runnable: Runnable) -> Runnable:
+        """An agent or pipeline calls the project's models, under the project's rate limits."""
+        from fanfold.pipelines.doors import with_models
+        from fanfold.pipelines.nodes import Node
+
+        if isinstance(runnable, Node):
+            return with_models(runnable, self._models, self._settings)
+        return runnable
 
     def _remote(self, declared: abl.Tool, binding: bindings.Binding, place: str) -> Tool:
         parameters = [parameter.name for parameter in declared.parameters]

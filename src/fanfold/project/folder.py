@@ -9,10 +9,12 @@ from fanfold.abl import Diagnostic
 from fanfold.abl.program import Program
 from fanfold.engine.errors import FanfoldError, SettingsError
 from fanfold.intents.cases import Case
+from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
-from fanfold.project.importing import import_file
 from fanfold.project.survey import TOOLS_FILE, Report, survey
 from fanfold.settings import Settings, load_settings
+from fanfold.settings.models import models_for
+from fanfold.tools.importing import import_file
 from fanfold.tools.remote import Remotes
 from fanfold.tools.tool import Tool
 
@@ -34,6 +36,7 @@ class Folder:
 
     path: Path
     settings: Settings
+    models: Models
     program: Program
     entry: str
     examples: tuple[Case, ...]
@@ -71,13 +74,16 @@ def load_folder(
         raise BrokenProject(found.report)
     python = folder / TOOLS_FILE
     remotes = Remotes(settings.config, settings.mcp, folder.resolve())
-    binder = Binder(settings, vars(import_file(python)) if python.exists() else {}, remotes)
+    models = models_for(settings)
+    module = vars(import_file(python)) if python.exists() else {}
+    binder = Binder(settings, models, module, remotes)
     bound = binder.tools(found.program, tools or {})
     hooks = binder.connections(found.program, connections or {})
     told = [_line(each) for each in found.report.diagnostics if each.code in _TOLD_AT_LOAD]
     return Folder(
         folder.resolve(),
         settings,
+        models,
         found.program,
         found.entry,
         found.examples,

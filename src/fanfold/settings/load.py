@@ -115,12 +115,15 @@ def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
     pipeline = replace(settings.pipeline, model=settings.pipeline.model or model)
     detector = settings.detector if _written(data, "detector") else "model"
     merge = settings.runtime.merge if _written(data, "runtime", "merge") else "model"
+    runtime = replace(settings.runtime, merge="join" if model is None else merge)
+    if not _written(data, "runtime", "delegate_timeout"):
+        runtime = replace(runtime, delegate_timeout=runtime.timeout)
     return replace(
         settings,
         model=model,
         detector="local" if pipeline.model is None else detector,
         pipeline=pipeline,
-        runtime=replace(settings.runtime, merge="join" if model is None else merge),
+        runtime=runtime,
     )
 
 

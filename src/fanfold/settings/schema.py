@@ -110,8 +110,9 @@ class Cluster:
 class Settings:
     """The defaults are those of a project with no model.
 
-    `load_settings` leaves the effective values in `detector`, `runtime.merge` and
-    `pipeline.model`. Each of `warnings` tells of a key that could not take effect.
+    `load_settings` leaves the effective values in `detector`, `runtime.merge`,
+    `runtime.delegate_timeout` and `pipeline.model`. Each of `warnings` tells of a key that could
+    not take effect.
     """
 
     entry: str | None = None

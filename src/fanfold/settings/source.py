@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from fanfold.engine.limits import MB
 from fanfold.settings.reader import Key
 
 FILE_NAME = "fanfold.toml"
+_LOOKALIKE = re.compile("[\u00a0\u200b\ufeff\u2018\u2019\u201c\u201d]")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
@@ -85,6 +87,8 @@ def read_source(folder: Path) -> Source:
         line = int(at[1]) if at and at[1] else text.rstrip().count("\n") + 1
         what = _POSITION.sub("", str(exc))
         fix = 'write each key once, as key = "text" in straight quotes, a number, true or false'
+        if odd := _LOOKALIKE.search(text.split("\n")[line - 1]):
+            fix = f"retype the {unicodedata.name(odd[0]).lower()} on this line as plain ASCII"
         raise _bad(path, line, f"not valid TOML: {what}", fix) from None
 
 

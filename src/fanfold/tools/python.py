@@ -19,7 +19,7 @@ def as_tool(target: Any, name: str | None = None) -> Tool:
     """A function, a `@step`, an agent or a pipeline as a tool. Raises `SettingsError`."""
     if isinstance(target, Tool):
         return target
-    if all(hasattr(target, attribute) for attribute in ("fn", "side_effects", "idempotent")):
+    if is_step(target):
         return function_tool(
             target.fn, name=name, side_effects=target.side_effects, idempotent=target.idempotent
         )
@@ -31,6 +31,11 @@ def as_tool(target: Any, name: str | None = None) -> Tool:
             "a tool must be a function, an agent or a pipeline"
         )
     return function_tool(target, name=name)
+
+
+def is_step(target: object) -> bool:
+    """Whether `target` is a `@step`, which as a tool is just its function and its two marks."""
+    return all(hasattr(target, attribute) for attribute in ("fn", "side_effects", "idempotent"))
 
 
 def function_tool(

@@ -4,6 +4,8 @@ import hashlib
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import invalidate_caches
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -34,27 +36,34 @@ def import_file(path: str | Path) -> ModuleType:
     if not file.is_file():
         raise SettingsError(f"{path}: no such file")
     name = f"{file.stem}_{hashlib.blake2b(bytes(file), digest_size=6).hexdigest()}"
-    name = name.replace(".", "_")
+    name, root = name.replace(".", "_"), file.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        name, root = f"{root.name}.{name}", root.parent  # so that relative imports work
     loader = _Uncached(name, str(file))
     spec = spec_from_file_location(name, file, loader=loader)
     assert spec is not None
     module = module_from_spec(spec)
-    folder = str(file.parent)
-    with _importing:
-        _forget_namesakes(file.parent)
+    with _importing, _on_path(root), _on_path(file.parent):
         sys.modules[name] = module  # dataclasses and Pydantic look their class's module up here
-        sys.path.insert(0, folder)
         try:
             loader.exec_module(module)
         except (Exception, SystemExit) as exc:
             del sys.modules[name]
             raise BrokenFile(_described(exc, Path(path), file.parent)) from exc
-        finally:
-            # A function may still import a neighbour later, but must not shadow the host's modules.
-            sys.path.remove(folder)
-            if folder not in sys.path:
-                sys.path.append(folder)
     return module
+
+
+@contextmanager
+def _on_path(folder: Path) -> Iterator[None]:
+    _forget_namesakes(folder)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        # A function may still import a neighbour later, but must not shadow the host's modules.
+        sys.path.remove(str(folder))
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
 
 
 def _forget_namesakes(folder: Path) -> None:
