@@ -143,6 +143,22 @@ async def test_a_secret_is_sent_and_never_traced(serve, http, monkeypatch, keys,
     assert "s3cret" not in called.trace
 
 
+@pytest.mark.parametrize(
+    ("secret", "keys"),
+    [
+        ("written-1", {"headers": {"Authorization": "Basic written-1"}}),
+        (
+            "written-2",
+            {"auth": "custom", "auth_config": {"token": "written-2", "header_name": "X"}},
+        ),
+    ],
+)
+async def test_a_credential_written_out_in_the_binding_is_a_secret_too(serve, http, secret, keys):
+    server = await serve(status(401, f"unknown: {secret}"))
+    called = await call(http(server.url, **keys))
+    assert called.failure.message == "orders got HTTP 401: unknown: [redacted]"
+
+
 async def test_a_missing_secret_is_named(serve, http):
     server = await serve()
     called = await call(http(server.url, headers={"X-Key": "{{config.NOT_SET_ANYWHERE}}"}))

@@ -31,6 +31,8 @@ def auth_templates(tool: str, binding: HttpBinding) -> Mapping[str, str]:
         "api_key": f"{{{{config.{tool.upper()}_API_KEY}}}}",
     }.get(kind, f"{{{{config.{tool.upper()}_TOKEN}}}}")
     token = config.token or default
+    if "{" not in token:
+        keep_secret(token)
     return {**binding.headers, name: token if kind in ("api_key", "custom") else f"Bearer {token}"}
 
 

@@ -1,5 +1,6 @@
 """Tools of MCP servers, over stdio or streamable HTTP, through the official SDK."""
 
+import asyncio
 import json
 import os
 import tempfile
@@ -29,6 +30,8 @@ from fanfold.tools.held import Held
 from fanfold.tools.tool import Arguments
 
 _LOG_TAIL_BYTES = 4096
+# A greeting that is never answered must end, so that a later call can connect afresh.
+_CONNECT_SECONDS = 120
 
 
 class Session:
@@ -73,7 +76,8 @@ class Session:
         async with AsyncExitStack() as stack:
             try:
                 transport = await self._transport(stack)
-                client = await stack.enter_async_context(Client(transport))
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    client = await stack.enter_async_context(Client(transport))
             except Exception as exc:
                 raise self._refusal or self._lost(exc) from None
             try:
@@ -115,7 +119,7 @@ class Session:
         if isinstance(exc, FileNotFoundError | PermissionError):
             why = f"cannot start `{self._server.command}`: {exc.strerror}"
             return StepError(f"{self._who}: {why}", code="misconfigured", permanent=True)
-        why = f"{exc or type(exc).__name__}{self._last_words()}"
+        why = f"{str(exc) or type(exc).__name__}{self._last_words()}"
         return StepError(f"{self._who} cannot be reached: {why}", code="network_error")
 
     def _last_words(self) -> str:
