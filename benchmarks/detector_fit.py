@@ -47,7 +47,7 @@ def encoder():
 
 
 def projects() -> list[Project]:
-    """Projects of many shapes, so that the weights depend on no one number of intents or examples."""
+    """Projects of many shapes, so that the weights suit any number of intents or examples."""
     chance = random.Random(0)
     made = []
     for domain in map(public, MIXED_SETS):

@@ -123,20 +123,24 @@ def _download(name: str, file: str) -> Path | None:
 @contextmanager
 def _quiet_hub() -> Iterator[None]:
     """Silence the hub's advice and retry notes, and its progress bar unless a person sees it."""
-    from huggingface_hub import utils
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
 
     logger = logging.getLogger("huggingface_hub")
     level = logger.level
-    hide_bar = not sys.stderr.isatty() and not utils.are_progress_bars_disabled()
+    hide_bar = not sys.stderr.isatty() and not are_progress_bars_disabled()
     logger.setLevel(logging.ERROR)
     if hide_bar:
-        utils.disable_progress_bars()
+        disable_progress_bars()
     try:
         yield
     finally:
         logger.setLevel(level)
         if hide_bar:
-            utils.enable_progress_bars()
+            enable_progress_bars()
 
 
 def _incomplete(name: str) -> EncoderError:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from fanfold.intents.request import Relationship
 
+Span = tuple[int, int]
+
 
 class Link(NamedTuple):
     """Linking words in a message. `kind` is the name of the pattern's group that found them."""
@@ -36,10 +38,12 @@ _LINK = re.compile(
         |(?:once|when)\s+(?:that|this|it){_DONE}|(?:once|when)\s+(?:you['’]re\s+)?done
         |(?:once|when)\s+you(?:['’]ve|\s+have)\s+done\s+(?:that|so|this)
         |next(?=\s*,|\s+(?:please|can|could|i)\b))
-      |(?P<result>if\s+(?:so|not|yes|no)(?=\s*,|\s+\w)|otherwise|in\s+(?:which|that)\s+case
-        |(?:based|depending)\s+on|us(?:e|ing)\s+(?:that|the\s+(?:result|answer)))
+      |(?P<result>if\s+(?:so|not|yes)(?=\s*,|\s+\w)|otherwise|in\s+(?:which|that)\s+case
+        |(?:based|depending)\s+on\s+(?:that|this|wh\w+|the\s+(?:result|answer|outcome|status))
+        |us(?:e|ing)\s+(?:that|the\s+(?:result|answer)))
       |(?P<prelude>(?:but\s+first|before\s+(?:that|you\s+do\s+(?:that|so)))(?!\s+\w+ed\b))
-      |(?P<condition>(?:only\s+)?if|unless|provided\s+that|as\s+(?:long|soon)\s+as|only\s+when
+      |(?P<condition>(?:only\s+)?if|unless|provided\s+that|as\s+long\s+as|only\s+when)
+      |(?P<after>as\s+soon\s+as(?!\s+(?:possible|you\s+can))
         |(?:only\s+)?(?:once|after){_CLAUSE}|when(?=\s+you(?:['’]ve|\s+have)\b))
       |(?P<before>before{_CLAUSE})
       |(?P<choice>or(?:\s+else)?)
@@ -60,28 +64,32 @@ def find_links(message: str) -> Iterator[Link]:
 
 
 def relate(
-    message: str, spans: Sequence[tuple[int, int]]
-) -> tuple[Relationship | None, list[tuple[int, ...]]]:
-    """The relationship of the requests at these spans of the message, and what each needs."""
-    if len(spans) < 2:
-        return None, [() for _ in spans]
+    message: str, spans: Sequence[Span]
+) -> tuple[Relationship | None, list[tuple[Span, tuple[int, ...]]]]:
+    """The relationship of the requests at these spans, and each one's span and needs.
+
+    A conditional request's span grows to hold its condition, without which it says too much.
+    """
     order = _Order(message, spans)
-    for link in find_links(message):
+    for link in find_links(message) if len(spans) > 1 else ():
         order.apply(link)
-    if order.choice:
-        return "ambiguous", [() for _ in spans]
+    if order.choice or len(spans) < 2:
+        return "ambiguous" if order.choice else None, [(span, ()) for span in spans]
     needs = order.needs()
-    return "dependent" if any(needs) else "independent", needs
+    return "dependent" if any(needs) else "independent", list(
+        zip(order.widened, needs, strict=True)
+    )
 
 
 class _Order:
-    def __init__(self, message: str, spans: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, message: str, spans: Sequence[Span]) -> None:
         self._message = message
         self._spans = spans
         self._ends = [end for _, end in spans]
         self._waits: list[set[int]] = [set() for _ in spans]
         self._stages = {0}
         self.choice = False
+        self.widened = list(spans)
 
     def apply(self, link: Link) -> None:
         here = self._request_at(link.start)
@@ -92,7 +100,10 @@ class _Order:
                 if self._leads(link, here) or link.end >= self._ends[here] - 1:
                     self._stages.add(here)
             case "result":
-                self._wait(self._request_at(link.end + 1), self._request_at(link.end + 1) - 1)
+                following = self._request_at(link.end + 1)
+                self._wait(following, following - 1)
+                start, end = self.widened[following]
+                self.widened[following] = min(start, link.start), end
             case "prelude":
                 self._wait(here - 1, here)
             case _:
@@ -117,6 +128,9 @@ class _Order:
         else:
             # A condition that is no request of its own is about what was asked just before.
             self._wait(main, clause if main != clause else main - 1)
+        if link.kind == "condition":
+            start, end = self.widened[main]
+            self.widened[main] = min(start, link.start), max(end, self._ends[clause])
 
     def _main_clause(self, link: Link, clause: int) -> int:
         """The request that "if…" or "after…" qualifies: the next one, if the link is fronted."""

@@ -52,11 +52,7 @@ class LocalDetector:
         with self._loading:
             if self._reader is None:
                 from fanfold.intents.encoder import load_encoder
-                from fanfold.intents.matcher import Matcher
-                from fanfold.intents.reader import Reader
-                from fanfold.intents.readings import fitted_weights
+                from fanfold.intents.teaching import teach
 
-                matcher = Matcher(load_encoder(self._encoder), self._intents, self._unrelated)
-                names = [intent.name for intent in self._intents]
-                self._reader = Reader(names, matcher, fitted_weights())
+                self._reader = teach(load_encoder(self._encoder), self._intents, self._unrelated)
             return self._reader

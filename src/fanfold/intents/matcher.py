@@ -11,6 +11,7 @@ import numpy as np
 from fanfold.intents.contrast import ASIDES, STRANGERS
 from fanfold.intents.encoder import Encoder, Floats
 from fanfold.intents.pieces import opening_words, plain
+from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
 from fanfold.intents.vector_cache import embed_all
 
@@ -18,6 +19,8 @@ _SPELLING_WEIGHT = 0.4
 _RIDGE = 0.15
 _PROTOTYPE_WEIGHT = 0.7
 _TOO_CLOSE_FOR_CONTRAST = 0.45
+# With so little to go on, an intent's name is worth matching too.
+_TOO_FEW_WORDS = 8
 # Solving for the index takes cubic time in the number of texts.
 _MOST_EXAMPLES = 3000
 
@@ -46,6 +49,7 @@ class Matcher:
         self._encoder = encoder
         most = max(1, _MOST_EXAMPLES // (len(intents) + 1))
         groups = [_texts_of(intent, most) for intent in intents]
+        self.common_thing = common_thing(groups)
         groups += [list(ASIDES), [plain(text) for text in unrelated[:most]]]
         self._texts = [text for group in groups for text in group]
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
@@ -139,9 +143,8 @@ def _kernel(meant: Floats, spelt: Floats) -> Floats:
 
 
 def _texts_of(intent: Intent, most: int) -> list[str]:
-    description = plain(intent.description) or plain(_name_as_words(intent.name))
-    return list(dict.fromkeys([description, *map(plain, intent.examples[:most])]))
-
-
-def _name_as_words(name: str) -> str:
-    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name)
+    sentences = re.split(r"[.;\n]\s", intent.description)
+    texts = list(dict.fromkeys(filter(None, map(plain, [*sentences, *intent.examples[:most]]))))
+    if sum(len(text.split()) for text in texts) < _TOO_FEW_WORDS:
+        texts.append(plain(re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", intent.name)))
+    return texts

@@ -1,13 +1,22 @@
 """Where a message might be cut between two requests, judged by its wording alone."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from fanfold.intents.links import find_links
 
-_WORD = re.compile(r"\w+(?:[-'’@/]\w+|[.,:]\d+|\.[a-z]{2,3}\b)*")
+# Python counts no combining mark as a letter, though many scripts write their vowels so.
+_LETTERS = r"[\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff]+"
+_WORD = re.compile(rf"{_LETTERS}(?:[-'’@/]{_LETTERS}|[.,:]\d+|\.(?:com|org|net|co)\b)*")
+NUMBERED = re.compile(
+    r"\b(?:(?:my|our|the|this|an?)\s+)?"
+    r"(order|invoice|booking|reservation|ticket|account|parcel|package|shipment|claim|case|flight)"
+    r"(?:\s+(?:number|no|id))?[\s.:#]{1,4}[a-z-]{0,4}\d[\w-]*",
+    re.IGNORECASE,
+)
 _IDENTIFIER = re.compile(r"\d{3}|@")
 _EDGE_COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: there)? )+"
@@ -18,8 +27,8 @@ _ADDING = frozenset({"also", "plus", "then", "additionally", "btw"})
 
 _AUXILIARY = "can|could|would|will|do|does|did|is|are|was|were|has|have|should|may|am"
 _ASKS = re.compile(
-    rf"(?:(?:what|where|when|why|how|who|which)(?:'?s|(?: \w+){{0,2}} (?:{_AUXILIARY}))|how to"
-    rf"|(?:{_AUXILIARY}) (?:i|you|we|it|there|my|this|that|your|someone)"
+    rf"(?:(?:what|where|when|why|how|who|which)(?:[' ]?s|(?: \w+){{0,2}} (?:{_AUXILIARY}))|how to"
+    rf"|(?:{_AUXILIARY}) (?:i|you|we|it|there|my|this|that|the|your|someone)"
     r"|(?:i|we)(?: (?:also|just|really|still))?(?: need| want| would| wish|'?d like| wonder)"
     r"|please \w+|(?:tell|show|give|send|help|let|get|find) (?:me|us))\b"
 )
@@ -38,8 +47,11 @@ _DANGLING = frozenset(
         "a an the my your our their his to of for from with at by about as than that if whether "
         "because since so when where what why how which who while i we i'm i'd i've can could "
         "would will should is are was were am has have had don't not think know see like want "
-        "need and or but",
+        "need and or but you after before once unless until",
     )
+)
+_SENTENCE_OPENER = re.compile(
+    rf"(?:What|Where|When|Why|How|Who|Which|My|Your|Please|Help|There|{_AUXILIARY.title()})\b"
 )
 _PRONOUNS = frozenset({"it", "it's", "its", "they", "them", "that", "this"})
 
@@ -51,6 +63,7 @@ class Piece:
     start: int
     end: int
     stop: bool
+    capital: bool
     comma: bool
     joined: bool
     added: bool
@@ -61,21 +74,20 @@ class Piece:
 
     @property
     def marked(self) -> bool:
-        return self.stop or self.comma or self.joined
+        return self.stop or self.capital or self.comma or self.joined
 
     @property
     def strength(self) -> float:
-        mark = max(4 * self.stop, 4 * self.added, 1.8 * self.comma + 1.8 * self.joined)
+        mark = max(
+            4 * (self.stop or self.capital or self.added), 1.8 * self.comma + 1.8 * self.joined
+        )
         return mark + max(2.5 * self.asks, 1.5 * self.commands, self.states)
-
-
-def words_of(text: str) -> list[str]:
-    return [word.lower().replace("’", "'") for word in _WORD.findall(text)]
 
 
 def plain(text: str) -> str:
     """The form in which texts are compared: lower-case words, with no identifiers or greeting."""
-    words = (word for word in words_of(text) if not _IDENTIFIER.search(word))
+    text = NUMBERED.sub(r"my \1", unicodedata.normalize("NFC", text).lower().replace("’", "'"))
+    words = (word for word in _WORD.findall(text) if not _IDENTIFIER.search(word))
     return _EDGE_COURTESY.sub("", " ".join(words))
 
 
@@ -118,12 +130,13 @@ def _every_piece(text: str, openers: Set[str]) -> Iterator[Piece]:
 def _piece_at(
     word: re.Match[str], gap: str, ahead: list[str], openers: Set[str], *, linked: bool
 ) -> Piece:
-    joiners, opening = set(gap.replace("&", " and ").replace(",", " ").split()), " ".join(ahead)
+    joiners, opening = set(re.findall(r"\w+", gap.replace("&", " and "))), " ".join(ahead)
     return Piece(
         word.start(),
         word.end(),
-        stop=bool(re.search(r"[.?!;\n]", gap)),
-        comma=bool(re.search(r"[,:–—]| - ", gap)),
+        stop=bool(re.search(r"[.?!;\n。？！；؟।]", gap)),
+        capital=gap == " " and bool(_SENTENCE_OPENER.match(word[0])),
+        comma=bool(re.search(r"[,:–—，、،]| - ", gap)),
         joined=linked or bool(joiners & JOINERS),
         added=linked or bool(joiners & _ADDING),
         asks=bool(_ASKS.match(opening)),

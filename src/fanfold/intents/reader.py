@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from fanfold.intents import masking
 from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, cut, plain
-from fanfold.intents.readings import Lattice, Weights, probability
+from fanfold.intents.readings import Lattice, Part, Weights, probability
 from fanfold.intents.request import Detection, Request
+from fanfold.intents.wording import is_pleasantry
 
-SURE = 0.9
+_SURE_OF_READING = 0.9
+_SURE_OF_REQUEST = 0.8
+_FAINT = 0.3
 
 # Every run of pieces is embedded, so the work grows with the cube of their number.
 _MOST_PIECES = 8
@@ -20,6 +23,11 @@ _MOST_PIECES_WHEN_LONG = 3
 _LONG = 2000
 _WINDOW = re.compile(
     r"(?s)\S(?:.{0,499}\Z|.{200,498}[.?!\n](?=\s)|.{200,498}[,;]|.{200,498}\s|.{499})"
+)
+_WANTING = re.compile(
+    r"\?|\b(?:need|want|broken|down|wrong|missing|lost|stolen|fail\w*|error|problem|stopped|keeps"
+    r"|can['’]?t|cannot|won['’]?t|(?:not|\w+n['’]t)\s+work\w*)\b",
+    re.IGNORECASE,
 )
 _TAUGHT_REFUSAL = 0.7
 _LOOK_BACK = 200
@@ -29,9 +37,9 @@ _WORD_AND_CLOSING = re.compile(r"(\w+)[.?!)\"'”%]*")
 @dataclass(frozen=True)
 class _Found:
     start: int
-    end: int
     intent: int | None
     confidence: float
+    background: bool
 
 
 class Reader:
@@ -45,27 +53,22 @@ class Reader:
     def read(self, message: str) -> Detection:
         said = masking.without_filler(message)
         if not re.search(r"\w", said):
-            return Detection((), None, "local", sure=False, cause="the message asks for nothing")
+            return self._pleasantry(message)
         asked, refused = self.asked(said)
         found: list[_Found] = []
         chances = []
         for offset, lattice in self.lattices(asked, said):
             ranked = lattice.ranked()
             chances.append(probability(lattice.sure_signs(ranked), self._weights["sure"]))
-            for part in ranked[0][1]:
-                first, last = lattice.pieces[part.first], lattice.pieces[part.after - 1]
-                _add(
-                    found,
-                    _Found(offset + first.start, offset + last.end, part.intent, part.confidence),
-                )
-        found = found or [_Found(0, len(message), None, 0.0)]
-        spans = _spans(said, found)
-        relationship, needs = relate(message, spans)
+            found += [_found(asked, offset, lattice, part) for part in ranked[0][1]]
+        wanted = [one for one in found if not one.background] or found
+        merged = _merged(wanted) or [_Found(0, None, 0.0, background=False)]
+        relationship, placed = relate(message, _spans(said, merged))
         requests = tuple(
-            self._request(message[start:end], one, needed)
-            for one, (start, end), needed in zip(found, spans, needs, strict=True)
+            self._request(message[start:end], one, needs)
+            for one, ((start, end), needs) in zip(merged, placed, strict=True)
         )
-        doubt = _doubt(requests, chances, refused=refused, choice=relationship == "ambiguous")
+        doubt = _doubt(found, chances, refused=refused, choice=relationship == "ambiguous")
         return Detection(requests, relationship, "local", sure=doubt is None, cause=doubt)
 
     def asked(self, said: str) -> tuple[str, bool]:
@@ -87,9 +90,18 @@ class Reader:
                 before = said[start : window.end()]
                 yield start, Lattice(text, pieces, self._matcher, self._weights, before)
 
+    def _pleasantry(self, message: str) -> Detection:
+        """No request, unless an intent has such examples, as one named `greeting` would."""
+        match = self._matcher.match(plain(message[:_LOOK_BACK]))
+        confidence = probability(match.signs, self._weights["confidence"])
+        requests: tuple[Request, ...] = ()
+        if is_pleasantry(message) and is_pleasantry(match.nearest) and confidence >= _FAINT:
+            requests = (Request(message.strip(), self._names[match.intent], round(confidence, 3)),)
+        return Detection(requests, None, "local", sure=False, cause="the message asks for nothing")
+
     def _is_taught(self, refusal: str) -> bool:
         """Whether an example is worded so, as "I don't want your emails" may be."""
-        match = self._matcher.match(plain(refusal))
+        match = self._matcher.match(plain(refusal[:_LOOK_BACK]))
         return match.likeness >= _TAUGHT_REFUSAL and bool(masking.refusals(match.nearest))
 
     def _request(self, text: str, found: _Found, needs: tuple[int, ...]) -> Request:
@@ -98,12 +110,22 @@ class Reader:
         return Request(text, self._names[found.intent], round(found.confidence, 3), needs=needs)
 
 
-def _add(found: list[_Found], new: _Found) -> None:
-    """Join a request that runs on from the window before."""
-    if found and found[-1].intent == new.intent:
-        last = found.pop()
-        new = replace(new, start=last.start, confidence=max(last.confidence, new.confidence))
-    found.append(new)
+def _found(asked: str, offset: int, lattice: Lattice, part: Part) -> _Found:
+    """A statement that fits nothing and reports no trouble is the background to a request."""
+    pieces = lattice.pieces[part.first : part.after]
+    start, end = offset + pieces[0].start, offset + pieces[-1].end
+    fits = part.intent is not None and part.confidence >= _FAINT
+    asks = pieces[0].commands or pieces[0].added or any(piece.asks for piece in pieces)
+    wants = asks or _WANTING.search(asked, start, end + 1)
+    ends_sentence = part.after == len(lattice.pieces) or lattice.pieces[part.after].stop
+    listed = pieces[0].joined and ends_sentence
+    return _Found(start, part.intent, part.confidence, background=not (fits or wants or listed))
+
+
+def _merged(found: Sequence[_Found]) -> list[_Found]:
+    """Neighbours with one intent are one request."""
+    runs = [list(run) for _, run in groupby(found, key=lambda one: one.intent)]
+    return [replace(run[0], confidence=max(one.confidence for one in run)) for run in runs]
 
 
 def _spans(said: str, found: Sequence[_Found]) -> list[tuple[int, int]]:
@@ -118,14 +140,16 @@ def _spans(said: str, found: Sequence[_Found]) -> list[tuple[int, int]]:
 
 
 def _doubt(
-    requests: Sequence[Request], chances: Sequence[float], *, refused: bool, choice: bool
+    found: Sequence[_Found], chances: Sequence[float], *, refused: bool, choice: bool
 ) -> str | None:
-    if any(request.category is None for request in requests):
-        return "a request fits no intent"
+    if not found or any(one.intent is None for one in found):
+        return "part of the message fits no intent"
+    if any(one.confidence < _SURE_OF_REQUEST for one in found):
+        return "a request fits its intent weakly"
     if refused:
         return "the message turns something down"
     if choice:
         return "the message offers a choice"
     if len(chances) > 1:
         return "the message is long, and was read in parts"
-    return "another reading is possible" if chances[0] < SURE else None
+    return "another reading is possible" if chances[0] < _SURE_OF_READING else None

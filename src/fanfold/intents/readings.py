@@ -6,7 +6,6 @@ score is a weighted sum of signs: those of each part, and those of each cut betw
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,14 +14,13 @@ from itertools import combinations, pairwise
 
 from fanfold.intents.matcher import Match, Matcher
 from fanfold.intents.pieces import Piece, plain
+from fanfold.intents.pronouns import resolved
 
 Signs = Mapping[str, float]
 Weights = Mapping[str, Signs]
 
 _MAYBE_KNOWN = 0.03
 _MAYBE_UNKNOWN = 0.6
-_POINTER = re.compile(r"\b(?:it|them|they)\b")
-_THING = re.compile(r"\b(?:(?:my|our|the) \w+|\w+(?= #?[a-z-]{0,4}\d{3}))", re.IGNORECASE)
 
 
 @cache
@@ -70,7 +68,9 @@ class Lattice:
         for first, after in combinations(range(len(pieces) + 1), 2):
             start, end = pieces[first].start, pieces[after - 1].end
             words = plain(text[start:end])
-            forms = [words, *_resolved(words, pieces[first], said[:start])]
+            forms = [words]
+            if not pieces[first].refers:
+                forms += resolved(words, said[:start], matcher.common_thing)
             match = max(map(matcher.match, forms), key=lambda match: match.score)
             confidence = probability(match.signs, weights["confidence"])
             part = Part(first, after, match.intent, confidence, match, len(words.split()))
@@ -125,9 +125,17 @@ class Lattice:
             "asks": any(piece.asks for piece in self.pieces[part.first : part.after]),
             "opens": opening.asks or opening.commands,
             "refers": opening.refers,
+            "passed_over": max((inner.match.score for inner in self._rivals(part)), default=0),
         }
         kind = "unknown" if part.intent is None else "known"
         return {f"{kind}.{name}": value for name, value in signs.items()}
+
+    def _rivals(self, part: Part) -> Iterator[Part]:
+        """The runs of pieces at either end of a part that fit another intent better than its."""
+        for middle in range(part.first + 1, part.after):
+            for inner in self._spans[part.first, middle], self._spans[middle, part.after]:
+                if inner.intent != part.match.intent and inner.words > 1:
+                    yield inner
 
     def cut_signs(self, left: Part, right: Part) -> Signs:
         cut, one, other = self.pieces[right.first], left.match, right.match
@@ -138,6 +146,7 @@ class Lattice:
         )
         signs: dict[str, float] = {
             "cut.stop": cut.stop,
+            "cut.capital": cut.capital,
             "cut.comma": cut.comma,
             "cut.joined": cut.joined,
             "cut.added": cut.added,
@@ -176,6 +185,7 @@ class Lattice:
         """What says whether the likeliest reading has exactly the right intents."""
         best = ranked[0][1]
         intents = {part.intent for part in best}
+        others = [p for p in self._spans.values() if p.intent not in intents and p.words > 1]
         agreed = sum(chance for chance, r in ranked if {part.intent for part in r} == intents)
         return {
             "bias": 1.0,
@@ -184,16 +194,10 @@ class Lattice:
             "margin": min(part.match.signs["margin"] for part in best),
             "longest": math.log(1 + max(part.words for part in best)),
             "parts": len(best),
+            "sparse": max(part.match.signs["sparse"] for part in best),
+            "passed_over": max((part.match.score for part in others), default=0),
+            "weakest": min(part.confidence for part in best),
         }
-
-
-def _resolved(words: str, opening: Piece, earlier: str) -> list[str]:
-    """A short request such as "where is it", with what was last named in the pronoun's place."""
-    things = _THING.findall(earlier)
-    if not things or opening.refers or len(words.split()) > 7 or not _POINTER.search(words):
-        return []
-    thing = things[-1].lower()
-    return [_POINTER.sub(thing if " " in thing else f"my {thing}", words, count=1)]
 
 
 def _log_odds(chance: float) -> float:
