@@ -1,5 +1,7 @@
 """Anthropic Messages, through the official SDK on its aiohttp transport."""
 
+import json
+import ssl
 from typing import Any
 
 import aiohttp
@@ -34,8 +36,9 @@ class Adapter(BaseAdapter):
         super().__init__(target, known_concessions(target))
         self._url = (target.url or "").removesuffix("/messages").removesuffix("/v1")
         self._proxy = proxy_for(self._url)
-        self._tls = tls_for(self._url)
+        self._tls = tls_for(self._url) or ssl.create_default_context()
         self._clients = PerLoop(self._client)
+        self._client()  # the first one imports more of the SDK, and this is not the loop's thread
 
     def request(self, prompt: Prompt, stream: bool) -> Body:
         return messages_request(self.target, prompt, stream)
@@ -62,6 +65,8 @@ class Adapter(BaseAdapter):
             raise unreachable(self.name, self.target.place, exc, self._proxy) from exc
         except (httpx2.HTTPError, aiohttp.ClientError) as exc:
             raise broken_off(self.name) from exc
+        except json.JSONDecodeError as exc:
+            raise unreadable(self.name, self.target.place, exc.doc) from exc
         try:
             return self._reply(answer, prompt)
         except MALFORMED as exc:
@@ -74,6 +79,8 @@ class Adapter(BaseAdapter):
         """The message that these events add up to."""
         message: Body = {"content": [], "usage": {}}
         async with events:
+            if "text/event-stream" not in events.response.headers.get("content-type", ""):
+                raise unreadable(self.name, self.target.place, await events.response.aread())
             async for event in events:
                 try:
                     text = _add(message, event)
@@ -126,7 +133,7 @@ class Adapter(BaseAdapter):
             http_client=anthropic.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0),  # to aiohttp, no limit
                 proxy=self._proxy,
-                verify=self._tls or True,
+                verify=self._tls,
                 trust_env=False,
                 follow_redirects=False,
             ),

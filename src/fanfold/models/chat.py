@@ -1,9 +1,10 @@
 """Chat Completions over aiohttp, which most providers and local servers speak."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 from multidict import CIMultiDict
@@ -16,6 +17,8 @@ from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_
 from fanfold.models.errors import broken_off, refusal, unreachable, unreadable
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
+
+_PATH_AT_A_BARE_HOST = {"ollama": "/v1", "azure": "/openai/v1", "groq": "/openai/v1"}
 
 
 class Adapter(BaseAdapter):
@@ -72,6 +75,7 @@ class Adapter(BaseAdapter):
         reply, ended = ChatReply(self.name), False
         async for data in _event_data(response.content):
             if ended := data == b"[DONE]":
+                await _drain(response)
                 break
             try:
                 text = reply.add(json.loads(data))
@@ -96,9 +100,7 @@ def _url(target: Target) -> URL:
     base = URL(target.url or "")
     path = base.path.rstrip("/").removesuffix("/chat/completions")
     if not path:
-        path = {"ollama": "/v1", "azure": "/openai/v1", "groq": "/openai/v1"}.get(
-            target.provider, ""
-        )
+        path = _PATH_AT_A_BARE_HOST.get(target.provider, "")
     return base.with_path(f"{path}/chat/completions").with_query(base.query)
 
 
@@ -106,7 +108,7 @@ def _headers(target: Target) -> CIMultiDict[str]:
     headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "fanfold"})
     if target.key and target.provider == "azure" and target.key_variable != "AZURE_OPENAI_AD_TOKEN":
         headers["api-key"] = target.key
-    elif target.key and urlsplit(target.url or "").username is None:
+    elif target.key and URL(target.url or "").user is None:
         headers["Authorization"] = f"Bearer {target.key}"
     headers.update(target.headers)
     return headers
@@ -117,6 +119,13 @@ def _parsed(raw: bytes) -> Any:
         return json.loads(raw)
     except (ValueError, RecursionError):
         return raw.decode(errors="replace")
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """A connection is used again only if its response was read to the end."""
+    with suppress(TimeoutError, aiohttp.ClientError):
+        async with asyncio.timeout(0.1):
+            await response.content.read()
 
 
 async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -24,6 +24,7 @@ class ModelConfig:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    api_key: str | None = field(default=None, repr=False)  # given in code, never in a file
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,7 @@ def variables(config: ModelConfig) -> tuple[str, ...]:
     """The environment variables that decide where this model is."""
     if not isinstance(config.model, str):
         return ()
-    known = _PROVIDERS.get(_split(config.model)[0], _ELSEWHERE)
+    known = _PROVIDERS.get(split_name(config.model)[0], _ELSEWHERE)
     keys = (config.api_key_env,) if config.api_key_env else known.key_variables
     return (*known.url_variables, *keys)
 
@@ -113,21 +114,24 @@ def variables(config: ModelConfig) -> tuple[str, ...]:
 def locate(name: str, config: ModelConfig) -> Target:
     """Raises `SettingsError` if the model cannot be called as things stand."""
     assert isinstance(config.model, str)
-    provider, model = _split(config.model)
+    provider, model = split_name(config.model)
     known = _PROVIDERS.get(provider, _ELSEWHERE)
     if not model:
         raise SettingsError(f"model {config.model!r} lacks a name; write it as openai/gpt-4o-mini")
     if known is _ELSEWHERE and find_spec("litellm") is None:
         raise SettingsError(_not_built_in(config.model, provider))
-    url_variable, url = ("base_url", config.base_url)
-    if not url:
-        url_variable, url = _first_set(known.url_variables)
-    own_server = url is not None and url.rstrip("/") != known.url
+    url_variable, url = (
+        ("base_url", config.base_url) if config.base_url else _first_set(known.url_variables)
+    )
+    usual = url if provider == "azure" and not config.base_url else known.url
+    own_server = url is not None and url.rstrip("/") != (usual or "").rstrip("/")
     if url is None and provider == "azure":
         raise SettingsError(f"model {name} needs an address: set {url_variable}")
     key_variable, key = _first_set(
         (config.api_key_env,) if config.api_key_env else known.key_variables
     )
+    if config.api_key:
+        key_variable, key = "api_key", config.api_key.strip()
     needs_none = own_server or provider == "ollama" or known is _ELSEWHERE
     if key is None and (config.api_key_env or not needs_none):
         raise SettingsError(f"model {name} needs a key: set {key_variable}")
@@ -138,7 +142,8 @@ def locate(name: str, config: ModelConfig) -> Target:
     return Target(name, provider, model, url, key and keep_secret(key), key_variable, headers)
 
 
-def _split(name: str) -> tuple[str, str]:
+def split_name(name: str) -> tuple[str, str]:
+    """The provider, which is empty if a bare name does not tell, and its name for the model."""
     name = name.strip()
     provider, slash, model = name.partition("/")
     if slash:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fanfold.testing.endpoint import ScriptedEndpoint as ScriptedEndpoint
+    from fanfold.testing.mocks import mock_agent as mock_agent
+    from fanfold.testing.mocks import mock_pipeline as mock_pipeline
     from fanfold.testing.model import ScriptedModel as ScriptedModel
     from fanfold.testing.script import cut_off as cut_off
     from fanfold.testing.script import delayed as delayed
@@ -17,6 +19,8 @@ _MODULES = {
     "cut_off": "script",
     "delayed": "script",
     "http_error": "script",
+    "mock_agent": "mocks",
+    "mock_pipeline": "mocks",
     "tool_call": "script",
 }
 __all__ = list(_MODULES)
