@@ -1,0 +1,1 @@
+"""The Python front door: agents and steps, composed with `>>` and `|`."""

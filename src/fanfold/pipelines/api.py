@@ -1,0 +1,189 @@
+"""Running a pipeline from a script, a notebook or an application."""
+
+import asyncio
+import sys
+import warnings
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fanfold.engine.dispatch import LocalDispatcher
+from fanfold.engine.events import Event, Listener, stream
+from fanfold.engine.journal import RunSpec
+from fanfold.pipelines import configuration
+from fanfold.pipelines.chains import Pipeline
+from fanfold.pipelines.compat.mirror import MirrorError
+from fanfold.pipelines.compat.tracing import listener_for
+from fanfold.pipelines.loading import origin_of, refuse_during_import
+from fanfold.pipelines.nodes import Node, require_node
+from fanfold.pipelines.options import seconds
+from fanfold.pipelines.results import RunResult
+from fanfold.pipelines.runner import Runner, new_run_id
+
+
+def run(
+    target: Node,
+    *,
+    timeout: float | None = None,
+    tags: list[str] | None = None,
+    run_id: str | None = None,
+    **inputs: Any,
+) -> RunResult:
+    """Run `target` with `inputs`, and wait for its result.
+
+    `timeout` is in seconds per attempt, for a target that is not a pipeline. If `run_id` is that
+    of a finished run, its result is returned, and any other stored run is resumed. Raises
+    `PipelineFailure` or `BranchError`. After those, or Ctrl-C, the run can be resumed.
+    """
+    _refuse_inside_a_loop("run")
+    run_id = new_run_id() if run_id is None else run_id
+    return _wait_for(_starter(target, timeout, tags, run_id, inputs)(), run_id)
+
+
+async def arun(
+    target: Node,
+    *,
+    timeout: float | None = None,
+    tags: list[str] | None = None,
+    run_id: str | None = None,
+    **inputs: Any,
+) -> RunResult:
+    """As `run`, inside an event loop. Cancelling it cancels every step; finished ones are kept."""
+    return await _starter(target, timeout, tags, run_id, inputs)()
+
+
+def astream(
+    target: Node,
+    *,
+    timeout: float | None = None,
+    tags: list[str] | None = None,
+    run_id: str | None = None,
+    **inputs: Any,
+) -> AsyncGenerator[Event, None]:
+    """As `arun`, giving the run's events and its agents' text as they happen.
+
+    The last event is `run_end`, with the result as JSON data; after it, a run that failed
+    raises. Closing the stream cancels the run.
+    """
+    return stream(_starter(target, timeout, tags, run_id, inputs))
+
+
+def resume(
+    target: Node,
+    run_id: str,
+    *,
+    retry_failed: bool = False,
+    allow_changes: bool = False,
+    **inputs: Any,
+) -> RunResult:
+    """Finish a stored run, with its stored inputs unless others are given.
+
+    `retry_failed` runs collected failures again, and what follows them. A changed pipeline or
+    input is refused unless `allow_changes` is given, which runs the steps it affects again.
+    """
+    _refuse_inside_a_loop("resume")
+    resuming = aresume(
+        target, run_id, retry_failed=retry_failed, allow_changes=allow_changes, **inputs
+    )
+    return _wait_for(resuming, run_id)
+
+
+async def aresume(
+    target: Node,
+    run_id: str,
+    *,
+    retry_failed: bool = False,
+    allow_changes: bool = False,
+    **inputs: Any,
+) -> RunResult:
+    """As `resume`, inside an event loop."""
+    refuse_during_import()
+    resuming = _runner().resume(
+        require_node(target, "resume()"),
+        str(run_id),
+        retry_failed=retry_failed,
+        allow_changes=allow_changes,
+        inputs=inputs,
+        origin=origin_of(target),
+    )
+    return await _surfacing_store_errors(resuming)
+
+
+def _starter(
+    target: Node, timeout: float | None, tags: Sequence[str] | None, run_id: Any, inputs: Any
+) -> Callable[..., Coroutine[Any, Any, RunResult]]:
+    """Checks the call at once, and gives what starts it, with any listeners."""
+    refuse_during_import()
+    require_node(target, "run()")
+    if seconds(timeout) is not None and isinstance(target, Pipeline):
+        warnings.warn(
+            "run(timeout=...) does not apply to a pipeline; write pipeline(chain, timeout=...)",
+            stacklevel=3,
+        )
+    origin, runner = origin_of(target), _runner()
+
+    async def start(*listeners: Listener) -> RunResult:
+        starting = runner.start(
+            target,
+            inputs,
+            run_id=None if run_id is None else str(run_id),
+            origin=origin,
+            listeners=listeners,
+            timeout=timeout,
+            tags=[tags] if isinstance(tags, str) else tags or (),
+        )
+        return await _surfacing_store_errors(starting)
+
+    return start
+
+
+def _runner() -> Runner:
+    runner, tracer = configuration.current_runner(), configuration.defaults.tracer
+    if not tracer.exporters:
+        return runner
+
+    def observe(spec: RunSpec) -> Listener:
+        return listener_for(tracer, spec.id)
+
+    dispatcher = LocalDispatcher(runner.store)
+    dispatcher.observers.append(observe)
+    return replace(runner, dispatcher=dispatcher)
+
+
+async def _surfacing_store_errors(running: Awaitable[RunResult]) -> RunResult:
+    try:
+        return await running
+    except MirrorError as exc:
+        error = exc.error
+    raise error
+
+
+def _refuse_inside_a_loop(name: str) -> None:
+    refuse_during_import()
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise RuntimeError(
+        f"{name}() cannot be called inside a running event loop, as in Jupyter or FastAPI; "
+        f"write `await a{name}(...)`"
+    )
+
+
+def _wait_for(running: Coroutine[Any, Any, RunResult], run_id: str) -> RunResult:
+    results: list[RunResult] = []
+
+    # The result is kept out of the task, whose repr `asyncio.run` may build as it ends.
+    async def main() -> None:
+        results.append(await running)
+
+    try:
+        asyncio.run(main())
+    except KeyboardInterrupt:
+        print(
+            f"Stopped run {run_id}. Finished steps are stored; to go on, call "
+            f"resume(..., {str(run_id)!r}) or type: fanfold resume {run_id}",
+            file=sys.stderr,
+        )
+        raise
+    return results[0]

@@ -1,0 +1,119 @@
+"""`>>`: one step after another."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from inspect import Parameter
+from typing import Any
+
+from fanfold.engine.retry import RetryPolicy
+from fanfold.engine.scope import Scope
+from fanfold.pipelines.flow import Flow
+from fanfold.pipelines.leaves import Leaf
+from fanfold.pipelines.nodes import Node, require_node
+from fanfold.pipelines.options import retry_policy, seconds
+
+
+class Pipeline(Node):
+    """Steps in order. `retry` and `timeout` apply to each step that sets none of its own."""
+
+    _kind = "chain"
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        *,
+        name: str | None = None,
+        retry: int | RetryPolicy | None = None,
+        timeout: float | None = None,
+        on_error: Callable[..., Any] | None = None,
+    ) -> None:
+        self.nodes = [each for node in nodes for each in _steps(require_node(node, "pipeline()"))]
+        if not self.nodes:
+            raise TypeError("a pipeline needs at least one step")
+        self.name = name or "_".join(node.name for node in self.nodes)
+        self.retry = retry_policy(retry)
+        self.timeout = seconds(timeout)
+        self.on_error = on_error
+        self._double: Node | None = None
+
+    def __repr__(self) -> str:
+        return f"Pipeline({self.name!r}, nodes={[node.name for node in self.nodes]})"
+
+    def topological_order(self) -> list[Node]:
+        return list(self._parts)
+
+    def resolve_retry(self, node: Leaf) -> RetryPolicy:
+        return node.retry or self.retry or node.DEFAULT_RETRY
+
+    def resolve_timeout(self, node: Leaf) -> float:
+        return node.timeout or self.timeout or node.DEFAULT_TIMEOUT
+
+    async def _execute(self, scope: Scope, flow: Flow) -> Any:
+        outer = flow.retry, flow.timeout
+        flow.retry, flow.timeout = self.retry or flow.retry, self.timeout or flow.timeout
+        for node in self._parts:
+            output = await node._execute(scope.next(node._segment), flow)
+            flow.previous = flow.outputs[node.name] = output
+            flow.by_position = node._kind != "parallel"
+            await flow.checkpoint(node.name, output)
+        flow.retry, flow.timeout = outer
+        return flow.previous
+
+    def _wanted(self, known: set[str], *, fed: bool) -> dict[str, Parameter]:
+        wanted: dict[str, Parameter] = {}
+        for index, node in enumerate(self.nodes):
+            for name, parameter in node._wanted(known, fed=fed or index > 0).items():
+                wanted.setdefault(name, parameter)
+        return wanted
+
+    @property
+    def _parts(self) -> Sequence[Node]:
+        return self.nodes if self._double is None else [self._double]
+
+    @property
+    def _label(self) -> str:
+        return self.nodes[-1].name
+
+    @property
+    def _segment(self) -> str:
+        return self.nodes[-1]._segment
+
+
+def pipeline(
+    chain: Node,
+    *,
+    name: str | None = None,
+    retry: int | RetryPolicy = 3,
+    timeout: float = 60.0,
+    on_error: Callable[..., Any] | None = None,
+) -> Pipeline:
+    """Name a step or chain, and set the attempts and seconds per attempt of its steps."""
+    if on_error is not None:
+        warnings.warn(
+            "pipeline(on_error=...) is never called; catch PipelineFailure, give an agent a "
+            'fallback, or pass on_error="collect" to parallel() or map()',
+            stacklevel=2,
+        )
+    return Pipeline([chain], name=name, retry=retry, timeout=timeout, on_error=on_error)
+
+
+def join(left: Node, right: Node) -> Pipeline:
+    if not isinstance(left, Pipeline):
+        return Pipeline([left, right])
+    return Pipeline(
+        [left, right],
+        name=left.name,
+        retry=left.retry,
+        timeout=left.timeout,
+        on_error=left.on_error,
+    )
+
+
+def as_pipeline(node: Node, timeout: float | None = None) -> Pipeline:
+    if isinstance(node, Pipeline):
+        return node
+    return pipeline(node) if timeout is None else pipeline(node, timeout=timeout)
+
+
+def _steps(node: Node) -> Sequence[Node]:
+    return node.nodes if isinstance(node, Pipeline) else [node]

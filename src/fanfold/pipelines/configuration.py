@@ -1,0 +1,100 @@
+"""`configure()`: the defaults of this process, over the working directory's `fanfold.toml`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fanfold.engine.store import Store
+from fanfold.pipelines.compat.state import StateStore, journal_and_mirror
+from fanfold.pipelines.compat.tracing import Tracer, exporter_for
+from fanfold.pipelines.flow import Host
+from fanfold.pipelines.runner import Runner
+from fanfold.settings import load_settings
+from fanfold.settings.models import models_for
+from fanfold.settings.source import FILE_NAME
+from fanfold.stores.urls import open_store
+
+_VARIABLES = ("FANFOLD_MODEL", "FANFOLD_STORE", "FANFOLD_TEMPORAL")
+
+
+@dataclass
+class Defaults:
+    """`runner` is kept for as long as what it was made from, `source`, stays the same."""
+
+    overrides: dict[str, Any] = field(default_factory=dict)
+    mirror: StateStore | None = None
+    tracer: Tracer = field(default_factory=Tracer)
+    stores: dict[tuple[Path, str], Store] = field(default_factory=dict)
+    runner: Runner | None = None
+    source: object = None
+
+
+defaults = Defaults()
+
+
+def configure(
+    *,
+    state_store: StateStore | str | None = None,
+    trace_exporter: Any = None,
+    **kwargs: Any,
+) -> None:
+    """Set defaults for `run()` and its kin. What a call leaves out stays as it was.
+
+    `state_store` is a store's URL or a `StateStore`. `trace_exporter` is added to those there
+    are: an object with `export(event)`, or "otel", which takes `service_name`. Other keywords
+    are the keys of `fanfold.toml`, and beat it. Raises `SettingsError` for an unknown one.
+    """
+    service_name = kwargs.pop("service_name", None)
+    if service_name is not None and trace_exporter != "otel":
+        warnings.warn('service_name is used only with trace_exporter="otel"', stacklevel=2)
+    exporter = None if trace_exporter is None else exporter_for(trace_exporter, service_name)
+    mirror = defaults.mirror
+    if state_store is not None:
+        journal, mirror = journal_and_mirror(state_store)
+        kwargs.setdefault("store", journal)
+    overrides = dict(defaults.overrides)
+    for key, value in kwargs.items():
+        if isinstance(value, Mapping) and isinstance(overrides.get(key), Mapping):
+            overrides[key] = {**overrides[key], **value}
+        elif value is not None:
+            overrides[key] = value
+    load_settings(overrides=overrides)
+    defaults.overrides, defaults.mirror, defaults.runner = overrides, mirror, None
+    if exporter is not None:
+        defaults.tracer.add_exporter(exporter)
+
+
+def current_runner() -> Runner:
+    folder = Path.cwd()
+    source = (folder, _changed_at(folder / FILE_NAME), *map(os.environ.get, _VARIABLES))
+    runner = defaults.runner
+    if runner is None or source != defaults.source:
+        settings = load_settings(folder, defaults.overrides)
+        store = _store(folder, settings.store)
+        runner = Runner(settings, store, models_for(settings), None, True, defaults.mirror)
+        defaults.runner, defaults.source = runner, source
+    return runner
+
+
+def current_host() -> Host:
+    runner = current_runner()
+    return Host(runner.settings, runner.models)
+
+
+def _store(folder: Path, store: Store | str) -> Store:
+    if not isinstance(store, str):
+        return store
+    if (folder, store) not in defaults.stores:
+        defaults.stores.setdefault((folder, store), open_store(store))
+    return defaults.stores[folder, store]
+
+
+def _changed_at(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size

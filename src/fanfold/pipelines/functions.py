@@ -1,0 +1,149 @@
+"""`@step`: a plain function whose body does run."""
+
+import inspect
+import time
+from collections.abc import Callable
+from functools import cached_property, partial, update_wrapper
+from inspect import Parameter
+from typing import Any, get_args, overload
+
+from pydantic.errors import PydanticUserError
+
+from fanfold.engine.codec import PLAIN, Codec, codec_for
+from fanfold.engine.errors import StepError
+from fanfold.engine.retry import RetryPolicy
+from fanfold.engine.runnable import ToolContext, tool_context
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+from fanfold.engine.threads import in_thread
+from fanfold.pipelines.inputs import Unrestored
+from fanfold.pipelines.leaves import Call, Leaf, return_type
+from fanfold.tools.signature import signature_of
+
+
+class FunctionStep(Leaf):
+    """What `@step` makes of a function. Calling it calls the function, outside any run."""
+
+    _kind = "step"
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        side_effects: bool = False,
+        idempotent: bool = False,
+        timeout: float | None = None,
+        retry: int | RetryPolicy | None = None,
+        fallback: Leaf | None = None,
+    ) -> None:
+        if not callable(fn) or not hasattr(fn, "__name__"):
+            raise TypeError(f"@step expects a function, got {type(fn).__name__}")
+        every = signature_of(fn).parameters.values()
+        self._contexts = [each.name for each in every if _is_context(each.annotation)]
+        self._by_place = [each for each in every if each.kind is Parameter.POSITIONAL_ONLY]
+        inputs = [
+            each
+            for each in every
+            if each.name not in self._contexts
+            and each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        ]
+        super().__init__(fn.__name__, inputs, retry=retry, timeout=timeout, fallback=fallback)
+        update_wrapper(self, fn, updated=())
+        self.fn = fn
+        self.side_effects = side_effects
+        self.idempotent = idempotent
+        self.description = inspect.cleandoc(fn.__doc__ or "")
+        self._returns = return_type(fn, Any)
+        self._is_async = inspect.iscoroutinefunction(fn)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.fn(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"FunctionStep({self.name!r})"
+
+    @cached_property
+    def _codec(self) -> Codec[Any]:
+        returns = self._returns
+        if inspect.isgeneratorfunction(self.fn):
+            returns = list[next(iter(get_args(returns)), Any)]  # type: ignore[misc]
+        try:
+            return codec_for(returns)
+        except PydanticUserError:  # storing the result then fails, and names the step and type
+            return PLAIN
+
+    async def _step(self, scope: Scope, call: Call) -> Any:
+        async def attempt(scope: Scope) -> Any:
+            call.trace.attempts += 1
+            bound, began = self._bind(scope, call.inputs), time.perf_counter()
+            result = bound() if self._is_async else await in_thread(partial(_exhausted, bound))
+            if inspect.isawaitable(result):
+                result = await result
+            call.trace.duration_ms = round((time.perf_counter() - began) * 1000, 1)
+            return result
+
+        step = Step(
+            "step",
+            self._codec,
+            call.retry,
+            call.timeout,
+            side_effects=self.side_effects,
+            idempotent=self.idempotent,
+            replay_failure=call.replay_failure,
+        )
+        return await step.run(scope, attempt, call.inputs)
+
+    def _bind(self, scope: Scope, inputs: dict[str, Any]) -> Callable[[], Any]:
+        """As a fallback, it may be given inputs under the names that another step uses."""
+        if len(inputs) == len(self._parameters) == 1:
+            inputs = dict(zip(self._parameters, inputs.values(), strict=True))
+        arguments = {name: tool_context(scope) for name in self._contexts}
+        for name, parameter in self._parameters.items():
+            if name in inputs:
+                arguments[name] = inputs[name]
+            elif parameter.default is Parameter.empty:
+                raise _bad_input(f"{self.name} needs `{name}`; pass {name}= to run()")
+            if (
+                isinstance(value := inputs.get(name), Unrestored)
+                and parameter.annotation is not str
+            ):
+                raise _bad_input(
+                    f"the input `{value.name}` cannot be restored from the store; "
+                    f"pass {value.name}= to resume()"
+                )
+        by_place = [arguments.pop(each.name, each.default) for each in self._by_place]
+        return partial(self.fn, *by_place, **arguments)
+
+
+@overload
+def step(fn: Callable[..., Any], /) -> FunctionStep: ...
+@overload
+def step(
+    *,
+    side_effects: bool = False,
+    idempotent: bool = False,
+    timeout: float | None = None,
+    retry: int | RetryPolicy | None = None,
+    fallback: Leaf | None = None,
+) -> Callable[[Callable[..., Any]], FunctionStep]: ...
+def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a step of a function. One that is not async runs in a thread.
+
+    Its result is stored as JSON and restored to its return type. With `side_effects` it gets
+    one attempt, and is not repeated after a crash, unless it is also `idempotent`. A parameter
+    typed `ToolContext` carries an idempotency key. The other options are those of `@agent`.
+    """
+    return partial(FunctionStep, **options) if fn is None else FunctionStep(fn, **options)
+
+
+def _exhausted(call: Callable[[], Any]) -> Any:
+    result = call()
+    return list(result) if inspect.isgenerator(result) else result
+
+
+def _is_context(annotation: Any) -> bool:
+    return annotation is ToolContext or ToolContext in get_args(annotation)
+
+
+def _bad_input(message: str) -> StepError:
+    return StepError(message, code="bad_input", permanent=True)

@@ -1,0 +1,165 @@
+"""A node that does work of its own: how it finds its inputs, falls back and is traced."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from inspect import Parameter
+from typing import Any, ClassVar, get_type_hints
+
+from fanfold.engine.outcomes import Failure, StepFailed
+from fanfold.engine.retry import RetryPolicy
+from fanfold.engine.scope import Scope
+from fanfold.pipelines.errors import failed_at
+from fanfold.pipelines.flow import NOTHING, Flow
+from fanfold.pipelines.nodes import Node, Shape
+from fanfold.pipelines.options import retry_policy, seconds
+from fanfold.pipelines.results import AgentTrace
+
+
+@dataclass(slots=True)
+class Call:
+    """One use of a leaf. `trace` is shared with the leaves that stand in for it."""
+
+    flow: Flow
+    inputs: dict[str, Any]
+    trace: AgentTrace
+    retry: RetryPolicy
+    timeout: float
+    replay_failure: bool | None
+
+
+class Leaf(Node):
+    DEFAULT_TIMEOUT: ClassVar[float] = 30.0
+    DEFAULT_RETRY: ClassVar[RetryPolicy] = RetryPolicy()
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Sequence[Parameter],
+        *,
+        retry: int | RetryPolicy | None = None,
+        timeout: float | None = None,
+        fallback: "Leaf | None" = None,
+    ) -> None:
+        if fallback is not None and not isinstance(fallback, Leaf):
+            raise TypeError(f"the fallback of {name} must be an @agent or a @step: {fallback!r}")
+        self.name = name
+        self.retry = retry_policy(retry)
+        self.timeout = seconds(timeout)
+        self.fallback = fallback
+        self._parameters = {each.name: each for each in parameters}
+
+    @property
+    def param_names(self) -> list[str]:
+        return list(self._parameters)
+
+    @property
+    def effective_retry(self) -> RetryPolicy:
+        return self.retry or self.DEFAULT_RETRY
+
+    @property
+    def effective_timeout(self) -> float:
+        return self.timeout or self.DEFAULT_TIMEOUT
+
+    @abstractmethod
+    async def _step(self, scope: Scope, call: Call) -> Any:
+        """Take its one step, adding to the trace at each attempt. Raises `StepFailed`."""
+
+    async def _execute(self, scope: Scope, flow: Flow) -> Any:
+        trace = AgentTrace(self.name, "ok", 0.0, attempts=0)
+        try:
+            output = await self._answer(scope, flow, self._inputs(flow), trace)
+        except StepFailed as exc:
+            trace.status, trace.error = "failed", exc.failure.message
+            _keep(trace, flow)
+            error = failed_at(scope.run.id, self.name, exc.failure)
+            raise error from error.cause
+        _keep(trace, flow)
+        return output
+
+    async def _answer(
+        self, scope: Scope, flow: Flow, inputs: dict[str, Any], trace: AgentTrace
+    ) -> Any:
+        call = Call(
+            flow,
+            inputs,
+            trace,
+            self.retry or flow.retry or self.DEFAULT_RETRY,
+            self.timeout or flow.timeout or self.DEFAULT_TIMEOUT,
+            self._fell_back(scope) or flow.replay_failure,
+        )
+        try:
+            return await self._step(scope, call)
+        except StepFailed as exc:
+            if self.fallback is None or exc.failure.code == "in_doubt":
+                raise
+            failure = exc.failure
+        finally:
+            if scope.usage is not None:
+                trace.input_tokens += scope.usage.input_tokens
+                trace.output_tokens += scope.usage.output_tokens
+        return await self.fallback._stand_in(scope, call, failure)
+
+    async def _stand_in(self, scope: Scope, primary: Call, failure: Failure) -> Any:
+        trace = primary.trace
+        attempts = trace.attempts
+        try:
+            return await self._answer(scope.child(self.name), primary.flow, primary.inputs, trace)
+        finally:
+            trace.attempts = attempts or trace.attempts
+            trace.error = f"primary failed, fell back: {failure.message}"
+
+    def _fell_back(self, scope: Scope) -> bool:
+        """Whether a fallback answered in an earlier execution. If so, that answer stands."""
+        if self.fallback is None:
+            return False
+        scope = scope.child(self.fallback.name)
+        record = scope.run.claim.records.get(scope.path)
+        return record is not None and (record.status == "ok" or self.fallback._fell_back(scope))
+
+    def _inputs(self, flow: Flow) -> dict[str, Any]:
+        find = flow.sole if len(self._parameters) == 1 else flow.named
+        inputs = {}
+        for name, parameter in self._parameters.items():
+            if (value := find(name)) is not NOTHING:
+                inputs[name] = value
+            elif parameter.default is Parameter.empty:
+                warnings.warn(
+                    f"{self.name} gets no value for `{name}`: no earlier step has that name, and "
+                    f"run() was not given {name}=",
+                    stacklevel=1,
+                )
+        return inputs
+
+    def _wanted(self, known: set[str], *, fed: bool) -> dict[str, Parameter]:
+        takes_previous = fed and len(self._parameters) == 1
+        unknown = () if takes_previous else self._parameters.keys() - known - {"run_id"}
+        known.add(self.name)
+        return {name: each for name, each in self._parameters.items() if name in unknown}
+
+    @property
+    def _parts(self) -> Sequence[Node]:
+        return () if self.fallback is None else (self.fallback,)
+
+    def _shape(self) -> Shape:
+        return super()._shape() | {"inputs": self.param_names}
+
+
+def _keep(trace: AgentTrace, flow: Flow) -> None:
+    if trace.attempts:  # otherwise it was replayed
+        flow.session.traces.append(trace)
+
+
+def return_type(fn: Callable[..., Any], default: Any) -> Any:
+    def holder() -> None: ...
+
+    holder.__annotations__ = {"return": getattr(fn, "__annotations__", {}).get("return", default)}
+    inner = getattr(fn, "__wrapped__", fn)
+    try:
+        return get_type_hints(holder, getattr(inner, "__globals__", {}))["return"]
+    except NameError as exc:
+        raise TypeError(
+            f"the return type of {fn.__name__} cannot be resolved: {exc}; "
+            "define or import it at the top of the module"
+        ) from None

@@ -1,0 +1,155 @@
+"""Where a pipeline is defined: finding that out, and loading it from there."""
+
+import importlib
+import importlib.util
+import json
+import sys
+import traceback
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from fanfold.engine.codec import digest, dumps
+from fanfold.engine.errors import SettingsError
+from fanfold.pipelines.nodes import Node, not_a_node
+from fanfold.settings.reader import suggestion
+
+_importing: ContextVar[bool] = ContextVar("fanfold_importing", default=False)
+_origins: WeakKeyDictionary[Node, "Origin"] = WeakKeyDictionary()
+
+
+class _RunOnImport(BaseException):
+    """Not an Exception, so that the file's own `except` does not swallow it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """A module-level `name` in the file at the absolute path `file`."""
+
+    file: str
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        file, _, name = text.rpartition(":")
+        if not file or not name.isidentifier():
+            raise SettingsError(f"write the pipeline as FILE.py:NAME, got {text!r}")
+        return cls(str(Path(file).expanduser().resolve()), name)
+
+    @classmethod
+    def from_json(cls, text: str | None) -> Self:
+        if text is None:
+            raise SettingsError(
+                "this run's pipeline had no module-level name, so name it here as FILE.py:NAME"
+            )
+        return cls(**json.loads(text))
+
+    def to_json(self) -> str:
+        return dumps({"file": self.file, "name": self.name})
+
+    def load(self) -> Node:
+        """Import the file. Raises `SettingsError`."""
+        names = vars(load_module(Path(self.file)))
+        if self.name not in names:
+            nodes = [name for name, value in names.items() if isinstance(value, Node)]
+            advice = suggestion(self.name, nodes) if nodes else "it defines no pipeline"
+            raise SettingsError(f"{self.file} has no `{self.name}`; {advice}")
+        if not isinstance(node := names[self.name], Node):
+            raise SettingsError(str(not_a_node(node, f"{self.file}:{self.name}")))
+        return node
+
+
+def exported(path: Path) -> dict[str, Node]:
+    """A file's nodes by name: those in its `__all__`, or else those with public names."""
+    names = vars(load_module(path))
+    public = names.get("__all__") or [name for name in names if not name.startswith("_")]
+    return {name: node for name in public if isinstance(node := names.get(name), Node)}
+
+
+def load_module(path: Path) -> ModuleType:
+    """Import a file as its neighbours would. Any fault in it is one `SettingsError`."""
+    path = path.resolve()
+    if not path.is_file() or path.suffix != ".py":
+        raise SettingsError(f"{path} is not a Python file")
+    token = _importing.set(True)
+    try:
+        return _import(path)
+    except _RunOnImport as exc:
+        raise SettingsError(
+            f"{_place(path, exc)} starts a run while the file is being imported; "
+            'move that under `if __name__ == "__main__":`'
+        ) from None
+    except (Exception, SystemExit) as exc:
+        text = exc.msg if isinstance(exc, SyntaxError) else exc
+        raise SettingsError(f"{_place(path, exc)}: {type(exc).__name__}: {text}") from exc
+    finally:
+        _importing.reset(token)
+
+
+def refuse_during_import() -> None:
+    if _importing.get():
+        raise _RunOnImport
+
+
+def origin_of(node: Node) -> Origin | None:
+    """Where `node` has a module-level name, preferring the module of its steps to its caller's."""
+    if node not in _origins:
+        for names in _namespaces(node):
+            name = next((name for name, value in list(names.items()) if value is node), None)
+            if name is not None and (file := names.get("__file__")):
+                _origins[node] = Origin(str(Path(file).resolve()), name)
+                break
+    return _origins.get(node)
+
+
+def _namespaces(node: Node) -> Iterator[dict[str, Any]]:
+    functions = (getattr(each, "fn", None) for each in node._walk())
+    candidates = [getattr(fn, "__globals__", {}) for fn in functions]
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        candidates.append(frame.f_globals)
+        frame = frame.f_back
+    candidates.append(vars(sys.modules["__main__"]))
+    yield from {id(names): names for names in candidates}.values()
+
+
+def _import(path: Path) -> ModuleType:
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root, parts = root.parent, [root.name, *parts]
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
+    if all(map(str.isidentifier, parts)) and _finds(name := ".".join(parts), path):
+        return importlib.import_module(name)
+    return _import_apart(path)
+
+
+def _finds(name: str, path: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ModuleNotFoundError, ValueError):
+        return False
+    return spec is not None and spec.origin is not None and Path(spec.origin).resolve() == path
+
+
+def _import_apart(path: Path) -> ModuleType:
+    """For a file whose name is taken by another module, or is no name at all."""
+    name = f"_fanfold_{digest(str(path))}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _place(path: Path, exc: BaseException) -> str:
+    if isinstance(exc, SyntaxError) and exc.filename:
+        return f"{exc.filename}:{exc.lineno}"
+    frames = traceback.extract_tb(exc.__traceback__)
+    lines = [frame.lineno for frame in frames if Path(frame.filename).resolve() == path]
+    return f"{path}:{lines[-1]}" if lines else str(path)

@@ -1,0 +1,86 @@
+"""What a run was asked to do, as it is stored: enough to execute it again elsewhere."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from fanfold.engine.codec import dumps
+from fanfold.engine.errors import ChangedRun, SettingsError
+from fanfold.engine.journal import RunSpec
+from fanfold.pipelines.nodes import Shape
+from fanfold.pipelines.results import plain
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
+    changed run again.
+    """
+
+    shape: Shape
+    inputs: dict[str, Any] = field(default_factory=dict)
+    objects: list[str] = field(default_factory=list)
+    timeout: float | None = None
+    tags: list[str] = field(default_factory=list)
+    retry_failed: bool = False
+    rerun: bool = False
+
+    @classmethod
+    def of(cls, spec: RunSpec) -> Self:
+        if spec.kind != "pipeline":
+            raise SettingsError(f"run {spec.id} is a turn of a conversation, not a pipeline's run")
+        return cls(**json.loads(spec.input))
+
+    def to_json(self) -> str:
+        return dumps({name: getattr(self, name) for name in self.__slots__})
+
+    def refuse_changes(self, run_id: str, stored: "Request") -> None:
+        if self.shape != stored.shape:
+            changed = _steps(self.shape) ^ _steps(stored.shape)
+            names = sorted({name for name, _ in changed})[:_NAMES_SHOWN]
+            what = f"the pipeline has changed ({', '.join(names) or 'its layout'})"
+        elif names := _differing(self.inputs, stored.inputs):
+            what = f"it had other inputs ({', '.join(names)})"
+        else:
+            return
+        raise ChangedRun(
+            f"run {run_id} was not resumed, since {what}. Use another run id, or call "
+            "resume(..., allow_changes=True) to run again only the steps that this affects"
+        )
+
+
+def stored_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The inputs as JSON data, and the names of those that were something else."""
+    data = {name: plain(value) for name, value in inputs.items()}
+    return data, [name for name, value in inputs.items() if not _same(value, data[name])]
+
+
+def _same(value: Any, data: Any) -> bool:
+    if type(value) is not type(data):
+        return False
+    if isinstance(value, dict):
+        return list(value) == list(data) and all(map(_same, value.values(), data.values()))
+    return not isinstance(value, list) or all(map(_same, value, data))
+
+
+def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """Compared as text, under which NaN is itself and 1 is not True."""
+    return sorted(
+        name
+        for name in one.keys() | other.keys()
+        if name not in one or name not in other or dumps(one[name]) != dumps(other[name])
+    )
+
+
+def _steps(shape: Shape) -> set[tuple[str, str]]:
+    return {(each["name"], dumps({**each, "parts": []})) for each in _leaves(shape)}
+
+
+def _leaves(shape: Shape) -> Iterator[Shape]:
+    if shape["kind"] in ("agent", "step"):
+        yield shape
+    for part in shape["parts"]:
+        yield from _leaves(part)

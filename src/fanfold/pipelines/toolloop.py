@@ -1,0 +1,123 @@
+"""An agent with tools: the model is asked, and its calls are answered, until it has a reply."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fanfold.engine.codec import Codec, digest
+from fanfold.engine.errors import StepError
+from fanfold.engine.fanout import fan_out
+from fanfold.engine.outcomes import Failure, Outcome
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+from fanfold.models.calls import TextOnce, ask
+from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.pipelines.functions import FunctionStep
+from fanfold.pipelines.leaves import Call
+from fanfold.tools.python import as_tool
+from fanfold.tools.tool import Tool, call_tool
+
+MAX_ROUNDS = 25
+MAX_CALLS_AT_ONCE = 32
+
+_REPLY = Codec(Reply.to_dict, Reply.from_dict)
+# A batch is a step, so that a resume shows the model the same results, errors included.
+_BATCH: Step[list[Message]] = Step(
+    "tools",
+    Codec(
+        lambda results: [each.to_dict() for each in results],
+        lambda data: [Message.from_dict(each) for each in data],
+    ),
+)
+
+
+class Toolbox:
+    def __init__(self, agent: str, tools: Sequence[Any]) -> None:
+        if not isinstance(tools, list | tuple):
+            raise TypeError(f"{agent}: tools must be a list, as in tools=[look_up]")
+        self._tools: dict[str, Tool] = {}
+        for tool in map(_tool, tools):
+            if self._tools.setdefault(tool.name, tool) is not tool:
+                raise ValueError(f"{agent} has two tools named {tool.name}; rename one")
+        self._specs = [
+            ToolSpec(tool.name, tool.description, tool.parameters) for tool in self._tools.values()
+        ]
+        self.fingerprint = digest([spec.to_dict() for spec in self._specs])
+
+    async def converse(
+        self, scope: Scope, call: Call, model: Model, prompt: Prompt, check: Callable[[str], Any]
+    ) -> Reply:
+        """The first reply that calls no tool. One that `check` raises on is a failed attempt."""
+        prompt = replace(prompt, tools=self._specs)
+        timeout = call.flow.session.host.settings.runtime.tool_timeout
+        for _ in range(MAX_ROUNDS):
+            reply = await _ask(scope.next("model"), call, model, prompt, check)
+            if not reply.tool_calls:
+                return reply
+            answer = partial(self._answer_all, reply.tool_calls, timeout)
+            asked = [each.to_dict() for each in reply.tool_calls]
+            results = await _BATCH.run(scope.next("tools"), answer, asked)
+            prompt = replace(prompt, messages=[*prompt.messages, reply.to_message(), *results])
+        return await _ask(
+            scope.next("model"), call, model, replace(prompt, tool_choice="none"), check
+        )
+
+    async def _answer_all(
+        self, calls: Sequence[ToolCall], timeout: float, scope: Scope
+    ) -> list[Message]:
+        placed = [(scope.next(call.name), call) for call in calls]
+        outcomes = await fan_out(
+            placed, lambda pair: self._answer(*pair, timeout), limit=MAX_CALLS_AT_ONCE
+        )
+        return [_result(call, outcome) for call, outcome in zip(calls, outcomes, strict=True)]
+
+    async def _answer(self, scope: Scope, call: ToolCall, timeout: float) -> Any:
+        if call.name not in self._tools:
+            raise StepError(f"there is no tool {call.name}; there are: {', '.join(self._tools)}")
+        if call.arguments is None:
+            raise StepError(call.error or "the arguments are not a JSON object")
+        tool = self._tools[call.name]
+        return await call_tool(scope, tool, call.arguments, default_timeout=timeout)
+
+
+async def _ask(
+    scope: Scope, call: Call, model: Model, prompt: Prompt, check: Callable[[str], Any]
+) -> Reply:
+    stream = TextOnce(scope.text if scope.wants_text else None)
+
+    async def attempt(scope: Scope) -> Reply:
+        reply = await ask(scope, model, prompt, stream.attempt())
+        if not reply.tool_calls:
+            check(reply.text)
+        elif prompt.tool_choice == "none":
+            raise StepError(
+                f"the model was still calling tools after {MAX_ROUNDS} rounds",
+                code="limit",
+                permanent=True,
+            )
+        return reply
+
+    step = Step("model", _REPLY, call.retry, call.timeout, about={"model": model.name})
+    try:
+        return await step.run(scope, attempt, [model.name, prompt.to_dict()])
+    finally:
+        if scope.usage is not None:
+            call.trace.input_tokens += scope.usage.input_tokens
+            call.trace.output_tokens += scope.usage.output_tokens
+
+
+def _tool(target: Any) -> Tool:
+    tool = as_tool(target)
+    if isinstance(target, FunctionStep):
+        return replace(tool, timeout=target.timeout, retry=target.retry or tool.retry)
+    return tool
+
+
+def _result(call: ToolCall, outcome: Outcome[Any]) -> Message:
+    if isinstance(outcome, Failure):
+        return Message("tool", outcome.message, tool_call_id=call.id, is_error=True)
+    value = outcome.value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Message("tool", text, tool_call_id=call.id)
