@@ -1,7 +1,5 @@
 """Where a pipeline is defined: finding that out, and loading it from there."""
 
-import importlib
-import importlib.util
 import json
 import sys
 import traceback
@@ -13,10 +11,11 @@ from types import FrameType, ModuleType
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from fanfold.engine.codec import digest, dumps
+from fanfold.engine.codec import dumps
 from fanfold.engine.errors import SettingsError
 from fanfold.pipelines.nodes import Node, not_a_node
 from fanfold.settings.reader import suggestion
+from fanfold.tools.importing import import_file
 
 _importing: ContextVar[bool] = ContextVar("fanfold_importing", default=False)
 _origins: WeakKeyDictionary[Node, "Origin"] = WeakKeyDictionary()
@@ -52,7 +51,7 @@ class Origin:
         return dumps({"file": self.file, "name": self.name})
 
     def load(self) -> Node:
-        """Import the file. Raises `SettingsError`."""
+        """Import the file. Raises `SettingsError` or `BrokenFile`."""
         names = vars(load_module(Path(self.file)))
         if self.name not in names:
             nodes = [name for name, value in names.items() if isinstance(value, Node)]
@@ -71,21 +70,17 @@ def exported(path: Path) -> dict[str, Node]:
 
 
 def load_module(path: Path) -> ModuleType:
-    """Import a file as its neighbours would. Any fault in it is one `SettingsError`."""
-    path = path.resolve()
-    if not path.is_file() or path.suffix != ".py":
-        raise SettingsError(f"{path} is not a Python file")
+    """Raises `BrokenFile` for a fault in the file, and `SettingsError` if it starts a run."""
     token = _importing.set(True)
     try:
-        return _import(path)
+        return import_file(path)
     except _RunOnImport as exc:
+        frames = traceback.extract_tb(exc.__traceback__)
+        lines = [f":{each.lineno}" for each in frames if Path(each.filename) == path.resolve()]
         raise SettingsError(
-            f"{_place(path, exc)} starts a run while the file is being imported; "
+            f"{path}{''.join(lines[-1:])} starts a run while the file is being imported; "
             'move that under `if __name__ == "__main__":`'
         ) from None
-    except (Exception, SystemExit) as exc:
-        text = exc.msg if isinstance(exc, SyntaxError) else exc
-        raise SettingsError(f"{_place(path, exc)}: {type(exc).__name__}: {text}") from exc
     finally:
         _importing.reset(token)
 
@@ -115,41 +110,3 @@ def _namespaces(node: Node) -> Iterator[dict[str, Any]]:
         frame = frame.f_back
     candidates.append(vars(sys.modules["__main__"]))
     yield from {id(names): names for names in candidates}.values()
-
-
-def _import(path: Path) -> ModuleType:
-    root, parts = path.parent, [path.stem]
-    while (root / "__init__.py").is_file() and root != root.parent:
-        root, parts = root.parent, [root.name, *parts]
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    importlib.invalidate_caches()
-    if all(map(str.isidentifier, parts)) and _finds(name := ".".join(parts), path):
-        return importlib.import_module(name)
-    return _import_apart(path)
-
-
-def _finds(name: str, path: Path) -> bool:
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ModuleNotFoundError, ValueError):
-        return False
-    return spec is not None and spec.origin is not None and Path(spec.origin).resolve() == path
-
-
-def _import_apart(path: Path) -> ModuleType:
-    """For a file whose name is taken by another module, or is no name at all."""
-    name = f"_fanfold_{digest(str(path))}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _place(path: Path, exc: BaseException) -> str:
-    if isinstance(exc, SyntaxError) and exc.filename:
-        return f"{exc.filename}:{exc.lineno}"
-    frames = traceback.extract_tb(exc.__traceback__)
-    lines = [frame.lineno for frame in frames if Path(frame.filename).resolve() == path]
-    return f"{path}:{lines[-1]}" if lines else str(path)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fanfold.models.protocol import Message, Prompt
+from fanfold.models.providers import split_name
 from fanfold.models.registry import ModelConfig, Models
 
 
@@ -71,5 +72,5 @@ class LiteLLMProvider(BaseProvider):
             input_tokens=reply.usage.input_tokens,
             output_tokens=reply.usage.output_tokens,
             latency_ms=(time.perf_counter() - began) * 1000,
-            provider=self.model.partition("/")[0] if "/" in self.model else "unknown",
+            provider=split_name(self.model)[0] or "unknown",
         )
