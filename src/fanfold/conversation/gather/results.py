@@ -18,7 +18,8 @@ class Extraction:
     """`filled` names the fields that got a value, and `corrected` those of them that had another.
 
     An `exhausted` field has just reached its `max_retries`. `elsewhere` says that the message
-    gave no value and is about something that this agent does not handle.
+    gave no value and is about something that this agent does not handle. `unaided` says
+    that the model failed, so that only bare answers can be understood for now.
     """
 
     filled: tuple[str, ...] = ()
@@ -26,3 +27,4 @@ class Extraction:
     rejected: tuple[Rejection, ...] = ()
     exhausted: tuple[str, ...] = ()
     elsewhere: bool = False
+    unaided: bool = False

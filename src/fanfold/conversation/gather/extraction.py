@@ -1,0 +1,153 @@
+"""Reading a message for fields: patterns first, then one model call, or else the local method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fanfold.abl.expressions.values import Json
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.answers import read_locally
+from fanfold.conversation.gather.fields import active, value_of
+from fanfold.conversation.gather.kinds import is_judged, is_plain
+from fanfold.conversation.gather.place import Place, place_of
+from fanfold.conversation.gather.reader import read_with_model
+from fanfold.conversation.gather.results import Extraction
+from fanfold.conversation.gather.schema import Reading, reading_of
+from fanfold.conversation.gather.spotting import by_pattern, spot
+from fanfold.conversation.gather.storing import compute, confirm, store
+from fanfold.conversation.rules.sensitive import hide_reply
+from fanfold.intents.wording import yes_or_no
+
+if TYPE_CHECKING:
+    from fanfold.conversation.activation import Activation
+
+
+async def extract(
+    act: Activation,
+    fields: Iterable[Field],
+    *,
+    asked: Sequence[str] | None = None,
+    use_model: bool = True,
+    corrections: bool = False,
+    opening: bool = False,
+) -> Extraction:
+    """Store the valid values that `act.message` gives for the active `fields`.
+
+    `asked` defaults to what the thread last asked for. With `corrections` a filled field may
+    change. The `opening` message of a flow fills no plain string field.
+    """
+    state, text = act.thread.progress.gather, (act.message or "").strip()
+    if not text:
+        return Extraction()
+    fields = active(act, fields)
+    asked, state.asked = state.asked if asked is None else asked, []
+    questions = [field for field in fields if field.name in asked]
+    if any(field.sensitive for field in questions):
+        hide_reply(act.scope, text)
+    if guesses := [field for field in questions if field.name in state.inferred]:
+        agreed = yes_or_no(text)
+        confirmed = confirm(act, guesses, agreed=bool(agreed))
+        if agreed is not None:
+            return confirmed
+    wanted = [
+        field
+        for field in fields
+        if (value_of(act, field) is None or (corrections and field.name not in act.host))
+        and not (opening and is_plain(field) and not field.infer)
+    ]
+    if not wanted:
+        return Extraction()
+    place = place_of(act)
+    reading, unaided = await _read(act, wanted, questions, text, place, use_model=use_model)
+    extraction = await store(act, wanted, reading, place)
+    elsewhere = reading.elsewhere and act.seat.forwards and not extraction.filled
+    return replace(extraction, elsewhere=elsewhere, unaided=unaided)
+
+
+async def infer(act: Activation, fields: Iterable[Field]) -> Extraction:
+    """Fill `infer` fields from what has been said, for a step that has had no message yet."""
+    wanted = _inferable(act, active(act, fields))
+    if not wanted or not (act.turn_input or act.thread.history):
+        return Extraction()
+    place, text = place_of(act), act.message or act.turn_input
+    reading = None
+    if act.model is not None and (told := [f for f in wanted if f.strategy != "pattern"]):
+        reading = await read_with_model(act, told, (), text or "(no new message)", place)
+    if reading is None:
+        reading = Reading(await _recollect(act, wanted, text, place))
+    inferred = {name: reading.inferred.get(name, 1.0) for name in reading.candidates}
+    return await store(act, wanted, replace(reading, inferred=inferred), place)
+
+
+async def record_fields(
+    act: Activation, fields: Iterable[Field], arguments: Mapping[str, Json]
+) -> Extraction:
+    """Store the valid values of a call to the `inline_gather` tool."""
+    wanted = [field for field in active(act, fields) if field.name not in act.host]
+    return await store(act, wanted, reading_of(wanted, arguments), place_of(act))
+
+
+async def _read(
+    act: Activation,
+    wanted: Sequence[Field],
+    questions: Sequence[Field],
+    text: str,
+    place: Place,
+    *,
+    use_model: bool,
+) -> tuple[Reading, bool]:
+    """The candidates, and whether the model failed."""
+    filled = [field for field in wanted if value_of(act, field) is not None]
+    open_ = [field for field in wanted if field not in filled]
+    sole = questions[0] if len(questions) == 1 and questions[0] in wanted else None
+    local = await compute(wanted, partial(read_locally, open_, filled, sole, text, place), text)
+    act.scope.hide([local.get(field.name) for field in wanted if field.sensitive])
+    settled = {
+        field.name: local[field.name]
+        for field in wanted
+        if field.name in local and (field.strategy == "pattern" or by_pattern(field, text)[0])
+    }
+    told = [
+        f for f in wanted if f.strategy != "pattern" and (f.name not in settled or is_judged(f))
+    ]
+    consulted = bool(use_model and told and act.model is not None)
+    names = [field.name for field in questions]
+    reading = await read_with_model(act, told, names, text, place) if consulted else None
+    if reading is None:
+        for field in wanted:
+            if is_judged(field) and field.name in local:
+                act.scope.emit("validation_skipped", agent=act.thread.agent, field=field.name)
+        rest = [field for field in _inferable(act, open_) if field.name not in local]
+        earlier = await _recollect(act, rest, "", place)
+        return Reading(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted
+    candidates = reading.candidates | settled
+    if not candidates and not reading.elsewhere and sole and sole.name in local:
+        # A judged field's value has not been judged, so it is turned down and asked for again.
+        unjudged = frozenset([sole.name] if is_judged(sole) else [])
+        return Reading({sole.name: local[sole.name]}, unjudged), False
+    return replace(reading, candidates=candidates), False
+
+
+def _inferable(act: Activation, fields: Iterable[Field]) -> list[Field]:
+    state = act.thread.progress.gather
+    return [
+        field
+        for field in fields
+        if field.infer
+        and value_of(act, field) is None
+        and field.name not in (*state.inferred, *state.declined)
+    ]
+
+
+async def _recollect(
+    act: Activation, fields: Sequence[Field], text: str, place: Place
+) -> dict[str, Json]:
+    """What can be spotted in the customer's earlier messages and `text`; the latest wins."""
+    history = act.thread.history[-act.window :] if act.window and fields else []
+    found: dict[str, Json] = {}
+    for message in filter(None, [*(s.text for s in history if s.role == "user"), text]):
+        found |= (await compute(fields, partial(spot, fields, message, place), message))[0]
+    return found

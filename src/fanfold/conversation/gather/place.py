@@ -1,0 +1,47 @@
+"""Where and when the customer is, as far as the host has said."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from fanfold.abl.expressions.values import get_path
+
+if TYPE_CHECKING:
+    from fanfold.conversation.activation import Activation
+
+_LOCALE = re.compile(r"([A-Za-z]{2,3})(?:[-_][A-Za-z]{4})?(?:[-_]([A-Za-z]{2}))?(?![A-Za-z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """`now` is in the customer's `zone`, or in UTC if that is unknown."""
+
+    now: datetime
+    zone: ZoneInfo | None = None
+    language: str = "en"
+    region: str | None = None
+
+
+def place_of(act: Activation) -> Place:
+    variables = act.env().variables
+
+    def setting(name: str) -> str | None:
+        paths = (f"session.interaction.current.{name}", f"session.{name}")
+        values = (get_path(variables, path) for path in paths)
+        return next((value for value in values if value and isinstance(value, str)), None)
+
+    now, zone = act.scope.now(), None
+    if name := setting("timezone"):
+        try:
+            zone = ZoneInfo(name)
+            now = now.astimezone(zone)
+        except (KeyError, ValueError, OSError):
+            act.scope.emit("unknown_timezone", agent=act.thread.agent, timezone=name)
+    locale = _LOCALE.match(setting("locale") or setting("language") or act.agent.language or "")
+    if locale is None:
+        return Place(now, zone)
+    return Place(now, zone, locale[1].lower(), locale[2] and locale[2].upper())

@@ -1,0 +1,155 @@
+"""From a candidate to the value that is stored: normalise, check the type, the time, the rule."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from fanfold.abl.expressions.values import Json, has_value, is_number, tidy, to_text
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.dates import read_moment
+from fanfold.conversation.gather.kinds import kind_of, options_of
+from fanfold.conversation.gather.numbers import find_numbers
+from fanfold.conversation.gather.place import Place
+from fanfold.intents.wording import yes_or_no
+
+PREFERENCES = ("accept", "desire", "avoid", "refuse")
+EMAIL = re.compile(r"(?<![\w.%+'-])\w[\w.%+'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b")
+_PHONE = re.compile(r"\+?[\d ().\-/]{7,40}")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Invalid(Exception):
+    """A candidate is no value for its field. `line` is the key of the line that says why."""
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        self.line = line
+
+
+def read_value(field: Field, raw: Json, place: Place) -> Json:
+    """The value to store. It may import a library, so it can block. Raises `Invalid`."""
+    if field.preferences:
+        groups = raw if isinstance(raw, Mapping) else {"desire": raw}
+        if not set(groups) <= set(PREFERENCES):
+            raise Invalid("gather_invalid_value")
+        return {name: _items(field, groups.get(name), place) for name in PREFERENCES}
+    if field.range:
+        return _range(field, raw, place)
+    return _items(field, raw, place) if field.list else _item(field, raw, place)
+
+
+def is_blank(raw: Json) -> bool:
+    """Whether a model's answer for a field says nothing."""
+    if isinstance(raw, Mapping):
+        return all(item in (None, "", []) for item in raw.values())
+    return raw in (None, []) or (isinstance(raw, str) and raw.strip().lower() in ("", "null"))
+
+
+def match_option(field: Field, options: tuple[str, ...], text: str) -> str | None:
+    """The option, as declared, that the whole text is, or is a synonym of."""
+    names = {fold(word): name for name, words in field.synonyms.items() for word in words}
+    declared = {fold(option): option for option in options}
+    said = fold(text)
+    return declared.get(said) or declared.get(fold(names.get(said, "")))
+
+
+def fold(text: str) -> str:
+    return " ".join(text.replace("_", " ").casefold().split())
+
+
+def read_boolean(text: str) -> bool | None:
+    return _BOOLEANS.get(text.strip(" .!").lower(), yes_or_no(text))
+
+
+def _items(field: Field, raw: Json, place: Place) -> list[Json]:
+    items = raw if isinstance(raw, list) else [raw]
+    return [_item(field, item, place) for item in items if has_value(item)]
+
+
+def _range(field: Field, raw: Json, place: Place) -> Json:
+    ends = raw if isinstance(raw, Mapping) else {"low": raw, "high": raw}
+    low, high = (
+        _item(field, ends[end], place) if has_value(ends.get(end)) else None
+        for end in ("low", "high")
+    )
+    if low is None and high is None:
+        raise Invalid("gather_invalid_value")
+    if kind_of(field) in ("number", "date") and None not in (low, high):
+        low, high = sorted([low, high], key=_itself)
+    return {"low": low, "high": high}
+
+
+def _itself(value: Json) -> Json:
+    return value
+
+
+def _item(field: Field, raw: Json, place: Place) -> Json:
+    value = _typed(field, raw.strip() if isinstance(raw, str) else raw, place)
+    rule = field.validation
+    for options in (field.options, rule.options if rule else ()):
+        if options:
+            option = match_option(field, options, to_text(value))
+            if option is None:
+                raise Invalid("gather_invalid_option")
+            value = option if isinstance(value, str) else value
+    if rule and rule.regex and not (isinstance(value, str) and rule.regex.search(value)):
+        raise Invalid("gather_invalid_value")
+    return value
+
+
+def _typed(field: Field, raw: Json, place: Place) -> Json:
+    kind = kind_of(field)
+    if kind == "unchecked":
+        return raw
+    if isinstance(raw, list | Mapping):
+        raise Invalid("gather_invalid_option" if options_of(field) else "gather_invalid_value")
+    match kind:
+        case "number":
+            return _number(field, raw, place)
+        case "boolean":
+            return _given(read_boolean(to_text(raw)), "gather_invalid_boolean")
+        case "date":
+            return _date(field, to_text(raw), place)
+        case "email":
+            return _given(EMAIL.fullmatch(to_text(raw)), "gather_invalid_email")[0].lower()
+        case "phone":
+            return _phone(to_text(raw), place)
+        case _:
+            return to_text(raw)
+
+
+def _given(value: Json, line: str) -> Json:
+    if value is None:
+        raise Invalid(line)
+    return value
+
+
+def _number(field: Field, raw: Json, place: Place) -> float:
+    values = [raw] if is_number(raw) else [n.value for n in find_numbers(to_text(raw), place)[0]]
+    if len(values) != 1 or (isinstance(values[0], float) and not math.isfinite(values[0])):
+        raise Invalid(f"gather_invalid_{'currency' if field.type == 'currency' else 'number'}")
+    return int(values[0]) if field.type == "integer" else tidy(values[0])
+
+
+def _date(field: Field, text: str, place: Place) -> str:
+    moment = read_moment(text, field, place)
+    if moment is None:
+        raise Invalid("gather_invalid_date")
+    if field.temporal == "future" and moment.date() < place.now.date():
+        raise Invalid("gather_date_not_in_future")
+    if field.temporal == "past" and moment.date() > place.now.date():
+        raise Invalid("gather_date_not_in_past")
+    return moment.date().isoformat() if field.type == "date" else moment.isoformat()
+
+
+def _phone(text: str, place: Place) -> str:
+    if not _PHONE.fullmatch(text) or not 7 <= sum(map(str.isdecimal, text)) <= 15:
+        raise Invalid("gather_invalid_phone")
+    import phonenumbers
+
+    region = place.region if place.region in phonenumbers.SUPPORTED_REGIONS else "US"
+    try:
+        number = phonenumbers.parse(text, region)
+    except phonenumbers.NumberParseException:
+        raise Invalid("gather_invalid_phone") from None
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)

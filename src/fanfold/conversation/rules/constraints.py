@@ -1,0 +1,108 @@
+"""CONSTRAINTS: conditions that must hold for an agent to go on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.values import Json, clear_path
+from fanfold.abl.program import Constraint, Escalate, Goto, Target
+from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.rules.verdicts import Breach
+
+if TYPE_CHECKING:
+    from fanfold.conversation.activation import Activation
+
+MAX_RETURNS = 3
+
+
+def check_constraints(act: Activation) -> Breach | None:
+    """The rules that have no BEFORE."""
+    return _check(act, (rule for rule in act.agent.constraints if not _is_scoped(rule)), act.env())
+
+
+def check_before_call(act: Activation, tool: str, arguments: Mapping[str, Json]) -> Breach | None:
+    env = act.env(tool_args=arguments) if act.agent.execution.guardrail_builtins else act.env()
+    return _check(act, (rule for rule in act.agent.constraints if rule.before_tool == tool), env)
+
+
+def check_before_results(act: Activation) -> Breach | None:
+    return _check(act, (rule for rule in act.agent.constraints if rule.before_results), act.env())
+
+
+def _check(act: Activation, rules: Iterable[Constraint], env: Env) -> Breach | None:
+    """The first blocking breach, with the text of those before it that let the agent go on."""
+    breaches = []
+    for rule in rules:
+        if not _fails(rule, env):
+            continue
+        # Rules are checked many times a turn, and one that stops nothing would speak each time.
+        lets_pass = rule.kind == "warn" or (rule.on_fail.proceed and not rule.on_fail.collect)
+        if lets_pass and act.scope.count(f"constraint {_key(rule)}"):
+            continue
+        if rule.kind == "warn":
+            message = rule.on_fail.respond and rule.on_fail.respond.text.render(env)
+            _trace(act, "constraint_warning", rule, message=message)
+            continue
+        breaches.append(_breach(act, rule, env))
+        if not breaches[-1].proceed:
+            break
+    if not breaches:
+        return None
+    return replace(breaches[-1], text="\n\n".join(b.text for b in breaches if b.text))
+
+
+def _fails(rule: Constraint, env: Env) -> bool:
+    scoped = _is_scoped(rule)
+    applies = True if rule.when is None else rule.when.outcome(env)
+    if applies is False or (not scoped and (applies is None or rule.condition.undecided(env))):
+        return False
+    outcome = rule.condition.outcome(env)
+    return scoped if outcome is None else outcome == (rule.kind == "restrict")
+
+
+def _breach(act: Activation, rule: Constraint, env: Env) -> Breach:
+    failures = act.thread.progress.rules.failures
+    count = failures[_key(rule)] = failures.get(_key(rule), 0) + 1
+    action, exhausted = rule.on_fail, False
+    if action.max_repeats is not None and action.on_exhausted and count > action.max_repeats:
+        action, exhausted = action.on_exhausted, True
+    target = _bounded(act, action.target)
+    text = ""
+    if action.respond is not None and target is action.target:
+        text = action.respond.text.render(env.bind({"_abl_constraint_fail_count": count}))
+    elif not (target or action.collect or action.proceed):
+        text = act.line("constraint_blocked", _abl_constraint_fail_count=count)
+    text = masked(act, text)
+    for path in (*action.clear, *action.collect):
+        clear_path(act.thread.variables, path)
+    _trace(act, "constraint_violation", rule, count=count, exhausted=exhausted)
+    reason = f"constraint failed: {rule.kind.upper()} {rule.condition.source}"
+    proceed = action.proceed and not (action.block or action.collect or target)
+    return Breach(text, reason, action.collect, target, action.retry, proceed)
+
+
+def _bounded(act: Activation, target: Target | None) -> Target | None:
+    """Going back to one step again and again is a loop that needs a person."""
+    if not isinstance(target, Goto):
+        return target
+    returns = act.thread.progress.rules.returns
+    returns[target.step] = returns.get(target.step, 0) + 1
+    return target if returns[target.step] <= MAX_RETURNS else Escalate()
+
+
+def _is_scoped(rule: Constraint) -> bool:
+    return rule.before_tool is not None or rule.before_results
+
+
+def _key(rule: Constraint) -> str:
+    """A rule's own words, so that its count survives an edit of the rules around it."""
+    parts = (rule.kind, rule.condition.source, rule.before_tool, rule.when and rule.when.source)
+    return " | ".join(part for part in parts if part)
+
+
+def _trace(act: Activation, type: str, rule: Constraint, **data: Json) -> None:
+    condition = rule.condition.source
+    act.scope.emit(type, agent=act.thread.agent, kind=rule.kind, condition=condition, **data)
