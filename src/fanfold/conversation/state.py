@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from fanfold.conversation.progress import Progress
+from fanfold.intents.request import Relationship
 
 Fate: TypeAlias = Literal[
     "answered",
@@ -23,6 +24,10 @@ Fate: TypeAlias = Literal[
     "cancelled",
 ]
 QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer"]
+Source: TypeAlias = Literal["classifier", "fallback", "local", "calls", "flow", "choice", "rule"]
+"""How requests were found. `fallback` is the classifier with the pipeline off, `choice` the
+customer's pick from a menu or an offer, and `rule` a route that fired by itself.
+"""
 Jump: TypeAlias = dict[str, Any]
 """A place in a flow at which a request starts. Only the flow reads it."""
 
@@ -61,7 +66,10 @@ class Destination(BaseModel):
 
 
 class Ask(BaseModel):
-    """A request on its way, and its line in the ledger. `fate` is None until it has one."""
+    """A request on its way, and its line in the ledger. `fate` is None until it has one.
+
+    It goes `to` a route unless that has a `refusal`, or is `served_by` the agent that found it.
+    """
 
     text: str
     intent: str | None = None
@@ -72,15 +80,24 @@ class Ask(BaseModel):
     arguments: dict[str, Any] = {}
     refusal: str | None = None
     queued_at: float | None = None
+    served_by: str | None = None
     fate: Fate | None = None
     reason: str | None = None
+
+    @property
+    def target(self) -> str | None:
+        return self.served_by if self.to is None else self.to.target
+
+    def settle(self, fate: Fate, reason: str | None = None) -> None:
+        self.fate, self.reason = fate, reason
 
 
 class Task(BaseModel):
     """One agent's share of a plan.
 
     A `waiting` task has asked the customer something. An `open` one has answered without
-    finishing, and gets the next message. `result` is what later tasks are told of it.
+    finishing, and gets the next message. `result` is what it last said, which later tasks are
+    told, and `writes` is what it returned. An `authored` task was started by a flow or a rule.
     """
 
     asks: list[Ask]
@@ -93,6 +110,10 @@ class Task(BaseModel):
     writes: dict[str, Any] = {}
     authored: bool = False
     return_map: dict[str, str] = {}
+
+    @property
+    def request(self) -> str:
+        return "; ".join(ask.text for ask in self.asks)
 
 
 class Menu(BaseModel):
@@ -108,21 +129,32 @@ class Held(BaseModel):
     """Requests that wait for one of the supervisor's own fields."""
 
     asks: list[Ask]
-    relationship: str | None
-    source: str
+    relationship: Relationship | None
+    source: Source
     message: str
     field: str
+
+
+class Work(BaseModel):
+    """A plan under way."""
+
+    strategy: str = "single"
+    tasks: list[Task] = []
+
+    def having(self, *statuses: str) -> list[Task]:
+        return [task for task in self.tasks if task.status in statuses]
 
 
 class Agenda(BaseModel):
     """What an agent has started or promised, beyond this turn.
 
-    `parked` holds unfinished children by name. `ending` says that a request has ended the
-    conversation, which takes effect when no other request waits.
+    `suspended` plans go on once a new topic has been served, and `parked` holds unfinished
+    children by name. `ending` says that a request has ended the conversation, which takes effect
+    when no other request waits. `routed` says that a first request has been seen.
     """
 
-    strategy: str = "single"
-    tasks: list[Task] = []
+    work: Work = Field(default_factory=Work)
+    suspended: list[Work] = []
     queue: list[Ask] = []
     menu: Menu | None = None
     held: Held | None = None
@@ -131,13 +163,35 @@ class Agenda(BaseModel):
     routed: bool = False
 
 
+class Escalation(BaseModel):
+    """A call for a person, with all that the agent who made it has to tell them.
+
+    Without `transfer` it only marks the conversation. `task` is set once it has been passed on,
+    and `answered` once a person has written.
+    `routing` is the entry of the agent's ESCALATE block that was picked.
+    """
+
+    agent: str
+    reason: str
+    priority: str
+    transfer: bool = False
+    trigger: int | None = None
+    tags: list[str] = []
+    context: dict[str, Any] = {}
+    routing: dict[str, Any] = {}
+    remaining: list[str] = []
+    confirmation: str = ""
+    task: str | None = None
+    answered: bool = False
+
+
 class Thread(BaseModel):
     """One agent's side of the conversation.
 
     `history` is what its model may see of earlier turns, and `briefing` what its caller told it.
     `unseen` names variables that it inherited and that its model is not shown. `came_from` lists
     the agents that handed the conversation over for good, oldest first. While `jump` is set, the
-    flow's next run starts there.
+    flow's next run starts there. An `escalation` is on its way up to the root.
     """
 
     agent: str
@@ -150,24 +204,20 @@ class Thread(BaseModel):
     questions: list[Question] = []
     progress: Progress = Field(default_factory=Progress)
     agenda: Agenda = Field(default_factory=Agenda)
+    escalation: Escalation | None = None
 
     def open_questions(self) -> Iterator[Question]:
-        for task in self.agenda.tasks:
-            if task.status == "waiting" and task.thread is not None:
+        for task in self.agenda.work.having("waiting"):
+            if task.thread is not None:
                 yield from task.thread.open_questions()
         yield from self.questions
 
-
-class Escalation(BaseModel):
-    """A conversation that is marked for a person. With a `task`, it has been passed to one."""
-
-    agent: str
-    reason: str
-    priority: str
-    task: str | None = None
-    post_agent: str = "end"
-    context: dict[str, Any] = {}
-    remaining: list[str] = []
+    def walk(self) -> Iterator["Thread"]:
+        """This thread and every one that works for it."""
+        yield self
+        for task in self.agenda.work.tasks:
+            if task.thread is not None:
+                yield from task.thread.walk()
 
 
 class State(BaseModel):
@@ -178,4 +228,5 @@ class State(BaseModel):
 
 
 Task.model_rebuild()
+Work.model_rebuild()
 Agenda.model_rebuild()

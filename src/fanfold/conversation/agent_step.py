@@ -1,0 +1,69 @@
+"""An ABL agent as a step of a pipeline."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fanfold.conversation import memory
+from fanfold.conversation.activation import Activation, Seat
+from fanfold.conversation.outcomes import Answered, Completed, Waiting
+from fanfold.conversation.routing.attend import attend, make_router
+from fanfold.conversation.routing.visit import values_set
+from fanfold.conversation.state import Thread
+from fanfold.conversation.turns import Turns
+from fanfold.conversation.voice import Voice
+from fanfold.engine.codec import describe
+from fanfold.engine.errors import StepError
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+
+
+class AgentStep:
+    """It runs as a delegate does: its inputs fill its fields, and it cannot ask anything.
+
+    An agent that routes, or that has no fields, takes a `message`. The output is what it says
+    or, if it says nothing, the values that it set.
+    """
+
+    def __init__(self, turns: Turns, name: str) -> None:
+        agent = turns.services.program.agents[name]
+        self._turns = turns
+        self.name = name
+        self.description = agent.description or agent.goal.source
+        takes_message = agent.supervisor or not agent.fields
+        self.param_names = [*(["message"] if takes_message else []), *agent.fields]
+
+    async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
+        values = json.loads(describe(dict(inputs)))
+        await self._turns.prepare()
+        # The failure is raised inside a step of its own, so that a resumed pipeline tries again.
+        step = Step[Any]("agent")
+        return await step.run(scope, lambda at: self._run(at, dict(values)), [self.name, values])
+
+    async def _run(self, scope: Scope, values: dict[str, Any]) -> Any:
+        services = self._turns.services
+        given = values.pop("message", None)
+        message = (
+            given if isinstance(given, str) else json.dumps(given or values, ensure_ascii=False)
+        )
+        act = Activation(
+            services=services,
+            scope=scope,
+            thread=Thread(agent=self.name, variables=values),
+            message=message,
+            turn_input=message,
+            voice=Voice(),
+            remembered=await memory.recall(scope, services.store, services.program),
+            make_router=make_router,
+            seat=Seat(returns=True),
+        )
+        before, recalled = act.thread.model_copy(deep=True), json.dumps(act.remembered)
+        outcome = await attend(act)
+        if json.dumps(act.remembered) != recalled:
+            scope.emit("memory_error", reason="a pipeline step does not write persistent memory")
+        if isinstance(outcome, Waiting):
+            raise StepError(f"{self.name} asked a question, which a step cannot: {act.voice.text}")
+        if not isinstance(outcome, Answered | Completed):
+            reason = getattr(outcome, "reason", outcome.kind)
+            raise StepError(f"{self.name}: {reason}", code=getattr(outcome, "code", outcome.kind))
+        return act.voice.text or values_set(act, before)

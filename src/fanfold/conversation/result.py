@@ -1,0 +1,107 @@
+"""A turn as its caller gets it: the same shape in Python, in `--json` and over HTTP."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from fanfold.conversation.activation import Activation
+from fanfold.engine.events import Event
+from fanfold.engine.journal import RunInfo
+from fanfold.engine.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A line of the ledger: a request that was found, and its fate."""
+
+    id: str
+    text: str
+    intent: str | None
+    confidence: float | None
+    target: str | None
+    status: str
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What awaits the customer. `kind` is `field`, `confirmation`, `input`, `menu` or `offer`."""
+
+    id: str
+    text: str
+    kind: str
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A button or a menu option."""
+
+    id: str
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    conversation: str
+    run: str
+    status: str
+    reply: str
+    requests: list[Request]
+    questions: list[Question]
+    actions: list[Action]
+    usage: Usage
+    duration_ms: float
+    events: list[Event] = field(repr=False)
+
+    @classmethod
+    def _of(cls, run: RunInfo, events: list[Event]) -> Self:
+        data = json.loads(run.result or "{}")
+        return cls(
+            conversation=run.spec.conversation or "",
+            run=run.spec.id,
+            status=data.get("status", run.status),
+            reply=data.get("reply", ""),
+            requests=[Request(**each) for each in data.get("requests", ())],
+            questions=[Question(**each) for each in data.get("questions", ())],
+            actions=[Action(**each) for each in data.get("actions", ())],
+            usage=Usage.from_dict(data.get("usage", {})),
+            duration_ms=data.get("duration_ms", 0.0),
+            events=events,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The turn as JSON data."""
+        return asdict(self)
+
+
+read_turn = Turn._of
+
+
+def turn_data(act: Activation, status: str, *, at_rest: bool) -> dict[str, Any]:
+    """What is stored of a turn. A conversation `at_rest` awaits no answer."""
+    run = act.scope.run
+    redact = run.writer.redact
+    questions = [] if at_rest else list(act.thread.open_questions())
+    buttons = [button for question in questions for button in question.buttons] + act.buttons
+    return {
+        "conversation": run.claim.spec.conversation,
+        "run": run.id,
+        "status": status,
+        "reply": act.voice.text,
+        "requests": [
+            {
+                "id": f"q{number}",
+                "text": redact(ask.text),
+                "intent": ask.intent,
+                "confidence": ask.confidence,
+                "target": ask.target,
+                "status": ask.fate,
+                "reason": redact(ask.reason),
+            }
+            for number, ask in enumerate(act.ledger, 1)
+        ],
+        "questions": [question.model_dump(exclude={"buttons"}) for question in questions],
+        "actions": list({button.id: button.model_dump() for button in buttons}.values()),
+        "usage": run.usage.to_dict(),
+        "duration_ms": run.writer.elapsed_ms,
+    }

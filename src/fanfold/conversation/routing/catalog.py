@@ -1,0 +1,68 @@
+"""What an agent can be asked for, as each detector and the customer are told it."""
+
+from collections.abc import Sequence
+
+from fanfold.abl.expressions.compiled import Template
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.program import Agent, DelegateRoute, Program, Route
+from fanfold.intents.cases import Case
+from fanfold.intents.request import Intent
+
+SMALL_TALK = {"greeting": "Says hello.", "farewell": "Says thanks or goodbye."}
+BUILT_IN = SMALL_TALK | {"escalation": "Asks for a person."}
+
+
+def classifier_intents(agent: Agent) -> list[Intent]:
+    """Those declared, or else those that the routes test and the built-in ones."""
+    if agent.intents:
+        return [Intent(intent.name, intent.description) for intent in agent.intents]
+    tested = {name: purpose(route) for route in agent.routes for name in categories(route)}
+    return [Intent(name, description) for name, description in (BUILT_IN | tested).items()]
+
+
+def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ()) -> list[Intent]:
+    """Those declared, or else one for each target, with the examples that ask for it alone."""
+    described: dict[str, list[str]] = {
+        intent.name: [intent.description] for intent in agent.intents
+    }
+    for route in () if agent.intents else agent.routes:
+        target = program.agents.get(route.target)
+        about = [purpose(route), route.when and route.when.prose, target and _plain(target.goal)]
+        described.setdefault(route.target, []).extend(filter(None, about))
+    taught: dict[tuple[str, ...], list[str]] = {}
+    for case in examples:
+        taught.setdefault(tuple(case.intents), []).append(case.text)
+    return [
+        Intent(name, _sentences(about) or _words(name), tuple(taught.get((name,), ())))
+        for name, about in described.items()
+    ]
+
+
+def label(agent: Agent, program: Program, name: str) -> str:
+    """How a local intent reads in a menu."""
+    about = [intent.description for intent in agent.intents if intent.name == name]
+    about += [purpose(route) for route in agent.routes if route.target == name]
+    if name in program.agents:
+        about.append(_plain(program.agents[name].goal).partition("\n")[0])
+    return next(filter(None, about), _words(name)).rstrip(".")
+
+
+def categories(route: Route) -> tuple[str, ...]:
+    return route.when.categories if route.when else ()
+
+
+def purpose(route: Route, env: Env | None = None) -> str:
+    text = route.purpose if isinstance(route, DelegateRoute) else route.summary
+    return "" if text is None else text.render(env or Env({})).strip()
+
+
+def _plain(text: Template) -> str:
+    return text.render(Env({})).strip()
+
+
+def _sentences(texts: Sequence[str]) -> str:
+    return " ".join(f"{text.rstrip('.')}." for text in dict.fromkeys(texts) if text)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").capitalize()

@@ -1,0 +1,55 @@
+"""What all ways of executing a plan share: when a task is ready, and how it is settled."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from fanfold.conversation.routing.desk import Desk
+from fanfold.conversation.routing.report import Report
+from fanfold.conversation.routing.task import TaskRun
+from fanfold.conversation.state import Task
+
+
+class Execution(ABC):
+    def __init__(self, desk: Desk, answers: Mapping[int, str]) -> None:
+        self.desk = desk
+        self.act = desk.act
+        self.strategy = desk.agenda.work.strategy
+        self.tasks = desk.agenda.work.tasks
+        self.answers = answers
+        self.ended: dict[int, tuple[TaskRun, Report]] = {}
+
+    @abstractmethod
+    def end(self, ended: list[tuple[TaskRun, Report]]) -> None:
+        """Wind up, given the tasks that ran in this turn."""
+
+    @abstractmethod
+    async def serve(self, index: int, task: Task) -> None:
+        """Run a task that is ready, and `settle` it."""
+
+    async def advance(self, index: int) -> None:
+        task = self.tasks[index]
+        held_up = any(self.tasks[need].status in ("pending", "waiting") for need in task.needs)
+        if index in self.answers or (task.status == "pending" and not held_up and not self.halted):
+            self.desk.taken.add(task.to.index)
+            await self.serve(index, task)
+
+    @property
+    def halted(self) -> bool:
+        return False
+
+    def settle(self, index: int, run: TaskRun, report: Report) -> None:
+        task = run.task
+        self.ended[index] = run, report
+        task.result = report.text if report.fate == "waiting" else report.for_model()
+        if report.fate == "waiting":
+            task.status = "waiting"
+        elif run.keeps_floor:
+            task.status = "open"
+        else:
+            task.status, task.thread = "failed" if report.failure else "done", None
+        for ask in task.asks:
+            ask.settle(report.fate, "set aside" if report.fate == "dropped" else report.error)
+            if report.fate in ("refused", "dropped"):
+                self.desk.trace_drop(ask, "guard_failed" if report.failure else "set_aside")
+        answered = report.fate != "waiting" and self.desk.policy.advance_on_answer
+        self.desk.finished |= task.status in ("done", "failed") or answered

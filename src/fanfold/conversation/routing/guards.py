@@ -1,0 +1,130 @@
+"""Which route a request takes, and whether its WHEN and ENABLED_WHEN let it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.program import Agent, HandoffRoute, Route
+from fanfold.conversation.activation import Activation
+from fanfold.conversation.routing.catalog import BUILT_IN, categories
+from fanfold.conversation.state import Ask, Destination
+
+MAX_CHAIN = 10
+
+
+def kind_of(route: Route) -> Any:
+    return "handoff" if isinstance(route, HandoffRoute) else "delegate"
+
+
+def destination(agent: Agent, route: Route) -> Destination:
+    returns = route.returns if isinstance(route, HandoffRoute) else True
+    index = agent.routes.index(route)
+    return Destination(kind=kind_of(route), target=route.target, index=index, returns=returns)
+
+
+def routes_to(agent: Agent, target: str, kind: str | None = None) -> list[Route]:
+    return [r for r in agent.routes if r.target == target and kind in (None, kind_of(r))]
+
+
+def route_of(agent: Agent, to: Destination) -> Route | None:
+    """The entry that a stored destination stands for, even if the entries have moved."""
+    routes = routes_to(agent, to.target, to.kind)
+    same = (route for route in routes if agent.routes.index(route) == to.index)
+    return next(same, routes[0] if routes else None)
+
+
+def is_enabled(act: Activation, route: Route) -> bool:
+    return route.enabled_when is None or route.enabled_when.enables(act.env())
+
+
+def intent_of(act: Activation, ask: Ask, route: Route | None) -> dict[str, Any] | None:
+    """What a WHEN sees. A request that names its target asserts the category that is tested."""
+    tested = categories(route) if route else ()
+    confidence = 1 if ask.confidence is None else ask.confidence
+    named = ask.intent is None or (route is not None and ask.intent == route.target)
+    if named and tested and ask.intent not in tested:
+        return {"category": tested[0], "confidence": confidence}
+    return None if ask.intent is None else {"category": ask.intent, "confidence": confidence}
+
+
+def env_for(act: Activation, ask: Ask, route: Route | None) -> Env:
+    return act.env(intent=intent_of(act, ask, route))
+
+
+def refusal(act: Activation, ask: Ask, route: Route) -> str | None:
+    """Why the route's guards refuse the request, or None. Every check is traced."""
+    if route.enabled_when is not None and not is_enabled(act, route):
+        source = route.enabled_when.source
+        _trace(act, "availability_refused", route, source, False)
+        return f"it is not available: ENABLED_WHEN {source} is false"
+    if route.when is None:
+        return None
+    result = route.when.outcome(env_for(act, ask, route))
+    event = "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
+    _trace(act, "route_condition_unresolved" if result is None else event, route, None, result)
+    return None if result else f"its condition is not met: WHEN {route.when.source} is false"
+
+
+def resolve(act: Activation, ask: Ask, routes: Sequence[Route]) -> None:
+    """Send the request down the first of `routes` that lets it, or mark why the first does not."""
+    ask.to = ask.refusal = None
+    for route in routes:
+        why = refusal(act, ask, route)
+        if why is None or ask.to is None:
+            ask.to, ask.refusal = destination(act.agent, route), why
+        if why is None:
+            return
+
+
+def resolve_intent(act: Activation, ask: Ask, *, by_target: bool) -> None:
+    """Route a classified request: the first route that is true for it wins.
+
+    If none is, it is refused by a route that tests its category, or else has no route.
+    """
+    agent = act.agent
+    if ask.intent is None:
+        return resolve(act, ask, _catch_all(agent))
+    if by_target:
+        return resolve(act, ask, routes_to(agent, ask.intent))
+    testing = [route for route in agent.routes if ask.intent in categories(route)]
+    # A route that holds for any message must not swallow a greeting.
+    if ask.intent not in BUILT_IN or ask.intent == "escalation":
+        resolve(act, ask, agent.routes)
+        if ask.refusal is None:
+            return None
+    untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
+    return resolve(act, ask, testing or ([] if ask.intent in BUILT_IN else untested))
+
+
+def cycle(act: Activation, to: Destination) -> str | None:
+    """Why going to this target would loop or run too deep, or None."""
+    if to.kind == "flow":
+        return None
+    thread, above = act.thread, act.seat.chain
+    chain = (*dict.fromkeys((*thread.came_from, *above)), thread.agent)
+    goes_back = to.kind == "handoff" and thread.came_from[-1:] == [to.target]
+    if to.target in chain and not (goes_back and above.count(to.target) < 2):
+        what = "Delegate cycle detected" if to.kind == "delegate" else "Handoff cycle detected"
+        return f"{what}: {' -> '.join((*(above or thread.came_from), thread.agent, to.target))}"
+    if max(len(chain), len(above) + 1) >= MAX_CHAIN:
+        return f"the chain of agents would be more than {MAX_CHAIN} long"
+    return None
+
+
+def _catch_all(agent: Agent) -> list[Route]:
+    """Where routes test categories, a handoff that is plainly true takes whatever fits none."""
+    if not any(categories(route) for route in agent.routes):
+        return []
+    return [route for route in agent.handoffs if route.when is not None and route.when.always]
+
+
+def _trace(
+    act: Activation, event: str, route: Route, condition: str | None, result: bool | None
+) -> None:
+    outcome = {True: "true", False: "false", None: "error"}[result]
+    if condition is None and route.when is not None:
+        condition = route.when.source
+        outcome = "prose" if route.when.kind == "prose" else outcome
+    act.scope.emit(
+        event, target=route.target, condition=condition, result=bool(result), whenOutcome=outcome
+    )

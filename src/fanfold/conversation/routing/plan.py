@@ -1,0 +1,245 @@
+"""Planning: one pure function from requests and settings to what is run, queued, asked or dropped.
+
+Requests are named by their index. Each lands in exactly one of a plan's parts.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fanfold.conversation.routing.catalog import SMALL_TALK
+from fanfold.conversation.routing.policy import Policy
+from fanfold.conversation.routing.shapes import Dropped, Plan, PlannedTask, arrange
+from fanfold.conversation.state import Ask, Source
+from fanfold.intents.request import Relationship
+from fanfold.intents.wording import is_pleasantry
+
+_RELATIONSHIP_OF_CALLS: dict[str, Relationship] = {
+    "parallel": "independent",
+    "sequential": "dependent",
+    "disambiguate": "ambiguous",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """Requests, each with the route that it resolved to, and how they were found."""
+
+    asks: Sequence[Ask]
+    source: Source
+    message: str
+    relationship: Relationship | None = None
+    evidence: str = ""
+    """What the relationship rests on, for the trace."""
+
+
+def make_plan(found: Found, policy: Policy) -> Plan:
+    unfit = {i: drop for i in range(len(found.asks)) if (drop := _unfit(i, found, policy))}
+    live = [index for index in range(len(found.asks)) if index not in unfit]
+    if not live:
+        plan = _nothing_to_route(found, policy, unfit)
+    elif found.source in ("choice", "rule"):
+        plan = _single(live[0], "it was chosen" if found.source == "choice" else "a rule fired")
+    elif found.source == "calls":
+        plan = _plan_calls(live, found, policy)
+    elif found.source == "flow":
+        plan = _plan_flow(live, found, policy)
+    elif _model_may_serve(found, policy, unfit):
+        plan = _undecided(live, found, policy, "a request has no route, but may have a tool")
+    else:
+        plan = _plan_classified(live, found, policy)
+    if plan.strategy == "model":  # the model reads the whole message, and speaks for all of it
+        unrouted = [index for index, drop in unfit.items() if drop.reason == "no_route"]
+        silent = [replace(drop, told=False) for i, drop in unfit.items() if i not in unrouted]
+        return replace(plan, deferred=(*plan.deferred, *unrouted), dropped=(*plan.dropped, *silent))
+    return replace(plan, dropped=(*plan.dropped, *unfit.values()))
+
+
+def _unfit(index: int, found: Found, policy: Policy) -> Dropped | None:
+    ask = found.asks[index]
+    if ask.to is not None:
+        return None
+    if ask.intent in SMALL_TALK or (ask.intent is None and is_pleasantry(ask.text)):
+        return Dropped(index, "small_talk")
+    if found.source == "calls":
+        return Dropped(index, "invalid_call")
+    if ask.intent is None:
+        return Dropped(index, "no_intent", told=True)
+    known = found.source == "local" or ask.intent in policy.categories
+    return Dropped(index, "no_route" if known else "unknown_category", told=True)
+
+
+def _nothing_to_route(found: Found, policy: Policy, unfit: dict[int, Dropped]) -> Plan:
+    declined = policy.decline is not None and not policy.has_tools and bool(unfit)
+    for index, drop in unfit.items():
+        confidence = found.asks[index].confidence or 0
+        declined &= drop.reason == "no_intent" and confidence >= (policy.decline or 0)
+    if declined:
+        return Plan("none", "the message is out of scope", tier="short_circuit")
+    if policy.can_defer and found.source != "calls":
+        return Plan("model", "no request has a route", tier="autonomous")
+    return Plan("none", "no request has a route")
+
+
+def _model_may_serve(found: Found, policy: Policy, unfit: dict[int, Dropped]) -> bool:
+    unrouted = any(drop.reason == "no_route" for drop in unfit.values())
+    return unrouted and policy.can_defer and policy.has_tools and found.source != "local"
+
+
+def _plan_calls(live: list[int], found: Found, policy: Policy) -> Plan:
+    """The model has decided what to run, so no threshold filters its calls."""
+    if len(live) == 1:
+        return _single(live[0], "the model made one routing call")
+    if policy.router or not policy.enabled:
+        why = "a router makes one call" if policy.router else "multi-intent handling is off"
+        extra = [Dropped(index, "extra_routing_call", told=True) for index in live[1:]]
+        return replace(_single(live[0], why), dropped=tuple(extra))
+    stated = _RELATIONSHIP_OF_CALLS[policy.unknown_relationship]
+    return _by_strategy(live, live[0], found, policy, _relationship(live, found, stated), None)
+
+
+def _plan_flow(live: list[int], found: Found, policy: Policy) -> Plan:
+    kept = [index for index in live if _confidence(found, index) >= policy.threshold]
+    kept, overflow = kept[: policy.max_intents], kept[policy.max_intents :]
+    dropped = [Dropped(i, "overflow", told=True) for i in overflow]
+    dropped += [Dropped(i, "below_threshold") for i in live[1:] if i not in kept + overflow]
+    if len(kept) < 2:
+        why = "fewer than two matches are kept, so the first branch runs"
+        return Plan("model", why, deferred=(live[0],), dropped=tuple(dropped))
+    alone = replace(policy, no_fan_out="a flow has one thread")
+    plan = _by_strategy(kept, kept[0], found, alone, found.relationship or "ambiguous", None)
+    return replace(plan, dropped=(*plan.dropped, *dropped))
+
+
+def _plan_classified(live: list[int], found: Found, policy: Policy) -> Plan:
+    primary = max(live, key=lambda index: (_confidence(found, index), -index))
+    if len(live) == 1 or not policy.enabled:
+        others = [Dropped(i, "multi_intent_off", told=True) for i in live if i != primary]
+        return replace(_plan_lone(primary, found, policy), dropped=tuple(others))
+    relationship = _relationship(live, found, found.relationship)
+    if _is_high_confidence(live, found, policy):
+        return _plan_high_confidence(live, found, policy, relationship)
+    if policy.guided is None or min(_confidence(found, i) for i in live) < policy.guided:
+        return _undecided(live, found, policy, "a request is under the guided threshold")
+    kept = [i for i in live if i == primary or _confidence(found, i) >= policy.threshold]
+    if len(kept) > 1:
+        plan = _by_strategy(kept, primary, found, policy, relationship, policy.max_intents)
+    elif found.source == "local":
+        plan = _plan_lone(primary, found, policy)
+    else:
+        plan = _single(primary, "the other requests are under the confidence threshold")
+    weak = [Dropped(index, "below_threshold") for index in live if index not in kept]
+    return replace(plan, tier="guided", dropped=(*plan.dropped, *weak))
+
+
+def _plan_lone(index: int, found: Found, policy: Policy) -> Plan:
+    by_model = found.source != "local" and policy.can_defer
+    needed = policy.short_circuit if by_model else policy.threshold
+    if policy.can_defer and (word := _veto(found, policy)):
+        return _undecided([index], found, policy, f"the word {word!r} vetoes a short circuit")
+    if needed is None or _confidence(found, index) < needed:
+        return _undecided([index], found, policy, "the request is under the confidence threshold")
+    return replace(_single(index, "one request, over the threshold"), tier="short_circuit")
+
+
+def _is_high_confidence(live: list[int], found: Found, policy: Policy) -> bool:
+    asks = [found.asks[index] for index in live]
+    return (
+        policy.short_circuit is not None
+        and all(ask.to is not None or ask.intent in SMALL_TALK for ask in found.asks)
+        and all(
+            ask.refusal is None and (ask.confidence or 0) >= policy.short_circuit for ask in asks
+        )
+        and len({(ask.to.kind, ask.to.index) for ask in asks if ask.to}) > 1
+        and _veto(found, policy) is None
+    )
+
+
+def _plan_high_confidence(
+    live: list[int], found: Found, policy: Policy, relationship: Relationship
+) -> Plan:
+    if relationship == "ambiguous":
+        plan = _undecided(
+            live, found, policy, "confidence is high, but the relationship is unclear"
+        )
+        return replace(plan, relationship=relationship)
+    if policy.strategy == "graph":
+        strategy, why = "graph", "it is declared"
+    else:
+        strategy = "parallel" if relationship == "independent" else "sequential"
+        why = f"confidence is high and the requests are {relationship}, whatever the strategy"
+    plan = arrange(strategy, why, live, found.asks, relationship, policy.no_fan_out)
+    return replace(plan, tier="short_circuit")
+
+
+def _by_strategy(
+    live: list[int],
+    primary: int,
+    found: Found,
+    policy: Policy,
+    relationship: Relationship,
+    bound: int | None,
+) -> Plan:
+    strategy, why = _resolve(policy.strategy, relationship)
+    if strategy == "primary_queue":
+        queued, full = _within([i for i in live if i != primary], bound, "queue_full")
+        plan = replace(_single(primary, why), strategy=strategy, queued=queued, dropped=full)
+    elif strategy == "disambiguate":
+        menu, full = _within(live, bound, "menu_full")
+        plan = Plan(strategy, why, menu=menu, dropped=full)
+    else:
+        plan = arrange(strategy, why, live, found.asks, relationship, policy.no_fan_out)
+    return replace(plan, relationship=relationship)
+
+
+def _resolve(declared: str, relationship: Relationship) -> tuple[str, str]:
+    if declared not in ("parallel", "auto", "graph"):
+        return declared, "it is declared"
+    if relationship == "ambiguous":
+        return "disambiguate", "it is unclear how the requests relate"
+    if declared == "auto":
+        return "sequential", "`auto` never fans out"
+    if declared == "parallel" and relationship == "dependent":
+        return "sequential", "dependent requests never fan out"
+    return declared, "it is declared"
+
+
+def _relationship(live: list[int], found: Found, stated: Relationship | None) -> Relationship:
+    one_agent = len({found.asks[index].target for index in live}) == 1
+    if stated is None:
+        all_routed = all(ask.to is not None for ask in found.asks)
+        return "dependent" if one_agent and all_routed else "ambiguous"
+    return "dependent" if one_agent and stated == "independent" else stated
+
+
+def _undecided(live: list[int], found: Found, policy: Policy, why: str) -> Plan:
+    """What planning will not decide goes to the model or, where none is to, to the customer."""
+    if policy.can_defer and (found.source != "local" or _veto(found, policy)):
+        return Plan("model", why, tier="autonomous", deferred=tuple(live))
+    menu, full = _within(live, policy.max_intents, "menu_full")
+    return Plan("disambiguate" if len(menu) > 1 else "guess", why, menu=menu, dropped=full)
+
+
+def _single(index: int, why: str) -> Plan:
+    return Plan("single", why, tasks=(PlannedTask((index,)),))
+
+
+def _within(
+    indexes: list[int], bound: int | None, reason: str
+) -> tuple[tuple[int, ...], tuple[Dropped, ...]]:
+    kept = indexes[:bound]
+    return tuple(kept), tuple(Dropped(i, reason, told=True) for i in indexes[len(kept) :])
+
+
+def _confidence(found: Found, index: int) -> float:
+    return found.asks[index].confidence or 0.0
+
+
+def _veto(found: Found, policy: Policy) -> str | None:
+    return next((word for word in policy.veto_words if has_phrase(found.message, word)), None)
+
+
+def has_phrase(message: str, phrase: str) -> bool:
+    """Whether the message holds these whole words, in any case."""
+    words = r"\s+".join(map(re.escape, phrase.split()))
+    return bool(words) and re.search(rf"(?<!\w){words}(?!\w)", message, re.IGNORECASE) is not None

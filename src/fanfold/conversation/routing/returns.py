@@ -1,0 +1,134 @@
+"""What comes back to a caller: a delegate's result, and the effects of a handoff's return."""
+
+import json
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from fanfold.abl.expressions.values import clear_path, get_path, has_value, set_path
+from fanfold.abl.program import DelegateRoute, HandoffRoute, OnReturn
+from fanfold.conversation.activation import Activation
+from fanfold.conversation.outcomes import Failed, Returning
+from fanfold.conversation.routing.visit import Visit
+from fanfold.conversation.state import Task
+
+
+def delegate_writes(
+    act: Activation, route: DelegateRoute, done: Visit
+) -> tuple[dict[str, Any], dict[str, Any]] | Failed:
+    """A delegate's result and the variables that it writes, or the failure to return any."""
+    result: dict[str, Any] = {
+        "response": done.text,
+        "responseText": done.text,
+        "responseData": _as_json(done.text),
+        "action": "complete" if done.outcome.kind == "completed" else "respond",
+    }
+    data = result["responseData"] if isinstance(result["responseData"], dict) else {}
+    sources = (result, data, done.thread.variables)
+    found = {
+        name: next(get_path(source, name) for source in sources if _holds(source, name))
+        for name in route.returns
+        if any(_holds(source, name) for source in sources)
+    }
+    if route.returns and not found:
+        fields = list(route.returns)
+        act.scope.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
+        return Failed(f"{route.target} completed without required return values", "routing")
+    result["returns"] = found
+    writes = {route.use_result: result}
+    for name, value in () if route.returns_schema else found.items():
+        variable = route.returns[name]
+        had = has_value(get_path(act.thread.variables, variable))
+        action = "blocked" if had and value == "" else "overwrite" if had else "set"
+        act.scope.emit("delegate_return_mapping", field=name, variable=variable, action=action)
+        if action != "blocked":
+            writes[variable] = value
+    return result, writes
+
+
+def write(variables: dict[str, Any], writes: Mapping[str, Any]) -> None:
+    for path, value in writes.items():
+        if value is None:
+            clear_path(variables, path)
+        else:
+            set_path(variables, path, deepcopy(value))
+
+
+def mapped(source: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """The caller's variables that a MAP writes. Empty values are skipped."""
+    values = {variable: get_path(source, name) for name, variable in names.items()}
+    return {variable: value for variable, value in values.items() if has_value(value)}
+
+
+def apply_return(act: Activation, task: Task, route: HandoffRoute | None, child: Visit) -> None:
+    """CLEAR, MAP, SET and RESPOND, all or none."""
+    on_return = (route.on_return if route else None) or OnReturn()
+    names = {**on_return.map, **task.return_map}
+    if not (names or on_return.sets or on_return.handler):
+        return
+    cleared = on_return.handler.clear if on_return.handler else ()
+    set_paths = [each.path for each in on_return.sets]
+    if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(act, p)]:
+        act.scope.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
+        return
+    values = mapped(child.thread.variables, names)
+    write(act.thread.variables, dict.fromkeys(cleared))
+    write(act.thread.variables, values)
+    for each in on_return.sets:
+        write(act.thread.variables, {each.path: each.value.evaluate(act.env())})
+    act.scope.emit(
+        "handoff_return_handler",
+        target=task.to.target,
+        mappedFields=list(values),
+        setFields=set_paths,
+        clearedFields=list(cleared),
+        skipped=[variable for variable in names.values() if variable not in values],
+    )
+    if on_return.handler is not None and on_return.handler.respond is not None:
+        act.say(on_return.handler.respond.text.render(act.env()))
+
+
+def message_to_replay(
+    act: Activation, task: Task, route: HandoffRoute | None, child: Visit
+) -> str | None:
+    """The message that is routed again now that the child is back, if any."""
+    forwarded = child.outcome.message if isinstance(child.outcome, Returning) else None
+    on_return = route.on_return if route else None
+    if on_return is None or on_return.action != "resume_intent":
+        choice, message = "forwarded_return_message", forwarded
+    else:
+        choice = on_return.resume_with or (
+            "forwarded_return_message" if forwarded else "original_handoff_utterance"
+        )
+        from_customer = [said.text for said in child.thread.history if said.role == "user"]
+        message = {
+            "latest_child_user_utterance": from_customer[-1] if from_customer else None,
+            "latest_session_user_utterance": act.turn_input,
+            "forwarded_return_message": forwarded,
+        }.get(choice)
+        if not message or act.scope.run.writer.redact(message) != message:
+            message = task.message
+    if message:
+        act.scope.emit("resume_intent", resumeWith=choice, resumeMessage=message)
+    return message
+
+
+def _writable(act: Activation, path: str) -> bool:
+    name, memory = path.partition(".")[0], act.agent.memory
+    variable, persistent = memory.session.get(name), memory.persistent.get(path)
+    read_only = (variable and variable.readonly) or (persistent and persistent.access == "read")
+    return not read_only and (persistent is not None or name not in act.host)
+
+
+def _holds(source: Mapping[str, Any], path: str) -> bool:
+    """Whether the path is there, even as null, which clears the caller's variable."""
+    parent, _, last = path.rpartition(".")
+    holder = get_path(source, parent) if parent else source
+    return isinstance(holder, Mapping) and last in holder
+
+
+def _as_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,119 @@
+"""A plan, and the edges between its tasks: none for parallel, a chain, or a graph."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fanfold.conversation.state import Ask
+from fanfold.intents.request import Relationship
+
+FANNED = ("parallel", "graph")
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTask:
+    """`asks` are indexes of requests, and `needs` of earlier tasks."""
+
+    asks: tuple[int, ...]
+    needs: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """`told` says that the reply names it."""
+
+    index: int
+    reason: str
+    told: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Beside ABL's strategies, `strategy` may be `single`, `none`, `guess` (a menu of readings
+    of one request) or `model` (the agent decides for the `deferred` requests). `fault` says why
+    a graph could not be followed.
+    """
+
+    strategy: str
+    reason: str
+    relationship: Relationship | None = None
+    tier: str | None = None
+    tasks: tuple[PlannedTask, ...] = ()
+    queued: tuple[int, ...] = ()
+    menu: tuple[int, ...] = ()
+    deferred: tuple[int, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    fault: str | None = None
+
+
+def arrange(
+    strategy: str,
+    why: str,
+    live: Sequence[int],
+    asks: Sequence[Ask],
+    relationship: Relationship,
+    no_fan_out: str | None,
+) -> Plan:
+    """Make tasks of the `live` requests, lowering a fan-out that cannot be one to a chain."""
+    order = _in_order({i: set(ask.needs) for i, ask in enumerate(asks)})
+    plan = Plan(strategy, why, relationship)
+    if order is None:
+        order = list(live)
+        if strategy == "graph":
+            fault = "a request needs itself, is in a cycle, or needs one that does not exist"
+            plan = replace(plan, strategy="sequential", reason=fault, fault=fault)
+    order = [index for index in order if index in live]
+    if plan.strategy in FANNED:
+        if lowered := no_fan_out or _why_lowered(plan, [asks[index] for index in live]):
+            plan = replace(plan, strategy="sequential", reason=lowered)
+    if plan.strategy == "parallel":
+        return replace(plan, tasks=_branches(live, asks, {}))
+    if plan.strategy == "graph":
+        return _graph(plan, order, asks)
+    chain = [PlannedTask((index,), (at - 1,) if at else ()) for at, index in enumerate(order)]
+    return replace(plan, tasks=tuple(chain))
+
+
+def _why_lowered(plan: Plan, asks: Sequence[Ask]) -> str | None:
+    if any(ask.to is not None and not ask.to.returns for ask in asks):
+        return "a permanent handoff cannot be a branch"
+    dependent = plan.strategy == "graph" and plan.relationship == "dependent"
+    if dependent and not any(ask.needs for ask in asks):
+        return "the requests are dependent, but none says which it needs"
+    return None
+
+
+def _graph(plan: Plan, order: Sequence[int], asks: Sequence[Ask]) -> Plan:
+    """A request that needs a dropped one is dropped with it."""
+    kept: list[int] = []
+    for index in order:
+        if set(asks[index].needs) <= set(kept):
+            kept.append(index)
+    orphans = [Dropped(index, "need_dropped", told=True) for index in order if index not in kept]
+    needs = {index: asks[index].needs for index in kept}
+    return replace(plan, tasks=_branches(kept, asks, needs), dropped=tuple(orphans))
+
+
+def _branches(
+    order: Sequence[int], asks: Sequence[Ask], needs: Mapping[int, Sequence[int]]
+) -> tuple[PlannedTask, ...]:
+    """Requests share a branch if they have the same target, guard and needs."""
+    groups: dict[tuple[str | None, bool, tuple[int, ...]], list[int]] = {}
+    places: dict[object, int] = {}
+    task_of: dict[int, int] = {}
+    for index in order:
+        needed = tuple(sorted({task_of[other] for other in needs.get(index, ())}))
+        key = (asks[index].target, asks[index].refusal is None, needed)
+        groups.setdefault(key, []).append(index)
+        task_of[index] = places.setdefault(key, len(places))
+    return tuple(PlannedTask(tuple(members), key[2]) for key, members in groups.items())
+
+
+def _in_order(needs: Mapping[int, set[int]]) -> list[int] | None:
+    """The order written, except that a request comes after those it needs. None if there is none."""
+    order: dict[int, None] = {}
+    while len(order) < len(needs):
+        ready = (i for i, needed in needs.items() if i not in order and needed <= order.keys())
+        if (index := next(ready, None)) is None:
+            return None
+        order[index] = None
+    return list(order)

@@ -1,0 +1,90 @@
+"""Taking turns: one at a time in each conversation, an interrupted one first."""
+
+import asyncio
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from fanfold.conversation.result import Turn, read_turn
+from fanfold.conversation.routing.detect import local_mode
+from fanfold.conversation.services import Services
+from fanfold.conversation.turn import turn_job
+from fanfold.engine.dispatch import Dispatcher
+from fanfold.engine.errors import ConversationBusy, RunBusy
+from fanfold.engine.events import Event, Listener
+from fanfold.engine.journal import Behind, RunInfo, RunSpec
+from fanfold.engine.store import read_events
+from fanfold.engine.threads import in_thread
+
+_POLL_SECONDS = 0.05
+
+
+class Turns:
+    """`origin` is stored with each run, and says how to load the project again."""
+
+    def __init__(self, services: Services, dispatcher: Dispatcher, origin: str | None) -> None:
+        self.services = services
+        self.dispatcher = dispatcher
+        self.origin = origin
+        self._lines: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
+        self._ready = False
+
+    async def prepare(self) -> None:
+        """Load the local detectors, so that one that cannot be had fails before any turn starts."""
+        services = self.services
+        for name, detector in () if self._ready else services.detectors.items():
+            if local_mode(services, services.program.agents[name]) is not None:
+                await in_thread(detector.load)
+        self._ready = True
+
+    async def take(
+        self, spec: RunSpec, listeners: Sequence[Listener] = (), *, join: bool = True
+    ) -> Turn:
+        """Execute a turn or, if it has ended already, tell it again.
+
+        Raises `ConversationBusy` if another is running and the settings say not to wait. If this
+        very turn is running, `join` waits for its result; without it, that is `RunBusy`.
+        """
+        await self.prepare()
+        last_heard = 0
+
+        def hear(event: Event) -> None:
+            nonlocal last_heard
+            last_heard = event.id or last_heard
+
+        watched = [*listeners, Listener(hear)] if listeners else []
+        if self.services.settings.runtime.on_busy == "wait":
+            async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
+                run = await self._execute(spec, watched, wait=True, join=join)
+        else:
+            run = await self._execute(spec, watched, wait=False, join=join)
+        turn = read_turn(run, await read_events(self.services.store, run.spec.id))
+        for event in turn.events if not last_heard else ():
+            for listener in listeners:
+                listener.tell(event)
+        return turn
+
+    async def _execute(
+        self, spec: RunSpec, listeners: Sequence[Listener], *, wait: bool, join: bool
+    ) -> RunInfo:
+        while True:
+            try:
+                ended = await self.dispatcher.dispatch(turn_job(self.services, spec), listeners)
+            except RunBusy:  # the same message, sent again: its one turn answers both
+                if not join:
+                    raise
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            except ConversationBusy:
+                if not wait:
+                    raise
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            if not isinstance(ended, Behind):
+                return ended
+            await self._finish_first(ended.run.spec)
+
+    async def _finish_first(self, spec: RunSpec) -> None:
+        try:
+            await self.dispatcher.dispatch(turn_job(self.services, spec))
+        except (RunBusy, ConversationBusy):  # another process got there first
+            return

@@ -1,0 +1,173 @@
+"""Finding requests with one model call."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, get_args
+
+from fanfold.engine.codec import Codec
+from fanfold.engine.outcomes import StepFailed
+from fanfold.engine.retry import ONCE
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+from fanfold.intents.breaker import Breaker
+from fanfold.intents.request import Detection, Intent, Relationship, Request
+from fanfold.models.calls import call_model
+from fanfold.models.protocol import Message, Model, OutputSchema, Prompt, Reply
+
+EARLIER_MESSAGES = 4
+UNAVAILABLE = "unavailable"
+"""The `source` of a detection that no classifier made. Its `cause` says why."""
+
+DETECTION: Codec[Detection] = Codec(
+    asdict,
+    lambda data: Detection(
+        **data
+        | {"requests": tuple(Request(**r | {"needs": tuple(r["needs"])}) for r in data["requests"])}
+    ),
+)
+
+_TASK = """\
+Find every request in the customer's last message, in the order written. For each, give:
+- category: one of those below, or null if none fits
+- confidence: from 0 to 1
+- summary: a few words
+- text: the customer's own words for this request
+{needs}\
+Leave out greetings, thanks, and whatever the customer says that they do not want.
+The relationship is "independent" if the requests can be served at the same time, "dependent" if
+one needs another's result, and "ambiguous" if you cannot tell or they are alternatives.
+Reply with JSON alone: {{"intents": [...], "relationship": "..."}}"""
+_NEEDS = "- needs: the indexes, from 0, of the other requests whose results it needs\n"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the classifier is told of the agent that it works for. `tools` maps to descriptions."""
+
+    intents: Sequence[Intent]
+    goal: str = ""
+    limitations: Sequence[str] = ()
+    tools: Mapping[str, str] = field(default_factory=dict)
+    wants_needs: bool = False
+
+
+async def classify(
+    scope: Scope, model: Model, prompt: Prompt, *, breaker: Breaker, timeout: float
+) -> Detection:
+    """One journaled step, so that a replay finds the breaker as it was. It never fails."""
+
+    async def work(scope: Scope) -> Detection:
+        if breaker.is_open:
+            return Detection((), None, UNAVAILABLE, False, "breaker open")
+        try:
+            reply = await call_model(
+                scope.child("model"), model, prompt, timeout=timeout, retry=ONCE
+            )
+        except StepFailed as exc:
+            breaker.failed()
+            cause = "timeout" if exc.failure.code == "timeout" else f"error: {exc.failure.message}"
+            return Detection((), None, UNAVAILABLE, False, cause)
+        breaker.succeeded()
+        return read_reply(reply, prompt.messages[-1].text)
+
+    return await Step("detect", DETECTION).run(scope, work, [model.name, prompt.to_dict()])
+
+
+def classifier_prompt(subject: Subject, message: str, history: Sequence[Message] = ()) -> Prompt:
+    sections = {
+        "Categories": [f"{each.name}: {each.description}".rstrip(": ") for each in subject.intents],
+        "The assistant's goal": [subject.goal] if subject.goal else [],
+        "Its limitations": subject.limitations,
+        "Its tools": [f"{name}: {about}".rstrip(": ") for name, about in subject.tools.items()],
+    }
+    parts = [_TASK.format(needs=_NEEDS if subject.wants_needs else "")]
+    parts += [f"{title}:\n- " + "\n- ".join(lines) for title, lines in sections.items() if lines]
+    return Prompt(
+        system="\n\n".join(parts),
+        messages=(*history[-EARLIER_MESSAGES:], Message("user", message)),
+        output=OutputSchema("intents", _schema(subject)),
+        temperature=0,
+    )
+
+
+def read_reply(reply: Reply, message: str) -> Detection:
+    """Whatever cannot be read becomes one request of no category, with the cause."""
+    if reply.finish in ("truncated", "refused"):
+        return _unread(message, f"the classifier's answer was {reply.finish}")
+    if not reply.text.strip():
+        return _unread(message, "the classifier's answer was empty")
+    try:  # from the first brace, which passes over a code fence or a preamble
+        data, _ = json.JSONDecoder().raw_decode(reply.text, reply.text.index("{"))
+    except (ValueError, RecursionError):
+        return _unread(message, "the classifier's answer was not JSON")
+    items = data.get("intents")
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return _unread(message, "the classifier's answer had no list of intents")
+    odd = [item.get("confidence") for item in items if _confidence(item) != item.get("confidence")]
+    cause = f"confidences that are not numbers from 0 to 1: {odd!r:.200}" if odd else None
+    stated: Any = str(data.get("relationship")).lower()
+    relationship = stated if stated in get_args(Relationship) else None
+    requests = tuple(_request(item, message) for item in items)
+    return Detection(requests, relationship, "model", sure=True, cause=cause)
+
+
+def _unread(message: str, cause: str) -> Detection:
+    return Detection((Request(message, None, 0.0),), None, "model", sure=False, cause=cause)
+
+
+def _request(item: dict[str, Any], message: str) -> Request:
+    summary = _text(item.get("summary"))
+    return Request(
+        text=_text(item.get("text")) or summary or message,
+        category=_text(item.get("category")) or None,
+        confidence=_confidence(item),
+        summary=summary,
+        needs=read_needs(item.get("needs")),
+    )
+
+
+def read_needs(needs: object) -> tuple[int, ...]:
+    """A model's list of indexes. What is no index becomes -1, which planning then refuses."""
+    if needs is None:
+        return ()
+    items = needs if isinstance(needs, list) else [needs]
+    return tuple(item if type(item) is int else -1 for item in items)
+
+
+def _text(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _confidence(item: dict[str, Any]) -> float:
+    try:
+        number = float(item.get("confidence", 0))
+    except (TypeError, ValueError, OverflowError):
+        return 0.0
+    return min(max(number, 0.0), 1.0) if math.isfinite(number) else 0.0
+
+
+def _schema(subject: Subject) -> dict[str, Any]:
+    names = [intent.name for intent in subject.intents]
+    intent: dict[str, Any] = {
+        "category": {"anyOf": [{"type": "string", "enum": names}, {"type": "null"}]},
+        "confidence": {"type": "number"},
+        "summary": {"type": "string"},
+        "text": {"type": "string"},
+    }
+    if subject.wants_needs:
+        intent["needs"] = {"type": "array", "items": {"type": "integer"}}
+    return _object(
+        intents={"type": "array", "items": _object(**intent)},
+        relationship={"type": "string", "enum": list(get_args(Relationship))},
+    )
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

@@ -1,0 +1,173 @@
+"""A folder of agents, loaded and ready for conversations."""
+
+import difflib
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike, fspath
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from fanfold.conversation.agent_step import AgentStep
+from fanfold.conversation.chat import Conversation
+from fanfold.conversation.result import Turn
+from fanfold.conversation.routing.catalog import local_intents
+from fanfold.conversation.services import Services
+from fanfold.conversation.turns import Turns
+from fanfold.engine.codec import dumps
+from fanfold.engine.dispatch import LocalDispatcher
+from fanfold.engine.errors import RunNotFound, SettingsError
+from fanfold.engine.events import Listener
+from fanfold.intents.local import LocalDetector
+from fanfold.project.folder import Folder, load_folder
+from fanfold.stores.urls import open_store
+
+if TYPE_CHECKING:
+    from fanfold.pipelines.nodes import Node
+
+
+class Project:
+    """Use it with `async with`, or call `aclose()`."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        services = _services(folder)
+        model = folder.settings.model
+        origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
+        self._turns = Turns(services, LocalDispatcher(services.store), dumps(origin))
+        self.warnings = (*folder.warnings, *_check_models(services))
+        """What will not work as written, such as a tool that nothing binds."""
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        tools: Mapping[str, Callable[..., Any]] | None = None,
+        connections: Mapping[str, Callable[..., Any]] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Read and check a project, and bind its tools. Each of its `warnings` is also issued.
+
+        `settings` are keys of `fanfold.toml`, and beat the file; `model` may be a model object.
+        `tools` and escalation `connections` beat those of the same name in `tools.py`.
+        Raises `FanfoldError`, whose text names the file, the line and the fix.
+        """
+        project = cls(load_folder(fspath(path), settings, tools=tools, connections=connections))
+        for warning in project.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return project
+
+    def conversation(
+        self,
+        id: str | None = None,
+        *,
+        user_id: str | None = None,
+        channel: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> Conversation:
+        """A new conversation, or the stored one of this id.
+
+        No model, flow or customer can change `user_id`, `channel` or `context`. `variables` are
+        written to the agent in charge at the next turn.
+        """
+        return Conversation(self._turns, id, user_id, channel, context, variables)
+
+    def agent(self, name: str) -> "Node":
+        """One of the project's agents, as a step of a pipeline."""
+        from fanfold.pipelines.doors import as_node
+
+        agents = self._folder.program.agents
+        if name not in agents:
+            near = difflib.get_close_matches(name, agents, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(agents)}"
+            raise SettingsError(f"the project has no agent {name!r}; {hint}")
+        return as_node(AgentStep(self._turns, name))
+
+    async def resume(self, run_id: str) -> Turn:
+        """Finish an interrupted turn, repeating nothing that had finished. One that has ended is
+        returned as it is.
+        """
+        return await self._resume(run_id)
+
+    async def forget(self, *, user_id: str | None = None, conversation: str | None = None) -> int:
+        """Erase a customer's conversations, runs and memory, or one conversation with its runs.
+
+        Returns the number of runs erased.
+        """
+        store = self._turns.services.store
+        if user_id is not None and conversation is None:
+            return await store.erase_user(user_id)
+        if conversation is not None and user_id is None:
+            return await store.erase_conversation(conversation)
+        raise SettingsError("forget() takes either user_id or conversation")
+
+    async def aclose(self) -> None:
+        """Close connections and the store. A turn that is still running is left to be resumed."""
+        await self._turns.dispatcher.interrupt()
+        await self._folder.aclose()
+        await self._folder.models.aclose()
+        await self._turns.services.store.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, exc: BaseException | None, tb: TracebackType | None
+    ) -> None:
+        await self.aclose()
+
+    async def _resume(self, run_id: str, listeners: Sequence[Listener] = ()) -> Turn:
+        run = await self._turns.services.store.run(run_id)
+        if run is None:
+            raise RunNotFound(run_id)
+        if run.spec.kind != "turn":
+            raise SettingsError(f"run {run_id} is a pipeline's; resume it with its pipeline")
+        if run.spec.name not in self._folder.program.agents:
+            raise SettingsError(
+                f"run {run_id} is a turn of {run.spec.name}, which {self._folder.path} does not "
+                "have; name the project that it belongs to"
+            )
+        return await self._turns.take(run.spec, listeners, join=False)
+
+
+def _services(folder: Folder) -> Services:
+    settings, program = folder.settings, folder.program
+    unrelated = [case.text for case in folder.examples if not case.intents]
+    detectors = {
+        name: LocalDetector(
+            local_intents(agent, program, folder.examples),
+            encoder=settings.encoder,
+            unrelated=unrelated,
+        )
+        for name, agent in program.agents.items()
+        if agent.routes
+    }
+    store = open_store(settings.store) if isinstance(settings.store, str) else settings.store
+    return Services(
+        program,
+        folder.entry,
+        settings,
+        store,
+        folder.models,
+        folder.tools,
+        folder.connections,
+        detectors,
+    )
+
+
+def _check_models(services: Services) -> list[str]:
+    """Refuse a model that every turn needs and that cannot be had. Of a specialist's, warn."""
+    settings, agents = services.settings, services.program.agents
+    classifier = settings.pipeline.model if settings.pipeline.enabled else None
+    for name in (settings.model, classifier, agents[services.entry].execution.model):
+        if name is not None:
+            services.models.check(name)
+    problems = []
+    for agent in agents.values():
+        for name in filter(None, (agent.execution.model, agent.execution.fallback_model)):
+            try:
+                services.models.check(name)
+            except SettingsError as error:
+                problems.append(f"{agent.at.file}: the model of {agent.name}: {error}")
+    return problems
