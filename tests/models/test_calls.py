@@ -12,6 +12,7 @@ from fanfold.engine.outcomes import StepFailed, Success
 from fanfold.engine.retry import ONCE, RetryPolicy
 from fanfold.models import Message, OutputSchema, Prompt, ToolCall, pacing
 from fanfold.models.calls import TextOnce, call_model
+from fanfold.models.errors import refusal
 from fanfold.models.registry import ModelConfig, Models
 from fanfold.stores.memory import MemoryStore
 from fanfold.testing import ScriptedEndpoint, ScriptedModel, cut_off, delayed, http_error, tool_call
@@ -136,6 +137,18 @@ async def test_a_wide_fan_out_finishes_against_a_rate_limit_without_a_herd(retry
         outcomes = await in_run(lambda s: call_many(s, model, 200, retry=ONCE), model_slots=20)
     assert all(isinstance(outcome, Success) for outcome in outcomes)
     assert 200 < len(endpoint.requests) < 250
+
+
+async def test_refusals_left_over_from_a_burst_do_not_slow_what_follows():
+    pacer, busy = pacing.Pacer(), refusal("m", 429, "", {"Retry-After": "0.01"})
+    answered_late = pacer.try_enter(0)
+    for pauses in range(20):
+        pacer.refused(pacing.Ticket(pauses), busy)
+        pacer.answered(answered_late, 0)
+    # Twenty cuts of the rate would put ten seconds between these two.
+    async with asyncio.timeout(5):
+        tickets = [await pacer.enter("run", 0) for _ in range(2)]
+    assert all(map(pacer.holds, tickets))
 
 
 async def test_stated_requests_per_minute_are_spread_out():

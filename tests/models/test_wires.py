@@ -211,6 +211,13 @@ def test_loops_share_a_model_and_leave_no_connection_open(name, monkeypatch):
     assert [each for each in warned if "unclosed" in str(each.message).lower()] == []
 
 
+async def test_a_model_dropped_while_its_loop_runs_on_raises_no_alarm(name, caplog):
+    with ScriptedEndpoint("ok") as endpoint:
+        await model_at(endpoint.url, name).complete(HELLO)
+        gc.collect()
+    assert "Unclosed" not in caplog.text
+
+
 async def test_the_proxy_variables_hold(name, monkeypatch, no_proxy):
     async with serving(refuse("proxy")) as proxy, serving(refuse("direct")) as server:
         monkeypatch.setenv("HTTP_PROXY", proxy.url)

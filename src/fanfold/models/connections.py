@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 from collections.abc import AsyncGenerator, Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -21,23 +21,27 @@ class _Closable(Protocol):
 Client = TypeVar("Client", bound=_Closable)
 
 
+# Held here, not by their owners, so that the garbage collector never finds one still open.
+_open: dict[tuple[object, asyncio.AbstractEventLoop], tuple[Any, AsyncGenerator[None, None]]] = {}
+
+
 class PerLoop(Generic[Client]):
     """One client for each event loop, closed when that loop shuts down if not before."""
 
     def __init__(self, make: Callable[[], Client]) -> None:
         self._make = make
-        self._open: dict[asyncio.AbstractEventLoop, tuple[Client, AsyncGenerator[None, None]]] = {}
 
     async def get(self) -> Client:
-        loop = asyncio.get_running_loop()
-        if (held := self._open.get(loop)) is None:
-            client = self._make()
-            held = self._open[loop] = client, self._keeper(loop, client)
-            await anext(held[1])
-        return held[0]
+        key = self, asyncio.get_running_loop()
+        if key not in _open:
+            made = self._make()
+            _open[key] = made, self._keeper(key[1], made)
+            await anext(_open[key][1])
+        client: Client = _open[key][0]
+        return client
 
     async def aclose(self) -> None:
-        if held := self._open.pop(asyncio.get_running_loop(), None):
+        if held := _open.get((self, asyncio.get_running_loop())):
             await held[1].aclose()
 
     async def _keeper(
@@ -47,8 +51,7 @@ class PerLoop(Generic[Client]):
         try:
             yield
         finally:
-            if loop in self._open and self._open[loop][0] is client:
-                del self._open[loop]
+            del _open[self, loop]
             await client.close()
 
 

@@ -51,7 +51,9 @@ class Pacer:
         self._tokens = 0
         self._due = 0.0  # when the next call would start if calls were evenly spaced
         self._learned: float | None = None
-        self._safe_rate = math.inf
+        self._refused_rate = math.inf
+        self._rate_set_at = 0  # in pauses
+        self._rate_tried = False
         self._pauses = 0
         self._paused_until = 0.0
         self._fruitless_pauses = 0
@@ -95,8 +97,10 @@ class Pacer:
         with self._lock:
             self._fruitless_pauses, self._given_up = 0, None
             self._settle(ticket, tokens or ticket.tokens)
+            self._rate_tried |= ticket.pauses >= self._rate_set_at
             if self._learned is not None and ticket.queued and self.holds(ticket):
-                self._learned += 1.0 if self._learned < self._safe_rate else 0.05
+                near_the_limit = 0.6 < self._learned / self._refused_rate < 1.2
+                self._learned += 0.05 if near_the_limit else 1.0
 
     def refused(self, ticket: Ticket, error: ModelError) -> None:
         """Take note of a 429. Calls that were under way together count as one."""
@@ -116,15 +120,19 @@ class Pacer:
     def _slow_down(self, now: float, told: bool) -> float:
         """Begin a pause, and say how long it should last at least."""
         self._pauses += 1
+        if self._fruitless_pauses == 0:
+            self._refusing_since = now
         if self._learned is None:
-            self._learned = min(_FIRST_RATE, self._max_requests / MINUTE)
-            self._refusing_since = now
-        elif self._fruitless_pauses == 0:
-            self._learned = self._safe_rate = max(_LOWEST_RATE, self._learned * 0.7)
-            self._refusing_since = now
+            self._set_rate(min(_FIRST_RATE, self._max_requests / MINUTE))
+        elif self._rate_tried:  # otherwise it is still paying for earlier calls, not for this rate
+            self._refused_rate = self._learned
+            self._set_rate(max(_LOWEST_RATE, self._learned * 0.7))
         back_off = (0.01 if told else 0.25) * 2.0 ** min(self._fruitless_pauses, 16)
         self._fruitless_pauses += 1
         return min(back_off * random.uniform(1, 1.25), _LONGEST_BACK_OFF)
+
+    def _set_rate(self, rate: float) -> None:
+        self._learned, self._rate_set_at, self._rate_tried = rate, self._pauses, False
 
     def _admit(self, tokens: int) -> Ticket | float:
         """A ticket, or the seconds until it is worth asking again."""
@@ -156,7 +164,7 @@ class Pacer:
         while self._last_minute and self._last_minute[0].at + MINUTE <= now:
             self._tokens -= self._last_minute.popleft().tokens
         if self._learned is not None and now > self._paused_until + MINUTE:
-            self._learned, self._safe_rate = None, math.inf
+            self._learned, self._refused_rate = None, math.inf
             self._fruitless_pauses, self._given_up = 0, None
 
     def _settle(self, ticket: Ticket, tokens: int) -> None:
