@@ -9,6 +9,7 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
@@ -27,6 +28,7 @@ from fanfold.intents.readings import Lattice, Reading, Signs, Weights
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "src" / "fanfold" / "intents" / "weights.json"
 UNKNOWN_SHARE = 0.15
+MOST_SIGNS = 64
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class Project:
 
 @cache
 def encoder():
-    """The default encoder, remembering its vectors, since every project meets the same texts."""
-    loaded = load_encoder(DEFAULT_ENCODER)
-    loaded.embed = cache(loaded.embed)
-    return loaded
+    """A copy of the default encoder that remembers its vectors: projects meet the same texts."""
+    remembering = copy(load_encoder(DEFAULT_ENCODER))
+    remembering.embed = cache(remembering.embed)
+    return remembering
 
 
 def projects() -> list[Project]:
@@ -77,9 +79,9 @@ def _project(domain: Domain, size: int, examples: int, most: int, chance: random
             group.append((case.text, truth))
     known = known[:most]
     few = max(2, round(len(known) * UNKNOWN_SHARE))
-    return Project(
-        domain.name, Matcher(encoder(), intents, ()), known + beside[:few] + unknown[:few]
-    )
+    matcher = Matcher(encoder(), intents, ())
+    matcher.match = cache(matcher.match)
+    return Project(domain.name, matcher, known + beside[:few] + unknown[:few])
 
 
 def fit(training: Sequence[Project]) -> Weights:
@@ -130,7 +132,7 @@ def _logistic(samples: Iterable[tuple[Signs, bool]], penalty: float = 0.3) -> Si
     return dict(zip(signs[0], np.round(w, 3).tolist(), strict=True))
 
 
-def _reading_weights(lattices: Iterable[tuple[Lattice, set]], penalty: float = 1.0) -> Signs:
+def _reading_weights(lattices: Iterable[tuple[Lattice, set]], penalty: float = 0.3) -> Signs:
     """Make the readings with the right intents likely. The labels do not say where the cuts are."""
     names: defaultdict[str, int] = defaultdict(lambda: len(names))
     tables, rights = [], []
@@ -161,7 +163,7 @@ def _reading_weights(lattices: Iterable[tuple[Lattice, set]], penalty: float = 1
 
 def _sign_table(lattice: Lattice, readings: Sequence[Reading], names: dict[str, int]):
     def row(signs: Signs):
-        values = np.zeros(96)
+        values = np.zeros(MOST_SIGNS)
         values[[names[name] for name in signs]] = list(signs.values())
         return values
 

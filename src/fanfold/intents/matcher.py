@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,12 +12,16 @@ from fanfold.intents.encoder import Encoder, Floats
 from fanfold.intents.pieces import opening_words, plain
 from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
+from fanfold.intents.spelling import Spelling
 from fanfold.intents.vector_cache import embed_all
 
 _SPELLING_WEIGHT = 0.4
 _RIDGE = 0.15
 _PROTOTYPE_WEIGHT = 0.7
 _TOO_CLOSE_FOR_CONTRAST = 0.45
+_USUAL_FIT = 0.5
+_TIGHTEST_FIT = 0.75
+_USUAL_LENGTH = 2.0
 # With so little to go on, an intent's name is worth matching too.
 _TOO_FEW_WORDS = 8
 # Solving for the index takes cubic time in the number of texts.
@@ -61,7 +64,7 @@ class Matcher:
         self._texts += [text for text, kept in zip(STRANGERS, far, strict=True) if kept]
         self._vectors = np.vstack([vectors, strangers[far]])
         self._labels = np.append(labels, np.full(far.sum(), len(groups) - 1))
-        self._spelling = _Spelling(self._texts)
+        self._spelling = Spelling(self._texts)
 
         targets = np.eye(len(groups))[self._labels]
         spelt = np.array([self._spelling.likeness(text) for text in self._texts])
@@ -70,6 +73,10 @@ class Matcher:
         sums = (targets.T @ self._vectors)[: len(intents)]
         self.prototypes = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         self._sizes = targets.sum(axis=0)
+        rows = np.flatnonzero((self._labels < len(intents)) & (self._sizes[self._labels] > 2))
+        self._usual_fit = _usual_fit(self._vectors[rows], sums[self._labels[rows]])
+        lengths = np.log1p([len(self._texts[row].split()) for row in rows])
+        self.usual_length = _mean_from(_USUAL_LENGTH, lengths)
         self.openers = opening_words([plain(e) for i in intents for e in i.examples[:most]])
 
     def match(self, text: str) -> Match:
@@ -97,49 +104,29 @@ class Matcher:
             "length": math.log(1 + len(text.split())),
             "sparse": sparse,
             "sparse_fit": sparse * fits[intent],
+            "usual_fit": self._usual_fit,
             "few_intents": 1 / len(scores),
         }
         return Match(intent, scores, vector, aside, self._texts[nearest], meant[nearest], signs)
 
 
-class _Spelling:
-    """Cosines between texts as TF-IDF vectors of their words' 3 to 5 letter runs."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._size = len(texts)
-        self._frequency = Counter(run for text in texts for run in _letter_runs(text))
-        postings: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
-        for row, text in enumerate(texts):
-            for run, weight in self._weigh(text).items():
-                postings[run].append((row, weight))
-        self._postings = {run: np.array(rows) for run, rows in postings.items()}
-
-    def likeness(self, text: str) -> Floats:
-        weights = {run: w for run, w in self._weigh(text).items() if run in self._postings}
-        if not weights:
-            return np.zeros(self._size)
-        found = [self._postings[run] for run in weights]
-        rows, theirs = np.concatenate(found).T
-        ours = np.repeat(list(weights.values()), [len(postings) for postings in found])
-        return np.bincount(rows.astype(int), ours * theirs, self._size).astype(float)
-
-    def _weigh(self, text: str) -> dict[str, float]:
-        weights = {
-            run: (1 + math.log(count))
-            * (1 + math.log((1 + self._size) / (1 + self._frequency.get(run, 0))))
-            for run, count in _letter_runs(text).items()
-        }
-        norm = math.hypot(*weights.values())
-        return {run: weight / norm for run, weight in weights.items()}
-
-
-def _letter_runs(text: str) -> Counter[str]:
-    padded = [f" {word} " for word in text.split()]
-    return Counter(w[i : i + n] for w in padded for n in (3, 4, 5) for i in range(len(w) - n + 1))
-
-
 def _kernel(meant: Floats, spelt: Floats) -> Floats:
     return ((1 + meant) / 2) ** 3 + _SPELLING_WEIGHT * spelt
+
+
+def _usual_fit(vectors: Floats, sums: Floats) -> float:
+    """The mean cosine of an example to the rest of its intent: how good a true match looks here.
+
+    It is capped, since examples that are near copies say little about real messages.
+    """
+    rest = sums - vectors
+    fits = (rest * vectors).sum(axis=1) / np.linalg.norm(rest, axis=1)
+    return min(_mean_from(_USUAL_FIT, fits), _TIGHTEST_FIT)
+
+
+def _mean_from(start: float, values: Floats) -> float:
+    """A mean that stays near `start` while the values are few."""
+    return float((5 * start + values.sum()) / (5 + len(values)))
 
 
 def _texts_of(intent: Intent, most: int) -> list[str]:

@@ -107,6 +107,7 @@ class Lattice:
 
     def part_signs(self, part: Part) -> Signs:
         opening, match = self.pieces[part.first], part.match
+        length = math.log(1 + part.words)
         alone = part.after - part.first == len(self.pieces)
         signs = {
             "bias": 1.0,
@@ -118,28 +119,20 @@ class Lattice:
             "margin": match.signs["margin"],
             "sparse": match.signs["sparse"],
             "aside": match.aside,
+            "usual_fit": match.signs["usual_fit"],
+            "odd_length": abs(length - self._matcher.usual_length),
             "stranger": match.signs["stranger"],
-            "length": math.log(1 + part.words),
+            "length": length,
             "tiny": part.words <= 2 and not alone,
-            "short": part.words <= 4 and not alone,
             "asks": any(piece.asks for piece in self.pieces[part.first : part.after]),
             "opens": opening.asks or opening.commands,
             "refers": opening.refers,
-            "passed_over": max((inner.match.score for inner in self._rivals(part)), default=0),
         }
         kind = "unknown" if part.intent is None else "known"
         return {f"{kind}.{name}": value for name, value in signs.items()}
 
-    def _rivals(self, part: Part) -> Iterator[Part]:
-        """The runs of pieces at either end of a part that fit another intent better than its."""
-        for middle in range(part.first + 1, part.after):
-            for inner in self._spans[part.first, middle], self._spans[middle, part.after]:
-                if inner.intent != part.match.intent and inner.words > 1:
-                    yield inner
-
     def cut_signs(self, left: Part, right: Part) -> Signs:
         cut, one, other = self.pieces[right.first], left.match, right.match
-        whole = self._spans[left.first, right.after].match
         near = (
             self._spans[right.first - 1, right.first].match,
             self._spans[right.first, right.first + 1].match,
@@ -151,23 +144,15 @@ class Lattice:
             "cut.joined": cut.joined,
             "cut.added": cut.added,
             "cut.bare": not cut.marked,
-            "cut.asks": cut.asks,
             "cut.commands": cut.commands,
             "cut.states": cut.states and not cut.asks,
             "cut.bare_asks": cut.asks and not cut.marked,
-            "cut.midway": not (cut.asks or cut.commands or cut.states or cut.stop or cut.added),
             "cut.alike": float(one.vector @ other.vector),
             "cut.near_alike": float(near[0].vector @ near[1].vector),
         }
         if left.intent is None or right.intent is None:
-            known, unknown = (other, one) if left.intent is None else (one, other)
-            return signs | {
-                "beside.bias": 1.0,
-                "beside.stop": cut.stop and not cut.joined,
-                "beside.alike": signs["cut.alike"],
-                "beside.explained": unknown.scores[known.intent],
-                "beside.dilution": known.score - whole.scores[known.intent],
-            }
+            return signs | {"beside.bias": 1.0, "beside.alike": signs["cut.alike"]}
+        whole = self._spans[left.first, right.after].match
         explained = one.scores[other.intent], other.scores[one.intent]
         leads = one.score - explained[0], other.score - explained[1]
         prototypes = self._matcher.prototypes
@@ -185,18 +170,14 @@ class Lattice:
         """What says whether the likeliest reading has exactly the right intents."""
         best = ranked[0][1]
         intents = {part.intent for part in best}
-        others = [p for p in self._spans.values() if p.intent not in intents and p.words > 1]
         agreed = sum(chance for chance, r in ranked if {part.intent for part in r} == intents)
         return {
             "bias": 1.0,
             "agreed": _log_odds(agreed),
             "confidence": _log_odds(math.prod(part.confidence for part in best)),
-            "margin": min(part.match.signs["margin"] for part in best),
             "longest": math.log(1 + max(part.words for part in best)),
             "parts": len(best),
             "sparse": max(part.match.signs["sparse"] for part in best),
-            "passed_over": max((part.match.score for part in others), default=0),
-            "weakest": min(part.confidence for part in best),
         }
 
 

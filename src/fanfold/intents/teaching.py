@@ -31,7 +31,7 @@ def teach(encoder: Encoder, intents: Sequence[Intent], unrelated: Sequence[str])
     )
     if not shared:
         return first
-    parts = {}
+    parts: dict[tuple[str, str | None], str] = {}
     for example, named in shared.items():
         requests = first.read(example).requests
         if {request.category for request in requests} == named:
