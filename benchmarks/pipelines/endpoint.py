@@ -1,0 +1,90 @@
+"""A Chat Completions endpoint on loopback. It prints its port, and a model's name sets its pace.
+
+`instant` answers at once and `slow` after 200 ms. While a gate is shut, `slow` waits for 200
+calls, answers 100 of them and holds the rest.
+"""
+
+import asyncio
+import json
+from collections import Counter
+
+from aiohttp import web
+
+GATED_CALLS = 200
+REPLY = json.dumps(
+    {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "benchmark",
+        "choices": [
+            {
+                "index": 0,
+                "finish_reason": "stop",
+                "message": {"role": "assistant", "content": "An answer of a few words."},
+            }
+        ],
+        "usage": {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27},
+    }
+).encode()
+
+
+class Endpoint:
+    def __init__(self):
+        self.answered = Counter()
+        self.held = None
+        self.half_answered = asyncio.Event()
+
+    async def complete(self, request):
+        body = await request.json()
+        if self.held is not None:
+            await self.wait_at_the_gate()
+        elif body["model"] == "slow":
+            await asyncio.sleep(0.2)
+        response = web.Response(body=REPLY, content_type="application/json")
+        await response.prepare(request)
+        await response.write_eof()
+        self.answered[str(body["messages"][0]["content"])] += 1
+        if self.answered.total() == GATED_CALLS // 2:
+            self.half_answered.set()
+        return response
+
+    async def wait_at_the_gate(self):
+        self.held.append(turn := asyncio.Event())
+        if len(self.held) == GATED_CALLS:
+            for each in self.held[: GATED_CALLS // 2]:
+                each.set()
+        await turn.wait()
+
+    async def shut(self, request):
+        self.answered.clear()
+        self.half_answered.clear()
+        self.held = []
+        return web.json_response(None)
+
+    async def halfway(self, request):
+        await self.half_answered.wait()
+        return web.json_response(None)
+
+    async def open(self, request):
+        self.held = None
+        return web.json_response(None)
+
+    async def count(self, request):
+        return web.json_response({"calls": self.answered.total(), "prompts": len(self.answered)})
+
+
+async def main():
+    endpoint, app = Endpoint(), web.Application()
+    app.router.add_post("/v1/chat/completions", endpoint.complete)
+    for name in ("shut", "halfway", "open", "count"):
+        app.router.add_get(f"/v1/{name}", getattr(endpoint, name))
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
