@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Agent
 from fanfold.conversation.lines import built_in
 from fanfold.conversation.router import Router
@@ -20,6 +21,7 @@ from fanfold.models.protocol import Model
 from fanfold.settings import Settings
 
 HISTORY_WINDOW = 20
+_INTERACTION = ("language", "locale", "timezone")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Activation:
 
     `asked` holds the questions that the thread had open when the message came, and `reply_to` the
     id of a question or button that the message names. `buttons` are offered with the reply.
+    `input` is what expressions read under that name, where it is not the message.
+    `following_up` names the tools whose `on_result` or `on_error` is running.
     """
 
     services: Services
@@ -59,6 +63,8 @@ class Activation:
     asked: list[Question] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)
     ledger: list[Ask] = field(default_factory=list)
+    input: str | None = None
+    following_up: set[str] = field(default_factory=set)
 
     @property
     def agent(self) -> Agent:
@@ -90,21 +96,35 @@ class Activation:
         conversation = run.claim.spec.conversation
         channel = caller.channel or "digital"
         identity = {"user_id": caller.user_id, "session_id": conversation}
-        session = {"channel": channel, "sessionId": conversation, "userId": caller.user_id}
+        session: dict[str, Any] = {
+            "channel": channel,
+            "sessionId": conversation,
+            "userId": caller.user_id,
+        }
+        spoken = {name: context[name] for name in _INTERACTION if name in context}
+        session["interaction"] = {"current": {"language": self.agent.language} | spoken}
         return {
+            "channel": {"name": channel},
             **context,
             **{name: value for name, value in identity.items() if value is not None},
             "session": context | session,
             "caller": context | identity | {"channel": channel},
             "_metadata": context,
+            "env": dict(self.settings.config),
         }
 
     def env(self, **names: Any) -> Env:
         """What an expression sees, with `names` laid over it."""
-        message = {"input": self.message or "", "turn_input": self.turn_input}
+        heard = (self.message or "") if self.input is None else self.input
+        message = {"input": heard, "turn_input": self.turn_input}
         if self.intent is not None:
             names.setdefault("intent", self.intent)
-        variables = ChainMap(names, message, dict(self.host), self.thread.variables)
+        host = dict(self.host)
+        # These two are likely names for an author's own variables, which then come first.
+        stand_ins = {name: host.pop(name) for name in ("channel", "env")}
+        if language := self.thread.progress.language:
+            set_path(host, "session.interaction.current.language", language)
+        variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
         return Env(variables, self.scope.now, self._unique_id, self._expression_failed)
 
     def line(self, key: str, /, **names: Any) -> str:

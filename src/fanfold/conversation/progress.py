@@ -1,8 +1,116 @@
 """Where an agent stands in its own work. Stored with its thread, so every field has a default."""
 
-from pydantic import BaseModel
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from fanfold.conversation.gather.state import GatherState
+from fanfold.conversation.rules.state import RulesState
+
+Phase: TypeAlias = Literal[
+    "enter",
+    "check",
+    "check_failed",
+    "gather",
+    "call",
+    "reason",
+    "outcome",
+    "succeeded",
+    "failed",
+    "result",
+    "respond",
+    "input",
+    "then",
+    "park",
+    "idle",
+]
+
+
+class Place(BaseModel):
+    """The phase of a step that runs next.
+
+    `failure` is the code with which the step's call failed, and `prompt` the line on which the
+    step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
+    """
+
+    step: str = ""
+    phase: Phase = "enter"
+    attempts: int = 0
+    presented: bool = False
+    responded: bool = False
+    failure: str | None = None
+    prompt: str = ""
+
+
+class Cursor(BaseModel):
+    """The next action of the list called `script`. `shape` shows whether the list was edited."""
+
+    script: str = ""
+    shape: str = ""
+    action: int = 0
+
+
+class Pending(BaseModel):
+    """A call that awaits the customer's yes, and that will run with exactly these arguments.
+
+    `id` is its question's, `number` its place among those asked together, and `call` the id that
+    a model gave it. `approved` is None until the customer has answered.
+    """
+
+    id: str = ""
+    tool: str = ""
+    arguments: dict[str, Any] = {}
+    asked_at: float = 0
+    number: int = 1
+    call: str | None = None
+    approved: bool | None = None
+
+
+class Offer(BaseModel):
+    """A button of the last reply."""
+
+    id: str = ""
+    label: str = ""
+    value: str = ""
 
 
 class Progress(BaseModel):
+    started: bool = False
+    spoken_to: bool = False
+    active: bool = False
+    """False before its first message, and after it has completed or given a message back."""
+    given: list[str] = []
+    """The variables that it started with, which outlast an idle timeout."""
+    active_at: float | None = None
+    hooked_run: str | None = None
+    """The last run whose `before_turn` hook has fired."""
+    language: str | None = None
+
+    place: Place | None = None
+    cursors: list[Cursor] = []
+    """The action lists under way: at most a step's own, and a digression on top of it."""
+    gathered: list[str] = []
+    """The CORRECTIONS steps that have had all their fields."""
+    collecting: list[str] = []
+    """Fields to ask for before anything else goes on."""
+    amending: bool = False
+    """A constraint has failed, so the next message may change fields that have values."""
+    excused: bool = False
+    """A constraint has sent the flow to a step, whose entry it must not block in turn."""
+    offers: list[Offer] = []
+
+    pending: list[Pending] = []
+    exchange: list[dict[str, Any]] = []
+    """The model's calls and their results, while some of them are `pending`."""
+    doubts: list[str] = []
+    """Digests of the latest calls that may have acted, and so are never made again."""
+
+    withheld: int = 0
+    """How many times running a constraint has withheld completion."""
+    soft_completion: int | None = None
+    """The `TERMINAL: false` rule that fired last."""
     resting_triggers: list[int] = []
     """Escalation triggers whose transfer failed. Each rests until it has been false."""
+
+    gather: GatherState = Field(default_factory=GatherState)
+    rules: RulesState = Field(default_factory=RulesState)

@@ -1,0 +1,158 @@
+"""What each authored action does."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fanfold.abl.expressions.values import clear_path, set_path, to_text
+from fanfold.abl.program import (
+    Action,
+    Call,
+    Clear,
+    Delegate,
+    Handoff,
+    Log,
+    Respond,
+    Resume,
+    Set,
+    SetLanguage,
+    Tool,
+)
+from fanfold.conversation.activation import Activation
+from fanfold.conversation.agents import confirmation
+from fanfold.conversation.agents.arguments import BadArgument, coerced, lacking, with_defaults
+from fanfold.conversation.agents.calling import Invocation, run_calls
+from fanfold.conversation.agents.faults import Fault
+from fanfold.conversation.agents.fields import collect, enforce
+from fanfold.conversation.agents.moves import Move, assign, trace
+from fanfold.conversation.agents.speech import respond
+from fanfold.conversation.rules.constraints import check_before_call
+from fanfold.conversation.rules.sensitive import hide_values
+
+
+async def perform(
+    act: Activation, action: Action, *, may_ask: bool = True, **names: Any
+) -> Move | Fault:
+    """Do one action, with `names` in sight. Without `may_ask`, a call that would ask fails."""
+    match action:
+        case Set():
+            assign(act, [action], **names)
+        case Clear(paths=paths):
+            for path in paths:
+                clear_path(act.thread.variables, path)
+        case Log(message=message, level=level):
+            trace(act, "log", level=level, message=message.render(act.env(**names)))
+        case Respond():
+            return await respond(act, action, **names)
+        case Call():
+            return await call(act, action, may_ask=may_ask, retries=may_ask, **names)
+        case Delegate(agent=agent):
+            result = await act.router.delegate(agent, return_map=action.map)
+            return None if isinstance(result, Mapping) else result
+        case Handoff(agent=agent):
+            return await act.router.handoff(agent, returns=action.returns, return_map=action.map)
+        case SetLanguage(language=language):
+            value = language.evaluate(act.env(**names)) if language else None
+            act.thread.progress.language = to_text(value) or None
+        case Resume():
+            pass
+        case _:
+            return action
+    return None
+
+
+async def perform_all(act: Activation, actions: Iterable[Action], **names: Any) -> Move | Fault:
+    """Do a list that has no place to pause in, up to the first action that fails or leaves."""
+    for action in actions:
+        if (move := await perform(act, action, may_ask=False, **names)) is not None:
+            return move
+    return None
+
+
+async def call(
+    act: Activation, action: Call, *, may_ask: bool = True, retries: bool = True, **names: Any
+) -> Move | Fault:
+    """An authored CALL. One that has had to ask is made again once there is an answer."""
+    if action.when and not action.when.holds(act.env(**names)):
+        return None
+    tool = act.agent.tools.get(action.tool)
+    if tool is None:
+        return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
+    pending = next(iter(act.thread.progress.pending), None) if may_ask else None
+    invocation: Invocation | Move
+    if pending and pending.tool == tool.name and pending.approved is not None:
+        invocation = confirmation.answered(act, tool, pending)
+    else:
+        invocation = _prepare(act, tool, _given(act, tool, action, names), may_ask)
+    if not isinstance(invocation, Invocation):
+        return invocation
+    await run_calls(act, [invocation], retries=retries)
+    _keep(act, action, invocation)
+    return await follow_up(act, invocation) or invocation.fault
+
+
+async def follow_up(act: Activation, invocation: Invocation) -> Move:
+    """Run the tool's own `on_result` or `on_error`."""
+    tool, fault = invocation.tool, invocation.fault
+    if invocation.ends is not None:
+        return invocation.ends
+    running = act.following_up
+    if tool.name in running:  # a tool whose follow-up calls it again would never end
+        return None
+    running.add(tool.name)
+    try:
+        if fault is None:
+            move = await perform_all(act, tool.on_result, result=invocation.value)
+        else:
+            move = await perform_all(act, tool.on_error, error=fault.error)
+    finally:
+        running.discard(tool.name)
+    return None if isinstance(move, Fault) else move
+
+
+def _given(act: Activation, tool: Tool, action: Call, names: Mapping[str, Any]) -> dict[str, Any]:
+    env = act.env(**names)
+    implied = {
+        each.name: env.variables.get(each.name) for each in tool.parameters if not each.hidden
+    }
+    written = {name: value.evaluate(env) for name, value in action.arguments.items()}
+    return with_defaults(act, tool, implied | written)
+
+
+def _prepare(
+    act: Activation, tool: Tool, arguments: dict[str, Any], may_ask: bool
+) -> Invocation | Move:
+    invocation, progress = Invocation(tool, arguments), act.thread.progress
+    wanted = lacking(tool, arguments)
+    if may_ask and wanted and all(name in act.agent.fields for name in wanted):
+        progress.collecting = wanted
+        if waiting := collect(act):
+            return waiting
+    try:
+        invocation.arguments = coerced(tool, arguments)
+    except BadArgument as error:
+        invocation.refuse(act, "validation_error", str(error))
+        return invocation
+    if move := enforce(act, check_before_call(act, tool.name, invocation.arguments)):
+        return move
+    if not confirmation.needs_confirmation(act, tool):
+        return invocation
+    if not may_ask:
+        invocation.refuse(
+            act, "unconfirmed", f"{tool.name} needs a yes, which cannot be asked here"
+        )
+        return invocation
+    shown = [(each.tool, each.arguments) for each in progress.pending]
+    if shown != [(tool.name, invocation.arguments)]:
+        confirmation.withdraw(act, "another call took its place")
+        confirmation.suspend(act, invocation)
+    return confirmation.ask_pending(act)
+
+
+def _keep(act: Activation, action: Call, invocation: Invocation) -> None:
+    variables, result = act.thread.variables, invocation.result
+    if action.store_as is not None:
+        set_path(variables, action.store_as, result)
+    elif invocation.tool.store_result:
+        variables.update(result if isinstance(result, dict) else {})
+        variables[action.tool] = result
+    hide_values(act)

@@ -1,0 +1,141 @@
+"""Calls that wait for the customer's yes."""
+
+import re
+from collections.abc import Sequence
+
+from fanfold.abl.expressions.values import to_text
+from fanfold.abl.program import Tool
+from fanfold.conversation.activation import Activation
+from fanfold.conversation.agents.calling import Invocation
+from fanfold.conversation.agents.moves import trace
+from fanfold.conversation.outcomes import Waiting
+from fanfold.conversation.progress import Pending
+from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.state import Button, Question
+from fanfold.intents.wording import yes_or_no
+
+SECONDS_TO_ANSWER = 300
+_CLAUSES = re.compile(r"[,;\n]|\b(?:and|but)\b", re.IGNORECASE)
+_NUMBER = re.compile(r"\b(?:(?:to|for) )?(?:number )?([0-9]{1,3})\b", re.IGNORECASE)
+_ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re.IGNORECASE)
+
+
+def needs_confirmation(act: Activation, tool: Tool) -> bool:
+    """Under `when_side_effects`, the word of the bound function counts too."""
+    bound = act.services.tools.get(act.thread.agent, {}).get(tool.name)
+    acts = bound is not None and bound.side_effects
+    return tool.needs_confirmation or (tool.confirm == "when_side_effects" and acts)
+
+
+def suspend(act: Activation, call: Invocation, call_id: str | None = None) -> None:
+    waiting = act.thread.progress.pending
+    pending = Pending(
+        id=f"ask_{act.scope.seed()[:8]}",
+        tool=call.tool.name,
+        arguments=call.arguments,
+        asked_at=act.scope.now().timestamp(),
+        number=len(waiting) + 1,
+        call=call_id,
+    )
+    waiting.append(pending)
+    trace(act, "tool_confirmation_requested", tool=pending.tool, question=pending.id)
+
+
+def ask_pending(act: Activation) -> Waiting:
+    """Ask about every suspended call. Each keeps its question's id, however often it is asked."""
+    waiting = act.thread.progress.pending
+    for pending in waiting:
+        text = _request(act, pending)
+        buttons = [
+            Button(id=f"{pending.id}_{word}", label=act.line(f"tool_confirmation_{word}"))
+            for word in ("yes", "no")
+        ]
+        question = Question(id=pending.id, text=text, kind="confirmation", buttons=buttons)
+        act.thread.questions.append(question)
+        act.say(f"{pending.number}. {text}" if len(waiting) > 1 else text)
+    if len(waiting) > 1:
+        act.say(act.line("tool_confirmation_several"))
+    return Waiting()
+
+
+def hear(act: Activation) -> bool:
+    """Note what the message approves or declines. False if it is about something else."""
+    asked = {question.id for question in act.asked}
+    waiting = [pending for pending in act.thread.progress.pending if pending.id in asked]
+    answers = read_answers(waiting, act.message, act.reply_to) if act.message is not None else None
+    if answers is None:
+        return False
+    now, expired = act.scope.now().timestamp(), False
+    for pending in waiting:
+        if (approved := answers.get(pending.id)) is None:
+            continue
+        if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
+            pending.asked_at, expired = now, True
+            trace(act, "tool_confirmation_expired", tool=pending.tool, question=pending.id)
+        else:
+            pending.approved = approved
+            trace(act, "tool_confirmation", question=pending.id, approved=approved)
+    if expired:
+        act.say(act.line("tool_confirmation_expired"))
+    return True
+
+
+def read_answers(
+    waiting: Sequence[Pending], text: str, reply_to: str | None = None
+) -> dict[str, bool] | None:
+    """The answers by question id: none for a yes or no that could mean several, and None for a
+    message that is no answer at all.
+    """
+    if not waiting:
+        return None
+    bare = yes_or_no(text)
+    for pending in waiting:
+        if reply_to in (f"{pending.id}_yes", f"{pending.id}_no"):
+            return {pending.id: reply_to == f"{pending.id}_yes"}
+        if reply_to == pending.id:
+            return {} if bare is None else {pending.id: bare}
+    if bare is not None:
+        return {waiting[0].id: bare} if len(waiting) == 1 else {}
+    if _ALL.search(text) and (every := yes_or_no(_ALL.sub(" ", text))) is not None:
+        return {pending.id: every for pending in waiting}
+    return _numbered(waiting, text)
+
+
+def withdraw(act: Activation, reason: str) -> None:
+    progress = act.thread.progress
+    for pending in progress.pending:
+        trace(act, "tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+    progress.pending, progress.exchange = [], []
+
+
+def answered(act: Activation, tool: Tool, pending: Pending) -> Invocation:
+    """The call as it was shown to the customer, failed already if they said no."""
+    act.thread.progress.pending.remove(pending)
+    call = Invocation(tool, pending.arguments)
+    if not pending.approved:
+        line = act.line("tool_confirmation_declined", action=action_words(tool.name))
+        call.refuse(act, "declined", f"the customer declined {tool.name}", line)
+    return call
+
+
+def action_words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _numbered(waiting: Sequence[Pending], text: str) -> dict[str, bool] | None:
+    ids, answers = {pending.number: pending.id for pending in waiting}, {}
+    for clause in filter(str.strip, _CLAUSES.split(text)):
+        numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause))
+        if len(numbers) != 1 or int(numbers[0]) not in ids or approved is None:
+            return None
+        answers[ids[int(numbers[0])]] = approved
+    return answers or None
+
+
+def _request(act: Activation, pending: Pending) -> str:
+    tool = act.agent.tools.get(pending.tool)
+    hidden = {each.name for each in (tool.parameters if tool else ()) if each.hidden}
+    shown = {name: value for name, value in pending.arguments.items() if name not in hidden}
+    details = ", ".join(f"{action_words(name)}: {to_text(item)}" for name, item in shown.items())
+    names = {"tool": pending.tool, "action": action_words(pending.tool), "details": details}
+    return masked(act, act.line("tool_confirmation_request", arguments=shown, **names))

@@ -1,0 +1,174 @@
+"""Action lists that can pause. Each has a name, so that stored state can point into it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from fanfold.abl.program import (
+    Action,
+    Agent,
+    Body,
+    Branch,
+    Call,
+    Delegate,
+    Digression,
+    Goto,
+    Handoff,
+    Respond,
+    Step,
+)
+from fanfold.conversation.activation import Activation
+from fanfold.conversation.agents.actions import perform
+from fanfold.conversation.agents.faults import Fault, recover, retry_step
+from fanfold.conversation.agents.moves import Move, current_step, fields_named, trace
+from fanfold.conversation.gather import clear_fields
+from fanfold.conversation.progress import Cursor
+from fanfold.engine.codec import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """A failed call in it is raised, only logged, or left to the step's ON_FAIL."""
+
+    body: Body
+    on_fault: Literal["raise", "log", "fail"] = "raise"
+
+    @property
+    def shape(self) -> str:
+        parts = [
+            each.tool if isinstance(each, Call) else type(each).__name__
+            for each in self.body.actions
+        ]
+        return digest(parts)[:8]
+
+
+def begin(act: Activation, name: str) -> None:
+    script = _find(act, name)
+    assert script is not None
+    act.thread.progress.cursors.append(Cursor(script=name, shape=script.shape))
+
+
+def exists(act: Activation, name: str) -> bool:
+    return _find(act, name) is not None
+
+
+def intact(act: Activation) -> bool:
+    """Whether the lists under way are still as they were when they paused."""
+    found = ((each, _find(act, each.script)) for each in act.thread.progress.cursors)
+    return all(script is not None and script.shape == each.shape for each, script in found)
+
+
+async def go_on(act: Activation) -> Move:
+    """Run the innermost list from where it stands. If it pauses, its cursor stays."""
+    progress = act.thread.progress
+    cursor = progress.cursors[-1]
+    script = _find(act, cursor.script)
+    assert script is not None
+    actions = script.body.actions
+    while cursor.action < len(actions):
+        action = actions[cursor.action]
+        # A call that pauses is made again. Anything else, a handoff above all, is then behind us.
+        cursor.action += not isinstance(action, Call)
+        move = await perform(act, action)
+        if isinstance(move, Fault):
+            if script.on_fault == "fail" and progress.place is not None:
+                progress.place.phase, progress.place.failure = "outcome", move.code
+                progress.cursors.clear()
+                return None
+            move = _log(act, move) if script.on_fault == "log" else await recover(act, move)
+        if move is not None:
+            if isinstance(action, Delegate):
+                progress.cursors.clear()
+                _end_step(act)
+            return move
+        cursor.action += isinstance(action, Call)
+        if isinstance(action, Delegate) and not action.returns and script.on_fault != "log":
+            progress.cursors.clear()
+            return _end_step(act)
+    progress.cursors.pop()
+    return conclude(act, script.body)
+
+
+def conclude(act: Activation, body: Body) -> Move:
+    """Do a body's COLLECT, RETRY and THEN."""
+    progress = act.thread.progress
+    if body.collect:
+        clear_fields(act, fields_named(act, body.collect))
+        progress.collecting = list(body.collect)
+    if body.then is not None or progress.place is None:
+        return body.then
+    if body.collect:
+        progress.place.phase = "call" if progress.place.failure else "check"
+    elif body.retry:
+        code = progress.place.failure or "error"
+        return retry_step(act, Fault("tool_error", code, f"{progress.place.step} kept failing"))
+    return None
+
+
+def leaves_later(digression: Digression) -> bool:
+    """Whether it is of the kind that is queued while required fields are missing."""
+    return any(isinstance(each, Goto | Delegate) for each in digression.actions)
+
+
+def _end_step(act: Activation) -> None:
+    if (place := act.thread.progress.place) is not None:
+        place.phase = "idle"
+
+
+def _log(act: Activation, fault: Fault) -> None:
+    trace(act, "agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+
+
+def _find(act: Activation, name: str) -> Script | None:
+    return _scripts(act.agent, current_step(act)).get(name)
+
+
+@lru_cache(maxsize=4096)
+def _scripts(agent: Agent, step: Step | None) -> dict[str, Script]:
+    scripts = {f"handler.{i}": Script(each.body) for i, each in enumerate(agent.action_handlers)}
+    scripts |= dict(_start_scripts(agent))
+    if agent.flow is None or step is None:
+        return scripts
+    fails = step.on_fail is not None and step.call is None
+    scripts["enter"] = Script(Body(actions=step.actions), "fail" if fails else "raise")
+    reactions = {
+        "check_failed": step.on_check_fail,
+        "succeeded": step.on_success,
+        "failed": step.on_fail,
+    }
+    for name, reaction in reactions.items():
+        if reaction is not None:
+            scripts[name] = Script(Body(actions=reaction.body.actions))
+            scripts |= _branches(name, reaction.branches)
+    scripts |= _branches("result", step.on_result) | _branches("input", step.on_input)
+    scripts |= {f"action.{i}": Script(each.body) for i, each in enumerate(step.on_action)}
+    for name, digression in digressions(agent, step):
+        scripts[name] = Script(Body(actions=digression.actions))
+    return scripts
+
+
+def digressions(agent: Agent, step: Step) -> Iterator[tuple[str, Digression]]:
+    """Each with its script's name, in the order that a message is tried against them."""
+    everywhere = agent.flow.digressions if agent.flow else ()
+    groups = {"digression": step.digressions, "global": everywhere, "sub": step.sub_intents}
+    for kind, group in groups.items():
+        yield from ((f"{kind}.{index}", each) for index, each in enumerate(group))
+
+
+def _branches(name: str, branches: Sequence[Branch]) -> dict[str, Script]:
+    return {f"{name}.{index}": Script(branch.body) for index, branch in enumerate(branches)}
+
+
+def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
+    """What ON_START does after its welcome: with no branch taken, and after each."""
+    if (start := agent.on_start) is None:
+        return
+
+    def script(*actions: Action | Handoff | None) -> Script:
+        return Script(Body(actions=tuple(filter(None, (*actions, start.delegate)))), "log")
+
+    yield "start", script(start.handoff)
+    for index, branch in enumerate(start.branches):
+        rest = [each for each in branch.body.actions if not isinstance(each, Respond)]
+        yield f"start.{index}", script(*rest, branch.body.then)
