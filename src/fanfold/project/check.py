@@ -38,7 +38,7 @@ def _check_folder(folder: Path) -> Report:
         return survey(folder, load_settings(folder)).report
     except BadSettings as exc:
         found = [
-            diagnostic("INVALID_SETTINGS", Position(source, line or 1), message, fix)
+            diagnostic("FF_SETTINGS", Position(source, line or 1), message, fix)
             for source, line, message, fix in exc.problems
         ]
     # The agents' own errors are still worth telling. Lesser faults may be due to the settings.

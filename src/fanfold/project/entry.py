@@ -21,17 +21,17 @@ def entry_fault(program: Program, named: str | None, folder: Path) -> Diagnostic
     """Why `find_entry` found none."""
     if not program.agents:
         fix = "put .abl files under agents/, or start a project with `fanfold new`"
-        return diagnostic("NO_AGENTS", Position(str(folder)), "this folder has no agents", fix)
+        return diagnostic("FF_NO_AGENTS", Position(str(folder)), "this folder has no agents", fix)
     if named is not None:
         source = read_source(folder)
         at = Position(source.name, source.line_of(("entry",)) or 1)
         message = f"`entry` names the unknown agent `{named}`"
-        return diagnostic("UNKNOWN_ENTRY_AGENT", at, message, suggestion(named, program.agents))
+        return diagnostic("FF_NO_ENTRY", at, message, suggestion(named, program.agents))
     candidates = _candidates(program)
     names = ", ".join(agent.name for agent in candidates[:8]) + (", …" if candidates[8:] else "")
     message = f"a conversation could start at any of {names}"
     fix = f'choose one in fanfold.toml, such as: entry = "{candidates[0].name}"'
-    return diagnostic("AMBIGUOUS_ENTRY_AGENT", candidates[0].at, message, fix)
+    return diagnostic("FF_AMBIGUOUS_ENTRY", candidates[0].at, message, fix)
 
 
 def _candidates(program: Program) -> list[Agent]:

@@ -25,14 +25,14 @@ def example_faults(
             lines = "this line teaches" if count == 1 else f"its {count} lines teach"
             message = f"no agent has an intent `{label}`, so {lines} nothing"
             at = Position(file, first_lines[label])
-            yield diagnostic("UNKNOWN_EXAMPLE_INTENT", at, message, suggestion(label, known))
+            yield diagnostic("FF_UNKNOWN_EXAMPLE_INTENT", at, message, suggestion(label, known))
     for agent in agents if local else ():
         few = [label for label in _labels(agent) if counts[label] < _ENOUGH]
         if few and (agent.supervisor or agent.intents):
             listed = ", ".join(f"{label} has {counts[label]}" for label in few)
             message = f"the local detector needs about {_ENOUGH} examples an intent: {listed}"
             fix = f'add lines such as {{"text": "…", "intents": ["{few[0]}"]}} to examples.jsonl'
-            yield diagnostic("FEW_EXAMPLES", agent.at, message, fix)
+            yield diagnostic("FF_FEW_EXAMPLES", agent.at, message, fix)
 
 
 def _labels(agent: Agent) -> list[str]:

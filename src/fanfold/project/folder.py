@@ -18,8 +18,8 @@ from fanfold.tools.importing import import_file
 from fanfold.tools.remote import Remotes
 from fanfold.tools.tool import Tool
 
-_WRONG_USE = ("NO_AGENTS", "UNKNOWN_ENTRY_AGENT", "AMBIGUOUS_ENTRY_AGENT")
-_TOLD_AT_LOAD = ("INEFFECTIVE_SETTING", "UNKNOWN_EXAMPLE_INTENT")
+_WRONG_USE = ("FF_NO_AGENTS", "FF_NO_ENTRY", "FF_AMBIGUOUS_ENTRY")
+_TOLD_AT_LOAD = ("FF_INEFFECTIVE_SETTING", "FF_UNKNOWN_EXAMPLE_INTENT")
 
 
 class BrokenProject(FanfoldError):
@@ -95,5 +95,5 @@ def load_folder(
 
 
 def _line(found: Diagnostic) -> str:
-    place = found.file if found.code == "NO_AGENTS" else f"{found.file}:{found.line}"
+    place = found.file if found.code == "FF_NO_AGENTS" else f"{found.file}:{found.line}"
     return f"{place}: {found.message}; {found.help}"

@@ -59,6 +59,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
         pipeline_enabled=settings.pipeline.enabled,
         multi_intent=MultiIntent(**defaults),
         bound_tools=(*names, *settings.tools),
+        branch_questions=settings.runtime.branch_questions == "ask",
     )
     program, examples = compiled.program, _examples(folder / EXAMPLES_FILE)
     readable = not isinstance(examples, Diagnostic)
@@ -67,7 +68,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
         examples = ()
     for problem in settings.warnings:
         at = Position(problem.source, problem.line or 1)
-        found.append(diagnostic("INEFFECTIVE_SETTING", at, problem.message, problem.help))
+        found.append(diagnostic("FF_INEFFECTIVE_SETTING", at, problem.message, problem.help))
     entry = find_entry(program, settings.entry)
     if not compiled.errors:  # otherwise an agent or a route may be missing for that reason alone
         if entry is None:
@@ -113,7 +114,7 @@ def _python_names(path: Path) -> tuple[Sequence[str], list[Diagnostic]]:
         at, problem = Position(str(path), exc.lineno or 1, max(exc.offset or 1, 1)), exc.msg
     except (OSError, ValueError, RecursionError, MemoryError) as exc:
         problem = f"cannot be read: {exc}"
-    return (), [diagnostic("INVALID_TOOLS_FILE", at, problem, fix)]
+    return (), [diagnostic("FF_TOOLS_FILE", at, problem, fix)]
 
 
 def _examples(path: Path) -> tuple[Case, ...] | Diagnostic:
@@ -122,7 +123,7 @@ def _examples(path: Path) -> tuple[Case, ...] | Diagnostic:
     except CasesError as exc:
         message, _, fix = exc.problem.partition("; ")
         at = Position(str(path), exc.line or 1)
-        return diagnostic("INVALID_EXAMPLES", at, message, fix or None)
+        return diagnostic("FF_EXAMPLES", at, message, fix or None)
 
 
 def _unused_bindings(folder: Path, settings: Settings, program: Program) -> Iterator[Diagnostic]:
@@ -132,4 +133,6 @@ def _unused_bindings(folder: Path, settings: Settings, program: Program) -> Iter
             source = read_source(folder)
             at = Position(source.name, source.line_of(("tools", name)) or 1)
             message = f"`tools.{name}` binds a tool that no agent declares"
-            yield diagnostic("INEFFECTIVE_SETTING", at, message, suggestion(name, sorted(declared)))
+            yield diagnostic(
+                "FF_INEFFECTIVE_SETTING", at, message, suggestion(name, sorted(declared))
+            )

@@ -27,7 +27,7 @@ def as_tool(target: Any, name: str | None = None) -> Tool:
         return _runnable_tool(target, name or target.name)
     if not callable(target):
         raise SettingsError(
-            f"tool {name or target!r} is a {type(target).__name__}; "
+            f"`{name or target}` is of type {type(target).__name__}; "
             "a tool must be a function, an agent or a pipeline"
         )
     return function_tool(target, name=name)
