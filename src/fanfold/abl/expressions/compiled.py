@@ -69,7 +69,7 @@ class Condition:
     kind: Literal["expression", "prose", "mixed"]
     tree: Node = field(repr=False)
     prose: str | None = None
-    """The words for a model to judge. Only routes and escalation triggers have any."""
+    """The words for a model to judge, in a route or an escalation trigger."""
     paths: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     """The values of `intent.category` that it asks for (not those that it rules out)."""

@@ -22,6 +22,7 @@ class Type:
     items: "Type | None" = None
     values: tuple[Json, ...] = ()
     variants: tuple["Type", ...] = ()
+    """A union with none takes any value."""
     nullable: bool = False
 
 
@@ -65,6 +66,10 @@ class HttpBinding:
     auth_config: Mapping[str, str] = empty()
     """`scopes` are joined by spaces."""
     retry: RetryPolicy = RetryPolicy()
+    rate_limit: int | None = None
+    """Calls a minute."""
+    breaker_threshold: int | None = None
+    breaker_reset: float | None = None
 
 
 @record

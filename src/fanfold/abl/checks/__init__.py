@@ -1,0 +1,1 @@
+"""Checks that need a whole agent, or several."""

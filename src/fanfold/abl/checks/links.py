@@ -1,0 +1,129 @@
+"""What agents expect of each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from fanfold.abl.checks.routing import fans_out
+from fanfold.abl.checks.variables import written
+from fanfold.abl.program import Agent, DelegateRoute, Field, Handoff, HandoffRoute, Position, Route
+from fanfold.abl.reading.context import Context, root
+from fanfold.abl.sections.agent import Draft
+
+_RESULT = frozenset({"response", "responseText", "responseData", "returns", "action"})
+
+
+class Links:
+    """The names that routes carry into each agent and back out of it."""
+
+    def __init__(self, drafts: Mapping[str, Draft]) -> None:
+        self.drafts = drafts
+        self.passed_in = defaultdict[str, set[str]](set)
+        self.taken = defaultdict[str, set[str]](set)
+        self.callers = defaultdict[str, set[str]](set)
+        self._own = {name: written(draft) | draft.cx.declared for name, draft in drafts.items()}
+        for name, draft in drafts.items():
+            for route in draft.agent.routes:
+                self.passed_in[route.target].update(map(root, _supplied(route)))
+                self.taken[route.target].update(map(root, _returned(route)))
+                if isinstance(route, HandoffRoute):
+                    self.callers[route.target].add(name)
+
+    def given_to(self, name: str) -> set[str]:
+        """What routes pass to an agent, and what it reads of the values that a handoff copies."""
+        cx = self.drafts[name].cx
+        wanted = cx.reads | cx.declared
+        return self.passed_in[name].union(*(wanted & self._own[c] for c in self.callers[name]))
+
+    def check(self, draft: Draft) -> None:
+        agent, cx, _ = draft
+        for transfer in cx.transfers:
+            is_handoff = isinstance(transfer, Handoff)
+            if not (is_handoff and transfer.agent in cx.handoff_targets):
+                self._target(cx, transfer.agent, transfer.at, is_handoff=is_handoff)
+        for route in agent.routes:
+            is_handoff = isinstance(route, HandoffRoute)
+            if not route.remote and (
+                child := self._target(cx, route.target, route.at, is_handoff=is_handoff)
+            ):
+                self._returns(cx, route)
+                _questions(draft, route, child)
+                if not is_handoff and child is not agent:
+                    _keeps_control(cx, route, child)
+
+    def _target(self, cx: Context, name: str, at: Position, *, is_handoff: bool) -> Agent | None:
+        if name in self.drafts:
+            return self.drafts[name].agent
+        code = "INVALID_HANDOFF_TARGET" if is_handoff else "INVALID_DELEGATE_TARGET"
+        cx.unknown(code, at, "agent", name, self.drafts)
+        return None
+
+    def _returns(self, cx: Context, route: Route) -> None:
+        own, is_handoff = self._own[route.target], isinstance(route, HandoffRoute)
+        for path in _returned(route):
+            name = root(path)
+            if name in own or name in self.passed_in[route.target] or name in _RESULT:
+                continue
+            code = f"UNKNOWN_{'HANDOFF' if is_handoff else 'DELEGATE'}_RETURN_FIELD"
+            at = cx.routes[route].lines["on_return" if is_handoff else "returns"].key_at
+            help = cx.suggest(name, own) or f"declare it under MEMORY or GATHER in `{route.target}`"
+            cx.report(code, at, f"`{route.target}` has no field `{name}` to return", help)
+
+
+def check_self_delegation(draft: Draft) -> None:
+    agent, cx, _ = draft
+    delegations = [(one.agent, one.at) for one in cx.transfers if not isinstance(one, Handoff)]
+    for name, at in [(route.target, route.at) for route in agent.delegates] + delegations:
+        if name == agent.name:
+            message = f"`{name}` cannot delegate to itself"
+            cx.report("SELF_DELEGATE_TARGET", at, message, "name another agent")
+
+
+def _supplied(route: Route) -> set[str]:
+    if isinstance(route, DelegateRoute):
+        return set(route.input)
+    last_names = (path.rpartition(".")[2] for path in route.passes)
+    return {*route.passes, *last_names, *(one.path for one in route.sets)}
+
+
+def _returned(route: Route) -> Iterator[str]:
+    if isinstance(route, DelegateRoute):
+        yield from () if route.returns_schema else route.returns
+    elif route.on_return:
+        yield from route.on_return.map
+
+
+def _must_ask(field: Field, child: Agent) -> bool:
+    initial = field.name in child.memory.session and child.memory.session[field.name].initial
+    conditional = field.progressive or field.active_when or field.extract_only
+    return field.required and field.default is None and not (conditional or initial)
+
+
+def _questions(draft: Draft, route: Route, child: Agent) -> None:
+    agent, cx, _ = draft
+    supplied, is_delegate = _supplied(route), isinstance(route, DelegateRoute)
+    in_branch = (
+        fans_out(agent, cx) and not cx.options.branch_questions and (is_delegate or route.returns)
+    )
+    if not is_delegate and not in_branch:
+        return
+    lacking = [n for n, f in child.fields.items() if n not in supplied and _must_ask(f, child)]
+    declared = {field.name for field in child.gather}
+    if is_delegate and (unmapped := [name for name in lacking if name in declared]):
+        message = f"`{child.name}` requires {_listed(unmapped)}, and a delegate cannot ask"
+        help = f"add `{unmapped[0]}: {unmapped[0]}` under INPUT"
+        cx.report("DELEGATE_CHILD_GATHER_INPUT_UNMAPPED", route.at, message, help)
+    elif lacking:
+        message = f"`{child.name}` may have to ask for {_listed(lacking)}, and cannot from here"
+        help = f"supply it in {'INPUT' if is_delegate else 'PASS'}, or make the field optional"
+        cx.report("FF_BRANCH_MUST_ASK", route.at, message, help)
+
+
+def _keeps_control(cx: Context, route: Route, child: Agent) -> None:
+    if permanent := next((one for one in child.handoffs if not one.returns), None):
+        message = f"`{child.name}` hands off to `{permanent.target}` for good, so it cannot return"
+        help = "give that handoff `RETURN: true`, or reach this agent by HANDOFF"
+        cx.report("DELEGATE_CHILD_HANDOFF_UNSUPPORTED", route.at, message, help)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

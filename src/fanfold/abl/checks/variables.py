@@ -1,0 +1,103 @@
+"""Names that are read and never written, or written and never read."""
+
+from collections.abc import Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from fanfold.abl.expressions import nodes
+from fanfold.abl.lines import Line
+from fanfold.abl.program import Agent, Condition, Field
+from fanfold.abl.reading.context import SUPPLIED, Context, root
+from fanfold.abl.sections.agent import Draft
+
+_TOOL_NAMES = frozenset({"result", "error", "success"})
+
+
+def written(draft: Draft) -> set[str]:
+    """Every top-level name that the agent itself may give a value."""
+    agent = draft.agent
+    results = (field.name for t in agent.tools.values() if t.returns for field in t.returns.fields)
+    persistent = map(root, agent.memory.persistent)
+    return {*draft.cx.writes, *agent.tools, *results, *persistent, *agent.entities}
+
+
+def check_variables(draft: Draft, passed_in: Collection[str], taken: Collection[str]) -> None:
+    """Other agents give this one the names `passed_in`, and read back those `taken`."""
+    agent, cx = draft.agent, draft.cx
+    given = written(draft).union(passed_in, SUPPLIED)
+    known = given | cx.declared | (_TOOL_NAMES if agent.tools else set())
+    for condition, line, bound in cx.conditions:
+        _check_paths(cx, condition, line, known, bound)
+        _check_empty_test(cx, condition, line)
+    for name, variable in agent.memory.session.items():
+        if root(name) not in given and name not in taken:
+            help = "SET it, give it an INITIAL value, or let the host supply it"
+            cx.report("W801", variable.at, f"nothing in the agent writes `{name}`", help)
+    parameters = (one.name for tool in agent.tools.values() for one in tool.parameters)
+    used = cx.reads.union(taken, parameters, *(one.depends_on for one in agent.gather))
+    for field in agent.gather:
+        if field.required and field.name not in used:
+            message = f"`{field.name}` is required, but nothing reads it"
+            help = "use it in a COMPLETE rule, a route or a reply, or make it optional"
+            cx.report("UNUSED_REQUIRED_GATHER_FIELD", field.at, message, help)
+    _check_dependencies(cx, agent)
+
+
+def _check_paths(
+    cx: Context, condition: Condition, line: Line, known: set[str], bound: Collection[str]
+) -> None:
+    for path in condition.paths:
+        name, at = root(path), line.span(path)
+        if path == "intent.intent_count":
+            message = "`intent.intent_count` never has a value"
+            cx.report("FF_INTENT_COUNT", at, message, "let MULTI_INTENT handle several requests")
+        elif name.startswith(("_last_fan_out", "_fan_out_result_")):
+            message = f"`{name}` is kept for diagnosis, and is not meant for logic"
+            cx.report("FF_READS_FAN_OUT", at, message, "use `strategy: sequential` with RETURNS")
+        elif name not in known and name not in bound and not name.startswith("_"):
+            help = cx.suggest(name, known)
+            # An unknown object is usually the host's data, unless it is nearly a known name.
+            if help or name == path:
+                message = f"nothing declares or writes `{name}`"
+                help = help or "declare it under MEMORY or GATHER, or put quotes around a text"
+                cx.report("UNDEFINED_CONDITION_VAR", line.span(name), message, help)
+
+
+def _check_empty_test(cx: Context, condition: Condition, line: Line) -> None:
+    if "!=" not in condition.source:
+        return
+    guarded, tested = set[str](), []
+    for node in nodes.walk(condition.tree):
+        if isinstance(node, nodes.IsSet):
+            guarded.update(nodes.paths_of(node))
+        elif isinstance(node, nodes.Compare) and node.operator == "!=":
+            path, other = node.operands
+            if isinstance(path, nodes.Path) and isinstance(other, nodes.Constant):
+                guarded.update([path.dotted] * (other.value is None))
+                tested += [path.dotted] * (other.value == "")
+    for name in tested:
+        if name not in guarded and name not in ("input", "turn_input"):
+            message = f'`{name} != ""` is true while `{name}` is unset'
+            cx.report("FF_UNSET_IS_NOT_EMPTY", line.span(name), message, f"add `{name} IS SET AND`")
+
+
+def _fields(agent: Agent) -> Iterator[Field]:
+    yield from agent.gather
+    for step in agent.flow.steps.values() if agent.flow else ():
+        yield from step.gather
+
+
+def _check_dependencies(cx: Context, agent: Agent) -> None:
+    order = TopologicalSorter[str]()
+    for field in _fields(agent):
+        order.add(field.name, *field.depends_on)
+        for name in field.depends_on:
+            if name not in agent.fields:
+                message = f"`{field.name}` depends on `{name}`, which is not a gather field"
+                help = cx.suggest(name, agent.fields) or "name another field of this agent"
+                cx.report("INVALID_DEPENDS_ON_REF", field.at, message, help)
+    try:
+        order.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"these fields wait for each other: {' → '.join(cycle)}"
+        cx.report("CIRCULAR_DEPENDS_ON", agent.fields[cycle[0]].at, message, "remove one link")

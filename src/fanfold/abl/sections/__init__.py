@@ -1,0 +1,1 @@
+"""One reader for each section of an agent."""

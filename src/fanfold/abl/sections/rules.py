@@ -1,0 +1,92 @@
+"""COMPLETE and GUARDRAILS."""
+
+from fanfold.abl.lines import Line
+from fanfold.abl.program import Completion, Guardrail
+from fanfold.abl.reading import code, scalars
+from fanfold.abl.reading.context import Context, root
+from fanfold.abl.reading.shapes import Named, items, named
+from fanfold.abl.reading.tables import Table, keep
+from fanfold.abl.sections import bodies, calls, responses
+
+_COMPLETION = Table(
+    "a COMPLETE item",
+    {
+        "WHEN": lambda cx, line: code.condition(cx, line, "complete"),
+        "RESPOND": responses.respond,
+        "sets=SET+": calls.assignments,
+        "TERMINAL": scalars.boolean,
+        "STORE": scalars.name,
+    },
+    idle="model_context voice formats rich_content actions",
+)
+
+
+def completions(cx: Context, line: Line) -> list[Completion]:
+    found = []
+    for keys in items(cx, line):
+        read = _COMPLETION.read(cx, bodies.adopted(keys))
+        if "store" in read:
+            cx.write(read["store"], read.lines["store"].value_at)
+        if "when" in read:
+            found.append(Completion(**read))
+        else:
+            cx.missing(keys[0], "this COMPLETE item", "WHEN")
+    return found
+
+
+_BOUND = {
+    "input": {"input"},
+    "output": {"output", "response"},
+    "both": {"input", "output", "response"},
+    "tool_input": {"tool_input"},
+    "tool_output": {"tool_output"},
+    "handoff": {"handoff"},
+}
+_TEXT_NAMES = {"text"}.union(*_BOUND.values())
+_GUARDRAIL = Table(
+    "a guardrail",
+    {
+        "kind": scalars.choice(" ".join(_BOUND), "FF_INVALID_VALUE"),
+        "action": scalars.choice("warn block redact escalate fix filter reask", "FF_INVALID_VALUE"),
+        "message": code.template,
+        "priority": scalars.number(),
+        "check": lambda cx, line: code.condition(cx, line, bound=_TEXT_NAMES),
+        "llm_check": scalars.text,
+        "threshold": scalars.fraction,
+        "max_reasks": scalars.count,
+        "reask_exhausted_message": code.template,
+        "fix_strategy": scalars.choice("truncate strip_html redact_pii normalize custom"),
+        "fix_expression": code.expression,
+        "max_length": scalars.positive,
+        "provider": keep,
+    },
+    idle="category severity_actions streaming* filter_min_length description",
+)
+
+
+def read_guardrails(cx: Context, lines: list[Line]) -> tuple[Guardrail, ...]:
+    found = [one for entry in named(lines, "name") if (one := _guardrail(cx, entry))]
+    return tuple(sorted(found, key=lambda guardrail: guardrail.priority))
+
+
+def _guardrail(cx: Context, entry: Named) -> Guardrail | None:
+    read = _GUARDRAIL.read(cx, entry.keys)
+    if provider := read.pop("provider", None):
+        cx.unsupported(provider, "a guardrail `provider`", "write a `check` or an `llm_check`")
+    if "check" not in read and "llm_check" not in read:
+        if not provider:
+            cx.missing(entry.head, f"guardrail `{entry.name}`", "check")
+        return None
+    found = Guardrail(name=entry.name, **read)
+    for name in map(root, found.check.paths if found.check else ()):
+        if name in _TEXT_NAMES - _BOUND[found.kind] - {"text", "input"} - cx.declared:
+            message = f"`{name}` has no value in a guardrail of kind `{found.kind}`"
+            at = read.lines["check"].span(name)
+            cx.report("GUARDRAIL_BUILTIN_NOT_BOUND", at, message, "read `text` instead")
+    if found.action == "reask" and found.kind != "output":
+        message = "only output can be asked for again, so other content is blocked"
+        cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "use `block`")
+    if found.action == "fix" and not found.fix_strategy:
+        message = "`fix` has no `fix_strategy`, so it blocks"
+        cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "add `fix_strategy:`")
+    return found
