@@ -306,8 +306,10 @@ async def test_a_webhook_posts_the_payload_and_reports_a_failure(serve, remotes)
     server = await serve(status(200), status(503), hang)
     hook = Webhook(server.url, {"Authorization": "Bearer {{config.KEY}}"}, timeout=0.3)
     tell = remotes.webhook("desk", hook)
-    await tell({"reason": "é"})
-    assert json.loads(server.seen[0].body) == {"reason": "é"}
+    payload = {"reason": "é", "idempotency_key": "k1"}
+    await tell(payload)
+    assert json.loads(server.seen[0].body) == payload
+    assert server.seen[0].headers["Idempotency-Key"] == "k1"
     assert server.seen[0].headers["Authorization"] == "Bearer s3cret/key+12345"
     for message in ("connection desk got HTTP 503", "connection desk timed out"):
         with pytest.raises(StepError, match=message):

@@ -26,10 +26,11 @@ def example_faults(
             message = f"no agent has an intent `{label}`, so {lines} nothing"
             at = Position(file, first_lines[label])
             yield diagnostic("FF_UNKNOWN_EXAMPLE_INTENT", at, message, suggestion(label, known))
+    alone = Counter(case.intents[0] for case in examples if len(case.intents) == 1)
     for agent in agents if local else ():
-        few = [label for label in _labels(agent) if counts[label] < _ENOUGH]
+        few = [label for label in _labels(agent) if alone[label] < _ENOUGH]
         if few and (agent.supervisor or agent.intents):
-            listed = ", ".join(f"{label} has {counts[label]}" for label in few)
+            listed = ", ".join(f"{label} has {alone[label]}" for label in few)
             message = f"the local detector needs about {_ENOUGH} examples an intent: {listed}"
             fix = f'add lines such as {{"text": "…", "intents": ["{few[0]}"]}} to examples.jsonl'
             yield diagnostic("FF_FEW_EXAMPLES", agent.at, message, fix)

@@ -106,9 +106,11 @@ def webhook_request(name: str, webhook: Webhook, config: Mapping[str, str]) -> R
 
 
 async def post_webhook(
-    name: str, webhook: Webhook, config: Mapping[str, str], send: Send, payload: Any
+    name: str, webhook: Webhook, config: Mapping[str, str], send: Send, payload: Arguments
 ) -> Any:
     request = replace(webhook_request(name, webhook, config), body=describe(payload).encode())
+    if key := payload.get("idempotency_key"):
+        request = _with({"idempotency-key": key}, request)
     try:
         async with asyncio.timeout(webhook.timeout):
             return await send(f"connection {name}", request, MB)
