@@ -133,6 +133,11 @@ def test_a_folder_with_no_agents_folder_works_and_hidden_files_are_skipped(tmp_p
     assert load_folder(tmp_path).entry == "Orders"
 
 
+def test_an_agent_in_yaml_is_not_passed_over(project):
+    (found,) = check_paths([project({"agents/old.agent.yaml": "agent: Old"})]).diagnostics
+    assert found.file.endswith("old.agent.yaml")
+
+
 def test_a_missing_or_empty_folder_is_wrong_use(tmp_path):
     with pytest.raises(SettingsError, match="no such file or folder"):
         check_paths([tmp_path / "nowhere"])

@@ -18,6 +18,8 @@ from fanfold.settings.source import FILE_NAME, read_source
 
 TOOLS_FILE = "tools.py"
 EXAMPLES_FILE = "examples.jsonl"
+# The YAML form is not read, but the compiler says so, which beats leaving an agent out unseen.
+_SUFFIXES = (".abl", ".agent.yaml")
 _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -88,7 +90,7 @@ def abl_files(folder: Path) -> list[Path]:
     files = []
     for place, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_SOURCE]
-        files += [Path(place, n) for n in names if n.lower().endswith(".abl") and n[0] != "."]
+        files += [Path(place, n) for n in names if n.lower().endswith(_SUFFIXES) and n[0] != "."]
     return sorted(files)
 
 
