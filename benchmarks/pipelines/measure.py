@@ -27,12 +27,13 @@ QUIET = {
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOG": "ERROR",
     "NO_PROXY": "127.0.0.1",
     "no_proxy": "127.0.0.1",
 }
 # A cell that no target rests on takes no more samples once it has used this many seconds, and a
 # sample that passes the cap is cut off.
-BUDGET, CAP = 4.0, 12.0
+BUDGET, CAP = 7.0, 12.0
 PATIENCE = 120.0
 
 

@@ -70,9 +70,12 @@ def wide(bench):
 
 
 def many(bench):
-    print("200 runs at once, of three branches and a merge, at 200 ms a call")
+    print("200 runs at once, of three branches and a merge, at 200 ms a call; caps lifted")
     figure = ("runs/s", "wall", lambda seconds: 200 / seconds)
-    rows = compare(bench, "many", 200, EVERYONE, ("fanfold", "langgraph"), figure)
+    needed = ("fanfold", "langgraph")
+    rows = compare(bench, "many", 200, EVERYONE, needed, figure, MODEL_CALLS_AT_ONCE="1000")
+    capped = show(bench, "fanfold, default cap of 256", bench.work("fanfold", "many", 200), figure)
+    verdict("times LangGraph, at the default cap", capped[0] / rows["langgraph"][0], least=5)
     verdict("times LangGraph", rows["fanfold"][0] / rows["langgraph"][0], least=5)
 
 

@@ -118,7 +118,7 @@ class AgentNode(Leaf):
             scope.note(tags=self.tags)
         stored = await step.run(scope, attempt, [self._contract(model), call.inputs])
         # Restoring a value runs its validators again, and they may not expect their own output.
-        return stored if output is NOTHING else output
+        return stored if output is NOTHING or type(output) is str else output
 
     def _model(self, host: Host) -> Model:
         if self.provider is not None:
