@@ -20,6 +20,8 @@ from fanfold import (
     resume,
     run,
 )
+from fanfold.engine.redaction import keep_secret
+from fanfold.pipelines.configuration import current_runner
 from fanfold.testing import ScriptedEndpoint, mock_agent, mock_pipeline
 from tests.pipelines.helpers import Provider, asked, broken, make
 
@@ -213,3 +215,13 @@ def test_a_mocked_pipeline_runs_no_agent():
         pass
     with pytest.raises(TypeError, match="mock_agent"), mock_agent(flow):
         pass
+
+
+async def test_a_credential_that_a_reply_repeats_is_not_stored():
+    key = keep_secret("sk-repeated-by-a-model")
+    flow = make("a", script=f'{{"said": "{key}"}}', returns=dict)
+    await arun(flow, run_id="r")
+    store = current_runner().store
+    stored = [await store.run("r"), await store.records("r"), await store.events("r")]
+    assert "said" in str(stored)
+    assert key not in str(stored)

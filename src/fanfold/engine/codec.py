@@ -38,19 +38,6 @@ def describe(value: Any) -> str:
         return _encode(_with_text_keys(value))
 
 
-def event_encoder() -> Callable[[Any], str]:
-    """As `describe`, and five times quicker for plain data. Its floats would not suit a digest."""
-    from pydantic_core import to_json
-
-    def encode(data: Any) -> str:
-        try:
-            return to_json(data, bytes_mode="hex").decode("ascii")
-        except ValueError:  # text beyond ASCII, or an object that only `describe` knows
-            return describe(data)
-
-    return encode
-
-
 def _with_text_keys(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _with_text_keys(item) for key, item in value.items()}

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fanfold.engine.codec import dumps, event_encoder
+from fanfold.engine.codec import describe, dumps
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
 from fanfold.engine.redaction import Redactor, scrub
@@ -32,7 +32,6 @@ class Writer:
         self._zero = self._loop.time() - (time.time() - claim.started)
         self._last_event = claim.last_event
         self.redact = Redactor(json.loads(value) for value in claim.sensitive)
-        self._encode = event_encoder()
         self._batch = Batch()
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -48,7 +47,7 @@ class Writer:
         if key is not None and key in self._claim.event_keys:
             return
         self._last_event += 1
-        text = scrub(self._encode(data))
+        text = scrub(describe(data))
         self._batch.events.append(
             StoredEvent(self._last_event, key, type, self.elapsed_ms, path, text)
         )

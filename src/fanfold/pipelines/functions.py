@@ -12,13 +12,13 @@ from pydantic.errors import PydanticUserError
 from fanfold.engine.codec import PLAIN, Codec, codec_for
 from fanfold.engine.errors import StepError
 from fanfold.engine.retry import RetryPolicy
-from fanfold.engine.runnable import ToolContext, tool_context
+from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
-from fanfold.tools.signature import signature_of
+from fanfold.tools.signature import is_context, signature_of
 
 
 class FunctionStep(Leaf):
@@ -39,7 +39,7 @@ class FunctionStep(Leaf):
         if not callable(fn) or not hasattr(fn, "__name__"):
             raise TypeError(f"@step expects a function, got {type(fn).__name__}")
         every = signature_of(fn).parameters.values()
-        self._contexts = [each.name for each in every if _is_context(each.annotation)]
+        self._contexts = [each.name for each in every if is_context(each.annotation)]
         self._by_place = [each for each in every if each.kind is Parameter.POSITIONAL_ONLY]
         inputs = [
             each
@@ -139,10 +139,6 @@ def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 def _exhausted(call: Callable[[], Any]) -> Any:
     result = call()
     return list(result) if inspect.isgenerator(result) else result
-
-
-def _is_context(annotation: Any) -> bool:
-    return annotation is ToolContext or ToolContext in get_args(annotation)
 
 
 def _bad_input(message: str) -> StepError:

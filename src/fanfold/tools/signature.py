@@ -60,7 +60,7 @@ class Parameters:
     def __init__(self, tool: str, signature: inspect.Signature, doc: str | None = None) -> None:
         self._tool = tool
         self._all = [each for each in signature.parameters.values() if each.kind not in _VARIADIC]
-        self._contexts = [each.name for each in self._all if _is_context(each.annotation)]
+        self._contexts = [each.name for each in self._all if is_context(each.annotation)]
         shown = [each for each in self._all if each.name not in self._contexts]
         # Fields go by number, since a parameter may be called `schema`, `json` or `_id`.
         self._names = {f"p{index}": each.name for index, each in enumerate(shown)}
@@ -110,7 +110,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def _is_context(annotation: Any) -> bool:
+def is_context(annotation: Any) -> bool:
     return annotation is ToolContext or ToolContext in get_args(annotation)
 
 
