@@ -59,8 +59,8 @@ def projects() -> list[Project]:
         made += [_project(domain, *shape, chance) for shape in shapes]
     for desk in desks():
         everything = len(desk.intents)
-        shapes = [(everything, count, 99) for count in (0, 3, 4, 5, 5, 5)]
-        shapes += [(size, count, 99) for size in (1, 2, 2) for count in (0, 3, 5)]
+        shapes = [(everything, count, 99) for count in (0, 3, 3, 4, 4, 4, 5, 5)]
+        shapes += [(size, count, 99) for size in (1, 2, 2, 2) for count in (0, 3, 5)]
         made += [replace(_project(desk, *shape, chance), domain="desks") for shape in shapes]
     return made
 

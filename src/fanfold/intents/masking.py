@@ -12,6 +12,9 @@ _REFUSAL = re.compile(
     rf"""(?:
       \b(?:i|we)\s+(?:really\s+|actually\s+)?{_NOT}\s+(?:really\s+|actually\s+)?(?:need|want|require)
       |\b(?:i['’]?m|i\s+am|we['’]re|we\s+are)\s+not\s+{_WANT}
+      |\b(?:i|we)\s+(?:no\s+longer|won['’]?t)\s+(?:need|want|require)
+      |\b(?:i|we)\s+(?:never|didn['’]?t|did\s+not)\s+(?:ask(?:ed)?|want(?:ed)?)(?!\s+for\s+th)
+      |\b(?:i['’]?d|i\s+would)\s+(?:rather|prefer)\s+not
       |\b(?:there['’]s\s+|there\s+is\s+)?no\s+need\s+(?:to|for)
       |\b(?:this|it)(?:\s+is\s+not|\s+isn['’]?t|['’]s\s+not)\s+about
       |{_CLAUSE_START}(?:
@@ -19,14 +22,23 @@ _REFUSAL = re.compile(
           |like|get|you|i|we|they)\b)
         |not\s+(?:an?|the|my|to|about|for)|never\s?mind|forget\s+(?:about|the|my)
         |instead\s+of|rather\s+than
-        |no(?=\s+\w+(?:\s+(?:please|thanks|needed))?[\s,;-]+(?:i\s+)?(?:just|only)\b))
+        |no(?=\s+\w+(?:\s+(?:please|thanks))?[\s,;-]{{1,4}}(?:i\s+)?(?:just|only)\b
+          |\s+\w+\s+(?:is\s+)?(?:needed|necessary|required)))
     )\b
     (?:(?!\s(?:-\s|(?:but|just|only|because|so|and|i|please|where|how|can\s+you)\b))[^,;:.?!\n–—])*
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-# "I don't want it any more" asks to end something, and "I don't want this" to take it back.
-_GIVING_UP = re.compile(r"\bany\s?(?:more|longer)\b|\bwant\s+(?:this|these)\b", re.IGNORECASE)
+_GIVING_UP = re.compile(r"\b(?:any|no)\s?(?:more|longer)\b|\bwant\s+th(?:is|ese)\b", re.IGNORECASE)
+_ENDING = re.compile(
+    r"\b(?:cancel|clos|stop|end\b|delet|remov|return|terminat|unsubscrib|opt out|back\b)",
+    re.IGNORECASE,
+)
+_SALUTATION = re.compile(
+    r"\A(?i:hi|hello|hey|dear) [A-Z]\w+(?=[,!\n])"
+    r"|(?<=[.?!\n])\s{0,4}(?i:(?:many |kind |best )?(?:thanks|thank you|regards)|cheers|best)"
+    r"[,!.\s]{1,5}[A-Z]\w+(?: [A-Z]\w*)?\.?\s*\Z"
+)
 _DETAIL = re.compile(
     r"""(?:
       \b(?:my|the|our)\s+(?:[\w-]{1,20}\s+){0,2}(?:number|no|id|ref|reference|code|e-?mail|order)
@@ -44,7 +56,8 @@ _DETAIL = re.compile(
 
 
 def without_filler(message: str) -> str:
-    """Blank each clause that only greets, thanks or fills a pause."""
+    """Blank each clause that only greets, thanks or fills a pause, and the names with them."""
+    message = _SALUTATION.sub(_blank, message)
     return _CLAUSE.sub(lambda match: _blank(match) if is_filler(match[0]) else match[0], message)
 
 
@@ -55,7 +68,17 @@ def without_details(message: str) -> str:
 
 def refusals(message: str) -> list[re.Match[str]]:
     """The clauses that turn something down: "I don't need a refund", "don't cancel it"."""
-    return [match for match in _REFUSAL.finditer(message) if not _GIVING_UP.search(match[0])]
+    return list(_REFUSAL.finditer(message))
+
+
+def gives_up(refusal: str, example: str) -> bool:
+    """Whether a refusal asks for what an example does, by giving up the thing that it ends.
+
+    "I don't want my account any more" is so related to "Close my account".
+    """
+    return bool(_GIVING_UP.search(refusal) and _ENDING.search(example)) and not _ENDING.search(
+        refusal
+    )
 
 
 def without(message: str, match: re.Match[str]) -> str:

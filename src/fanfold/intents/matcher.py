@@ -20,7 +20,7 @@ _RIDGE = 0.15
 _PROTOTYPE_WEIGHT = 0.7
 _TOO_CLOSE_FOR_CONTRAST = 0.45
 _USUAL_FIT = 0.5
-_TIGHTEST_FIT = 0.75
+_FEW = 20
 _USUAL_LENGTH = 2.0
 # With so little to go on, an intent's name is worth matching too.
 _TOO_FEW_WORDS = 8
@@ -117,16 +117,16 @@ def _kernel(meant: Floats, spelt: Floats) -> Floats:
 def _usual_fit(vectors: Floats, sums: Floats) -> float:
     """The mean cosine of an example to the rest of its intent: how good a true match looks here.
 
-    It is capped, since examples that are near copies say little about real messages.
+    A handful of examples count for little, since one author's are often near copies.
     """
     rest = sums - vectors
     fits = (rest * vectors).sum(axis=1) / np.linalg.norm(rest, axis=1)
-    return min(_mean_from(_USUAL_FIT, fits), _TIGHTEST_FIT)
+    return _mean_from(_USUAL_FIT, fits)
 
 
 def _mean_from(start: float, values: Floats) -> float:
     """A mean that stays near `start` while the values are few."""
-    return float((5 * start + values.sum()) / (5 + len(values)))
+    return float((_FEW * start + values.sum()) / (_FEW + len(values)))
 
 
 def _texts_of(intent: Intent, most: int) -> list[str]:

@@ -36,7 +36,7 @@ _STATES = re.compile(r"(?:i|i'?m|i'?ve|we|my|someone|there|what|where|when|why|h
 _COMMANDS = frozenset(
     re.findall(
         r"\w+",
-        "add book cancel change check close delete find give make need pay put remove report "
+        "add book buy call cancel change check close delete find give make need order pay put remove report "
         "reset send set show stop tell track update",
     )
 )

@@ -1,5 +1,6 @@
 """From a message to its requests: mask what asks for nothing, cut, and take the best reading."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +14,16 @@ from fanfold.intents.readings import Lattice, Part, Weights, probability
 from fanfold.intents.request import Detection, Request
 from fanfold.intents.wording import is_pleasantry
 
-_SURE_OF_READING = 0.9
+_SURE_OF_READING = 0.91
 _SURE_OF_REQUEST = 0.8
 _FAINT = 0.3
 
-# Every run of pieces is embedded, so the work grows with the cube of their number.
-_MOST_PIECES = 8
-_MOST_PIECES_WHEN_LONG = 3
 _LONG = 2000
+# Every run of pieces is embedded, so the work grows with the text's length times the square of
+# their number. A message of up to so many characters gets so many pieces a window.
+_MOST_PIECES = ((200, 8), (280, 7), (_LONG, 6), (math.inf, 2))
+_MOST_REQUESTS = 12
+_SENTENCE = re.compile(r"(?s)\S(?:.{30,198}?[.?!\n](?=\s)|.{0,199}\Z|.{80,198}[,;\s]|.{199})")
 _WINDOW = re.compile(
     r"(?s)\S(?:.{0,499}\Z|.{200,498}[.?!\n](?=\s)|.{200,498}[,;]|.{200,498}\s|.{499})"
 )
@@ -59,7 +62,9 @@ class Reader:
         chances = []
         for offset, lattice in self.lattices(asked, said):
             ranked = lattice.ranked()
-            chances.append(probability(lattice.sure_signs(ranked), self._weights["sure"]))
+            signs = lattice.sure_signs(ranked)
+            rivalled = signs["swallowed"] >= _SURE_OF_REQUEST
+            chances.append(0 if rivalled else probability(signs, self._weights["sure"]))
             found += [_found(asked, offset, lattice, part) for part in ranked[0][1]]
         wanted = [one for one in found if not one.background] or found
         merged = _merged(wanted) or [_Found(0, None, 0.0, background=False)]
@@ -74,15 +79,15 @@ class Reader:
     def asked(self, said: str) -> tuple[str, bool]:
         """The text with details and refusals blanked, and whether it refuses anything."""
         asked, refusals = masking.without_details(said), masking.refusals(said)
-        for refusal in refusals:
-            if not self._is_taught(refusal[0]):
+        for count, refusal in enumerate(refusals):
+            if count >= _MOST_REQUESTS or not self._is_taught(refusal[0]):
                 asked = masking.without(asked, refusal)
         return asked, bool(refusals)
 
     def lattices(self, asked: str, said: str) -> Iterator[tuple[int, Lattice]]:
         """A lattice for each window of the text, with the window's offset."""
-        most = _MOST_PIECES if len(asked) <= _LONG else _MOST_PIECES_WHEN_LONG
-        for window in _WINDOW.finditer(asked):
+        most = next(pieces for length, pieces in _MOST_PIECES if len(asked) <= length)
+        for window in (_WINDOW if len(asked) <= _LONG else _SENTENCE).finditer(asked):
             # A pronoun may point to something before the window.
             start = max(0, window.start() - _LOOK_BACK)
             text = " " * (window.start() - start) + window[0]
@@ -100,9 +105,11 @@ class Reader:
         return Detection(requests, None, "local", sure=False, cause="the message asks for nothing")
 
     def _is_taught(self, refusal: str) -> bool:
-        """Whether an example is worded so, as "I don't want your emails" may be."""
+        """Whether the examples make it a request, as "I don't want your emails" may be."""
         match = self._matcher.match(plain(refusal[:_LOOK_BACK]))
-        return match.likeness >= _TAUGHT_REFUSAL and bool(masking.refusals(match.nearest))
+        if match.likeness >= _TAUGHT_REFUSAL and masking.refusals(match.nearest):
+            return True
+        return masking.gives_up(refusal, match.nearest)
 
     def _request(self, text: str, found: _Found, needs: tuple[int, ...]) -> Request:
         if found.intent is None:
@@ -123,9 +130,13 @@ def _found(asked: str, offset: int, lattice: Lattice, part: Part) -> _Found:
 
 
 def _merged(found: Sequence[_Found]) -> list[_Found]:
-    """Neighbours with one intent are one request."""
+    """Neighbours with one intent are one request. In a very long list, so are all with one intent."""
     runs = [list(run) for _, run in groupby(found, key=lambda one: one.intent)]
-    return [replace(run[0], confidence=max(one.confidence for one in run)) for run in runs]
+    merged = [replace(run[0], confidence=max(one.confidence for one in run)) for run in runs]
+    if len(merged) <= _MOST_REQUESTS:
+        return merged
+    firsts = {one.intent: one for one in reversed(merged)}
+    return sorted(firsts.values(), key=lambda one: one.start)
 
 
 def _spans(said: str, found: Sequence[_Found]) -> list[tuple[int, int]]:

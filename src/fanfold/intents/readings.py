@@ -127,9 +127,23 @@ class Lattice:
             "asks": any(piece.asks for piece in self.pieces[part.first : part.after]),
             "opens": opening.asks or opening.commands,
             "refers": opening.refers,
+            "swallowed": self.swallowed(part),
         }
         kind = "unknown" if part.intent is None else "known"
         return {f"{kind}.{name}": value for name, value in signs.items()}
+
+    def swallowed(self, part: Part) -> float:
+        """The best confidence of a question or wish inside the part that is for another intent."""
+        inner = (
+            self._spans[first, after]
+            for first, after in combinations(range(part.first, part.after + 1), 2)
+            if self.pieces[first].asks and self._is_whole(first, after)
+        )
+        return max((p.confidence for p in inner if p.intent != part.match.intent), default=0.0)
+
+    def _is_whole(self, first: int, after: int) -> bool:
+        edges = (edge for edge in (first, after) if 0 < edge < len(self.pieces))
+        return all(self.pieces[edge].marked for edge in edges)
 
     def cut_signs(self, left: Part, right: Part) -> Signs:
         cut, one, other = self.pieces[right.first], left.match, right.match
@@ -155,6 +169,7 @@ class Lattice:
         whole = self._spans[left.first, right.after].match
         explained = one.scores[other.intent], other.scores[one.intent]
         leads = one.score - explained[0], other.score - explained[1]
+        both_ask = cut.asks and cut.marked and self.pieces[left.first].asks
         prototypes = self._matcher.prototypes
         return signs | {
             "between.kinship": float(prototypes[one.intent] @ prototypes[other.intent]),
@@ -162,6 +177,7 @@ class Lattice:
             "between.least_lead": min(leads),
             "between.least_score": min(one.score, other.score),
             "between.least_confidence": min(left.confidence, right.confidence),
+            "between.both_ask": min(left.confidence, right.confidence) * both_ask,
             "between.whole_score": whole.score,
             "between.whole_second": min(whole.scores[one.intent], whole.scores[other.intent]),
         }
@@ -177,6 +193,7 @@ class Lattice:
             "confidence": _log_odds(math.prod(part.confidence for part in best)),
             "longest": math.log(1 + max(part.words for part in best)),
             "parts": len(best),
+            "swallowed": max(map(self.swallowed, best)),
             "sparse": max(part.match.signs["sparse"] for part in best),
         }
 
