@@ -57,7 +57,7 @@ ORDER = ["kind", "handler", "branch[k]", "p", "q", "parallel[p,q]", "end"]
 
 
 def test_every_public_name_can_be_imported():
-    assert all(getattr(fanfold, name) for name in dir(fanfold) if name != "Project")
+    assert all(getattr(fanfold, name) for name in dir(fanfold))
 
 
 def test_a_store_of_ones_own_gets_ordered_saves_by_name():

@@ -46,7 +46,7 @@ class _Guest(Leaf):
         async def attempt(scope: Scope) -> Any:
             call.trace.attempts += 1
             began = scope.run.writer.elapsed_ms
-            output = await self._runnable.invoke(scope, inputs)
+            output = await self._runnable.invoke(scope.child(self.name), inputs)
             call.trace.duration_ms = round(scope.run.writer.elapsed_ms - began, 1)
             return output
 
