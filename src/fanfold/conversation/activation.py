@@ -37,6 +37,8 @@ class Seat:
     forwards: bool = False
     in_branch: bool = False
     parent: str | None = None
+    top: bool = True
+    """Its message is the customer's, and no request that a caller has in its ledger."""
 
 
 @dataclass

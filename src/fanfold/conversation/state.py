@@ -144,6 +144,11 @@ class Work(BaseModel):
     def having(self, *statuses: str) -> list[Task]:
         return [task for task in self.tasks if task.status in statuses]
 
+    def is_ready(self, task: Task) -> bool:
+        """Whether it has yet to start, and every task that it needs has had its say."""
+        unmet = any(self.tasks[need].status in ("pending", "waiting") for need in task.needs)
+        return task.status == "pending" and not unmet
+
 
 class Agenda(BaseModel):
     """What an agent has started or promised, beyond this turn.

@@ -59,7 +59,9 @@ def sort_plainly(act: Activation, waiting: Mapping[int, Task], message: str) -> 
     parts = [part.strip() for part in _BETWEEN_ANSWERS.split(message)]
     parts = [part for part in parts if yes_or_no(part) is not None or not is_filler(part)]
     by_part = _by_fit(act, waiting, parts) if 1 < len(parts) <= _MOST_PARTS else {}
-    return by_part if len(by_part) > 1 else _by_fit(act, waiting, [message]) or by_part
+    if len(by_part) > 1:
+        return by_part
+    return _for_several(act, waiting, message) or _by_fit(act, waiting, [message]) or by_part
 
 
 async def sort_by_model(
@@ -88,6 +90,18 @@ def fits(act: Activation, task: Task, text: str) -> bool | None:
     known = act.services.program.agents
     verdicts = {accepts(replace(act, thread=t), text) for t in threads if t.agent in known}
     return True if True in verdicts else False if verdicts == {False} else None
+
+
+def _for_several(act: Activation, waiting: Mapping[int, Task], message: str) -> dict[int, str]:
+    """One phrase answers several questions if each has words in it that fit no other."""
+    words = message.split()
+    if not 1 < len(words) <= _MOST_PARTS or yes_or_no(message) is not None:
+        return {}
+    words = [word for word in words if yes_or_no(word) is None]
+    takers = [[i for i, task in waiting.items() if fits(act, task, word)] for word in words]
+    own = sorted({each[0] for each in takers if len(each) == 1})
+    whole = all(fits(act, waiting[index], message) for index in own)
+    return dict.fromkeys(own, message) if len(own) > 1 and whole else {}
 
 
 def _by_fit(act: Activation, waiting: Mapping[int, Task], parts: list[str]) -> dict[int, str]:

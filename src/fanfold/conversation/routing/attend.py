@@ -22,7 +22,6 @@ from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.menu import show_menu
 from fanfold.conversation.routing.merge import tell
 from fanfold.conversation.routing.pending import go_on, take_up
-from fanfold.conversation.routing.serve import park
 from fanfold.conversation.routing.supervisor import Supervisor
 from fanfold.conversation.state import Ask, Fate, Said, Thread, Work
 
@@ -105,7 +104,7 @@ async def _finish_suspended(desk: Desk, outcome: Outcome) -> Outcome:
             break
         agenda.ending |= isinstance(outcome, Completed)
         if not agenda.work.having("pending"):
-            park(desk, agenda.work.having("open"))
+            desk.park(agenda.work.having("open"))
             agenda.work = agenda.suspended.pop()
         desk.forwarded = False
         outcome = await _replay(desk, await go_on(desk, {}))
@@ -180,7 +179,7 @@ def _enter_fates(desk: Desk, outcome: Outcome) -> Outcome:
     }
     fate, reason = fates.get(outcome.kind, "answered"), getattr(outcome, "reason", None)
     lone = not act.agent.supervisor or fate != "answered"
-    if lone and not act.ledger and not act.seat.chain and act.message:
+    if lone and not act.ledger and act.seat.top and act.message:
         desk.enter(Ask(text=act.message))
     for work in (desk.agenda.work, *desk.agenda.suspended):
         for ask in (ask for task in work.having("pending") for ask in task.asks):

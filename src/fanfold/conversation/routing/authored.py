@@ -51,7 +51,7 @@ async def due_handoff(desk: Desk) -> Outcome | None:
 
 
 async def run_due_delegates(desk: Desk) -> Outcome | None:
-    """Run once each delegate whose WHEN is true. An outcome says that one's failure ends the turn."""
+    """Run each delegate whose WHEN is true. An outcome says that a failure ends the turn."""
     for route in due(desk, desk.act.agent.delegates):
         result = await delegate(desk, route.target, route=route)
         if isinstance(result, Answered):
@@ -73,7 +73,7 @@ async def handoff(
     task, route = _task(desk, target, "handoff", route)
     task.to.returns = task.to.returns if returns is None else returns
     task.return_map = dict(return_map)
-    if not act.seat.chain:
+    if act.seat.top:
         desk.enter(task.asks[0])
     begin(desk, Work(tasks=[task]))
     (report,) = await execute(desk)

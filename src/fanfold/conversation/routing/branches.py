@@ -18,6 +18,13 @@ from fanfold.conversation.state import Task, Thread
 from fanfold.conversation.voice import Voice
 from fanfold.engine.scope import Scope
 
+_ONE_OF_SEVERAL = "Others are serving the customer's other requests. Serve yours alone."
+_JOINED = (
+    "Your answer becomes one paragraph of a joint reply. Name what it is about, and write no "
+    "greeting, no sign-off and no offer of more help."
+)
+_NO_QUESTIONS = "The customer cannot answer you here, so ask no question."
+
 
 class Branches(Execution):
     """Branches that run at once, each on its own copies, and take effect together at the end."""
@@ -51,6 +58,7 @@ class Branches(Execution):
         if task.status == "pending":
             report = self._blocked(task) or await run.start(needed, recheck=bool(needed))
             if report is None:
+                self._brief(task)
                 ignored = _ignored(run.route, self._manner)
                 scope.emit("fan_out_child_created", target=task.to.target, ignored=ignored)
         if report is None:
@@ -82,6 +90,14 @@ class Branches(Execution):
         )
         targets = [report.task.to.target for report in reports]
         act.scope.emit("multi_intent_parallel_executed", targets=targets)
+
+    def _brief(self, task: Task) -> None:
+        assert task.thread is not None
+        runtime = self.act.settings.runtime
+        notes = [task.thread.briefing, _ONE_OF_SEVERAL]
+        notes += [_JOINED] if runtime.merge == "join" or runtime.progressive else []
+        notes += [] if self._manner.may_ask else [_NO_QUESTIONS]
+        task.thread.briefing = "\n".join(filter(None, notes))
 
     def _place(self, task: Task) -> Scope:
         again = self._scope.count(f"branch {task.to.target}")

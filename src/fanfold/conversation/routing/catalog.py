@@ -27,7 +27,8 @@ def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ())
     }
     for route in () if agent.intents else agent.routes:
         target = program.agents.get(route.target)
-        about = [purpose(route), route.when and route.when.prose, target and _plain(target.goal)]
+        prose = route.when.prose if route.when else None
+        about = [purpose(route), prose, _plain(target.goal) if target else None]
         described.setdefault(route.target, []).extend(filter(None, about))
     taught: dict[tuple[str, ...], list[str]] = {}
     for case in examples:

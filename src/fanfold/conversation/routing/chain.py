@@ -33,6 +33,7 @@ class Chain(Execution):
         speaks = task.to.kind != "delegate" and not self.composed
         lead, report = "", None
         if task.status == "pending":
+            desk.park(desk.agenda.work.having("open"))
             if several:
                 act.scope.emit("multi_intent_sequential_task_start", target=task.to.target)
                 lead = self._lead(index, task)

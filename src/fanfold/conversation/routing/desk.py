@@ -7,7 +7,7 @@ from fanfold.conversation.outcomes import Outcome
 from fanfold.conversation.routing.detect import Detector
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.report import Report
-from fanfold.conversation.state import Agenda, Ask, Task
+from fanfold.conversation.state import Agenda, Ask, Task, Thread
 
 
 class Desk:
@@ -47,6 +47,18 @@ class Desk:
     def paused(self) -> bool:
         agenda = self.agenda
         return bool(agenda.menu or agenda.held or agenda.work.having("waiting"))
+
+    def park(self, tasks: list[Task]) -> None:
+        """Take the floor from unfinished children. A later handoff to one resumes its thread."""
+        for task in tasks:
+            if task.thread is not None and task.to.kind == "handoff":
+                self.shelve(task.thread)
+            task.status, task.thread = "done", None
+
+    def shelve(self, child: Thread) -> None:
+        # The message that brings it back is a request, and no answer to what it last asked.
+        child.questions, child.progress.gather.asked = [], []
+        self.agenda.parked[child.agent] = child
 
     def enter(self, ask: Ask) -> None:
         """Put a request in this turn's ledger, once."""

@@ -80,9 +80,9 @@ class Detector:
             detection = await self._by_model(message)
             if detection.source != UNAVAILABLE:
                 named = any(request.category for request in detection.requests)
-                if not named and act.agent.lexical_fallback == "always":
-                    if lexical := self._lexical(message):
-                        return lexical
+                always = not named and act.agent.lexical_fallback == "always"
+                if always and (lexical := self._lexical(message)):
+                    return lexical
                 source: Source = "classifier" if self._policy.pipeline else "fallback"
                 return self._found(detection, source, message)
         if act.model is None and self.mode is not None:

@@ -49,7 +49,7 @@ def hand_back(desk: Desk, run: TaskRun, report: Report) -> None:
         return None
     route = run.route if isinstance(run.route, HandoffRoute) else None
     if isinstance(done.outcome, Returning):
-        desk.agenda.parked[done.thread.agent] = done.thread
+        desk.shelve(done.thread)
         desk.hidden.add(done.thread.agent)
         desk.forwarded = bool(done.outcome.message)
     apply_return(act, task, route, done)

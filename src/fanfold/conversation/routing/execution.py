@@ -28,8 +28,7 @@ class Execution(ABC):
 
     async def advance(self, index: int) -> None:
         task = self.tasks[index]
-        held_up = any(self.tasks[need].status in ("pending", "waiting") for need in task.needs)
-        if index in self.answers or (task.status == "pending" and not held_up and not self.halted):
+        if index in self.answers or (self.desk.agenda.work.is_ready(task) and not self.halted):
             self.desk.taken.add(task.to.index)
             await self.serve(index, task)
 
@@ -40,7 +39,7 @@ class Execution(ABC):
     def settle(self, index: int, run: TaskRun, report: Report) -> None:
         task = run.task
         self.ended[index] = run, report
-        task.result = report.text if report.fate == "waiting" else report.for_model()
+        task.result = report.response if report.failure is None else report.for_model()
         if report.fate == "waiting":
             task.status = "waiting"
         elif run.keeps_floor:

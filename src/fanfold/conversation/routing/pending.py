@@ -7,7 +7,7 @@ from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import resolve, route_of
 from fanfold.conversation.routing.plan import Found
-from fanfold.conversation.routing.serve import begin, conclude, is_composed, park, serve
+from fanfold.conversation.routing.serve import begin, conclude, is_composed, serve
 from fanfold.conversation.routing.shapes import FANNED
 from fanfold.conversation.state import Ask, Held, Menu, Task, Work
 from fanfold.intents.wording import yes_or_no
@@ -36,11 +36,12 @@ async def go_on(desk: Desk, given: dict[int, str]) -> Outcome:
     act, work = desk.act, desk.agenda.work
     for index, task in enumerate(work.tasks):
         if index in given or task.status in ("pending", "waiting"):
-            for ask in task.asks if not (task.authored and act.seat.chain) else ():
+            for ask in task.asks if act.seat.top or not task.authored else ():
                 ask.settle("waiting" if task.status == "waiting" else "queued")
                 ask.text = ask.text if task.status != "open" else given[index]
                 desk.enter(ask)
-    await execute(desk, answers=given, composed=is_composed(desk))
+    if given or any(map(work.is_ready, work.tasks)):
+        await execute(desk, answers=given, composed=is_composed(desk))
     outcome = await conclude(desk)
     idle = isinstance(outcome, Answered) and not work.having("open") and not act.thread.escalation
     if not idle or desk.agenda.ending:
@@ -59,7 +60,7 @@ async def _from_child(desk: Desk) -> Outcome | None:
         if task.to.returns and await _is_new_topic(desk, [task]):
             for ask in task.asks if task.status == "waiting" else ():
                 desk.trace_drop(ask, "set_aside")
-            park(desk, [task])
+            desk.park([task])
             begin(desk, Work())
             return None
         return await go_on(desk, {index: message})
@@ -123,7 +124,7 @@ async def _from_offer(desk: Desk) -> Outcome | None:
     act, agenda = desk.act, desk.agenda
     accepted, ask = queue.offer_answer(desk), agenda.queue[0]
     if accepted is None:
-        park(desk, agenda.work.having("open"))
+        desk.park(agenda.work.having("open"))
         return None
     desk.finished = True
     if any(ask is expired for expired in queue.expire(desk)):

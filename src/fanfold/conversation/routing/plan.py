@@ -101,8 +101,12 @@ def _plan_calls(live: list[int], found: Found, policy: Policy) -> Plan:
 def _plan_flow(live: list[int], found: Found, policy: Policy) -> Plan:
     kept = [index for index in live if _confidence(found, index) >= policy.threshold]
     kept, overflow = kept[: policy.max_intents], kept[policy.max_intents :]
-    dropped = [Dropped(i, "overflow", told=True) for i in overflow]
-    dropped += [Dropped(i, "below_threshold") for i in live[1:] if i not in kept + overflow]
+    served = kept if len(kept) > 1 else live[:1]
+    dropped = [
+        Dropped(i, "overflow", told=True) if i in overflow else Dropped(i, "below_threshold")
+        for i in live
+        if i not in served
+    ]
     if len(kept) < 2:
         why = "fewer than two matches are kept, so the first branch runs"
         return Plan("model", why, deferred=(live[0],), dropped=tuple(dropped))
@@ -206,6 +210,8 @@ def _resolve(declared: str, relationship: Relationship) -> tuple[str, str]:
 
 def _relationship(live: list[int], found: Found, stated: Relationship | None) -> Relationship:
     one_agent = len({found.asks[index].target for index in live}) == 1
+    if stated != "ambiguous" and any(found.asks[index].needs for index in live):
+        return "dependent"
     if stated is None:
         all_routed = all(ask.to is not None for ask in found.asks)
         return "dependent" if one_agent and all_routed else "ambiguous"

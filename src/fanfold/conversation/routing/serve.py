@@ -61,7 +61,7 @@ async def carry_out(desk: Desk, found: Found, plan: Plan, lead: str = "") -> lis
 def begin(desk: Desk, work: Work) -> None:
     """Make way for a new plan. What is left of the old one is parked or suspended."""
     agenda, old = desk.agenda, desk.agenda.work
-    park(desk, old.having("open"))
+    desk.park(old.having("open"))
     if old.having("pending", "waiting"):
         agenda.suspended.append(old)
     while len(agenda.suspended) > MAX_SUSPENDED:
@@ -69,15 +69,6 @@ def begin(desk: Desk, work: Work) -> None:
             for ask in task.asks:
                 desk.drop(ask, "too_many_unfinished")
     agenda.work, desk.forwarded = work, False
-
-
-def park(desk: Desk, tasks: list[Task]) -> None:
-    """Take the floor from unfinished children. A later handoff to one resumes its thread."""
-    for task in tasks:
-        if task.thread is not None and task.to.kind == "handoff":
-            task.thread.questions = []
-            desk.agenda.parked[task.to.target] = task.thread
-        task.status, task.thread = "done", None
 
 
 def is_composed(desk: Desk) -> bool:
@@ -188,7 +179,8 @@ async def _wanted_field(desk: Desk, found: Found, plan: Plan) -> str | None:
 
 
 def _wanting(desk: Desk, asks: list[Ask]) -> list[str]:
-    act, names = desk.act, []
+    act = desk.act
+    names: list[str] = []
     for ask in asks:
         route = route_of(act.agent, ask.to) if ask.to else None
         if ask.refusal and route and route.when and is_enabled(act, route):

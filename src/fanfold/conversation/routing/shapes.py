@@ -62,9 +62,9 @@ def arrange(
             fault = "a request needs itself, is in a cycle, or needs one that does not exist"
             plan = replace(plan, strategy="sequential", reason=fault, fault=fault)
     order = [index for index in order if index in live]
-    if plan.strategy in FANNED:
-        if lowered := no_fan_out or _why_lowered(plan, [asks[index] for index in live]):
-            plan = replace(plan, strategy="sequential", reason=lowered)
+    lowered = no_fan_out or _why_lowered(plan, [asks[index] for index in live])
+    if plan.strategy in FANNED and lowered:
+        plan = replace(plan, strategy="sequential", reason=lowered)
     if plan.strategy == "parallel":
         return replace(plan, tasks=_branches(live, asks, {}))
     if plan.strategy == "graph":
@@ -109,7 +109,7 @@ def _branches(
 
 
 def _in_order(needs: Mapping[int, set[int]]) -> list[int] | None:
-    """The order written, except that a request comes after those it needs. None if there is none."""
+    """The order written, but with each request after those it needs. None if that cannot be."""
     order: dict[int, None] = {}
     while len(order) < len(needs):
         ready = (i for i, needed in needs.items() if i not in order and needed <= order.keys())

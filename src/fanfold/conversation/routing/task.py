@@ -105,7 +105,7 @@ class TaskRun:
         return None if why is None else Failed(why, "routing")
 
     def _seat(self) -> Seat:
-        seat, to, manner = self.act.seat, self.task.to, self._manner
+        seat, to, manner = replace(self.act.seat, top=False), self.task.to, self._manner
         if to.kind == "flow":
             return replace(seat, returns=seat.returns or not manner.alone)
         name = self.act.agent.name
