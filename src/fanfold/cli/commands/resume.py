@@ -1,0 +1,80 @@
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fanfold.cli import output
+from fanfold.cli.options import AsJson, ModelName, StoreUrl
+from fanfold.engine.errors import RunNotFound, SettingsError
+
+if TYPE_CHECKING:
+    from fanfold.engine.journal import RunSpec
+
+
+def resume(
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="As `fanfold runs` lists it.")],
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[PROJECT or FILE.py:NAME]", help="Default: where the run came from."
+        ),
+    ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run a pipeline's collected failures again.")
+    ] = False,
+    allow_changes: Annotated[
+        bool, typer.Option("--allow-changes", help="Run a pipeline's changed steps again.")
+    ] = False,
+    model: ModelName = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Finish a run, repeating nothing that had finished.
+
+    It prints the turn or the result, also of a run that has ended already.
+
+    \b
+    Example:
+      fanfold resume r_5f0c1e9a7b3d42c8a6e1f7d2
+    """
+    from fanfold.cli.session import ask_store, store_url
+
+    url = store_url(store)
+    if (run := ask_store(url, lambda opened: opened.run(run_id))) is None:
+        raise RunNotFound(run_id)
+    with output.json_lines(as_json) as emit:
+        if run.spec.kind == "turn":
+            if retry_failed or allow_changes:
+                flag = "--retry-failed" if retry_failed else "--allow-changes"
+                raise SettingsError(f"{flag} is for pipelines, and run {run_id} is a turn")
+            return _resume_turn(run.spec, source, model, url, emit)
+        from fanfold.cli.piping import execute
+        from fanfold.pipelines.loading import Origin
+
+        origin = Origin.parse(source) if source else Origin.from_json(run.spec.origin)
+        node = origin.load()
+        return execute(
+            lambda runner: runner.resume(
+                node, run_id, retry_failed=retry_failed, allow_changes=allow_changes, origin=origin
+            ),
+            emit,
+            model=model,
+            store=url,
+        )
+
+
+def _resume_turn(
+    spec: "RunSpec", path: str | None, model: str | None, store: str, emit: output.Emit | None
+) -> None:
+    from fanfold.cli.session import project_session
+    from fanfold.cli.talking import Talk
+
+    origin = json.loads(spec.origin or "{}")
+    if not (path := path or origin.get("project")):
+        raise SettingsError(f"run {spec.id} does not say which project it is from; name the folder")
+    with project_session(path, model=model or origin.get("model"), store=store) as opened:
+        session, project = opened
+        talk = Talk(session, emit)
+        talk.show(session.wait(project.resume(spec.id)).to_dict())
+    if talk.failed:
+        raise typer.Exit(1)

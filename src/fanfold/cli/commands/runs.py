@@ -1,0 +1,69 @@
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fanfold.cli import output
+from fanfold.cli.options import AsJson, StoreUrl
+
+if TYPE_CHECKING:
+    from fanfold.engine.journal import RunInfo
+
+_SHOWN = 30
+
+
+def runs(
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this conversation's turns.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=10**9, help=f"Default: {_SHOWN}, or all with --json."),
+    ] = None,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the stored runs, newest first.
+
+    \b
+    Example:
+      fanfold runs --limit 5
+    """
+    from fanfold.cli.session import ask_store
+
+    most = limit or (None if as_json else _SHOWN)
+    found = ask_store(
+        store, lambda opened: opened.runs(conversation=conversation, limit=most and most + 1)
+    )
+    with output.json_lines(as_json) as emit:
+        if emit is not None:
+            for run in found[:most]:
+                emit(_as_data(run))
+        elif not found:
+            output.note("No runs are stored. `fanfold chat` and `fanfold run` make them.")
+        else:
+            output.say(_table(found[:most]))
+            if len(found) > len(found[:most]):
+                output.note("There are older runs; raise --limit to see them.")
+
+
+def _as_data(run: "RunInfo") -> dict[str, Any]:
+    return {
+        "run": run.spec.id,
+        "name": run.spec.name,
+        "conversation": run.spec.conversation,
+        "status": run.status,
+        "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="milliseconds"),
+    }
+
+
+def _table(found: "list[RunInfo]") -> str:
+    """Plain columns, so that no id is ever cut short."""
+    rows = [("RUN", "NAME", "STATUS", "STARTED", "CONVERSATION")]
+    for run in found:
+        status = "with failures" if run.flawed and run.status == "completed" else run.status
+        started = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}"
+        name = output.one_line(run.spec.name)
+        rows.append((run.spec.id, name, status, started, run.spec.conversation or ""))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,55 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fanfold.cli import output
+from fanfold.cli.options import AsJson, StoreUrl
+from fanfold.engine.errors import FanfoldError, RunNotFound
+
+if TYPE_CHECKING:
+    from fanfold.engine.events import Event
+    from fanfold.engine.journal import RunInfo
+    from fanfold.engine.store import Store
+
+
+def trace(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Default: the latest run.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Draw every item of a wide map.")
+    ] = False,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a run's steps, and say why each request went where it did.
+
+    With --json it writes the run's events.
+
+    \b
+    Example:
+      fanfold trace
+    """
+    from fanfold.cli.session import ask_store
+
+    run, events = ask_store(store, lambda opened: _read(opened, run_id))
+    with output.json_lines(as_json) as emit:
+        if emit is not None:
+            for event in events:
+                emit(event.to_dict())
+        else:
+            from fanfold.cli.views.trace import print_trace
+
+            print_trace(run, events, everything=everything)
+
+
+async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Event]]":
+    from fanfold.engine.store import read_events
+
+    if run_id is None:
+        if not (latest := await store.runs(limit=1)):
+            raise FanfoldError("no runs are stored; `fanfold chat` and `fanfold run` make them")
+        run_id = latest[0].spec.id
+    if (run := await store.run(run_id)) is None:
+        raise RunNotFound(run_id)
+    return run, await read_events(store, run_id)

@@ -1,0 +1,47 @@
+"""Executing a pipeline and printing its result, for `run` and `resume`."""
+
+import json
+import shlex
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any
+
+from fanfold.cli import output
+from fanfold.cli.session import session
+from fanfold.engine.dispatch import LocalDispatcher
+from fanfold.engine.errors import FanfoldError
+from fanfold.pipelines.api import _runner
+from fanfold.pipelines.configuration import configure
+from fanfold.pipelines.errors import PipelineFailure
+from fanfold.pipelines.results import RunResult, as_data
+from fanfold.pipelines.runner import Runner
+
+
+def execute(
+    work: Callable[[Runner], Coroutine[Any, Any, RunResult]],
+    emit: output.Emit | None,
+    *,
+    model: str | None,
+    store: str | None,
+) -> None:
+    """Call it once the pipeline's file is loaded: the flags beat that file's `configure()`."""
+    configure(model=model, store=store)
+    runner = _runner()
+    dispatcher = runner.dispatcher or LocalDispatcher(runner.store)
+    closers = (runner.models.aclose, runner.store.aclose)
+    with session(*closers, dispatcher=dispatcher, store=runner.settings.store) as opened:
+        try:
+            result = opened.wait(work(replace(runner, dispatcher=dispatcher)))
+        except PipelineFailure as failure:
+            advice = opened.advice(f"fanfold resume {shlex.quote(failure.run_id)}")
+            again = f"\nFinished steps are stored; to try the rest again: {advice}"
+            raise FanfoldError(f"{failure}{again if advice else ''}") from failure
+        data = as_data(result)
+        if emit is not None:
+            return emit(data)
+        value = data["output"]
+        is_text = isinstance(value, str)
+        output.say(value if is_text else json.dumps(value, indent=2, ensure_ascii=False))
+        if advice := opened.advice(f"fanfold trace {shlex.quote(result.run_id)}"):
+            output.note(f"To see its steps: {advice}")
+    return None
