@@ -23,6 +23,7 @@ Phase: TypeAlias = Literal[
     "then",
     "park",
     "idle",
+    "complete",
 ]
 
 

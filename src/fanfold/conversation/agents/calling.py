@@ -70,7 +70,11 @@ async def run_calls(act: Activation, calls: Sequence[Invocation], *, retries: bo
             retry=HandlerRetry(act, "tool_error", bound.retry) if retries else None,
         )
 
+    # A cancelled turn is stored as it stands, and must not leave a call to be made again.
+    progress, doubts = act.thread.progress, act.thread.progress.doubts
+    progress.doubts = doubts + [call.fingerprint for call, _ in ready if _acts_once(act, call.tool)]
     outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
+    progress.doubts = doubts
     for (call, _), outcome in zip(ready, outcomes, strict=True):
         if isinstance(outcome, Failure):
             _fail(act, call, outcome)

@@ -36,7 +36,7 @@ def writable(act: Activation, step: Step | None) -> dict[str, Schema]:
         declared[path] = _schema(each.type, each.description)
     barred.update(_reported(agent))
     taken = {*_SUPPLIED, *act.host, *agent.tools}
-    awaited = {path: {} for each in _goals(agent, step) for path in each.paths if "." not in path}
+    awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
     names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}
     return {name: schema for name, schema in (names | declared).items() if name not in barred}
 

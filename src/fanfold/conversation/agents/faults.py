@@ -61,8 +61,11 @@ def find_handler(act: Activation, fault: Fault) -> ErrorHandler | None:
     return None
 
 
-async def recover(act: Activation, fault: Fault) -> Move:
-    """Run the fault's handler. None says to skip what failed and go on."""
+async def recover(act: Activation, fault: Fault, *, quietly: bool = False) -> Move:
+    """Run the fault's handler, or `quietly` only trace it. None says to skip what failed."""
+    if quietly:
+        report(act, fault)
+        return None
     handler = find_handler(act, fault)
     if handler is None:
         return unhandled(act, fault)
@@ -87,8 +90,12 @@ def retry_step(act: Activation, fault: Fault) -> Goto | Failed:
     return Goto(step=step.name) if act.scope.count(f" retry {step.name}") < 2 else fault.failed
 
 
-def unhandled(act: Activation, fault: Fault) -> Failed | Refused:
+def report(act: Activation, fault: Fault) -> None:
     trace(act, "agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+
+
+def unhandled(act: Activation, fault: Fault) -> Failed | Refused:
+    report(act, fault)
     if fault.line is None:
         return fault.failed
     act.say(fault.line)

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from fanfold.abl.program import Escalate, Field, Goto
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.moves import Move, current_step, escalating, fields_named
 from fanfold.conversation.agents.speech import is_question, wait
-from fanfold.conversation.gather import ask_for, missing
+from fanfold.conversation.gather import ask_for, expect, missing
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Refused, Waiting
-from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
 
 
@@ -19,35 +19,27 @@ def enforce(act: Activation, breach: Breach | None) -> Move:
     """Do what a failed constraint's ON_FAIL says. None says to go on."""
     if breach is None:
         return None
-    progress, step, text = act.thread.progress, current_step(act), masked(act, breach.text)
+    progress, step, text = act.thread.progress, current_step(act), breach.text
     target = breach.target
     if target is None and breach.retry and step and not breach.collect:
         target = Goto(step=step.name)
     if isinstance(target, Goto) and act.agent.flow is None:
         target = None
     progress.collecting = list(breach.collect)
+    act.say(text)
     if target is None and (waiting := collect(act, said=text)):
         return waiting
-    act.say(text)
     if isinstance(target, Escalate):
         return escalating(act, target, breach.reason, transfer=False)
     if target is not None or breach.proceed:
         progress.excused = isinstance(target, Goto)
         return target
     progress.amending = True
-    if waiting := ask_again(act, step.gather if step else act.agent.gather, after=text):
-        return waiting
-    return wait(act) if is_question(text) else Refused(breach.reason)
-
-
-def ask_again(act: Activation, fields: Sequence[Field], *, after: str) -> Waiting | None:
-    """Ask for what is missing, unless the line said `after` which it comes has asked already."""
-    if not (wanted := missing(act, fields)):
-        return None
-    if is_question(after):
-        act.thread.progress.gather.asked = [wanted[0].name]
-        return wait(act, "field")
-    return Waiting() if ask_for(act, fields) else None
+    wanted = missing(act, step.gather if step else act.agent.gather)[:1]
+    expect(act, wanted)
+    if is_question(text):
+        return wait(act, "field" if wanted else "input")
+    return Refused(breach.reason)
 
 
 def collected(act: Activation) -> list[Field]:
@@ -56,7 +48,15 @@ def collected(act: Activation) -> list[Field]:
 
 
 def as_required(fields: Sequence[Field]) -> list[Field]:
-    return [replace(field, required=True, default=None) for field in fields]
+    return [_required(field) for field in fields]
+
+
+@lru_cache(maxsize=1024)
+def _required(field: Field) -> Field:
+    """Fields compare by identity, so the same one must always give the same copy."""
+    if field.required and field.default is None:
+        return field
+    return replace(field, required=True, default=None)
 
 
 def collect(

@@ -30,9 +30,19 @@ async def run_flow(act: Activation, flow: Flow, move: Move = None) -> Outcome:
             move = await (_advance(walk) if move is None else _follow(walk, move))
     finally:
         act.input = None
-    if (place := act.thread.progress.place) is not None and last_line(act):
-        place.prompt = cut(last_line(act), _PROMPT_CHARS)
+    _rest(walk)
     return move
+
+
+def _rest(walk: Walk) -> None:
+    """Transient values last until now, so that the steps after their own can use them."""
+    act, place = walk.act, walk.act.thread.progress.place
+    for name in sorted(walk.gathered):
+        if place is None or place.step != name or place.phase not in ("gather", "reason"):
+            end_gathering(act, walk.flow.steps[name].gather)
+    prompt = act.thread.questions[-1].text if act.thread.questions else last_line(act)
+    if place is not None and prompt:
+        place.prompt = cut(prompt, _PROMPT_CHARS)
 
 
 async def _open(walk: Walk) -> Move:
@@ -47,7 +57,7 @@ async def _open(walk: Walk) -> Move:
     if progress.place is None:
         if not scripts.intact(act):
             progress.cursors.clear()
-        confirmation.hear(act)
+        walk.owns &= not confirmation.hear(act)
         _arrive(walk, walk.flow.entry)
         return check_triggers(act) if walk.owns and not walk.step.gather else None
     if not scripts.intact(act):
@@ -90,9 +100,8 @@ async def _follow(walk: Walk, target: Goto | Complete | Escalate | Handoff) -> M
         _arrive(walk, walk.flow.entry)
     match target:
         case Complete():
-            walk.to("then" if isinstance(walk.step.then, Complete) else "idle")
-            due = None if act.seat.returns else await act.router.due_handoff()
-            return due or await complete(act, anyway=True)
+            walk.to("complete")
+            return None if act.seat.returns else await act.router.due_handoff()
         case Escalate():
             why, has_block = f"Escalated at step {walk.step.name}", act.agent.escalation is not None
             return escalating(act, target, why, transfer=has_block)
@@ -110,8 +119,6 @@ async def _go(walk: Walk, name: str) -> Move:
         return move
     if progress.place is not None and walk.resumed and name == walk.place.step:
         walk.looping = name, walk.place.attempts
-    if progress.place is not None and name != walk.place.step:
-        end_gathering(act, walk.step.gather)
     _leave(walk)
     walk.owns, walk.resumed, walk.extraction, act.input = False, None, None, ""
     _arrive(walk, name)

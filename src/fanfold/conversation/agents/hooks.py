@@ -2,7 +2,7 @@
 
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.actions import perform
-from fanfold.conversation.agents.faults import Fault, unhandled
+from fanfold.conversation.agents.faults import Fault, report, unhandled
 from fanfold.conversation.agents.moves import Move, assign, trace
 from fanfold.conversation.agents.speech import respond, stop
 
@@ -17,10 +17,11 @@ async def run_hook(act: Activation, name: str) -> Move:
     trace(act, "hook", name=name)
     for call in hook.calls:
         move = await perform(act, call, may_ask=False)
+        if isinstance(move, Fault) and hook.critical:
+            return unhandled(act, move)
         if isinstance(move, Fault):
-            failed = unhandled(act, move)
-            move = failed if hook.critical else None
-        if move is not None:
+            report(act, move)
+        elif move is not None:
             return move
     assign(act, hook.sets)
     env = act.env()

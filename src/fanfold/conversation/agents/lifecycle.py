@@ -11,15 +11,16 @@ from fanfold.conversation.agents.reasoning import answer
 from fanfold.conversation.agents.session import activate, expire_if_idle
 from fanfold.conversation.agents.speech import stop
 from fanfold.conversation.agents.start import on_start
+from fanfold.conversation.gather import end_gathering
 from fanfold.conversation.memory import sync_memory
-from fanfold.conversation.outcomes import Answered, Completed, Failed, Outcome, Resuming, Returning
+from fanfold.conversation.outcomes import Completed, Failed, Outcome, Resuming, Returning
 
 
 async def run_agent(act: Activation) -> Outcome:
     """The agent's whole part for `act.message`. With no message, it goes on from its pause."""
-    thread, agent = act.thread, act.agent
     expire_if_idle(act)
-    first, progress = not thread.progress.spoken_to, thread.progress
+    agent, progress = act.agent, act.thread.progress
+    first = not progress.spoken_to
     progress.spoken_to |= act.message is not None
     move = await _begin(act)
     if move is None and act.message is not None and agent.hooks.before_turn:
@@ -28,8 +29,6 @@ async def run_agent(act: Activation) -> Outcome:
     if agent.flow is None:
         move = move or await answer(act, first=first)
     outcome = await _settle(act, move)
-    if act.thread is not thread or act.agent is not agent:  # it has handed over for good
-        return outcome
     if not isinstance(outcome, Resuming | Returning):
         outcome = await _after(act, "after_turn", outcome)
     return await _end(act, outcome)
@@ -44,8 +43,7 @@ async def start_agent(act: Activation, *, welcome: bool) -> Outcome | None:
     if move is None and (held or not welcome or agent.flow is None):
         sync_memory(act)
         return None
-    outcome = await _settle(act, move)
-    return await _end(act, outcome) if act.agent is agent else outcome
+    return await _end(act, await _settle(act, move))
 
 
 async def try_complete(act: Activation) -> Outcome | None:
@@ -90,7 +88,7 @@ async def _settle(act: Activation, move: Move) -> Outcome:
 
 async def _after(act: Activation, hook: str, outcome: Outcome) -> Outcome:
     move = await run_hook(act, hook)
-    return outcome if move is None or isinstance(move, Answered) else await _settle(act, move)
+    return outcome if move is None else await _settle(act, move)
 
 
 async def _end(act: Activation, outcome: Outcome) -> Outcome:
@@ -98,6 +96,7 @@ async def _end(act: Activation, outcome: Outcome) -> Outcome:
     if isinstance(outcome, Completed) and progress.active:
         outcome = await _after(act, "after_agent", outcome)
         progress.place, progress.cursors, progress.gathered = None, [], []
+        end_gathering(act, act.agent.fields.values())
     if isinstance(outcome, Completed | Returning):
         progress.active = False
     sync_memory(act)

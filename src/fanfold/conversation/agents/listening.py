@@ -46,23 +46,22 @@ async def listen(walk: Walk, message: str) -> Move:
         found = guess
     if found is not None:
         return check_triggers(act) or await _digress(walk, found, fields, offers)
-    if not fields:
-        return check_triggers(act)
     corrections, progress.amending = walk.step.corrections or progress.amending, False
-    move = await walk.read(fields, corrections=corrections)
-    walk.owns = walk.place.phase in ("gather", "reason")
-    return move
+    aside = progress.collecting or progress.cursors
+    walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
+    return await walk.read(fields, corrections=corrections) if fields else check_triggers(act)
 
 
 def _open_fields(walk: Walk) -> list[Field]:
     """The fields that the message may give values for."""
-    act, fields = walk.act, list[Field]()
-    if act.thread.progress.amending:
+    act, progress, fields = walk.act, walk.act.thread.progress, list[Field]()
+    if progress.amending:
         declared = act.agent.fields.values()
         fields += [
             each for each in declared if has_value(get_path(act.thread.variables, each.name))
         ]
-    if act.thread.progress.amending or walk.place.phase in ("gather", "reason"):
+    correcting = progress.amending or (progress.pending and walk.step.corrections)
+    if correcting or walk.place.phase in ("gather", "reason"):
         fields += walk.step.gather
     return list({field.name: field for field in (*fields, *collected(act))}.values())
 

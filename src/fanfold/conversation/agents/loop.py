@@ -8,7 +8,7 @@ from fanfold.conversation.agents.completion import true_rule
 from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.guarding import block
 from fanfold.conversation.agents.model import bounded, converse, history_messages
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.prompts import paragraphs, step_prompt, system_prompt
 from fanfold.conversation.agents.rounds import Round
 from fanfold.conversation.agents.toolbox import Toolbox
@@ -118,7 +118,6 @@ class _Pass:
 
     async def _fail(self, fault: Fault) -> str | Move:
         if salvaged := await self.act.router.salvage():
-            trace(self.act, "agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
             return salvaged
         return await recover(self.act, fault) or ""
 
@@ -130,7 +129,8 @@ class _Pass:
         """Run the calls that now have an answer. The model goes on once all have one."""
         act, progress, tools = self.act, self.act.thread.progress, self.act.agent.tools
         if any(pending.tool not in tools for pending in progress.pending):
-            return confirmation.withdraw(act, "the tool is no longer declared")
+            confirmation.withdraw(act, "the tool is no longer declared")
+            return None
         answered = {
             pending.call or "": confirmation.answered(act, tools[pending.tool], pending)
             for pending in list(progress.pending)

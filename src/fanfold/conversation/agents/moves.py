@@ -1,11 +1,12 @@
 """What a piece of an agent's work leads to, and the small facts that every piece needs."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from fanfold.abl import compile_template
 from fanfold.abl.expressions.values import set_path
-from fanfold.abl.program import Escalate, Field, Set, Step, Target
+from fanfold.abl.program import Agent, Escalate, Field, Set, Step, Target
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.outcomes import Escalating, Outcome
 from fanfold.conversation.rules.sensitive import hide_values
@@ -23,7 +24,7 @@ def fields_named(act: Activation, names: Sequence[str]) -> list[Field]:
     """As the current step or else the agent declares them. Any other name is a plain string."""
     step = current_step(act)
     known = {**act.agent.fields, **{field.name: field for field in (step.gather if step else ())}}
-    return [known.get(name) or _plain_field(act, name) for name in names]
+    return [known.get(name) or _plain_field(act.agent, name) for name in names]
 
 
 def assign(act: Activation, sets: Iterable[Set], **names: Any) -> None:
@@ -41,7 +42,8 @@ def trace(act: Activation, event: str, /, **data: Any) -> None:
     act.scope.emit(event, agent=act.thread.agent, **data)
 
 
-def _plain_field(act: Activation, name: str) -> Field:
+@lru_cache(maxsize=1024)
+def _plain_field(agent: Agent, name: str) -> Field:
     words = name.replace("_", " ")
     prompt = compile_template(f"What is the {words}?")
-    return Field(name=name, at=act.agent.at, prompt=prompt, description=words)
+    return Field(name=name, at=agent.at, prompt=prompt, description=words)

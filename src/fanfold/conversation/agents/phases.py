@@ -7,14 +7,15 @@ from fanfold.conversation.agents import scripts
 from fanfold.conversation.agents.actions import call
 from fanfold.conversation.agents.completion import complete
 from fanfold.conversation.agents.faults import Fault, recover
-from fanfold.conversation.agents.fields import ask_again, enforce
+from fanfold.conversation.agents.fields import collect, enforce
 from fanfold.conversation.agents.moves import Move, assign, trace
 from fanfold.conversation.agents.session import reset_variables
 from fanfold.conversation.agents.speech import last_line, offer, respond, stop, wait
 from fanfold.conversation.agents.step_work import gather, reason_in_step
 from fanfold.conversation.agents.transform import transform
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.outcomes import Returning
+from fanfold.conversation.gather import ask_for
+from fanfold.conversation.outcomes import Returning, Waiting
 from fanfold.conversation.progress import Phase
 from fanfold.conversation.router import Match
 from fanfold.conversation.rules.constraints import check_constraints
@@ -44,8 +45,9 @@ async def _check_failed(walk: Walk) -> Move:
     """What a failed CHECK guards must not run, so there is no falling through."""
     walk.to("check")
     if (reaction := walk.step.on_check_fail) is not None:
-        if _branch(walk, "check_failed", reaction.branches, after="check_failed"):
-            return await scripts.go_on(walk.act) or _stay(walk, "check")
+        if _branch(walk, "check_failed", reaction.branches, after="check"):
+            move = await scripts.go_on(walk.act)
+            return move or collect(walk.act) or _stay(walk, "check")
         if (move := scripts.conclude(walk.act, reaction.body)) or reaction.body.collect:
             return move
     if not walk.act.voice.lines:
@@ -140,9 +142,11 @@ async def _then(walk: Walk) -> Move:
 async def _park(walk: Walk) -> Move:
     """A branch with no THEN has run: wait at the phase where the next message is of use."""
     act, step = walk.act, walk.step
-    if waiting := ask_again(act, step.gather, after=last_line(act)):
+    if walk.looping is not None and (move := walk.attempt()):
+        return move
+    if ask_for(act, step.gather, prompt=step.prompt, said=last_line(act)):
         walk.to("gather")
-        return waiting
+        return Waiting()
     if step.on_input or step.on_action:
         walk.owns, walk.resumed = False, None if act.voice.lines else "input"
         return walk.to("input")
@@ -162,6 +166,10 @@ async def _idle(walk: Walk) -> Move:
     if walk.answering and act.seat.forwards:
         return Returning(act.message)
     return _stay(walk, "idle")
+
+
+async def _complete(walk: Walk) -> Move:
+    return await complete(walk.act, anyway=True)
 
 
 def _stay(walk: Walk, phase: Phase) -> Move:
@@ -199,10 +207,11 @@ async def _several(walk: Walk) -> Move:
     act, step, env, matches = walk.act, walk.step, walk.act.env(), []
     for index, branch in enumerate(step.on_input):
         then, condition = branch.body.then, branch.condition
-        if condition and not condition.always and not isinstance(then, Complete):
-            if condition.holds(env):
-                jump = {"step": step.name, "script": f"input.{index}", "input": act.message}
-                matches.append(Match(then.step if isinstance(then, Goto) else step.name, jump))
+        if condition is None or condition.always or isinstance(then, Complete):
+            continue
+        if condition.holds(env):
+            jump = {"step": step.name, "script": f"input.{index}", "input": act.message}
+            matches.append(Match(then.step if isinstance(then, Goto) else step.name, jump))
     return await act.router.several(matches) if len(matches) > 1 else None
 
 
@@ -222,4 +231,5 @@ PHASES: dict[Phase, Callable[[Walk], Awaitable[Move]]] = {
     "then": _then,
     "park": _park,
     "idle": _idle,
+    "complete": _complete,
 }

@@ -90,7 +90,8 @@ def _known_values(act: Activation) -> str:
     for path in secrets:
         set_path(shown, path, _stand_in(path))
     texts = {name: masked(act, json.dumps(shown[name], ensure_ascii=False)) for name in shown}
-    lines, room = [], VALUES_CHARS
+    lines: list[str] = []
+    room = VALUES_CHARS
     for name in sorted(texts, key=lambda name: (len(texts[name]), name)):
         line = f"{name}: {cut(texts[name], VALUE_CHARS)}"
         if (room := room - len(line)) < 0:

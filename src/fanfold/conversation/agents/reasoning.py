@@ -1,10 +1,12 @@
 """An agent with no flow: it reads the message for fields, routes it, or answers it by model."""
 
+from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents import confirmation, scripts
 from fanfold.conversation.agents.buttons import press
 from fanfold.conversation.agents.completion import complete, true_rule
-from fanfold.conversation.agents.fields import collect, collected, enforce, give_up
+from fanfold.conversation.agents.context_tool import writable
+from fanfold.conversation.agents.fields import collect, collected, enforce
 from fanfold.conversation.agents.loop import is_paused, reason
 from fanfold.conversation.agents.model import no_model
 from fanfold.conversation.agents.moves import Move
@@ -25,7 +27,7 @@ async def answer(act: Activation, *, first: bool) -> Move:
     heard = confirmation.hear(act)
     if act.message is None:
         return await _carry_on(act)
-    if not heard and progress.pending:
+    if not heard and (progress.pending or is_paused(act)):
         confirmation.withdraw(act, "the customer said something else")
         progress.cursors.clear()
     if handler := press(act):
@@ -48,9 +50,6 @@ async def _read(act: Activation, first: bool) -> Move:
         return Returning(act.message)
     if move := check_triggers(act) or enforce(act, check_constraints(act)):
         return move
-    if extraction.exhausted and act.agent.on_error and (move := await give_up(act, extraction)):
-        if not isinstance(move, Failed):  # at top level, `max_retries` alone only counts
-            return move
     if progress.cursors and progress.collecting:
         return collect(act, extraction) or await _carry_on(act)
     if progress.cursors and (move := await scripts.go_on(act)):
@@ -76,7 +75,12 @@ def _is_foregone(box: Toolbox) -> bool:
     """Whether the model can do nothing but write a text that a COMPLETE rule would replace."""
     act, rule = box.act, true_rule(box.act)
     can_act = act.agent.tools or act.agent.routes or box.gathers_inline or escalate_tool(act)
-    return rule is not None and rule.respond is not None and not can_act
+    if rule is None or rule.respond is None or can_act:
+        return False
+    unwritten = {
+        name for name in writable(act, None) if get_path(act.thread.variables, name) is None
+    }
+    return unwritten <= {each.path for each in rule.sets}
 
 
 async def _without_model(box: Toolbox) -> Move:
@@ -106,7 +110,7 @@ async def _think(box: Toolbox) -> Move:
             return Waiting()
         expect(act, box.fields)
         return wait(act, "field")
-    end_gathering(act, box.fields)
+    end_gathering(act, [field for field in box.fields if not field.required])
     if not act.voice.lines:
         return Failed("the model failed, and its handler said nothing", "llm_error")
     return stop(act)

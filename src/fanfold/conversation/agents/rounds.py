@@ -29,7 +29,7 @@ _MAX_PENDING = 10
 
 class Round:
     """Every call gets an entry in `results`. `move` is the first thing that ended the pass, and
-    `wrote` says that the model or a child has set variables.
+    `wrote` says that the model has set variables.
     """
 
     def __init__(self, box: Toolbox) -> None:
@@ -53,7 +53,7 @@ class Round:
             taken = await act.router.take(routing, text)
             for call, result in zip(routing, taken.results, strict=False):
                 self._tell(call.id, result)
-            self.move, self.wrote = taken.outcome, True
+            self.move = taken.outcome
         elif routing:
             for call in routing:
                 trace(act, "tool_refused", tool=call.name, code="not_started")
@@ -91,7 +91,7 @@ class Round:
                 self._tell(call.id, call.error or "The arguments did not parse.", error=True)
             elif call.name in built_in - leaving:
                 await self._write(call, call.arguments)
-        invocations = {}
+        invocations: dict[str, Invocation] = {}
         for call in calls:
             if self.move is None and call.id not in self.results and call.name not in leaving:
                 invocations |= self._prepare(call)

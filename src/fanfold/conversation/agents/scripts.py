@@ -14,14 +14,13 @@ from fanfold.abl.program import (
     Delegate,
     Digression,
     Goto,
-    Handoff,
     Respond,
     Step,
 )
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.actions import perform
 from fanfold.conversation.agents.faults import Fault, recover, retry_step
-from fanfold.conversation.agents.moves import Move, current_step, fields_named, trace
+from fanfold.conversation.agents.moves import Move, current_step, fields_named
 from fanfold.conversation.gather import clear_fields
 from fanfold.conversation.progress import Cursor
 from fanfold.engine.codec import digest
@@ -29,10 +28,14 @@ from fanfold.engine.codec import digest
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    """A failed call in it is raised, only logged, or left to the step's ON_FAIL."""
+    """A failed call in it is raised, only logged, or left to the step's ON_FAIL.
+
+    One that is an `aside` leaves the step where it is, however it ends.
+    """
 
     body: Body
     on_fault: Literal["raise", "log", "fail"] = "raise"
+    aside: bool = False
 
     @property
     def shape(self) -> str:
@@ -76,16 +79,13 @@ async def go_on(act: Activation) -> Move:
                 progress.place.phase, progress.place.failure = "outcome", move.code
                 progress.cursors.clear()
                 return None
-            move = _log(act, move) if script.on_fault == "log" else await recover(act, move)
+            move = await recover(act, move, quietly=script.on_fault == "log")
+        if isinstance(action, Delegate) and (move is not None or not action.returns):
+            _end_step(act, script)
+            return move
         if move is not None:
-            if isinstance(action, Delegate):
-                progress.cursors.clear()
-                _end_step(act)
             return move
         cursor.action += isinstance(action, Call)
-        if isinstance(action, Delegate) and not action.returns and script.on_fault != "log":
-            progress.cursors.clear()
-            return _end_step(act)
     progress.cursors.pop()
     return conclude(act, script.body)
 
@@ -111,13 +111,11 @@ def leaves_later(digression: Digression) -> bool:
     return any(isinstance(each, Goto | Delegate) for each in digression.actions)
 
 
-def _end_step(act: Activation) -> None:
-    if (place := act.thread.progress.place) is not None:
-        place.phase = "idle"
-
-
-def _log(act: Activation, fault: Fault) -> None:
-    trace(act, "agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+def _end_step(act: Activation, script: Script) -> None:
+    progress = act.thread.progress
+    del progress.cursors[-1:]
+    if progress.place is not None and not script.aside:
+        progress.place.phase = "idle"
 
 
 def _find(act: Activation, name: str) -> Script | None:
@@ -144,7 +142,7 @@ def _scripts(agent: Agent, step: Step | None) -> dict[str, Script]:
     scripts |= _branches("result", step.on_result) | _branches("input", step.on_input)
     scripts |= {f"action.{i}": Script(each.body) for i, each in enumerate(step.on_action)}
     for name, digression in digressions(agent, step):
-        scripts[name] = Script(Body(actions=digression.actions))
+        scripts[name] = Script(Body(actions=digression.actions), aside=True)
     return scripts
 
 
@@ -165,8 +163,9 @@ def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
     if (start := agent.on_start) is None:
         return
 
-    def script(*actions: Action | Handoff | None) -> Script:
-        return Script(Body(actions=tuple(filter(None, (*actions, start.delegate)))), "log")
+    def script(*actions: Action | None) -> Script:
+        body = Body(actions=tuple(filter(None, (*actions, start.delegate))))
+        return Script(body, "log", aside=True)
 
     yield "start", script(start.handoff)
     for index, branch in enumerate(start.branches):

@@ -5,8 +5,8 @@ from fanfold.abl.program import Call, OnStart, Respond
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents import scripts
 from fanfold.conversation.agents.actions import perform
-from fanfold.conversation.agents.faults import Fault
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.faults import Fault, report
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.speech import respond, say_guarded
 
 
@@ -17,7 +17,7 @@ async def on_start(act: Activation, start: OnStart, *, welcome: bool) -> tuple[M
             continue
         move = await perform(act, action, may_ask=False)
         if isinstance(move, Fault):
-            trace(act, "agent_error", kind=move.kind, code=move.code, error=move.reason)
+            report(act, move)
         elif move is not None:
             return move, False
     script, own = _choose(act, start)

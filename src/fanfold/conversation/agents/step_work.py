@@ -9,7 +9,7 @@ from fanfold.conversation.agents.moves import Move, trace
 from fanfold.conversation.agents.speech import offer, respond, say_guarded, wait
 from fanfold.conversation.agents.toolbox import Toolbox
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.gather import ask_for, clear_fields, expect, missing
+from fanfold.conversation.gather import ask_for, clear_fields, expect, infer, missing
 from fanfold.conversation.outcomes import Waiting
 
 
@@ -17,9 +17,10 @@ async def gather(walk: Walk) -> Move:
     act, step, progress = walk.act, walk.step, walk.act.thread.progress
     if not step.gather:
         return walk.to("call")
-    if walk.owns and walk.resumed is None and walk.extraction is None:
-        if move := await walk.read(step.gather, corrections=False):
-            return move
+    if walk.resumed is None and not walk.owns:
+        await infer(act, step.gather)
+    elif walk.resumed is None and (move := await walk.read(step.gather, corrections=False)):
+        return move
     if walk.resumed != "gather" and _has_all(walk):
         if step.name in progress.gathered:
             return _await_correction(walk)
@@ -41,26 +42,30 @@ async def reason_in_step(walk: Walk) -> Move:
         return walk.to("outcome")
     if act.model is None:
         return _without_model(walk)
-    waited = walk.resumed == "reason" and act.message is not None
-    if walk.resumed != "reason" or walk.owns or is_paused(act):
-        box = Toolbox(act, step, step.gather, walk.extraction, completes=_ends_flow(walk))
-        text = await _introduce(walk) or await reason(box)
-        if not isinstance(text, str):
-            return text
-        rule = true_rule(act) if box.completes and _is_done(walk) else None
-        act.say("" if rule and rule.respond else text)
-        if move := await act.router.due_handoff():
-            return move
+    has_news = walk.resumed != "reason" or walk.owns or is_paused(act)
+    if has_news and (move := await _introduce(walk) or await _take_pass(walk)):
+        return move
     if _is_done(walk):
         return walk.to("outcome")
-    if waited and walk.owns and (move := walk.attempt()):
+    if walk.answering and (move := walk.attempt()):
         return move
-    if not act.voice.lines:
+    if not has_news or not act.voice.lines:
         if ask_for(act, step.gather, walk.extraction):
             return Waiting()
         act.say(walk.place.prompt or act.line("input_expected"))
     expect(act, step.gather)
     return wait(act, "field" if missing(act, step.gather) else "input")
+
+
+async def _take_pass(walk: Walk) -> Move:
+    act, step = walk.act, walk.step
+    box = Toolbox(act, step, step.gather, walk.extraction, completes=_ends_flow(walk))
+    text = await reason(box)
+    if not isinstance(text, str):
+        return text
+    rule = true_rule(act) if box.completes and _is_done(walk) else None
+    act.say("" if rule and rule.respond else text)
+    return await act.router.due_handoff()
 
 
 def _without_model(walk: Walk) -> Move:

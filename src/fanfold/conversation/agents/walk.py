@@ -1,7 +1,7 @@
 """One turn's way through a flow: what it knows beyond the stored place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fanfold.abl.program import Field, Flow, Step
 from fanfold.conversation.activation import Activation
@@ -60,14 +60,16 @@ class Walk:
         if got.elsewhere and act.seat.forwards and not opening:
             return Returning(act.message)
         if self.step.corrections:
-            act.say(correction_notice(act, got))
+            declared = tuple(name for name in got.corrected if name in act.agent.fields)
+            act.say(correction_notice(act, replace(got, corrected=declared)))
         if move := check_triggers(act) or (enforce(act, check_constraints(act))):
             return move
         if not got.exhausted:
             return None
         if (move := await give_up(act, got)) is None:
             act.thread.progress.collecting = []
-            self.to("call" if self.place.phase == "gather" else self.place.phase)
+            if self.place.phase == "gather":
+                self.to("call")
         return move
 
     def attempt(self) -> Move:
