@@ -21,3 +21,13 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(("FANFOLD_", "OPENAI_", "ANTHROPIC_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Under REQUIRE_ALL_TESTS, as in CI, a test that skips fails."""
+    report = yield
+    if report.skipped and os.environ.get("REQUIRE_ALL_TESTS"):
+        report.outcome = "failed"
+        report.longrepr = f"this test may not be skipped here: {report.longrepr}"
+    return report

@@ -204,7 +204,8 @@ async def test_three_failures_open_the_breaker_for_a_while(hotel, monkeypatch):
 
 
 async def test_the_classifier_sees_four_earlier_messages_and_the_agents_subject(hotel):
-    own = 'LIMITATIONS:\n  - "No medical advice"\nTOOLS:\n  spa() -> object\n    description: "Rota"\n'
+    own = 'LIMITATIONS:\n  - "No medical advice"\n'
+    own += 'TOOLS:\n  spa() -> object\n    description: "Rota"\n'
     model = Concierge(classify='{"intents": []}', merge="Go on.")
     chat = hotel(by_intent(), own, model=model, pipeline=ON)
     for text in ("one", "two", "three", "four"):

@@ -3,7 +3,17 @@ import asyncio
 import pytest
 
 from fanfold.testing import ScriptedModel, tool_call
-from tests.routing.hotel import Concierge, block, calls, delegates, event, events, fates, specialist
+from tests.routing.hotel import (
+    Concierge,
+    block,
+    calls,
+    delegates,
+    event,
+    events,
+    fates,
+    multi,
+    specialist,
+)
 
 CAB = "get me a cab"
 
@@ -146,3 +156,13 @@ async def test_a_failed_delegate_ends_a_flows_step(hotel):
     routes = delegates("Spa", "Taxi", Spa=['ON_FAILURE: RESPOND "The spa is shut."'])
     turn = await hotel(routes, FLOW, tools={"spa": boom}).send("go")
     assert (turn.reply, hotel.called) == ("The spa is shut.", [])
+
+
+@pytest.mark.parametrize(("seats", "reply"), [("three", "Seats: 3"), ("a few", "ask you more")])
+async def test_a_models_argument_must_pass_the_childs_field(hotel, seats, reply):
+    taxi = specialist("Taxi", asks="seats", says="Seats: {{seats}}")
+    agents = {"Taxi": taxi.replace('?"\n', '?"\n          type: integer\n')}
+    model = Concierge([tool_call("delegate_to_Taxi", request=CAB, seats=seats), *calls("Spa")])
+    routes = delegates(Taxi=["INPUT:", "  seats: seats"]) + multi(strategy="parallel")
+    turn = await hotel(routes, agents=agents, model=model, runtime={"merge": "join"}).send(CAB)
+    assert reply in turn.reply

@@ -16,13 +16,49 @@ def examples(**texts):
 
 
 HOTEL = examples(
-    spa=["I'd like a massage", "Book me a facial", "Is the sauna free?", "Reserve a spa treatment", "Can I get a manicure?"],
-    taxi=["I need a taxi", "Call me a cab", "Get me a ride to the airport", "Order a car for me", "Can a driver pick me up?"],
-    laundry=["Please wash my clothes", "My suit needs dry cleaning", "Can you iron my shirts?", "Pick up my laundry", "I have dirty socks to be washed"],
-)  # fmt: skip
-REFUNDS = ["Can I get a refund?", "I want my money back", "Is this item refundable?", "Am I able to return my purchase?", "Does my order qualify for a refund?"]  # fmt: skip
-PARCELS = ["Where is my parcel?", "Has my order shipped?", "When will it arrive?", "Track my package", "My delivery is late"]  # fmt: skip
-BILLS = ["There is a wrong charge on my card", "Send me my invoice", "Why was I billed again?", "I want to change my payment method", "I paid too much"]  # fmt: skip
+    spa=[
+        "I'd like a massage",
+        "Book me a facial",
+        "Is the sauna free?",
+        "Reserve a spa treatment",
+        "Can I get a manicure?",
+    ],
+    taxi=[
+        "I need a taxi",
+        "Call me a cab",
+        "Get me a ride to the airport",
+        "Order a car for me",
+        "Can a driver pick me up?",
+    ],
+    laundry=[
+        "Please wash my clothes",
+        "My suit needs dry cleaning",
+        "Can you iron my shirts?",
+        "Pick up my laundry",
+        "I have dirty socks to be washed",
+    ],
+)
+REFUNDS = [
+    "Can I get a refund?",
+    "I want my money back",
+    "Is this item refundable?",
+    "Am I able to return my purchase?",
+    "Does my order qualify for a refund?",
+]
+PARCELS = [
+    "Where is my parcel?",
+    "Has my order shipped?",
+    "When will it arrive?",
+    "Track my package",
+    "My delivery is late",
+]
+BILLS = [
+    "There is a wrong charge on my card",
+    "Send me my invoice",
+    "Why was I billed again?",
+    "I want to change my payment method",
+    "I paid too much",
+]
 CARE_TOOLS = {
     "check_refund_policy": lambda order_id: {"eligible": True, "reason": f"{order_id} is new"},
     "get_shipping_status": lambda order_id: {"status": f"{order_id} is in transit"},

@@ -33,6 +33,7 @@ async def until_a_branch_ends(stream):
             run = each.data["run"]
         if each.type == "fan_out_task_complete":
             return run
+    raise AssertionError("no branch ended")
 
 
 async def interrupt(hotel, model):

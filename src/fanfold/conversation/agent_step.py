@@ -15,7 +15,6 @@ from fanfold.conversation.voice import Voice
 from fanfold.engine.codec import describe
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
-from fanfold.engine.step import Step
 
 
 class AgentStep:
@@ -36,11 +35,6 @@ class AgentStep:
     async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
         values = json.loads(describe(dict(inputs)))
         await self._turns.prepare()
-        # The failure is raised inside a step of its own, so that a resumed pipeline tries again.
-        step = Step[Any]("agent")
-        return await step.run(scope, lambda at: self._run(at, dict(values)), [self.name, values])
-
-    async def _run(self, scope: Scope, values: dict[str, Any]) -> Any:
         services = self._turns.services
         given = values.pop("message", None)
         message = (

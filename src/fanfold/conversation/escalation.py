@@ -1,8 +1,10 @@
 """Passing a conversation to a person, and taking it back."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
+from fanfold.abl import compile_template
+from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import get_path, has_value
 from fanfold.abl.program import HumanRouting
 from fanfold.conversation.activation import Activation
@@ -34,7 +36,8 @@ def dossier(act: Activation, wish: Escalating) -> Escalation:
         return call
     call.context = _context(act)
     if (entry := _routing(act)) is not None:
-        call.routing = {**vars(entry), "when": None, "metadata": dict(entry.metadata)}
+        keys = ("connection", "queue", "skills", "priority", "post_agent", "metadata")
+        call.routing = {key: _rendered(getattr(entry, key), act.env()) for key in keys}
     call.confirmation = act.line("escalation_format", reason=reason, priority=call.priority)
     return call
 
@@ -61,7 +64,7 @@ async def escalate(act: Activation, state: State, call: Escalation) -> bool:
     if transfers:
         told = call.model_dump(include={*facts, "tags", "context", "remaining"})
         routing = {key: call.routing[key] for key in ("queue", "skills", "priority", "metadata")}
-        transcript = [said.model_dump() for said in act.thread.history]
+        transcript = act.scope.run.writer.redact([s.model_dump() for s in act.thread.history])
         if not await _send(act, call, "escalation", **told, routing=routing, transcript=transcript):
             emit("escalation_rejected", reasonCode="TRANSFER_FAILED")
             _rest_trigger(state, call)
@@ -118,7 +121,18 @@ def _routing(act: Activation) -> HumanRouting | None:
     entry = next((e for e in entries if e.when is None or e.when.holds(env)), None)
     if entries and entry is None:
         act.scope.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
-    return entry and replace(entry, when=None)
+    return entry
+
+
+def _rendered(value: Any, env: Env) -> Any:
+    match value:
+        case str():
+            return compile_template(value).render(env)
+        case Mapping():
+            return {key: _rendered(item, env) for key, item in value.items()}
+        case list() | tuple():
+            return [_rendered(item, env) for item in value]
+    return value
 
 
 def _rest_trigger(state: State, call: Escalation) -> None:

@@ -14,9 +14,9 @@ from fanfold.intents.classifier import read_needs
 from fanfold.intents.wording import is_filler, says_dependent
 from fanfold.models.protocol import ToolCall, ToolSpec
 
-_NAME = re.compile(r"(handoff|delegate)_to_(.+)", re.DOTALL)
 _JSON_TYPES = {"number": "number", "float": "number", "integer": "integer", "boolean": "boolean"}
 _WORDS_OF_A_REQUEST = 3
+_BETWEEN_CLAUSES = re.compile(r"[,;.!?\n]|\b(?:and|also|plus)\b", re.IGNORECASE)
 
 _FIND = (
     "You route the customer's requests to specialists, with the handoff_to_ and delegate_to_ "
@@ -44,7 +44,7 @@ _PASSING_ON = re.compile(
 
 
 def is_routing(call: ToolCall) -> bool:
-    return _NAME.fullmatch(call.name) is not None
+    return call.name.startswith(("handoff_to_", "delegate_to_"))
 
 
 def offered(desk: Desk) -> dict[str, list[Route]]:
@@ -87,7 +87,7 @@ def tool_spec(desk: Desk, name: str, routes: Sequence[Route]) -> ToolSpec:
 def read_call(desk: Desk, call: ToolCall) -> Ask:
     """The request that a call stands for. It has no route if the call is not valid."""
     act, arguments = desk.act, call.arguments or {}
-    kind, target = _NAME.fullmatch(call.name).groups()  # type: ignore[union-attr]
+    kind, _, target = call.name.partition("_to_")
     text = arguments.get("request")
     text = text.strip() if isinstance(text, str) else ""
     # A request that was classified first keeps its line in the ledger.
@@ -108,16 +108,20 @@ def announces_routing(text: str) -> bool:
 
 
 def may_hold_more(message: str, asks: Sequence[Ask]) -> bool:
-    """Whether the calls leave out enough of the message to be a request held for later."""
-    rest = set(_words(message)).difference(*(_words(ask.text) for ask in asks))
-    quoted = all(" ".join(_words(ask.text)) in " ".join(_words(message)) for ask in asks)
-    left = " ".join(word for word in _words(message) if word in rest)
+    """Whether the calls leave out a part of the message that could be a request held for later."""
+    said, quotes = " ".join(_words(message)), [" ".join(_words(ask.text)) for ask in asks]
     if says_dependent(message):
-        return bool(rest)
+        return said not in quotes
     # Only a model that quotes the customer shows by its quotes what it has left out.
-    longest = max(len(_words(ask.text)) for ask in asks)
-    enough = min(len(rest), longest) >= _WORDS_OF_A_REQUEST
-    return quoted and enough and not is_filler(left)
+    if not all(quote in said for quote in quotes):
+        return False
+    clauses = [" ".join(_words(clause)) for clause in _BETWEEN_CLAUSES.split(message)]
+    return any(
+        len(clause.split()) >= _WORDS_OF_A_REQUEST
+        and not any(clause in quote or quote in clause for quote in quotes)
+        and not is_filler(clause)
+        for clause in clauses
+    )
 
 
 def _words(text: str) -> list[str]:

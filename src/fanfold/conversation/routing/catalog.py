@@ -21,7 +21,7 @@ def classifier_intents(agent: Agent) -> list[Intent]:
 
 
 def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ()) -> list[Intent]:
-    """Those declared, or else one for each target, with the examples that ask for it alone."""
+    """Those declared, or else one for each target, with the examples that ask for it."""
     described: dict[str, list[str]] = {
         intent.name: [intent.description] for intent in agent.intents
     }
@@ -30,11 +30,12 @@ def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ())
         prose = route.when.prose if route.when else None
         about = [purpose(route), prose, _plain(target.goal) if target else None]
         described.setdefault(route.target, []).extend(filter(None, about))
-    taught: dict[tuple[str, ...], list[str]] = {}
+    taught: dict[str, list[str]] = {}
     for case in examples:
-        taught.setdefault(tuple(case.intents), []).append(case.text)
+        for name in case.intents:
+            taught.setdefault(name, []).append(case.text)
     return [
-        Intent(name, _sentences(about) or _words(name), tuple(taught.get((name,), ())))
+        Intent(name, _sentences(about) or _words(name), tuple(taught.get(name, ())))
         for name, about in described.items()
     ]
 

@@ -4,12 +4,15 @@ Everything in it is a copy, so nothing that a child does reaches its caller unas
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import DelegateRoute, HandoffRoute, History, Route
 from fanfold.conversation.activation import Activation
+from fanfold.conversation.gather.place import place_of
+from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
@@ -128,14 +131,22 @@ def _recent(history: list[Said], wanted: History, summary: str) -> list[Said]:
 
 
 def _arguments(act: Activation, task: Task) -> dict[str, Any]:
-    """What the routing calls gave, less whatever no model may write."""
-    sessions = (
-        act.agent.memory.session,
-        act.services.program.agents[task.to.target].memory.session,
-    )
-    locked = {name for session in sessions for name, item in session.items() if item.readonly}
+    """What the routing calls gave, less what no model may write and what a field rejects."""
+    target = act.services.program.agents[task.to.target]
+    declared = (*act.agent.memory.session.values(), *target.memory.session.values())
+    locked = {variable.name for variable in declared if variable.readonly}
     given = {name: value for ask in task.asks for name, value in _set(ask.arguments).items()}
-    return {name: value for name, value in given.items() if name not in locked}
+    kept = {}
+    for name, value in given.items():
+        if name in target.sensitive:
+            act.scope.hide(value)
+        field = target.fields.get(name)
+        with suppress(Invalid):
+            if name not in locked:
+                kept[name] = value if field is None else read_value(field, value, place_of(act))
+    if refused := [name for name in given if name not in kept]:
+        act.scope.emit("routing_arguments_refused", target=target.name, fields=refused)
+    return kept
 
 
 def _fill(

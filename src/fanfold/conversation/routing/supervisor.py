@@ -120,7 +120,7 @@ class Supervisor:
 
     def review(self, text: str) -> Retry | Outcome | None:
         desk, act = self.desk, self.desk.act
-        if desk.unsaid or self._routed or not calls.offered(desk):
+        if desk.unsaid or self._closed or not calls.offered(desk):
             desk.unsaid.clear()  # this text is the reply that was composed from them
             return None
         answers = desk.policy.router and not text.rstrip().endswith("?")
