@@ -9,7 +9,7 @@ import numpy as np
 
 from fanfold.intents.contrast import ASIDES, STRANGERS
 from fanfold.intents.encoder import Encoder, Floats
-from fanfold.intents.pieces import opening_words, plain
+from fanfold.intents.pieces import opening_words, plain, word_count
 from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
 from fanfold.intents.spelling import Spelling
@@ -75,7 +75,7 @@ class Matcher:
         self._sizes = targets.sum(axis=0)
         rows = np.flatnonzero((self._labels < len(intents)) & (self._sizes[self._labels] > 2))
         self._usual_fit = _usual_fit(self._vectors[rows], sums[self._labels[rows]])
-        lengths = np.log1p([len(self._texts[row].split()) for row in rows])
+        lengths = np.log1p([word_count(self._texts[row]) for row in rows])
         self.usual_length = _mean_from(_USUAL_LENGTH, lengths)
         self.openers = opening_words([plain(e) for i in intents for e in i.examples[:most]])
 
@@ -101,7 +101,7 @@ class Matcher:
             "close_margin": min(scores[intent] - rival, 0.3),
             "aside": aside,
             "stranger": stranger,
-            "length": math.log(1 + len(text.split())),
+            "length": math.log(1 + word_count(text)),
             "sparse": sparse,
             "sparse_fit": sparse * fits[intent],
             "usual_fit": self._usual_fit,

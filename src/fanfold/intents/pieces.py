@@ -17,17 +17,19 @@ NUMBERED = re.compile(
     r"(?:\s+(?:number|no|id))?[\s.:#]{1,4}[a-z-]{0,4}\d[\w-]*",
     re.IGNORECASE,
 )
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]")
 _IDENTIFIER = re.compile(r"\d{3}|@")
 _EDGE_COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: there)? )+"
     r"|(?: (?:thanks|thank you|cheers))+$"
 )
-JOINERS = frozenset({"and", "also", "plus", "then", "but", "or", "additionally", "btw"})
 _ADDING = frozenset({"also", "plus", "then", "additionally", "btw"})
+JOINERS = _ADDING | {"and", "but", "or", "y", "und", "et"}
 
 _AUXILIARY = "can|could|would|will|do|does|did|is|are|was|were|has|have|should|may|am"
 _ASKS = re.compile(
-    rf"(?:(?:what|where|when|why|how|who|which)(?:[' ]?s|(?: \w+){{0,2}} (?:{_AUXILIARY}))|how to"
+    rf"(?:(?:what|where|when|why|how|who|which)(?:[' ]?s|(?: \w+){{0,2}} (?:{_AUXILIARY}))"
+    r"|how to"
     rf"|(?:{_AUXILIARY}) (?:i|you|we|it|there|my|this|that|the|your|someone)"
     r"|(?:i|we)(?: (?:also|just|really|still))?(?: need| want| would| wish|'?d like| wonder)"
     r"|please \w+|(?:tell|show|give|send|help|let|get|find) (?:me|us))\b"
@@ -36,8 +38,8 @@ _STATES = re.compile(r"(?:i|i'?m|i'?ve|we|my|someone|there|what|where|when|why|h
 _COMMANDS = frozenset(
     re.findall(
         r"\w+",
-        "add book buy call cancel change check close delete find give make need order pay put remove report "
-        "reset send set show stop tell track update",
+        "add book buy call cancel change check close delete find give make need order pay put "
+        "remove report reset send set show stop tell track update",
     )
 )
 # No clause ends with one of these, and none that opens an example makes a useful cut.
@@ -89,6 +91,11 @@ def plain(text: str) -> str:
     text = NUMBERED.sub(r"my \1", unicodedata.normalize("NFC", text).lower().replace("’", "'"))
     words = (word for word in _WORD.findall(text) if not _IDENTIFIER.search(word))
     return _EDGE_COURTESY.sub("", " ".join(words))
+
+
+def word_count(text: str) -> int:
+    """Where a script has no spaces, two characters count as a word."""
+    return len(text.split()) + len(_UNSPACED.findall(text)) // 2
 
 
 def opening_words(examples: Sequence[str]) -> frozenset[str]:

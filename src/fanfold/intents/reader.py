@@ -130,7 +130,7 @@ def _found(asked: str, offset: int, lattice: Lattice, part: Part) -> _Found:
 
 
 def _merged(found: Sequence[_Found]) -> list[_Found]:
-    """Neighbours with one intent are one request. In a very long list, so are all with one intent."""
+    """Neighbours with one intent are one request. In a very long list, all with one intent are."""
     runs = [list(run) for _, run in groupby(found, key=lambda one: one.intent)]
     merged = [replace(run[0], confidence=max(one.confidence for one in run)) for run in runs]
     if len(merged) <= _MOST_REQUESTS:

@@ -13,7 +13,7 @@ from importlib.resources import files
 from itertools import combinations, pairwise
 
 from fanfold.intents.matcher import Match, Matcher
-from fanfold.intents.pieces import Piece, plain
+from fanfold.intents.pieces import Piece, plain, word_count
 from fanfold.intents.pronouns import resolved
 
 Signs = Mapping[str, float]
@@ -68,17 +68,22 @@ class Lattice:
         for first, after in combinations(range(len(pieces) + 1), 2):
             start, end = pieces[first].start, pieces[after - 1].end
             words = plain(text[start:end])
-            forms = [words]
-            if not pieces[first].refers:
-                forms += resolved(words, said[:start], matcher.common_thing)
-            match = max(map(matcher.match, forms), key=lambda match: match.score)
+            match = self._match(words, said[:start], pieces[first])
             confidence = probability(match.signs, weights["confidence"])
-            part = Part(first, after, match.intent, confidence, match, len(words.split()))
+            part = Part(first, after, match.intent, confidence, match, word_count(words))
             self._spans[first, after] = part
             if confidence >= _MAYBE_KNOWN:
                 self._starting[first].append(part)
             if confidence < _MAYBE_UNKNOWN:
                 self._starting[first].append(replace(part, intent=None))
+
+    def _match(self, words: str, earlier: str, opening: Piece) -> Match:
+        """The best match of the words, as written or with their pronoun resolved."""
+        written = self._matcher.match(words)
+        forms = [] if opening.refers else resolved(words, earlier, self._matcher.common_thing)
+        best = max([written, *map(self._matcher.match, forms)], key=lambda match: match.score)
+        # A noun borrowed from the neighbour must not make the two look like one request.
+        return replace(best, vector=written.vector)
 
     def readings(self, before: Reading = ()) -> Iterator[Reading]:
         """Neighbouring parts never share an intent: together they would be one request."""
@@ -169,7 +174,6 @@ class Lattice:
         whole = self._spans[left.first, right.after].match
         explained = one.scores[other.intent], other.scores[one.intent]
         leads = one.score - explained[0], other.score - explained[1]
-        both_ask = cut.asks and cut.marked and self.pieces[left.first].asks
         prototypes = self._matcher.prototypes
         return signs | {
             "between.kinship": float(prototypes[one.intent] @ prototypes[other.intent]),
@@ -177,7 +181,6 @@ class Lattice:
             "between.least_lead": min(leads),
             "between.least_score": min(one.score, other.score),
             "between.least_confidence": min(left.confidence, right.confidence),
-            "between.both_ask": min(left.confidence, right.confidence) * both_ask,
             "between.whole_score": whole.score,
             "between.whole_second": min(whole.scores[one.intent], whole.scores[other.intent]),
         }
