@@ -16,6 +16,7 @@ from fanfold.intents.wording import yes_or_no
 
 SECONDS_TO_ANSWER = 300
 _CLAUSES = re.compile(r"[,;\n]|\b(?:and|but)\b", re.IGNORECASE)
+_BEFORE_A_NUMBER = re.compile(r"\b(?=[0-9])")
 _NUMBER = re.compile(r"\b(?:(?:to|for) )?(?:number )?([0-9]{1,3})\b", re.IGNORECASE)
 _ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re.IGNORECASE)
 
@@ -124,7 +125,8 @@ def action_words(name: str) -> str:
 
 def _numbered(waiting: Sequence[Pending], text: str) -> dict[str, bool] | None:
     ids, answers = {pending.number: pending.id for pending in waiting}, {}
-    for clause in filter(str.strip, _CLAUSES.split(text)):
+    between = _BEFORE_A_NUMBER if text.lstrip()[:1].isdigit() else _CLAUSES
+    for clause in filter(str.strip, between.split(_CLAUSES.sub(",", text))):
         numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause))
         if len(numbers) != 1 or int(numbers[0]) not in ids or approved is None:
             return None

@@ -1,4 +1,4 @@
-"""Reading a message for fields, and acting on a constraint that the values break."""
+"""Acting on a failed constraint, and collecting fields out of their turn."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,9 @@ from functools import lru_cache
 
 from fanfold.abl.program import Escalate, Field, Goto
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.moves import Move, current_step, escalating, fields_named
 from fanfold.conversation.agents.speech import is_question, wait
-from fanfold.conversation.gather import ask_for, expect, missing
+from fanfold.conversation.gather import ask_for, missing
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Refused, Waiting
 from fanfold.conversation.rules.verdicts import Breach
@@ -35,8 +34,12 @@ def enforce(act: Activation, breach: Breach | None) -> Move:
         progress.excused = isinstance(target, Goto)
         return target
     progress.amending = True
-    wanted = missing(act, step.gather if step else act.agent.gather)[:1]
-    expect(act, wanted)
+    # A bare answer is for the field that was cleared, or else for the one that is at fault.
+    rules = [each.condition for each in act.agent.constraints]
+    paths = next((rule.paths for rule in rules if breach.reason.endswith(f" {rule.source}")), ())
+    read = [name for name in paths if name in act.agent.fields]
+    wanted = [field.name for field in missing(act, fields_named(act, read))] or read
+    progress.gather.asked = wanted if len(wanted) == 1 else []
     if is_question(text):
         return wait(act, "field" if wanted else "input")
     return Refused(breach.reason)
@@ -68,9 +71,3 @@ def collect(
         return Waiting()
     act.thread.progress.collecting = []
     return None
-
-
-async def give_up(act: Activation, extraction: Extraction) -> Move:
-    """Raise the error for fields that have just reached their `max_retries`."""
-    reason = f"no valid value for {', '.join(extraction.exhausted)} within max_retries"
-    return await recover(act, Fault("validation_error", "max_retries_exceeded", reason))

@@ -49,7 +49,9 @@ async def listen(walk: Walk, message: str) -> Move:
     corrections, progress.amending = walk.step.corrections or progress.amending, False
     aside = progress.collecting or progress.cursors
     walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
-    return await walk.read(fields, corrections=corrections) if fields else check_triggers(act)
+    if fields or walk.place.phase == "reason":
+        return await walk.read(fields, corrections=corrections)
+    return check_triggers(act)
 
 
 def _open_fields(walk: Walk) -> list[Field]:

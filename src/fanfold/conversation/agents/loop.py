@@ -12,7 +12,6 @@ from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.prompts import paragraphs, step_prompt, system_prompt
 from fanfold.conversation.agents.rounds import Round
 from fanfold.conversation.agents.toolbox import Toolbox
-from fanfold.conversation.gather import briefing
 from fanfold.conversation.outcomes import Waiting
 from fanfold.conversation.router import Retry
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
@@ -69,7 +68,7 @@ class _Pass:
         system = paragraphs(
             system_prompt(act),
             step_prompt(act, box.step) if box.step else "",
-            briefing(act, box.fields, box.extraction) if box.fields else "",
+            box.briefing(),
             act.router.instructions(),
         )
         return Prompt(system, [*history_messages(act), *bounded(self.exchange)], box.specs())
@@ -100,9 +99,9 @@ class _Pass:
         act = self.act
         if not reply.text.strip():
             why = f"the model gave no answer (it finished with: {reply.finish})"
-            rule = true_rule(act) if self.box.completes else None
-            done = rule or (self.box.step and len(self.exchange) > 1 and reply.finish == "stop")
-            return "" if done else await self._fail(Fault("llm_error", "empty_reply", why))
+            if self._may_be_silent(reply):
+                return ""
+            return await self._fail(Fault("llm_error", "empty_reply", why))
         review = act.router.review(reply.text)
         if isinstance(review, Retry):
             self.exchange.append(Message("user", review.reminder))
@@ -115,6 +114,14 @@ class _Pass:
             self.exchange.append(Message("user", verdict.instruction))
             return None
         return block(act, verdict) if isinstance(verdict, Blocked) else str(verdict.content)
+
+    def _may_be_silent(self, reply: Reply) -> bool:
+        """A COMPLETE rule may speak instead, and a step may be there to decide, not to talk."""
+        if self.box.completes and true_rule(self.act):
+            return True
+        step = self.box.step
+        decides = step is not None and (step.gather or step.exit_when or len(self.exchange) > 1)
+        return bool(decides) and reply.finish == "stop"
 
     async def _fail(self, fault: Fault) -> str | Move:
         if salvaged := await self.act.router.salvage():

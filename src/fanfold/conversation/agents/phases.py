@@ -10,7 +10,7 @@ from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.fields import collect, enforce
 from fanfold.conversation.agents.moves import Move, assign, trace
 from fanfold.conversation.agents.session import reset_variables
-from fanfold.conversation.agents.speech import last_line, offer, respond, stop, wait
+from fanfold.conversation.agents.speech import last_line, offer, respond, say_guarded, stop, wait
 from fanfold.conversation.agents.step_work import gather, reason_in_step
 from fanfold.conversation.agents.transform import transform
 from fanfold.conversation.agents.walk import Walk
@@ -125,8 +125,9 @@ async def _input(walk: Walk) -> Move:
     if walk.resumed == "input" and step.respond and (move := await respond(act, step.respond)):
         return move
     offer(act, step.buttons)
-    if step.respond is None and step.prompt is not None and not step.gather:
-        act.say(step.prompt.render(act.env()))
+    prompt = None if step.respond or step.gather else step.prompt
+    if prompt and (move := await say_guarded(act, prompt.render(act.env()))):
+        return move
     if not act.voice.lines:
         act.say(walk.place.prompt or act.line("input_expected"))
     return wait(act)

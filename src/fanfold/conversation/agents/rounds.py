@@ -16,7 +16,7 @@ from fanfold.conversation.agents.moves import Move, trace
 from fanfold.conversation.agents.prompts import unmasked
 from fanfold.conversation.agents.toolbox import RETURN_TOOL, Toolbox
 from fanfold.conversation.agents.triggers import ESCALATE_TOOL, check_triggers, escalate
-from fanfold.conversation.gather import briefing, record_fields
+from fanfold.conversation.gather import record_fields
 from fanfold.conversation.outcomes import Refused, Returning
 from fanfold.conversation.rules.constraints import check_before_call, check_constraints
 from fanfold.conversation.rules.sensitive import hide_values
@@ -110,7 +110,7 @@ class Round:
             self.wrote = True
         if values or call.name != CONTEXT_TOOL:
             box.extraction = await record_fields(act, box.fields, values)
-            told.append(briefing(act, box.fields, box.extraction))
+            told.append(box.briefing())
             self.move = self.move or check_triggers(act)
         self._tell(call.id, " ".join(told).strip() or "Nothing was given to save.")
         self.move = self.move or enforce(act, check_constraints(act))

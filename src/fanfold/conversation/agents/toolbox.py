@@ -7,9 +7,12 @@ from fanfold.abl.program import Field, Step, Tool
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.arguments import tool_spec
 from fanfold.conversation.agents.context_tool import context_tool, writable
+from fanfold.conversation.agents.model import cut
+from fanfold.conversation.agents.prompts import VALUES_CHARS
 from fanfold.conversation.agents.triggers import escalate_tool
-from fanfold.conversation.gather import gather_tool, missing
+from fanfold.conversation.gather import briefing, gather_tool, missing
 from fanfold.conversation.gather.results import Extraction
+from fanfold.conversation.rules.sensitive import masked
 from fanfold.models.protocol import ToolSpec
 
 RETURN_TOOL = "__return_to_parent__"
@@ -38,6 +41,11 @@ class Toolbox:
     @property
     def gathers_inline(self) -> bool:
         return self.step is None and self.act.agent.execution.inline_gather and bool(self.fields)
+
+    def briefing(self) -> str:
+        """Where gathering stands."""
+        text = briefing(self.act, self.fields, self.extraction)
+        return cut(masked(self.act, text), VALUES_CHARS)
 
     def own_tools(self) -> dict[str, Tool]:
         if self.gathers_inline and missing(self.act, self.fields):

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from fanfold.abl.program import Field, Flow, Step
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.fields import enforce, give_up
+from fanfold.conversation.agents.faults import Fault, recover
+from fanfold.conversation.agents.fields import enforce
 from fanfold.conversation.agents.moves import Move, trace
 from fanfold.conversation.agents.triggers import check_triggers
-from fanfold.conversation.gather import correction_notice, extract
+from fanfold.conversation.gather import correction_notice, expect, extract
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Returning
 from fanfold.conversation.progress import Phase, Place
@@ -62,11 +63,19 @@ class Walk:
         if self.step.corrections:
             declared = tuple(name for name in got.corrected if name in act.agent.fields)
             act.say(correction_notice(act, replace(got, corrected=declared)))
-        if move := check_triggers(act) or (enforce(act, check_constraints(act))):
+        if move := check_triggers(act) or enforce(act, check_constraints(act)):
             return move
-        if not got.exhausted:
-            return None
-        if (move := await give_up(act, got)) is None:
+        return await self._give_up(fields, got.exhausted) if got.exhausted else None
+
+    async def _give_up(self, fields: Sequence[Field], names: Sequence[str]) -> Move:
+        """Raise the error for fields that have just reached their `max_retries`."""
+        act = self.act
+        if self.answering and (move := self.attempt()):
+            return move
+        expect(act, [field for field in fields if field.name in names])
+        reason = f"no valid value for {', '.join(names)} within max_retries"
+        move = await recover(act, Fault("validation_error", "max_retries_exceeded", reason))
+        if move is None:
             act.thread.progress.collecting = []
             if self.place.phase == "gather":
                 self.to("call")

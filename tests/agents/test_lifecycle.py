@@ -1,0 +1,145 @@
+from fanfold.testing import ScriptedModel
+from tests.agents.support import events, lines, replies
+
+PLAIN = 'AGENT: Shop\nGOAL: "Rent out bikes"\n'
+ECHO = """
+FLOW:
+  echo:
+    REASONING: false
+    SET:
+      kept = kept + 1
+      lost = lost + 1
+      brief = brief + 1
+    RESPOND: "{{kept}} {{lost}} {{brief}}"
+    ON_INPUT:
+      - IF: input == "more"
+        THEN: echo
+MEMORY:
+  session:
+    - kept
+      INITIAL: 0
+      RESET: never
+    - lost
+      INITIAL: 0
+    - brief
+      INITIAL: 0
+      RESET: per_step
+"""
+
+
+async def test_variables_start_and_reset_as_declared(chat_with, later):
+    chat = await chat_with(PLAIN + ECHO + "EXECUTION:\n  session_idle_timeout: 60000\n")
+    assert await replies(chat, "hi", "more") == ["1 1 1", "2 2 1"]
+    later(seconds=61)
+    assert lines(await chat.send("hi"))[1:] == ["3 1 1"]
+
+
+STARTING = (
+    PLAIN
+    + """
+TOOLS:
+  profile() -> object
+ON_START:
+  CALL: profile AS me
+  SET: name = COALESCE(me.name, "there")
+  RESPOND: "Hello {{name}}."
+FLOW:
+  ask:
+    REASONING: false
+    RESPOND: "Ready, {{name}}."
+"""
+)
+
+
+async def test_on_start_welcomes_only_if_no_message_opened_the_session(chat_with):
+    def profile():
+        return {"name": "Ada"}
+
+    chat = await chat_with(STARTING, tools=[profile])
+    assert lines(await chat.start()) == ["Hello Ada.", "Ready, Ada."]
+    assert await replies(await chat_with(STARTING, tools=[profile]), "hi") == ["Ready, Ada."]
+
+
+async def test_a_failed_call_at_the_start_is_only_traced(chat_with):
+    turn = await (await chat_with(STARTING)).start()
+    assert lines(turn) == ["Hello there.", "Ready, there."]
+    assert len(events(turn, "agent_error")) == 1
+
+
+async def test_hooks_run_around_the_agent_and_its_turns(chat_with):
+    hooks = """
+HOOKS:
+  before_agent:
+    RESPOND: "<agent>"
+  before_turn:
+    SET: turns = COALESCE(turns, 0) + 1
+    WHEN: input == "ping"
+      RESPOND: "pong"
+  after_turn:
+    RESPOND: "</turn>"
+  after_agent:
+    RESPOND: "</agent>"
+COMPLETE:
+  - WHEN: turns == 2
+    RESPOND: "Bye."
+"""
+    chat = await chat_with(PLAIN + hooks, model=ScriptedModel([]))
+    assert lines(await chat.send("ping")) == ["<agent>", "pong", "</turn>"]
+    assert lines(await chat.send("hi")) == ["Bye.", "</turn>", "</agent>"]
+
+
+async def test_only_a_critical_hook_stops_the_turn(chat_with):
+    source = PLAIN + "TOOLS:\n  audit() -> object\nHOOKS:\n  before_turn:\n    CALL: audit\n"
+    for more, fate in (("", "answered"), ("    critical: true\n", "failed")):
+        chat = await chat_with(source + more, model=ScriptedModel("Hello."))
+        assert (await chat.send("hi")).requests[0].status == fate
+
+
+async def test_a_rule_that_is_not_terminal_ends_the_session_the_second_time(chat_with):
+    rule = """
+TEMPLATES:
+  bye:
+    DEFAULT: "Bye {{who}}."
+COMPLETE:
+  - WHEN: true
+    SET: who = "Ada"
+    RESPOND: TEMPLATE(bye)
+    TERMINAL: false
+MESSAGES:
+  conversation_complete: "Closed."
+"""
+    chat = await chat_with(PLAIN + rule)
+    turns = [await chat.send("hi") for _ in range(3)]
+    assert [(turn.reply, turn.status) for turn in turns] == [
+        ("Bye Ada.", "active"),
+        ("Bye Ada.", "completed"),
+        ("Closed.", "completed"),
+    ]
+
+
+async def test_a_constraint_withholds_completion_three_times(chat_with):
+    source = """
+CONSTRAINTS:
+  - REQUIRE paid == true BEFORE returning results
+    ON_FAIL: "Pay first."
+COMPLETE:
+  - WHEN: true
+    RESPOND: "Done."
+"""
+    chat = await chat_with(PLAIN + source)
+    assert await replies(chat, *"abcd") == ["Pay first."] * 3 + ["Done."]
+
+
+async def test_expressions_read_the_host_and_the_settings_but_not_the_process(
+    chat_with, monkeypatch
+):
+    monkeypatch.setenv("CITY", "Oslo")
+    source = """
+COMPLETE:
+  - WHEN: true
+    SET: tier = "gold"
+    RESPOND: "{{tier}} {{channel.name}} {{session.interaction.current.language}} {{env.SHOP}}{{env.CITY}}"
+"""  # noqa: E501
+    context = {"tier": "basic", "language": "fr"}
+    chat = await chat_with(PLAIN + source, channel="sms", context=context, config={"SHOP": "Velo"})
+    assert await replies(chat, "hi") == ["basic sms fr Velo"]
