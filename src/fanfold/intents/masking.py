@@ -20,7 +20,7 @@ _REFUSAL = re.compile(
       |{_CLAUSE_START}(?:
         (?:please\s+)?{_NOT}(?!\s+(?:know|have|see|understand|remember|recogni[sz]e|think|forget
           |like|get|you|i|we|they)\b)
-        |not\s+(?:an?|the|my|to|about|for)|never\s?mind|forget\s+(?:about|the|my)
+        |not\s+(?!a\s+single)(?:an?|the|my|to|about|for)|never\s?mind|forget\s+(?:about|the|my)
         |instead\s+of|rather\s+than
         |no(?=\s+\w+(?:\s+(?:please|thanks))?[\s,;-]{{1,4}}(?:i\s+)?(?:just|only)\b
           |\s+\w+\s+(?:is\s+)?(?:needed|necessary|required)))
@@ -39,6 +39,7 @@ _SALUTATION = re.compile(
     r"|(?<=[.?!\n])\s{0,4}(?i:(?:many |kind |best )?(?:thanks|thank you|regards)|cheers|best)"
     r"[,!.\s]{1,5}[A-Z]\w+(?: [A-Z]\w*)?\.?\s*\Z"
 )
+_BULLET = re.compile(r"^[ \t]{0,8}(?:\d{1,2}[.)]|[-*•])(?= )", re.MULTILINE)
 _DETAIL = re.compile(
     r"""(?:
       \b(?:my|the|our)\s+(?:[\w-]{1,20}\s+){0,2}(?:number|no|id|ref|reference|code|e-?mail|order)
@@ -56,7 +57,11 @@ _DETAIL = re.compile(
 
 
 def without_filler(message: str) -> str:
-    """Blank each clause that only greets, thanks or fills a pause, and the names with them."""
+    """Blank each clause that only greets, thanks or fills a pause, and the names with them.
+
+    A list's bullets and numbers become "&", which joins requests as they do.
+    """
+    message = _BULLET.sub(lambda match: "&".ljust(len(match[0])), message)
     message = _SALUTATION.sub(_blank, message)
     return _CLAUSE.sub(lambda match: _blank(match) if is_filler(match[0]) else match[0], message)
 

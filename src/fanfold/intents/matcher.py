@@ -30,7 +30,11 @@ _MOST_EXAMPLES = 3000
 
 @dataclass(frozen=True)
 class Match:
-    """A text against the intents. `signs` is what its confidence is worked out from."""
+    """A text against the intents. `signs` is what its confidence is worked out from.
+
+    `nearest` is the best intent's closest example. `unrelated` says that one of the project's
+    examples of no intent is closer still.
+    """
 
     intent: int
     scores: Floats
@@ -38,6 +42,7 @@ class Match:
     aside: float
     nearest: str
     likeness: float
+    unrelated: bool
     signs: dict[str, float]
 
     @property
@@ -56,6 +61,7 @@ class Matcher:
         groups += [list(ASIDES), [plain(text) for text in unrelated[:most]]]
         self._texts = [text for group in groups for text in group]
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        self._unrelated_rows = np.flatnonzero(labels == len(groups) - 1)
         vectors = embed_all(encoder, [*self._texts, *STRANGERS])
         vectors, strangers = vectors[: len(labels)], vectors[len(labels) :]
 
@@ -107,7 +113,9 @@ class Matcher:
             "usual_fit": self._usual_fit,
             "few_intents": 1 / len(scores),
         }
-        return Match(intent, scores, vector, aside, self._texts[nearest], meant[nearest], signs)
+        example, likeness = self._texts[nearest], meant[nearest]
+        unrelated = bool((meant[self._unrelated_rows] > likeness).any())
+        return Match(intent, scores, vector, aside, example, likeness, unrelated, signs)
 
 
 def _kernel(meant: Floats, spelt: Floats) -> Floats:

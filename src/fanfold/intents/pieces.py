@@ -123,7 +123,7 @@ def _every_piece(text: str, openers: Set[str]) -> Iterator[Piece]:
         linked = word.start() in links
         here = _piece_at(word, gap, words[index : index + 5], openers, linked=linked)
         opens = here.asks or here.commands or here.states
-        room = length > 1 and index + 1 < len(words) and words[index - 1] not in _DANGLING
+        room = length > 1 and index + 1 < len(words) and not _dangles(words[index - 2 : index])
         if piece and not (here.marked or (opens and room)):
             piece, length = replace(piece, end=word.end()), length + 1
             continue
@@ -134,10 +134,16 @@ def _every_piece(text: str, openers: Set[str]) -> Iterator[Piece]:
         yield piece
 
 
+def _dangles(words: list[str]) -> bool:
+    """Whether two words leave their clause unfinished, as "want to" and "tell me" do."""
+    verb, last = words
+    return last in _DANGLING or (last in ("me", "us") and verb in ("tell", "show", "remind"))
+
+
 def _piece_at(
     word: re.Match[str], gap: str, ahead: list[str], openers: Set[str], *, linked: bool
 ) -> Piece:
-    joiners, opening = set(re.findall(r"\w+", gap.replace("&", " and "))), " ".join(ahead)
+    joiners, opening = set(re.findall(r"\w+", re.sub("[&+]", " and ", gap))), " ".join(ahead)
     return Piece(
         word.start(),
         word.end(),

@@ -19,10 +19,14 @@ def common_thing(groups: Sequence[Sequence[str]]) -> str | None:
     return thing if thing and spread[thing] > max(1, len(groups) / 2) else None
 
 
-def resolved(request: str, earlier: str, common: str | None) -> list[str]:
-    """Plain forms of the request with the last thing named, or the common one, for its pronoun."""
+def resolved(request: str, said: str, common: str | None) -> list[str]:
+    """Plain forms of the request with the last thing named, or the common one, for its pronoun.
+
+    `said` is the message up to the request's end.
+    """
     if len(request.split()) > _MOST_WORDS or not _PRONOUN.search(request):
         return []
-    named = _THING.findall(NUMBERED.sub(r"my \1", earlier).lower())[-1:]
+    earlier = " ".join(_PRONOUN.split(said.lower())[:-1])
+    named = _THING.findall(NUMBERED.sub(r"my \1", earlier))[-1:]
     things = filter(None, dict.fromkeys([*named, common]))
     return [_PRONOUN.sub(f"my {thing}", request, count=1) for thing in things]

@@ -23,10 +23,10 @@ _LONG = 2000
 # their number. A message of up to so many characters gets so many pieces a window.
 _MOST_PIECES = ((200, 8), (280, 7), (_LONG, 6), (math.inf, 2))
 _MOST_REQUESTS = 12
+# A message is read in windows that end with a sentence if they can: of up to 500 characters, or
+# of about one sentence once it is long.
+_WINDOW = re.compile(r"(?s)\S(?:.{0,499}\Z|.{200,498}[.?!\n](?=\s)|.{200,498}[,;\s]|.{499})")
 _SENTENCE = re.compile(r"(?s)\S(?:.{30,198}?[.?!\n](?=\s)|.{0,199}\Z|.{80,198}[,;\s]|.{199})")
-_WINDOW = re.compile(
-    r"(?s)\S(?:.{0,499}\Z|.{200,498}[.?!\n](?=\s)|.{200,498}[,;]|.{200,498}\s|.{499})"
-)
 _WANTING = re.compile(
     r"\?|\b(?:need|want|broken|down|wrong|missing|lost|stolen|fail\w*|error|problem|stopped|keeps"
     r"|can['’]?t|cannot|won['’]?t|(?:not|\w+n['’]t)\s+work\w*)\b",
@@ -34,7 +34,7 @@ _WANTING = re.compile(
 )
 _TAUGHT_REFUSAL = 0.7
 _LOOK_BACK = 200
-_WORD_AND_CLOSING = re.compile(r"(\w+)[.?!)\"'”%]*")
+_WORD_AND_CLOSING = re.compile(r"(\w+)[^\w\s,;:&+，、–—-]*")
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _merged(found: Sequence[_Found]) -> list[_Found]:
 
 def _spans(said: str, found: Sequence[_Found]) -> list[tuple[int, int]]:
     """Widen the requests over what was blanked between them, leaving out filler and joiners."""
-    starts = [len(said) - len(said.lstrip(" \t\r\n,;:.?!-–—")), *(one.start for one in found[1:])]
+    starts = [len(said) - len(said.lstrip(" \t\r\n,;:.?!&-–—")), *(one.start for one in found[1:])]
     spans = []
     for start, limit in pairwise([*starts, len(said)]):
         words = _WORD_AND_CLOSING.finditer(said, start, limit)

@@ -68,8 +68,10 @@ class Lattice:
         for first, after in combinations(range(len(pieces) + 1), 2):
             start, end = pieces[first].start, pieces[after - 1].end
             words = plain(text[start:end])
-            match = self._match(words, said[:start], pieces[first])
+            match = self._match(words, said[:end], pieces[first])
             confidence = probability(match.signs, weights["confidence"])
+            if match.unrelated:
+                confidence = min(confidence, _MAYBE_KNOWN / 2)
             part = Part(first, after, match.intent, confidence, match, word_count(words))
             self._spans[first, after] = part
             if confidence >= _MAYBE_KNOWN:
@@ -77,10 +79,10 @@ class Lattice:
             if confidence < _MAYBE_UNKNOWN:
                 self._starting[first].append(replace(part, intent=None))
 
-    def _match(self, words: str, earlier: str, opening: Piece) -> Match:
+    def _match(self, words: str, said: str, opening: Piece) -> Match:
         """The best match of the words, as written or with their pronoun resolved."""
         written = self._matcher.match(words)
-        forms = [] if opening.refers else resolved(words, earlier, self._matcher.common_thing)
+        forms = [] if opening.refers else resolved(words, said, self._matcher.common_thing)
         best = max([written, *map(self._matcher.match, forms)], key=lambda match: match.score)
         # A noun borrowed from the neighbour must not make the two look like one request.
         return replace(best, vector=written.vector)

@@ -1,0 +1,126 @@
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from fanfold.intents.encoder import Encoder, load_encoder
+from fanfold.intents.local import DEFAULT_ENCODER, EncoderError, LocalDetector
+from tests.intents.desks import REFUND, SHIPPING, categories
+
+LOAD = """
+import sys
+from fanfold.intents.local import EncoderError, Intent, LocalDetector
+try:
+    LocalDetector([Intent("refund", "Refunds")]).load()
+except EncoderError as error:
+    sys.exit(str(error))
+"""
+
+
+@pytest.fixture
+def files():
+    """The default encoder's model and tokenizer."""
+    return [Path(file) for file, *_ in load_encoder(DEFAULT_ENCODER).fingerprint]
+
+
+@pytest.fixture
+def cache(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "fanfold.intents.vector_cache.user_cache_path", lambda name: tmp_path / name
+    )
+    return tmp_path / "fanfold"
+
+
+@pytest.fixture
+def refusing_hub():
+    """The environment of a process whose hub refuses everything, and the requests that it gets."""
+    asked = []
+
+    class Refuse(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+        do_GET = do_HEAD
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}, asked
+        server.shutdown()
+
+
+def load_in_a_process(environment):
+    command = [sys.executable, "-c", LOAD]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def detect(**options):
+    return LocalDetector([REFUND, SHIPPING], **options).detect("Refund me and track my parcel")
+
+
+def test_a_cached_encoder_loads_in_silence_with_no_request(files, refusing_hub):
+    environment, asked = refusing_hub
+    result = load_in_a_process(environment)
+    assert (result.returncode, result.stdout, result.stderr, asked) == (0, "", "", [])
+
+
+def test_a_failed_download_is_one_clear_line(refusing_hub, tmp_path):
+    environment, asked = refusing_hub
+    result = load_in_a_process(environment | {"HF_HUB_CACHE": str(tmp_path)})
+    [line] = result.stderr.splitlines()
+    assert asked
+    assert "could not be downloaded" in line
+    assert "`encoder` in fanfold.toml" in line
+
+
+def test_a_folder_serves_as_the_encoder(files, tmp_path):
+    for name, file in zip(("model.onnx", "tokenizer.json"), files, strict=True):
+        (tmp_path / name).symlink_to(file)
+    assert detect(encoder=str(tmp_path)) == detect()
+
+
+def test_a_folder_without_the_files_says_which_it_needs(tmp_path):
+    with pytest.raises(EncoderError, match=r"needs tokenizer\.json and one of .*model\.onnx"):
+        detect(encoder=str(tmp_path))
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(EncoderError, match=r"absent.* is no folder here"):
+        detect(encoder=str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize("damaged", ["model.onnx", "tokenizer.json"])
+def test_a_damaged_encoder_is_a_clear_error(files, tmp_path, damaged):
+    for name, file in zip(("model.onnx", "tokenizer.json"), files, strict=True):
+        (tmp_path / name).write_bytes(file.read_bytes()[: 1000 if name == damaged else None])
+    with pytest.raises(EncoderError, match="is damaged"):
+        detect(encoder=str(tmp_path))
+
+
+def test_examples_are_embedded_once_until_they_change(cache, monkeypatch):
+    embedded, embed = [], Encoder.embed
+    LocalDetector([REFUND]).load()
+    monkeypatch.setattr(Encoder, "embed", lambda self, t: embedded.append(t) or embed(self, t))
+    LocalDetector([REFUND]).load()
+    assert embedded == []
+    LocalDetector([REFUND, SHIPPING]).load()
+    assert "my delivery is late" in embedded
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:999], lambda b: b[:99] + b[:98:-1]])
+def test_a_damaged_index_is_built_again(cache, damage):
+    expected = detect()
+    [index] = (cache / "index").iterdir()
+    stored = index.read_bytes()
+    index.write_bytes(damage(stored))
+    assert detect() == expected
+    assert index.read_bytes() == stored
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(cache):
+    cache.write_text("a file where the folder should be")
+    assert categories(detect()) == ["refund", "shipping"]
