@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 from fanfold.abl.compiler import Compiler, Unreadable
 from fanfold.abl.diagnostics import Diagnostic
 from fanfold.abl.expressions.templates import MAX_DEPTH
-from fanfold.abl.program import MultiIntent, Program
+from fanfold.abl.program import MultiIntent, Position, Program
 from fanfold.abl.reading.context import Options
 from fanfold.abl.record import record
 
@@ -67,13 +67,17 @@ def compile_files(
     paths: Iterable[str | os.PathLike[str]], **options: Unpack[CompileOptions]
 ) -> Compilation:
     """Compile files, and the tool files that they import. One that cannot be read is an error."""
-    files = list(dict.fromkeys(map(os.fspath, paths)))
+    files = list(dict.fromkeys(os.fspath(path) for path in paths))
     return _compile(files, _read_file, _DEFAULTS._replace(**options))
 
 
 def _compile(files: list[str], read: Callable[[str, int], str], options: Options) -> Compilation:
     compiler = Compiler(lambda file: read(file, options.max_bytes), options)
-    program = compiler.compile(files)
+    try:
+        program = compiler.compile(files)
+    except RecursionError:  # possible only under a nesting limit that has been raised far
+        program, message = Program(), "lines are nested deeper than Python can follow"
+        compiler.reporter.report("FF_LIMIT", Position(compiler.current), message, "flatten them")
     found = sorted(compiler.reporter.found, key=lambda one: (one.file, one.line, one.column))
     return Compilation(program=program, diagnostics=tuple(found), sources=compiler.sources)
 

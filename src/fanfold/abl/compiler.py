@@ -42,6 +42,7 @@ class Compiler:
         self.sources: dict[str, str] = {}
         self.tool_files: dict[str, Context] = {}
         self.profiles: dict[str, Profile | None] = {}
+        self.current = ""
         self.whole = True
         """Every file could be read, so an agent that is not found does not exist."""
 
@@ -68,6 +69,7 @@ class Compiler:
         return Context(self.reporter, self.options)
 
     def lines(self, file: str) -> list[Line]:
+        self.current = file
         self.sources[file] = text = self.read(file)
         try:
             return read_lines(file, text, self.reporter, self.options.max_depth)
@@ -105,7 +107,7 @@ class Compiler:
         self.reporter.report("FF_NO_HEADER", at, "this file declares no agent", help)
 
     def agent(self, document: list[Line]) -> Draft:
-        cx = self.context()
+        cx, self.current = self.context(), document[0].at.file
         draft = AgentReader(cx, document).read(partial(self.import_tools, cx), self.profiles)
         self.overlooked(document)
         return draft

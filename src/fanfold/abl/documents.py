@@ -78,8 +78,8 @@ def _refuse(cx: Context, line: Line) -> None:
         help = "remove it: an agent with a FLOW follows it, and any other reasons"
         cx.report("E560", line.key_at, "MODE is not a section", help)
     elif key.isupper() or key.upper() in SECTIONS:
-        help = "write routes under HANDOFF" if key == "ROUTING" else cx.suggest(key, SECTIONS)
-        help = help or "indent it under its section, or remove it"
+        nearest = "write routes under HANDOFF" if key == "ROUTING" else cx.suggest(key, SECTIONS)
+        help = nearest or "indent it under its section, or remove it"
         cx.report("E105", line.key_at, f"unknown section `{key}`", help)
     elif key and not line.value:
         misplaced_step(cx, line, "no FLOW comes before it")

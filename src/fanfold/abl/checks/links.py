@@ -88,7 +88,7 @@ def _supplied(route: Route) -> set[str]:
 def _returned(route: Route) -> Iterator[str]:
     if isinstance(route, DelegateRoute):
         yield from () if route.returns_schema else route.returns
-    elif route.on_return:
+    elif route.on_return and route.returns:
         yield from route.on_return.map
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC
 from typing import NamedTuple
 
-from fanfold.abl.expressions import formats, inspection
+from fanfold.abl.expressions import formats, fuzzy, inspection
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.operators import (
     COMPARISONS,
@@ -149,9 +149,9 @@ _NAMED = {
     "IF": Function(lambda test, yes, no: yes if truthy(test) else no, 3, 3),
     "NOW": Function(_now, 0, 0, needs_env=True),
     "UNIQUE_ID": Function(lambda env, size=6: env.unique_id(_count(size)), 0, 1, needs_env=True),
-    "MATCHES": Function(lambda *pair: inspection.match_result(*pair)["matched"], 2, 3),
-    "MATCH_SCORE": Function(inspection.match_score, 2, 3),
-    "MATCH_RESULT": Function(inspection.match_result, 2, 3),
+    "MATCHES": Function(lambda *pair: fuzzy.result(*pair) == "match", 2, 3),
+    "MATCH_SCORE": Function(fuzzy.score, 2, 3),
+    "MATCH_RESULT": Function(fuzzy.result, 2, 3),
 }
 
 _GUARDRAIL = {

@@ -42,6 +42,7 @@ def within_limit(cx: Context, line: Line) -> Iterator[None]:
         depth = cx.options.max_depth
         message = f"this is nested more than {depth} deep, or {depth // 2} deep in calls"
         cx.report("FF_LIMIT", line.value_at, message, "flatten it, or raise the nesting limit")
+        line.skip()
 
 
 def template(cx: Context, line: Line) -> Template:

@@ -5,7 +5,7 @@ from fanfold.abl.program import Action, Delegate, Digression, Handoff
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, items
-from fanfold.abl.reading.tables import Table, keep_all
+from fanfold.abl.reading.tables import Reader, Table, keep_all
 from fanfold.abl.sections import bodies
 
 _FINAL = ("resume", "goto", "then", "transition", "handoff", "complete", "escalate")
@@ -13,7 +13,11 @@ _IN_DO = [name for name in bodies.ACTIONS if name not in ("LOG", "DO")]
 _FLAT = ("CLEAR", "SET", "CALL", "RESPOND", "DELEGATE", "GOTO", "RESUME")
 _IN_SUB_INTENT = ("CLEAR", "SET", "CALL", "LOG", "RESPOND")
 
-_MATCH = {"INTENT": scalars.name, "KEYWORDS+": scalars.texts, "CONDITION": code.condition}
+_MATCH: dict[str, Reader] = {
+    "INTENT": scalars.name,
+    "KEYWORDS+": scalars.texts,
+    "CONDITION": code.condition,
+}
 _DIGRESSION = Table(
     "a digression",
     {**_MATCH, "DO+": keep_all, f"flat={'/'.join(_FLAT)}+": keep_all},

@@ -12,6 +12,7 @@ from fanfold.abl.reading.tables import Table
 from fanfold.abl.sections import calls, targets
 
 _RULE = re.compile(rf"""(?:IF\s)?((?:{STRING}|[^:"'])++):\s*+(.+)""")
+_ANSWER = ("decision", "human")
 _TRIGGER = Table(
     "an escalation trigger",
     {
@@ -39,7 +40,6 @@ _HUMAN_RULE = Table(
         "ACTION/THEN": scalars.name,
     },
 )
-_ANSWER = ("decision", "human")
 
 
 def _triggers(cx: Context, line: Line) -> list[Trigger]:

@@ -9,6 +9,7 @@ from fanfold.abl.program import (
     Complete,
     ConditionalReply,
     ErrorHandler,
+    Handoff,
     Hook,
     Hooks,
     OnStart,
@@ -70,7 +71,12 @@ _ON_START = Table(
 
 
 def read_on_start(cx: Context, lines: list[Line]) -> OnStart:
-    return OnStart(**_ON_START.read(cx, bodies.statements(lines)))
+    found = _ON_START.read(cx, bodies.statements(lines))
+    actions = found.pop("actions", ())
+    # A handoff in a top-level DO is the top-level HANDOFF: it runs last, if no branch matched.
+    for handoff in (action for action in actions if isinstance(action, Handoff)):
+        found.setdefault("handoff", handoff)
+    return OnStart(actions=tuple(one for one in actions if not isinstance(one, Handoff)), **found)
 
 
 _HANDLER = Table(
@@ -145,8 +151,8 @@ def _reply(cx: Context, line: Line) -> list[ConditionalReply]:
     when = code.condition(cx, line)
     if "respond" in found:
         return [ConditionalReply(when=when, respond=found["respond"])]
-    message = "this WHEN has no RESPOND indented under it, so it does nothing"
-    cx.report("FF_IGNORED_VALUE", line.key_at, message, "indent the RESPOND that it guards")
+    help = "indent it under the CALL that it guards, or indent a RESPOND under it"
+    cx.report("W496", line.key_at, "this WHEN guards nothing", help)
     return []
 
 

@@ -3,14 +3,15 @@
 import re
 from dataclasses import replace
 
+from fanfold.abl.expressions.nodes import Constant
 from fanfold.abl.expressions.tokens import ParseError
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Env, Json, Parameter, Type
+from fanfold.abl.program import Env, Json, Parameter, Type, Value, to_number
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context
+from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, named, open_brackets, pairs
 from fanfold.abl.reading.tables import Table, keep
-from fanfold.abl.sections.signatures import SignatureParser
+from fanfold.abl.sections.signatures import KINDS, SignatureParser
 
 _STRING = Type(kind="string")
 
@@ -29,9 +30,13 @@ def read_type(cx: Context, line: Line) -> Type | None:
 
 
 def _literal(cx: Context, line: Line) -> Json:
-    return (
-        code.assigned(cx, line).evaluate(Env({})) if line.value not in cx.declared else line.value
-    )
+    """A default is a constant, so a lone word is its own text."""
+    value = code.value(cx, line)
+    return value.source if value.paths else value.evaluate(Env({}))
+
+
+def _hides(cx: Context, line: Line) -> bool:
+    return scalars.text_map(cx, line).get("model") == "false"
 
 
 _PARAMETER = Table(
@@ -43,12 +48,13 @@ _PARAMETER = Table(
         "default": _literal,
         "hidden": scalars.boolean,
         "source/default_source": scalars.choice("model system runtime config auth expr lookup"),
-        "value": code.value,
+        "value": keep,
+        "hides=visibility": _hides,
         "enum": scalars.texts,
         "properties": keep,
         "items": keep,
     },
-    idle="format pattern minimum maximum sensitive",
+    idle="format pattern minimum maximum sensitive key table",
 )
 
 
@@ -81,31 +87,48 @@ def _is_labelled(line: Line) -> bool:
 
 
 def _described(cx: Context, parameter: Parameter, keys: list[Line]) -> Parameter:
-    declared = next((key.value for key in keys if key.word == "type"), None)
-    is_object = declared == "object" or (not declared and parameter.type.kind == "object")
-    fields = [key for key in keys if is_object and _is_field(key)]
-    found = _PARAMETER.read(cx, [key for key in keys if not (is_object and _is_field(key))])
-    kind: Type = found.pop("type", parameter.type)
-    if kind.kind == parameter.type.kind and not (kind.fields or kind.items or kind.values):
-        kind = parameter.type
-    if "properties" in found:
-        fields += block(cx, found.pop("properties"))
-    if fields:
-        kind = replace(kind, kind="object", fields=read_parameters(cx, fields, kind.fields))
-    if items := found.pop("items", None):
-        kind = replace(kind, kind="array", items=_item_type(cx, items, kind.items))
-    if values := found.pop("enum", None):
-        kind = replace(kind, kind="enum", values=values) if kind.kind == "string" else kind
+    declared = next((key.value for key in keys if key.word == "type" and key.value), None)
+    inner = parameter.type.items or parameter.type
+    has_fields = declared in ("object", "object[]") or (not declared and inner.kind == "object")
+    fields = [key for key in keys if has_fields and _is_field(key)]
+    found = _PARAMETER.read(cx, [key for key in keys if not (has_fields and _is_field(key))])
+    kind = _refined(cx, parameter.type, found, fields)
+    sourced = found.get("source", "model") != "model"
+    found["hidden"] = found.pop("hides", False) or found.get("hidden", False) or sourced
+    if line := found.get("value"):
+        # With a source, `"session.id"` in quotes is a reference and not a text.
+        refers = sourced and "{{" not in line.value and re.search(r"[.(]", line.value)
+        found["value"] = (code.expression if refers else code.value)(cx, line)
     if "default" in found:
         found.setdefault("required", False)
-    found["hidden"] = found.get("hidden", False) or found.get("source", "model") != "model"
+        if found["hidden"]:
+            found.setdefault("value", Value(source="", tree=Constant(found["default"])))
     return replace(parameter, type=kind, **found)
 
 
+def _refined(cx: Context, known: Type, found: Found, fields: list[Line]) -> Type:
+    """`known` with what a parameter's keys add to it. Those keys are taken out of `found`."""
+    kind: Type = found.pop("type", known)
+    if kind.kind == known.kind and not (kind.fields or kind.items or kind.values):
+        kind = known
+    if "properties" in found:
+        fields = [*fields, *block(cx, found.pop("properties"))]
+    if fields:
+        inner = kind.items or kind
+        inner = replace(inner, kind="object", fields=read_parameters(cx, fields, inner.fields))
+        kind = replace(kind, items=inner) if kind.items else inner
+    if items := found.pop("items", None):
+        kind = replace(kind, kind="array", items=_item_type(cx, items, kind.items))
+    if values := found.pop("enum", None):
+        typed = values if kind.kind == "string" else tuple(to_number(one) for one in values)
+        kind = replace(kind, kind="enum", values=values if None in typed else typed)
+    return kind
+
+
 def _is_field(key: Line) -> bool:
-    """Under an object, a key such as `description` with a block of its own is a field too."""
-    if key.word not in _PARAMETER.keys:
-        return True
+    """Under an object, even `description` is a field if it is given a type."""
+    if key.word not in _PARAMETER.keys or (key.word != "type" and key.value in KINDS):
+        return key.word != "items" or key.value not in KINDS
     return key.word not in ("properties", "items", "value", "default") and any(
         below.word in ("type", "description") for below in key.below
     )
