@@ -166,3 +166,10 @@ async def test_a_models_argument_must_pass_the_childs_field(hotel, seats, reply)
     routes = delegates(Taxi=["INPUT:", "  seats: seats"]) + multi(strategy="parallel")
     turn = await hotel(routes, agents=agents, model=model, runtime={"merge": "join"}).send(CAB)
     assert reply in turn.reply
+
+
+async def test_a_handoff_that_a_return_makes_true_is_taken_in_the_same_turn(hotel):
+    routes = delegates("Taxi", Taxi=["RETURNS:", "  outcome: ride"])
+    routes += "HANDOFF:\n  - TO: Spa\n    WHEN: ride IS SET\n"
+    turn = await hotel(routes, model=Concierge(calls("Taxi"), merge="It is ordered.")).send(CAB)
+    assert turn.reply.endswith("Spa is done.")

@@ -134,10 +134,11 @@ class Project:
 def _services(folder: Folder) -> Services:
     settings, program = folder.settings, folder.program
     unrelated = [case.text for case in folder.examples if not case.intents]
+    own_encoder = folder.path / settings.encoder
     detectors = {
         name: LocalDetector(
             local_intents(agent, program, folder.examples),
-            encoder=settings.encoder,
+            encoder=str(own_encoder) if own_encoder.is_dir() else settings.encoder,
             unrelated=unrelated,
         )
         for name, agent in program.agents.items()

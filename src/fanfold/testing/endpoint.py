@@ -18,7 +18,7 @@ from fanfold.engine.usage import Usage
 from fanfold.models.adapter import MALFORMED
 from fanfold.models.protocol import Reply
 from fanfold.testing import anthropic_wire, chat_wire
-from fanfold.testing.script import CutOff, HttpError, Player, Script, http_error, pieces
+from fanfold.testing.script import CutOff, HttpError, Player, Script, http_error
 
 
 class ScriptedEndpoint:
@@ -147,7 +147,9 @@ class ScriptedEndpoint:
         if body.get("stream"):
             response = await self._stream(request, wire.stream(body, answer))
         else:
-            await asyncio.sleep(self._token_seconds * len(pieces(answer.text)))
+            if self._token_seconds:  # a whole answer takes as long as its stream would
+                tokens = sum(is_token for _, is_token in wire.stream(body, answer))
+                await asyncio.sleep(self._token_seconds * tokens)
             response = web.json_response(wire.whole(body, answer))
         self.usage.add(answer.usage)
         return response

@@ -70,7 +70,7 @@ class Supervisor:
         return await serve(desk, found)
 
     async def due_handoff(self) -> Outcome | None:
-        return None if self._routed else await authored.due_handoff(self.desk)
+        return await authored.due_handoff(self.desk)
 
     def tools(self) -> list[ToolSpec]:
         desk = self.desk
