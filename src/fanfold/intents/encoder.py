@@ -108,16 +108,18 @@ def _from_hub(name: str) -> tuple[Path, Path]:
 
 
 def _download(name: str, file: str) -> Path | None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-    try:
-        with _quiet_hub():
-            return Path(hf_hub_download(name, file))
-    except LocalEntryNotFoundError:
-        raise
-    except EntryNotFoundError:
-        return None
+    with _quiet_hub():
+        try:
+            # Asked first because a download retries an unreachable hub for half a minute.
+            get_hf_file_metadata(hf_hub_url(name, file))
+        except HfHubHTTPError as exc:
+            if exc.response.status_code != 404 or isinstance(exc, RepositoryNotFoundError):
+                raise
+            return None
+        return Path(hf_hub_download(name, file))
 
 
 @contextmanager
