@@ -274,3 +274,29 @@ def test_sandbox_code_is_refused_unless_the_project_binds_the_tool():
     tools = "TOOLS:\n  fee() -> number\n    type: sandbox\n    code: |\n      return 1 # one"
     assert "tools.py" in compiled(tools).program.agents["Desk"].tools["fee"].binding.advice
     assert (codes(tools), codes(tools, bound_tools=["fee"])) == (["FF_SANDBOX_REFUSED"], [])
+
+
+def test_with_no_tools_section_the_calls_declare_the_tool():
+    desk = agent("ON_START:\n  CALL: find(a: 1)\n  CALL: find(order.b)", ["FF_UNDECLARED_TOOL"])
+    assert [parameter.name for parameter in desk.tools["find"].parameters] == ["a", "b"]
+
+
+def test_a_parameters_block_describes_the_fields_of_objects_and_their_lists():
+    tools = """
+        TOOLS:
+          order(who: object, lines: object[], shop: string) -> object
+            parameters:
+              who:
+                description: "The buyer"
+                name: string
+              lines:
+                description: string
+                count: integer
+              shop:
+                default: north
+                default_source: config
+    """
+    who, lines, shop = agent(tools).tools["order"].parameters
+    assert (who.description, [field.name for field in who.type.fields]) == ("The buyer", ["name"])
+    assert [field.name for field in lines.type.items.fields] == ["description", "count"]
+    assert (shop.hidden, shop.value.evaluate(Env({}))) == (True, "north")

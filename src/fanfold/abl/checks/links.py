@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
 
 from fanfold.abl.checks.routing import fans_out
 from fanfold.abl.checks.variables import written
@@ -9,7 +11,16 @@ from fanfold.abl.program import Agent, DelegateRoute, Field, Handoff, HandoffRou
 from fanfold.abl.reading.context import Context, root
 from fanfold.abl.sections.agent import Draft
 
+_MOST_LISTED = 10
 _RESULT = frozenset({"response", "responseText", "responseData", "returns", "action"})
+
+
+class Needs(NamedTuple):
+    """What would keep an agent from finishing unaided: fields to ask for, or a handoff for good."""
+
+    declared: list[str]
+    in_steps: list[str]
+    permanent: HandoffRoute | None
 
 
 class Links:
@@ -21,6 +32,7 @@ class Links:
         self.taken = defaultdict[str, set[str]](set)
         self.callers = defaultdict[str, set[str]](set)
         self._own = {name: written(draft) | draft.cx.declared for name, draft in drafts.items()}
+        self._needs = {name: _needs(draft.agent) for name, draft in drafts.items()}
         for name, draft in drafts.items():
             for route in draft.agent.routes:
                 self.passed_in[route.target].update(map(root, _supplied(route)))
@@ -46,9 +58,9 @@ class Links:
                 child := self._target(cx, route.target, route.at, is_handoff=is_handoff)
             ):
                 self._returns(cx, route)
-                _questions(draft, route, child)
+                _questions(draft, route, self._needs[child.name])
                 if not is_handoff and child is not agent:
-                    _keeps_control(cx, route, child)
+                    _keeps_control(cx, route, self._needs[child.name].permanent)
 
     def _target(self, cx: Context, name: str, at: Position, *, is_handoff: bool) -> Agent | None:
         if name in self.drafts:
@@ -98,29 +110,38 @@ def _must_ask(field: Field, child: Agent) -> bool:
     return field.required and field.default is None and not (conditional or initial)
 
 
-def _questions(draft: Draft, route: Route, child: Agent) -> None:
+def _needs(agent: Agent) -> Needs:
+    asked = [name for name, field in agent.fields.items() if _must_ask(field, agent)]
+    declared = {field.name for field in agent.gather}
+    return Needs(
+        declared=[name for name in asked if name in declared],
+        in_steps=[name for name in asked if name not in declared],
+        permanent=next((route for route in agent.handoffs if not route.returns), None),
+    )
+
+
+def _questions(draft: Draft, route: Route, needs: Needs) -> None:
     agent, cx, _ = draft
     supplied, is_delegate = _supplied(route), isinstance(route, DelegateRoute)
-    in_branch = (
-        fans_out(agent, cx) and not cx.options.branch_questions and (is_delegate or route.returns)
-    )
-    if not is_delegate and not in_branch:
-        return
-    lacking = [n for n, f in child.fields.items() if n not in supplied and _must_ask(f, child)]
-    declared = {field.name for field in child.gather}
-    if is_delegate and (unmapped := [name for name in lacking if name in declared]):
-        message = f"`{child.name}` requires {_listed(unmapped)}, and a delegate cannot ask"
-        help = f"add `{unmapped[0]}: {unmapped[0]}` under INPUT"
+    in_branch = fans_out(agent, cx) and not cx.options.branch_questions and route.returns
+    declared, in_steps = _lacking(needs.declared, supplied), _lacking(needs.in_steps, supplied)
+    if is_delegate and declared:
+        message = f"`{route.target}` requires {_listed(declared)}, and a delegate cannot ask"
+        help = f"add `{declared[0]}: {declared[0]}` under INPUT"
         cx.report("DELEGATE_CHILD_GATHER_INPUT_UNMAPPED", route.at, message, help)
-    elif lacking:
-        message = f"`{child.name}` may have to ask for {_listed(lacking)}, and cannot from here"
+    elif (is_delegate or in_branch) and (lacking := declared + in_steps):
+        message = f"`{route.target}` may have to ask for {_listed(lacking)}, and cannot from here"
         help = f"supply it in {'INPUT' if is_delegate else 'PASS'}, or make the field optional"
         cx.report("FF_BRANCH_MUST_ASK", route.at, message, help)
 
 
-def _keeps_control(cx: Context, route: Route, child: Agent) -> None:
-    if permanent := next((one for one in child.handoffs if not one.returns), None):
-        message = f"`{child.name}` hands off to `{permanent.target}` for good, so it cannot return"
+def _lacking(names: list[str], supplied: set[str]) -> list[str]:
+    return list(islice((name for name in names if name not in supplied), _MOST_LISTED))
+
+
+def _keeps_control(cx: Context, route: Route, permanent: HandoffRoute | None) -> None:
+    if permanent:
+        message = f"`{route.target}` hands off to `{permanent.target}` for good, and cannot return"
         help = "give that handoff `RETURN: true`, or reach this agent by HANDOFF"
         cx.report("DELEGATE_CHILD_HANDOFF_UNSUPPORTED", route.at, message, help)
 

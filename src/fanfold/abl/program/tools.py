@@ -1,6 +1,7 @@
 """TOOLS: contracts, and the bindings written inline. Times are in seconds."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from fanfold.abl.expressions.compiled import Value
@@ -105,6 +106,10 @@ class Tool:
     on_error: tuple[Action, ...] = ()
     store_result: bool = True
     binding: Binding | None = None
+
+    @cached_property
+    def parameter_names(self) -> frozenset[str]:
+        return frozenset(parameter.name for parameter in self.parameters)
 
     @property
     def needs_confirmation(self) -> bool:

@@ -55,6 +55,7 @@ class Context:
         self.templates: dict[str, Respond] = {}
         self.tools: dict[str, Tool] = {}
         self.declares_tools = False
+        self.undeclared: dict[str, tuple[Position, list[str]]] = {}
         self.entities: dict[str, Entity] = {}
         self.fields: dict[str, Found] = {}
         self.variables: dict[str, Variable] = {}

@@ -12,6 +12,7 @@ from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, pairs
 from fanfold.abl.sections import identity, intents, lifecycle, rules
 from fanfold.abl.sections.bodies import action_handlers
+from fanfold.abl.sections.calls import implied_tools
 from fanfold.abl.sections.constraints import read_constraints
 from fanfold.abl.sections.delegates import delegates
 from fanfold.abl.sections.escalation import read_escalation
@@ -63,7 +64,8 @@ class AgentReader:
         self.identity(name)
         self.values["profiles"] = self.profiles(profiles)
         self.values["unsupported"] = self.unsupported()
-        agent = Agent(name=name, at=self.header.value_at, tools=cx.tools, **self.values)
+        tools = cx.tools | implied_tools(cx)
+        agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
         return Draft(agent, cx, self.lines)
 
     def below(self, section: str) -> list[Line]:

@@ -3,7 +3,7 @@
 import re
 
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Call, Clear, Parameter, Set, Tool, Type, Value
+from fanfold.abl.program import Call, Clear, Parameter, Position, Set, Tool, Type
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.shapes import open_brackets, pairs, split_commas, undashed
@@ -79,18 +79,13 @@ def call(cx: Context, line: Line) -> Call | None:
     store_as = scalars.variable(cx, line.scalar(match[3])) if match[3] else found.get("as")
     rows = [*_listed(cx, line, name, match[2] or ""), *found.get("with", ())]
     arguments = {key: code.value(cx, row) for key, row in rows}
-    tool = _tool(cx, line, name, arguments)
-    parameters = [parameter.name for parameter in tool.parameters]
-    for key, row in rows:
-        if key not in parameters and cx.declares_tools and name in cx.tools:
-            help = cx.suggest(key, parameters) or "add it to the tool's signature"
-            cx.report("FF_UNKNOWN_KEY", row.key_at, f"`{name}` has no parameter `{key}`", help)
+    _check(cx, line.span(name), name, rows)
     return Call(tool=name, arguments=arguments, store_as=store_as, when=found.get("when"))
 
 
 def _listed(cx: Context, line: Line, name: str, text: str) -> list[tuple[str, Line]]:
     """The arguments in brackets. Those with no name follow the signature's order."""
-    tool = cx.tools.get(name) if cx.declares_tools else None
+    tool = cx.tools.get(name)
     found = []
     for index, part in enumerate(split_commas(text)):
         if argument := _assignment(line.part(part)):
@@ -105,18 +100,31 @@ def _listed(cx: Context, line: Line, name: str, text: str) -> list[tuple[str, Li
     return found
 
 
-def _tool(cx: Context, line: Line, name: str, arguments: dict[str, Value]) -> Tool:
-    """The tool called. With no TOOLS section, the call itself declares it."""
-    if cx.declares_tools and name in cx.tools:
-        return cx.tools[name]
-    at = line.span(name)
-    if cx.declares_tools:
+def _check(cx: Context, at: Position, name: str, rows: list[tuple[str, Line]]) -> None:
+    if name in cx.tools:
+        parameters = cx.tools[name].parameter_names
+        for key, row in rows:
+            if key not in parameters:
+                help = cx.suggest(key, parameters) or "add it to the tool's signature"
+                cx.report("FF_UNKNOWN_KEY", row.key_at, f"`{name}` has no parameter `{key}`", help)
+    elif cx.declares_tools:
         cx.unknown("FF_UNKNOWN_TOOL", at, "tool", name, cx.tools)
-        return Tool(name=name, at=at)
-    message = f"tool `{name}` is not declared, so its arguments are not checked"
-    cx.report("FF_UNDECLARED_TOOL", at, message, "give its signature under `TOOLS:`")
+    else:
+        message = f"tool `{name}` is not declared, so its arguments are not checked"
+        cx.report("FF_UNDECLARED_TOOL", at, message, "give its signature under `TOOLS:`")
+        cx.undeclared.setdefault(name, (at, []))[1].extend(key for key, _ in rows)
+
+
+def implied_tools(cx: Context) -> dict[str, Tool]:
+    """With no TOOLS section, the calls themselves declare the tools."""
     anything = Type(kind="union")
-    known = {one.name: one for one in cx.tools[name].parameters} if name in cx.tools else {}
-    known |= {key: Parameter(name=key, type=anything, required=False) for key in arguments}
-    cx.tools[name] = Tool(name=name, at=at, parameters=tuple(known.values()))
-    return cx.tools[name]
+    return {
+        name: Tool(
+            name=name,
+            at=at,
+            parameters=tuple(
+                Parameter(name=key, type=anything, required=False) for key in dict.fromkeys(keys)
+            ),
+        )
+        for name, (at, keys) in cx.undeclared.items()
+    }
