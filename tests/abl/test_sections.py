@@ -300,3 +300,12 @@ def test_a_parameters_block_describes_the_fields_of_objects_and_their_lists():
     assert (who.description, [field.name for field in who.type.fields]) == ("The buyer", ["name"])
     assert [field.name for field in lines.type.items.fields] == ["description", "count"]
     assert (shop.hidden, shop.value.evaluate(Env({}))) == (True, "north")
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [("2026-01-01", "2026-01-01"), ("two words", "two words"), ("-2", -2), ('["a"]', ["a"])],
+)
+def test_a_parameters_default_is_a_constant(written, expected):
+    tools = f"TOOLS:\n  f(x: string)\n    params:\n      x:\n        default: {written}"
+    assert agent(tools).tools["f"].parameters[0].default == expected

@@ -30,9 +30,11 @@ def read_type(cx: Context, line: Line) -> Type | None:
 
 
 def _literal(cx: Context, line: Line) -> Json:
-    """A default is a constant, so a lone word is its own text."""
-    value = code.value(cx, line)
-    return value.source if value.paths else value.evaluate(Env({}))
+    """A default is a constant: `north` and `2026-01-01` are texts, not expressions."""
+    spelt = line.value[:1] in "\"'[{" or line.value in ("true", "false", "null")
+    if spelt or to_number(line.value) is not None:
+        return code.value(cx, line).evaluate(Env({}))
+    return line.value
 
 
 def _hides(cx: Context, line: Line) -> bool:
