@@ -143,3 +143,37 @@ COMPLETE:
     context = {"tier": "basic", "language": "fr"}
     chat = await chat_with(PLAIN + source, channel="sms", context=context, config={"SHOP": "Velo"})
     assert await replies(chat, "hi") == ["basic sms fr Velo"]
+
+
+async def test_an_authored_system_prompt_replaces_the_generated_identity(chat_with):
+    source = """
+    AGENT: Shop
+    GOAL: "Rent out bikes"
+    LIMITATIONS:
+      - "No discounts"
+    SYSTEM_PROMPT: |
+      I am {{name}}: {{goal}}
+    """
+    model = ScriptedModel("Hello.")
+    await (await chat_with(source, model=model)).send("hi")
+    assert model.prompts[0].system.startswith("I am Shop: Rent out bikes")
+    assert "No discounts" in model.prompts[0].system
+
+
+async def test_a_flow_remembers_across_conversations(load):
+    source = """
+    AGENT: Shop
+    GOAL: "Rent out bikes"
+    MEMORY:
+      persistent:
+        - user.visits
+    FLOW:
+      only:
+        REASONING: false
+        SET: user.visits = COALESCE(user.visits, 0) + 1
+        RESPOND: "Visit {{user.visits}}."
+        THEN: COMPLETE
+    """
+    project = await load(source)
+    turns = [await project.conversation(user_id=user).send("hi") for user in ("a", "a", "b")]
+    assert [turn.reply for turn in turns] == ["Visit 1.", "Visit 2.", "Visit 1."]

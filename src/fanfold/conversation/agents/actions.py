@@ -1,6 +1,6 @@
 """What each authored action does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fanfold.abl.expressions.values import clear_path, set_path, to_text
@@ -29,10 +29,8 @@ from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 
 
-async def perform(
-    act: Activation, action: Action, *, may_ask: bool = True, **names: Any
-) -> Move | Fault:
-    """Do one action, with `names` in sight. Without `may_ask`, a call that would ask fails."""
+async def perform(act: Activation, action: Action, **names: Any) -> Move | Fault:
+    """Do one action, with `names` in sight. A call that would have to ask fails."""
     match action:
         case Set():
             assign(act, [action], **names)
@@ -44,7 +42,7 @@ async def perform(
         case Respond():
             return await respond(act, action, **names)
         case Call():
-            return await call(act, action, may_ask=may_ask, retries=may_ask, **names)
+            return await call(act, action, names=names, may_ask=False, retries=False)
         case Delegate(agent=agent):
             result = await act.router.delegate(agent, return_map=action.map)
             return None if isinstance(result, Mapping) else result
@@ -63,15 +61,24 @@ async def perform(
 async def perform_all(act: Activation, actions: Iterable[Action], **names: Any) -> Move | Fault:
     """Do a list that has no place to pause in, up to the first action that fails or leaves."""
     for action in actions:
-        if (move := await perform(act, action, may_ask=False, **names)) is not None:
+        if (move := await perform(act, action, **names)) is not None:
             return move
     return None
 
 
 async def call(
-    act: Activation, action: Call, *, may_ask: bool = True, retries: bool = True, **names: Any
+    act: Activation,
+    action: Call,
+    *,
+    names: Mapping[str, Any] = {},
+    may_ask: bool = True,
+    retries: bool = True,
+    succeeded: Callable[[], object] = lambda: None,
 ) -> Move | Fault:
-    """An authored CALL. One that has had to ask is made again once there is an answer."""
+    """An authored CALL. One that has had to ask is made again once there is an answer.
+
+    `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
+    """
     if action.when and not action.when.holds(act.env(**names)):
         return None
     tool = act.agent.tools.get(action.tool)
@@ -87,6 +94,8 @@ async def call(
         return invocation
     await run_calls(act, [invocation], retries=retries)
     _keep(act, action, invocation)
+    if invocation.fault is None:
+        succeeded()
     return await follow_up(act, invocation) or invocation.fault
 
 

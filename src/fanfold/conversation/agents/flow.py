@@ -23,7 +23,8 @@ _PROMPT_CHARS = 2000
 
 async def run_flow(act: Activation, flow: Flow, move: Move = None) -> Outcome:
     """Go on with the message, or else begin by following `move`."""
-    walk = Walk(act, flow, owns=act.message is not None and move is None)
+    # A handoff from ON_START brings an empty message, which is no answer to anything.
+    walk = Walk(act, flow, owns=bool(act.message or act.reply_to) and move is None)
     try:
         move = move or await _open(walk)
         while move is None or isinstance(move, Goto | Complete | Escalate | Handoff):
@@ -66,7 +67,7 @@ async def _open(walk: Walk) -> Move:
         return Goto(step=walk.place.step)
     walk.resumed = walk.place.phase
     walk.visited.add(walk.place.step)
-    return None if act.message is None else await listen(walk, act.message)
+    return await listen(walk, act.message or "") if walk.owns else None
 
 
 def _land(walk: Walk, jump: Jump) -> Move:

@@ -16,7 +16,7 @@ async def run_hook(act: Activation, name: str) -> Move:
         return None
     trace(act, "hook", name=name)
     for call in hook.calls:
-        move = await perform(act, call, may_ask=False)
+        move = await perform(act, call)
         if isinstance(move, Fault) and hook.critical:
             return unhandled(act, move)
         if isinstance(move, Fault):

@@ -60,7 +60,7 @@ async def _call(walk: Walk) -> Move:
     place.failure = None
     if step.call is not None:
         met = bool(step.on_fail or step.on_result)
-        move = await call(act, step.call, retries=not met)
+        move = await call(act, step.call, retries=not met, succeeded=lambda: walk.to("reason"))
         if move is None:
             assign(act, step.sets_after_call)
         elif not isinstance(move, Fault):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 from fanfold.abl.program import (
@@ -18,7 +18,7 @@ from fanfold.abl.program import (
     Step,
 )
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.actions import perform
+from fanfold.conversation.agents.actions import call, perform
 from fanfold.conversation.agents.faults import Fault, recover, retry_step
 from fanfold.conversation.agents.moves import Move, current_step, fields_named
 from fanfold.conversation.gather import clear_fields
@@ -71,9 +71,12 @@ async def go_on(act: Activation) -> Move:
     actions = script.body.actions
     while cursor.action < len(actions):
         action = actions[cursor.action]
-        # A call that pauses is made again. Anything else, a handoff above all, is then behind us.
-        cursor.action += not isinstance(action, Call)
-        move = await perform(act, action)
+        move_past = partial(setattr, cursor, "action", cursor.action + 1)
+        if isinstance(action, Call):  # one that pauses or fails is made again
+            move = await call(act, action, succeeded=move_past)
+        else:
+            move_past()
+            move = await perform(act, action)
         if isinstance(move, Fault):
             if script.on_fault == "fail" and progress.place is not None:
                 progress.place.phase, progress.place.failure = "outcome", move.code
@@ -85,7 +88,7 @@ async def go_on(act: Activation) -> Move:
             return move
         if move is not None:
             return move
-        cursor.action += isinstance(action, Call)
+        move_past()
     progress.cursors.pop()
     return conclude(act, script.body)
 

@@ -15,7 +15,7 @@ async def on_start(act: Activation, start: OnStart, *, welcome: bool) -> tuple[M
     for action in start.actions:
         if isinstance(action, Respond) and not welcome:
             continue
-        move = await perform(act, action, may_ask=False)
+        move = await perform(act, action)
         if isinstance(move, Fault):
             report(act, move)
         elif move is not None:
