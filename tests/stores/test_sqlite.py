@@ -90,7 +90,7 @@ def test_an_unknown_url_is_refused_without_showing_it(url):
 async def test_a_full_store_says_so_and_keeps_what_it_had():
     store = SqliteStore("s.db")
     claim = await store.claim(spec())
-    await store._read(lambda db: db.execute("PRAGMA max_page_count = 100").fetchall())
+    await store._read(lambda db: db.rows("PRAGMA max_page_count = 100"))
     small, large = Record("a", "ok", "", "1", None), Record("b", "ok", "", "1" * 10**6, None)
     appends = [store.append(claim, Batch([record])) for record in (small, large)]
     _, refused = await asyncio.gather(*appends, return_exceptions=True)

@@ -9,12 +9,16 @@ from fanfold.engine.journal import ENDED, Behind, Claim, RunInfo, RunSpec, RunSt
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
-    """A run's row. The status in `info` is `interrupted` if its owner is gone."""
+    """A run's row. The status in `info` is `interrupted` if its owner is gone.
+
+    `steps` is how many records it had when it was last claimed.
+    """
 
     seq: int
     info: RunInfo
     token: int
     resumes: int
+    steps: int
 
 
 def decide(

@@ -1,11 +1,12 @@
 """A store that lasts as long as its object."""
 
-from fanfold.stores.sqlite import SqliteStore
+from fanfold.stores.sql.store import SqlStore
 from fanfold.stores.sqlite.database import Database
+from fanfold.stores.sqlite.worker import Worker
 
 
-class MemoryStore(SqliteStore):
+class MemoryStore(SqlStore):
     """Behaves as `SqliteStore` does and touches no file. Closing it keeps its contents."""
 
     def __init__(self) -> None:
-        self._attach(Database())
+        super().__init__(Worker(Database()))

@@ -11,6 +11,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             conversation TEXT, user_id TEXT, status TEXT NOT NULL, owner TEXT,
             token BIGINT NOT NULL, resumes INTEGER NOT NULL, flawed INTEGER NOT NULL,
             started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
+            steps INTEGER NOT NULL DEFAULT 0, task_queue TEXT, parent TEXT,
+            streamed INTEGER NOT NULL DEFAULT 0, cancelling INTEGER NOT NULL DEFAULT 0,
             origin TEXT, input TEXT NOT NULL, result TEXT)""",
         "CREATE INDEX runs_by_status ON runs (status, seq)",
         "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",
@@ -18,16 +20,18 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL",
         """CREATE INDEX runs_by_conversation ON runs (conversation, seq)
             WHERE conversation IS NOT NULL""",
+        "CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL",
         """CREATE UNIQUE INDEX one_open_turn ON runs (conversation)
             WHERE kind = 'turn' AND status IN ('running', 'waiting', 'interrupted')""",
         """CREATE TABLE records (
-            run BIGINT NOT NULL, path TEXT NOT NULL, status TEXT NOT NULL, digest TEXT NOT NULL,
-            usage TEXT, value TEXT NOT NULL, PRIMARY KEY (run, path))""",
+            seq {serial}, run BIGINT NOT NULL, path TEXT NOT NULL, status TEXT NOT NULL,
+            digest TEXT NOT NULL, usage TEXT, value TEXT NOT NULL, UNIQUE (run, path))""",
         """CREATE TABLE events (
             run BIGINT NOT NULL, id BIGINT NOT NULL, key TEXT, type TEXT NOT NULL,
             at_ms DOUBLE PRECISION NOT NULL, path TEXT NOT NULL, data TEXT NOT NULL,
             PRIMARY KEY (run, id))""",
-        "CREATE TABLE sensitive (scope TEXT NOT NULL, owner TEXT NOT NULL, value TEXT NOT NULL)",
+        """CREATE TABLE sensitive (
+            seq {serial}, scope TEXT NOT NULL, owner TEXT NOT NULL, value TEXT NOT NULL)""",
         "CREATE INDEX sensitive_by_owner ON sensitive (scope, owner)",
         """CREATE TABLE conversations (
             id TEXT NOT NULL PRIMARY KEY, user_id TEXT, status TEXT NOT NULL,
@@ -46,3 +50,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ),
 )
 FORMAT = len(MIGRATIONS)
+
+TABLES = {
+    "runs": "seq",
+    "records": "seq",
+    "events": "run, id",
+    "sensitive": "seq",
+    "conversations": "id",
+    "messages": "seq",
+    "memory": "scope, owner, path",
+}
+"""Every table, with its primary key."""

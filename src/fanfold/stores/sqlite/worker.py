@@ -5,22 +5,24 @@ import queue
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from fanfold.engine.errors import SettingsError, StoreError
+from fanfold.stores.sql.db import Mode, Operation
 from fanfold.stores.sqlite.database import Database
+from fanfold.stores.sqlite.db import SqliteDb
 
 T = TypeVar("T")
-Mode = Literal["read", "write", "erase", "close"]
+_Mode = Literal["read", "write", "erase", "close"]
 
 
 @dataclass(slots=True)
 class _Job:
-    mode: Mode
-    operation: Callable[[sqlite3.Connection], Any]
+    mode: _Mode
+    operation: Operation[Any] | None
     future: asyncio.Future[Any] | None
     result: Any = None
     error: Exception | None = None
@@ -35,20 +37,22 @@ class Worker:
         self._lock = threading.RLock()
         self._thread: threading.Thread | None = None
 
-    def ask(self, mode: Mode, operation: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
-        """Run `operation` in a transaction. Cancelling the wait does not stop it."""
+    def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
         future = asyncio.get_running_loop().create_future()
-        self._put(_Job(mode, operation, future))
+        self._put(_Job("write" if mode == "bulk" else mode, operation, future))
         return future
 
-    def tell(self, mode: Mode, operation: Callable[[sqlite3.Connection], object]) -> None:
-        """As `ask`, with nobody to hear the answer."""
-        self._put(_Job(mode, operation, None))
+    def tell(self, operation: Operation[object], key: str = "") -> None:
+        self._put(_Job("write", operation, None))
+
+    def close(self) -> asyncio.Future[None]:
+        future = asyncio.get_running_loop().create_future()
+        self._put(_Job("close", None, future))
+        return future
 
     def stop(self, wait: float = 0) -> None:
-        """Close the database once the queue is served. A later job opens it again."""
         if (thread := self._thread) is not None and thread.is_alive():
-            self.tell("close", lambda _: None)
+            self._put(_Job("close", None, None))
             if wait:
                 thread.join(wait)
 
@@ -76,7 +80,7 @@ class Worker:
     def _serve_queued(self) -> bool:
         """Serve every job that is waiting, and say whether the database was closed."""
         first = self._jobs.get()
-        jobs: defaultdict[Mode, list[_Job]] = defaultdict(list, {first.mode: [first]})
+        jobs: defaultdict[_Mode, list[_Job]] = defaultdict(list, {first.mode: [first]})
         while not self._jobs.empty():
             job = self._jobs.get()
             jobs[job.mode].append(job)
@@ -86,7 +90,7 @@ class Worker:
                 _answer(jobs[mode])
         return "close" in jobs
 
-    def _do(self, mode: Mode, jobs: list[_Job]) -> None:
+    def _do(self, mode: _Mode, jobs: list[_Job]) -> None:
         try:
             if mode == "close":
                 self._database.close()
@@ -102,13 +106,14 @@ class Worker:
 
     def _transact(self, db: sqlite3.Connection, begin: str, jobs: list[_Job]) -> bool:
         """False if a job failed half done: all is undone, and the others must go again."""
+        shared = SqliteDb(db, self._database.owners)
         db.execute(begin)
         try:
             for job in jobs:
-                if job.error is None:
+                if job.error is None and job.operation is not None:
                     changes = db.total_changes
                     try:
-                        job.result = job.operation(db)
+                        job.result = shared.perform(job.operation)
                     except Exception as exc:
                         job.error = self._explain(exc)
                         if db.total_changes != changes or not db.in_transaction:

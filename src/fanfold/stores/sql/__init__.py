@@ -1,0 +1,1 @@
+"""The statements and row mapping that SQLite and PostgreSQL share."""

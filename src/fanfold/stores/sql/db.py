@@ -1,0 +1,64 @@
+"""What the shared operations ask of a database."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Row: TypeAlias = Sequence[Any]
+Operation: TypeAlias = Callable[["Db"], Coroutine[Any, Any, T]]
+Mode: TypeAlias = Literal["read", "write", "erase", "bulk"]
+"""`bulk` is a write that may take any time, and is never repeated."""
+
+NO_LIMIT = 2**62
+
+
+class Db(Protocol):
+    """An open transaction. Statements mark their values with `?`.
+
+    An operation awaits nothing but these methods, since SQLite runs it with no event loop.
+    """
+
+    locking: str
+    """Ends a query, to keep other writers from its rows until the transaction ends."""
+
+    def using(self, index: str) -> str:
+        """Follows a table's name, for a planner that must be told its index."""
+
+    async def rows(self, query: str, *values: Any) -> Sequence[Row]: ...
+
+    async def change(self, statement: str, *values: Any) -> int:
+        """Returns the number of rows changed."""
+
+    async def many(self, statement: str, rows: Sequence[Row]) -> None: ...
+
+    async def count_on(self, table: str) -> None:
+        """Let `seq` go on from the highest that was inserted by hand."""
+
+    async def me(self) -> str:
+        """The name under which this process owns runs, until it closes the store or dies."""
+
+    async def alive(self, owner: str) -> bool: ...
+
+
+class Backend(Protocol):
+    """Runs each operation in a transaction. Writes with the same `key` go one at a time, those
+    of one process in the order asked.
+    """
+
+    def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
+        """Cancelling the wait does not stop the operation."""
+
+    def tell(self, operation: Operation[object], key: str = "") -> None:
+        """Write, with nobody to hear the answer."""
+
+    def close(self) -> asyncio.Future[None]:
+        """Close once all that was asked is done. A later operation opens the database again."""
+
+    def stop(self, wait: float = 0) -> None:
+        """As `close`, from outside any event loop."""
+
+
+async def one(db: Db, query: str, *values: Any) -> Row | None:
+    rows = await db.rows(query, *values)
+    return rows[0] if rows else None

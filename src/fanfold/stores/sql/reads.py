@@ -1,0 +1,77 @@
+"""Reading records, events, conversations and memory."""
+
+import time
+from collections.abc import Sequence
+
+from fanfold.engine.journal import (
+    ConversationInfo,
+    JsonText,
+    MemoryKey,
+    Record,
+    StoredEvent,
+    StoredMessage,
+)
+from fanfold.stores.sql.db import NO_LIMIT, Db, one
+
+CONVERSATION = "id, user_id, profile, status, state, updated"
+
+
+async def records(db: Db, run_id: str) -> list[Record]:
+    rows = await db.rows(
+        "SELECT path, status, digest, value, usage FROM records"
+        " WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY seq",
+        run_id,
+    )
+    return [Record._make(row) for row in rows]
+
+
+async def events(db: Db, run_id: str, after: int, limit: int | None) -> list[StoredEvent]:
+    rows = await db.rows(
+        "SELECT id, key, type, at_ms, path, data FROM events"
+        " WHERE run = (SELECT seq FROM runs WHERE id = ?) AND id > ? ORDER BY id LIMIT ?",
+        run_id,
+        after,
+        NO_LIMIT if limit is None else limit,
+    )
+    return [StoredEvent._make(row) for row in rows]
+
+
+async def sensitive(db: Db, scope: str, owner: str) -> list[JsonText]:
+    rows = await db.rows("SELECT value FROM sensitive WHERE scope = ? AND owner = ?", scope, owner)
+    return [value for (value,) in rows]
+
+
+async def sensitive_of_run(db: Db, run_id: str) -> list[JsonText]:
+    row = await one(db, "SELECT conversation FROM runs WHERE id = ?", run_id)
+    if row is None or row[0] is None:
+        return await sensitive(db, "run", run_id)
+    return await sensitive(db, "conversation", row[0])
+
+
+async def conversation(db: Db, conversation_id: str | None) -> ConversationInfo | None:
+    row = await one(db, f"SELECT {CONVERSATION} FROM conversations WHERE id = ?", conversation_id)
+    return None if row is None else ConversationInfo(*row)
+
+
+async def conversations(db: Db, status: str | None, limit: int | None) -> list[ConversationInfo]:
+    where, values = ("", []) if status is None else ("WHERE status = ?", [status])
+    rows = await db.rows(
+        f"SELECT {CONVERSATION} FROM conversations {where} ORDER BY updated DESC LIMIT ?",
+        *values,
+        NO_LIMIT if limit is None else limit,
+    )
+    return [ConversationInfo(*row) for row in rows]
+
+
+async def messages(db: Db, conversation_id: str) -> list[StoredMessage]:
+    query = "SELECT role, text, run, at FROM messages WHERE conversation = ? ORDER BY seq"
+    return [StoredMessage._make(row) for row in await db.rows(query, conversation_id)]
+
+
+async def recall(db: Db, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
+    query = (
+        "SELECT value FROM memory WHERE scope = ? AND owner = ? AND path = ?"
+        " AND (expires IS NULL OR expires > ?)"
+    )
+    now = time.time()
+    return {key: value for key in keys for (value,) in await db.rows(query, *key, now)}

@@ -1,0 +1,158 @@
+"""The `Store` interface, the same on every database."""
+
+import asyncio
+import atexit
+import weakref
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from fanfold.engine.errors import StoreError
+from fanfold.engine.journal import (
+    Batch,
+    Behind,
+    Claim,
+    ConversationInfo,
+    Ending,
+    JsonText,
+    MemoryKey,
+    Record,
+    RunInfo,
+    RunSpec,
+    RunStatus,
+    StoredEvent,
+    StoredMessage,
+)
+from fanfold.stores.sql import erasing, reads, writes
+from fanfold.stores.sql.db import Backend, Db, Operation
+from fanfold.stores.sql.runs import Runs, line_of, tenure
+
+T = TypeVar("T")
+
+
+class SqlStore:
+    def __init__(self, backend: Backend) -> None:
+        self._runs = Runs()
+        self._backend = backend
+        weakref.finalize(self, backend.stop).atexit = False
+        _stores.add(self)
+
+    async def claim(
+        self, spec: RunSpec, *, reopen: Collection[RunStatus] = (), token: int | None = None
+    ) -> Claim | RunInfo | Behind:
+        answer: Claim | RunInfo | Behind | None = None
+
+        async def take(db: Db) -> Claim | RunInfo | Behind:
+            nonlocal answer
+            answer = await writes.claim(db, self._runs, spec, reopen, token)
+            return answer
+
+        async def give_back(db: Db) -> None:
+            if isinstance(answer, Claim):
+                await writes.release(db, {tenure(answer): answer.previous or "interrupted"})
+
+        await self._store_releases()
+        try:
+            return await self._backend.ask("write", take, line_of(spec))
+        except asyncio.CancelledError:  # or the run would stay busy with nobody executing it
+            self._backend.tell(give_back, line_of(spec))
+            raise
+
+    async def append(self, claim: Claim, batch: Batch) -> None:
+        await self._backend.ask("write", lambda db: writes.append(db, claim, batch))
+
+    async def finish(self, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
+        return await self._backend.ask("write", lambda db: writes.finish(db, claim, batch, ending))
+
+    async def release(self, claim: Claim, status: RunStatus = "interrupted") -> None:
+        self._runs.given_up[tenure(claim)] = status
+        with suppress(StoreError):  # the next claim tries again
+            await self._store_releases()
+
+    async def _store_releases(self) -> None:
+        if given_up := self._runs.given_up.copy():
+            await self._backend.ask("write", lambda db: writes.release(db, given_up))
+            for held in given_up:
+                self._runs.given_up.pop(held, None)
+
+    async def run(self, run_id: str) -> RunInfo | None:
+        stored = await self._read(lambda db: self._runs.find(db, run_id))
+        return None if stored is None else stored.info
+
+    async def runs(
+        self,
+        *,
+        conversation: str | None = None,
+        status: Collection[RunStatus] | None = None,
+        flawed: bool = False,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        listed = self._runs.listed
+        return await self._read(lambda db: listed(db, conversation, status, flawed, before, limit))
+
+    async def records(self, run_id: str) -> list[Record]:
+        return await self._read(lambda db: reads.records(db, run_id))
+
+    async def events(
+        self, run_id: str, *, after: int = 0, limit: int | None = None
+    ) -> list[StoredEvent]:
+        return await self._read(lambda db: reads.events(db, run_id, after, limit))
+
+    async def sensitive(self, run_id: str) -> list[JsonText]:
+        return await self._read(lambda db: reads.sensitive_of_run(db, run_id))
+
+    async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
+        return await self._read(lambda db: reads.sensitive(db, "conversation", conversation_id))
+
+    async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
+        return await self._backend.ask(
+            "write",
+            lambda db: writes.open_conversation(db, conversation),
+            f"conversation/{conversation.id}",
+        )
+
+    async def conversation(self, conversation_id: str) -> ConversationInfo | None:
+        return await self._read(lambda db: reads.conversation(db, conversation_id))
+
+    async def conversations(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> list[ConversationInfo]:
+        return await self._read(lambda db: reads.conversations(db, status, limit))
+
+    async def messages(self, conversation_id: str) -> list[StoredMessage]:
+        return await self._read(lambda db: reads.messages(db, conversation_id))
+
+    async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
+        return await self._read(lambda db: reads.recall(db, keys))
+
+    async def erase_conversation(self, conversation_id: str) -> int:
+        return await self._backend.ask(
+            "erase", lambda db: erasing.conversation(db, conversation_id)
+        )
+
+    async def erase_user(self, user_id: str) -> int:
+        return await self._backend.ask("erase", lambda db: erasing.user(db, user_id))
+
+    async def erase_run(self, run_id: str) -> bool:
+        return bool(await self._backend.ask("erase", lambda db: erasing.run(db, run_id)))
+
+    async def erase_runs(self, *, ended_before: float) -> int:
+        return await self._backend.ask("erase", lambda db: erasing.old_runs(db, ended_before))
+
+    async def aclose(self) -> None:
+        """Runs still claimed through this store become interrupted. Using it again reopens it."""
+        await self._backend.close()
+
+    def _read(self, operation: Operation[T]) -> asyncio.Future[T]:
+        return self._backend.ask("read", operation)
+
+
+_stores: weakref.WeakSet[SqlStore] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Leave a SQLite store as one whole file, with no log or lock beside it."""
+    for store in list(_stores):
+        store._backend.stop(wait=1.0)

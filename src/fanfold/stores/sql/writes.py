@@ -1,0 +1,166 @@
+"""The journal's operations. Each runs inside a transaction, and refuses before it writes."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from fanfold.engine.errors import Fenced
+from fanfold.engine.journal import (
+    ENDED,
+    Batch,
+    Behind,
+    Claim,
+    ConversationInfo,
+    ConversationUpdate,
+    Ending,
+    MemoryKey,
+    MemoryValue,
+    RunInfo,
+    RunSpec,
+    RunStatus,
+)
+from fanfold.stores.claims import StoredRun, decide, sensitive_owner
+from fanfold.stores.sql import reads
+from fanfold.stores.sql.db import Db, one
+from fanfold.stores.sql.runs import Runs, Tenure, tenure
+
+_OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
+
+
+async def claim(
+    db: Db, runs: Runs, spec: RunSpec, reopen: Collection[RunStatus], token: int | None
+) -> Claim | RunInfo | Behind:
+    own = await runs.find(db, spec.id, lock=True)
+    open_turn = await runs.open_turn(db, spec)
+    granted = decide(spec, own, open_turn, reopen=reopen, token=token, now=time.time())
+    if not isinstance(granted, Claim):
+        return granted
+    if own is not None:
+        granted = await _with_history(db, granted, own, in_cluster=token is not None)
+    await _store_claim(db, granted)
+    return replace(
+        granted,
+        sensitive=await reads.sensitive(db, *sensitive_owner(spec)),
+        conversation=await reads.conversation(db, spec.conversation),
+    )
+
+
+async def append(db: Db, claim: Claim, batch: Batch) -> int:
+    """Returns the run's row."""
+    row = await one(db, f"SELECT seq FROM runs WHERE {_OWNED} {db.locking}", *tenure(claim))
+    if row is None:
+        raise Fenced(claim.spec.id)
+    await add(db, [(row[0], claim, batch)])
+    return int(row[0])
+
+
+async def add(db: Db, batches: Sequence[tuple[int, Claim, Batch]]) -> None:
+    """Add batches to the runs in these rows, whose claims the caller has checked."""
+    await db.many(
+        "INSERT INTO records (run, path, status, digest, value, usage) VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (run, path) DO UPDATE SET status = excluded.status,"
+        " digest = excluded.digest, value = excluded.value, usage = excluded.usage",
+        [(seq, *record) for seq, _, batch in batches for record in batch.records],
+    )
+    await db.many(
+        "INSERT INTO events (run, id, key, type, at_ms, path, data) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [(seq, *event) for seq, _, batch in batches for event in batch.events],
+    )
+    await db.many(
+        "INSERT INTO sensitive (scope, owner, value) VALUES (?, ?, ?)",
+        [
+            (*sensitive_owner(claim.spec), value)
+            for _, claim, batch in batches
+            for value in batch.sensitive
+        ],
+    )
+
+
+async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
+    seq, now = await append(db, claim, batch), time.time()
+    ended = now if ending.status in ENDED else None
+    await db.change(
+        "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ? WHERE seq = ?",
+        *(ending.status, ended, ending.result, int(ending.flawed), seq),
+    )
+    if ending.conversation is not None:
+        await _update_conversation(db, claim.spec, ending.conversation, now)
+    await _remember(db, ending.memory)
+    return RunInfo(claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed)
+
+
+async def release(db: Db, given_up: Mapping[Tenure, RunStatus]) -> None:
+    await db.many(
+        f"UPDATE runs SET status = ?, owner = NULL WHERE {_OWNED}",
+        [(status, *held) for held, status in given_up.items()],
+    )
+
+
+async def _store_claim(db: Db, claim: Claim) -> None:
+    spec = claim.spec
+    await db.change(
+        """INSERT INTO runs (id, kind, name, conversation, user_id, origin, input,
+            owner, token, resumes, steps, started, status, flawed)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', 0)
+        ON CONFLICT (id) DO UPDATE SET name = excluded.name, origin = excluded.origin,
+            input = excluded.input, owner = excluded.owner, token = excluded.token,
+            resumes = excluded.resumes, steps = excluded.steps, status = 'running'""",
+        *(spec.id, spec.kind, spec.name, spec.conversation, spec.user_id, spec.origin, spec.input),
+        *(await db.me(), claim.token, claim.resumes, len(claim.records), claim.started),
+    )
+
+
+async def _with_history(db: Db, claim: Claim, own: StoredRun, *, in_cluster: bool) -> Claim:
+    records = await reads.records(db, claim.spec.id)
+    keys = await db.rows("SELECT key FROM events WHERE run = ? AND key IS NOT NULL", own.seq)
+    ((last_event,),) = await db.rows("SELECT max(id) FROM events WHERE run = ?", own.seq)
+    # Workers come and go for reasons of their own, so only a run that gets nowhere is to blame.
+    advancing = in_cluster and len(records) > own.steps
+    return replace(
+        claim,
+        resumes=min(claim.resumes, 1) if advancing else claim.resumes,
+        records={record.path: record for record in records},
+        event_keys=frozenset(key for (key,) in keys),
+        last_event=last_event or 0,
+    )
+
+
+async def _update_conversation(
+    db: Db, spec: RunSpec, update: ConversationUpdate, now: float
+) -> None:
+    await db.change(
+        """INSERT INTO conversations (id, user_id, status, updated, state, profile)
+        VALUES (?, ?, ?, ?, ?, '{}')
+        ON CONFLICT (id) DO UPDATE
+        SET status = excluded.status, updated = excluded.updated, state = excluded.state""",
+        *(spec.conversation, spec.user_id, update.status, now, update.state),
+    )
+    await db.many(
+        "INSERT INTO messages (conversation, role, text, run, at) VALUES (?, ?, ?, ?, ?)",
+        [(spec.conversation, *message) for message in update.messages],
+    )
+
+
+async def _remember(db: Db, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+    for key, value in memory.items():
+        if value is None:
+            await db.change("DELETE FROM memory WHERE scope = ? AND owner = ? AND path = ?", *key)
+        else:
+            await db.change(
+                "INSERT INTO memory (scope, owner, path, value, expires) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (scope, owner, path)"
+                " DO UPDATE SET value = excluded.value, expires = excluded.expires",
+                *key,
+                *value,
+            )
+
+
+async def open_conversation(db: Db, new: ConversationInfo) -> ConversationInfo:
+    if (stored := await reads.conversation(db, new.id)) is not None:
+        return stored
+    new = replace(new, updated=new.updated or time.time())
+    await db.change(
+        f"INSERT INTO conversations ({reads.CONVERSATION}) VALUES (?, ?, ?, ?, ?, ?)",
+        *(new.id, new.user_id, new.profile, new.status, new.state, new.updated),
+    )
+    return new
