@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, trace
+from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.engine.errors import FanfoldError, SettingsError
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -24,6 +24,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "prune": prune.prune,
     "detect": detect.detect,
     "eval": detect.evaluate,
+    "serve": serve.serve,
 }
 
 # Plain help, since Rich's takes longer to import than everything else together.
@@ -68,7 +69,7 @@ def invoke(arguments: Sequence[str]) -> int:
     output.accept_any_text()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: output.warn(str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: output.warn(str(message))
             app(list(arguments), prog_name="fanfold")
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else 1

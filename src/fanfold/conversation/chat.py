@@ -14,6 +14,11 @@ from fanfold.engine.events import Event, Listener, stream
 from fanfold.engine.journal import ConversationInfo, RunSpec
 
 LONGEST_ID = 256
+WELCOME = "\0start"  # the message id of the turn of ON_START
+
+
+class NotEscalated(FanfoldError):
+    """A person wrote to a conversation that its agents have."""
 
 
 class Conversation:
@@ -40,7 +45,7 @@ class Conversation:
 
     async def start(self) -> Turn:
         """The welcome: the turn of ON_START. Asking again gives the same turn."""
-        return await self._take(TurnInput(type="start"), "\0start")
+        return await self._take(TurnInput(type="start"), WELCOME)
 
     async def send(
         self, text: str, *, message_id: str | None = None, reply_to: str | None = None
@@ -66,15 +71,18 @@ class Conversation:
 
         A string for `resolve` is the `decision` that `on_human_complete` reads.
         """
+        stored = await self._turns.services.store.conversation(self.id)
+        return await self._take(self._from_person(text, resolve, stored), None)
+
+    def _from_person(
+        self, text: str | None, resolve: bool | str, stored: ConversationInfo | None
+    ) -> TurnInput:
         if not text and not resolve:
             raise SettingsError("give `text` for the customer, `resolve`, or both")
-        stored = await self._turns.services.store.conversation(self.id)
         if stored is None or stored.status != "escalated":
-            raise FanfoldError(f"conversation {self.id} is not escalated, so no person has it")
+            raise NotEscalated(f"conversation {self.id} is not escalated, so no person has it")
         given = self._message(text, None) if text else TurnInput()
-        return await self._take(
-            given.model_copy(update={"type": "human", "resolve": resolve}), None
-        )
+        return given.model_copy(update={"type": "human", "resolve": resolve})
 
     def _message(self, text: str, reply_to: str | None) -> TurnInput:
         limit = self._turns.services.settings.limits.message_chars
@@ -98,25 +106,25 @@ class Conversation:
     async def _take(
         self, given: TurnInput, message_id: str | None, listeners: Sequence[Listener] = ()
     ) -> Turn:
-        turns = self._turns
-        await turns.prepare()
-        stored = await self._open()
+        await self._turns.prepare()
+        turn = await self._turns.take(self._spec(given, message_id, await self._open()), listeners)
+        self._profile.pop("variables", None)
+        return turn
+
+    def _spec(self, given: TurnInput, message_id: str | None, stored: ConversationInfo) -> RunSpec:
         profile = json.loads(stored.profile)
         if stored.state is not None:  # presets are written once, and then belong to the agent
             profile.pop("variables", None)
         unique = uuid.uuid4().hex if message_id is None else digest([self.id, message_id])
-        spec = RunSpec(
+        return RunSpec(
             id=f"r_{unique[:24]}",
             kind="turn",
-            name=turns.services.entry,
+            name=self._turns.services.entry,
             input=dumps(given.model_dump() | profile | self._profile),
-            origin=turns.origin,
+            origin=self._turns.origin,
             conversation=self.id,
             user_id=stored.user_id,
         )
-        turn = await turns.take(spec, listeners)
-        self._profile.pop("variables", None)
-        return turn
 
 
 def _checked(what: str, value: str) -> str:

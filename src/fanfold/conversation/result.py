@@ -1,7 +1,7 @@
 """A turn as its caller gets it: the same shape in Python, in `--json` and over HTTP."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from fanfold.conversation.activation import Activation
@@ -71,7 +71,8 @@ class Turn:
 
     def to_dict(self) -> dict[str, Any]:
         """The turn as JSON data."""
-        return asdict(self)
+        data = asdict(replace(self, events=[]))  # copying the events would cost more than a turn
+        return data | {"events": [event.to_dict() for event in self.events]}
 
 
 read_turn = Turn._of

@@ -9,7 +9,7 @@ from fanfold.conversation.routing.detect import local_mode
 from fanfold.conversation.services import Services
 from fanfold.conversation.turn import turn_job
 from fanfold.engine.dispatch import Dispatcher
-from fanfold.engine.errors import ConversationBusy, RunBusy
+from fanfold.engine.errors import ConversationBusy, RunAborted, RunBusy
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Behind, RunInfo, RunSpec
 from fanfold.engine.store import read_events
@@ -27,6 +27,12 @@ class Turns:
         self.origin = origin
         self._lines: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._ready = False
+        self.closed = False
+        """Once set, a message that is still waiting for its turn is refused."""
+
+    def succeed(self, earlier: "Turns") -> None:
+        """Take the place of an earlier version of the project: its dispatcher and its lines."""
+        self.dispatcher, self._lines = earlier.dispatcher, earlier._lines
 
     async def prepare(self) -> None:
         """Load the local detectors, so that one that cannot be had fails before any turn starts."""
@@ -67,6 +73,8 @@ class Turns:
         self, spec: RunSpec, listeners: Sequence[Listener], *, wait: bool, join: bool
     ) -> RunInfo:
         while True:
+            if self.closed:
+                raise RunAborted("the process stopped before this message's turn; send it again")
             try:
                 ended = await self.dispatcher.dispatch(turn_job(self.services, spec), listeners)
             except RunBusy:  # the same message, sent again: its one turn answers both

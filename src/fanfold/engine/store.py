@@ -48,6 +48,9 @@ class Store(Journal, Protocol):
     async def sensitive(self, run_id: str) -> list[JsonText]:
         """The sensitive values of the run, or of its whole conversation."""
 
+    async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
+        """The sensitive values of a conversation, whose runs may have been pruned."""
+
     async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
         """Create the conversation unless it exists, and return it as stored."""
 

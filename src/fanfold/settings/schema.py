@@ -107,6 +107,12 @@ class Cluster:
 
 
 @dataclass(frozen=True)
+class Server:
+    max_running: Count = 2000
+    drain_timeout: Seconds = 25
+
+
+@dataclass(frozen=True)
 class Settings:
     """The defaults are those of a project with no model.
 
@@ -126,6 +132,7 @@ class Settings:
     multi_intent: MultiIntentSettings = field(default_factory=MultiIntentSettings)
     models: Mapping[str, ModelSettings] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    server: Server = field(default_factory=Server)
     cluster: Cluster = field(default_factory=Cluster)
     tools: Mapping[str, Binding] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)

@@ -1,0 +1,117 @@
+"""Following a run or a conversation: stored events after a known one, with live text between."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import TypeAlias
+
+from fanfold.engine.events import Event
+from fanfold.engine.journal import ENDED
+from fanfold.engine.store import Store, read_events
+from fanfold.server.feed import Feed, Subscription
+
+Told: TypeAlias = tuple[str, list[Event]]
+"""A run's id, and its next events."""
+
+_PAGE = 100
+
+
+class Cursor:
+    """A follower's place: it has had the events of `run` up to the id `after`."""
+
+    def __init__(self, run: str | None = None, after: int = 0) -> None:
+        self.run = run
+        self.after = after
+
+    async def advance(self, store: Store, news: Subscription, run: str) -> AsyncIterator[Told]:
+        """All that is stored of `run` past this place, a page at a time."""
+        if run != self.run:
+            self.run, self.after = run, 0
+        while events := await read_events(store, run, after=self.after, limit=_PAGE):
+            self.after = events[-1].id or 0
+            more = len(events) == _PAGE
+            texts = news.take_text(run) if not more or events[-1].type == "run_end" else []
+            yield run, _interleaved(events, texts)
+            if not more:
+                return
+
+    def texts(self, news: Subscription) -> Told | None:
+        """Live text, which waits until its run's first event has been told."""
+        if self.run is not None and self.after and (texts := news.take_text(self.run)):
+            return self.run, texts
+        return None
+
+
+async def follow_run(
+    store: Store,
+    feed: Feed,
+    news: Subscription,
+    cursor: Cursor,
+    over: Callable[[], Awaitable[bool]],
+) -> AsyncGenerator[Told, None]:
+    """Ends once `over` says so and nothing is left to tell."""
+    run = cursor.run or ""
+    while True:
+        if news.stale:
+            news.stale = False
+            last = feed.closed or await over()  # asked first, so that its last events are read
+            async for told in cursor.advance(store, news, run):
+                yield told
+            if last:
+                return
+        if texts := cursor.texts(news):
+            yield texts
+        await news.wait()
+
+
+async def follow_conversation(
+    store: Store, feed: Feed, conversation: str, cursor: Cursor, news: Subscription
+) -> AsyncGenerator[Told, None]:
+    """Ends when the conversation is erased or the server stops."""
+    while True:
+        if news.stale:
+            news.stale = False
+            last = feed.closed
+            runs = await _runs_since(store, conversation, cursor.run)
+            for run in runs:
+                async for told in cursor.advance(store, news, run):
+                    yield told
+            if last or (not runs and await store.conversation(conversation) is None):
+                return
+        if texts := cursor.texts(news):
+            yield texts
+        await news.wait()
+
+
+async def present(store: Store, conversation: str) -> Cursor:
+    """The place after all turns that have ended, and before the one under way."""
+    for run in await store.runs(conversation=conversation, limit=1):
+        events = await store.events(run.spec.id) if run.status in ENDED else []
+        return Cursor(run.spec.id, events[-1].id if events else 0)
+    return Cursor()
+
+
+async def _runs_since(store: Store, conversation: str, first: str | None) -> list[str]:
+    """Oldest first, from `first` on. If that one has been pruned, all that are left."""
+    found: list[str] = []
+    size = 2
+    while True:
+        before = found[-1] if found else None
+        page = await store.runs(conversation=conversation, before=before, limit=size)
+        for run in page:
+            found.append(run.spec.id)
+            if run.spec.id == first:
+                return found[::-1]
+        if len(page) < size:
+            return found[::-1]
+        size = _PAGE
+
+
+def _interleaved(events: list[Event], texts: list[Event]) -> list[Event]:
+    """In the order of their times, with the text inside the run's start and end."""
+    told: list[Event] = []
+    waiting = texts[::-1]
+    for event in events:
+        ends = event is events[-1] and event.type == "run_end"
+        while waiting and event.id != 1 and (ends or waiting[-1].at_ms < event.at_ms):
+            told.append(waiting.pop())
+        told.append(event)
+    return told + waiting[::-1]

@@ -1,0 +1,45 @@
+"""Finishing the runs that were cut off: by the last process's end, or by a fault of the store."""
+
+import asyncio
+import logging
+from functools import partial
+from typing import Any
+
+from fanfold.engine.errors import FanfoldError, StoreError
+from fanfold.server.service import Service
+
+log = logging.getLogger("fanfold")
+
+_PAUSE_SECONDS = 2.0
+
+
+async def resume_interrupted(service: Service) -> None:
+    """Start this project's interrupted runs again. In a cluster only Temporal resumes."""
+    if service.settings.cluster.temporal is not None:
+        return
+    resumed = 0
+    for listed in reversed(await service.store.runs(status=["interrupted"])):
+        run = await service.store.run(listed.spec.id)
+        if run is not None and not service.draining and (launch := service.resume(run.spec)):
+            launch.task.add_done_callback(partial(_report, launch.run))
+            resumed += 1
+    if resumed:
+        log.info("Resuming %d interrupted run%s", resumed, "s" * (resumed != 1))
+
+
+async def resume_after_faults(service: Service) -> None:
+    """Runs until it is cancelled."""
+    while await service.work.lost.wait():
+        await asyncio.sleep(_PAUSE_SECONDS)
+        service.work.lost.clear()
+        try:
+            await resume_interrupted(service)
+        except StoreError:
+            service.work.lost.set()
+
+
+def _report(run: str, task: asyncio.Future[Any]) -> None:
+    """No client is waiting to hear of it."""
+    error = None if task.cancelled() else task.exception()
+    if isinstance(error, FanfoldError) and not isinstance(error, StoreError):
+        log.warning("run %s was not finished: %s", run, error)

@@ -1,0 +1,54 @@
+"""One loaded version of the project: its agents, and the pipelines that it exports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from fanfold.abl import Diagnostic
+from fanfold.conversation.turns import Turns
+from fanfold.pipelines.loading import Origin, exported
+from fanfold.pipelines.nodes import Node
+from fanfold.pipelines.runner import Runner
+from fanfold.project.check import check_paths
+from fanfold.project.folder import Folder, load_folder
+from fanfold.project.project import Project
+
+PIPELINES_FILE = "pipelines.py"
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    project: Project
+    pipelines: Mapping[str, Node]
+    diagnostics: tuple[Diagnostic, ...]
+
+    @classmethod
+    def load(cls, path: Path, overrides: Mapping[str, Any]) -> Self:
+        """Blocks. Raises `FanfoldError`, whose text names the file, the line and the fix."""
+        project = Project(load_folder(path, overrides))
+        file = path / PIPELINES_FILE
+        return cls(
+            project, exported(file) if file.exists() else {}, check_paths([path]).diagnostics
+        )
+
+    @property
+    def folder(self) -> Folder:
+        return self.project._folder
+
+    @property
+    def turns(self) -> Turns:
+        return self.project._turns
+
+    @property
+    def runner(self) -> Runner:
+        services = self.turns.services
+        return Runner(services.settings, services.store, services.models, self.turns.dispatcher)
+
+    def origin(self, pipeline: str) -> Origin:
+        return Origin(str((self.folder.path / PIPELINES_FILE).resolve()), pipeline)
+
+    async def retire(self) -> None:
+        """Close what is this version's alone. The store and the dispatcher serve the next."""
+        await self.folder.aclose()
+        await self.folder.models.aclose()

@@ -1,0 +1,1 @@
+"""The routes: they parse, call the service, and render."""

@@ -1,0 +1,69 @@
+"""The three ways to answer a request that starts a run: its result, its stream, or 202."""
+
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import ExitStack, aclosing
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Request, Response
+
+from fanfold.server.feed import Subscription
+from fanfold.server.following import Cursor, Told, follow_run
+from fanfold.server.problems import Json, Problem
+from fanfold.server.routes.reading import service_of
+from fanfold.server.service import Service
+from fanfold.server.shapes import Accepted
+from fanfold.server.streams import EventStream
+from fanfold.server.work import Launch
+
+STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+WAYS = STREAM | {202: {"model": Accepted, "description": "With `Prefer: respond-async`: stored"}}
+
+
+async def answer(
+    request: Request,
+    run: str,
+    start: Callable[[], Launch],
+    render: Callable[[Any], Awaitable[Any]],
+) -> Response:
+    """A refusal is an ordinary error in each way, since nothing is sent until the run is stored."""
+    service, headers = service_of(request), request.headers
+    if "respond-async" in ",".join(headers.getlist("prefer")).lower():
+        launch = start()
+        await launch.stored()
+        said = {"Location": f"/v1/runs/{quote(run)}", "Preference-Applied": "respond-async"}
+        return Json({"run": run, "conversation": launch.conversation}, 202, said)
+    if "text/event-stream" not in headers.get("accept", "").lower():
+        return Json(await render(await start().result()))
+    cursor = Cursor(run, event_number(last_event_id(request) or "0"))
+    with ExitStack() as held:
+        news = held.enter_context(service.feed.subscribe(("run", run)))
+        launch = start()
+        await launch.stored()
+        return EventStream(_until_done(service, launch, news, cursor), held.pop_all())
+
+
+def last_event_id(request: Request, after: str | None = None) -> str | None:
+    """The header wins, since a browser reconnects to the address that it began with."""
+    return request.headers.get("last-event-id") or after
+
+
+def event_number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,15}", text):
+        raise Problem(
+            400, "bad_event_id", f"{text!r:.100} is not the id of an event of this stream"
+        )
+    return int(text)
+
+
+async def _until_done(
+    service: Service, launch: Launch, news: Subscription, cursor: Cursor
+) -> AsyncGenerator[Told, None]:
+    async def over() -> bool:
+        return launch.task.done()
+
+    async with aclosing(follow_run(service.store, service.feed, news, cursor, over)) as events:
+        async for told in events:
+            yield told
+    await launch.result()

@@ -1,0 +1,127 @@
+"""Conversations: opening, writing to, reading, following and erasing them."""
+
+import json
+from contextlib import ExitStack
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import Query, Request, Response
+
+from fanfold.conversation.chat import WELCOME
+from fanfold.conversation.result import Turn
+from fanfold.conversation.turn import TurnInput
+from fanfold.engine.errors import SettingsError
+from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.server import shapes, views
+from fanfold.server.following import Cursor, follow_conversation, present
+from fanfold.server.problems import Json, Problem, not_found
+from fanfold.server.routes.answering import STREAM, WAYS, answer, event_number, last_event_id
+from fanfold.server.routes.reading import api_router, service_of
+from fanfold.server.service import Service
+from fanfold.server.streams import EventStream
+
+router = api_router("conversations")
+
+
+@router.post("/conversations", status_code=201, response_model=shapes.Opened)
+async def open_conversation(request: Request, body: shapes.NewConversation | None = None) -> Json:
+    """Open a conversation. With `start`, `turn` is its welcome. It is safe to repeat."""
+    service, new = service_of(request), body or shapes.NewConversation()
+    chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
+    try:
+        stored = await chat._open()
+    except SettingsError:  # it is another user's
+        stored = None
+    if stored is None or not chat._profile.items() <= json.loads(stored.profile).items():
+        detail = f"conversation {chat.id} exists, and was opened with other details; use another id"
+        raise Problem(409, "conversation_exists", detail)
+    turn = None
+    if new.start:
+        spec = chat._spec(TurnInput(type="start"), WELCOME, stored)
+        turn = await _as_data(await service.take_turn(spec).result())
+    location = {"Location": f"/v1/conversations/{quote(chat.id)}"}
+    return Json({"id": chat.id, "turn": turn}, 201, location)
+
+
+@router.post("/conversations/{id}/messages", response_model=Turn, responses=WAYS)
+async def send_message(request: Request, id: str, body: shapes.Message) -> Response:
+    """Answer a customer's message. A repeated `message_id` runs once."""
+    service = service_of(request)
+    stored = await _find(service, id)
+    chat = service.release.project.conversation(id)
+    given = chat._message(body.text, body.reply_to)
+    return await _take(request, chat._spec(given, body.message_id, stored))
+
+
+@router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
+async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -> Response:
+    """Write to an escalated conversation as the person who took it, or `resolve` it."""
+    service = service_of(request)
+    stored = await _find(service, id)
+    chat = service.release.project.conversation(id)
+    given = chat._from_person(body.text, body.resolve, stored)
+    return await _take(request, chat._spec(given, None, stored))
+
+
+@router.get("/conversations", response_model=shapes.Conversations)
+async def list_conversations(
+    request: Request,
+    status: Literal["active", "escalated", "completed"] | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Json:
+    """The most recently updated first."""
+    store = service_of(request).store
+    found = await store.conversations(status=status, limit=limit)
+    return Json({"conversations": [await views.listed_conversation(store, c) for c in found]})
+
+
+@router.get("/conversations/{id}", response_model=shapes.Transcript)
+async def read_conversation(request: Request, id: str) -> Json:
+    """Its transcript and status, with sensitive values hidden."""
+    service = service_of(request)
+    return Json(await views.transcript(service.store, await _find(service, id)))
+
+
+@router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)
+async def follow(request: Request, id: str, after: str | None = None) -> Response:
+    """The events of all its turns, past `Last-Event-ID` or `after`; `now` skips the ended turns."""
+    service, last = service_of(request), last_event_id(request, after)
+    await _find(service, id)
+    cursor = Cursor()
+    if last == "now":
+        cursor = await present(service.store, id)
+    elif last is not None:
+        run, _, number = last.rpartition(":")
+        cursor = Cursor(run, event_number(number))
+    held = ExitStack()
+    news = held.enter_context(service.feed.subscribe(("conversation", id)))
+    told = follow_conversation(service.store, service.feed, id, cursor, news)
+    return EventStream(told, held, name_runs=True)
+
+
+@router.delete("/conversations/{id}", status_code=204)
+async def erase_conversation(request: Request, id: str) -> None:
+    """Erase it with its messages, runs and memory. A turn under way is cancelled."""
+    service = service_of(request)
+    await service.erase_conversation((await _find(service, id)).id)
+
+
+@router.delete("/users/{id:path}", status_code=204)
+async def erase_user(request: Request, id: shapes.Id) -> None:
+    """Erase a customer's conversations, runs and memory, if there are any."""
+    await service_of(request).erase_user(id)
+
+
+async def _find(service: Service, id: str) -> ConversationInfo:
+    stored = await service.store.conversation(id) if id.isprintable() else None
+    if stored is None:
+        raise not_found("conversation", id, "open one with POST /v1/conversations")
+    return stored
+
+
+async def _take(request: Request, spec: RunSpec) -> Response:
+    return await answer(request, spec.id, lambda: service_of(request).take_turn(spec), _as_data)
+
+
+async def _as_data(turn: Turn) -> dict[str, Any]:
+    return turn.to_dict()

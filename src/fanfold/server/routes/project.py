@@ -1,0 +1,84 @@
+"""What is being served, and how it is doing."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.program import Agent, DelegateRoute, Route
+from fanfold.conversation.routing.catalog import categories, purpose
+from fanfold.engine.errors import StoreError
+from fanfold.server.problems import SOON, Json, Problem
+from fanfold.server.routes.reading import service_of
+
+router = APIRouter(tags=["project"], default_response_class=Json)
+
+
+@router.get("/v1/agents")
+async def list_agents(request: Request) -> Json:
+    """The agents and routes being served. `error` says why the latest edit is not."""
+    service = service_of(request)
+    release, folder = service.release, service.release.folder
+    model, agents = folder.settings.model, folder.program.agents.values()
+    return Json(
+        {
+            "project": folder.path.name,
+            "entry": folder.entry,
+            "model": getattr(model, "name", model),
+            "agents": [_agent(agent) for agent in agents],
+            "routes": [_route(agent, route) for agent in agents for route in agent.routes],
+            "pipelines": list(release.pipelines),
+            "diagnostics": [each.to_json() for each in service.diagnostics],
+            "warnings": list(release.project.warnings),
+            "error": service.fault,
+        }
+    )
+
+
+@router.head("/healthz", include_in_schema=False)
+@router.get("/healthz")
+async def health(request: Request) -> Json:
+    """200 while the store answers and the server is not stopping."""
+    service = service_of(request)
+    if service.draining:
+        raise Problem(503, "stopping", "the server is stopping", SOON)
+    try:
+        await service.store.runs(limit=1)
+    except StoreError:  # its text names the store, and this route needs no key
+        raise Problem(503, "unavailable", "the store cannot be read", SOON) from None
+    return Json({"status": "ok"})
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    registry = service_of(request).metrics.registry
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _agent(agent: Agent) -> dict[str, Any]:
+    return {
+        "name": agent.name,
+        "supervisor": agent.supervisor,
+        "goal": agent.goal.render(Env({})).strip(),
+        "flow": agent.flow is not None,
+        "tools": list(agent.tools),
+        "intents": [intent.name for intent in agent.intents],
+        "escalates": agent.escalation is not None,
+        "file": agent.at.file,
+        "line": agent.at.line,
+    }
+
+
+def _route(agent: Agent, route: Route) -> dict[str, Any]:
+    return {
+        "from": agent.name,
+        "to": route.target,
+        "kind": "delegate" if isinstance(route, DelegateRoute) else "handoff",
+        "returns": isinstance(route, DelegateRoute) or route.returns,
+        "when": None if route.when is None else route.when.source,
+        "intents": list(categories(route)),
+        "purpose": purpose(route),
+        "remote": route.remote is not None,
+    }

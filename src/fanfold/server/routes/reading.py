@@ -1,0 +1,69 @@
+"""Reading a request: its body, and the service that it is for."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import MutableHeaders
+
+from fanfold.engine.errors import LimitExceeded
+from fanfold.server.problems import Json, Problem, problem_of
+from fanfold.server.service import Service
+from fanfold.server.shapes import ProblemDetails
+
+_PROBLEM = {"application/problem+json": {"schema": ProblemDetails.model_json_schema()}}
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def api_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_JsonRoute,
+        default_response_class=Json,
+        responses={"default": {"description": "What went wrong", "content": _PROBLEM}},
+    )
+
+
+class _JsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handler(request: Request) -> Response:
+            # A body is JSON whatever it is called, so that a plain `curl -d` works.
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+            return await handle(_JsonRequest(request.scope, request.receive))
+
+        return handler
+
+
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        deepest = service_of(self).settings.limits.nesting
+        try:
+            data = json.loads(await self.body(), parse_constant=_refuse)
+        except ValueError as error:
+            raise Problem(400, "bad_json", f"the body is not JSON: {error}") from None
+        except RecursionError:
+            raise _too_deep(deepest) from None
+        level = [data]
+        for _ in range(deepest + 1):
+            nested = [each for each in level if isinstance(each, dict | list)]
+            if not nested:
+                return data
+            level = [x for each in nested for x in (each.values() if type(each) is dict else each)]
+        raise _too_deep(deepest)
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a number that JSON has")
+
+
+def _too_deep(limit: int) -> Problem:
+    return problem_of(LimitExceeded("the nesting of the body", "nesting", limit))

@@ -1,0 +1,107 @@
+"""Runs: starting a pipeline, and listing, reading, following and cancelling any run."""
+
+import json
+from contextlib import ExitStack
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from fanfold.engine.errors import Interrupted
+from fanfold.engine.journal import ENDED, RunInfo, RunStatus
+from fanfold.engine.store import redactor_for
+from fanfold.pipelines.runner import new_run_id
+from fanfold.server import shapes, views
+from fanfold.server.following import Cursor, follow_run
+from fanfold.server.problems import Json, Problem, not_found
+from fanfold.server.routes.answering import STREAM, WAYS, answer, event_number, last_event_id
+from fanfold.server.routes.reading import api_router, service_of
+from fanfold.server.service import Service
+from fanfold.server.streams import EventStream
+from fanfold.settings.reader import suggestion
+
+router = api_router("runs")
+
+
+@router.post("/pipelines/{name}/runs", response_model=shapes.PipelineResult, responses=WAYS)
+async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None = None) -> Response:
+    """Run a pipeline of `pipelines.py`. A known `run_id` gives its result, or resumes it."""
+    service, new = service_of(request), body or shapes.NewRun()
+    if name not in (known := service.release.pipelines):
+        advice = suggestion(name[:100], known) if known else "pipelines.py exports none"
+        raise not_found("pipeline", name, advice)
+    run_id = new.run_id or new_run_id()
+
+    async def render(run: RunInfo | None) -> Any:
+        if run is None:
+            raise not_found("run", run_id, "it was erased")
+        result = json.loads(run.result or "null")
+        if run.status == "failed":
+            why = (await redactor_for(service.store, run_id))(result["error"]["message"])
+            raise Problem(500, "pipeline_failed", why, run=run_id)
+        if run.status == "cancelled":
+            raise Problem(409, "cancelled", f"run {run_id} was cancelled", run=run_id)
+        if run.status != "completed":
+            raise Interrupted(run_id)
+        return result
+
+    return await answer(
+        request, run_id, lambda: service.start_pipeline(name, run_id, new.inputs), render
+    )
+
+
+@router.get("/runs", response_model=shapes.Runs)
+async def list_runs(
+    request: Request,
+    conversation: shapes.Id | None = None,
+    status: Annotated[list[RunStatus] | None, Query()] = None,
+    failed: bool = False,
+    before: shapes.Id | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> Json:
+    """Newest first. `failed` keeps those in which anything failed. Pass `next` as `before`."""
+    runs = await service_of(request).store.runs(
+        conversation=conversation, status=status, flawed=failed, before=before, limit=limit + 1
+    )
+    following = runs[limit - 1].spec.id if len(runs) > limit else None
+    return Json({"runs": [views.listed_run(run) for run in runs[:limit]], "next": following})
+
+
+@router.get("/runs/{id}", response_model=shapes.Run)
+async def read_run(request: Request, id: str) -> Json:
+    """Its turn or result, its events, and what happened in plain words."""
+    service = service_of(request)
+    return Json(await views.whole_run(service.store, await _find(service, id)))
+
+
+@router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
+async def follow(request: Request, id: str, after: str | None = None) -> Response:
+    """Its events past `Last-Event-ID` or `after`, until it ends."""
+    service = service_of(request)
+    await _find(service, id)
+    cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
+
+    async def over() -> bool:
+        run = await service.store.run(id)
+        if run is not None and run.status == "interrupted":  # unless it is about to be resumed
+            return service.settings.cluster.temporal is None and service.work.get(id) is None
+        return run is None or run.status in ENDED
+
+    held = ExitStack()
+    news = held.enter_context(service.feed.subscribe(("run", id)))
+    return EventStream(follow_run(service.store, service.feed, news, cursor, over), held)
+
+
+@router.post("/runs/{id}/cancel", response_model=shapes.ListedRun)
+async def cancel_run(request: Request, id: str) -> Json:
+    """Stop it, and answer once that is stored. A run that has ended stays as it is."""
+    service = service_of(request)
+    if (run := await _find(service, id)).status not in ENDED:
+        await service.cancel(run.spec)
+    return Json(views.listed_run(await _find(service, id)))
+
+
+async def _find(service: Service, id: str) -> RunInfo:
+    run = await service.store.run(id) if id.isprintable() else None
+    if run is None:
+        raise not_found("run", id, "GET /v1/runs lists them")
+    return run

@@ -1,0 +1,178 @@
+"""A project being served: what the routes call."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from fanfold.abl import Diagnostic
+from fanfold.conversation.result import Turn
+from fanfold.conversation.turn import turn_job
+from fanfold.engine.codec import digest
+from fanfold.engine.dispatch import Job, LocalDispatcher
+from fanfold.engine.errors import RunBusy
+from fanfold.engine.journal import Ending, RunInfo, RunSpec
+from fanfold.engine.scope import Scope
+from fanfold.pipelines.inputs import from_data
+from fanfold.server.feed import Feed
+from fanfold.server.metrics import Metrics
+from fanfold.server.problems import SOON, Problem
+from fanfold.server.release import Release
+from fanfold.server.work import Launch, Work
+from fanfold.settings import Settings
+
+
+class Service:
+    """`release` is the version that new runs get. The store and dispatcher are the first one's.
+
+    After an edit that could not be loaded, `fault` says why and `diagnostics` are the edit's.
+    """
+
+    def __init__(self, release: Release) -> None:
+        self.release = release
+        self.diagnostics: tuple[Diagnostic, ...] = release.diagnostics
+        self.fault: str | None = None
+        self.store = release.turns.services.store
+        self.dispatcher = release.turns.dispatcher
+        self.feed = Feed()
+        self.work = Work()
+        self.metrics = Metrics(lambda: self.release.turns.services, self.work.__len__)
+        self.draining = False
+        if isinstance(self.dispatcher, LocalDispatcher):
+            self.dispatcher.observers += [self.feed.listener, self.metrics.listener]
+
+    @property
+    def settings(self) -> Settings:
+        return self.release.folder.settings
+
+    def take_turn(self, spec: RunSpec, *, admit: bool = True) -> Launch:
+        """Start a turn, or join it if it is under way. Its result is the `Turn`.
+
+        Unless `admit` is off, as for work that was accepted before, this may raise `Problem`.
+        """
+
+        async def execute(launch: Launch) -> Turn:
+            while True:
+                try:
+                    return await launch.release.turns.take(spec, [launch.listener], join=False)
+                except RunBusy:
+                    await self._wait_for_owner(launch)
+
+        return self._launch(spec.id, spec.id, spec, execute, admit)
+
+    def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> Launch:
+        """As `take_turn`. Its result is the stored `RunInfo`."""
+        release = self.release
+        node = release.pipelines[name]
+        inputs = from_data(node, data)
+
+        async def execute(launch: Launch) -> RunInfo | None:
+            try:
+                await release.runner.start(
+                    node,
+                    inputs,
+                    run_id=run_id,
+                    origin=release.origin(name),
+                    listeners=[launch.listener],
+                )
+            except RunBusy:
+                await self._wait_for_owner(launch)
+            except Exception:  # how a run failed is read from the store, where it is redacted
+                run = await self.store.run(run_id) if launch.is_stored else None
+                if run is None or run.status not in ("failed", "cancelled"):
+                    raise
+            return await self.store.run(run_id)
+
+        return self._launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
+
+    def resume(self, spec: RunSpec) -> Launch | None:
+        """Finish a stored run. None if it is not this project's."""
+        origin = json.loads(spec.origin or "{}")
+        if spec.kind == "turn":
+            ours = origin.get("project") == str(self.release.folder.path)
+            return self.take_turn(spec, admit=False) if ours else None
+        node = self.release.pipelines.get(origin.get("name"))
+        if node is None or spec.origin != self.release.origin(origin["name"]).to_json():
+            return None
+
+        async def execute(launch: Launch) -> None:
+            await launch.release.runner.resume(node, spec.id, listeners=[launch.listener])
+
+        return self._launch(spec.id, spec.id, spec, execute, admit=False)
+
+    async def cancel(self, spec: RunSpec) -> None:
+        """Raises `RunBusy` if another process is executing the run and cannot be told."""
+        if await self.dispatcher.cancel(spec.id):
+            return
+
+        async def give_up(scope: Scope) -> Ending:
+            return job.on_cancel(scope)
+
+        job = Job(spec, give_up)  # nobody is executing it, so it is claimed only to be ended
+        if spec.kind == "turn":
+            job = replace(turn_job(self.release.turns.services, spec), body=give_up)
+        await LocalDispatcher(self.store).dispatch(job, [self.feed.listener(spec)])
+
+    async def erase_conversation(self, conversation: str) -> None:
+        await self.work.cancel(lambda launch: launch.conversation == conversation)
+        await self.store.erase_conversation(conversation)
+        self.feed.stored(None, conversation)
+
+    async def erase_user(self, user_id: str) -> None:
+        await self.work.cancel(lambda launch: launch.user_id == user_id)
+        await self.store.erase_user(user_id)
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        """Refuse new runs, give the rest `drain_timeout` or until `hurry`, then interrupt them."""
+        self.draining = True
+        waits = [asyncio.create_task(self.work.wait()), asyncio.create_task(hurry.wait())]
+        timeout = self.settings.server.drain_timeout
+        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
+        for release in {launch.release for launch in self.work}:
+            release.turns.closed = True
+        while self.work:  # again, for a run that had yet to reach the dispatcher
+            await self.dispatcher.interrupt()
+            await asyncio.sleep(0.01)
+        self.feed.close()
+
+    def _launch(
+        self,
+        key: Hashable,
+        run: str,
+        spec: RunSpec | None,
+        execute: Callable[[Launch], Awaitable[Any]],
+        admit: bool,
+    ) -> Launch:
+        if (launch := self.work.get(key)) is not None:
+            return launch
+        if admit:
+            self.admit()
+        conversation, user_id = (spec.conversation, spec.user_id) if spec else (None, None)
+        launch = Launch(self.release, run, conversation, user_id, execute)
+        launch.task.add_done_callback(lambda _: self.feed.stored(run, None))
+        self.work.add(key, launch)
+        return launch
+
+    def admit(self) -> None:
+        """Raises `Problem` if no run may start now."""
+        if self.draining:
+            raise Problem(503, "stopping", "the server is stopping; send this again", SOON)
+        if len(self.work) >= (most := self.settings.server.max_running):
+            self.metrics.refused.inc()
+            detail = (
+                f"{most:,} runs are under way, which is the limit; "
+                "send this again, or raise `max_running` under [server]"
+            )
+            raise Problem(429, "too_many_runs", detail, SOON)
+
+    async def _wait_for_owner(self, launch: Launch) -> None:
+        """Another process is executing this very run."""
+        launch.found_stored()
+        with self.feed.subscribe(("run", launch.run)) as news:
+            while (run := await self.store.run(launch.run)) and run.status == "running":
+                if self.draining:
+                    raise Problem(503, "stopping", "the server is stopping; ask again", SOON)
+                await news.wait()

@@ -1,0 +1,143 @@
+"""What requests hold and answers look like. Answers are described here for OpenAPI alone."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from fanfold.conversation.chat import LONGEST_ID
+from fanfold.conversation.explain import Account
+from fanfold.conversation.result import Action, Question, Turn
+
+
+def _printable(value: str) -> str:
+    if not (value.strip() and len(value) <= LONGEST_ID and value.isprintable()):
+        raise ValueError(f"an id is 1 to {LONGEST_ID} printable characters")
+    return value
+
+
+def _fits_a_path(value: str) -> str:
+    if "/" in value or value in (".", ".."):
+        raise ValueError("it becomes part of an address, so it cannot hold `/` or be `.` or `..`")
+    return value
+
+
+Id = Annotated[str, AfterValidator(_printable)]
+PathId = Annotated[Id, AfterValidator(_fits_a_path)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewConversation(_Body):
+    id: PathId | None = None
+    user_id: Id | None = None
+    channel: str | None = None
+    context: dict[str, Any] | None = None
+    variables: dict[str, Any] | None = None
+    start: bool = False
+
+
+class Message(_Body):
+    text: str = ""
+    message_id: Id | None = None
+    reply_to: str | None = None
+
+
+class FromPerson(_Body):
+    text: str | None = None
+    resolve: bool | str = False
+
+
+class NewRun(_Body):
+    inputs: dict[str, Any] = {}
+    run_id: PathId | None = None
+
+
+class Opened(BaseModel):
+    id: str
+    turn: Turn | None
+
+
+class Accepted(BaseModel):
+    run: str
+    conversation: str | None
+
+
+class Escalation(BaseModel):
+    agent: str
+    reason: str
+    priority: str
+    tags: list[str]
+    context: dict[str, Any]
+    remaining: list[str]
+    answered: bool
+
+
+class ListedConversation(BaseModel):
+    id: str
+    status: str
+    user_id: str | None
+    channel: str | None
+    updated: str
+    escalation: Escalation | None
+
+
+class Conversations(BaseModel):
+    conversations: list[ListedConversation]
+
+
+class Said(BaseModel):
+    role: str
+    text: str
+    run: str
+    at: str
+
+
+class Transcript(ListedConversation):
+    messages: list[Said]
+    questions: list[Question]
+    actions: list[Action]
+    open_run: str | None
+
+
+class ListedRun(BaseModel):
+    run: str
+    kind: str
+    name: str
+    conversation: str | None
+    status: str
+    failed: bool
+    started: str
+    ended: str | None
+
+
+class Runs(BaseModel):
+    runs: list[ListedRun]
+    next: str | None
+
+
+class Run(ListedRun):
+    message: str | None
+    turn: dict[str, Any] | None
+    result: dict[str, Any] | None
+    events: list[dict[str, Any]]
+    explanation: Account
+
+
+class PipelineResult(BaseModel):
+    run_id: str
+    output: Any
+    duration_ms: float
+    total_tokens: int
+    agent_traces: list[dict[str, Any]]
+    tags: list[str]
+    usage: dict[str, Any]
+
+
+class ProblemDetails(BaseModel):
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str

@@ -1,0 +1,84 @@
+"""Stored things as JSON, with sensitive values hidden."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from fanfold.conversation.explain import explain
+from fanfold.conversation.state import State
+from fanfold.engine.journal import ENDED, ConversationInfo, RunInfo
+from fanfold.engine.redaction import Redactor
+from fanfold.engine.store import Store, read_events, redactor_for
+from fanfold.server.shapes import Escalation
+
+
+def listed_run(run: RunInfo) -> dict[str, Any]:
+    return {
+        "run": run.spec.id,
+        "kind": run.spec.kind,
+        "name": run.spec.name,
+        "conversation": run.spec.conversation,
+        "status": run.status,
+        "failed": run.flawed,
+        "started": _time(run.started),
+        "ended": None if run.ended is None else _time(run.ended),
+    }
+
+
+async def whole_run(store: Store, run: RunInfo) -> dict[str, Any]:
+    events = await read_events(store, run.spec.id)
+    redact = await redactor_for(store, run.spec.id)
+    result, is_turn = redact(json.loads(run.result or "null")), run.spec.kind == "turn"
+    account = explain(events, (result or {}).get("requests", ()) if is_turn else ())
+    return listed_run(run) | {
+        "message": redact(json.loads(run.spec.input).get("text")) if is_turn else None,
+        "turn": result if is_turn else None,
+        "result": None if is_turn else result,
+        "events": [event.to_dict() for event in events],
+        "explanation": asdict(account),
+    }
+
+
+async def listed_conversation(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
+    call = None
+    if conversation.status == "escalated" and (state := _state(conversation)) and state.escalation:
+        redact = await _redactor(store, conversation)
+        call = redact(state.escalation.model_dump(include=set(Escalation.model_fields)))
+    return {
+        "id": conversation.id,
+        "status": conversation.status,
+        "user_id": conversation.user_id,
+        "channel": json.loads(conversation.profile).get("channel"),
+        "updated": _time(conversation.updated),
+        "escalation": call,
+    }
+
+
+async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
+    messages = await store.messages(conversation.id)
+    latest = await store.runs(conversation=conversation.id, limit=1)
+    redact = await _redactor(store, conversation)  # last, so that it covers all that was read
+    state = _state(conversation) if conversation.status == "active" else None
+    asked = [] if state is None else list(state.thread.open_questions())
+    return await listed_conversation(store, conversation) | {
+        "messages": [
+            {"role": role, "text": redact(json.loads(text)), "run": run, "at": _time(at)}
+            for role, text, run, at in messages
+        ],
+        "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
+        "actions": [{"id": b.id, "label": redact(b.label)} for q in asked for b in q.buttons],
+        "open_run": next((run.spec.id for run in latest if run.status not in ENDED), None),
+    }
+
+
+async def _redactor(store: Store, conversation: ConversationInfo) -> Redactor:
+    return Redactor(json.loads(value) for value in await store.sensitive_in(conversation.id))
+
+
+def _state(conversation: ConversationInfo) -> State | None:
+    return State.model_validate(json.loads(conversation.state)) if conversation.state else None
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
