@@ -99,10 +99,14 @@ class Supervisor:
         found = Found(asks, "calls", message if whole else asks[0].text)
         queue.unqueue(desk, asks)
         plan = make_plan(found, desk.policy)
+        earlier = list(desk.unsaid)
         reports = await carry_out(desk, found, plan, lead=text.strip())
         more &= not self._routed
         self._routed |= any(report.fate != "refused" for report in reports)
         results = [self._result(c, ask, reports) for c, ask in zip(made, asks, strict=True)]
+        spoke = any(report.task.to.kind == "handoff" and report.text for report in reports)
+        if spoke:  # bare values that the model read before it handed off were for it alone
+            desk.unsaid[:] = [r for r in desk.unsaid if r.text or r.failure or r not in earlier]
         if self._model_goes_on(plan.strategy):
             if len(desk.unsaid) > 1 or plan.strategy in FANNED:
                 results[0] = summary(desk.unsaid)
