@@ -109,7 +109,8 @@ class Supervisor:
             desk.unsaid[:] = [r for r in desk.unsaid if r.text or r.failure or r not in earlier]
         if self._model_goes_on(plan.strategy):
             if len(desk.unsaid) > 1 or plan.strategy in FANNED:
-                results[0] = summary(desk.unsaid)
+                first = next((at for at, ask in enumerate(asks) if ask.to is not None), 0)
+                results[first] = summary(desk.unsaid)
             return Taken(results, await complete_after_return(desk))
         outcome = await conclude(desk)
         idle = isinstance(outcome, Answered) and not desk.agenda.ending and not desk.final
