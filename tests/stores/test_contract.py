@@ -15,6 +15,7 @@ from fanfold.engine.journal import (
     MemoryValue,
     Record,
     RunSpec,
+    StoredEvent,
     StoredMessage,
 )
 
@@ -105,3 +106,44 @@ async def test_it_serves_loops_in_other_threads(store):
     claims = [asyncio.to_thread(asyncio.run, store.claim(turn(name, name))) for name in "abcd"]
     await asyncio.gather(*claims)
     assert len(await store.runs(status=["running"])) == 4
+
+
+async def test_a_resumed_run_gets_the_latest_record_of_each_step_and_its_events(store):
+    claim = await store.claim(turn("r"))
+    started, other = STEP._replace(status="started"), STEP._replace(path="b")
+    events = [
+        StoredEvent(1, None, "step_start", 0.5, "a", "{}"),
+        StoredEvent(2, "k", "x", 1, "", "1"),
+    ]
+    await store.append(claim, Batch([started], events[:1]))
+    await store.append(claim, Batch([STEP, other], events[1:]))
+    await store.aclose()
+    again = await store.claim(turn("r"))
+    assert (again.previous, again.event_keys, again.last_event) == ("interrupted", {"k"}, 2)
+    assert list(again.records.values()) == [STEP, other]
+    assert (await store.events("r"), await store.events("r", after=1, limit=1)) == (
+        events,
+        events[1:],
+    )
+
+
+async def test_of_turns_that_arrive_together_the_first_gets_the_conversation(store):
+    claims = [store.claim(turn(f"r{n}")) for n in range(10)]
+    answers = await asyncio.gather(*claims, return_exceptions=True)
+    assert [type(each) for each in answers] == [Claim] + [ConversationBusy] * 9
+
+
+async def test_in_a_cluster_only_takeovers_that_get_nowhere_add_up(store):
+    claim, counts = await store.claim(turn("r"), token=1), []
+    for token in range(2, 8):
+        if token < 6:
+            await store.append(claim, Batch([STEP._replace(path=str(token))]))
+        claim = await store.claim(turn("r"), token=token)
+        counts.append(claim.resumes)
+    assert counts == [1, 1, 1, 1, 2, 3]
+
+
+async def test_a_limited_list_looks_past_runs_of_another_status(store):
+    claims = [await store.claim(turn(name, name)) for name in "abcdef"]
+    await store.release(claims[0])
+    assert [run.spec.id for run in await store.runs(status=["interrupted"], limit=2)] == ["a"]

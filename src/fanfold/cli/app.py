@@ -11,6 +11,7 @@ import typer
 
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
+from fanfold.cli.commands.store import store
 from fanfold.engine.errors import FanfoldError, SettingsError
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -37,6 +38,7 @@ app = typer.Typer(
 )
 for name, command in COMMANDS.items():
     app.command(name)(command)
+app.add_typer(store, name="store")
 
 
 def _tell_version(wanted: bool) -> None:

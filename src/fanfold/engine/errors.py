@@ -84,6 +84,10 @@ class StoreError(RunAborted):
     """The store is locked, damaged, full, unreachable or from a newer release."""
 
 
+class Unreachable(StoreError):
+    """The store, or a service that runs depend on, does not answer. It may well come back."""
+
+
 class Fenced(StoreError):
     """Another owner has taken this run over, or it was erased, so the write was refused."""
 

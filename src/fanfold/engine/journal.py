@@ -63,6 +63,13 @@ class RunSpec:
     conversation: str | None = None
     user_id: str | None = None
 
+    @property
+    def line(self) -> str:
+        """Names the runs that go one at a time: a conversation's turns, or a pipeline's one run."""
+        return (
+            f"run/{self.id}" if self.conversation is None else f"conversation/{self.conversation}"
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:

@@ -35,7 +35,7 @@ def decide(
     `own` is the run of this id, and `open_turn` any other unfinished turn of the conversation.
     """
     if own is not None:
-        _check_same_run(spec, own.info.spec)
+        check_same_run(spec, own.info.spec)
         if own.info.status in ENDED and own.info.status not in reopen:
             return own.info
     if open_turn is not None:
@@ -52,7 +52,7 @@ def sensitive_owner(spec: RunSpec) -> tuple[str, str]:
     return ("run", spec.id) if spec.conversation is None else ("conversation", spec.conversation)
 
 
-def _check_same_run(spec: RunSpec, stored: RunSpec) -> None:
+def check_same_run(spec: RunSpec, stored: RunSpec) -> None:
     if (spec.kind, spec.conversation) != (stored.kind, stored.conversation):
         other = "a pipeline" if stored.kind == "pipeline" else "a turn of another conversation"
         raise SettingsError(f"the run id {spec.id!r} is taken by {other}; choose another")

@@ -51,6 +51,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 FORMAT = len(MIGRATIONS)
 
+
+def too_new(version: int) -> str:
+    return (
+        f"has format {version}, from a newer release of fanfold, and this one reads up to "
+        f"format {FORMAT}; upgrade fanfold"
+    )
+
+
 TABLES = {
     "runs": "seq",
     "records": "seq",

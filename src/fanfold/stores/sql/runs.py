@@ -22,11 +22,6 @@ def tenure(claim: Claim) -> Tenure:
     return claim.spec.id, claim.token, claim.started
 
 
-def line_of(spec: RunSpec) -> str:
-    """Names the runs that go one at a time: a conversation's turns, or a pipeline's one run."""
-    return f"run/{spec.id}" if spec.conversation is None else f"conversation/{spec.conversation}"
-
-
 class Runs:
     """`given_up` holds this process's claims whose release is not stored yet."""
 

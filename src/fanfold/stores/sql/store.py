@@ -25,7 +25,7 @@ from fanfold.engine.journal import (
 )
 from fanfold.stores.sql import erasing, reads, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
-from fanfold.stores.sql.runs import Runs, line_of, tenure
+from fanfold.stores.sql.runs import Runs, tenure
 
 T = TypeVar("T")
 
@@ -53,9 +53,13 @@ class SqlStore:
 
         await self._store_releases()
         try:
-            return await self._backend.ask("write", take, line_of(spec))
+            return await self._backend.ask("write", take, spec.line)
         except asyncio.CancelledError:  # or the run would stay busy with nobody executing it
-            self._backend.tell(give_back, line_of(spec))
+            self._backend.tell(give_back, spec.line)
+            raise
+        except StoreError:  # the commit may have got through, with only its answer lost
+            if isinstance(answer, Claim):
+                self._runs.given_up[tenure(answer)] = answer.previous or "interrupted"
             raise
 
     async def append(self, claim: Claim, batch: Batch) -> None:

@@ -84,10 +84,7 @@ class Database:
         if application != APPLICATION_ID and (application or version or tables):
             raise self._error(f"is another program's database; move it away, {_ELSEWHERE}")
         if version > schema.FORMAT:
-            raise self._error(
-                f"has format {version}, from a newer release of fanfold, and this one reads up to "
-                f"format {schema.FORMAT}; upgrade fanfold, {_ELSEWHERE}"
-            )
+            raise self._error(f"{schema.too_new(version)}, {_ELSEWHERE}")
         return int(version)
 
     def _migrate(self, db: sqlite3.Connection) -> None:

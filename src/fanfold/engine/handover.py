@@ -1,0 +1,93 @@
+"""The seam between a cluster and the store that its machines share."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from fanfold.engine.journal import RunInfo, RunSpec, RunStatus
+from fanfold.engine.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """How a run is handed over.
+
+    With `wait`, a turn queues behind its conversation's others. `streamed` says that somebody
+    reads its text. `parent` is the run that it is a batch of.
+    """
+
+    task_queue: str
+    wait: bool = False
+    streamed: bool = False
+    parent: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """`previous` is the run's status before, and None if it is new. `last_event` is from then."""
+
+    run: RunInfo
+    previous: RunStatus | None
+    last_event: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """The run at the head of a line, and the token that was last stored with it."""
+
+    run: RunInfo
+    token: int
+    streamed: bool
+    parent: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    status: RunStatus
+    cancelling: bool
+
+
+class Handovers(Protocol):
+    """Runs that wait for a worker. Those of one line (`RunSpec.line`) go in the order accepted."""
+
+    async def accept(self, spec: RunSpec, reopen: Collection[RunStatus], terms: Terms) -> Accepted:
+        """Store the run as `queued`, unless it is under way or has ended for good.
+
+        Raises `ConversationBusy` as `Journal.claim` does, unless the terms say to wait.
+        """
+
+    async def withdraw(self, spec: RunSpec) -> bool:
+        """Erase a queued run that no worker has ever claimed. False if one has."""
+
+    async def head(self, line: str) -> Ticket | None:
+        """The first unfinished run of a line."""
+
+    async def progress(self, run_id: str) -> Progress | None: ...
+
+    async def ask_to_cancel(self, run_id: str) -> list[RunSpec]:
+        """Mark a run that was handed over, and its batches. Returns those that are unfinished."""
+
+    async def stragglers(self, task_queue: str, before: float) -> list[tuple[str, bool]]:
+        """The oldest lines in which nothing executes, and whether each is a batch's."""
+
+
+class Notices(Protocol):
+    """Short JSON messages between processes. They keep their order, and can be lost."""
+
+    def send(self, subject: str, message: Any) -> None: ...
+
+    def subscribe(self, subject: str) -> AbstractContextManager[asyncio.Queue[Any]]: ...
+
+    async def listening(self) -> None:
+        """Returns once subscriptions work."""
+
+
+@runtime_checkable
+class SharedStore(Store, Protocol):
+    @property
+    def handovers(self) -> Handovers: ...
+
+    @property
+    def notices(self) -> Notices: ...
