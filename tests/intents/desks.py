@@ -1,4 +1,4 @@
-"""Model-written intents for the detector's tests, none of them used to fit its weights."""
+"""Model-written intents for the detector's tests."""
 
 from fanfold.intents.request import Intent
 
