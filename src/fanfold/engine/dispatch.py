@@ -13,6 +13,7 @@ from fanfold.engine.journal import Behind, Claim, Ending, Journal, RunInfo, RunS
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.run import Caller, Rules, Run
 from fanfold.engine.scope import Scope
+from fanfold.engine.tracing.provider import spans_for
 from fanfold.engine.writer import Writer
 
 
@@ -46,10 +47,14 @@ class Dispatcher(Protocol):
 
 
 class LocalDispatcher:
-    """Executes runs in this process. Each of `observers` may add a listener to every run."""
+    """Executes runs in this process. Each of `observers` may add a listener to every run.
 
-    def __init__(self, journal: Journal) -> None:
+    Runs that only read something back are not `traced`, and so leave no OpenTelemetry spans.
+    """
+
+    def __init__(self, journal: Journal, *, traced: bool = True) -> None:
         self.journal = journal
+        self._traced = traced
         self.observers: list[Callable[[RunSpec], Listener]] = []
         self._executions: set[_Execution] = set()
 
@@ -57,7 +62,7 @@ class LocalDispatcher:
         self, job: Job, listeners: Sequence[Listener] = (), *, token: int | None = None
     ) -> RunInfo | Behind:
         listeners = [*listeners, *(observe(job.spec) for observe in self.observers)]
-        execution = _Execution(self.journal, job, listeners, token)
+        execution = _Execution(self.journal, job, listeners, token, self._traced)
         self._executions.add(execution)
         try:
             return await asyncio.shield(execution.task)
@@ -82,9 +87,15 @@ class _Execution:
     """Runs in a task of its own, so that a stop reaches the body but never a write."""
 
     def __init__(
-        self, journal: Journal, job: Job, listeners: Sequence[Listener], token: int | None
+        self,
+        journal: Journal,
+        job: Job,
+        listeners: Sequence[Listener],
+        token: int | None,
+        traced: bool,
     ) -> None:
         self.job = job
+        self._traced = traced
         self._journal = journal
         self._stop: Literal["cancel", "interrupt"] | None = None
         self._body: asyncio.Timeout | None = None
@@ -104,6 +115,9 @@ class _Execution:
         claim = await self._journal.claim(job.spec, reopen=job.reopen, token=token)
         if not isinstance(claim, Claim):
             return claim
+        spans = spans_for(claim) if self._traced else None
+        if spans is not None:
+            listeners = [*listeners, Listener(spans.tell)]
         writer = Writer(self._journal, claim, listeners)
         try:
             return await self._finish(Scope(Run(claim, writer, job.rules, job.caller)))
@@ -114,6 +128,9 @@ class _Execution:
             finally:  # a run that was stored as failed is given up already, and stays failed
                 await self._journal.release(claim, refused or "interrupted")
             raise
+        finally:
+            if spans is not None:
+                spans.close(writer.redact)
 
     async def _finish(self, scope: Scope) -> RunInfo:
         spec, writer = self.job.spec, scope.run.writer

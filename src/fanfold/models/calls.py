@@ -57,6 +57,8 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):
         with scope.waiting():
             await loading
+    if served_by := getattr(model, "served_by", None):  # what a short name stands for
+        scope.note(servedBy=served_by)
     pacer: Pacer | None = getattr(model, "pacer", None)
     if pacer is None:
         async with scope.model_slot():

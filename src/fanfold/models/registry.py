@@ -10,7 +10,7 @@ from fanfold.engine.threads import in_thread
 from fanfold.models.errors import ModelError
 from fanfold.models.pacing import Pacer
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
-from fanfold.models.providers import ModelConfig, locate, variables
+from fanfold.models.providers import ModelConfig, locate, split_name, variables
 
 __all__ = ["ModelConfig", "Models"]
 
@@ -56,6 +56,8 @@ class _NamedModel:
         self.name = name
         self.pacer = Pacer(config.requests_per_minute, config.tokens_per_minute)
         self._config = config
+        full_name = "/".join(split_name(config.model)) if isinstance(config.model, str) else name
+        self.served_by = None if full_name == name else full_name
         self._adapter = None if isinstance(config.model, str) else config.model
         self._loading = Slots(1)
 

@@ -179,7 +179,8 @@ class Runner:
         request = replace(Request.of(run.spec), retry_failed=False, rerun=False)
         quiet = replace(self, progress=False, mirror=None)
         job = quiet._job(node, run.spec, request, inputs, results.append)
-        await LocalDispatcher(Playback(run, await self.store.records(run.spec.id))).dispatch(job)
+        playback = Playback(run, await self.store.records(run.spec.id))
+        await LocalDispatcher(playback, traced=False).dispatch(job)
         return from_data(json.loads(run.result or "null"), results[0].output)
 
 

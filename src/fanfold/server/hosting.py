@@ -70,7 +70,7 @@ def _beside(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> asyncio.T
         try:
             await work
         except Exception:
-            log.exception("%s has stopped; the server goes on without it", work.__qualname__)
+            log.exception("a background task has stopped; the server goes on without it")
 
     task = asyncio.create_task(told())
     stack.push_async_callback(asyncio.wait, [task])

@@ -62,7 +62,9 @@ class Reloader:
         except FanfoldError as error:
             log.error("%s\n\nStill serving the project as it was before this edit.", error)
             if self._path.is_dir():
-                service.diagnostics = (await in_thread(check_paths, [self._path])).diagnostics
+                service.diagnostics = (
+                    await in_thread(lambda: check_paths([self._path]))
+                ).diagnostics
             service.fault = str(error)
             return False
         release.turns.succeed(service.release.turns)

@@ -1,10 +1,11 @@
 """Trace events as OpenTelemetry spans."""
 
+from fanfold.engine.tracing.provider import NEEDS_EXTRA, tracer_provider
 from fanfold.pipelines.compat.tracing import TraceEvent
 
 
 class OTelExporter:
-    """Gives each event a span, through the process's tracer provider.
+    """Gives each event a span, which goes where the spans of runs go.
 
     The span of a `complete` or `fail` event lasts as long as its step did.
     """
@@ -13,10 +14,8 @@ class OTelExporter:
         try:
             from opentelemetry import trace
         except ImportError as exc:
-            raise ImportError(
-                "OTelExporter needs the `otel` extra: pip install 'fanfold[otel]'"
-            ) from exc
-        self._tracer = trace.get_tracer(service_name)
+            raise ImportError(f"OTelExporter {NEEDS_EXTRA}") from exc
+        self._tracer = trace.get_tracer(service_name, tracer_provider=tracer_provider())
         self._error = trace.StatusCode.ERROR
 
     def export(self, event: TraceEvent) -> None:

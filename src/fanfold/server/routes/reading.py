@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
 from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.tracing.provider import continuing
 from fanfold.server.problems import Json, Problem, problem_of
 from fanfold.server.service import Service
 from fanfold.server.shapes import ProblemDetails
@@ -38,7 +39,9 @@ class _JsonRoute(APIRoute):
         async def handler(request: Request) -> Response:
             # A body is JSON whatever it is called, so that a plain `curl -d` works.
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
-            return await handle(_JsonRequest(request.scope, request.receive))
+            request = _JsonRequest(request.scope, request.receive)
+            with continuing(request.headers):
+                return await handle(request)
 
         return handler
 

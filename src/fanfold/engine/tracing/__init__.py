@@ -1,0 +1,1 @@
+"""OpenTelemetry: each execution of a run as a tree of spans. Its library loads only if wanted."""
