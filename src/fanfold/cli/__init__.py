@@ -1,5 +1,6 @@
 """The `fanfold` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # importing and compiling make many objects, and little garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from fanfold.cli.app import invoke

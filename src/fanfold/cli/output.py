@@ -70,7 +70,7 @@ def json_lines(wanted: bool) -> Iterator[Emit | None]:
         return
     sys.stdout.flush()
     usual, number = sys.stdout, sys.stdout.fileno()
-    with open(os.dup(number), "w", encoding="ascii") as own, redirect_stdout(sys.stderr):
+    with os.fdopen(os.dup(number), "w", encoding="ascii") as own, redirect_stdout(sys.stderr):
         os.dup2(sys.stderr.fileno(), number)
         try:
             yield lambda value: _write_json(value, own)

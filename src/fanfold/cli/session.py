@@ -64,7 +64,8 @@ class Session:
     async def _until_stopped(self, work: Coroutine[Any, Any, T], give: Callable[[T], None]) -> None:
         with _signalled() as stop:
             task = asyncio.create_task(work)
-            await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, stop]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not stop.done():
                 return give(task.result())
             # Cancelling the task would cancel its run for good, so the run is stopped first.

@@ -27,6 +27,7 @@ DROP_REASONS = {
     "declined": "the customer declined the offer to go on with it",
     "expired": "it waited in the queue for longer than `queue_max_age_ms`",
     "rephrased": "the customer put it in other words",
+    "guard_failed": "its route does not allow it",
     "set_aside": "the customer turned to something else",
     "set aside": "the customer turned to something else",
 }

@@ -128,7 +128,8 @@ class Timeline:
 
     def _start(self, span: Span, event: Event) -> None:
         span.kind, span.status, span.details = event.data["kind"], "running", event.data
-        span.name = event.data["name"]
+        name, place = event.data["name"], span.path.rpartition("/")[2]
+        span.name = f"{name}[{place}]" if place.isdigit() else name
         span.stretches.append(Stretch(self.now_ms))
         self._running[span.path] = span
         self._started.add(span.path)
