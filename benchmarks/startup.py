@@ -23,9 +23,11 @@ def write_large_project(folder: Path) -> None:
     """One supervisor over copies of a specialist that has a tool, a field and a flow."""
     specialist = (DESK / "agents" / "shipping.agent.abl").read_text(encoding="utf-8")
     names = [f"Specialist_{number}" for number in range(AGENTS - 1)]
-    routes = "".join(f'  - TO: {name}\n    PURPOSE: "Ask {name}"\n' for name in names)
+    route = '  - TO: {0}\n    PURPOSE: "Ask {0}"\n    INPUT:\n      order_id: order_id\n'
+    routes = "".join(map(route.format, names))
+    header = 'SUPERVISOR: Desk\nGOAL: "Route"\nGATHER:\n  order_id:\n    prompt: "Which order?"\n'
     texts = {name: specialist.replace("AGENT: Shipping", f"AGENT: {name}") for name in names}
-    texts["Desk"] = f'SUPERVISOR: Desk\nGOAL: "Route each request"\nDELEGATE:\n{routes}'
+    texts["Desk"] = f"{header}DELEGATE:\n{routes}"
     folder.mkdir()
     for name, text in texts.items():
         (folder / f"{name}.agent.abl").write_text(text, encoding="utf-8")

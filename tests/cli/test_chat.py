@@ -126,7 +126,8 @@ def test_a_tools_exception_reaches_the_trace_and_not_the_customer(fanfold, desk)
 
     assert ended.status == 0
     assert "being packed" in ended.out and "inner" not in ended.out + ended.err
-    assert "[/bold]inner" in fanfold("trace").out
+    traced = fanfold("trace").out
+    assert "[/bold]inner" in traced and "✗ fan_out" in traced
 
 
 def test_json_is_alone_on_standard_output_whatever_tools_print(spawn, desk):

@@ -13,6 +13,7 @@ from fanfold.engine.events import Event
 # All slow work is done in steps, so this long a silence outside any was not spent running.
 _IDLE_MS = 5000.0
 _NO_HARM = ("ok", "cancelled")
+_NEWS = ("failed", "refused", "waiting", "escalating")
 
 
 @dataclass(slots=True)
@@ -65,9 +66,12 @@ class Span:
 
     @property
     def outcome(self) -> str:
-        """`status`, but for a group, which has the worst of its members'."""
+        """How it went. A group has its members' first mishap, and an agent's step, which is `ok`
+        even if the agent failed or asked a question, has what the agent did.
+        """
         if self.kind != "group":
-            return self.status
+            told = self.details.get("outcome")
+            return str(told) if self.status == "ok" and told in _NEWS else self.status
         outcomes = [child.outcome for child in self.children]
         worst = next((each for each in outcomes if each not in _NO_HARM), None)
         return worst or ("cancelled" if "cancelled" in outcomes else "ok")

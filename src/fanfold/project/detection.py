@@ -85,7 +85,8 @@ class Finder:
         spec = RunSpec(uuid.uuid4().hex, "pipeline", "detect", "null")
         rules = Rules(process_model_slots=self._settings.runtime.max_model_calls_total)
         try:
-            await LocalDispatcher(self._scratch).dispatch(Job(spec, body, rules=rules))
+            dispatcher = LocalDispatcher(self._scratch, traced=False)
+            await dispatcher.dispatch(Job(spec, body, rules=rules))
         except StepFailed as exc:
             raise FanfoldError(exc.failure.message) from exc
         await self._scratch.erase_run(spec.id)

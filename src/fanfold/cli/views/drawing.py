@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.text import Text
 
 from fanfold.cli.output import one_line
-from fanfold.engine.timeline import Span
 
 _LOOKS = {
     ("ok", "answered", "completed", "active"): ("✓", "green"),
@@ -30,13 +29,6 @@ class Screen(Console):
 def look(status: str) -> tuple[str, str]:
     """A status's mark and colour."""
     return next((each for names, each in _LOOKS.items() if status in names), ("…", "cyan"))
-
-
-def status_of(span: Span) -> str:
-    """An agent's step is `ok` even if the agent failed or asked, which `outcome` then says."""
-    told = span.details.get("outcome")
-    is_news = span.status == "ok" and told in ("failed", "refused", "waiting", "escalating")
-    return str(told) if is_news else span.outcome
 
 
 def line(text: object, style: str = "") -> Text:

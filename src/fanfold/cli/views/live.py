@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from fanfold.cli.output import counted, harmless
-from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look, status_of
+from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look
 from fanfold.engine.events import Event
 from fanfold.engine.timeline import Span, Timeline
 
@@ -91,7 +91,7 @@ class _View:
         names = min(max(line(span.name).cell_len for span in spans), width // 3)
         cells = max(min(width - names - 16, width // 4, 24), 1)
         for span in spans:
-            mark, colour = look(status_of(span))
+            mark, colour = look(span.outcome)
             own = [(start - zero, end - zero) for start, end in span.times(now)]
             row = Text.assemble(
                 (f"  {_spinner() if span.status == 'running' else mark} ", colour),

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import median
 
 from rich.text import Text
 
 from fanfold.cli.output import counted
-from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look, status_of
+from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look
 from fanfold.engine.timeline import Span, Timeline
 
 _WIDE = 12
@@ -30,7 +30,7 @@ class _Row:
     took: str
     is_group: bool
     remarks: Sequence[str]
-    errors: Sequence[str] = field(default=())
+    errors: Sequence[str] = ()
 
 
 def waterfall(timeline: Timeline, screen: Screen, *, everything: bool) -> Iterator[Text]:
@@ -88,7 +88,7 @@ class _Tree:
         spans = parent.children
         if self.everything or parent.width is None or len(spans) <= _WIDE:
             return spans, []
-        failed = [span for span in spans if status_of(span) != "ok"][:_FAILURES_SHOWN]
+        failed = [span for span in spans if span.outcome != "ok"][:_FAILURES_SHOWN]
         slowest = sorted(spans, key=lambda span: -span.duration_ms(self.now_ms))[:_SLOWEST_SHOWN]
         paths = {span.path for span in (*failed, *slowest)}
         return [s for s in spans if s.path in paths], [s for s in spans if s.path not in paths]
@@ -98,7 +98,7 @@ class _Tree:
             stem,
             under + ("│" if span.children else ""),
             name,
-            status_of(span),
+            span.outcome,
             span.times(self.now_ms),
             duration(span.duration_ms(self.now_ms)),
             span.kind == "group",
@@ -107,7 +107,7 @@ class _Tree:
         )
 
     def _summary(self, spans: list[Span], stem: str, under: str) -> _Row:
-        counts = Counter(map(status_of, spans))
+        counts = Counter(span.outcome for span in spans)
         remarks = [f"{count:,} {_STATUS_WORDS.get(name, name)}" for name, count in counts.items()]
         remarks.append(f"median {duration(median(s.duration_ms(self.now_ms) for s in spans))}")
         if retries := sum(len(each.retries) for span in spans for each in span.walk()):
@@ -124,7 +124,7 @@ def _branch(indent: str | None, *, last: bool) -> tuple[str, str]:
 
 
 def _remarks(span: Span) -> Iterator[str]:
-    details, status = span.details, status_of(span)
+    details, status = span.details, span.outcome
     if span.kind == "group":
         if span.width is not None:
             yield f"{span.width:,} wide"
