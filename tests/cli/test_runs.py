@@ -45,7 +45,8 @@ def test_a_wide_map_is_summarised_around_its_failures(fanfold):
 
 def test_collected_failures_are_tried_again_on_request(fanfold):
     Path("jobs.py").write_text(WIDE)
-    fanfold("run", "jobs.py:job", "--input", NUMBERS, "--run-id", "w")
+    first = fanfold("run", "jobs.py:job", "--input", NUMBERS, "--run-id", "w")
+    assert first.status == 0 and "fanfold resume w --retry-failed" in first.err
     Path("mended").touch()
 
     (result,) = fanfold("resume", "w", "--retry-failed", "--json").values

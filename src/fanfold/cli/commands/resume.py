@@ -15,9 +15,7 @@ def resume(
     run_id: Annotated[str, typer.Argument(metavar="RUN", help="As `fanfold runs` lists it.")],
     source: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[PROJECT or FILE.py:NAME]", help="Default: where the run came from."
-        ),
+        typer.Argument(metavar="PROJECT or FILE.py:NAME", help="Default: where the run came from."),
     ] = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run a pipeline's collected failures again.")

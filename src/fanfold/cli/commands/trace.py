@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def trace(
     run_id: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="Default: the latest run.")
+        str | None, typer.Argument(metavar="RUN", help="Default: the latest run.")
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Draw every item of a wide map.")
