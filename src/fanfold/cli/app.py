@@ -12,6 +12,7 @@ import typer
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.cli.commands.store import store
+from fanfold.cli.commands.worker import worker
 from fanfold.engine.errors import FanfoldError, SettingsError
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -26,6 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "detect": detect.detect,
     "eval": detect.evaluate,
     "serve": serve.serve,
+    "worker": worker,
 }
 
 # Plain help, since Rich's takes longer to import than everything else together.

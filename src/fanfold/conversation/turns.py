@@ -58,7 +58,9 @@ class Turns:
             last_heard = event.id or last_heard
 
         watched = [*listeners, Listener(hear)] if listeners else []
-        if self.services.settings.runtime.on_busy == "wait":
+        settings = self.services.settings
+        # A cluster keeps the line itself, in the store.
+        if settings.runtime.on_busy == "wait" and settings.cluster.temporal is None:
             async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
                 run = await self._execute(spec, watched, wait=True, join=join)
         else:

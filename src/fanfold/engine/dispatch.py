@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from fanfold.engine.codec import dumps
-from fanfold.engine.errors import ChangedRun, Interrupted, RunAborted
+from fanfold.engine.errors import ChangedRun, FanfoldError, Interrupted, RunAborted
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Behind, Claim, Ending, Journal, RunInfo, RunSpec, RunStatus
 from fanfold.engine.outcomes import Failure
@@ -33,8 +33,15 @@ class Job:
     reopen: Collection[RunStatus] = ()
 
 
+def failed_with(error: Exception) -> Ending:
+    facts = {"facts": error.facts} if isinstance(error, FanfoldError) and error.facts else {}
+    return Ending("failed", dumps({"error": Failure.of("", error).to_dict(), **facts}), flawed=True)
+
+
 class Dispatcher(Protocol):
     """Executes a run here, or hands it to a cluster."""
+
+    observers: list[Callable[[RunSpec], Listener]]
 
     async def dispatch(self, job: Job, listeners: Sequence[Listener] = ()) -> RunInfo | Behind:
         """See the run to its end. Cancelling this call cancels the run, and stores it so."""
@@ -142,8 +149,7 @@ class _Execution:
         except RunAborted:
             raise
         except Exception as exc:
-            error = dumps({"error": Failure.of("", exc).to_dict()})
-            await writer.finish(Ending("failed", error, flawed=True))
+            await writer.finish(failed_with(exc))
             raise
         return await writer.finish(ending)
 

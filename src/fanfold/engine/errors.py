@@ -4,6 +4,11 @@
 class FanfoldError(Exception):
     """An error whose text is meant for the user: it says what happened and what to do."""
 
+    @property
+    def facts(self) -> dict[str, object]:
+        """JSON data that is stored with a run that it ends, for a caller on another machine."""
+        return {}
+
 
 class SettingsError(FanfoldError, ValueError):
     """Wrong use or wrong settings. A command ends with exit status 2."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,10 +42,21 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Listener:
-    """Is told a run's events once they are stored. Models stream only if one wants `text`."""
+    """Is told a run's events once they are stored. Models stream only if one wants `text`.
+
+    A cluster calls `queued` once it has accepted the run, which may be long before any event.
+    """
 
     tell: Callable[[Event], None]
     text: bool = False
+    queued: Callable[[], None] = lambda: None
+
+    def hear(self, event: Event) -> None:
+        """A listener's fault is never the run's."""
+        try:
+            self.tell(event)
+        except Exception:
+            logging.getLogger("fanfold").exception("a listener to a run failed")
 
 
 async def stream(start: Callable[[Listener], Awaitable[object]]) -> AsyncGenerator[Event, None]:

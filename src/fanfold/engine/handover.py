@@ -35,17 +35,15 @@ class Accepted:
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
-    """The run at the head of a line, and the token that was last stored with it."""
+    """The run at the head of a line, and the token that was last stored with it.
+
+    It `is_ready` unless it waits, and has neither been woken nor reached its deadline.
+    """
 
     run: RunInfo
     token: int
+    is_ready: bool
     streamed: bool
-    parent: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    status: RunStatus
     cancelling: bool
 
 
@@ -64,10 +62,13 @@ class Handovers(Protocol):
     async def head(self, line: str) -> Ticket | None:
         """The first unfinished run of a line."""
 
-    async def progress(self, run_id: str) -> Progress | None: ...
+    async def status(self, run_id: str) -> RunStatus | None:
+        """As stored, so `running` even if its owner is gone."""
 
-    async def ask_to_cancel(self, run_id: str) -> list[RunSpec]:
-        """Mark a run that was handed over, and its batches. Returns those that are unfinished."""
+    async def is_cancelling(self, run_id: str) -> bool: ...
+
+    async def ask_to_cancel(self, run_id: str) -> dict[str, str]:
+        """Mark a handed-over run and its batches. Returns the unfinished, with their lines."""
 
     async def stragglers(self, task_queue: str, before: float) -> list[tuple[str, bool]]:
         """The oldest lines in which nothing executes, and whether each is a batch's."""
@@ -78,7 +79,8 @@ class Notices(Protocol):
 
     def send(self, subject: str, message: Any) -> None: ...
 
-    def subscribe(self, subject: str) -> AbstractContextManager[asyncio.Queue[Any]]: ...
+    def subscribe(self, subject: str | None) -> AbstractContextManager[asyncio.Queue[Any]]:
+        """With None, to every subject."""
 
     async def listening(self) -> None:
         """Returns once subscriptions work."""

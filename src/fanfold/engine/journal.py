@@ -75,7 +75,8 @@ class RunSpec:
 class RunInfo:
     """A run as stored. It is `interrupted` from the moment that its process is gone.
 
-    `flawed` says that a branch or request in it failed, even if the run completed.
+    `flawed` says that a branch or request in it failed, even if the run completed. `due` is
+    the deadline of one that waits.
     """
 
     spec: RunSpec
@@ -84,6 +85,7 @@ class RunInfo:
     ended: float | None = None
     result: JsonText | None = None
     flawed: bool = False
+    due: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,13 +131,17 @@ class ConversationUpdate:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """Everything that is committed together when a run ends. None in `memory` erases a value."""
+    """Everything that is committed together when a run ends. None in `memory` erases a value.
+
+    A run that ends as `waiting` is to be executed again at `due`, if nothing wakes it before.
+    """
 
     status: RunStatus
     result: JsonText
     flawed: bool = False
     conversation: ConversationUpdate | None = None
     memory: Mapping[MemoryKey, MemoryValue | None] = field(default_factory=dict)
+    due: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

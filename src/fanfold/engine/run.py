@@ -1,11 +1,11 @@
 """A run being executed, and the rules that it is executed under."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from fanfold.engine.journal import Claim
+from fanfold.engine.journal import Claim, Record
 from fanfold.engine.limits import Limits
 from fanfold.engine.slots import Slots, process_slots
 from fanfold.engine.usage import Usage
@@ -51,6 +51,16 @@ class Run:
             self.slots.insert(0, Slots(rules.model_slots))
         self.calls_under_way = 0
         self.usage = Usage()
-        for record in claim.records.values():
+        self._count(claim.records.values(), 1)
+
+    def adopt(self, records: Sequence[Record]) -> None:
+        """Count steps that were taken elsewhere as if an earlier execution had taken them."""
+        known = self.claim.records
+        self._count((known[each.path] for each in records if each.path in known), -1)
+        self._count(records, 1)
+        self.claim = replace(self.claim, records={**known, **{each.path: each for each in records}})
+
+    def _count(self, records: Iterable[Record], times: int) -> None:
+        for record in records:
             if record.usage is not None:
-                self.usage.add(Usage.from_dict(json.loads(record.usage)))
+                self.usage.add(Usage.from_dict(json.loads(record.usage)), times)

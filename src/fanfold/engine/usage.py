@@ -48,11 +48,11 @@ class Usage:
             "by_model": {model: dict(counts) for model, counts in self.by_model.items()},
         }
 
-    def add(self, other: "Usage") -> None:
-        self.model_calls += other.model_calls
-        self.input_tokens += other.input_tokens
-        self.output_tokens += other.output_tokens
+    def add(self, other: "Usage", times: int = 1) -> None:
+        self.model_calls += times * other.model_calls
+        self.input_tokens += times * other.input_tokens
+        self.output_tokens += times * other.output_tokens
         for model, counts in other.by_model.items():
             totals = self.by_model.setdefault(model, {})
             for name, count in counts.items():
-                totals[name] = totals.get(name, 0) + count
+                totals[name] = totals.get(name, 0) + times * count

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,8 +11,6 @@ from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
 from fanfold.engine.redaction import Redactor, scrub
 from fanfold.engine.store import with_result
-
-log = logging.getLogger("fanfold")
 
 # An event waits this long for a step's result to share a commit with, so that a quick step
 # costs one commit and not two.
@@ -135,7 +132,4 @@ class Writer:
 
     def _tell(self, event: Event, listeners: Iterable[Listener]) -> None:
         for listener in listeners:
-            try:
-                listener.tell(event)
-            except Exception:
-                log.exception("a listener to run %s failed", self._claim.spec.id)
+            listener.hear(event)

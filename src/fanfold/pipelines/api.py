@@ -5,9 +5,9 @@ import sys
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.events import Event, Listener, stream
 from fanfold.engine.journal import RunSpec
 from fanfold.pipelines import configuration
@@ -19,6 +19,8 @@ from fanfold.pipelines.nodes import Node, require_node
 from fanfold.pipelines.options import seconds
 from fanfold.pipelines.results import RunResult
 from fanfold.pipelines.runner import Runner, new_run_id
+from fanfold.settings import Settings
+from fanfold.settings.dispatchers import dispatcher_for
 
 
 def run(
@@ -98,13 +100,14 @@ async def aresume(
 ) -> RunResult:
     """As `resume`, inside an event loop."""
     refuse_during_import()
-    resuming = _runner().resume(
-        require_node(target, "resume()"),
+    origin = origin_of(require_node(target, "resume()"))
+    resuming = _runner(portable=origin is not None).resume(
+        target,
         str(run_id),
         retry_failed=retry_failed,
         allow_changes=allow_changes,
         inputs=inputs,
-        origin=origin_of(target),
+        origin=origin,
     )
     return await _surfacing_store_errors(resuming)
 
@@ -120,7 +123,8 @@ def _starter(
             "run(timeout=...) does not apply to a pipeline; write pipeline(chain, timeout=...)",
             stacklevel=3,
         )
-    origin, runner = origin_of(target), _runner()
+    origin = origin_of(target)
+    runner = _runner(portable=origin is not None)
 
     async def start(*listeners: Listener) -> RunResult:
         starting = runner.start(
@@ -137,15 +141,21 @@ def _starter(
     return start
 
 
-def _runner() -> Runner:
+def _runner(*, portable: bool = True) -> Runner:
+    """A run is `portable` if a worker could find its code."""
     runner, tracer = configuration.current_runner(), configuration.defaults.tracer
+    settings = runner.settings
+    if settings.cluster.temporal is not None and (not portable or runner.mirror is not None):
+        why = "it has a StateStore" if portable else "its pipeline has no module-level name"
+        warnings.warn(f"this run executes here and not on the cluster, since {why}", stacklevel=4)
+        settings, runner = Settings(), replace(runner, dispatcher=None)
     if not tracer.exporters:
         return runner
 
     def observe(spec: RunSpec) -> Listener:
         return listener_for(tracer, spec.id)
 
-    dispatcher = LocalDispatcher(runner.store)
+    dispatcher = dispatcher_for(settings, runner.store, Path.cwd())
     dispatcher.observers.append(observe)
     return replace(runner, dispatcher=dispatcher)
 

@@ -13,6 +13,7 @@ from fanfold.pipelines.compat.tracing import Tracer, exporter_for
 from fanfold.pipelines.flow import Host
 from fanfold.pipelines.runner import Runner
 from fanfold.settings import load_settings
+from fanfold.settings.dispatchers import dispatcher_for
 from fanfold.settings.models import models_for
 from fanfold.settings.source import FILE_NAME
 from fanfold.stores.urls import open_store
@@ -74,7 +75,8 @@ def current_runner() -> Runner:
     if runner is None or source != defaults.source:
         settings = load_settings(folder, defaults.overrides)
         store = _store(folder, settings.store)
-        runner = Runner(settings, store, models_for(settings), None, True, defaults.mirror)
+        dispatcher = dispatcher_for(settings, store, folder)
+        runner = Runner(settings, store, models_for(settings), dispatcher, True, defaults.mirror)
         defaults.runner, defaults.source = runner, source
     return runner
 

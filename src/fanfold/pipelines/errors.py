@@ -1,9 +1,12 @@
 """How a pipeline fails."""
 
+import json
 from typing import Any
 
-from fanfold.engine.errors import FanfoldError, StepError
+from fanfold.engine.codec import describe
+from fanfold.engine.errors import ChangedRun, FanfoldError, StepError
 from fanfold.engine.outcomes import Failure
+from fanfold.engine.redaction import scrub
 
 
 class PipelineFailure(FanfoldError):
@@ -24,6 +27,10 @@ class PipelineFailure(FanfoldError):
 
     def __str__(self) -> str:
         return f"pipeline {self.run_id} failed at node {self.node_name!r}: {self._failure.message}"
+
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"node": self.node_name, "failure": self._failure.to_dict()}
 
 
 class AgentOutputError(FanfoldError):
@@ -50,6 +57,10 @@ class BranchError(FanfoldError):
     def __str__(self) -> str:
         return f"{self.branch_name}: no route for key {self.key!r}; add one, or pass default="
 
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"branch": self.branch_name, "key": json.loads(scrub(describe(self.key)))}
+
 
 def failed_at(run_id: str, node_name: str, failure: Failure) -> PipelineFailure:
     """The exception for a step's failure, which may have been read back from the store."""
@@ -57,6 +68,18 @@ def failed_at(run_id: str, node_name: str, failure: Failure) -> PipelineFailure:
     error = PipelineFailure(run_id, node_name, cause)
     error._failure = failure
     return error
+
+
+def stored_error(run_id: str, result: dict[str, Any]) -> FanfoldError:
+    """The exception that ended a run on another machine."""
+    match result.get("facts"), result["error"]:
+        case {"node": node, "failure": failure}, _:
+            return failed_at(run_id, node, Failure(**failure))
+        case {"branch": branch, "key": key}, _:
+            return BranchError(branch, key)
+        case _, {"error": "ChangedRun", "message": message}:
+            return ChangedRun(message)
+    return FanfoldError(f"run {run_id} failed on its worker: {result['error']['message']}")
 
 
 def step_failure(outcome: Failure, path: str) -> Failure:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from fanfold.engine.retry import RetryPolicy
 from fanfold.models.registry import Models
@@ -11,6 +11,9 @@ from fanfold.pipelines.results import AgentTrace
 from fanfold.settings import Settings
 
 NOTHING: Final[Any] = object()
+
+Distribute: TypeAlias = Callable[..., Awaitable[bool]]
+"""Has a cluster execute the items of a map; see `batches.py`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,7 @@ class Session:
     retry_failed: bool = False
     progress: bool = False
     checkpoint: Callable[[str, Any], Awaitable[None]] | None = None
+    distribute: Distribute | None = None
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False
 

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import SettingsError
+from fanfold.pipelines.maps import batch_of
 from fanfold.pipelines.nodes import Node, not_a_node
 from fanfold.settings.reader import suggestion
 from fanfold.tools.importing import import_file
@@ -27,10 +28,14 @@ class _RunOnImport(BaseException):
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """A module-level `name` in the file at the absolute path `file`."""
+    """A module-level `name` in the file at the absolute path `file`.
+
+    With `batch`, it stands for a batch of one of that node's maps, as `batch_of` finds it.
+    """
 
     file: str
     name: str
+    batch: tuple[int, float | None] | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -45,10 +50,12 @@ class Origin:
             raise SettingsError(
                 "this run's pipeline had no module-level name, so name it here as FILE.py:NAME"
             )
-        return cls(**json.loads(text))
+        data = json.loads(text)
+        return cls(data["file"], data["name"], tuple(data["batch"]) if "batch" in data else None)
 
     def to_json(self) -> str:
-        return dumps({"file": self.file, "name": self.name})
+        batch = {} if self.batch is None else {"batch": self.batch}
+        return dumps({"file": self.file, "name": self.name, **batch})
 
     def load(self) -> Node:
         """Import the file. Raises `SettingsError` or `BrokenFile`."""
@@ -59,7 +66,10 @@ class Origin:
             raise SettingsError(f"{self.file} has no `{self.name}`; {advice}")
         if not isinstance(node := names[self.name], Node):
             raise SettingsError(str(not_a_node(node, f"{self.file}:{self.name}")))
-        return node
+        return self.part_of(node)
+
+    def part_of(self, node: Node) -> Node:
+        return node if self.batch is None else batch_of(node, *self.batch)
 
 
 def exported(path: Path) -> dict[str, Node]:

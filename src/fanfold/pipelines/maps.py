@@ -1,6 +1,7 @@
 """`.map()`: one node over every item of a list."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from inspect import Parameter
 from itertools import islice
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.scope import Scope
+from fanfold.pipelines.chains import Pipeline, as_pipeline
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, OnError
@@ -16,13 +18,17 @@ from fanfold.pipelines.options import cap, error_policy
 from fanfold.pipelines.progress import progress_bar
 from fanfold.pipelines.spread import spread
 
+BATCHES_AT_ONCE = 32
+
 
 class Map(Node):
     """It has the name of what it maps, so a later step asks for the list by that name."""
 
     _kind = "map"
 
-    def __init__(self, node: Node, max_concurrency: int | None, on_error: OnError) -> None:
+    def __init__(
+        self, node: Node, max_concurrency: int | None, on_error: OnError, distribute: bool = False
+    ) -> None:
         if not node.param_names:
             raise TypeError(f"{node.name}.map() needs a parameter to give each item to")
         self.node = node
@@ -30,6 +36,7 @@ class Map(Node):
         self.description = node.description
         self.max_concurrency = cap(max_concurrency)
         self.on_error = error_policy(on_error)
+        self.distribute = distribute
         self._item = node.param_names[0]
 
     def __repr__(self) -> str:
@@ -41,9 +48,17 @@ class Map(Node):
             items = self._items(flow.sole(self._item), rules.limits.map_items)
         except StepError as exc:
             raise PipelineFailure(scope.run.id, self.name, exc) from exc
+        session = flow.session
+        if (
+            self.distribute
+            and session.distribute
+            and await session.distribute(self, scope, flow, items)
+        ):
+            session = replace(session, retry_failed=False, distribute=None)  # it has all been done
 
         async def one(index: int) -> Any:
             line = flow.fork(collected=self.on_error == "collect")
+            line.session = session
             line.previous = line.outputs[self._item] = items[index]
             line.by_position = line.in_map = True
             place = scope.child(str(index))
@@ -60,7 +75,9 @@ class Map(Node):
         limit = self.max_concurrency or rules.process_model_slots
         with progress_bar(self.name, len(items), shown=shown) as advance:
             keys = range(len(items))
-            return await spread(scope, flow, keys, one, limit=limit, on_error=self.on_error)
+            outputs = await spread(scope, flow, keys, one, limit=limit, on_error=self.on_error)
+        flow.session.flawed |= session.flawed
+        return outputs
 
     def _items(self, value: Any, limit: int) -> list[Any]:
         if value is NOTHING:
@@ -92,6 +109,21 @@ class Map(Node):
     @property
     def _segment(self) -> str:
         return self.node._segment
+
+
+def batch_of(root: Node, place: int, timeout: float | None) -> Node:
+    """What executes one batch of the map at this `place` in a walk of `root`.
+
+    It has its share of the map's concurrency, and the retry and timeout that reach the map.
+    """
+    whole = list(root._walk())[place]
+    assert isinstance(whole, Map)
+    share = whole.max_concurrency and max(1, whole.max_concurrency // BATCHES_AT_ONCE)
+    batch = Pipeline([Map(whole.node, share, whole.on_error)])
+    for outer in as_pipeline(root, timeout)._walk():
+        if isinstance(outer, Pipeline) and any(each is whole for each in outer._walk()):
+            batch.retry, batch.timeout = outer.retry or batch.retry, outer.timeout or batch.timeout
+    return batch
 
 
 def is_list(value: Any) -> bool:

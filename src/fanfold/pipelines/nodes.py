@@ -45,16 +45,23 @@ class Node(ABC):
     def __ror__(self, other: object) -> NoReturn:
         raise not_a_node(other, "`|`")
 
-    def map(self, *, max_concurrency: int | None = None, on_error: OnError = "raise") -> "Map":
+    def map(
+        self,
+        *,
+        max_concurrency: int | None = None,
+        on_error: OnError = "raise",
+        distribute: bool = False,
+    ) -> "Map":
         """Run this once for each item of a list, and give the outputs in the same order.
 
         The item goes to the first parameter. By default as many items are under way as the
         process may make model calls. With `on_error="collect"`, an item that fails is a
-        `Failure` in its place.
+        `Failure` in its place. With `distribute`, a cluster spreads the items over its workers,
+        which get them as JSON, restored to the parameter's type.
         """
         from fanfold.pipelines.maps import Map
 
-        return Map(self, max_concurrency, on_error)
+        return Map(self, max_concurrency, on_error, distribute)
 
     @property
     def param_names(self) -> list[str]:

@@ -19,7 +19,8 @@ from fanfold.engine.store import Store, read_events
 from fanfold.models.registry import Models
 from fanfold.pipelines.chains import as_pipeline
 from fanfold.pipelines.compat.mirror import Mirror, Saver
-from fanfold.pipelines.flow import HOST, Flow, Host, Session
+from fanfold.pipelines.errors import stored_error
+from fanfold.pipelines.flow import HOST, Distribute, Flow, Host, Session
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
@@ -45,6 +46,7 @@ class Runner:
     dispatcher: Dispatcher | None = None
     progress: bool = False
     mirror: Saver | None = None
+    distribute: Distribute | None = None
 
     async def start(
         self,
@@ -145,7 +147,9 @@ class Runner:
         inputs = {**restored(node, request.inputs, objects), **live_inputs}
         checkpoint = None if self.mirror is None else Mirror(self.mirror, run_id, inputs).save
         host = Host(self.settings, self.models)
-        return Session(host, run_id, inputs, request.retry_failed, self.progress, checkpoint)
+        return Session(
+            host, run_id, inputs, request.retry_failed, self.progress, checkpoint, self.distribute
+        )
 
     async def _dispatch(
         self,
@@ -157,14 +161,22 @@ class Runner:
     ) -> RunResult:
         results: list[RunResult] = []
         job = self._job(node, spec, request, inputs, results.append)
-        run = await (self.dispatcher or LocalDispatcher(self.store)).dispatch(job, listeners)
+        heard: list[None] = []  # a cluster has told the listeners all of a run that it queued
+        told = (
+            [*listeners, Listener(lambda _: None, queued=lambda: heard.append(None))]
+            if listeners
+            else []
+        )
+        run = await (self.dispatcher or LocalDispatcher(self.store)).dispatch(job, told)
         assert isinstance(run, RunInfo)
+        if run.status == "failed":  # on a worker, or the error itself would have been raised
+            raise stored_error(spec.id, json.loads(run.result or "{}"))
         if run.status != "completed":
             raise FanfoldError(f"run {spec.id} is {run.status}; resume it to finish it")
         if results:
             return results[0]
         request.refuse_changes(spec.id, Request.of(run.spec))
-        await self._retell(run, listeners)
+        await self._retell(run, () if heard else listeners)
         return await self._read_back(node, run, inputs)
 
     async def _retell(self, run: RunInfo, listeners: Sequence[Listener]) -> None:

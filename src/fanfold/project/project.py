@@ -14,11 +14,11 @@ from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.services import Services
 from fanfold.conversation.turns import Turns
 from fanfold.engine.codec import dumps
-from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
 from fanfold.intents.local import LocalDetector
 from fanfold.project.folder import Folder, load_folder
+from fanfold.settings.dispatchers import dispatcher_for
 from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ class Project:
         services = _services(folder)
         model = folder.settings.model
         origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
-        self._turns = Turns(services, LocalDispatcher(services.store), dumps(origin))
+        dispatcher = dispatcher_for(folder.settings, services.store, folder.path)
+        self._turns = Turns(services, dispatcher, dumps(origin))
         self.warnings = (*folder.warnings, *_check_models(services))
         """What will not work as written, such as a tool that nothing binds."""
 

@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 import sys
+import time
 from collections.abc import Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -29,6 +30,8 @@ _BACKLOG = 4096
 _LAST_WRITES_SECONDS = 3
 # Longer than a load balancer keeps an idle connection, so that it is never the one surprised.
 _KEEP_ALIVE_SECONDS = 75
+# Launchers pass a signal on to a child that has had it already, which is not a second one.
+_SAME_SIGNAL_SECONDS = 1.0
 
 
 def serve(path: Path, overrides: Mapping[str, Any], host: str, port: int, reload: bool) -> None:
@@ -54,6 +57,7 @@ async def _serve(
         stack.push_async_callback(lambda: service.release.project.aclose())
         await release.turns.prepare()
         _beside(stack, resume_after_faults(service))
+        _beside(stack, service.overhear())
         if watched is not None:
             watching = asyncio.Event()
             task = _beside(stack, Reloader(service, *watched).follow(watching))
@@ -98,11 +102,12 @@ class _Server(uvicorn.Server):
         self._service = service
         self._loop = asyncio.get_running_loop()
         self._stop, self._hurry = asyncio.Event(), asyncio.Event()
+        self._signalled = 0.0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._loop.call_soon_threadsafe(
-            lambda: (self._hurry if self._stop.is_set() else self._stop).set()
-        )
+        self._signalled = self._signalled or time.monotonic()
+        again = time.monotonic() - self._signalled > _SAME_SIGNAL_SECONDS
+        self._loop.call_soon_threadsafe((self._hurry if again else self._stop).set)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

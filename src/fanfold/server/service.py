@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from fanfold.abl import Diagnostic
 from fanfold.conversation.result import Turn
@@ -12,6 +12,7 @@ from fanfold.conversation.turn import turn_job
 from fanfold.engine.codec import digest
 from fanfold.engine.dispatch import Job, LocalDispatcher
 from fanfold.engine.errors import RunBusy
+from fanfold.engine.events import Listener
 from fanfold.engine.journal import Ending, RunInfo, RunSpec
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.inputs import from_data
@@ -21,6 +22,9 @@ from fanfold.server.problems import SOON, Problem
 from fanfold.server.release import Release
 from fanfold.server.work import Launch, Work
 from fanfold.settings import Settings
+
+if TYPE_CHECKING:
+    from fanfold.cluster.dispatcher import ClusterDispatcher
 
 
 class Service:
@@ -39,12 +43,23 @@ class Service:
         self.work = Work()
         self.metrics = Metrics(lambda: self.release.turns.services, self.work.__len__)
         self.draining = False
-        if isinstance(self.dispatcher, LocalDispatcher):
-            self.dispatcher.observers += [self.feed.listener, self.metrics.listener]
+        self.dispatcher.observers += [self._feed_listener, self.metrics.listener]
 
     @property
     def settings(self) -> Settings:
         return self.release.folder.settings
+
+    async def overhear(self) -> None:
+        """In a cluster, pass on the news of other processes' runs, until cancelled."""
+        if self.settings.cluster.temporal is not None:
+            cluster = cast("ClusterDispatcher", self.dispatcher)
+            await cluster.overhear(self.feed.stored, self.feed.text)
+
+    def _feed_listener(self, spec: RunSpec) -> Listener:
+        """In a cluster every turn streams, since somebody may follow it at another process."""
+        listener = self.feed.listener(spec)
+        anywhere = spec.kind == "turn" and self.settings.cluster.temporal is not None
+        return replace(listener, text=True) if anywhere else listener
 
     def take_turn(self, spec: RunSpec, *, admit: bool = True) -> Launch:
         """Start a turn, or join it if it is under way. Its result is the `Turn`.

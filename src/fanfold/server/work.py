@@ -35,7 +35,7 @@ class Launch:
 
     @property
     def listener(self) -> Listener:
-        return Listener(lambda _: self.found_stored())
+        return Listener(lambda _: self.found_stored(), queued=self.found_stored)
 
     def found_stored(self) -> None:
         self.is_stored = True

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
+from fanfold.cluster.options import Cluster
 from fanfold.engine.limits import Limits
 from fanfold.settings.source import Problem
 from fanfold.tools.bindings import Binding, Count, McpServer, Webhook
@@ -98,12 +99,6 @@ class ModelSettings:
     headers: Mapping[str, str] = field(default_factory=dict)
     requests_per_minute: Count | None = None
     tokens_per_minute: Count | None = None
-
-
-@dataclass(frozen=True)
-class Cluster:
-    temporal: str | None = None
-    heartbeat_timeout: Seconds = 15
 
 
 @dataclass(frozen=True)

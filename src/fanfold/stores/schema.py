@@ -13,6 +13,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
             steps INTEGER NOT NULL DEFAULT 0, task_queue TEXT, parent TEXT,
             streamed INTEGER NOT NULL DEFAULT 0, cancelling INTEGER NOT NULL DEFAULT 0,
+            woken INTEGER NOT NULL DEFAULT 0, due DOUBLE PRECISION,
             origin TEXT, input TEXT NOT NULL, result TEXT)""",
         "CREATE INDEX runs_by_status ON runs (status, seq)",
         "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",

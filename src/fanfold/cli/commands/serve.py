@@ -27,11 +27,15 @@ def serve(
     """
     from fanfold.server import hosting
 
+    show_log()
+    hosting.serve(Path(project).expanduser(), {"model": model, "store": store}, host, port, reload)
+
+
+def show_log() -> None:
     for name, level in (("fanfold", logging.INFO), ("uvicorn", logging.WARNING)):
         logging.getLogger(name).setLevel(level)
         logging.getLogger(name).addHandler(_Notes())
         logging.getLogger(name).propagate = False
-    hosting.serve(Path(project).expanduser(), {"model": model, "store": store}, host, port, reload)
 
 
 class _Notes(logging.Handler):

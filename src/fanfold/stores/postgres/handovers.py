@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fanfold.engine.errors import ConversationBusy
-from fanfold.engine.handover import Accepted, Progress, Terms, Ticket
+from fanfold.engine.handover import Accepted, Terms, Ticket
 from fanfold.engine.journal import ENDED, RunInfo, RunSpec, RunStatus
 from fanfold.stores.claims import StoredRun, check_same_run
 from fanfold.stores.sql.db import Backend, Db, one
@@ -42,7 +42,7 @@ class Handovers:
     async def head(self, line: str) -> Ticket | None:
         kind, _, name = line.partition("/")
         query = (
-            "SELECT id, streamed, parent FROM runs"
+            "SELECT id, woken, streamed, cancelling FROM runs"
             f" WHERE {'id' if kind == 'run' else 'conversation'} = ? AND {_UNFINISHED}"
             " ORDER BY status = 'queued', seq LIMIT 1"
         )
@@ -50,17 +50,24 @@ class Handovers:
         async def head(db: Db) -> Ticket | None:
             while (row := await one(db, query, name)) is not None:
                 if (own := await self._runs.find(db, row[0])) is not None:
-                    return Ticket(own.info, own.token, bool(row[1]), row[2])
+                    run, (woken, streamed, cancelling) = own.info, map(bool, row[1:])
+                    overdue = run.due is not None and run.due <= time.time()
+                    ready = run.status != "waiting" or woken or cancelling or overdue
+                    return Ticket(run, own.token, ready, streamed, cancelling)
             return None
 
         return await self._backend.ask("read", head)
 
-    async def progress(self, run_id: str) -> Progress | None:
-        query = "SELECT status, cancelling FROM runs WHERE id = ?"
+    async def status(self, run_id: str) -> RunStatus | None:
+        query = "SELECT status FROM runs WHERE id = ?"
         row = await self._backend.ask("read", lambda db: one(db, query, run_id))
-        return None if row is None else Progress(row[0], bool(row[1]))
+        return None if row is None else row[0]
 
-    async def ask_to_cancel(self, run_id: str) -> list[RunSpec]:
+    async def is_cancelling(self, run_id: str) -> bool:
+        query = "SELECT 1 FROM runs WHERE id = ? AND cancelling = 1"
+        return await self._backend.ask("read", lambda db: one(db, query, run_id)) is not None
+
+    async def ask_to_cancel(self, run_id: str) -> dict[str, str]:
         statement = (
             "UPDATE runs SET cancelling = 1,"
             " status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END"
@@ -68,14 +75,18 @@ class Handovers:
             " RETURNING id, kind, name, 'null', origin, conversation"
         )
         rows = await self._backend.ask("write", lambda db: db.rows(statement, run_id, run_id))
-        return [RunSpec(*row) for row in rows]
+        return {row[0]: RunSpec(*row).line for row in rows}
 
     async def stragglers(self, task_queue: str, before: float) -> list[tuple[str, bool]]:
         query = """
             SELECT id, kind, name, 'null', origin, conversation, parent FROM runs late
-            WHERE status IN ('queued', 'interrupted') AND task_queue = ? AND started < ?
-            AND NOT EXISTS (SELECT FROM runs WHERE conversation = late.conversation
-                AND kind = 'turn' AND status IN ('running', 'waiting'))
+            WHERE status IN ('queued', 'running', 'interrupted', 'waiting') AND task_queue = ?
+            AND CASE status WHEN 'waiting' THEN due ELSE started END < ?
+            AND CASE status
+                WHEN 'running' THEN pg_try_advisory_xact_lock_shared(hashtextextended(owner, 0))
+                WHEN 'queued' THEN NOT EXISTS (SELECT FROM runs WHERE kind = 'turn'
+                    AND conversation = late.conversation AND status IN ('running', 'waiting'))
+                ELSE TRUE END
             ORDER BY seq LIMIT ?"""
         rows = await self._backend.ask(
             "read", lambda db: db.rows(query, task_queue, before, _MOST_STRAGGLERS)
@@ -105,8 +116,9 @@ async def _accept_new(db: Db, spec: RunSpec, terms: Terms) -> Accepted:
 
 async def _accept_again(db: Db, spec: RunSpec, own: StoredRun, terms: Terms) -> Accepted:
     run = own.info
+    # What this call brings, such as a remote result, may come too late for the execution under way.
     await db.change(
-        "UPDATE runs SET task_queue = ?, streamed = streamed | ? WHERE seq = ?",
+        "UPDATE runs SET task_queue = ?, streamed = streamed | ?, woken = 1 WHERE seq = ?",
         *(terms.task_queue, int(terms.streamed), own.seq),
     )
     if run.status not in ("queued", "running"):

@@ -15,8 +15,8 @@ from fanfold.stores.postgres.thread import Group, ServerThread
 
 Inbox: TypeAlias = asyncio.Queue[Any]
 
-LONGEST = 7800
-"""The most characters in a notice's JSON. PostgreSQL takes under 8,000 bytes."""
+_TOO_LONG = 8000
+_EVERY_SUBJECT = "*"
 
 
 class Subscribers:
@@ -25,7 +25,8 @@ class Subscribers:
 
     def hear(self, payload: str) -> None:
         subject, _, rest = payload.partition(" ")
-        for inbox, loop in self.by_subject.get(subject, {}).copy().items():
+        inboxes = self.by_subject.get(subject, {}) | self.by_subject.get(_EVERY_SUBJECT, {})
+        for inbox, loop in inboxes.items():
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(inbox.put_nowait, json.loads(rest.partition(" ")[2]))
 
@@ -39,12 +40,14 @@ class Notices:
 
     def send(self, subject: str, message: Any) -> None:
         # Numbered, since PostgreSQL folds equal notices that are sent together.
-        self._outbox.add(f"{digest(subject)} {next(self._numbers)} {dumps(message)}")
+        payload = f"{digest(subject)} {next(self._numbers)} {dumps(message)}"
+        if len(payload) < _TOO_LONG:  # or PostgreSQL would refuse those sent with it too
+            self._outbox.add(payload)
 
     @contextmanager
-    def subscribe(self, subject: str) -> Iterator[Inbox]:
+    def subscribe(self, subject: str | None) -> Iterator[Inbox]:
         """The messages on `subject`, for as long as the process is `listening`."""
-        key, inbox = digest(subject), asyncio.Queue[Any]()
+        key, inbox = _EVERY_SUBJECT if subject is None else digest(subject), asyncio.Queue[Any]()
         self._inboxes.setdefault(key, {})[inbox] = asyncio.get_running_loop()
         try:
             yield inbox

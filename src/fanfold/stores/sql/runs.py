@@ -9,7 +9,7 @@ from fanfold.stores.sql.db import NO_LIMIT, Db, Row, one
 
 _COLUMNS = (
     "seq, id, kind, name, conversation, user_id, origin,"
-    " status, owner, token, resumes, steps, flawed, started, ended"
+    " status, owner, token, resumes, steps, flawed, started, ended, due"
 )
 _WHOLE = f"SELECT {_COLUMNS}, input, result FROM runs"
 _BRIEF = f"SELECT {_COLUMNS}, 'null', NULL FROM runs"
@@ -80,7 +80,7 @@ class Runs:
 
     async def _read(self, db: Db, row: Row) -> StoredRun:
         seq, run_id, kind, name, conversation, user_id, origin = row[:7]
-        status, owner, token, resumes, steps, flawed, started, ended, input, result = row[7:]
+        status, owner, token, resumes, steps, flawed, started, ended, due, input, result = row[7:]
         if status == "running":
             alive = await db.alive(owner)
             status = self.given_up.get((run_id, token, started), status if alive else "interrupted")
@@ -88,5 +88,6 @@ class Runs:
         if status not in ENDED and status != "waiting":
             ended, result, flawed = None, None, False
         spec = RunSpec(run_id, kind, name, input, origin, conversation, user_id)
-        info = RunInfo(spec, status, started, ended, result, bool(flawed))
+        due = due if status == "waiting" else None
+        info = RunInfo(spec, status, started, ended, result, bool(flawed), due)
         return StoredRun(seq, info, token, resumes, steps)

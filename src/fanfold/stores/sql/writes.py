@@ -80,13 +80,16 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     seq, now = await append(db, claim, batch), time.time()
     ended = now if ending.status in ENDED else None
     await db.change(
-        "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ? WHERE seq = ?",
-        *(ending.status, ended, ending.result, int(ending.flawed), seq),
+        "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?"
+        " WHERE seq = ?",
+        *(ending.status, ended, ending.result, int(ending.flawed), ending.due, seq),
     )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
     await _remember(db, ending.memory)
-    return RunInfo(claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed)
+    return RunInfo(
+        claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
+    )
 
 
 async def release(db: Db, given_up: Mapping[Tenure, RunStatus]) -> None:
@@ -104,7 +107,7 @@ async def _store_claim(db: Db, claim: Claim) -> None:
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', 0)
         ON CONFLICT (id) DO UPDATE SET name = excluded.name, origin = excluded.origin,
             input = excluded.input, owner = excluded.owner, token = excluded.token,
-            resumes = excluded.resumes, steps = excluded.steps, status = 'running'""",
+            resumes = excluded.resumes, steps = excluded.steps, woken = 0, status = 'running'""",
         *(spec.id, spec.kind, spec.name, spec.conversation, spec.user_id, spec.origin, spec.input),
         *(await db.me(), claim.token, claim.resumes, len(claim.records), claim.started),
     )

@@ -1,0 +1,91 @@
+"""Executing one run on a worker, within reach of the rest of the cluster."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeAlias
+
+from fanfold.cluster import news
+from fanfold.engine.dispatch import Job, LocalDispatcher, failed_with
+from fanfold.engine.errors import ChangedRun, FanfoldError, StoreError
+from fanfold.engine.events import Listener
+from fanfold.engine.handover import SharedStore, Ticket
+from fanfold.engine.journal import ENDED, Ending, RunSpec
+from fanfold.engine.scope import Scope
+
+log = logging.getLogger("fanfold")
+
+Jobs: TypeAlias = Callable[[RunSpec], Awaitable[Job]]
+"""Finds the code of a stored run."""
+
+MOST_FRUITLESS_RESUMES = 5
+
+_CANCEL_POLL_SECONDS = 5.0
+
+
+async def execute(
+    store: SharedStore, local: LocalDispatcher, job: Job, ticket: Ticket, token: int
+) -> None:
+    """Raises only if the run is left unfinished."""
+    spec = job.spec
+    reporter = Listener(news.Reporter(store.notices, spec).tell, text=ticket.streamed)
+    helpers = [
+        asyncio.create_task(news.answer(store.notices, news.to_owner(spec.id, token))),
+        asyncio.create_task(_cancel_when_asked(store, local, spec.id)),
+    ]
+    try:
+        await local.dispatch(_guarded(job, ticket), [reporter], token=token)
+    except Exception as exc:
+        if isinstance(exc, StoreError) or await store.handovers.status(spec.id) not in ENDED:
+            raise
+        unexpected = not isinstance(exc, FanfoldError)
+        log.warning("run %s failed: %s", spec.id, exc, exc_info=unexpected)
+    finally:
+        for helper in helpers:
+            helper.cancel()
+        await asyncio.wait(helpers)
+
+
+async def job_for(jobs: Jobs, spec: RunSpec) -> Job:
+    """A run whose code cannot be had fails with the reason, since a retry would not mend it."""
+    try:
+        return await jobs(spec)
+    except Exception as exc:
+        error = exc
+
+    async def fail(_: Scope) -> Ending:
+        raise error
+
+    return Job(spec, fail)
+
+
+def _guarded(job: Job, ticket: Ticket) -> Job:
+    """Temporal tries a run again for as long as it is unfinished, so every dead end must end it."""
+
+    async def body(scope: Scope) -> Ending:
+        claim = scope.run.claim
+        if ticket.cancelling:
+            return job.on_cancel(scope)
+        if claim.previous == "interrupted" and claim.resumes > MOST_FRUITLESS_RESUMES:
+            raise FanfoldError(
+                f"it was taken over {MOST_FRUITLESS_RESUMES} times without finishing a step; "
+                "a step may be blocking or killing its worker"
+            )
+        try:
+            return await job.body(scope)
+        except ChangedRun as changed:
+            return failed_with(changed)
+
+    # One that ended while it was being picked up has had its attempt.
+    return replace(job, body=body, reopen=())
+
+
+async def _cancel_when_asked(store: SharedStore, local: LocalDispatcher, run_id: str) -> None:
+    with store.notices.subscribe(news.to_cancel(run_id)) as inbox:
+        while True:
+            with suppress(StoreError):
+                if await store.handovers.is_cancelling(run_id):
+                    await local.cancel(run_id)
+            await news.received(inbox, _CANCEL_POLL_SECONDS)
