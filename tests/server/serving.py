@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 import aiohttp
+from yarl import URL
 
 STREAM = {"Accept": "text/event-stream"}
 ASYNC = {"Prefer": "respond-async"}
@@ -81,7 +82,13 @@ class Server:
         headers = ({"Authorization": f"Bearer {self.key}"} if self.key else {}) | (headers or {})
         async with (
             aiohttp.ClientSession(read_bufsize=2**24) as http,
-            http.request(method, self.url + path, json=body, headers=headers, **options) as got,
+            http.request(
+                method,
+                URL(f"{self.url}{path}", encoded=True),
+                json=body,
+                headers=headers,
+                **options,
+            ) as got,
         ):
             yield got
 

@@ -51,13 +51,8 @@ class Turns:
         very turn is running, `join` waits for its result; without it, that is `RunBusy`.
         """
         await self.prepare()
-        last_heard = 0
-
-        def hear(event: Event) -> None:
-            nonlocal last_heard
-            last_heard = event.id or last_heard
-
-        watched = [*listeners, Listener(hear)] if listeners else []
+        heard: list[Event] = []
+        watched = [*listeners, Listener(heard.append)]
         settings = self.services.settings
         # A cluster keeps the line itself, in the store.
         if settings.runtime.on_busy == "wait" and settings.cluster.temporal is None:
@@ -65,11 +60,19 @@ class Turns:
                 run = await self._execute(spec, watched, wait=True, join=join)
         else:
             run = await self._execute(spec, watched, wait=False, join=join)
-        turn = read_turn(run, await read_events(self.services.store, run.spec.id))
-        for event in turn.events if not last_heard else ():
+        turn = read_turn(run, await self._events(run, heard))
+        for event in () if heard else turn.events:
             for listener in listeners:
                 listener.tell(event)
         return turn
+
+    async def _events(self, run: RunInfo, heard: list[Event]) -> list[Event]:
+        """Those heard will do if they are all, and no value has turned out to be sensitive."""
+        store = self.services.store
+        whole = heard and heard[-1].type == "run_end" and heard[-1].id == len(heard)
+        if whole and not await store.sensitive(run.spec.id):
+            return heard
+        return await read_events(store, run.spec.id)
 
     async def _execute(
         self, spec: RunSpec, listeners: Sequence[Listener], *, wait: bool, join: bool
