@@ -90,6 +90,10 @@ class Activation:
     def router(self) -> Router:
         return self.make_router(self)
 
+    def end(self) -> None:
+        """Drop the router, which points back here, so that freeing both needs no collector."""
+        vars(self).pop("router", None)
+
     @cached_property
     def host(self) -> Mapping[str, Any]:
         """What the host says of the session. It lies over the variables, so no write changes it."""

@@ -60,7 +60,7 @@ class Pending(BaseModel):
 
     id: str = ""
     tool: str = ""
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     asked_at: float = 0
     number: int = 1
     call: str | None = None
@@ -80,7 +80,7 @@ class Progress(BaseModel):
     spoken_to: bool = False
     active: bool = False
     """False before its first message, and after it has completed or given a message back."""
-    given: list[str] = []
+    given: list[str] = Field(default_factory=list)
     """The variables that it started with, which outlast an idle timeout."""
     active_at: float | None = None
     hooked_run: str | None = None
@@ -88,29 +88,29 @@ class Progress(BaseModel):
     language: str | None = None
 
     place: Place | None = None
-    cursors: list[Cursor] = []
+    cursors: list[Cursor] = Field(default_factory=list)
     """The action lists under way: at most a step's own, and a digression on top of it."""
-    gathered: list[str] = []
+    gathered: list[str] = Field(default_factory=list)
     """The CORRECTIONS steps that have had all their fields."""
-    collecting: list[str] = []
+    collecting: list[str] = Field(default_factory=list)
     """Fields to ask for before anything else goes on."""
     amending: bool = False
     """A constraint has failed, so the next message may change fields that have values."""
     excused: bool = False
     """A constraint has sent the flow to a step, whose entry it must not block in turn."""
-    offers: list[Offer] = []
+    offers: list[Offer] = Field(default_factory=list)
 
-    pending: list[Pending] = []
-    exchange: list[dict[str, Any]] = []
+    pending: list[Pending] = Field(default_factory=list)
+    exchange: list[dict[str, Any]] = Field(default_factory=list)
     """The model's calls and their results, while some of them are `pending`."""
-    doubts: list[str] = []
+    doubts: list[str] = Field(default_factory=list)
     """Digests of the latest calls that may have acted, and so are never made again."""
 
     withheld: int = 0
     """How many times running a constraint has withheld completion."""
     soft_completion: int | None = None
     """The `TERMINAL: false` rule that fired last."""
-    resting_triggers: list[int] = []
+    resting_triggers: list[int] = Field(default_factory=list)
     """Escalation triggers whose transfer failed. Each rests until it has been false."""
 
     gather: GatherState = Field(default_factory=GatherState)

@@ -41,7 +41,7 @@ class Question(BaseModel):
     id: str
     text: str
     kind: QuestionKind
-    buttons: list[Button] = []
+    buttons: list[Button] = Field(default_factory=list)
 
 
 class Said(BaseModel):
@@ -75,9 +75,9 @@ class Ask(BaseModel):
     intent: str | None = None
     confidence: float | None = None
     summary: str = ""
-    needs: list[int] = []
+    needs: list[int] = Field(default_factory=list)
     to: Destination | None = None
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     refusal: str | None = None
     queued_at: float | None = None
     served_by: str | None = None
@@ -103,13 +103,13 @@ class Task(BaseModel):
     asks: list[Ask]
     to: Destination
     message: str
-    needs: list[int] = []
+    needs: list[int] = Field(default_factory=list)
     status: Literal["pending", "waiting", "open", "done", "failed"] = "pending"
     thread: "Thread | None" = None
     result: str = ""
-    writes: dict[str, Any] = {}
+    writes: dict[str, Any] = Field(default_factory=dict)
     authored: bool = False
-    return_map: dict[str, str] = {}
+    return_map: dict[str, str] = Field(default_factory=dict)
 
     @property
     def request(self) -> str:
@@ -139,7 +139,7 @@ class Work(BaseModel):
     """A plan under way."""
 
     strategy: str = "single"
-    tasks: list[Task] = []
+    tasks: list[Task] = Field(default_factory=list)
 
     def having(self, *statuses: str) -> list[Task]:
         return [task for task in self.tasks if task.status in statuses]
@@ -159,11 +159,11 @@ class Agenda(BaseModel):
     """
 
     work: Work = Field(default_factory=Work)
-    suspended: list[Work] = []
-    queue: list[Ask] = []
+    suspended: list[Work] = Field(default_factory=list)
+    queue: list[Ask] = Field(default_factory=list)
     menu: Menu | None = None
     held: Held | None = None
-    parked: dict[str, "Thread"] = {}
+    parked: dict[str, "Thread"] = Field(default_factory=dict)
     ending: bool = False
     routed: bool = False
 
@@ -181,10 +181,10 @@ class Escalation(BaseModel):
     priority: str
     transfer: bool = False
     trigger: int | None = None
-    tags: list[str] = []
-    context: dict[str, Any] = {}
-    routing: dict[str, Any] = {}
-    remaining: list[str] = []
+    tags: list[str] = Field(default_factory=list)
+    context: dict[str, Any] = Field(default_factory=dict)
+    routing: dict[str, Any] = Field(default_factory=dict)
+    remaining: list[str] = Field(default_factory=list)
     confirmation: str = ""
     task: str | None = None
     answered: bool = False
@@ -200,13 +200,13 @@ class Thread(BaseModel):
     """
 
     agent: str
-    variables: dict[str, Any] = {}
-    history: list[Said] = []
+    variables: dict[str, Any] = Field(default_factory=dict)
+    history: list[Said] = Field(default_factory=list)
     briefing: str = ""
-    unseen: list[str] = []
-    came_from: list[str] = []
+    unseen: list[str] = Field(default_factory=list)
+    came_from: list[str] = Field(default_factory=list)
     jump: Jump | None = None
-    questions: list[Question] = []
+    questions: list[Question] = Field(default_factory=list)
     progress: Progress = Field(default_factory=Progress)
     agenda: Agenda = Field(default_factory=Agenda)
     escalation: Escalation | None = None

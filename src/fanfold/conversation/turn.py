@@ -153,6 +153,7 @@ class _Turn:
     def _ending(
         self, act: Activation, mishap: Literal["failed", "cancelled"] | None = None
     ) -> Ending:
+        act.end()
         state, scope = self._state, act.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()

@@ -1,6 +1,10 @@
 """Calling a model from inside a run."""
 
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
 from fanfold.engine.codec import Codec, describe
+from fanfold.engine.outcomes import Failure
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -12,6 +16,7 @@ RETRY = RetryPolicy(max_attempts=3, base_delay=0.25, max_delay=4.0)
 # For the call that is refused again and again while others are answered.
 MAX_REFUSALS = 30
 _REPLY = Codec(Reply.to_dict, Reply.from_dict)
+_Fallback: TypeAlias = Callable[[Scope, Failure], Awaitable[Reply]]
 
 
 async def call_model(
@@ -31,7 +36,7 @@ async def call_model(
     """
     stream, sent = TextOnce(on_text), prompt.to_dict()
 
-    async def call(scope: Scope, model: Model, spare: Model | None) -> Reply:
+    async def call(scope: Scope, model: Model, fallback: _Fallback | None = None) -> Reply:
         asked = {"model": model.name, "prompt": sent}
 
         async def attempt(scope: Scope) -> Reply:
@@ -41,11 +46,12 @@ async def call_model(
             scope.note(reply={"text": reply.text, "tool_calls": calls, "finish": reply.finish})
             return reply
 
-        fallback = None if spare is None else lambda at, _: call(at.child("fallback"), spare, None)
         step = Step("model", _REPLY, retry, timeout, fallback=fallback)
         return await step.run(scope, attempt, asked)
 
-    return await call(scope, model, fallback_model)
+    if fallback_model is None:
+        return await call(scope, model)
+    return await call(scope, model, lambda at, _: call(at.child("fallback"), fallback_model))
 
 
 async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None = None) -> Reply:

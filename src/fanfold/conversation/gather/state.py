@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class GatherState(BaseModel):
@@ -11,7 +11,7 @@ class GatherState(BaseModel):
     `declined` field is not inferred again.
     """
 
-    asked: list[str] = []
-    failures: dict[str, int] = {}
-    inferred: dict[str, Any] = {}
-    declined: list[str] = []
+    asked: list[str] = Field(default_factory=list)
+    failures: dict[str, int] = Field(default_factory=dict)
+    inferred: dict[str, Any] = Field(default_factory=dict)
+    declined: list[str] = Field(default_factory=list)

@@ -50,10 +50,10 @@ async def visit(
     began = writer.elapsed_ms
 
     async def work(scope: Scope) -> Visit:
-        act = replace(
-            child, thread=child.thread.model_copy(deep=True), remembered=deepcopy(child.remembered)
-        )
+        thread = Thread.model_validate(child.thread.model_dump())  # a deep copy, made quickly
+        act = replace(child, thread=thread, remembered=deepcopy(child.remembered))
         outcome = await attend(act)
+        act.end()
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
         return Visit(
             thread=act.thread,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class RulesState(BaseModel):
@@ -12,7 +12,7 @@ class RulesState(BaseModel):
     that a parent lent, as they came. A variable that differs from them has been written since.
     """
 
-    failures: dict[str, int] = {}
-    returns: dict[str, int] = {}
-    synced: dict[str, Any] = {}
-    granted: dict[str, Any] = {}
+    failures: dict[str, int] = Field(default_factory=dict)
+    returns: dict[str, int] = Field(default_factory=dict)
+    synced: dict[str, Any] = Field(default_factory=dict)
+    granted: dict[str, Any] = Field(default_factory=dict)
