@@ -8,7 +8,7 @@ side, and a merge. Each message has a tag of its own, which must come back from 
 
 burst    1,000 conversations at once, at 1 s a model call: with the default limit of 256 model
          calls at once, and with that limit raised out of the way
-memory   20,000 turns with no model latency, 32 at a time, 10 to a conversation
+memory   20,000 turns with no model latency, 50 at a time, 4 to a conversation
 latency  50 turns a second at 0.1 s a call, beside a client that makes the same five calls itself
 
 The exit status is 1 if a turn was lost or mixed up.
@@ -167,13 +167,13 @@ async def memory(quick):
         async def customer(conversations):
             for _ in conversations:
                 chat = await desk.conversation()
-                for _ in range(10):
+                for _ in range(4):
                     await desk.turn(chat)
 
         sizes, began, cpu = [], time.perf_counter(), desk.cpu_seconds()
         for _ in range(marks):
-            conversations = iter(range(total // marks // 10))
-            await asyncio.gather(*(customer(conversations) for _ in range(32)))
+            conversations = iter(range(total // marks // 4))
+            await asyncio.gather(*(customer(conversations) for _ in range(50)))
             sizes.append(f"{desk.mib('VmRSS'):.0f}")
         print(
             f"memory   {total:,} turns, {total / (time.perf_counter() - began):.0f} a second, "
@@ -183,7 +183,7 @@ async def memory(quick):
 
 
 async def latency(quick):
-    count, rate, each_call = 200 if quick else 750, 50, 0.1
+    count, rate, each_call = 200 if quick else 500, 50, 0.1
     async with served(each_call) as desk:
         chats = [await desk.conversation() for _ in range(count)]
         for name, take in (("bare client", desk.bare_turn), ("fanfold", desk.turn)):

@@ -83,7 +83,8 @@ async def test_bad_requests_get_their_cause_and_start_nothing(serve, desk):
         ("POST /v1/conversations/none/messages", b'{"text": "Hi"}', 404, "'none'"),
         ("GET /v1/conversations/%00/events", None, 404, "no conversation"),
         ("DELETE /v1/conversations/none", None, 404, "no conversation"),
-        (f"GET {chat}/events?after=x", None, 400, "not the id of an event"),
+        (f"GET {chat}/events?after=r:x", None, 400, "not the id of an event"),
+        (f"GET {chat}/events?after=5", None, 400, "RUN:NUMBER"),
         ("GET /v1/runs/none/events", None, 404, "no run"),
         ("POST /v1/runs/none/cancel", None, 404, "no run"),
         ("GET /v1/runs?limit=0", None, 422, "`limit`"),
@@ -151,4 +152,4 @@ async def test_the_manual_lists_every_route_and_metric(serve):
 
     assert [path for path in paths if f"{path}`" not in (docs / "server.md").read_text()] == []
     manual = (docs / "telemetry.md").read_text()
-    assert [name for name in metrics if f"`{name}`" not in manual and "_created" not in name] == []
+    assert [name for name in metrics if f"`{name}`" not in manual] == []

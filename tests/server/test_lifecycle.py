@@ -173,6 +173,11 @@ async def test_reload_follows_edits_and_keeps_the_last_good_project(serve, desk)
     await edit("gate.py", GATE.replace("is done", "is over"), "Reloaded")
     assert "spa is over" in str(await server.post(f"{chat}/messages", {"text": BOTH}))
 
+    for source, target, outcome in (("agents", ".away", "Still"), (".away", "agents", "Reloaded")):
+        times = server.log.count(outcome)
+        (desk.folder / source).rename(desk.folder / target)
+        await reach_log(server, outcome, times + 1)
+
     assert (await edit("examples.jsonl", "{oops", "Still"))["diagnostics"]
     await edit("examples.jsonl", "", "Reloaded")
     assert "restart" in (await edit("fanfold.toml", 'store = "memory://"', "Still"))["error"]

@@ -1,5 +1,7 @@
 import asyncio
+import sqlite3
 import tracemalloc
+from contextlib import closing
 
 from fanfold.engine.events import Event
 from fanfold.server.feed import Feed
@@ -101,3 +103,23 @@ async def test_a_reader_that_falls_behind_costs_no_more_memory_and_is_told():
 
         assert peak < 2_000_000
         assert reader.take_text("r19")[-1].data == {"text": "", "skipped": True}
+
+
+async def test_a_turn_queued_behind_a_running_one_hides_none_of_its_events(serve, desk):
+    server = await serve()
+    chat = await server.conversation(id="c")
+    desk.hold("taxi")
+    run = (await server.post(f"{chat}/messages", {"text": BOTH}, ASYNC))["run"]
+    with closing(sqlite3.connect(desk.folder.parent / ".fanfold/store.db")) as db:
+        db.executescript("""
+            CREATE TEMP TABLE later AS SELECT * FROM runs;
+            UPDATE later SET seq = seq + 1, id = 'later', status = 'queued';
+            INSERT INTO runs SELECT * FROM later;
+        """)
+
+    async with server.stream(f"{chat}/events?after=now") as events:
+        heard = await up_to(events, "fan_out_start")
+        desk.let_go("taxi")
+        heard += await up_to(events, "run_end")
+    whole = (await server.get(f"/v1/runs/{run}"))["events"]
+    assert [event.data for event in stored(heard)] == [each | {"run": run} for each in whole]

@@ -45,6 +45,16 @@ def from_data(node: Node, data: Mapping[str, Any]) -> dict[str, Any]:
     return converted(node, data)
 
 
+def require(node: Node, given: Collection[str]) -> None:
+    """Raise `SettingsError` unless the first step gets all that it cannot do without."""
+    _checked_types(node, given)
+    first = next(iter(node._parts), node) if node._kind == "chain" else node
+    if not any(each._kind == "branch" for each in first._walk()):  # its other routes may need more
+        for name, parameter in first._wanted(set(), fed=False).items():
+            if name not in given and parameter.default is Parameter.empty:
+                raise SettingsError(f"{node.name} needs the input `{name}`")
+
+
 def converted(node: Node, data: Mapping[str, Any]) -> dict[str, Any]:
     types = _types(node)
     return {name: _convert(name, types.get(name, Any), value) for name, value in data.items()}

@@ -1,10 +1,10 @@
 """Following a run or a conversation: stored events after a known one, with live text between."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from fanfold.engine.events import Event
-from fanfold.engine.journal import ENDED
+from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import Store, read_events
 from fanfold.server.feed import Feed, Subscription
 
@@ -12,6 +12,7 @@ Told: TypeAlias = tuple[str, list[Event]]
 """A run's id, and its next events."""
 
 _PAGE = 100
+_UNDER_WAY = frozenset(get_args(RunStatus)) - ENDED
 
 
 class Cursor:
@@ -23,10 +24,10 @@ class Cursor:
 
     async def advance(self, store: Store, news: Subscription, run: str) -> AsyncIterator[Told]:
         """All that is stored of `run` past this place, a page at a time."""
-        if run != self.run:
-            self.run, self.after = run, 0
-        while events := await read_events(store, run, after=self.after, limit=_PAGE):
-            self.after = events[-1].id or 0
+        after = self.after if run == self.run else 0
+        while events := await read_events(store, run, after=after, limit=_PAGE):
+            after = events[-1].id or 0
+            self.run, self.after = run, after
             more = len(events) == _PAGE
             texts = news.take_text(run) if not more or events[-1].type == "run_end" else []
             yield run, _interleaved(events, texts)
@@ -72,8 +73,10 @@ async def follow_conversation(
             last = feed.closed
             runs = await _runs_since(store, conversation, cursor.run)
             for run in runs:
-                async for told in cursor.advance(store, news, run):
+                async for told in cursor.advance(store, news, run.spec.id):
                     yield told
+                if run.status not in ENDED:  # any later ones are queued behind it
+                    break
             if last or (not runs and await store.conversation(conversation) is None):
                 return
         if texts := cursor.texts(news):
@@ -83,21 +86,30 @@ async def follow_conversation(
 
 async def present(store: Store, conversation: str) -> Cursor:
     """The place after all turns that have ended, and before the one under way."""
-    for run in await store.runs(conversation=conversation, limit=1):
-        events = await store.events(run.spec.id) if run.status in ENDED else []
-        return Cursor(run.spec.id, events[-1].id if events else 0)
-    return Cursor()
+    latest = await store.runs(conversation=conversation, limit=1)
+    if (run := await open_run(store, conversation)) is not None:
+        return Cursor(run)
+    if not latest:
+        return Cursor()
+    events = await store.events(latest[0].spec.id)
+    return Cursor(latest[0].spec.id, events[-1].id if events else 0)
 
 
-async def _runs_since(store: Store, conversation: str, first: str | None) -> list[str]:
+async def open_run(store: Store, conversation: str) -> str | None:
+    """The earliest turn that has not ended."""
+    runs = await store.runs(conversation=conversation, status=_UNDER_WAY)
+    return runs[-1].spec.id if runs else None
+
+
+async def _runs_since(store: Store, conversation: str, first: str | None) -> list[RunInfo]:
     """Oldest first, from `first` on. If that one has been pruned, all that are left."""
-    found: list[str] = []
+    found: list[RunInfo] = []
     size = 2
     while True:
-        before = found[-1] if found else None
+        before = found[-1].spec.id if found else None
         page = await store.runs(conversation=conversation, before=before, limit=size)
         for run in page:
-            found.append(run.spec.id)
+            found.append(run)
             if run.spec.id == first:
                 return found[::-1]
         if len(page) < size:

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from fanfold.conversation.services import Services
 from fanfold.engine.events import Event, Listener
@@ -17,6 +24,7 @@ _MOST_MODELS = 50
 class Metrics:
     def __init__(self, services: Callable[[], Services], running: Callable[[], int]) -> None:
         self.registry = registry = CollectorRegistry()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=registry)
         self._models: set[str] = set()
 

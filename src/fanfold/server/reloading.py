@@ -20,6 +20,7 @@ log = logging.getLogger("fanfold")
 
 _WATCHED = (".abl", ".agent.yaml", ".toml", "examples.jsonl", ".py")
 _NOT_SOURCE = {"node_modules", "site-packages", "__pycache__"}
+_OWN = ("fanfold", "__main__")
 
 
 class Reloader:
@@ -45,8 +46,14 @@ class Reloader:
     def _matters(self, change: Change, path: str) -> bool:
         """A folder that is moved in or out is one change, under its own name."""
         file = Path(path)
-        folder = change != Change.modified and not file.suffix and not file.is_file()
-        return self._is_source(file) and (path.lower().endswith(_WATCHED) or folder)
+        if not self._is_source(file):
+            return False
+        if path.lower().endswith(_WATCHED):
+            return True
+        if change == Change.deleted:
+            agents = self._service.release.folder.program.agents.values()
+            return any(file in Path(agent.at.file).resolve().parents for agent in agents)
+        return change == Change.added and file.is_dir() and any(file.rglob("*.abl"))
 
     def _is_source(self, file: Path) -> bool:
         if not file.is_relative_to(self._root):
@@ -79,7 +86,7 @@ class Reloader:
             raise FanfoldError("`store` or [cluster] has changed; restart the server to use it")
         for name, module in list(sys.modules.items()):  # what tools.py and pipelines.py import
             file = getattr(module, "__dict__", {}).get("__file__")
-            if file and self._is_source(Path(file)) and name.partition(".")[0] != "fanfold":
+            if file and self._is_source(Path(file)) and name.partition(".")[0] not in _OWN:
                 del sys.modules[name]
         return Release.load(self._path, {**self._overrides, "store": self._service.store})
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from fanfold.conversation.explain import explain
 from fanfold.conversation.state import State
-from fanfold.engine.journal import ENDED, ConversationInfo, RunInfo
+from fanfold.engine.journal import ConversationInfo, RunInfo
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.store import Store, read_events, redactor_for
+from fanfold.server.following import open_run
 from fanfold.server.shapes import Escalation
 
 
@@ -57,7 +58,6 @@ async def listed_conversation(store: Store, conversation: ConversationInfo) -> d
 
 async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
     messages = await store.messages(conversation.id)
-    latest = await store.runs(conversation=conversation.id, limit=1)
     redact = await _redactor(store, conversation)  # last, so that it covers all that was read
     state = _state(conversation) if conversation.status == "active" else None
     asked = [] if state is None else list(state.thread.open_questions())
@@ -68,7 +68,7 @@ async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, 
         ],
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
         "actions": [{"id": b.id, "label": redact(b.label)} for q in asked for b in q.buttons],
-        "open_run": next((run.spec.id for run in latest if run.status not in ENDED), None),
+        "open_run": await open_run(store, conversation.id),
     }
 
 

@@ -27,6 +27,8 @@ router = api_router("conversations")
 async def open_conversation(request: Request, body: shapes.NewConversation | None = None) -> Json:
     """Open a conversation. With `start`, `turn` is its welcome. It is safe to repeat."""
     service, new = service_of(request), body or shapes.NewConversation()
+    if new.start and new.id is None:  # or a refusal would leave one whose id nobody knows
+        service.admit()
     chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
     try:
         stored = await chat._open()
@@ -92,6 +94,8 @@ async def follow(request: Request, id: str, after: str | None = None) -> Respons
         cursor = await present(service.store, id)
     elif last is not None:
         run, _, number = last.rpartition(":")
+        if not run:
+            raise Problem(400, "bad_event_id", f"an id here is RUN:NUMBER, got {last!r:.100}")
         cursor = Cursor(run, event_number(number))
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("conversation", id)))

@@ -9,6 +9,7 @@ from fastapi import Query, Request, Response
 from fanfold.engine.errors import Interrupted
 from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import redactor_for
+from fanfold.pipelines.inputs import require
 from fanfold.pipelines.runner import new_run_id
 from fanfold.server import shapes, views
 from fanfold.server.following import Cursor, follow_run
@@ -30,6 +31,8 @@ async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None =
         advice = suggestion(name[:100], known) if known else "pipelines.py exports none"
         raise not_found("pipeline", name, advice)
     run_id = new.run_id or new_run_id()
+    if new.run_id is None or await service.store.run(run_id) is None:  # a stored run has its own
+        require(known[name], new.inputs)
 
     async def render(run: RunInfo | None) -> Any:
         if run is None:
