@@ -7,10 +7,11 @@ from collections import Counter
 
 import aiohttp
 import pytest
+from temporalio.client import Client
 
 from tests.server.desk import BOTH, REPLY, TOOLS
 from tests.server.serving import ASYNC, until
-from tests.services import sql, stopped
+from tests.services import address, sql, stopped
 
 pytestmark = pytest.mark.services
 
@@ -151,3 +152,13 @@ async def test_a_restart_under_load_loses_and_repeats_nothing(fleet, endpoint, s
         said = [each for text in texts for each in (text, f"You said: {text}")]
         assert await transcript(fleet, f"c{number}") == said
     assert len(endpoint.prompts) == answered.total() + 2
+
+
+async def test_a_run_is_finished_even_if_temporal_forgets_it(fleet):
+    await fleet.workers(2)
+    sending = await half_done(fleet)
+    temporal = await Client.connect(address("TEST_TEMPORAL"))
+    await temporal.get_workflow_handle(f"{fleet.task_queue}/conversation/c").terminate()
+    (await fleet.owner()).kill()
+    fleet.desk.let_go("spa")
+    assert ((await sending).reply, fleet.desk.calls) == (REPLY, ["spa", "spa", "taxi"])

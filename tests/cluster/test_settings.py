@@ -34,6 +34,13 @@ def test_wrong_settings_are_refused_before_anything_connects(desk, store, cluste
         Workshop(desk.folder, settings)
 
 
+def test_what_a_caller_cannot_pass_on_to_workers_is_a_warning(desk):
+    with pytest.warns(UserWarning, match="model= has no effect"):
+        Project.load(
+            desk.folder, model="openai/x", store=UNUSED, cluster={"temporal": "never-opened"}
+        )
+
+
 def test_a_worker_needs_a_cluster(desk):
     with pytest.raises(SettingsError, match="FANFOLD_TEMPORAL"):
         Workshop(desk.folder, {})

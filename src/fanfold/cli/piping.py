@@ -15,6 +15,7 @@ from fanfold.pipelines.configuration import configure
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.results import RunResult, as_data
 from fanfold.pipelines.runner import Runner
+from fanfold.settings.dispatchers import left_behind
 
 
 def execute(
@@ -27,6 +28,8 @@ def execute(
     """Call it once the pipeline's file is loaded: the flags beat that file's `configure()`."""
     configure(model=model, store=store)
     runner = _runner()
+    for warning in left_behind(runner.settings, {"--model": model}):
+        output.warn(warning)
     dispatcher = runner.dispatcher or LocalDispatcher(runner.store)
     closers = (runner.models.aclose, runner.store.aclose)
     with session(*closers, dispatcher=dispatcher, store=runner.settings.store) as opened:

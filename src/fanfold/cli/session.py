@@ -103,9 +103,10 @@ def project_session(
 ) -> Iterator[tuple[Session, "Project"]]:
     from fanfold.project.folder import load_folder
     from fanfold.project.project import Project
+    from fanfold.settings.dispatchers import left_behind
 
     project = Project(load_folder(path, {"model": model, "store": store}))
-    for warning in project.warnings:
+    for warning in (*project.warnings, *left_behind(project._folder.settings, {"--model": model})):
         output.warn(warning)
     turns = project._turns
     url = turns.services.settings.store

@@ -18,7 +18,7 @@ from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
 from fanfold.intents.local import LocalDetector
 from fanfold.project.folder import Folder, load_folder
-from fanfold.settings.dispatchers import dispatcher_for
+from fanfold.settings.dispatchers import dispatcher_for, left_behind
 from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ class Project:
         Raises `FanfoldError`, whose text names the file, the line and the fix.
         """
         project = cls(load_folder(fspath(path), settings, tools=tools, connections=connections))
-        for warning in project.warnings:
+        given = {"model=": settings.get("model"), "tools=": tools, "connections=": connections}
+        for warning in (*project.warnings, *left_behind(project._folder.settings, given)):
             warnings.warn(warning, stacklevel=2)
         return project
 

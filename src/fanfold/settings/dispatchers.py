@@ -1,5 +1,6 @@
 """Where runs execute under these settings: in this process, or on a cluster."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,15 @@ def dispatcher_for(settings: Settings, store: Store, folder: Path) -> Dispatcher
     if settings.cluster.temporal is None:
         return LocalDispatcher(store)
     return cluster_dispatcher(settings, store, folder)
+
+
+def left_behind(settings: Settings, given: Mapping[str, object]) -> list[str]:
+    """A warning for each of the things `given` by a caller that its workers will not get."""
+    return [
+        f"{name} has no effect on a cluster's runs, since its workers use their own"
+        for name, value in given.items()
+        if value and settings.cluster.temporal is not None
+    ]
 
 
 def cluster_dispatcher(settings: Settings, store: Store, folder: Path) -> "ClusterDispatcher":

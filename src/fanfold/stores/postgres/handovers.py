@@ -106,10 +106,11 @@ async def _accept_new(db: Db, spec: RunSpec, terms: Terms) -> Accepted:
     now = time.time()
     await db.change(
         """INSERT INTO runs (id, kind, name, conversation, user_id, origin, input, started,
-            task_queue, parent, streamed, status, token, resumes, flawed)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', 0, 0, 0)""",
+            task_queue, parent, streamed, status, token, resumes, flawed, cancelling)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', 0, 0, 0,
+            coalesce((SELECT cancelling FROM runs WHERE id = ?), 0))""",
         *(spec.id, spec.kind, spec.name, spec.conversation, spec.user_id, spec.origin, spec.input),
-        *(now, terms.task_queue, terms.parent, int(terms.streamed)),
+        *(now, terms.task_queue, terms.parent, int(terms.streamed), terms.parent),
     )
     return Accepted(RunInfo(spec, "queued", now), None)
 
