@@ -47,13 +47,3 @@ async def stopped(service):
         yield
     finally:
         await tell("start")
-
-
-async def until(condition, seconds=60):
-    """The first true value of `condition`, which may be a coroutine function."""
-    async with asyncio.timeout(seconds):
-        while True:
-            value = condition()
-            if value := (await value if asyncio.iscoroutine(value) else value):
-                return value
-            await asyncio.sleep(0.05)

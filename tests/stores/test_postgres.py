@@ -18,7 +18,8 @@ from fanfold.engine.journal import (
 )
 from fanfold.stores import schema
 from fanfold.stores.urls import open_store
-from tests.services import sql, stopped, until
+from tests.server.serving import until
+from tests.services import sql, stopped
 
 services = pytest.mark.services
 STEP = Record("a", "ok", "d", "1", None)
