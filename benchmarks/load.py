@@ -2,13 +2,14 @@
 
     python benchmarks/load.py [--quick] [--only burst,memory,latency]
 
-The server, the scripted model endpoint and this client are three processes. Every turn is a
+The server, the scripted model endpoint and this client are three processes. A turn is a
 three-way fan-out on the default SQLite store: a routing call, three specialists' calls side by
 side, and a merge. Each message has a tag of its own, which must come back from all three.
 
 burst    1,000 conversations at once, at 1 s a model call: with the default limit of 256 model
          calls at once, and with that limit raised out of the way
-memory   20,000 turns with no model latency, 50 at a time, 4 to a conversation
+memory   20,000 turns with no model latency, 50 at a time. Each conversation is one such turn and
+         then three that the supervisor answers itself
 latency  50 turns a second at 0.1 s a call, beside a client that makes the same five calls itself
 
 The exit status is 1 if a turn was lost or mixed up.
@@ -50,6 +51,8 @@ def run_endpoint(latency):
         last = prompt.messages[-1]
         if name := next((each for each in TARGETS if f"You are {each}" in prompt.system), None):
             return f"{name} has {TAG.search(last.text)[0]}."
+        if last.text.startswith("Thanks"):
+            return f"Noted {TAG.search(last.text)[0]}."
         if last.role == "user":
             return [tool_call(f"delegate_to_{name}", request=last.text) for name in TARGETS]
         results = " ".join(message.text for message in prompt.messages[-len(TARGETS) :])
@@ -82,14 +85,17 @@ class Served:
     async def conversation(self):
         return (await self.post(f"{self.url}/v1/conversations", {}))["id"]
 
-    async def turn(self, conversation):
+    async def turn(self, conversation, fan_out=True):
         """Seconds that it took."""
         self.turns += 1
         tag, began = f"tag-{self.turns}", time.perf_counter()
         url = f"{self.url}/v1/conversations/{conversation}/messages"
-        turn = await self.post(url, {"text": f"My order, my bill and my return: {tag}"})
-        expected = (conversation, " ".join(f"{name} has {tag}." for name in TARGETS))
-        if (turn.get("conversation"), turn.get("reply")) != expected:
+        text, reply = f"Thanks: {tag}", f"Noted {tag}."
+        if fan_out:
+            text = f"My order, my bill and my return: {tag}"
+            reply = " ".join(f"{name} has {tag}." for name in TARGETS)
+        turn = await self.post(url, {"text": text})
+        if (turn.get("conversation"), turn.get("reply")) != (conversation, reply):
             self.wrong.append(turn.get("detail") or turn.get("reply"))
         return time.perf_counter() - began
 
@@ -167,8 +173,8 @@ async def memory(quick):
         async def customer(conversations):
             for _ in conversations:
                 chat = await desk.conversation()
-                for _ in range(4):
-                    await desk.turn(chat)
+                for number in range(4):
+                    await desk.turn(chat, fan_out=number == 0)
 
         sizes, began, cpu = [], time.perf_counter(), desk.cpu_seconds()
         for _ in range(marks):
@@ -187,7 +193,7 @@ async def latency(quick):
     async with served(each_call) as desk:
         chats = [await desk.conversation() for _ in range(count)]
         for name, take in (("bare client", desk.bare_turn), ("fanfold", desk.turn)):
-            began, turns = time.perf_counter(), []
+            began, cpu, turns = time.perf_counter(), desk.cpu_seconds(), []
             for number, chat in enumerate(chats):  # on schedule, however the earlier ones fare
                 await asyncio.sleep(began + number / rate - time.perf_counter())
                 turns.append(asyncio.create_task(take(chat)))
@@ -195,7 +201,8 @@ async def latency(quick):
             cuts = quantiles(added, n=100)
             print(
                 f"latency  {name}, {count} turns at {rate} a second, ms over the model's time: "
-                f"median {cuts[49]:.1f}, 95th {cuts[94]:.1f}, 99th {cuts[98]:.1f}"
+                f"median {cuts[49]:.1f}, 95th {cuts[94]:.1f}, 99th {cuts[98]:.1f}; "
+                f"{(desk.cpu_seconds() - cpu) / count * 1000:.1f} ms of the server's CPU each"
             )
 
 
