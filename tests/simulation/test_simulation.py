@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+
+from fanfold.conversation.routing import supervisor
+from fanfold.engine import step
+from fanfold.engine.slots import Slots
+from tests.simulation.simulate import simulate
+
+SEEDS = 200
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, 50))
+def test_no_crash_fault_or_cancellation_loses_or_repeats_work(first):
+    seen = simulate(range(first, first + 50))
+    met = ("answered", "failed", "timed_out", "waiting", "crashes", "in doubt", "cancellations")
+    assert all(seen[each] for each in met), seen
+
+
+def forget_tool_results(monkeypatch):
+    replay = step._Execution.replay
+
+    async def forgetful(self, record):
+        forget = self.step.kind == "tool" and record.status == "ok"
+        return None if forget else await replay(self, record)
+
+    monkeypatch.setattr(step._Execution, "replay", forgetful)
+
+
+def repeat_what_is_in_doubt(monkeypatch):
+    monkeypatch.setattr(step.Step, "repeatable", True)
+
+
+def lose_a_request(monkeypatch):
+    carry_out = supervisor.carry_out
+
+    async def careless(desk, found, plan, lead=""):
+        reports = await carry_out(desk, found, replace(plan, queued=plan.queued[1:]), lead)
+        desk.act.ledger[:] = [ask for ask in desk.act.ledger if ask.fate is not None]
+        return reports
+
+    monkeypatch.setattr(supervisor, "carry_out", careless)
+
+
+def ignore_the_model_call_limit(monkeypatch):
+    monkeypatch.setattr("fanfold.engine.run.Slots", lambda size: Slots(size + 1))
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (forget_tool_results, "journaled steps ran twice"),
+        (repeat_what_is_in_doubt, "a side effect was repeated"),
+        (lose_a_request, "missing from the ledger"),
+        (ignore_the_model_call_limit, "the model call limit was passed"),
+    ],
+)
+def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, finding):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=finding):
+        simulate(range(SEEDS))
