@@ -93,7 +93,8 @@ class Fleet:
         await until(lambda: sql(self.url, query, f"%/{name}#0"))
 
     async def statuses(self):
-        return [run.status for run in reversed(await self.store.runs())]
+        await self.store.runs(limit=1)  # which creates the tables
+        return [status for (status,) in await sql(self.url, "SELECT status FROM runs ORDER BY seq")]
 
     async def reaches(self, *statuses):
         async def reached():

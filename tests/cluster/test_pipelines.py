@@ -121,6 +121,7 @@ async def test_cancelling_a_run_cancels_its_batches(fleet, wide):
     await fleet.desk.reached("work", 3)
     running.cancel()
     await fleet.reaches(*["cancelled"] * 4)
+    assert [run.spec.id for run in await fleet.store.runs()] == ["r"]
     assert (await fleet.store.erase_run("r"), await fleet.statuses()) == (True, [])
 
 

@@ -17,6 +17,7 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.stores import schema
+from fanfold.stores.postgres.server import _ANSWER_SECONDS
 from fanfold.stores.urls import open_store
 from tests.server.serving import until
 from tests.services import sql, stopped
@@ -121,35 +122,57 @@ async def test_a_run_outlasts_a_restart_of_the_server(database, stores):
 
 
 @asynccontextmanager
-async def losing_answers(url):
-    """A way to the server that cuts the connection instead of answering every other commit."""
-    place, lost = urlsplit(url), []
+async def meddled_with(url, meddle):
+    """A way to the server whose answers go through `meddle`. None cuts the connection."""
+    place = urlsplit(url)
 
-    async def pipe(reader, writer, cut=lambda _: False):
+    async def pipe(reader, writer, meddle=bytes):
         with suppress(OSError):
-            while (data := await reader.read(65536)) and not cut(data):
+            while (data := await reader.read(65536)) and (data := meddle(data)) is not None:
                 writer.write(data)
         writer.close()
 
-    def cut(data):
-        if b"COMMIT\0" not in data:
-            return False
-        lost.append(len(lost) % 2 == 0)
-        return lost[-1]
-
     async def relay(reader, writer):
         up_reader, up_writer = await asyncio.open_connection(place.hostname, place.port)
-        await asyncio.gather(pipe(reader, up_writer), pipe(up_reader, writer, cut))
+        await asyncio.gather(pipe(reader, up_writer), pipe(up_reader, writer, meddle))
 
     server = await asyncio.start_server(relay, "127.0.0.1", 0)
-    yield url.replace(f":{place.port}/", f":{server.sockets[0].getsockname()[1]}/"), lost
+    yield url.replace(f":{place.port}/", f":{server.sockets[0].getsockname()[1]}/")
     server.close()
+
+
+@services
+async def test_a_server_that_falls_silent_is_an_error_and_leaves_no_run_busy(database, monkeypatch):
+    monkeypatch.setattr("fanfold.stores.postgres.server.PATIENCE", 0)
+    mute = False
+
+    def swallow_commits(data):
+        return b"" if mute and b"COMMIT\0" in data else data
+
+    async with meddled_with(database, swallow_commits) as url:
+        store = open_store(url)
+        await store.claim(spec("warm"))
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="in time"):
+            patch.setitem(_ANSWER_SECONDS, "write", 1)
+            mute = True
+            await store.claim(spec())
+        mute = False
+        assert (await store.claim(spec())).previous == "interrupted"
+        await store.aclose()
 
 
 @services
 async def test_a_write_whose_answer_is_lost_takes_effect_once(database, stores):
     said, event = StoredMessage("user", '"hi"', "r", 1.0), StoredEvent(1, None, "x", 0, "", "1")
-    async with losing_answers(database) as (url, lost):
+    lost = []
+
+    def lose_every_other_commit(data):
+        if b"COMMIT\0" not in data:
+            return data
+        lost.append(len(lost) % 2 == 0)
+        return None if lost[-1] else data
+
+    async with meddled_with(database, lose_every_other_commit) as url:
         store = stores(url)
         claim = await store.claim(spec())
         await store.append(claim, Batch([STEP], [event], ['"x"']))

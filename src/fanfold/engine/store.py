@@ -35,7 +35,7 @@ class Store(Journal, Protocol):
         limit: int | None = None,
     ) -> list[RunInfo]:
         """Newest first, starting after the run `before`. Inputs and results can be large, so a
-        listed run has the `input` `null` and no `result`.
+        listed run has the `input` `null` and no `result`. The batches of a map are left out.
         """
 
     async def records(self, run_id: str) -> list[Record]:

@@ -54,7 +54,7 @@ class Runs:
         before: str | None,
         limit: int | None,
     ) -> list[RunInfo]:
-        where = ["flawed = 1" if flawed else "TRUE"]
+        where = ["parent IS NULL", "flawed = 1" if flawed else "TRUE"]
         values: list[Any] = []
         if conversation is not None:
             where.append("conversation = ?")
