@@ -67,12 +67,12 @@ class Reloader:
             release = await in_thread(self._load)
             await release.turns.prepare()
         except FanfoldError as error:
-            log.error("%s\n\nStill serving the project as it was before this edit.", error)
             if self._path.is_dir():
                 service.diagnostics = (
                     await in_thread(lambda: check_paths([self._path]))
                 ).diagnostics
             service.fault = str(error)
+            log.error("%s\n\nStill serving the project as it was before this edit.", error)
             return False
         release.turns.succeed(service.release.turns)
         service.release, service.diagnostics, service.fault = release, release.diagnostics, None

@@ -3,7 +3,10 @@
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
+from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
+
+from fanfold.server.problems import answer_error
 
 router = APIRouter(include_in_schema=False)
 
@@ -27,6 +30,9 @@ async def index(request: Request) -> Response:
 
 @router.api_route("/console/{path:path}", methods=["GET", "HEAD"])
 async def file(request: Request, path: str) -> Response:
-    response = await _FILES.get_response(path, request.scope)
+    try:
+        response = await _FILES.get_response(path, request.scope)
+    except HTTPException as error:
+        response = await answer_error(request, error)
     response.headers.update(_HEADERS)
     return response
