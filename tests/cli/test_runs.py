@@ -106,7 +106,7 @@ def test_a_trace_says_why_each_request_went_where_it_did(fanfold, desk):
 
     traced = " ".join(fanfold("trace").out.split())
 
-    assert "The plan was to run them side by side" in traced
+    assert "The plan was to run each as soon as those that it needs have ended" in traced
     assert re.search(r"goes to Refund_Checker\. It was refused: .*refunds_paused", traced)
     assert re.search(r"goes to Order_Tracker\. Its guard held: .* It was answered\.", traced)
     assert "It was dropped, because it fits none of the intents." in traced

@@ -99,7 +99,8 @@ def test_a_killed_turn_repeats_neither_a_finished_branch_nor_the_routing_call(
         assert f"fanfold resume {run['run']}" in fanfold("trace").out
         Path("go").touch()
 
-        assert finish(spawn("resume", run["run"])) == (0, "Refundable, and here.\n", "")
+        both = "Order 1042 can be refunded: it is new.\n\nOrder 1042 is here.\n"
+        assert finish(spawn("resume", run["run"])) == (0, both, "")
 
     assert (calls(), len(routed)) == (["refund", "track", "track"], 1)
     assert "was resumed" in fanfold("trace").out

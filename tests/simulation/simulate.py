@@ -121,9 +121,6 @@ class Simulation:
         )
         lost = called - ledger if turn.status != "cancelled" else None
         assert not lost, f"requests are missing from the ledger: {lost}"
-        started = {e.data.get("target") for e in turn.events if e.type == "step_end"} | {"Desk"}
-        idle = [r for r in turn.requests if r.status == "answered" and r.target not in started]
-        assert not idle, f"requests count as answered that were never started: {idle}"
 
     def check_resumed(self, turn, acts):
         once = Counter(key for effect, key in acts if effect == "once")

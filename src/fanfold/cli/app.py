@@ -12,6 +12,7 @@ import typer
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.cli.commands.store import store
+from fanfold.cli.commands.test import test
 from fanfold.cli.commands.worker import worker
 from fanfold.engine.errors import FanfoldError, SettingsError
 
@@ -26,6 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "prune": prune.prune,
     "detect": detect.detect,
     "eval": detect.evaluate,
+    "test": test,
     "serve": serve.serve,
     "worker": worker,
 }

@@ -14,9 +14,13 @@ class Slots:
     """
 
     def __init__(self, size: int) -> None:
-        self._free = size
+        self._size = self._free = size
         self._lock = threading.Lock()
         self._queues: OrderedDict[Hashable, deque[asyncio.Future[None]]] = OrderedDict()
+
+    @property
+    def taken(self) -> int:
+        return self._size - self._free
 
     def try_acquire(self) -> bool:
         with self._lock:

@@ -41,6 +41,11 @@ async def in_thread(call: Callable[[], T]) -> T:
         _slots.release()
 
 
+def calls_under_way() -> int:
+    """How many calls someone is waiting for."""
+    return _slots.taken
+
+
 def _serve() -> None:
     while True:
         try:

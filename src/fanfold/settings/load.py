@@ -129,7 +129,8 @@ def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
 
 def _idle_keys(asked: Settings, effective: Settings, data: Mapping[str, Any]) -> Iterator[Fault]:
     how = "set `model` in fanfold.toml, or pass --model"
-    if asked.detector != effective.detector and (key := _written(data, "detector")):
+    # A cascade with nothing to pass messages on to is no fault: it is ready for `--model`.
+    if asked.detector == "model" != effective.detector and (key := _written(data, "detector")):
         message = f'detector = "{asked.detector}" has no model, so the local one works alone'
         yield Fault(key, message, how)
     if asked.runtime.merge != effective.runtime.merge and (

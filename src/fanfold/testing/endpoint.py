@@ -148,8 +148,8 @@ class ScriptedEndpoint:
             response = await self._stream(request, wire.stream(body, answer))
         else:
             if self._token_seconds:  # a whole answer takes as long as its stream would
-                tokens = sum(is_token for _, is_token in wire.stream(body, answer))
-                await asyncio.sleep(self._token_seconds * tokens)
+                count = sum(is_token for _, is_token in wire.stream(body, answer))
+                await asyncio.sleep(self._token_seconds * count)
             response = web.json_response(wire.whole(body, answer))
         self.usage.add(answer.usage)
         return response

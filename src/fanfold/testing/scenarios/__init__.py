@@ -1,0 +1,1 @@
+"""`fanfold test`: conversations written in YAML, played on virtual time against mocks."""

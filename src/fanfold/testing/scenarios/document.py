@@ -1,0 +1,104 @@
+"""YAML as people type it: scalars stay the text that was written, and every value has its line."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import yaml
+
+from fanfold.engine.errors import SettingsError
+from fanfold.engine.limits import Limits
+
+Key: TypeAlias = tuple[str | int, ...]
+
+_MOST_VALUES = 100_000  # with aliases written out, which is how a small file can be huge
+_JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9]\d{0,17})(\.\d+)?")
+
+
+class Bare(str):
+    """An unquoted scalar. YAML would guess that `no` is false and `12:30` a number."""
+
+
+def as_data(value: Any) -> Any:
+    """Where any JSON value may stand, unquoted numbers, `true`, `false` and `null` are those."""
+    match value:
+        case Bare() if _JSON_SCALAR.fullmatch(value):
+            return json.loads(value)
+        case str():
+            return str(value)
+        case dict():
+            return {key: as_data(item) for key, item in value.items()}
+        case list():
+            return [as_data(item) for item in value]
+    return value
+
+
+@dataclass
+class Document:
+    path: Path
+    data: Any = None
+    lines: dict[Key, int] = field(default_factory=dict)
+
+    def at(self, key: Sequence[str | int]) -> str:
+        """`file:line` of a value, or of the nearest one around it."""
+        known: Key = ()
+        for part in key:
+            known = (*known, part) if (*known, part) in self.lines else known
+        return f"{self.path}:{self.lines.get(known, 1)}"
+
+
+def read_documents(path: Path, limits: Limits) -> Iterator[Document]:
+    """Raises `SettingsError`, with the line."""
+    if path.stat().st_size > limits.file_bytes:
+        raise SettingsError(f"{path} is over the limit of {limits.file_bytes:,} (`file_bytes`)")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].replace("\t", "  "), text)
+        _refuse_deep_nesting(path, text, limits.nesting)
+        nodes = list(yaml.compose_all(text, yaml.SafeLoader))
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        fix = "check the indentation, and quote any text that holds a colon or a bracket"
+        raise SettingsError(f"{path}:{line}: {error.problem}; {fix}") from None
+    except yaml.YAMLError:
+        raise SettingsError(f"{path} holds a control character; remove it") from None
+    for node in nodes:
+        document = Document(path)
+        document.data = _convert(node, (), document, limits.nesting)
+        if document.data is not None:
+            yield document
+
+
+def _refuse_deep_nesting(path: Path, text: str, most: int) -> None:
+    """Before the composer, which recurses."""
+    depth = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > most:
+            raise SettingsError(f"{path} is nested more than {most} deep (`nesting`)")
+
+
+def _convert(node: yaml.Node, key: Key, document: Document, most: int) -> Any:
+    document.lines.setdefault(key, node.start_mark.line + 1)
+    if len(key) > most or len(document.lines) > _MOST_VALUES:
+        raise SettingsError(f"{document.at(key)}: its aliases make this too large; use fewer")
+    if isinstance(node, yaml.ScalarNode):
+        return node.value if node.style else Bare(node.value) if node.value else None
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, (*key, at), document, most) for at, item in enumerate(node.value)]
+    mapping: dict[str, Any] = {}
+    for name, item in node.value:
+        line = name.start_mark.line + 1
+        if not isinstance(name.value, str):
+            raise SettingsError(f"{document.path}:{line}: quote text that starts with a bracket")
+        if name.value in mapping:
+            raise SettingsError(f"{document.path}:{line}: `{name.value}` is given twice; keep one")
+        document.lines[*key, name.value] = line
+        mapping[name.value] = _convert(item, (*key, name.value), document, most)
+    return mapping

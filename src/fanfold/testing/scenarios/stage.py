@@ -1,0 +1,202 @@
+"""A project with a scenario's mocks in place of its tools, models and detector."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from fanfold.abl.program import Agent
+from fanfold.abl.program.tools import HttpBinding, McpBinding
+from fanfold.abl.program.tools import Tool as Declared
+from fanfold.conversation.services import Services
+from fanfold.engine.errors import SettingsError, StepError
+from fanfold.engine.scope import Scope
+from fanfold.engine.store import Store
+from fanfold.intents.local import LocalDetector
+from fanfold.intents.request import Detection, Request
+from fanfold.models.protocol import Model, Prompt
+from fanfold.models.registry import Models
+from fanfold.project.folder import load_folder
+from fanfold.project.project import Project
+from fanfold.settings.reader import suggestion
+from fanfold.testing.model import ScriptedModel
+from fanfold.testing.scenarios.schema import Answer, Case, Turn
+from fanfold.testing.script import delayed, http_error, tool_call
+from fanfold.tools.tool import Arguments, Tool
+
+CLASSIFIER = "classifier"
+_SIDE_CALLS = ("fields", "guardrail", "answers")
+
+
+class Stage:
+    """`faults` tells of what the scenario needed and did not give. `calls` lists each tool's."""
+
+    def __init__(self, path: Path, case: Case, store: Store, real_model: str | None) -> None:
+        self._case, scenario = case, case.scenario
+        self._scripts = {name: deque(answers) for name, answers in (scenario.model or {}).items()}
+        self._made: dict[str, int] = {}
+        self.faults: list[str] = []
+        self.calls: dict[str, list[Any]] = {}
+        self.turn: Turn | None = None
+        scripted = scenario.model is not None or real_model is None
+        model = real_model if not scripted else scenario.model and self._model(CLASSIFIER)
+        pipeline = scenario.settings.get("pipeline", {}) | ({"model": ""} if scripted else {})
+        forced = {"model": model or "", "pipeline": pipeline, "store": store}
+        folder = load_folder(path, scenario.settings | forced)
+        here = replace(folder.settings.cluster, temporal=None)
+        folder = replace(folder, settings=replace(folder.settings, cluster=here))
+        if scripted:
+            folder = replace(folder, models=_OneModel(self._model(CLASSIFIER)))
+        self.project = Project(folder)
+        services = self.project._turns.services
+        self._check_names(services)
+        mocked: dict[str, Any] = {
+            "tools": {
+                name: {t: self._tool(services, agent.tools[t], tool) for t, tool in tools.items()}
+                for name, tools in services.tools.items()
+                for agent in [services.program.agents[name]]
+            },
+            "connections": {n: self._connection(n, c) for n, c in services.connections.items()},
+            "detectors": {
+                name: cast(LocalDetector, _Detector(self, real, scenario.turns))
+                for name, real in services.detectors.items()
+            },
+        }
+        self.services = _Scripted(
+            **vars(services) | mocked, model=self._model if scripted else None
+        )
+        self.project._turns.services = self.services
+
+    def unused(self) -> list[str]:
+        return [
+            f"{self._case.at('model', name)}: {len(left)} of the answers for `{name}` went unused"
+            for name, left in self._scripts.items()
+            if left
+        ]
+
+    def _check_names(self, services: Services) -> None:
+        agents, scenario = services.program.agents, self._case.scenario
+        tools = {*services.connections, *(name for a in agents.values() for name in a.tools)}
+        speakers = [CLASSIFIER, *agents, *(f"{a}.{side}" for a in agents for side in _SIDE_CALLS)]
+        self._refuse_unknown(scenario.tools, tools, "tools")
+        self._refuse_unknown(scenario.model or (), speakers, "model")
+        for index, turn in enumerate(scenario.turns):
+            self._refuse_unknown(turn.expect.calls, tools, "turns", index, "expect", "calls")
+
+    def _refuse_unknown(self, names: Iterable[str], known: Iterable[str], *key: str | int) -> None:
+        known = sorted(known)
+        for name in (name for name in names if name not in known):
+            place = self._case.at(*key, name)
+            raise SettingsError(f"{place}: the project has no `{name}`; {suggestion(name, known)}")
+
+    def _model(self, speaker: str) -> Model:
+        return ScriptedModel(partial(self._answer, speaker))
+
+    def _answer(self, speaker: str, prompt: Prompt) -> Any:
+        if prompt.output is not None and speaker != CLASSIFIER:
+            speaker = f"{speaker}.{prompt.output.name}"
+        if speaker.endswith(".fields") and speaker not in self._scripts:
+            return "{}"  # which leaves the message to the local reading
+        if not self._scripts.get(speaker):
+            self.faults.append(
+                f"{self._case.at('model')}: `model` has no answer left for {speaker}"
+            )
+            return http_error(400, "the scenario has no answer left")
+        answer = self._scripts[speaker].popleft()
+        return delayed(answer.delay, _scripted(answer))
+
+    def _tool(self, services: Services, declared: Declared, tool: Tool) -> Tool:
+        remote = isinstance(declared.binding, HttpBinding | McpBinding)
+        remote |= tool.name in services.settings.tools or tool.takes_steps
+        harmless = not (remote or tool.side_effects or declared.side_effects)
+
+        async def call(scope: Scope, arguments: Arguments) -> Any:
+            real = partial(tool.call, scope, arguments)
+            return await self._call(tool.name, dict(arguments), real, harmless=harmless)
+
+        return replace(tool, call=call)
+
+    def _connection(
+        self, name: str, real: Callable[[dict[str, Any]], Awaitable[object]]
+    ) -> Callable[[dict[str, Any]], Awaitable[object]]:
+        return lambda payload: self._call(name, payload, partial(real, payload), harmless=False)
+
+    async def _call(
+        self, name: str, arguments: Any, real: Callable[[], Awaitable[Any]], *, harmless: bool
+    ) -> Any:
+        """Successive calls take successive mocks, and the last one stands for all further."""
+        self.calls.setdefault(name, []).append(arguments)
+        made = self._made[name] = self._made.get(name, 0) + 1
+        if not (mocks := self._case.scenario.tools.get(name)):
+            if harmless:
+                return await real()
+            fix = "mock it under `tools`, or give it `real: true`"
+            self.faults.append(
+                f"{self._case.at()}: `{name}` reaches outside, so it was not run; {fix}"
+            )
+            raise StepError(f"{name} is not mocked", permanent=True)
+        mock = mocks[min(made, len(mocks)) - 1]
+        await asyncio.sleep(mock.delay)
+        if mock.error is not None:
+            raise RuntimeError(mock.error)
+        unspoken = harmless and "result" not in mock.model_fields_set
+        return await real() if mock.real or unspoken else mock.result
+
+
+def _scripted(answer: Answer) -> Any:
+    if answer.error is not None:
+        return http_error(answer.error)
+    if answer.calls:
+        return [answer.text, *(tool_call(call.tool, **call.arguments) for call in answer.calls)]
+    return answer.text if answer.data is None else json.dumps(answer.data)
+
+
+class _OneModel(Models):
+    """Whatever model a project names, it gets this one, and needs no key."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__({})
+        self._model = model
+
+    def get(self, name: str | Model) -> Model:
+        return self._model
+
+    def check(self, name: str | Model) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class _Scripted(Services):
+    """Each agent has a script of its own, so the order in which branches run does not matter."""
+
+    model: Callable[[str], Model] | None = field(default=None, kw_only=True)
+
+    def model_for(self, agent: Agent) -> Model | None:
+        usual = super().model_for(agent)
+        return usual if usual is None or self.model is None else self.model(agent.name)
+
+
+class _Detector:
+    """The real detector, except in a turn that says what is detected."""
+
+    def __init__(self, stage: Stage, real: LocalDetector, turns: Iterable[Turn]) -> None:
+        self._stage, self._real = stage, real
+        self._needed = any(turn.detect is None and not turn.start for turn in turns)
+
+    def load(self) -> None:
+        if self._needed:
+            self._real.load()
+
+    def detect(self, text: str) -> Detection:
+        turn = self._stage.turn
+        if turn is None or turn.detect is None:
+            return self._real.detect(text)
+        requests = tuple(
+            Request(each.text or text, each.intent, each.confidence, needs=tuple(each.needs))
+            for each in turn.detect
+        )
+        return Detection(requests, turn.relationship, "local", sure=True)

@@ -1,0 +1,207 @@
+import json
+import re
+from pathlib import Path
+from textwrap import dedent
+from xml.etree import ElementTree
+
+import pytest
+
+import fanfold
+from fanfold.cli.app import invoke
+from fanfold.conversation.event_types import EVENT_TYPES
+from fanfold.project.starter import write_starter
+
+ROOT = Path(__file__).parents[2]
+ASKED = """\
+- say: Où est 1001?
+  detect: {intent: tracking}
+"""
+
+
+@pytest.fixture
+def desk(tmp_path):
+    write_starter(tmp_path / "desk")
+    return tmp_path / "desk"
+
+
+@pytest.fixture
+def play(desk, capfd):
+    def play(text, *options):
+        file = desk / "mine.yaml"
+        file.write_bytes(dedent(text).encode() if isinstance(text, str) else text)
+        status = invoke(["test", str(desk), str(file), *options])
+        return status, "".join(capfd.readouterr())
+
+    return play
+
+
+def expecting(expectation, before=""):
+    return f"{before}turns:\n{ASKED}  expect:\n    {expectation}\n"
+
+
+def test_a_new_project_and_the_example_pass_their_scenarios(desk, capfd):
+    assert invoke(["test", str(desk)]) == 0
+    assert capfd.readouterr().out.endswith("10 passed, 0 failed\n")
+    assert invoke(["test", str(ROOT / "examples" / "support-desk")]) == 0
+    assert not list(Path().glob("**/.fanfold"))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "shown"),
+    [
+        ("status: active", "status: completed", '- "completed"'),
+        ("reply: {contains: on its way}", "reply: {contains: lost}", "lacks 'lost'"),
+        ("reply: {lacks: lost}", "reply: {lacks: way}", "contains 'way'"),
+        (
+            "reply: Order 1001 is on its way, and should arrive tomorrow.",
+            "reply: Order 1001 is here.",
+            "+ Order 1001 is on its way",
+        ),
+        ("requests: [{status: answered}]", "requests: [{status: failed}]", '+ {"status": "answ'),
+        ("requests: [{}]", "requests: []", "requests is not as expected"),
+        ("requests: [{reason: null}]", "requests: [{reson: null}]", '"reason": null'),
+        ("questions: []", "questions: [{kind: menu}]", "+ []"),
+        ("variables: {order_id: 1001}", "variables: {order_id: 1002}", '+ "1001"'),
+        ("variables: {refunds_paused: false}", "variables: {refunds_paused: 0}", "+ false"),
+        ("calls: {track_order: 1}", "calls: {track_order: 2}", "+ 1"),
+        ("calls: {track_order: [{order_id: 1001}]}", "calls: {track_order: []}", "1001"),
+        ("events: delegate_start", "events: fan_out_start", "no such event"),
+        ("events: {type: thread_return}", "events: {type: thread_return, to: X}", "Front_Desk"),
+        ("no_events: handoff", "no_events: delegate_start", "there was a `delegate_start`"),
+    ],
+)
+def test_each_expectation_can_pass_and_can_fail_at_its_line(play, right, wrong, shown):
+    assert play(expecting(right))[0] == 0
+    status, output = play(expecting(wrong))
+    assert status == 1
+    assert "mine.yaml:5: " in output
+    assert shown in output
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        (expecting("replay: x"), "5: unknown key `replay`; did you mean `reply`?"),
+        (expecting("no_events: fanout_start"), "did you mean `fan_out_start`?"),
+        (expecting("calls: {track: 1}"), "5: the project has no `track`"),
+        (expecting("status: x", "tools: {trak_order: {}}\n"), "did you mean `track_order`?"),
+        (expecting("status: x", "model: {FrontDesk: hi}\n"), "did you mean `Front_Desk`?"),
+        (expecting("status: x", "tools: {track_order: {delay: 5}}\n"), "1: write a time with"),
+        (expecting("status: x", "name: a\nname: b\n"), "2: `name` is given twice"),
+        (expecting("reply: a: b"), "5: mapping values are not allowed"),
+        (expecting("reply: {{order}}"), "5: quote text that starts with a bracket"),
+        (expecting("reply: {}"), "cannot fail"),
+        ("turns:\n" + ASKED, "cannot fail"),
+        ("turns:\n- expect: {status: active}", "a turn has either `say`"),
+        ("just words", "write it as `key: value` lines"),
+        ("# nothing\n", "holds no scenario"),
+        ("turns: caf\xe9".encode("latin-1"), "not UTF-8"),
+        ("a: \x00", "control character"),
+        ("[" * 100_000, "nested more than 64"),
+        ("a: &a [*a]", "too large"),
+        (
+            "a0: &a0 [x]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+            "too large",
+        ),
+        ("#" * 2_000_000, "file_bytes"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_broken_file_is_named_with_its_cause(play, text, told):
+    status, output = play(text)
+    assert (status, "mine.yaml" in output) == (2, True)
+    assert told in output
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n  ", "\n\t").encode(),
+        lambda text: f"---\n{text}---\n\n{text}".replace("\n", "\n\n").encode(),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(play, save):
+    assert play(save(expecting("requests: [{text: 'Où est 1001?'}]")))[0] == 0
+
+
+@pytest.mark.parametrize("text", ["yes", "no", "on", "007", "12:30", "1.50", "null", "2030-01-01"])
+def test_a_bare_message_stays_the_text_that_was_written(play, text):
+    turn = f"- say: {text}\n  detect: {{intent: opening_hours}}\n"
+    assert play(f"turns:\n{turn}  expect: {{requests: [{{text: '{text}'}}]}}")[0] == 0
+
+
+def test_a_days_wait_and_an_expiry_happen_on_virtual_time(desk, play):
+    file = desk / "agents" / "front-desk.agent.abl"
+    file.write_text(file.read_text().replace("strategy: graph", "strategy: primary_queue"))
+    status, output = play("""
+        settings: {runtime: {timeout: 200000, tool_timeout: 200000}}
+        tools:
+          track_order: [{delay: 1d}]
+        turns:
+          - say: "1001"
+            detect: {intent: tracking}
+            expect: {requests: [{status: answered}]}
+          - say: two things
+            detect: [{intent: opening_hours}, {intent: refund}]
+            expect: {questions: [{kind: offer}]}
+          - say: yes
+            after: 11m
+            expect: {requests: [{reason: expired}]}
+    """)
+    assert status == 0, output
+
+
+@pytest.mark.parametrize("body", ["time.sleep(0.1)", "await asyncio.to_thread(time.sleep, 0.1)"])
+def test_time_does_not_jump_past_real_work(desk, play, body):
+    with (desk / "tools.py").open("a") as file:
+        file.write(
+            f"import asyncio, time\n{'async ' * ('await' in body)}def track_order(order_id):\n"
+        )
+        file.write(f"    {body}\n    return {{'found': True, 'status': 'late'}}\n")
+    assert play(expecting("reply: Order 1001 is late."))[0] == 0
+
+
+def test_a_tool_with_side_effects_runs_only_if_the_scenario_says_so(desk, play):
+    with (desk / "tools.py").open("a") as file:
+        file.write("import fanfold\ntrack_order = fanfold.step(side_effects=True)(track_order)\n")
+    status, output = play(expecting("status: active"))
+    assert (status, "`track_order` reaches outside" in output) == (1, True)
+    allowed = "tools: {track_order: {real: true}}\n"
+    assert play(expecting("reply: {contains: on its way}", allowed))[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [("Hello.", "1 passed"), ("[Hello., Bye.]", "went unused"), ("[]", "no answer left")],
+)
+def test_a_script_must_fit_and_the_projects_own_model_is_never_called(desk, play, script, told):
+    settings = desk / "fanfold.toml"
+    settings.write_text(settings.read_text().replace("# model =", "model ="))
+    scenario = f"settings: {{detector: model}}\nmodel: {{Front_Desk: {script}}}\n"
+    assert told in play(scenario + "turns: [{say: Hi, expect: {reply: Hello.}}]")[1]
+    assert play(expecting("status: active"))[0] == 0
+
+
+def test_results_come_as_json_and_junit_whatever_their_text(play):
+    scenario = expecting('reply: "<b>\\0"', 'name: "a & \\e"\n')
+    status, output = play(scenario, "--json", "--junit", "out/report.xml")
+    (case,) = ElementTree.parse("out/report.xml").iter("testcase")
+    assert (status, json.loads(output)["passed"]) == (1, False)
+    assert "<b>" in case.find("failure").text
+
+
+def test_the_manuals_example_passes(play):
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.DOTALL)
+    assert play(example[1])[0] == 0
+
+
+def test_every_event_that_the_code_emits_is_listed():
+    package = Path(fanfold.__file__).parent
+    files = [*package.glob("engine/*.py"), *package.glob("conversation/**/*.py")]
+    emits = re.compile(r'(?:emit|trace|\.event)\(\s*(?:act,\s*)?"([a-z][a-z0-9_]+)"')
+    emitted = {name for file in files for name in emits.findall(file.read_text())}
+    assert "fan_out_start" in emitted
+    assert emitted - EVENT_TYPES == set()
