@@ -46,7 +46,8 @@ class Desk:
     @property
     def paused(self) -> bool:
         agenda = self.agenda
-        return bool(agenda.menu or agenda.held or agenda.work.having("waiting"))
+        choosing = agenda.menu is not None and not agenda.menu.paused
+        return bool(choosing or agenda.held or agenda.work.having("waiting"))
 
     def park(self, tasks: list[Task]) -> None:
         """Take the floor from unfinished children. A later handoff to one resumes its thread."""

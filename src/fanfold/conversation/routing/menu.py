@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import is_enabled, resolve_intent, route_of
+from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state import Ask, Button, Menu
 
 _MOST_GUESSES = 9
@@ -20,9 +21,18 @@ def open_menu(desk: Desk, asks: Sequence[Ask], *, guess: bool) -> None:
         options = _guesses(desk, asks[0])
         act = desk.act
         labels = [label(act.agent, act.services.program, ask.intent or "") for ask in options]
-        desk.agenda.menu = Menu(options=options, labels=labels, guesses=True)
+        replace_menu(desk, Menu(options=options, labels=labels, guesses=True))
     else:
-        desk.agenda.menu = Menu(options=list(asks), labels=[ask.text for ask in asks])
+        replace_menu(desk, Menu(options=list(asks), labels=[ask.text for ask in asks]))
+
+
+def replace_menu(desk: Desk, menu: Menu) -> None:
+    """The requests of an earlier menu are queued, so that they are still offered."""
+    old, desk.agenda.menu = desk.agenda.menu, menu
+    if old is not None and old.guesses:
+        desk.drop(old.options[0], "set_aside")
+    elif old is not None:
+        enqueue(desk, old.options)
 
 
 def show_menu(desk: Desk, menu: Menu) -> None:

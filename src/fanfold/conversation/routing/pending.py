@@ -20,11 +20,14 @@ _WORDS_OF_A_TOPIC = 4
 async def take_up(desk: Desk) -> Outcome | None:
     """Serve the message from the agenda. None says that it is new, and for the agent."""
     act, agenda = desk.act, desk.agenda
-    if agenda.menu is not None:
-        return await _from_menu(desk, agenda.menu)
+    offered = agenda.queue and any(question.kind == "offer" for question in act.asked)
+    if (shown := agenda.menu) is not None:
+        asked_since = act.asked or agenda.held or agenda.work.having("waiting", "open")
+        if not (shown.paused and asked_since) or menu.plain(act.message or "") == "resume":
+            return await _from_menu(desk, shown)
     if agenda.held is not None:
         return await _from_held(desk, agenda.held)
-    if agenda.queue and any(question.kind == "offer" for question in act.asked):
+    if offered:
         return await _from_offer(desk)
     if agenda.work.having("waiting", "open"):
         return await _from_child(desk)

@@ -23,9 +23,19 @@ def enqueue(desk: Desk, asks: Sequence[Ask]) -> None:
 
 
 def unqueue(desk: Desk, served: Sequence[Ask]) -> None:
-    """A queued request that the customer has made again needs no offer."""
-    queue = desk.agenda.queue
-    queue[:] = [ask for ask in queue if not any(_same(ask, other) for other in served)]
+    """A request that the customer has made again needs no offer, nor a place in a paused menu."""
+
+    def is_left(ask: Ask) -> bool:
+        return not any(_same(ask, other) for other in served)
+
+    agenda = desk.agenda
+    agenda.queue[:] = filter(is_left, agenda.queue)
+    if (menu := agenda.menu) is not None and menu.paused and not menu.guesses:
+        menu.labels = [
+            text for ask, text in zip(menu.options, menu.labels, strict=True) if is_left(ask)
+        ]
+        menu.options = list(filter(is_left, menu.options))
+        agenda.menu = menu if menu.options else None
 
 
 def expire(desk: Desk) -> list[Ask]:

@@ -10,6 +10,7 @@ from fanfold.conversation.routing import authored, calls, queue
 from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import resolve
+from fanfold.conversation.routing.menu import replace_menu
 from fanfold.conversation.routing.merge import summary, tell
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.report import Report
@@ -20,7 +21,7 @@ from fanfold.conversation.routing.serve import (
     conclude,
     serve,
 )
-from fanfold.conversation.routing.shapes import FANNED
+from fanfold.conversation.routing.shapes import FANNED, Plan
 from fanfold.conversation.state import Ask, Destination, Menu
 from fanfold.intents.wording import rate_wording
 from fanfold.models.protocol import ToolCall, ToolSpec
@@ -94,31 +95,43 @@ class Supervisor:
                 desk.drop(ask, "extra_routing_call")
             return Taken(["Refused: nothing more can be routed in this turn."] * len(made))
         message = act.message or act.turn_input
-        more = desk.policy.enabled and not desk.policy.router and calls.may_hold_more(message, asks)
-        whole = len(asks) == 1 and not more and not self._routed
+        may_hold_more = (
+            not self._routed and not self._one_call and calls.may_hold_more(message, asks)
+        )
+        whole = len(asks) == 1 and not may_hold_more and not self._routed
         found = Found(asks, "calls", message if whole else asks[0].text)
-        queue.unqueue(desk, asks)
-        plan = make_plan(found, desk.policy)
-        earlier = list(desk.unsaid)
-        reports = await carry_out(desk, found, plan, lead=text.strip())
-        more &= not self._routed
-        self._routed |= any(report.fate != "refused" for report in reports)
+        plan, reports = await self._run_calls(found, lead=text.strip())
         results = [self._result(c, ask, reports) for c, ask in zip(made, asks, strict=True)]
-        spoke = any(report.task.to.kind == "handoff" and report.text for report in reports)
-        if spoke:  # bare values that the model read before it handed off were for it alone
-            desk.unsaid[:] = [r for r in desk.unsaid if r.text or r.failure or r not in earlier]
         if self._model_goes_on(plan.strategy):
             if len(desk.unsaid) > 1 or plan.strategy in FANNED:
                 first = next((at for at, ask in enumerate(asks) if ask.to is not None), 0)
                 results[first] = summary(desk.unsaid)
             return Taken(results, await complete_after_return(desk))
-        outcome = await conclude(desk)
-        idle = isinstance(outcome, Answered) and not desk.agenda.ending and not desk.final
-        if idle and (not self._routed or (more and not self._closed and not plan.queued)):
-            return Taken([f"{result}\n{_SEEN}" if reports else result for result in results])
-        if idle and not desk.agenda.work.having("open"):
-            return Taken(results, await authored.due_handoff(desk) or outcome)
+        outcome = await self._conclude_calls(may_hold_more=may_hold_more and not plan.queued)
+        if outcome is None and reports:
+            results = [f"{result}\n{_SEEN}" for result in results]
         return Taken(results, outcome)
+
+    async def _run_calls(self, found: Found, lead: str) -> tuple[Plan, list[Report]]:
+        desk = self.desk
+        queue.unqueue(desk, found.asks)
+        plan, earlier = make_plan(found, desk.policy), list(desk.unsaid)
+        reports = await carry_out(desk, found, plan, lead=lead)
+        self._routed |= any(report.fate != "refused" for report in reports)
+        if any(report.task.to.kind == "handoff" and report.text for report in reports):
+            # Bare values that the model read before it handed off were for it alone.
+            desk.unsaid[:] = [r for r in desk.unsaid if r.text or r.failure or r not in earlier]
+        return plan, reports
+
+    async def _conclude_calls(self, *, may_hold_more: bool) -> Outcome | None:
+        """Tell the results. None gives the model another round, for what it has yet to route."""
+        desk = self.desk
+        outcome = await conclude(desk)
+        if not isinstance(outcome, Answered) or desk.agenda.ending or desk.final:
+            return outcome
+        if not self._routed or (may_hold_more and not self._closed):
+            return None
+        return await authored.due_handoff(desk) or outcome
 
     def may_stream(self) -> bool:
         return not self.desk.act.agent.routes or bool(self.desk.unsaid and self._routed)
@@ -177,13 +190,16 @@ class Supervisor:
         queue.enqueue(self.desk, [_flow_ask(text, match, None)])
 
     @property
+    def _one_call(self) -> bool:
+        return self.desk.policy.router or not self.desk.policy.enabled
+
+    @property
     def _closed(self) -> bool:
         """Whether the model may route no more in this turn."""
         desk = self.desk
-        one_call = desk.policy.router or not desk.policy.enabled
         halted = desk.act.thread.escalation is not None or desk.agenda.ending or desk.paused
         for_good = any(not task.to.returns for task in desk.agenda.work.having("open"))
-        return self._routed and (one_call or halted or for_good)
+        return self._routed and (self._one_call or halted or for_good)
 
     def _model_goes_on(self, strategy: str) -> bool:
         """Whether the model is to turn the results that it gets into the reply."""
@@ -220,7 +236,7 @@ class Supervisor:
             options.append(Ask(text=act.message or act.turn_input))
             resolve(act, options[-1], routes)
         labels = [label(act.agent, act.services.program, ask.target or "") for ask in options]
-        desk.agenda.menu = Menu(options=options, labels=labels, guesses=True)
+        replace_menu(desk, Menu(options=options, labels=labels, guesses=True))
         return Answered()
 
     def _greet(self) -> None:
