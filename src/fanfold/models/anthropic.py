@@ -17,7 +17,14 @@ from fanfold.models.anthropic_requests import (
     messages_request,
 )
 from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_for
-from fanfold.models.errors import broken_off, error_inside, refusal, unreachable, unreadable
+from fanfold.models.errors import (
+    broken_off,
+    discarded,
+    error_inside,
+    refusal,
+    unreachable,
+    unreadable,
+)
 from fanfold.models.history import finished, parse_call
 from fanfold.models.protocol import Finish, OnText, Prompt, Reply
 from fanfold.models.providers import Target
@@ -95,6 +102,8 @@ class Adapter(BaseAdapter):
     def _reply(self, message: Any, prompt: Prompt) -> Reply:
         if message.get("error"):
             raise error_inside(self.name, message)
+        if message.get("stop_reason") == "schema_enforcement_failed":
+            raise discarded(self.name, message["stop_reason"])
         blocks = message["content"]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [

@@ -7,7 +7,7 @@ from anthropic import transform_schema
 
 from fanfold.models.adapter import NO_TEMPERATURE, Body, Concession, unsupported, without
 from fanfold.models.history import plain_id, repaired
-from fanfold.models.protocol import Message, Prompt
+from fanfold.models.protocol import Message, OutputSchema, Prompt
 from fanfold.models.providers import Target
 from fanfold.models.schemas import closed, in_words, object_schema
 
@@ -25,9 +25,8 @@ def messages_request(target: Target, prompt: Prompt, stream: bool) -> Body:
         "messages": _turns(prompt.messages, target.name),
     }
     system = prompt.system
-    if prompt.output and (schema := closed(prompt.output.schema, optional_fields=True)):
-        form = {"type": "json_schema", "schema": transform_schema(schema)}
-        body["output_config"] = {"format": form}
+    if prompt.output and (schema := _enforced(prompt.output)):
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     elif prompt.output:
         system = in_words(system, prompt.output.schema)
     if system:
@@ -51,6 +50,14 @@ def messages_request(target: Target, prompt: Prompt, stream: bool) -> Body:
 def known_concessions(target: Target) -> tuple[Concession, ...]:
     newer = target.model.startswith("claude-") and not _TAKES_TEMPERATURE.match(target.model)
     return (NO_TEMPERATURE,) if newer else ()
+
+
+def _enforced(output: OutputSchema) -> Body | None:
+    schema = closed(output.schema, optional_fields=True)
+    try:
+        return schema and transform_schema(schema)
+    except ValueError:  # such as for a choice among lists
+        return None
 
 
 def _turns(messages: Sequence[Message], model: str) -> list[Body]:

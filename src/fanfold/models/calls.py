@@ -80,7 +80,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
             try:
                 reply = await model.complete(prompt, stream.attempt())
             except ModelError as error:
-                if error.code != "rate_limit":
+                if error.code != "rate_limit" or error.permanent:
                     raise
                 pacer.refused(ticket, error)
                 refusals += 1

@@ -83,7 +83,7 @@ class Adapter(BaseAdapter):
                 raise unreadable(self.name, self.target.place, _parsed(data)) from exc
             if text and on_text:
                 on_text(text)
-        if not ended and reply.reason is None:
+        if reply.reason is None and not (ended and reply.begun):
             raise broken_off(self.name)
         return reply.reply(prompt)
 

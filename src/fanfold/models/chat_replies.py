@@ -7,7 +7,7 @@ from typing import Any
 from fanfold.engine.usage import Usage
 from fanfold.models.adapter import Body
 from fanfold.models.chat_requests import CALL_EXTRAS, MESSAGE_EXTRAS
-from fanfold.models.errors import error_inside
+from fanfold.models.errors import discarded, error_inside
 from fanfold.models.history import finished, parse_call
 from fanfold.models.protocol import Finish, Prompt, Reply
 
@@ -16,6 +16,7 @@ _FINISHES: dict[str | None, Finish] = {
     "model_length": "truncated",
     "content_filter": "refused",
 }
+_GROWS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 @dataclass(slots=True)
@@ -65,7 +66,10 @@ class ChatReply:
         if not whole and not data.get("choices"):
             return ""
         choice = data["choices"][0]
-        self.reason = choice.get("finish_reason") or self.reason
+        if reason := choice.get("finish_reason"):
+            self.reason = reason.partition(":")[0]  # Gemini adds its own reason after a colon
+        if self.reason == "function_call_filter":
+            raise discarded(self._model, reason)
         if choice.get("error") or self.reason == "error":
             raise error_inside(self._model, choice)
         said = choice.get("message" if whole else "delta") or {}
@@ -74,13 +78,20 @@ class ChatReply:
         for call in said.get("tool_calls") or ():
             self._add_call(call, whole)
         for key in MESSAGE_EXTRAS:
-            if value := said.get(key):
+            if key == "reasoning_details" and not whole:
+                for piece in said.get(key) or ():
+                    _add_reasoning(self._extras.setdefault(key, []), piece)
+            elif value := said.get(key):
                 grows = key in self._extras and not isinstance(value, dict)
                 self._extras[key] = self._extras[key] + value if grows else value
         self._refused |= bool(said.get("refusal"))
         text = _text(said.get("content") or said.get("refusal") or "")
         self._text.append(text)
         return text
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._text)
 
     def reply(self, prompt: Prompt) -> Reply:
         calls = [
@@ -122,6 +133,17 @@ class ChatReply:
             cached_input_tokens=int(details.get("cached_tokens") or 0),
             cache_write_tokens=int(details.get("cache_write_tokens") or 0),
         )
+
+
+def _add_reasoning(blocks: list[Body], piece: Body) -> None:
+    """OpenRouter streams a block in pieces, and its signature holds only for the whole."""
+    last, key = blocks[-1] if blocks else {}, _GROWS.get(piece.get("type", ""))
+    same = all(last.get(label) == piece.get(label) for label in ("type", "index"))
+    if key and same and not last.get("signature"):
+        text = (last.get(key) or "") + (piece.get(key) or "")
+        last |= {name: value for name, value in piece.items() if value} | {key: text}
+    else:
+        blocks.append(dict(piece))
 
 
 def _text(content: Any) -> str:

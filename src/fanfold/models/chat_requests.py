@@ -31,7 +31,8 @@ def chat_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     if target.provider == "mistral":
         messages = list(_for_mistral(messages))
     body["messages"] = [{"role": "system", "content": system}, *messages] if system else messages
-    if prompt.tools:
+    # Ollama ignores `tool_choice`, so its model calls whatever it is shown.
+    if prompt.tools and (target.provider, prompt.tool_choice) != ("ollama", "none"):
         body |= _tools(prompt)
     if prompt.temperature is not None:
         body["temperature"] = prompt.temperature
@@ -91,9 +92,11 @@ def _call(call: ToolCall, model: str) -> Body:
 
 
 def _for_mistral(messages: list[Body]) -> Iterator[Body]:
-    """Mistral has its own form of call id, and lets no user speak straight after a tool."""
+    """Mistral has its own form of call id, and its own rules for who may speak when."""
     role = None
     for message in messages:
+        if message == {"role": "assistant", "content": ""}:
+            continue
         if role == "tool" and message["role"] == "user":
             yield {"role": "assistant", "content": "Noted."}
         role = message["role"]
@@ -102,6 +105,8 @@ def _for_mistral(messages: list[Body]) -> Iterator[Body]:
             if not _MISTRAL_ID.fullmatch(holder[key]):
                 holder[key] = plain_id(holder[key])
         yield message
+    if role not in ("user", "tool"):
+        yield {"role": "user", "content": "(Continue.)"}
 
 
 def _renaming(old: str, new: str) -> Concession:

@@ -14,8 +14,17 @@ from fanfold.engine.redaction import scrub
 
 _SHOWN_CHARS = 600
 # These come as a 429, but no wait of a minute or two will help.
-_SPENT = re.compile("insufficient_quota|exceeded_current_quota|spend_limit|request too large", re.I)
-_TOO_LONG = re.compile("context.(length|size|window)|prompt is too long", re.I)
+_SPENT = re.compile(
+    "insufficient_quota|exceeded_current_quota|spend_limit|request too large|PerDayPer", re.I
+)
+# What providers mean by a plain 400. Groq's first, since it quotes whatever its model wrote.
+_MEANINGS = {
+    "invalid_response": '"(tool_use|json_validate|output_parse)_failed"',
+    "auth_failure": "valid API key|API key expired",
+    "quota": "credit balance is too low|blocked_api_access",
+    "context_length": "context.(length|size|window)|prompt is too long|number of tokens allowed",
+}
+_PASSING = (408, 409, 425, 498)  # the last is Groq's, for no capacity
 _GEMINI_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _CODES = {401: "auth_failure", 402: "quota", 403: "auth_failure", 404: "not_found"}
 _STATUS_OF_KIND = {
@@ -47,14 +56,15 @@ def refusal(
 ) -> ModelError:
     """The error for an HTTP `status`. `body` is parsed JSON, or else text."""
     whole = json.dumps(body, default=str)
+    named = {name.lower(): value for name, value in (headers or {}).items()}
     code, permanent = _sort(status, whole)
     said = " ".join(scrub(_message(body)).split())[:_SHOWN_CHARS]
     advice = f" (check {key_variable})" if code == "auth_failure" and key_variable else ""
     error = ModelError(
         f"{model} answered HTTP {status}: {said or 'no reason given'}{advice}",
         code=code,
-        permanent=permanent,
-        retry_after=_retry_after(headers or {}, whole),
+        permanent={"true": False, "false": True}.get(named.get("x-should-retry", ""), permanent),
+        retry_after=_retry_after(named, whole),
     )
     error.status = status
     return error
@@ -92,6 +102,13 @@ def broken_off(model: str) -> ModelError:
     return ModelError(f"the reply of {model} broke off before its end", code="network_error")
 
 
+def discarded(model: str, reason: str) -> ModelError:
+    return ModelError(
+        f"{model} wrote a call or an answer that its provider rejected ({reason})",
+        code="invalid_response",
+    )
+
+
 def unreadable(model: str, place: str, sample: object) -> ModelError:
     return ModelError(
         f"{model} at {place} sent something other than a model's reply; check its base URL. "
@@ -104,24 +121,27 @@ def _sort(status: int, body: str) -> tuple[str, bool]:
     """The code of a refusal, and whether it is permanent."""
     if status == 429:
         return ("quota", True) if _SPENT.search(body) else ("rate_limit", False)
-    if status in (408, 409, 425) or status >= 500:
+    if status in _PASSING or status >= 500:
         return "server_error", status == 501
     if status in _CODES:
         return _CODES[status], True
-    return ("context_length" if _TOO_LONG.search(body) else "invalid_request"), True
+    meant = (code for code, sign in _MEANINGS.items() if re.search(sign, body, re.I))
+    code = next(meant, "invalid_request")
+    return code, code != "invalid_response"
 
 
 def _message(body: Any) -> str:
     match body:
         case [only]:  # Gemini wraps its errors in a list
             return _message(only)
+        case {"message": str(summary), "metadata": {"raw": raw}} if raw:  # OpenRouter's upstream
+            return f"{summary}: {_message(raw)}"
         case {"error": inner} | {"message": inner} | {"detail": inner} if inner:
             return _message(inner)
     return body if isinstance(body, str) else json.dumps(body, default=str)
 
 
-def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
-    named = {name.lower(): value for name, value in headers.items()}
+def _retry_after(named: Mapping[str, str], body: str) -> float | None:
     given = named.get("retry-after", "")
     in_body = _GEMINI_DELAY.search(body)
     for text, unit in (named.get("retry-after-ms"), 0.001), (given, 1), (in_body and in_body[1], 1):
