@@ -167,3 +167,28 @@ async def test_a_tool_guardrail_keeps_the_data_from_passing(chat_with, kind, cal
     await (await chat_with(source, tools=[look], model=model)).send("Hi")
     assert len(looked) == calls
     assert "fruit" not in str(model.prompts)
+
+
+async def test_a_bare_answer_mends_the_rule_that_failed_and_not_one_worded_like_it(chat_with):
+    chat = await chat_with("""
+        AGENT: Cabins
+        GOAL: "Let a cabin"
+        CONSTRAINTS:
+          - REQUIRE nights <= 10
+          - REQUIRE guests * nights <= 10
+            ON_FAIL:
+              RESPOND: "Too many. How many guests?"
+              CLEAR: guests
+        FLOW:
+          ask:
+            REASONING: false
+            GATHER:
+              - nights:
+                  type: integer
+              - guests:
+                  type: integer
+            RESPOND: "{{guests}} guests, {{nights}} nights."
+            THEN: COMPLETE
+    """)
+    replies = [(await chat.send(text)).reply for text in ("Hello", "4", "3", "2")]
+    assert replies[2:] == ["Too many. How many guests?", "2 guests, 4 nights."]

@@ -35,9 +35,7 @@ def enforce(act: Activation, breach: Breach | None) -> Move:
         return target
     progress.amending = True
     # A bare answer is for the field that was cleared, or else for the one that is at fault.
-    rules = [each.condition for each in act.agent.constraints]
-    paths = next((rule.paths for rule in rules if breach.reason.endswith(f" {rule.source}")), ())
-    read = [name for name in paths if name in act.agent.fields]
+    read = [name for name in breach.paths if name in act.agent.fields]
     wanted = [field.name for field in missing(act, fields_named(act, read))] or read
     progress.gather.asked = wanted if len(wanted) == 1 else []
     if is_question(text):

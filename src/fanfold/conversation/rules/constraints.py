@@ -81,7 +81,7 @@ def _breach(act: Activation, rule: Constraint, env: Env) -> Breach:
     _trace(act, "constraint_violation", rule, count=count, exhausted=exhausted)
     reason = f"constraint failed: {rule.kind.upper()} {rule.condition.source}"
     proceed = action.proceed and not (action.block or action.collect or target)
-    return Breach(text, reason, action.collect, target, action.retry, proceed)
+    return Breach(text, reason, action.collect, target, action.retry, proceed, rule.condition.paths)
 
 
 def _bounded(act: Activation, target: Target | None) -> Target | None:

@@ -12,7 +12,8 @@ class Breach:
 
     `text` is for the customer, and is empty if what follows speaks for itself. `reason` is for
     the trace. Then ask for the `collect` fields, follow `target`, `retry` the step, or `proceed`
-    as if nothing had failed. With none of these, the agent's part ends here.
+    as if nothing had failed. With none of these, the agent's part ends here. `paths` are the
+    values that the rule reads.
     """
 
     text: str
@@ -21,6 +22,7 @@ class Breach:
     target: Target | None = None
     retry: bool = False
     proceed: bool = False
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
