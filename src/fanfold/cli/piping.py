@@ -10,7 +10,7 @@ from fanfold.cli import output
 from fanfold.cli.session import session
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import FanfoldError
-from fanfold.pipelines.api import _runner
+from fanfold.pipelines.api import configured_runner
 from fanfold.pipelines.configuration import configure
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.results import RunResult, as_data
@@ -27,7 +27,7 @@ def execute(
 ) -> None:
     """Call it once the pipeline's file is loaded: the flags beat that file's `configure()`."""
     configure(model=model, store=store)
-    runner = _runner()
+    runner = configured_runner()
     for warning in left_behind(runner.settings, {"--model": model}):
         output.warn(warning)
     dispatcher = runner.dispatcher or LocalDispatcher(runner.store)

@@ -101,7 +101,7 @@ async def aresume(
     """As `resume`, inside an event loop."""
     refuse_during_import()
     origin = origin_of(require_node(target, "resume()"))
-    resuming = _runner(portable=origin is not None).resume(
+    resuming = configured_runner(portable=origin is not None).resume(
         target,
         str(run_id),
         retry_failed=retry_failed,
@@ -124,7 +124,7 @@ def _starter(
             stacklevel=3,
         )
     origin = origin_of(target)
-    runner = _runner(portable=origin is not None)
+    runner = configured_runner(portable=origin is not None)
 
     async def start(*listeners: Listener) -> RunResult:
         starting = runner.start(
@@ -141,8 +141,8 @@ def _starter(
     return start
 
 
-def _runner(*, portable: bool = True) -> Runner:
-    """A run is `portable` if a worker could find its code."""
+def configured_runner(*, portable: bool = True) -> Runner:
+    """The runner that `configure()` describes. A worker could find a `portable` run's code."""
     runner, tracer = configuration.current_runner(), configuration.defaults.tracer
     settings = runner.settings
     if settings.cluster.temporal is not None and (not portable or runner.mirror is not None):
