@@ -132,3 +132,16 @@ def test_prune_erases_only_what_is_named(fanfold, desk):
     assert fanfold("prune", "--conversation", "a").out == "Erased 1 run.\n"
     assert [run["conversation"] for run in fanfold("runs", "--json").values] == ["d"]
     assert fanfold("prune", "--older-than", "0s").out == "Erased 1 run.\n"
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_trace_keeps_its_shape_in_a_terminal_without_drawing_characters(fanfold, spawn, encoding):
+    Path("wide.py").write_text(WIDE)
+    fanfold("run", "wide.py:job", "--input", NUMBERS)
+    usual = fanfold("trace").out
+
+    process = spawn("trace", env={"PYTHONIOENCODING": encoding})
+    plain = process.stdout.buffer.read().decode(encoding)
+
+    assert "#" in plain
+    assert [len(row) for row in plain.splitlines()] == [len(row) for row in usual.splitlines()]

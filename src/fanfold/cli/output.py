@@ -1,5 +1,6 @@
 """Writing to the standard streams. Whatever is written here may be anyone's text."""
 
+import codecs
 import io
 import json
 import os
@@ -13,15 +14,27 @@ Emit: TypeAlias = Callable[[Any], None]
 
 # Control characters, those that reorder text, and halves of characters.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# What the views draw with, and one ASCII cell for each.
+_LOOKALIKES = dict(zip("✓✗–↑…·›█─━│├└⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "+x-^~|>#-=||`-\\|/-\\|/-|", strict=True))
+_PLAIN = "fanfold-plain"
 
 
 def accept_any_text() -> None:
     """Keep a character that a stream's encoding lacks from ending the command."""
     if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.isatty():
         sys.stdin.reconfigure(errors="replace")
+    codecs.register_error(_PLAIN, _plainly)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors=_PLAIN)
+
+
+def _plainly(error: UnicodeError) -> tuple[str, int]:
+    """A drawing keeps its shape, and any other character is spelt out."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    lacking = error.object[error.start : error.end]
+    return "".join(_LOOKALIKES.get(each) or ascii(each)[1:-1] for each in lacking), error.end
 
 
 def harmless(text: str) -> str:
