@@ -1,8 +1,8 @@
 """A connection that many calls share."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import Context
 from typing import Generic, TypeVar
 
@@ -23,43 +23,61 @@ class Held(Generic[T]):
         self._keepers: dict[asyncio.AbstractEventLoop, _Keeper[T]] = {}
 
     async def get(self) -> T:
+        return await self._keeper().opened()
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[T]:
+        """As `get`, but `discard` leaves it open until this block ends."""
+        keeper = self._keeper()
+        keeper.borrowers += 1
+        try:
+            yield await keeper.opened()
+        finally:
+            keeper.borrowers -= 1
+            if not keeper.borrowers and self._keepers.get(asyncio.get_running_loop()) is not keeper:
+                await keeper.close()
+
+    def discard(self, borrowed: T) -> None:
+        """Give later callers a new one. Its last borrower closes this one."""
+        loop = asyncio.get_running_loop()
+        if loop in self._keepers and self._keepers[loop].value is borrowed:
+            del self._keepers[loop]
+
+    async def aclose(self) -> None:
+        if keeper := self._keepers.pop(asyncio.get_running_loop(), None):
+            await keeper.close()
+
+    def _keeper(self) -> "_Keeper[T]":
         loop = asyncio.get_running_loop()
         keeper = self._keepers.get(loop)
         if keeper is None or keeper.task.done():
             for closed in [each for each in list(self._keepers) if each.is_closed()]:
                 self._keepers.pop(closed, None)
             keeper = self._keepers[loop] = _Keeper(self._open)
-        await keeper.settled.wait()
-        if keeper.value is None:
-            raise keeper.error
-        return keeper.value
-
-    async def discard(self, value: T) -> None:
-        """Close `value`, which is broken, unless another caller has seen to that."""
-        keeper = self._keepers.get(asyncio.get_running_loop())
-        if keeper is not None and keeper.value is value:
-            await self.aclose()
-
-    async def aclose(self) -> None:
-        keeper = self._keepers.pop(asyncio.get_running_loop(), None)
-        if keeper is not None:
-            keeper.stop()
-            await asyncio.wait([keeper.task])
+        return keeper
 
 
 class _Keeper(Generic[T]):
     def __init__(self, open: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         self.value: T | None = None
+        self.borrowers = 0
         self.error: Exception = StepError("the connection was closed", code="network_error")
         self.settled = asyncio.Event()
         self._stopping = asyncio.Event()
         self.task = asyncio.create_task(self._keep(open), context=Context())
         self.task.add_done_callback(lambda _: self.settled.set())
 
-    def stop(self) -> None:
+    async def opened(self) -> T:
+        await self.settled.wait()
+        if self.value is None:
+            raise self.error
+        return self.value
+
+    async def close(self) -> None:
         self._stopping.set()
         if self.value is None:
             self.task.cancel()
+        await asyncio.wait([self.task])
 
     async def _keep(self, open: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         try:

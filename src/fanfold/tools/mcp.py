@@ -3,9 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +22,14 @@ from mcp import (
     stdio_client,
 )
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import CallToolResult, TextContent
+from mcp.types import (
+    CallToolResult,
+    ContentBlock,
+    EmbeddedResource,
+    ResourceLink,
+    TextContent,
+    TextResourceContents,
+)
 
 from fanfold.engine.errors import StepError
 from fanfold.engine.limits import MB
@@ -32,6 +42,26 @@ from fanfold.tools.tool import Arguments
 _LOG_TAIL_BYTES = 4096
 # A greeting that is never answered must end, so that a later call can connect afresh.
 _CONNECT_SECONDS = 120
+# Well above the limit on a tool's result, which may come twice over and escaped.
+_LARGEST_EVENT = 64 * MB
+# The protocol asks for a 404, but many servers answer an unknown session with a 400.
+_NO_SESSION = re.compile(b"session.?id|not initialized", re.I)
+
+
+@dataclass(slots=True)
+class _Heard:
+    """What HTTP said of one request. The SDK's errors leave that out."""
+
+    refusal: StepError | None = None
+    no_session: bool = False
+
+
+# The SDK sends each request in the context of the task that made it.
+_heard: ContextVar[_Heard] = ContextVar("heard")
+
+
+class _SessionLost(StepError):
+    """The server no longer knows the session, and has not run the call."""
 
 
 class Session:
@@ -43,58 +73,60 @@ class Session:
         self._folder = folder
         self._client = Held(self._connect)
         self._log: IO[str] | None = None
-        self._refusal: StepError | None = None
 
     async def call(self, tool: str, arguments: Arguments, idempotency_key: str) -> Any:
         try:
             return await self._call(tool, arguments, idempotency_key)
-        except SessionNotFoundError:  # the server restarted, and has not run the call
+        except _SessionLost:
             return await self._call(tool, arguments, idempotency_key)
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
     async def _call(self, tool: str, arguments: Arguments, key: str) -> Any:
-        client = await self._client.get()
-        if self._log is not None and os.fstat(self._log.fileno()).st_size > MB:
-            self._log.truncate(0)
         meta: Any = {"fanfold/idempotencyKey": key}
-        try:
-            return _data(tool, await client.call_tool(tool, dict(arguments), meta=meta))
-        except SessionNotFoundError:
-            await self._client.discard(client)
-            raise
-        except ConnectionClosedError as exc:
-            error = self._lost(exc)
-            await self._client.discard(client)
-            raise error from None
-        except MCPError as exc:
-            raise self._refusal or StepError(f"{self._who}: {exc}", permanent=True) from None
+        _heard.set(heard := _Heard())
+        async with self._client.borrow() as client:
+            if (log := self._log) and not log.closed and os.fstat(log.fileno()).st_size > MB:
+                log.truncate(0)
+            try:
+                return _data(tool, await client.call_tool(tool, dict(arguments), meta=meta))
+            except ConnectionClosedError as exc:
+                self._client.discard(client)
+                raise self._lost(exc) from None
+            except MCPError as exc:
+                if heard.no_session or isinstance(exc, SessionNotFoundError):
+                    self._client.discard(client)
+                    why = f"{self._who} does not keep its session"
+                    raise _SessionLost(why, code="network_error") from None
+                raise heard.refusal or StepError(f"{self._who}: {exc}", permanent=True) from None
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:
+        _heard.set(heard := _Heard())
         async with AsyncExitStack() as stack:
             try:
-                transport = await self._transport(stack)
+                # To validate a result, the SDK would list the tools after the call has run. It
+                # reads one page of them, and a failure there would look like the call's.
+                client = Client(await self._transport(stack), validate_tool_results=False)
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    client = await stack.enter_async_context(Client(transport))
+                    await stack.enter_async_context(client)
             except Exception as exc:
-                raise self._refusal or self._lost(exc) from None
-            try:
-                yield client
-            finally:
-                self._log = None
+                raise heard.refusal or self._lost(exc) from None
+            yield client
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         server = self._server
-        self._refusal = self._log = None
         if server.url is not None:
             http = httpx2.AsyncClient(
-                headers=server.headers, timeout=None, event_hooks={"response": [self._heard]}
+                headers=server.headers, timeout=None, event_hooks={"response": [self._hear]}
             )
             await stack.enter_async_context(http)
             return streamable_http_client(
-                server.url, http_client=http, keep_open_on_network_error=True
+                server.url,
+                http_client=http,
+                max_sse_event_size=_LARGEST_EVENT,
+                keep_open_on_network_error=True,
             )
         # Its standard error would run into the chat and may hold its secrets, so it is set aside.
         log = self._log = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
@@ -106,12 +138,13 @@ class Session:
         )
         return stdio_client(parameters, errlog=log)
 
-    async def _heard(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave out the HTTP status, which says whether to try again."""
-        if response.request.method == "POST":
+    async def _hear(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST" and (heard := _heard.get(None)):
             status, wait = response.status_code, response.headers.get("Retry-After")
             telling = status in (401, 403, 429) or status >= 500
-            self._refusal = refusal(self._who, status, "", wait) if telling else None
+            heard.refusal = refusal(self._who, status, "", wait) if telling else None
+            if status == 400 and "mcp-session-id" in response.request.headers:
+                heard.no_session = bool(_NO_SESSION.search(await response.aread()))
 
     def _lost(self, exc: BaseException) -> StepError:
         while isinstance(exc, BaseExceptionGroup):
@@ -131,19 +164,25 @@ class Session:
 
 
 def _data(tool: str, result: CallToolResult) -> Any:
-    texts = [
-        part.text if isinstance(part, TextContent) else f"[{part.type} content]"
-        for part in result.content
-    ]
+    texts, structured = [_text(part) for part in result.content], result.structured_content
     if result.is_error:
-        raise StepError(" ".join(texts)[:2000] or f"{tool} failed", permanent=True)
+        said = " ".join(texts) or (json.dumps(structured) if structured else f"{tool} failed")
+        raise StepError(said[:2000], permanent=True)
     parts = [_parsed(text) for text in texts]
-    structured = result.structured_content
     if structured is None:
         return parts[0] if len(parts) == 1 else parts
     # Servers wrap a value that is no object as {"result": value}, and leave its text bare.
     wrapped = isinstance(structured, Mapping) and list(structured) == ["result"]
     return structured["result"] if wrapped and parts != [structured] else structured
+
+
+def _text(part: ContentBlock) -> str:
+    match part:
+        case TextContent(text=text) | EmbeddedResource(resource=TextResourceContents(text=text)):
+            return text
+        case ResourceLink(uri=uri):
+            return str(uri)
+    return f"[{part.type} content]"
 
 
 def _parsed(text: str) -> Any:
