@@ -270,3 +270,21 @@ def test_creating_a_detector_imports_nothing_heavy():
         "print({'numpy', 'onnxruntime', 'tokenizers', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("join", ["+", " & ", " and ", "/"])
+def test_a_bare_list_loses_no_request(join):
+    assert categories(CARE.detect(f"refund{join}tracking please")) == ["refund", "shipping"]
+
+
+@pytest.mark.parametrize(
+    "message", ["returns and refunds", "refund, wrong parcel", "return/refund"]
+)
+def test_two_words_for_one_thing_are_one_request(message):
+    assert categories(CARE.detect(message)) == ["refund"]
+
+
+@pytest.mark.parametrize("message", ["refund, tracking", "invoice, refund", "parcel, invoice"])
+def test_a_bare_list_with_commas_is_read_whole_or_doubted(message):
+    detection = DESK.detect(message)
+    assert len(detection.requests) == 2 or not detection.sure

@@ -10,7 +10,7 @@ from fanfold.intents import masking
 from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, cut, plain
-from fanfold.intents.readings import Lattice, Part, Weights, probability
+from fanfold.intents.readings import Lattice, Part, Reading, Weights, probability
 from fanfold.intents.request import Detection, Request
 from fanfold.intents.wording import is_pleasantry
 
@@ -32,6 +32,9 @@ _WANTING = re.compile(
     r"|can['’]?t|cannot|won['’]?t|(?:not|\w+n['’]t)\s+work\w*)\b",
     re.IGNORECASE,
 )
+_LISTED = 0.6
+_TERSE = 4
+_SLASHED = re.compile(r"(?<!\S)([^\W\d]{3,})/([^\W\d]{3,})(?![^\s,.?!])")
 _TAUGHT_REFUSAL = 0.7
 _LOOK_BACK = 200
 _WORD_AND_CLOSING = re.compile(r"(\w+)[^\w\s,;:&+，、–—-]*")
@@ -64,8 +67,14 @@ class Reader:
             ranked = lattice.ranked()
             signs = lattice.sure_signs(ranked)
             rivalled = signs["swallowed"] >= _SURE_OF_REQUEST
+            best = ranked[0][1]
+            listed = next((reading for _, reading in ranked if _is_bare_list(reading)), best)
+            rivalled |= listed is not best
+            # After a mere comma may come a detail, as in "refund, wrong parcel".
+            if all(lattice.pieces[part.first].joined for part in listed[1:]):
+                best = listed
             chances.append(0 if rivalled else probability(signs, self._weights["sure"]))
-            found += [_found(asked, offset, lattice, part) for part in ranked[0][1]]
+            found += [_found(asked, offset, lattice, part) for part in best]
         wanted = [one for one in found if not one.background] or found
         merged = _merged(wanted) or [_Found(0, None, 0.0, background=False)]
         relationship, placed = relate(message, _spans(said, merged))
@@ -79,6 +88,8 @@ class Reader:
     def asked(self, said: str) -> tuple[str, bool]:
         """The text with details and refusals blanked, and whether it refuses anything."""
         asked, refusals = masking.without_details(said), masking.refusals(said)
+        if len(asked.split()) <= _TERSE:
+            asked = _SLASHED.sub(r"\1+\2", asked)
         for count, refusal in enumerate(refusals):
             if count >= _MOST_REQUESTS or not self._is_taught(refusal[0]):
                 asked = masking.without(asked, refusal)
@@ -115,6 +126,14 @@ class Reader:
         if found.intent is None:
             return Request(text, None, 0.0, needs=needs)
         return Request(text, self._names[found.intent], round(found.confidence, 3), needs=needs)
+
+
+def _is_bare_list(reading: Reading) -> bool:
+    """Whether it only names several intents, each in a word or two, as "refund + hours" does."""
+    return len(reading) > 1 and all(
+        part.words <= 2 and part.intent is not None and part.confidence >= _LISTED
+        for part in reading
+    )
 
 
 def _found(asked: str, offset: int, lattice: Lattice, part: Part) -> _Found:
