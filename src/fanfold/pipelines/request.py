@@ -1,6 +1,7 @@
 """What a run was asked to do, as it is stored: enough to execute it again elsewhere."""
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -38,17 +39,19 @@ class Request:
         return dumps({name: getattr(self, name) for name in self.__slots__})
 
     def refuse_changes(self, run_id: str, stored: "Request") -> None:
+        how = "resume(..., allow_changes=True)"
         if self.shape != stored.shape:
             changed = _steps(self.shape) ^ _steps(stored.shape)
             names = sorted({name for name, _ in changed})[:_NAMES_SHOWN]
             what = f"the pipeline has changed ({', '.join(names) or 'its layout'})"
+            how += f" or `fanfold resume {shlex.quote(run_id)} --allow-changes`"
         elif names := _differing(self.inputs, stored.inputs):
             what = f"it had other inputs ({', '.join(names)})"
         else:
             return
         raise ChangedRun(
-            f"run {run_id} was not resumed, since {what}. Use another run id, or call "
-            "resume(..., allow_changes=True) to run again only the steps that this affects"
+            f"run {run_id} was not resumed, since {what}. Use another run id, or run again only "
+            f"the steps that this affects, with {how}"
         )
 
 

@@ -132,6 +132,10 @@ def _questions(draft: Draft, route: Route, needs: Needs) -> None:
     elif (is_delegate or in_branch) and (lacking := declared + in_steps):
         message = f"`{route.target}` may have to ask for {_listed(lacking)}, and cannot from here"
         help = f"supply it in {'INPUT' if is_delegate else 'PASS'}, or make the field optional"
+        changes = ["use a HANDOFF with `RETURN: true`"] if is_delegate else []
+        if fans_out(agent, cx) and not cx.options.branch_questions:
+            changes.append('set `branch_questions = "ask"` under [runtime] in fanfold.toml')
+        help += f"; to let it ask, {' and '.join(changes)}"
         cx.report("FF_BRANCH_MUST_ASK", route.at, message, help)
 
 
