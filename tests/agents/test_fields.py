@@ -162,3 +162,19 @@ async def test_an_entity_lends_its_values_and_synonyms(chat_with):
 async def test_a_date_is_read_in_the_hosts_time_zone(chat_with):
     chat = await chat_with(form(day=["type: date"]), context={"timezone": "Pacific/Kiritimati"})
     assert (await replies(chat, "Hello", "today"))[1] == "=2030-05-16"
+
+
+@pytest.mark.parametrize(
+    ("answer", "stored"),
+    [
+        ("zurich", "Zürich"),
+        ("To ZURICH, please", "Zürich"),
+        ("to Zu\u0308rich", "Zürich"),
+        ("Not Zurich but Málaga", "Malaga"),
+        ("Pena", "Pena"),
+        ("to Peña", "Peña"),
+    ],
+)
+async def test_accents_count_only_where_they_tell_options_apart(chat_with, answer, stored):
+    chat = await chat_with(form(town=["options: [Zürich, Malaga, Pena, Peña]"]))
+    assert await replies(chat, "Hello", answer) == ["Which town?", f"={stored}"]

@@ -6,6 +6,7 @@ Each finder gives what it found and the text without it, so that no words serve 
 import re
 from collections.abc import Sequence
 from typing import TypeAlias
+from unicodedata import normalize
 
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
@@ -13,7 +14,7 @@ from fanfold.conversation.gather.dates import DATE
 from fanfold.conversation.gather.kinds import Kind, kind_of, options_of
 from fanfold.conversation.gather.numbers import find_numbers
 from fanfold.conversation.gather.place import Place
-from fanfold.conversation.gather.values import EMAIL, fold, match_option
+from fanfold.conversation.gather.values import EMAIL, fold, match_option, unaccented
 
 Finds: TypeAlias = tuple[list[Json], str]
 
@@ -128,17 +129,19 @@ def by_options(field: Field, text: str, *, denied: bool = False) -> Finds:
     words = {*options, *(word for words in field.synonyms.values() for word in words)}
     if not options:
         return [], text
-    spelled = (re.escape(word).replace("_", "[ _]") for word in sorted(words, key=len)[::-1])
-    found = []
-
-    def note(match: re.Match[str]) -> str:
-        option = match_option(field, options, match[0])
+    bare = sorted((unaccented(normalize("NFC", word)) for word in words), key=len, reverse=True)
+    spelled = "|".join(re.escape(word).replace("_", "[ _]") for word in bare)
+    text = normalize("NFC", text)
+    found: list[Json] = []
+    rest, end = [], 0
+    for match in re.finditer(rf"(?<![\w'’])(?:{spelled})(?!\w)", unaccented(text), flags=re.I):
+        option = match_option(field, options, text[match.start() : match.end()])
         before = text[max(match.start() - 20, 0) : match.start()].lower()
         if option is not None and (denied or not _DENIAL.search(before)):
             found.append(option)
-        return " "
-
-    return found, re.sub(rf"(?<![\w'’])(?:{'|'.join(spelled)})(?!\w)", note, text, flags=re.I)
+        rest.append(text[end : match.start()])
+        end = match.end()
+    return found, " ".join([*rest, text[end:]])
 
 
 def items(text: str) -> list[str]:

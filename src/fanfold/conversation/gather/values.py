@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from unicodedata import normalize
 
 from fanfold.abl.expressions.values import Json, has_value, is_number, tidy, to_text
 from fanfold.abl.program import Field
@@ -15,6 +16,7 @@ from fanfold.intents.wording import yes_or_no
 PREFERENCES = ("accept", "desire", "avoid", "refuse")
 EMAIL = re.compile(r"(?<![\w.%+'-])\w[\w.%+'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b")
 _PHONE = re.compile(r"\+?[\d ().\-/]{7,40}")
+_ACCENTED = re.compile("[\u00c0-\u024f\u1e00-\u1eff]")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -46,15 +48,31 @@ def is_blank(raw: Json) -> bool:
 
 
 def match_option(field: Field, options: tuple[str, ...], text: str) -> str | None:
-    """The option, as declared, that the whole text is, or is a synonym of."""
-    names = {fold(word): name for name, words in field.synonyms.items() for word in words}
+    """The option, as declared, that the whole text is, or is a synonym of.
+
+    Accents count only where they tell two options apart.
+    """
     declared = {fold(option): option for option in options}
-    said = fold(text)
-    return declared.get(said) or declared.get(fold(names.get(said, "")))
+    known = {
+        fold(word): declared[fold(name)]
+        for name, words in field.synonyms.items()
+        for word in words
+        if fold(name) in declared
+    } | declared
+    if (said := fold(text)) in known:
+        return known[said]
+    bare = unaccented(said)
+    alike = {option for word, option in known.items() if unaccented(word) == bare}
+    return alike.pop() if len(alike) == 1 else None
 
 
 def fold(text: str) -> str:
-    return " ".join(text.replace("_", " ").casefold().split())
+    return " ".join(normalize("NFC", text).replace("_", " ").casefold().split())
+
+
+def unaccented(text: str) -> str:
+    """Composed text without the accents of its Latin letters, each letter in its place."""
+    return _ACCENTED.sub(lambda letter: normalize("NFD", letter[0])[0], text)
 
 
 def read_boolean(text: str) -> bool | None:
