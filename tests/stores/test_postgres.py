@@ -221,6 +221,26 @@ async def test_a_server_that_is_away_is_an_error_without_the_password(
     assert "hunter2" not in str(refused.value)
 
 
+@services
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ("connect_timeout=5", '"connect_timeout".*out of the URL'),
+        ("channel_binding=require", '"channel_binding".*out of the URL'),
+        ("sslmode=verify-full", "add sslrootcert"),
+        ("sslmode=verify-full&sslrootcert=system", "`sslrootcert`.*names no file"),
+        ("sslmode=require&sslcert=absent.pem", "`sslcert`.*names no file"),
+        ("sslmode=on", "`sslmode`.*one of"),
+    ],
+)
+async def test_an_option_that_cannot_be_used_is_named(
+    database, stores, options, says, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(SettingsError, match=says):
+        await stores(f"{database}?{options}").runs()
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("fanfold.stores.postgres")]:
         monkeypatch.delitem(sys.modules, name)

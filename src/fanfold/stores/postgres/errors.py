@@ -1,5 +1,8 @@
 """Saying what is wrong with a PostgreSQL store, without its password."""
 
+from pathlib import Path
+from urllib.parse import parse_qsl
+
 import asyncpg
 
 from fanfold.engine.errors import SettingsError, StoreError, Unreachable
@@ -17,6 +20,7 @@ PASSING = (
 )
 """Faults that a new connection may mend, unless they are a `ValueError` too."""
 
+_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 _ADVICE: dict[type[Exception], str] = {
     asyncpg.InvalidAuthorizationSpecificationError: "check the user and password in its URL",
     asyncpg.InvalidCatalogNameError: "create that database, or check its name",
@@ -41,14 +45,32 @@ def explain(name: str, exc: Exception) -> Exception:
         return Unreachable(
             f"the store {name} cannot be reached ({cause}); see that PostgreSQL is running there"
         )
+    if isinstance(exc, asyncpg.UndefinedObjectError) and "configuration parameter" in str(exc):
+        # The driver hands the server every option of the URL that it does not know itself.
+        return SettingsError(
+            f"the store {name} refused: {exc.args[0]}; the driver lacks some of libpq's options, "
+            "so take that one out of the URL"
+        )
     if isinstance(exc, asyncpg.PostgresError):
         advice = next((f"; {text}" for kind, text in _ADVICE.items() if isinstance(exc, kind)), "")
         return StoreError(f"the store {name} refused: {exc.args[0]}{advice}")
     return exc
 
 
-def malformed() -> SettingsError:
-    """The driver's own message can quote part of the password."""
+def not_connected(url: str, exc: Exception) -> Exception:
+    """The driver does not say which file it misses, and can quote part of the password."""
+    for option, file in parse_qsl(url.partition("?")[2]):
+        if option in _FILE_OPTIONS and isinstance(exc, OSError) and not Path(file).is_file():
+            return SettingsError(f"`{option}` in the store's URL names no file; give its path")
+    if isinstance(exc, OSError):
+        return ConnectionError(str(exc) or "it did not answer in time")
+    if str(exc).startswith("root certificate file"):
+        return SettingsError(
+            "the store's `sslmode` needs the certificate of the server's authority; "
+            "add sslrootcert=FILE to its URL"
+        )
+    if isinstance(exc, asyncpg.ClientConfigurationError) and "must be one of" in str(exc):
+        return SettingsError(f"the store's URL cannot be read: {exc}")
     return SettingsError(
         "the store's URL cannot be read; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with any of @ : / ? # in the password percent-encoded"

@@ -114,10 +114,8 @@ class Server:
             return await asyncpg.connect(
                 self._url, timeout=_CONNECT_SECONDS, server_settings=_SESSION
             )
-        except OSError as exc:
-            raise ConnectionError(str(exc) or "it did not answer in time") from None
-        except (ValueError, IndexError, OverflowError):
-            raise errors.malformed() from None
+        except (OSError, ValueError, IndexError, OverflowError) as exc:
+            raise errors.not_connected(self._url, exc) from None
 
 
 class _Write:
