@@ -147,6 +147,15 @@ def test_a_plain_script_is_traced_as_the_variables_say(endpoint, receiver, more,
     assert b"violets" not in receiver.raw
 
 
+@pytest.mark.parametrize(
+    ("mode", "sent"), [("SPAN_ONLY", True), ("span_and_event", True), ("EVENT_ONLY", False)]
+)
+def test_content_is_sent_in_the_modes_that_put_it_on_spans(endpoint, receiver, mode, sent):
+    env = endpoint.env | receiver.env | {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": mode}
+    subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, check=True)
+    assert (len(receiver.spans), b"violets" in receiver.raw) == (3, sent)
+
+
 async def samples(server):
     families = text_string_to_metric_families(await server.get("/metrics"))
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}

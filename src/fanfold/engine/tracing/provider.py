@@ -30,7 +30,7 @@ def spans_for(claim: "Claim") -> "Spans | None":
 
 def tracer_provider() -> "TracerProvider | None":
     """None if nobody would get the spans."""
-    if is_true("OTEL_SDK_DISABLED"):
+    if _setting("OTEL_SDK_DISABLED") == "true":
         return None
     if (trace := sys.modules.get("opentelemetry.trace")) and hasattr(trace, "get_tracer_provider"):
         hosts: TracerProvider = trace.get_tracer_provider()
@@ -55,8 +55,9 @@ def continuing(headers: Mapping[str, str]) -> Iterator[None]:
         context.detach(token)
 
 
-def is_true(variable: str) -> bool:
-    return _setting(variable) == "true"
+def captures_content() -> bool:
+    mode = _setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+    return mode in ("true", "span_only", "span_and_event")
 
 
 def _exporters() -> tuple[str, ...]:

@@ -10,9 +10,7 @@ from fanfold.engine.events import Event
 from fanfold.engine.journal import Claim
 from fanfold.engine.tracing import conventions
 from fanfold.engine.tracing.conventions import Attributes, Data
-from fanfold.engine.tracing.provider import is_true
-
-_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+from fanfold.engine.tracing.provider import captures_content
 
 
 class Spans:
@@ -30,7 +28,7 @@ class Spans:
         began = self._zero_ns if claim.previous is None else time.time_ns()
         self._open = {"": self._tracer.start_span(name, attributes=attributes, start_time=began)}
         self._fan_outs: set[str] = set()
-        self._capture = is_true(_CAPTURE)
+        self._capture = captures_content()
         # A turn may find out late that a value is sensitive, so its content waits for its end.
         self._held: list[tuple[Span, Data, int]] | None = [] if spec.kind == "turn" else None
 
