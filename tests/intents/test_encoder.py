@@ -77,6 +77,34 @@ def test_a_failed_download_is_one_clear_line(refusing_hub, tmp_path):
     assert "`encoder` in fanfold.toml" in line
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_hub_that_is_busy_for_a_moment_is_asked_again(files, tmp_path, status):
+    held, busy = dict(zip(("onnx/model.onnx", "tokenizer.json"), files, strict=True)), [status]
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            file = held.get(self.path.partition("/resolve/main/")[2])
+            if file is None or busy:
+                self.send_error(busy.pop() if file else 404)
+                return
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", file.name)
+            self.send_header("Content-Length", file.stat().st_size)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(file.read_bytes())
+
+        do_GET = do_HEAD
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        result = load_in_a_process(os.environ | hub | {"HF_HUB_CACHE": str(tmp_path)})
+        server.shutdown()
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_a_folder_serves_as_the_encoder(files, tmp_path):
     for name, file in zip(("model.onnx", "tokenizer.json"), files, strict=True):
         (tmp_path / name).symlink_to(file)

@@ -116,9 +116,11 @@ def _download(name: str, file: str) -> Path | None:
             # Asked first because a download retries an unreachable hub for half a minute.
             get_hf_file_metadata(hf_hub_url(name, file))
         except HfHubHTTPError as exc:
-            if exc.response.status_code != 404 or isinstance(exc, RepositoryNotFoundError):
+            status = exc.response.status_code
+            if status == 404 and not isinstance(exc, RepositoryNotFoundError):
+                return None
+            if status != 429 and status < 500:  # the download waits for a hub that is only busy
                 raise
-            return None
         return Path(hf_hub_download(name, file))
 
 
