@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fanfold.intents.errors import EncoderError
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 __all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector"]
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_NO_RUNTIME = (
+    "the local detector needs onnxruntime, which is installed with fanfold up to Python 3.14. "
+    "Run `pip install onnxruntime` if it has a build for this Python; otherwise use Python 3.14, "
+    "or set a model"
+)
 
 
 class LocalDetector:
@@ -51,6 +57,8 @@ class LocalDetector:
     def _loaded(self) -> "Reader":
         with self._loading:
             if self._reader is None:
+                if find_spec("onnxruntime") is None:
+                    raise EncoderError(_NO_RUNTIME)
                 from fanfold.intents.encoder import load_encoder
                 from fanfold.intents.teaching import teach
 
