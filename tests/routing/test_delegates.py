@@ -1,7 +1,9 @@
 import asyncio
+import threading
 
 import pytest
 
+from fanfold.conversation.gather.values import read_value
 from fanfold.testing import ScriptedModel, tool_call
 from tests.routing.hotel import (
     Concierge,
@@ -173,3 +175,21 @@ async def test_a_handoff_that_a_return_makes_true_is_taken_in_the_same_turn(hote
     routes += "HANDOFF:\n  - TO: Spa\n    WHEN: ride IS SET\n"
     turn = await hotel(routes, model=Concierge(calls("Taxi"), merge="It is ordered.")).send(CAB)
     assert turn.reply.endswith("Spa is done.")
+
+
+async def test_reading_a_models_argument_does_not_hold_up_the_event_loop(hotel, monkeypatch):
+    threads = []
+
+    def read(*args):
+        threads.append(threading.current_thread())
+        return read_value(*args)
+
+    monkeypatch.setattr("fanfold.conversation.routing.children.read_value", read)
+    taxi = specialist("Taxi", asks="day", says="On {{day}}")
+    agents = {"Taxi": taxi.replace('?"\n', '?"\n          type: date\n')}
+    model = Concierge([tool_call("delegate_to_Taxi", request=CAB, day="2099-05-01")])
+    turn = await hotel(delegates(Taxi=["INPUT:", "  day: day"]), agents=agents, model=model).send(
+        CAB
+    )
+    assert "On 2099-05-01" in turn.reply
+    assert [thread is threading.current_thread() for thread in threads] == [False]

@@ -116,6 +116,18 @@ async def test_a_child_gives_a_message_back_and_is_resumed_later(hotel):
     assert "Which kind?" in [message.text for message in model.prompts[-1].messages]
 
 
+@pytest.mark.parametrize(("said", "set_aside"), [("Booked.", 0), ("Which kind?", 1)])
+async def test_a_message_that_is_given_back_drops_only_an_unanswered_request(
+    hotel, said, set_aside
+):
+    model = ScriptedModel([handoff_calls("Spa"), said, BACK, handoff_calls("Taxi")])
+    chat = hotel(handoffs(), agents={"Spa": TALKER}, model=model)
+    await chat.send(MASSAGE)
+    turn = await chat.send("get me a cab")
+    assert fates(turn) == [("Spa", "dropped")] * set_aside + [("Taxi", "answered")]
+    assert len(events(turn, "intent_dropped")) == set_aside
+
+
 RETURN = ["ON_RETURN:", "  handler: thanks", "  MAP:", "    hour: slot", "  SET:", "    seen: slot"]
 HANDLER = (
     'RETURN_HANDLERS:\n  thanks:\n    CLEAR: [old]\n    RESPOND: "{{slot}} {{seen}} [{{old}}]"\n'

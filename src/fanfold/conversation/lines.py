@@ -16,10 +16,11 @@ ROUTING_LINES = {
     "request_refused": 'I can\'t do "{{request}}" right now.',
     "request_needs_answer": 'For "{{request}}" I need to ask you more. Please send it by itself.',
     "request_in_doubt": (
-        'I couldn\'t confirm whether "{{request}}" went through, so I haven\'t tried it again.'
+        "I couldn't confirm whether \"{{request}}\" went through, so I haven't tried it again."
     ),
     "request_blocked": 'I didn\'t start "{{request}}", since it depends on "{{need}}".',
     "request_left_out": 'I haven\'t done "{{request}}". Please send it again by itself.',
+    "request_pending": "I am waiting for an answer, and will write as soon as I have it.",
     "request_done": 'Done: "{{request}}".',
     "request_values": 'About "{{request}}":\n{{values}}',
     "request_question": '{{index}}. About "{{request}}": {{question}}',

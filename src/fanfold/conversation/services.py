@@ -29,6 +29,8 @@ class Services:
     connections: Mapping[str, Connection]
     detectors: Mapping[str, LocalDetector]
     breaker: Breaker = field(default_factory=Breaker)
+    called_back: bool = False
+    """Whether a server takes the callbacks of remote agents, and wakes the runs that wait."""
 
     def model_for(self, agent: Agent) -> Model | None:
         name = agent.execution.model or self.settings.model

@@ -190,6 +190,13 @@ class Escalation(BaseModel):
     answered: bool = False
 
 
+class Elsewhere(BaseModel):
+    """A remote agent's own names for a thread: its context, and the task that awaits an answer."""
+
+    context: str = ""
+    task: str = ""
+
+
 class Thread(BaseModel):
     """One agent's side of the conversation.
 
@@ -210,6 +217,7 @@ class Thread(BaseModel):
     progress: Progress = Field(default_factory=Progress)
     agenda: Agenda = Field(default_factory=Agenda)
     escalation: Escalation | None = None
+    elsewhere: Elsewhere | None = None
 
     def open_questions(self) -> Iterator[Question]:
         for task in self.agenda.work.having("waiting"):

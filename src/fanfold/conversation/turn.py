@@ -18,6 +18,7 @@ from fanfold.conversation.state import Ask, Fate, Said, State, Thread
 from fanfold.conversation.voice import Speaker, Voice
 from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Job
+from fanfold.engine.errors import Suspended
 from fanfold.engine.journal import ConversationUpdate, Ending, RunSpec, StoredMessage
 from fanfold.engine.run import Caller, Rules
 from fanfold.engine.scope import Scope
@@ -73,7 +74,10 @@ class _Turn:
             self._note(act, "refused", "the conversation is complete")
             act.say(act.line("conversation_complete"))
         elif act.message is not None or not state.started:
-            return await self._attend(act)
+            try:
+                return await self._attend(act)
+            except Suspended as waiting:
+                return self._pending(act, waiting.due)
         return self._ending(act)
 
     async def _attend(self, act: Activation) -> Ending:
@@ -96,6 +100,14 @@ class _Turn:
             act.say(act.line("request_done", request=act.ledger[0].text))
         return self._ending(act)
 
+    def _pending(self, act: Activation, due: float) -> Ending:
+        """Remote agents are still out. No state is committed: waking replays the whole turn."""
+        for ask in (ask for ask in act.ledger if ask.fate is None):
+            ask.settle("waiting", "a remote agent has yet to answer")
+        act.voice.lines = [self._speaker.shown] if self._speaker.shown else []
+        act.say(act.line("request_pending"))
+        return Ending("waiting", dumps(turn_data(act, "pending", at_rest=True)), due=due)
+
     def cancel(self, scope: Scope) -> Ending:
         """Keep the text that was shown, and the answers of branches that had finished."""
         act = self._act or self._open(scope)
@@ -110,7 +122,8 @@ class _Turn:
         self._state = state = State(thread=Thread(agent=services.entry))
         if stored is not None and stored.state is not None:
             self._state = state = State.model_validate(json.loads(stored.state))
-        if gone := [t.agent for t in state.thread.walk() if t.agent not in services.program.agents]:
+        here = [thread.agent for thread in state.thread.walk() if thread.elsewhere is None]
+        if gone := [name for name in here if name not in services.program.agents]:
             scope.emit("conversation_restarted", reason=f"the project no longer has {gone[0]}")
             kept = state.thread.variables if state.thread.agent == services.entry else {}
             state.thread = Thread(

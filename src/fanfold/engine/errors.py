@@ -111,3 +111,11 @@ class Interrupted(RunAborted):
     def __init__(self, run_id: str) -> None:
         super().__init__(f"interrupted; finished work is stored: fanfold resume {run_id}")
         self.run_id = run_id
+
+
+class Suspended(RunAborted):
+    """A step waits for a result from outside, until `due` at the latest. Its siblings finish."""
+
+    def __init__(self, due: float) -> None:
+        super().__init__("the run is waiting for a result from outside")
+        self.due = due

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Generic, TypeVar
 
-from fanfold.engine.errors import RunAborted
+from fanfold.engine.errors import RunAborted, Suspended
 from fanfold.engine.outcomes import Failure, Outcome, StepFailed, Success, owning_cancellation
 
 T = TypeVar("T")
@@ -27,7 +27,8 @@ async def fan_out(
     `needs` maps an item's index to the indexes that must end before it starts, and must have no
     cycle. With `stop_on_failure`, branches under way finish, and the rest are `NOT_STARTED`.
     There are never more tasks than branches under way, and none outlives this call. Only
-    cancellation and `RunAborted` escape, and either cancels every branch.
+    cancellation and `RunAborted` escape, and either cancels every branch. `Suspended` is raised
+    only once all that does not wait has ended.
     """
     return await _FanOut(items, work, limit or len(items), needs or {}, stop_on_failure).run()
 
@@ -54,6 +55,7 @@ class _FanOut(Generic[Item, T]):
                 self._needed_by[other].append(index)
         self._ready = deque(index for index in range(len(items)) if index not in self._unmet)
         self._group = asyncio.TaskGroup()
+        self._dues: list[float] = []
 
     async def run(self) -> list[Outcome[T]]:
         try:
@@ -61,6 +63,8 @@ class _FanOut(Generic[Item, T]):
                 self._hire(len(self._ready))
         except ExceptionGroup as aborted:
             raise aborted.exceptions[0] from aborted.exceptions[0].__cause__
+        if self._dues:
+            raise Suspended(min(self._dues))
         return self._outcomes
 
     def _hire(self, wanted: int) -> None:
@@ -73,7 +77,11 @@ class _FanOut(Generic[Item, T]):
         assert task is not None
         while self._ready and not self._stopped:
             index = self._ready.popleft()
-            outcome = self._outcomes[index] = await self._settle(self._items[index])
+            try:
+                outcome = self._outcomes[index] = await self._settle(self._items[index])
+            except Suspended as waiting:
+                self._dues.append(waiting.due)
+                continue
             if task.cancelling():  # the work swallowed its cancellation
                 raise asyncio.CancelledError
             self._stopped |= self._stop_on_failure and isinstance(outcome, Failure)

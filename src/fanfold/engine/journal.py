@@ -87,6 +87,10 @@ class RunInfo:
     flawed: bool = False
     due: float | None = None
 
+    def is_due(self, now: float) -> bool:
+        """Whether it has waited for a result that has now come, or for as long as it may."""
+        return self.status == "waiting" and self.due is not None and self.due <= now
+
 
 @dataclass(frozen=True, slots=True)
 class ConversationInfo:
@@ -166,7 +170,7 @@ class Claim:
 
 @dataclass(frozen=True, slots=True)
 class Behind:
-    """The conversation has an interrupted turn, which must be finished first."""
+    """The conversation has a turn that is interrupted or due, which must be finished first."""
 
     run: RunInfo
 

@@ -8,7 +8,14 @@ from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import PLAIN, Codec, digest, dumps
-from fanfold.engine.errors import ChangedRun, LimitExceeded, RunAborted, StepError, StepTimeout
+from fanfold.engine.errors import (
+    ChangedRun,
+    LimitExceeded,
+    RunAborted,
+    StepError,
+    StepTimeout,
+    Suspended,
+)
 from fanfold.engine.journal import Record
 from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
 from fanfold.engine.redaction import scrub
@@ -109,6 +116,9 @@ class _Execution(Generic[T]):
             text, value = self._encode(await self._answer(work))
         except asyncio.CancelledError:
             self._end("cancelled")
+            raise
+        except Suspended:
+            self._end("waiting")
             raise
         except RunAborted:
             raise

@@ -66,6 +66,16 @@ class Store(Journal, Protocol):
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         """The persistent values that exist and have not expired."""
 
+    async def expect(self, run_id: str, key: str, ticket: str) -> None:
+        """Let whoever shows `ticket`, the digest of a token, deliver the run's result `key`."""
+
+    async def deliver(self, run_id: str, ticket: str, value: JsonText | None) -> bool | None:
+        """Store a result and make its run due. False if it is late, repeated or None, and None if
+        the ticket is not the run's.
+        """
+
+    async def received(self, run_id: str, key: str) -> JsonText | None: ...
+
     async def erase_conversation(self, conversation_id: str) -> int:
         """Erase it with its messages, runs and memory. Returns the number of runs erased."""
 

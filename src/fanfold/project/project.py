@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -28,9 +29,11 @@ if TYPE_CHECKING:
 class Project:
     """Use it with `async with`, or call `aclose()`."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, *, served: bool = False) -> None:
         self._folder = folder
-        services = _services(folder)
+        services = replace(
+            _services(folder), called_back=served and bool(folder.settings.public_url)
+        )
         model = folder.settings.model
         origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
         dispatcher = dispatcher_for(folder.settings, services.store, folder.path)

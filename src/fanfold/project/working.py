@@ -45,7 +45,7 @@ class Workshop:
         self._path = path.resolve()
         self._project: Project | None = None
         if any(path.glob("*.abl")) or (path / "agents").is_dir():
-            self._project = Project(load_folder(path, overrides))
+            self._project = Project(load_folder(path, overrides), served=True)
             services = self._project._turns.services
             self._runner = Runner(settings, services.store, services.models)
         else:

@@ -8,19 +8,20 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from fanfold.engine.errors import FanfoldError
+from fanfold.server.a2a import routes as a2a
 from fanfold.server.guard import Guard
 from fanfold.server.problems import answer_error
 from fanfold.server.routes import conversations, pages, project, runs
 from fanfold.server.service import Service
 
-ROUTERS = (conversations.router, runs.router, project.router, pages.router)
-KEYLESS = ("/healthz", "/", "/console/*")
+ROUTERS = (conversations.router, runs.router, project.router, a2a.router, pages.router)
+KEYLESS = ("/healthz", "/", "/console/*", *a2a.KEYLESS)
 
 
 def create_app(service: Service, key: str | None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = _Api(title="fanfold", version=version("fanfold"), docs_url=None, redoc_url=None)
-    app.state.service = service
+    app.state.service, app.state.keyed = service, key is not None
     for router in ROUTERS:
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, FanfoldError, Exception):

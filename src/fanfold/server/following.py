@@ -71,7 +71,7 @@ async def follow_conversation(
         if news.stale:
             news.stale = False
             last = feed.closed
-            runs = await _runs_since(store, conversation, cursor.run)
+            runs = await runs_since(store, conversation, cursor.run)
             for run in runs:
                 async for told in cursor.advance(store, news, run.spec.id):
                     yield told
@@ -101,7 +101,7 @@ async def open_run(store: Store, conversation: str) -> str | None:
     return runs[-1].spec.id if runs else None
 
 
-async def _runs_since(store: Store, conversation: str, first: str | None) -> list[RunInfo]:
+async def runs_since(store: Store, conversation: str, first: str | None) -> list[RunInfo]:
     """Oldest first, from `first` on. If that one has been pruned, all that are left."""
     found: list[RunInfo] = []
     size = 2

@@ -19,7 +19,7 @@ from fanfold.engine.errors import SettingsError
 from fanfold.engine.redaction import keep_secret
 from fanfold.server.app import create_app
 from fanfold.server.guard import KEY_VARIABLE, is_loopback
-from fanfold.server.recovery import resume_after_faults, resume_interrupted
+from fanfold.server.recovery import resume_after_faults, resume_interrupted, wake_when_due
 from fanfold.server.release import Release
 from fanfold.server.reloading import Reloader, tell_faults
 from fanfold.server.service import Service
@@ -57,6 +57,7 @@ async def _serve(
         stack.push_async_callback(lambda: service.release.project.aclose())
         await release.turns.prepare()
         _beside(stack, resume_after_faults(service))
+        _beside(stack, wake_when_due(service))
         _beside(stack, service.overhear())
         if watched is not None:
             watching = asyncio.Event()

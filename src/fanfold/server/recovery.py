@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from fanfold.server.service import Service
 log = logging.getLogger("fanfold")
 
 _PAUSE_SECONDS = 2.0
+_LOOK_SECONDS = 0.5
 
 
 async def resume_interrupted(service: Service) -> None:
@@ -36,6 +39,16 @@ async def resume_after_faults(service: Service) -> None:
             await resume_interrupted(service)
         except StoreError:
             service.work.lost.set()
+
+
+async def wake_when_due(service: Service) -> None:
+    """Runs until it is cancelled. In a cluster, Temporal keeps the deadlines."""
+    while service.settings.cluster.temporal is None:
+        with suppress(StoreError):
+            for run in await service.store.runs(status=["waiting"]):
+                if run.is_due(time.time()):
+                    await service.wake(run.spec.id)
+        await asyncio.sleep(_LOOK_SECONDS)
 
 
 def _report(run: str, task: asyncio.Future[Any]) -> None:

@@ -26,7 +26,7 @@ class Release:
     @classmethod
     def load(cls, path: Path, overrides: Mapping[str, Any]) -> Self:
         """Blocks. Raises `FanfoldError`, whose text names the file, the line and the fix."""
-        project = Project(load_folder(path, overrides))
+        project = Project(load_folder(path, overrides), served=True)
         file = path / PIPELINES_FILE
         return cls(
             project, exported(file) if file.exists() else {}, check_paths([path]).diagnostics

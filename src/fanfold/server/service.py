@@ -116,6 +116,15 @@ class Service:
 
         return self._launch(spec.id, spec.id, spec, execute, admit=False)
 
+    async def wake(self, run_id: str) -> None:
+        """Go on with a run that has had a result, or has waited long enough.
+
+        If it is under way here it ends due, and is woken again by `wake_when_due`.
+        """
+        run = await self.store.run(run_id)
+        if run is not None and not self.draining:
+            self.resume(run.spec)
+
     async def cancel(self, spec: RunSpec) -> None:
         """Raises `RunBusy` if another process is executing the run and cannot be told."""
         if await self.dispatcher.cancel(spec.id):
@@ -127,6 +136,7 @@ class Service:
         job = Job(spec, give_up)  # nobody is executing it, so it is claimed only to be ended
         if spec.kind == "turn":
             job = replace(turn_job(self.release.turns.services, spec), body=give_up)
+        job = replace(job, reopen=["waiting"])
         await LocalDispatcher(self.store).dispatch(job, [self.feed.listener(spec)])
 
     async def erase_conversation(self, conversation: str) -> None:

@@ -15,7 +15,7 @@ _ENVIRONMENT = {
     "FANFOLD_STORE": ("store",),
     "FANFOLD_TEMPORAL": ("cluster", "temporal"),
 }
-_NAMED = ("models", "tools", "mcp", "connections", "config")
+_NAMED = ("models", "tools", "mcp", "connections", "remotes", "config")
 _MOST_FAULTS = 20
 
 

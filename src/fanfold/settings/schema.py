@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fanfold.cluster.options import Cluster
 from fanfold.engine.limits import Limits
 from fanfold.settings.source import Problem
-from fanfold.tools.bindings import Binding, Count, McpServer, Webhook
+from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgent, Webhook
 
 Seconds = Annotated[float, "seconds"]
 Share = Annotated[float, (0, 1)]
@@ -105,6 +105,7 @@ class ModelSettings:
 class Server:
     max_running: Count = 2000
     drain_timeout: Seconds = 25
+    callback_hosts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -132,5 +133,6 @@ class Settings:
     tools: Mapping[str, Binding] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     connections: Mapping[str, Webhook] = field(default_factory=dict)
+    remotes: Mapping[str, RemoteAgent] = field(default_factory=dict)
     config: Mapping[str, Annotated[Any, "plain"]] = field(default_factory=dict)
     warnings: tuple[Problem, ...] = field(default=(), metadata={"derived": True})

@@ -38,8 +38,11 @@ def decide(
         check_same_run(spec, own.info.spec)
         if own.info.status in ENDED and own.info.status not in reopen:
             return own.info
+        idle = own.info.status == "waiting" and not own.info.is_due(now)
+        if idle and token is None and "waiting" not in reopen:
+            return own.info
     if open_turn is not None:
-        if open_turn.status == "interrupted":
+        if open_turn.status == "interrupted" or open_turn.is_due(now):
             return Behind(open_turn)
         raise ConversationBusy(spec.conversation or "")
     if own is None:

@@ -48,6 +48,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             scope TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL,
             expires DOUBLE PRECISION, value TEXT NOT NULL, PRIMARY KEY (scope, owner, path))""",
         "CREATE INDEX memory_by_expiry ON memory (expires) WHERE expires IS NOT NULL",
+        """CREATE TABLE inbox (
+            run BIGINT NOT NULL, ticket TEXT NOT NULL, key TEXT NOT NULL, value TEXT,
+            PRIMARY KEY (run, ticket))""",
     ),
 )
 FORMAT = len(MIGRATIONS)
@@ -68,5 +71,6 @@ TABLES = {
     "conversations": "id",
     "messages": "seq",
     "memory": "scope, owner, path",
+    "inbox": "run, ticket",
 }
 """Every table, with its primary key."""

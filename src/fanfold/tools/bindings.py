@@ -91,4 +91,12 @@ class Webhook:
     timeout: Annotated[float, "seconds"] = 10
 
 
+@dataclass(frozen=True)
+class RemoteAgent:
+    """How a handoff's remote target is reached. `url` replaces the route's ENDPOINT."""
+
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 Binding = HttpBinding | McpBinding

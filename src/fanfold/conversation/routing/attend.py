@@ -214,7 +214,7 @@ def _hand_over(desk: Desk) -> None:
         return
     last = live[-1]
     only_one = all(task.status == "open" for task in live[:-1])
-    if only_one and not last.to.returns and last.thread is not None:
+    if only_one and not last.to.returns and last.thread and last.thread.elsewhere is None:
         last.thread.escalation = thread.escalation
         for name in Thread.model_fields:
             setattr(thread, name, getattr(last.thread, name))

@@ -1,5 +1,6 @@
 """The one executor. A task starts when those that it needs have ended, whatever the strategy."""
 
+import asyncio
 from collections.abc import Mapping
 
 from fanfold.conversation.memory import sync_memory
@@ -24,12 +25,13 @@ async def execute(
     fanned = desk.agenda.work.strategy in FANNED
     execution = Branches(desk, answers) if fanned else Chain(desk, answers, composed, lead)
     tasks = desk.agenda.work.tasks
+    needs = {index: task.needs for index, task in enumerate(tasks)}
     try:
-        needs = {index: task.needs for index, task in enumerate(tasks)}
         outcomes = await fan_out(range(len(tasks)), execution.advance, needs=needs)
-    finally:  # a cancelled turn keeps what has finished
-        ended = [execution.ended[index] for index in sorted(execution.ended)]
-        execution.end(ended)
+    except asyncio.CancelledError:  # a cancelled turn keeps what has finished
+        execution.end(execution.in_order())
+        raise
+    execution.end(ended := execution.in_order())
     for outcome in outcomes:
         if isinstance(outcome, Failure) and outcome.cause is not None:
             raise outcome.cause  # a child's failure is a report, so this is a fault of our own

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+from fanfold.conversation.outcomes import Returning
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.report import Report
 from fanfold.conversation.routing.task import TaskRun
@@ -32,6 +33,9 @@ class Execution(ABC):
             self.desk.taken.add(task.to.index)
             await self.serve(index, task)
 
+    def in_order(self) -> list[tuple[TaskRun, Report]]:
+        return [self.ended[index] for index in sorted(self.ended)]
+
     @property
     def halted(self) -> bool:
         return False
@@ -40,6 +44,12 @@ class Execution(ABC):
         task = run.task
         self.ended[index] = run, report
         task.result = report.response if report.failure is None else report.for_model()
+        if task.status == "open" and report.fate == "dropped" and _gave_back(run):
+            # Its own request was answered earlier. This message gets its line when it is routed.
+            ledger, given = self.desk.act.ledger, {id(ask) for ask in task.asks}
+            ledger[:] = [ask for ask in ledger if id(ask) not in given]
+            task.status, task.thread, self.desk.finished = "done", None, True
+            return
         if report.fate == "waiting":
             task.status = "waiting"
         elif run.keeps_floor:
@@ -52,3 +62,8 @@ class Execution(ABC):
                 self.desk.trace_drop(ask, "guard_failed" if report.failure else "set_aside")
         answered = report.fate != "waiting" and self.desk.policy.advance_on_answer
         self.desk.finished |= task.status in ("done", "failed") or answered
+
+
+def _gave_back(run: TaskRun) -> bool:
+    outcome = run.visit.outcome if run.visit else None
+    return isinstance(outcome, Returning) and bool(outcome.message)

@@ -1,6 +1,6 @@
 """One task of a plan, from its guard to its report."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
@@ -10,6 +10,7 @@ from fanfold.conversation.outcomes import (
     Answered,
     Escalating,
     Failed,
+    Outcome,
     Refused,
     Returning,
     Waiting,
@@ -17,6 +18,7 @@ from fanfold.conversation.outcomes import (
 from fanfold.conversation.routing.children import child_thread
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
+from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.report import Report
 from fanfold.conversation.routing.returns import delegate_writes
 from fanfold.conversation.routing.visit import Visit, visit
@@ -66,7 +68,7 @@ class TaskRun:
             if (blocked := await guard_handoff(quiet, task.message)) is not None:
                 failure = Failed(getattr(blocked, "reason", "a guardrail blocked it"), "refused")
                 return replace(Report.failed(task, failure), line=quiet.voice.text or None)
-        task.thread = child_thread(act, task, earlier)
+        task.thread = await child_thread(act, task, earlier)
         return None
 
     async def run(self, scope: Scope, message: str, voice: Voice) -> Report:
@@ -87,16 +89,34 @@ class TaskRun:
         )
         kind = "branch" if manner.branch else task.to.kind
         done = self.visit = await visit(
-            child, self._desk.attend, kind=kind, timeout=self._timeout(), deadline=manner.deadline
+            child, self._attend(), kind=kind, timeout=self._timeout(), deadline=manner.deadline
         )
         task.thread = done.thread
         return replace(self._report(done), duration_ms=done.duration_ms)
+
+    def _attend(self) -> Callable[[Activation], Awaitable[Outcome]]:
+        route = self.route
+        if not isinstance(route, HandoffRoute) or route.remote is None:
+            return self._desk.attend
+        patience = route.remote.timeout or self.act.settings.runtime.timeout
+        if route.remote.asynchronous:  # the branches of a fan-out wait as long as its most patient
+            tasks = self._desk.agenda.work.tasks if self._manner.branch else [self.task]
+            routes = [route_of(self.act.agent, task.to) for task in tasks]
+            remotes = [each.remote for each in routes if each and each.remote]
+            patience = max(r.timeout or ASYNC_TIMEOUT for r in remotes if r.asynchronous)
+        passed = frozenset([*route.passes, *(each.path for each in route.sets)])
+        return RemoteAgent(route.remote, patience, passed).attend
 
     def _unreachable(self) -> Failed | None:
         to, route = self.task.to, self.route
         if to.kind == "flow":
             return None
         if isinstance(route, HandoffRoute) and route.remote is not None:
+            turn = self.act.scope.run.claim.spec.kind == "turn"
+            if (self.act.services.called_back and turn) or not (
+                self._manner.branch or route.remote.asynchronous
+            ):
+                return None
             what = "fan-out" if self._manner.branch else "handoff"
             return Failed(f"Async infrastructure unavailable for remote {what} target", "routing")
         if to.target not in self.act.services.program.agents or (route and route.remote):

@@ -85,8 +85,9 @@ def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
 
 
 def values_set(act: Activation, before: Thread) -> dict[str, Any]:
+    sensitive = () if act.thread.elsewhere else act.agent.sensitive
     return {
         name: value
         for name, value in changed(before.variables, act.thread.variables).items()
-        if value is not None and not name.startswith("_") and name not in act.agent.sensitive
+        if value is not None and not name.startswith("_") and name not in sensitive
     }

@@ -49,6 +49,7 @@ async def _runs(db: Db, where: str, value: str | float) -> int:
     for rows in (
         "records WHERE run IN (SELECT seq",
         "events WHERE run IN (SELECT seq",
+        "inbox WHERE run IN (SELECT seq",
         "sensitive WHERE scope = 'run' AND owner IN (SELECT id",
     ):
         await db.change(f"DELETE FROM {rows} {chosen})", value)

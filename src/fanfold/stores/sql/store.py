@@ -23,7 +23,7 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
-from fanfold.stores.sql import erasing, reads, writes
+from fanfold.stores.sql import erasing, inbox, reads, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.runs import Runs, tenure
 
@@ -129,6 +129,15 @@ class SqlStore:
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         return await self._read(lambda db: reads.recall(db, keys))
+
+    async def expect(self, run_id: str, key: str, ticket: str) -> None:
+        await self._backend.ask("write", lambda db: inbox.expect(db, run_id, key, ticket))
+
+    async def deliver(self, run_id: str, ticket: str, value: JsonText | None) -> bool | None:
+        return await self._backend.ask("write", lambda db: inbox.deliver(db, run_id, ticket, value))
+
+    async def received(self, run_id: str, key: str) -> JsonText | None:
+        return await self._read(lambda db: inbox.received(db, run_id, key))
 
     async def erase_conversation(self, conversation_id: str) -> int:
         return await self._backend.ask(

@@ -25,6 +25,7 @@ from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
 _OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
+_WOKEN = "SELECT 1 FROM runs WHERE seq = ? AND woken = 1"
 
 
 async def claim(
@@ -79,6 +80,8 @@ async def add(db: Db, batches: Sequence[tuple[int, Claim, Batch]]) -> None:
 async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     seq, now = await append(db, claim, batch), time.time()
     ended = now if ending.status in ENDED else None
+    if ending.status == "waiting" and await one(db, _WOKEN, seq):
+        ending = replace(ending, due=now)  # what it waits for came after it had looked
     await db.change(
         "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?"
         " WHERE seq = ?",

@@ -26,6 +26,7 @@ from fanfold.settings.reader import suggestion
 from fanfold.testing.model import ScriptedModel
 from fanfold.testing.scenarios.schema import Answer, Case, Turn
 from fanfold.testing.script import delayed, http_error, tool_call
+from fanfold.tools.bindings import RemoteAgent
 from fanfold.tools.tool import Arguments, Tool
 
 CLASSIFIER = "classifier"
@@ -49,6 +50,9 @@ class Stage:
         folder = load_folder(path, scenario.settings | forced)
         here = replace(folder.settings.cluster, temporal=None)
         folder = replace(folder, settings=replace(folder.settings, cluster=here))
+        away = {r.target for a in folder.program.agents.values() for r in a.routes if r.remote}
+        nowhere = dict.fromkeys(away, RemoteAgent(url="scenario:"))
+        folder = replace(folder, settings=replace(folder.settings, remotes=nowhere))
         if scripted:
             folder = replace(folder, models=_OneModel(self._model(CLASSIFIER)))
         self.project = Project(folder)

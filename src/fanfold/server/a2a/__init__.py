@@ -1,0 +1,1 @@
+"""A2A at the server: the project offered as an agent, and callbacks from remote ones."""

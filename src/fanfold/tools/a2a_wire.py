@@ -1,0 +1,128 @@
+"""What A2A's JSON says of a task, in version 1.0 or 0.3, and which addresses may be called."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from fanfold.engine.errors import StepError
+
+NEEDS_EXTRA = "A2A needs the `a2a` extra: install fanfold[a2a]"
+TOKEN_HEADER = "X-A2A-Notification-Token"
+
+_UNDER_WAY = ("", "unspecified", "unknown", "submitted", "working")
+_METADATA_HOSTS = ("metadata", "metadata.google.internal", "100.100.100.200", "fd00:ec2::254")
+
+
+class RemoteTask(BaseModel):
+    """`state` is in lower case, as `input_required`. Without `whole`, artifacts may be missing."""
+
+    id: str = ""
+    context: str = ""
+    state: str = ""
+    text: str = ""
+    values: dict[str, Any] = {}
+    whole: bool = True
+
+    @property
+    def settled(self) -> bool:
+        return self.state not in _UNDER_WAY
+
+
+def read_task(data: Any) -> RemoteTask:
+    """From a task, a message or an update, bare or wrapped. Raises `ValueError` for all else."""
+    try:
+        kinds = ("task", "message", "statusUpdate", "artifactUpdate")
+        body = next((data[kind] for kind in kinds if kind in data), data)
+        status, context = body.get("status"), body.get("contextId", "")
+        if status is None and "parts" in body:  # a plain message is a finished answer
+            return RemoteTask(context=context, state="completed", **_content([body]))
+        if status is None:
+            return RemoteTask(id=body["taskId"], context=context, whole=False)
+        state = status.get("state", "").lower().removeprefix("task_state_").replace("-", "_")
+        said, made = [status.get("message") or {}], body.get("artifacts") or []
+        return RemoteTask(
+            id=body.get("id") or body["taskId"],
+            context=context,
+            state=state,
+            whole="id" in body,
+            **_content([*made, *said] if state == "completed" else said),
+        )
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError("it is no A2A task, message or update") from error
+
+
+def _content(holders: list[Any]) -> dict[str, Any]:
+    texts = []
+    values: dict[str, Any] = {}
+    for parts in (holder.get("parts", ()) for holder in holders):
+        texts.append("".join(part.get("text", "") for part in parts))
+        for data in (part.get("data") for part in parts):
+            values |= data.get("returnValues", {}) if isinstance(data, dict) else {}
+    return {
+        "text": "\n\n".join(filter(None, dict.fromkeys(texts))),
+        "values": whole_numbers(values),
+    }
+
+
+def whole_numbers(value: Any) -> Any:
+    """Protobuf has one kind of number, so 1042 arrives as 1042.0."""
+    match value:
+        case float() if value.is_integer():
+            return int(value)
+        case dict():
+            return {key: whole_numbers(item) for key, item in value.items()}
+        case list():
+            return [whole_numbers(item) for item in value]
+    return value
+
+
+def check_address(url: str, *, beside: str | None = None) -> None:
+    """Refuse a URL for what it says, without connecting. Private and loopback hosts are fine.
+
+    One that an agent's card gives must stay `beside` the authored one, which has the credentials.
+    """
+    try:
+        parts = urlsplit(url)
+        host, _ = _canonical(parts.hostname or ""), parts.port
+    except ValueError:
+        raise unsafe("it is not a valid URL") from None
+    if parts.scheme not in ("http", "https") or not host:
+        raise unsafe("it is not an http or https address")
+    if "@" in parts.netloc:
+        raise unsafe("it holds credentials; put them under [remotes] in fanfold.toml")
+    if host in _METADATA_HOSTS or _is_special(host):
+        raise unsafe(f"{host} is no address of an agent")
+    if beside is not None:
+        home = urlsplit(beside)
+        if host != _canonical(home.hostname or "") or (parts.scheme, home.scheme) == (
+            "http",
+            "https",
+        ):
+            raise unsafe(f"its agent card leads from {home.hostname} to {parts.scheme}://{host}")
+
+
+def _canonical(host: str) -> str:
+    """One spelling for each address, since 0x7f.1 and ::ffff:7f00:1 are both 127.0.0.1."""
+    host = host.rstrip(".")
+    with suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return "localhost" if address.is_loopback else str(address)
+    return host
+
+
+def _is_special(host: str) -> bool:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_link_local or address.is_multicast or address.is_unspecified
+    return False
+
+
+def unsafe(why: str) -> StepError:
+    return StepError(f"remote_target_unsafe: {why}", code="remote_target_unsafe", permanent=True)

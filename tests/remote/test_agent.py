@@ -1,0 +1,90 @@
+"""A served project, through the SDK's own client."""
+
+import uuid
+
+import httpx
+import pytest
+from a2a import types
+from a2a.client import ClientConfig, create_client
+from a2a.utils import errors
+from google.protobuf.json_format import MessageToDict, ParseDict
+
+from tests.remote.peers import write
+from tests.routing.hotel import specialist
+from tests.server.serving import until
+
+ASKS = specialist("Cabs", asks="street", says="To {{street}}.")
+KEY = "an-operators-key"
+
+
+@pytest.fixture
+async def cabs(serve, tmp_path):
+    folder = write(tmp_path / "firm", ASKS, '[server]\ncallback_hosts = ["desk.invalid"]\n')
+    server = await serve(folder, key=KEY)
+    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"}, timeout=60) as http:
+
+        async def client(streaming=False):
+            return await create_client(server.url, ClientConfig(streaming, httpx_client=http))
+
+        server.client, server.folder = client, folder
+        yield server
+
+
+async def send(client, text, configuration=None, **more):
+    message = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [{"text": text}]} | more
+    request = ParseDict(
+        {"message": message, "configuration": configuration}, types.SendMessageRequest()
+    )
+    return [MessageToDict(answer) async for answer in client.send_message(request)]
+
+
+async def test_a_task_asks_is_answered_and_returns_its_values(cabs):
+    (cabs.folder / "go").touch()
+    client = await cabs.client()
+    (first,) = await send(client, "A cab")
+    task = first["task"]
+    assert task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+    assert task["status"]["message"]["parts"] == [{"text": "Which street?"}]
+
+    (second,) = await send(client, "Elm Street", taskId=task["id"])
+    assert second["task"]["artifacts"][0]["parts"] == [
+        {"text": "To Elm Street."},
+        {"data": {"returnValues": {"street": "Elm Street"}}},
+    ]
+    assert (
+        MessageToDict(await client.get_task(types.GetTaskRequest(id=task["id"]))) == second["task"]
+    )
+    assert len((await cabs.get(f"/v1/conversations/{task['contextId']}"))["messages"]) == 4
+
+
+async def test_a_task_can_be_streamed_or_cancelled(cabs):
+    client, filled = await cabs.client(), {"metadata": {"street": "Elm"}}
+    (started,) = await send(client, "A cab", {"returnImmediately": True}, **filled)
+    await until((cabs.folder / "started").exists)
+    cancelled = await client.cancel_task(types.CancelTaskRequest(id=started["task"]["id"]))
+    assert cancelled.status.state == types.TaskState.TASK_STATE_CANCELED
+
+    (cabs.folder / "go").touch()
+    assert "To Elm." in str(await send(await cabs.client(streaming=True), "A cab", **filled))
+
+
+async def test_bad_calls_get_errors_of_the_protocol_and_only_the_card_needs_no_key(cabs):
+    client = await cabs.client()
+    with pytest.raises(errors.TaskNotFoundError):
+        await client.get_task(types.GetTaskRequest(id="nothing"))
+    with pytest.raises(errors.InvalidParamsError, match="message_chars"):
+        await send(client, "x" * 40_000)
+    with pytest.raises(errors.InvalidParamsError, match="callback_hosts"):
+        await send(client, "A cab", {"taskPushNotificationConfig": {"url": f"{cabs.url}/hook"}})
+    assert (await cabs.get("/v1/runs"))["runs"] == []
+
+    cabs.key = None
+    assert (await cabs.get("/.well-known/agent-card.json"))["name"] == "Cabs"
+    assert (await cabs.call("POST", "/a2a", {})).status == 401
+
+
+async def test_a_client_of_the_older_version_is_served(cabs):
+    message = {"kind": "message", "messageId": "1", "role": "user"}
+    message["parts"] = [{"kind": "text", "text": "A cab"}]
+    call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}
+    assert (await cabs.post("/a2a", call))["result"]["status"]["state"] == "input-required"

@@ -1,0 +1,115 @@
+"""A lone remote handoff, with no server of our own, against the SDK's."""
+
+import pytest
+
+from fanfold import Project
+from fanfold.engine.errors import StepError
+from fanfold.testing import ScriptedModel
+from fanfold.tools.a2a_wire import check_address, read_task
+from tests.remote.peers import desk_agents, free_port, routing, sdk_server, write
+from tests.routing.hotel import event, fates
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(url, *keys, more="", **settings):
+        agents = desk_agents(url, *keys).replace("HANDOFF:", f"{more}HANDOFF:")
+        return Project.load(
+            write(tmp_path / "desk", agents), model=ScriptedModel(routing), **settings
+        )
+
+    return load
+
+
+async def test_a_question_is_answered_in_a_later_turn_and_values_come_back(load, firm):
+    firm.asks = True
+    firm.go.set()
+    keys = ["ON_RETURN:", "  handler: told", "  MAP:", "    fare: fare"]
+    handler = 'RETURN_HANDLERS:\n  told:\n    RESPOND: "It costs {{fare}}."\n'
+    async with sdk_server(firm) as url:
+        async with load(f"{url}/rpc", *keys, more=handler) as project:
+            first = await project.conversation("c").send("A cab, please")
+        async with load(f"{url}/rpc", *keys, more=handler) as project:
+            second = await project.conversation("c").send("The airport")
+
+    assert (first.reply, fates(first)) == ("Where to?", [("Cabs", "waiting")])
+    assert second.reply == "A cab is coming.\n\nIt costs 12."
+    assert firm.messages[1]["taskId"] == firm.messages[0]["taskId"]
+
+
+async def test_only_the_chosen_context_is_sent(load, firm):
+    firm.go.set()
+    fields = "GATHER:\n" + "".join(
+        f"  {name}:\n    required: false\n    sensitive: true\n" for name in ("card", "pin")
+    )
+    given = {"room": "204", "location": "Oslo", "loyalty": "x", "_own": "x"}
+    given |= {"card": "4111", "pin": "9876"}
+    keys = ["PASS: [room, card]", 'SUMMARY: "A guest"']
+    async with sdk_server(firm) as url, load(url, *keys, more=fields) as project:
+        chat = project.conversation(variables=given)
+        await chat.send("My pin is 9876")
+        turn = await chat.send("A cab, please")
+
+    assert firm.messages[0]["metadata"] == {
+        "room": "204",
+        "card": "4111",
+        "location": "Oslo",
+        "handoff_from": "Desk",
+        "summary": "A guest",
+        "history": [
+            {"role": "user", "text": "My pin is [redacted]"},
+            {"role": "assistant", "text": "Hello."},
+        ],
+    }
+    assert event(turn, "a2a_invocation_envelope")["contextKeys"] == sorted(
+        firm.messages[0]["metadata"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("trouble", "fate", "reason"),
+    [
+        ("fails", "failed", "ended as failed: No petrol"),
+        ("hangs", "timed_out", "within 1s"),
+        ("is gone", "failed", "the remote agent"),
+        ("leads away", "failed", "remote_target_unsafe"),
+        ("is async", "failed", "Async infrastructure unavailable"),
+    ],
+)
+async def test_trouble_fails_the_request_with_its_cause(load, firm, trouble, fate, reason):
+    if trouble == "fails":
+        firm.fails = True
+        firm.go.set()
+    card_url = "http://elsewhere.invalid/rpc" if trouble == "leads away" else None
+    async with sdk_server(firm, card_url=card_url) as url:
+        url = f"http://127.0.0.1:{free_port()}" if trouble == "is gone" else url
+        async with load(url, "TIMEOUT: 1", *["ASYNC: true"] * (trouble == "is async")) as project:
+            turn = await project.conversation().send("A cab, please")
+    assert (fates(turn), "petrol" in turn.reply) == ([("Cabs", fate)], False)
+    assert reason in turn.requests[0].reason
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "file:///etc/hosts",
+        "https://user:word@cabs.example.com",
+        "http://169.254.1.1",
+        "http://0xa9.0xfe.1.1",
+        "http://[::ffff:169.254.1.1]",
+        "http://[fe80::1]",
+        "http://0.0.0.0",
+        "http://cabs.example.com:port",
+        "cabs",
+    ],
+)
+def test_an_unsafe_address_is_refused_without_connecting(url):
+    with pytest.raises(StepError, match="remote_target_unsafe"):
+        check_address(url)
+
+
+def test_a_notification_of_the_older_version_is_read():
+    parts = [{"kind": "text", "text": "Where to?"}]
+    status = {"state": "input-required", "message": {"parts": parts}}
+    task = read_task({"kind": "task", "id": "t", "contextId": "c", "status": status})
+    assert (task.state, task.text, task.settled) == ("input_required", "Where to?", True)
