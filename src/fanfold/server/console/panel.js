@@ -1,0 +1,92 @@
+// One run, live or past: its requests and their fates, why that plan, and its waterfall.
+
+import { get, id } from "./api.js";
+import { badge, counted, duration, h, put, quiet, tell } from "./dom.js";
+import { Waterfall } from "./waterfall.js";
+
+const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
+
+export class Panel {
+  #head = h("div", { class: "head" });
+  #message = h("div");
+  #requests = h("div");
+  #why = h("div");
+  #outcome = h("div");
+  #waterfall = new Waterfall();
+  #found = new Map();
+  #asked = 0;
+
+  /** With `whole`, it also shows the message and the reply, as no chat stands beside it. */
+  constructor(node, run, { whole = false } = {}) {
+    Object.assign(this, { run, whole });
+    put(this.#head, h("h2", {}, "Turn"), badge("running"));
+    const steps = [h("h3", {}, "Steps"), this.#waterfall.node];
+    put(node, this.#head, this.#message, this.#requests, this.#why, steps, this.#outcome);
+  }
+
+  hear(event) {
+    this.#waterfall.hear(event);
+    this.#note(event);
+    if (EXPLAIN_AFTER.includes(event.type)) this.refresh().catch(tell);
+  }
+
+  async refresh() {
+    const asked = ++this.#asked;
+    const run = await get(`runs/${id(this.run)}`);
+    if (asked === this.#asked) this.show(run);
+  }
+
+  show({ kind, name, status, message, turn, result, explanation }) {
+    if (!["running", "queued"].includes(status)) this.#waterfall.stop();
+    const { duration_ms: took, usage } = turn ?? result ?? {};
+    const facts = usage && [
+      duration(took),
+      counted(usage.model_calls, "model call"),
+      usage.model_calls && counted(usage.input_tokens + usage.output_tokens, "token"),
+    ];
+    const title = h("h2", {}, kind === "turn" ? "Turn" : name);
+    put(this.#head, title, badge(status), facts && quiet(facts.filter(Boolean).join(" · ")));
+    if (turn?.requests) this.#list(turn.requests, explanation.requests);
+    const reasons = explanation.decisions;
+    put(this.#why, reasons.length > 0 && [h("h3", {}, "Why this plan"), h("p", {}, reasons.join(" "))]);
+    if (!this.whole) return;
+    put(this.#message, message && [h("h3", {}, "Message"), h("p", { class: "said" }, message)]);
+    const output = turn ? turn.reply : result && JSON.stringify(result.output ?? result, null, 2);
+    put(this.#outcome, output && [h("h3", {}, turn ? "Reply" : "Result"), h("pre", {}, output)]);
+  }
+
+  /** Until the turn ends there is no ledger, so the requests are read from its events. */
+  #note({ type, data }) {
+    const update = (text, facts) =>
+      this.#found.set(text, { text, status: "running", ...this.#found.get(text), ...facts });
+    if (type === "pipeline_classify") {
+      for (const { text, category, confidence } of data.intents) update(text, { intent: category, confidence });
+    } else if (type === "multi_intent_target_resolved") update(data.request, { target: data.target });
+    else if (type === "multi_intent_queued") update(data.request, { status: "queued" });
+    else if (type === "intent_dropped") update(data.request, { status: "dropped" });
+    else if (type === "fan_out_task_complete") {
+      const status = data.status === "completed" ? "answered" : data.status;
+      for (const each of this.#found.values()) if (each.target === data.target) each.status = status;
+    } else return;
+    this.#list([...this.#found.values()], {});
+  }
+
+  #list(requests, stories) {
+    const items = requests.map((request) => requestItem(request, stories[request.id]));
+    put(this.#requests, items.length > 0 && [h("h3", {}, "Requests"), h("ul", { class: "requests" }, items)]);
+  }
+}
+
+function requestItem({ text, intent, confidence, target, status }, story = []) {
+  const sure = confidence != null && [
+    h("meter", { value: confidence, "aria-label": "Confidence" }),
+    `${Math.round(confidence * 100)}%`,
+  ];
+  return h(
+    "li",
+    {},
+    h("div", { class: "head" }, h("q", {}, text), badge(status)),
+    h("div", { class: "route" }, intent && h("code", {}, intent), sure, target && h("span", {}, "→ ", h("b", {}, target))),
+    story.length > 0 && quiet(story.join(" ")),
+  );
+}

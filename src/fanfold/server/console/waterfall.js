@@ -1,0 +1,98 @@
+// A run's steps as bars on one time axis. Each row opens onto what its step sent and got.
+
+import { duration, h, put, quiet } from "./dom.js";
+
+const MOST_ROWS = 500;
+const TICK_MS = 100;
+const TONES = { ok: "", running: "running", waiting: "waiting", escalating: "waiting", cancelled: "cancelled" };
+
+export class Waterfall {
+  #rows = new Map();
+  #list = h("div", { class: "waterfall" });
+  #rest = quiet();
+  #leftOut = 0;
+  #now = 0;
+  #heardAt = 0;
+  #timer;
+  node = h("div", {}, this.#list, this.#rest);
+
+  hear({ type, path, at_ms: at, data }) {
+    [this.#now, this.#heardAt] = [at, performance.now()];
+    if (type === "step_start") this.#start(path, at, data);
+    const row = this.#rows.get(path);
+    if (row && type === "step_retry") row.retries.push(data.error);
+    if (row && type === "step_end") Object.assign(row, { end: at, data });
+    if (row) this.#draw(row, at);
+    this.#list.style.setProperty("--total", Math.max(at, 1));
+    this.#timer ??= setInterval(() => this.#tick(), TICK_MS);
+    if (type === "run_end") this.stop();
+  }
+
+  stop() {
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
+
+  #tick() {
+    if (!this.node.isConnected) return this.stop();
+    const now = this.#now + performance.now() - this.#heardAt;
+    this.#list.style.setProperty("--total", now);
+    for (const row of this.#rows.values()) if (row.end === null) this.#draw(row, now);
+  }
+
+  #start(path, at, data) {
+    if (this.#rows.has(path)) return Object.assign(this.#rows.get(path), { end: null });
+    if (this.#rows.size >= MOST_ROWS) return put(this.#rest, `Steps not drawn: ${++this.#leftOut}`);
+    const parent = this.#above(path);
+    const row = { start: at, end: null, data, retries: [], depth: parent ? parent.depth + 1 : 0 };
+    row.bar = h("span", { class: "bar" });
+    row.time = h("span", { class: "time" });
+    row.inner = h("div");
+    row.body = h("div", { class: "body" });
+    const name = h("span", { class: "name", title: path }, data.name, h("small", {}, data.kind));
+    name.style.setProperty("--depth", row.depth);
+    const summary = h("summary", {}, name, h("span", { class: "track" }, row.bar), row.time);
+    row.details = h("details", { ontoggle: () => this.#fill(row) }, summary, row.body);
+    (parent?.inner ?? this.#list).append(row.details, row.inner);
+    this.#rows.set(path, row);
+  }
+
+  #above(path) {
+    const cut = path.lastIndexOf("/");
+    return cut < 0 ? null : (this.#rows.get(path.slice(0, cut)) ?? this.#above(path.slice(0, cut)));
+  }
+
+  #draw(row, now) {
+    const { status, outcome, kind } = row.data;
+    const news = status === "ok" && ["failed", "refused", "waiting", "escalating"].includes(outcome);
+    const state = row.end === null ? "running" : news ? outcome : status;
+    const took = (row.end ?? now) - row.start;
+    row.bar.className = `bar ${kind} ${TONES[state] ?? "failed"}`;
+    row.bar.style.setProperty("--start", row.start);
+    row.bar.style.setProperty("--length", took);
+    put(row.time, !["ok", "running"].includes(state) && h("b", {}, state.replace("_", " "), " "), duration(took));
+    if (row.end !== null) this.#fill(row);
+  }
+
+  #fill(row) {
+    if (!row.details.open) return;
+    const { error, request, arguments: given, result, prompt, reply, model, usage } = row.data;
+    const parts = [
+      ["Error", error],
+      ...row.retries.map((text, index) => [`Attempt ${index + 1}`, text]),
+      ["Request", request],
+      ["Model", model && usage && `${model}: ${usage.input_tokens} tokens in, ${usage.output_tokens} out`],
+      ["System prompt", prompt?.system],
+      ...(prompt?.messages ?? []).map((message) => [message.role, message.text || message.tool_calls]),
+      ["Reply", reply?.text],
+      ["Tool calls", reply?.tool_calls?.length ? reply.tool_calls : null],
+      ["Arguments", given],
+      ["Result", result],
+    ].filter(([, value]) => value != null && value !== "");
+    const shown = parts.map(([title, value]) => [
+      h("h4", {}, title),
+      h("pre", {}, typeof value === "string" ? value : JSON.stringify(value, null, 2)),
+    ]);
+    put(row.body, shown.length ? shown : quiet(row.end === null ? "It is under way." : "It has no details."));
+  }
+}
