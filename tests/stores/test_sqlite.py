@@ -123,3 +123,15 @@ def test_a_forked_child_is_told_instead_of_hanging():
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
     assert b"was forked" in ended.stderr
+
+
+@pytest.mark.parametrize("url", ["memory://", "sqlite:///unwritten.db"])
+def test_a_store_that_is_dropped_leaves_no_connection_open(url):
+    script = (
+        "import asyncio, gc; from fanfold.stores.urls import open_store\n"
+        "async def use(store): await store.run('r'); await store.aclose()\n"
+        f"asyncio.run(use(open_store({url!r}))); gc.collect()"
+    )
+    command = [sys.executable, "-W", "always::ResourceWarning", "-c", script]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -5,6 +5,7 @@ import logging
 import sqlite3
 import threading
 import time
+import weakref
 from functools import cached_property
 from pathlib import Path
 
@@ -52,6 +53,8 @@ class Database:
     def connect(self, *, create: bool) -> sqlite3.Connection:
         if self._connection is None:
             self._connection = _connect(":memory:")
+            # Its data outlives `close`, so the connection ends only with this object.
+            weakref.finalize(self, self._connection.close).atexit = False
             self._migrate(self._connection)
         return self._connection
 
