@@ -168,7 +168,7 @@ def test_the_otel_exporter_makes_spans(monkeypatch):
 
     provider, spans = sdk.TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(spans))
-    monkeypatch.setattr("opentelemetry.trace.get_tracer", provider.get_tracer)
+    monkeypatch.setattr("fanfold.pipelines.compat.otel.tracer_provider", lambda: provider)
     configure(trace_exporter="otel", service_name="nightly")
     run(make("a", provider=Provider("ok")), run_id="r")
 
