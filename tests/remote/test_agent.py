@@ -1,5 +1,6 @@
 """A served project, through the SDK's own client."""
 
+import asyncio
 import uuid
 
 import httpx
@@ -7,6 +8,7 @@ import pytest
 from a2a import types
 from a2a.client import ClientConfig, create_client
 from a2a.utils import errors
+from aiohttp import web
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tests.remote.peers import write
@@ -19,7 +21,7 @@ KEY = "an-operators-key"
 
 @pytest.fixture
 async def cabs(serve, tmp_path):
-    folder = write(tmp_path / "firm", ASKS, '[server]\ncallback_hosts = ["desk.invalid"]\n')
+    folder = write(tmp_path / "firm", ASKS, '[server]\ncallback_hosts = ["localhost"]\n')
     server = await serve(folder, key=KEY)
     async with httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"}, timeout=60) as http:
 
@@ -88,3 +90,34 @@ async def test_a_client_of_the_older_version_is_served(cabs):
     message["parts"] = [{"kind": "text", "text": "A cab"}]
     call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}
     assert (await cabs.post("/a2a", call))["result"]["status"]["state"] == "input-required"
+
+
+async def test_a_client_of_the_older_version_is_notified_in_that_version(cabs):
+    heard = asyncio.Queue()
+
+    async def hear(request):
+        heard.put_nowait(await request.json())
+        return web.Response()
+
+    runner = web.ServerRunner(web.Server(hear))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    push = {"pushNotificationConfig": {"url": f"http://localhost:{runner.addresses[0][1]}/"}}
+    message = {"messageId": "1", "role": "user", "parts": [{"kind": "text", "text": "A cab"}]}
+    params = {"message": message, "configuration": push}
+    await cabs.post("/a2a", {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": params})
+    task = await asyncio.wait_for(heard.get(), 30)
+    await runner.cleanup()
+    assert (task["kind"], task["status"]["state"]) == ("task", "input-required")
+
+
+async def test_a_task_keeps_to_its_context_and_has_no_updates_once_ended(cabs):
+    (cabs.folder / "go").touch()
+    client = await cabs.client()
+    id = (await send(client, "A cab"))[0]["task"]["id"]
+    with pytest.raises(errors.InvalidParamsError, match="another context"):
+        await send(client, "Elm Street", taskId=id, contextId="elsewhere")
+    await send(client, "Elm Street", taskId=id)
+    updates = (await cabs.client(streaming=True)).subscribe(types.SubscribeToTaskRequest(id=id))
+    with pytest.raises(errors.UnsupportedOperationError):
+        await anext(updates)

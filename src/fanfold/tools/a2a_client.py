@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 import httpx
 from a2a.client import (
     A2ACardResolver,
+    A2AClientError,
     AgentCardResolutionError,
     Client,
     ClientConfig,
@@ -15,10 +16,11 @@ from a2a.client import (
 )
 from a2a.types import AgentCard, GetTaskRequest, SendMessageRequest
 from a2a.utils.errors import A2AError
-from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from fanfold.engine.errors import StepError
 from fanfold.tools.a2a_wire import RemoteTask, check_address, read_task, unsafe
+from fanfold.tools.errors import refusal
 
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
 
@@ -56,7 +58,11 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
                 streaming=False, httpx_client=http, supported_protocol_bindings=_BINDINGS
             )
             yield Peer(ClientFactory(config).create(card), card)
-    except (A2AError, ValueError) as error:
+    except (A2AError, ParseError, ValueError) as error:
+        if isinstance(error, A2AClientError) and isinstance(error.__cause__, httpx.HTTPStatusError):
+            got = error.__cause__.response
+            wait = got.headers.get("Retry-After")
+            raise refusal("the call to the remote agent", got.status_code, "", wait) from error
         passing = isinstance(error.__cause__, httpx.TransportError)
         code = "network_error" if passing else "error"
         raise StepError(f"the remote agent: {error}", code=code, permanent=not passing) from error
@@ -68,6 +74,7 @@ async def _card(http: httpx.AsyncClient, url: str) -> AgentCard:
         return await A2ACardResolver(http, url).get_agent_card()
     except AgentCardResolutionError as error:
         root = urljoin(url, "/")
-        if error.status_code is None or root.rstrip("/") == url.rstrip("/"):
+        status = error.status_code
+        if status is None or status == 429 or status >= 500 or root.rstrip("/") == url.rstrip("/"):
             raise
         return await A2ACardResolver(http, root).get_agent_card()

@@ -1,6 +1,7 @@
 """What A2A's JSON says of a task, in version 1.0 or 0.3, and which addresses may be called."""
 
 import ipaddress
+import json
 import socket
 from contextlib import suppress
 from typing import Any
@@ -44,6 +45,9 @@ def read_task(data: Any) -> RemoteTask:
             return RemoteTask(id=body["taskId"], context=context, whole=False)
         state = status.get("state", "").lower().removeprefix("task_state_").replace("-", "_")
         said, made = [status.get("message") or {}], body.get("artifacts") or []
+        if not made and not said[0]:  # some agents leave their answer in the history alone
+            last = (body.get("history") or [])[-1:]
+            said = [each for each in last if each.get("role") in ("ROLE_AGENT", "agent")]
         return RemoteTask(
             id=body.get("id") or body["taskId"],
             context=context,
@@ -56,16 +60,30 @@ def read_task(data: Any) -> RemoteTask:
 
 
 def _content(holders: list[Any]) -> dict[str, Any]:
-    texts = []
+    texts, other = [], []
     values: dict[str, Any] = {}
     for parts in (holder.get("parts", ()) for holder in holders):
         texts.append("".join(part.get("text", "") for part in parts))
-        for data in (part.get("data") for part in parts):
-            values |= data.get("returnValues", {}) if isinstance(data, dict) else {}
+        texts += map(_file, parts)
+        for data in (part["data"] for part in parts if "data" in part):
+            if isinstance(data, dict) and "returnValues" in data:
+                values |= data["returnValues"]
+            else:
+                other.append(data)
+    if not any(texts):
+        texts = [json.dumps(whole_numbers(data), ensure_ascii=False) for data in other]
     return {
         "text": "\n\n".join(filter(None, dict.fromkeys(texts))),
         "values": whole_numbers(values),
     }
+
+
+def _file(part: Any) -> str:
+    """A file's address, or else its name. Blank for a part that is no file."""
+    file = part.get("file") or {}
+    if "raw" in part or "bytes" in file:
+        return f"[file {part.get('filename') or file.get('name') or 'without a name'}]"
+    return str(part.get("url") or file.get("uri") or "")
 
 
 def whole_numbers(value: Any) -> Any:

@@ -67,7 +67,7 @@ class ProjectAgent(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
         with _as_a2a_errors():
-            id = await self._start(params)
+            id = await self._start(params, context)
             return await (self._task if params.configuration.return_immediately else self._end)(id)
 
     @validate_request_params
@@ -75,13 +75,16 @@ class ProjectAgent(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> Updates:
         with _as_a2a_errors():
-            async for update in self._updates(await self._start(params)):
+            async for update in self._updates(await self._start(params, context)):
                 yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> Updates:
         with _as_a2a_errors():
+            state = state_of(await latest_turn(self._service.store, params.id))
+            if state not in ("WORKING", "INPUT_REQUIRED"):
+                raise errors.UnsupportedOperationError("that task has ended; get it instead")
             async for update in self._updates(params.id):
                 yield update
 
@@ -107,7 +110,7 @@ class ProjectAgent(RequestHandler):
     on_create_task_push_notification_config = on_get_task_push_notification_config = _unsupported
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _unsupported
 
-    async def _start(self, params: types.SendMessageRequest) -> str:
+    async def _start(self, params: types.SendMessageRequest, context: ServerCallContext) -> str:
         """Store the message's turn, and give its task's id. A repeated message runs once."""
         service, message = self._service, params.message
         config = params.configuration.task_push_notification_config
@@ -118,6 +121,8 @@ class ProjectAgent(RequestHandler):
         conversation = message.context_id or f"c_{digest(message.message_id)[:20]}"
         asking = await latest_turn(service.store, message.task_id) if message.task_id else None
         if asking is not None:
+            if message.context_id not in ("", asking.spec.conversation):
+                raise errors.InvalidParamsError("that task belongs to another context")
             conversation = asking.spec.conversation or conversation
         variables = whole_numbers(MessageToDict(message.metadata))
         chat = service.release.project.conversation(
@@ -132,7 +137,8 @@ class ProjectAgent(RequestHandler):
         if config.url and service.work.get(key := ("push", spec.id, config.url)) is None:
 
             async def tell(_: Launch) -> None:
-                await push(config, await self._end(id))
+                older = "/" in context.state["method"]  # as in 0.3's message/send
+                await push(config, await self._end(id), older=older)
 
             service.work.add(key, Launch(service.release, spec.id, conversation, None, tell))
         return id

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from urllib.parse import urlsplit
 
 import httpx
+from a2a.compat.v0_3.conversions import to_compat_task
 from a2a.types import Task, TaskPushNotificationConfig
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError
 from google.protobuf.json_format import MessageToDict
@@ -31,7 +32,13 @@ def check_callback(url: str, allowed: Collection[str]) -> None:
         raise InvalidParamsError(f"{parts.hostname} is not among this server's `callback_hosts`")
 
 
-async def push(config: TaskPushNotificationConfig, task: Task) -> None:
+async def push(config: TaskPushNotificationConfig, task: Task, *, older: bool) -> None:
+    """An `older` caller, of version 0.3, expects the bare task in that version's form."""
+    body = (
+        to_compat_task(task).model_dump(mode="json", by_alias=True, exclude_none=True)
+        if older
+        else {"task": MessageToDict(task)}
+    )
     headers = {TOKEN_HEADER: config.token} if config.token else {}
     if (auth := config.authentication).credentials:
         headers["Authorization"] = f"{auth.scheme} {auth.credentials}"
@@ -39,9 +46,7 @@ async def push(config: TaskPushNotificationConfig, task: Task) -> None:
         for pause in _PAUSES:
             await asyncio.sleep(pause)
             try:
-                got = await http.post(
-                    config.url, json={"task": MessageToDict(task)}, headers=headers
-                )
+                got = await http.post(config.url, json=body, headers=headers)
             except (httpx.TransportError, ValueError):
                 continue
             if got.is_success:
