@@ -1,4 +1,5 @@
 import re
+from datetime import date
 from pathlib import Path
 
 from fanfold.conversation.lines import LINES
@@ -21,3 +22,36 @@ async def test_the_first_example_has_the_conversation_that_is_shown(chat_with):
 def test_every_built_in_line_is_listed_and_no_other():
     page = (DOCS / "abl-support.md").read_text(encoding="utf-8")
     assert set(re.findall(r"`(\w+)`", page.partition("| about | keys |")[2])) == set(LINES)
+
+
+def example(page):
+    return re.search(r"```text\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)[1]
+
+
+def flow(*keys):
+    step = "".join(f"    {key}\n" for key in ("REASONING: false", *keys, "THEN: COMPLETE"))
+    return f'AGENT: Shop\nGOAL: "Serve"\nFLOW:\n  only:\n{step}'
+
+
+async def test_the_example_of_gathering_fills_both_fields_from_one_message(chat_with):
+    steps = flow("GATHER: [order_id, pickup]", 'RESPOND: "{{order_id}} {{pickup}}"')
+    chat = await chat_with(steps + example("gather.md"))
+    order, day = (await chat.send("Collect order 1042 on Friday")).reply.split()
+    assert (order, date.fromisoformat(day).strftime("%A")) == ("1042", "Friday")
+
+
+async def test_the_example_of_rules_asks_again_and_redacts(chat_with):
+    paid = []
+
+    def issue_refund(amount):
+        paid.append(amount)
+        return {}
+
+    steps = flow("GATHER: [amount]", "CALL: issue_refund(amount)", 'RESPOND: "Ask al@example.com"')
+    declared = (
+        "TOOLS:\n  issue_refund(amount: number) -> object\n"
+        'GATHER:\n  amount:\n    prompt: "How much?"\n    type: number\n'
+    )
+    chat = await chat_with(steps + declared + example("rules.md"), tools=[issue_refund])
+    assert (await chat.send("500")).reply == "Refunds go up to 200. How much should it be?"
+    assert ((await chat.send("150")).reply, paid) == ("Ask [REDACTED_EMAIL]", [150])
