@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from fanfold.cluster.executing import MOST_FRUITLESS_RESUMES
 from fanfold.cluster.worker import Worker
-from fanfold.engine.dispatch import Job
+from fanfold.engine.dispatch import MOST_FRUITLESS_RESUMES, Job
 from fanfold.engine.errors import StoreError
 from fanfold.engine.journal import Ending, RunSpec
 from fanfold.settings import load_settings

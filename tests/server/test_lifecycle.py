@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+from fanfold.engine.dispatch import MOST_FRUITLESS_RESUMES
 from tests.server.desk import BOTH, DESK, GATE, REPLY
 from tests.server.serving import ASYNC, until, up_to
 
@@ -187,3 +188,25 @@ async def test_reload_follows_edits_and_keeps_the_last_good_project(serve, desk)
     server.process.terminate()
     assert await server.ended() == 0
     assert "Traceback" not in server.log
+
+
+async def test_a_pipeline_that_gets_no_further_is_not_resumed_for_ever(serve, desk):
+    """Each kill falls in a step. Those before `double` has ended do not count against `ratio`."""
+    desk.hold("double")
+    desk.hold("ratio")
+    server = await serve()
+    await server.post(*PIPELINE)
+    await desk.reached("double")
+    server.kill()
+    desk.let_go("double")
+    for times in range(1, MOST_FRUITLESS_RESUMES + 2):
+        server = await serve()
+        await desk.reached("ratio", times)
+        server.kill()
+
+    server = await serve()
+    failed = await reach(server, "p", "failed")
+    assert "without finishing a step" in failed["result"]["error"]["message"]
+    assert desk.calls.count("ratio") == times
+    desk.let_go("ratio")
+    assert (await server.post(*PIPELINE[:2]))["output"] == 1

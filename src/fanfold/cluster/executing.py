@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.cluster import news
-from fanfold.engine.dispatch import Job, LocalDispatcher, failed_with
+from fanfold.engine.dispatch import Job, LocalDispatcher, failed_with, refuse_if_fruitless
 from fanfold.engine.errors import ChangedRun, FanfoldError, StoreError
 from fanfold.engine.events import Listener
 from fanfold.engine.handover import SharedStore, Ticket
@@ -19,8 +19,6 @@ log = logging.getLogger("fanfold")
 
 Jobs: TypeAlias = Callable[[RunSpec], Awaitable[Job]]
 """Finds the code of a stored run."""
-
-MOST_FRUITLESS_RESUMES = 5
 
 _CANCEL_POLL_SECONDS = 5.0
 
@@ -65,14 +63,9 @@ def _guarded(job: Job, ticket: Ticket) -> Job:
     """Temporal tries a run again for as long as it is unfinished, so every dead end must end it."""
 
     async def body(scope: Scope) -> Ending:
-        claim = scope.run.claim
         if ticket.cancelling:
             return job.on_cancel(scope)
-        if claim.previous == "interrupted" and claim.resumes > MOST_FRUITLESS_RESUMES:
-            raise FanfoldError(
-                f"it was taken over {MOST_FRUITLESS_RESUMES} times without finishing a step; "
-                "a step may be blocking or killing its worker"
-            )
+        refuse_if_fruitless(scope.run.claim)
         try:
             return await job.body(scope)
         except ChangedRun as changed:

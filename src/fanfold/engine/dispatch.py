@@ -16,6 +16,8 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.tracing.provider import spans_for
 from fanfold.engine.writer import Writer
 
+MOST_FRUITLESS_RESUMES = 5
+
 
 @dataclass(frozen=True, slots=True)
 class Job:
@@ -36,6 +38,15 @@ class Job:
 def failed_with(error: Exception) -> Ending:
     facts = {"facts": error.facts} if isinstance(error, FanfoldError) and error.facts else {}
     return Ending("failed", dumps({"error": Failure.of("", error).to_dict(), **facts}), flawed=True)
+
+
+def refuse_if_fruitless(claim: Claim) -> None:
+    """Fail a run that is picked up again and again, with nobody asking, and gets no further."""
+    if claim.previous == "interrupted" and claim.resumes > MOST_FRUITLESS_RESUMES:
+        raise FanfoldError(
+            f"it was taken over {MOST_FRUITLESS_RESUMES} times without finishing a step; "
+            "a step may be blocking or killing its worker"
+        )
 
 
 class Dispatcher(Protocol):

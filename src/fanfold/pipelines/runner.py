@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.engine.codec import dumps
-from fanfold.engine.dispatch import Dispatcher, Job, LocalDispatcher
+from fanfold.engine.dispatch import Dispatcher, Job, LocalDispatcher, refuse_if_fruitless
 from fanfold.engine.errors import FanfoldError, RunNotFound, SettingsError
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Ending, RunInfo, RunSpec
@@ -47,6 +47,8 @@ class Runner:
     progress: bool = False
     mirror: Saver | None = None
     distribute: Distribute | None = None
+    unattended: bool = False
+    """Nobody asked for its runs to go on, so one that gets no further must end."""
 
     async def start(
         self,
@@ -118,6 +120,8 @@ class Runner:
         deliver: Callable[[RunResult], None],
     ) -> Job:
         async def body(scope: Scope) -> Ending:
+            if self.unattended:
+                refuse_if_fruitless(scope.run.claim)
             began = time.perf_counter()
             session = self._session(node, spec.id, request, live_inputs)
             HOST.set(session.host)  # a body runs in a task of its own

@@ -112,7 +112,8 @@ class Service:
             return None
 
         async def execute(launch: Launch) -> None:
-            await launch.release.runner.resume(node, spec.id, listeners=[launch.listener])
+            runner = replace(launch.release.runner, unattended=True)
+            await runner.resume(node, spec.id, listeners=[launch.listener])
 
         return self._launch(spec.id, spec.id, spec, execute, admit=False)
 

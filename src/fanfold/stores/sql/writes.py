@@ -120,8 +120,9 @@ async def _with_history(db: Db, claim: Claim, own: StoredRun, *, in_cluster: boo
     records = await reads.records(db, claim.spec.id)
     keys = await db.rows("SELECT key FROM events WHERE run = ? AND key IS NOT NULL", own.seq)
     ((last_event,),) = await db.rows("SELECT max(id) FROM events WHERE run = ?", own.seq)
-    # Workers come and go for reasons of their own, so only a run that gets nowhere is to blame.
-    advancing = in_cluster and len(records) > own.steps
+    # Workers come and go for reasons of their own, and a pipeline may outlast many servers, so
+    # only a run that gets nowhere is to blame.
+    advancing = (in_cluster or claim.spec.kind == "pipeline") and len(records) > own.steps
     return replace(
         claim,
         resumes=min(claim.resumes, 1) if advancing else claim.resumes,
