@@ -1,10 +1,24 @@
 """EXECUTION, with its pipeline."""
 
+from typing import Any
+
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Execution, Pipeline
 from fanfold.abl.reading import scalars
 from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.tables import Reader, Table, reported
+
+
+def _idle(reader: Reader, why: str) -> Reader:
+    """Checks the value as `reader` does, and notes that it changes nothing."""
+
+    def read(cx: Context, line: Line) -> Any:
+        message = f"`{line.key}` has no effect: {why}"
+        cx.report("FF_PIPELINE_IDLE_KEY", line.key_at, message, "it can be removed")
+        return reader(cx, line)
+
+    return read
+
 
 _PARTS: dict[str, dict[str, Reader]] = {
     "shortCircuit": {
@@ -25,20 +39,26 @@ _PARTS: dict[str, dict[str, Reader]] = {
     },
     "parentReturn": {
         "parent_return_min_confidence=minConfidence": scalars.fraction,
-        "parent_return_ignore_ambiguous=ignoreAmbiguous": scalars.boolean,
+        "parent_return_ignore_ambiguous=ignoreAmbiguous": _idle(
+            scalars.boolean, "fanfold does not use it to decide when a topic goes back"
+        ),
     },
 }
+_TABLES = {name: Table(name, keys, case="exact") for name, keys in _PARTS.items()}
 _PIPELINE = Table(
     "pipeline",
     {
         "enabled": scalars.boolean,
-        "mode": scalars.choice("parallel sequential"),
+        "mode": _idle(
+            scalars.choice("parallel sequential"), "the classifier always runs before the model"
+        ),
         "model": reported(
             "FF_PIPELINE_MODEL",
             "an agent cannot choose the pipeline's model",
             "set `model` under `[pipeline]` in fanfold.toml",
         ),
-        **{name: Table(name, keys, case="exact") for name, keys in _PARTS.items()},
+        **_TABLES,
+        "toolFilter": _idle(_TABLES["toolFilter"], "the model is always offered every tool"),
     },
     case="exact",
 )
