@@ -153,3 +153,11 @@ async def test_the_manual_lists_every_route_and_metric(serve):
     assert [path for path in paths if f"{path}`" not in (docs / "server.md").read_text()] == []
     manual = (docs / "telemetry.md").read_text()
     assert [name for name in metrics if f"`{name}`" not in manual] == []
+
+
+async def test_a_bad_id_is_refused_in_plain_words_wherever_it_is_given(serve):
+    server = await serve()
+    unknown = await server.call("GET", "/v1/runs?before=nope")
+    assert (unknown.status, unknown.body["code"]) == (404, "not_found")
+    blank = await server.call("POST", "/v1/conversations", {"id": " "})
+    assert blank.body["detail"].startswith("`id`: an id is 1 to")

@@ -101,4 +101,4 @@ def _fault(fault: Mapping[str, Any]) -> str:
         return "the body must be a JSON object"
     if fault["type"] == "extra_forbidden":
         return f"`{place}` is not a field of this request"
-    return f"`{place}`: {fault['msg']}"
+    return f"`{place}`: {fault['msg'].removeprefix('Value error, ')}"

@@ -62,7 +62,10 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Json:
     """Newest first. `failed` keeps those in which anything failed. Pass `next` as `before`."""
-    runs = await service_of(request).store.runs(
+    service = service_of(request)
+    if before is not None:  # or an empty page would pass for the end of the list
+        await _find(service, before)
+    runs = await service.store.runs(
         conversation=conversation, status=status, flawed=failed, before=before, limit=limit + 1
     )
     following = runs[limit - 1].spec.id if len(runs) > limit else None
