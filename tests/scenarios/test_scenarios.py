@@ -205,3 +205,19 @@ def test_every_event_that_the_code_emits_is_listed():
     emitted = {name for file in files for name in emits.findall(file.read_text())}
     assert "fan_out_start" in emitted
     assert emitted - EVENT_TYPES == set()
+
+
+@pytest.mark.parametrize(
+    ("before", "status", "told"),
+    [
+        ("settings: {pipeline: 3}", 2, "mine.yaml:2: `pipeline` must be"),
+        ("settings: {runtime: {timout: 3}}", 2, "mine.yaml:2: unknown key `runtime.timout`"),
+        ("settings: {limits: {message_chars: 1}}", 1, "mine.yaml:4: a message of"),
+        ("channel:\xa0web", 2, "line 2 has a no-break space"),
+        ("context:\n\ta: 1\n    b: 2", 2, "both tabs and spaces"),
+    ],
+)
+def test_a_fault_names_its_line_and_its_cause(play, before, status, told):
+    result = play(expecting("status: active", f"name: mine\n{before}\n"))
+    assert result[0] == status
+    assert told in result[1]

@@ -55,16 +55,15 @@ def read_documents(path: Path, limits: Limits) -> Iterator[Document]:
     if path.stat().st_size > limits.file_bytes:
         raise SettingsError(f"{path} is over the limit of {limits.file_bytes:,} (`file_bytes`)")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].replace("\t", "  "), text)
+        typed = path.read_text(encoding="utf-8-sig")
+        text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].replace("\t", "  "), typed)
         _refuse_deep_nesting(path, text, limits.nesting)
         nodes = list(yaml.compose_all(text, yaml.SafeLoader))
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        fix = "check the indentation, and quote any text that holds a colon or a bracket"
-        raise SettingsError(f"{path}:{line}: {error.problem}; {fix}") from None
+        raise SettingsError(f"{path}:{line}: {error.problem}; {_advice(typed)}") from None
     except yaml.YAMLError:
         raise SettingsError(f"{path} holds a control character; remove it") from None
     for node in nodes:
@@ -72,6 +71,16 @@ def read_documents(path: Path, limits: Limits) -> Iterator[Document]:
         document.data = _convert(node, (), document, limits.nesting)
         if document.data is not None:
             yield document
+
+
+def _advice(text: str) -> str:
+    """On a file that is not YAML. Causes that cannot be seen come first."""
+    if found := re.search(r"(?m)(^ *-?|:)\xa0", text):
+        line = text.count("\n", 0, found.end()) + 1
+        return f"line {line} has a no-break space; type a plain one"
+    if re.search(r"(?m)^ *\t", text) and re.search(r"(?m)^ ", text):
+        return "the file is indented with both tabs and spaces; use spaces alone"
+    return "check the indentation, and quote any text that holds a colon or a bracket"
 
 
 def _refuse_deep_nesting(path: Path, text: str, most: int) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fanfold.conversation.event_types import EVENT_TYPES
-from fanfold.engine.errors import SettingsError
+from fanfold.engine.errors import LimitExceeded, SettingsError
 from fanfold.settings import load_settings
 from fanfold.settings.reader import suggestion
 from fanfold.testing.scenarios.clock import VirtualClock
@@ -64,9 +64,12 @@ async def _play(path: Path, case: Case, clock: VirtualClock, model: str | None) 
         for index, step in enumerate(scenario.turns):
             clock.skipped += step.after
             stage.turn, stage.calls = step, {}
-            turn = await (
-                chat.start() if step.start else chat.send(step.say, reply_to=step.reply_to)
-            )
+            try:
+                turn = await (
+                    chat.start() if step.start else chat.send(step.say, reply_to=step.reply_to)
+                )
+            except (LimitExceeded, SettingsError) as refusal:
+                return [f"{case.at('turns', index)}: {refusal}"]
             stored = await clock.store.conversation(chat.id)
             assert stored is not None and stored.state is not None
             variables = json.loads(stored.state)["thread"]["variables"]

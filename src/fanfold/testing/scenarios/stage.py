@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from fanfold.intents.local import LocalDetector
 from fanfold.intents.request import Detection, Request
 from fanfold.models.protocol import Model, Prompt
 from fanfold.models.registry import Models
-from fanfold.project.folder import load_folder
+from fanfold.project.folder import Folder, load_folder
 from fanfold.project.project import Project
 from fanfold.settings.reader import suggestion
 from fanfold.testing.model import ScriptedModel
@@ -45,9 +46,11 @@ class Stage:
         self.turn: Turn | None = None
         scripted = scenario.model is not None or real_model is None
         model = real_model if not scripted else scenario.model and self._model(CLASSIFIER)
-        pipeline = scenario.settings.get("pipeline", {}) | ({"model": ""} if scripted else {})
+        pipeline = scenario.settings.get("pipeline", {})
+        if scripted and isinstance(pipeline, dict):  # anything else is refused on loading
+            pipeline = pipeline | {"model": ""}
         forced = {"model": model or "", "pipeline": pipeline, "store": store}
-        folder = load_folder(path, scenario.settings | forced)
+        folder = _load(path, case, forced)
         here = replace(folder.settings.cluster, temporal=None)
         folder = replace(folder, settings=replace(folder.settings, cluster=here))
         away = {r.target for a in folder.program.agents.values() for r in a.routes if r.remote}
@@ -149,6 +152,17 @@ class Stage:
             raise RuntimeError(mock.error)
         unspoken = harmless and "result" not in mock.model_fields_set
         return await real() if mock.real or unspoken else mock.result
+
+
+def _load(path: Path, case: Case, forced: dict[str, Any]) -> Folder:
+    """A fault in the scenario's own `settings` is told with its line."""
+    try:
+        return load_folder(path, case.scenario.settings | forced)
+    except SettingsError as error:
+        if "settings: " not in str(error) or not case.scenario.settings:
+            raise
+        place = case.at("settings")
+        raise SettingsError(re.sub(r"(?m)^settings(?=: )", lambda _: place, str(error))) from None
 
 
 def _scripted(answer: Answer) -> Any:
