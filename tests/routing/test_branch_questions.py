@@ -151,3 +151,12 @@ async def test_waiting_branches_can_be_cancelled(hotel):
     await begin(hotel, TYPED)
     turn = await after_restart(hotel).send("Never mind")
     assert (fates(turn), turn.questions) == ([("Spa", "cancelled"), ("Taxi", "cancelled")], [])
+
+
+@pytest.mark.parametrize("merge", ["join", "model"])
+async def test_a_delegate_that_may_ask_in_a_fan_out_may_ask_alone(hotel, merge):
+    model, runtime = Concierge(calls("Spa")), ASK | {"merge": merge}
+    chat = hotel(delegates(), agents=TYPED, model=model, runtime=runtime)
+    assert (await chat.send("Book a massage")).reply == "Which treatment?"
+    turn = await chat.send("sauna")
+    assert (fates(turn), "Spa: sauna." in turn.reply) == ([("Spa", "answered")], True)

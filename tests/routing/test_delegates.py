@@ -160,7 +160,9 @@ async def test_a_failed_delegate_ends_a_flows_step(hotel):
     assert (turn.reply, hotel.called) == ("The spa is shut.", [])
 
 
-@pytest.mark.parametrize(("seats", "reply"), [("three", "Seats: 3"), ("a few", "ask you more")])
+@pytest.mark.parametrize(
+    ("seats", "reply"), [("three", "Seats: 3"), ("a few", "answer to this: Which seats?")]
+)
 async def test_a_models_argument_must_pass_the_childs_field(hotel, seats, reply):
     taxi = specialist("Taxi", asks="seats", says="Seats: {{seats}}")
     agents = {"Taxi": taxi.replace('?"\n', '?"\n          type: integer\n')}

@@ -161,6 +161,12 @@ async def test_a_request_that_fits_nothing_is_in_the_ledger_and_the_reply(desk):
     assert "I can help with:" in turn.reply
 
 
+@pytest.mark.parametrize("more", ["tell me a joke", "delete my account"])
+async def test_a_short_command_that_fits_nothing_is_not_swallowed(desk, more):
+    turn = await desk().send(f"Call me a taxi and {more}")
+    assert fates(turn) == [("Taxi", "answered"), (None, "dropped")]
+
+
 async def test_an_unsure_request_gets_a_menu(hotel):
     chat = hotel(by_intent(), multi(confidence_threshold=1), examples=HOTEL)
     turn = await chat.send("Could somebody drive me into town")

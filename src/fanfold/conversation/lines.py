@@ -15,6 +15,9 @@ ROUTING_LINES = {
     "request_timed_out": 'Sorry, "{{request}}" took too long, so I couldn\'t finish it.',
     "request_refused": 'I can\'t do "{{request}}" right now.',
     "request_needs_answer": 'For "{{request}}" I need to ask you more. Please send it by itself.',
+    "request_needs_details": (
+        'Please ask about "{{request}}" again, with the answer to this: {{question}}'
+    ),
     "request_in_doubt": (
         "I couldn't confirm whether \"{{request}}\" went through, so I haven't tried it again."
     ),

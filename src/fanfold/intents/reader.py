@@ -17,6 +17,7 @@ from fanfold.intents.wording import is_pleasantry
 _SURE_OF_READING = 0.91
 _SURE_OF_REQUEST = 0.8
 _FAINT = 0.3
+_STRANGE = 0.2
 
 _LONG = 2000
 # Every run of pieces is embedded, so the work grows with the text's length times the square of
@@ -74,7 +75,8 @@ class Reader:
             if all(lattice.pieces[part.first].joined for part in listed[1:]):
                 best = listed
             chances.append(0 if rivalled else probability(signs, self._weights["sure"]))
-            found += [_found(asked, offset, lattice, part) for part in best]
+            parts = [each for part in best for each in _without_a_stranger(lattice, part)]
+            found += [_found(asked, offset, lattice, part) for part in parts]
         wanted = [one for one in found if not one.background] or found
         merged = _merged(wanted) or [_Found(0, None, 0.0, background=False)]
         relationship, placed = relate(message, _spans(said, merged))
@@ -134,6 +136,24 @@ def _is_bare_list(reading: Reading) -> bool:
         part.words <= 2 and part.intent is not None and part.confidence >= _LISTED
         for part in reading
     )
+
+
+def _without_a_stranger(lattice: Lattice, part: Part) -> Reading:
+    """Part a command that fits nothing from the request that it is joined to, or it would be lost.
+
+    One with a pronoun, as in "freeze my card and keep it so", goes on about that request.
+    """
+    for at in range(part.first + 1, part.after) if part.intent is not None else ():
+        piece, head, tail = (
+            lattice.pieces[at],
+            lattice.span(part.first, at),
+            lattice.span(at, part.after),
+        )
+        stands = head.intent == part.intent and head.confidence >= _SURE_OF_REQUEST
+        strange = tail.confidence < _STRANGE and tail.words > 2 and not piece.refers
+        if piece.joined and piece.commands and stands and strange:
+            return head, replace(tail, intent=None)
+    return (part,)
 
 
 def _found(asked: str, offset: int, lattice: Lattice, part: Part) -> _Found:

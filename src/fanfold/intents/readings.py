@@ -139,6 +139,9 @@ class Lattice:
         kind = "unknown" if part.intent is None else "known"
         return {f"{kind}.{name}": value for name, value in signs.items()}
 
+    def span(self, first: int, after: int) -> Part:
+        return self._spans[first, after]
+
     def swallowed(self, part: Part) -> float:
         """The best confidence of a question or wish inside the part that is for another intent."""
         inner = (

@@ -29,7 +29,9 @@ class Chain(Execution):
     async def serve(self, index: int, task: Task) -> None:
         desk, act, several = self.desk, self.act, self.strategy == "sequential"
         others = len(self.tasks) > 1 or bool(desk.agenda.queue or desk.agenda.suspended)
-        run = TaskRun(desk, act, task, Manner(alone=not others, may_ask=task.to.kind != "delegate"))
+        # A delegate that may ask as one branch of several may ask by itself too.
+        may_ask = task.to.kind != "delegate" or act.settings.runtime.branch_questions == "ask"
+        run = TaskRun(desk, act, task, Manner(alone=not others, may_ask=may_ask))
         speaks = task.to.kind != "delegate" and not self.composed
         lead, report = "", None
         if task.status == "pending":

@@ -94,6 +94,8 @@ class Report:
     def _failure_line(self, act: Activation, failure: Failed) -> str:
         if self.line is not None:
             return self.line
+        if failure.code == "question" and self.task.to.kind == "delegate":  # it never may ask
+            return act.line("request_needs_details", request=self.task.request, question=self.text)
         said = self.text if failure.code != "question" else ""
         line = act.line(_LINES.get(failure.code, "request_failed"), request=self.task.request)
         return " ".join(filter(None, (said, line, failure.advice)))
