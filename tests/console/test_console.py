@@ -93,7 +93,7 @@ async def test_a_fan_out_is_seen_live_and_opens_onto_its_details(console):
     await expect(log).to_contain_text("A cab is coming.")
     await expect(live.locator(".requests .badge")).to_have_text(["answered", "answered", "failed"])
 
-    for row, shown in (("laundrytool", f"flooded {MARKUP}"), ("modelmodel", "handoff_to_Cabs")):
+    for row, shown in (("laundrytool", f"flooded {MARKUP}"), ("model", "handoff_to_Cabs")):
         await live.locator("summary", has_text=row).first.click()
         await expect(live.locator("details[open]").filter(has_text=shown).first).to_be_visible()
     await expect(log).not_to_contain_text("flooded")
@@ -101,6 +101,8 @@ async def test_a_fan_out_is_seen_live_and_opens_onto_its_details(console):
 
     await page.reload()
     await expect(log.locator(".bubble")).to_have_count(2)
+    await expect(live.locator(".requests .badge")).to_have_text(["answered", "answered", "failed"])
+    await expect(live.locator(".head").first).to_contain_text("partly failed")
 
 
 async def test_runs_can_be_filtered_and_linked_and_agents_are_drawn(console):
@@ -129,6 +131,7 @@ async def test_a_person_answers_an_escalation_and_the_customer_sees_it(console):
 
     person = await console.visit(server, "#/escalations")
     await person.get_by_role("link", name=f"Upset {MARKUP}").click()
+    await expect(person.locator("#escalation-list [aria-current]")).to_have_count(1)
     await person.get_by_label("Your answer").fill(f"Sorry {MARKUP}")
     await person.keyboard.press("Enter")
     await expect(customer.locator(".bubble.human p")).to_have_text(f"Sorry {MARKUP}")
@@ -213,5 +216,45 @@ async def test_every_view_fits_a_narrow_window_in_both_schemes(console, scheme, 
         await expect(page.locator(".view:visible")).to_contain_text("Laundry")
         wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
         assert await page.locator("html, main, .card").evaluate_all(wide) == 0, place
+    await page.goto(f"{server.url}/#/agents")
+    await expect(page.locator(".box", has_text="Laundry")).to_be_in_viewport(ratio=0.99)
     colour = await page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
     assert (json.loads(f"[{colour[4:-1]}]")[0] > 128) is light
+
+
+async def test_the_buttons_of_two_open_questions_can_be_told_apart(console):
+    (file,) = (console.folder / "agents").iterdir()
+    before, spa, after = file.read_text().partition("AGENT: Spa")
+    file.write_text(before + spa + after.replace("string}\n", "string}\n    confirm: always\n", 1))
+    page = await console.visit(await console())
+    await say(page, "Spa and Gym")
+    await expect(page.locator("#choices button")).to_have_text(
+        ["1. Yes", "1. No", "2. Yes", "2. No"]
+    )
+    await expect(page.get_by_role("log")).to_contain_text('2. About "Gym')
+    await page.get_by_role("button", name="2. Yes").click()
+    await expect(page.get_by_role("log")).to_contain_text("The gym is booked.")
+    await expect(page.locator("#choices button")).to_have_text(["Yes", "No"])
+
+
+PIPELINES = """
+from fanfold import step
+
+@step
+def check(word: str) -> None:
+    assert word, "it is empty"
+
+checks = check.map()
+"""
+
+
+async def test_a_pipeline_run_names_its_items_and_shows_its_result_or_error(console):
+    (console.folder / "pipelines.py").write_text(PIPELINES)
+    server = await console()
+    for run, words, shown in (("good", "ab", "null"), ("bad", ["a", ""], "it is empty")):
+        body = {"inputs": {"word": list(words)}, "run_id": run}
+        await server.call("POST", "/v1/pipelines/checks/runs", body)
+        page = await console.visit(server, f"#/runs/{run}")
+        await expect(page.locator("#run .name")).to_contain_text(["check[0]", "check[1]"])
+        await expect(page.locator("#run pre")).to_contain_text(shown)
+        await expect(page.locator("#run pre")).not_to_contain_text("{")

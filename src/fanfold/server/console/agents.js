@@ -2,9 +2,13 @@
 
 import { $, counted, h, put, quiet, svg } from "./dom.js";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, LETTERS] = [220, 56, 340, 72, 24];
+const [HEIGHT, DOWN] = [56, 72];
+const narrow = matchMedia("(max-width: 36rem)");
+let width, across, letters;
 
 export function showAgents(project) {
+  [width, across, letters] = narrow.matches ? [138, 172, 16] : [220, 340, 24];
+  narrow.onchange = () => showAgents(project);
   const notes = [
     ...project.warnings,
     ...project.diagnostics.map((d) => `${d.file}:${d.line}: ${d.severity}[${d.code}]: ${d.message}`),
@@ -46,7 +50,7 @@ function picture(project) {
   const places = new Map();
   all.forEach((names, column) => {
     const above = Math.min((tallest - names.length) / 2, 3);
-    names.forEach((name, row) => places.set(name, [column * ACROSS + 2, (above + row) * DOWN + 2]));
+    names.forEach((name, row) => places.set(name, [column * across + 2, (above + row) * DOWN + 2]));
   });
   const tip = svg(
     "marker",
@@ -56,7 +60,7 @@ function picture(project) {
   const label = `${counted(places.size, "agent")} and ${counted(project.routes.length, "route")}, as the table lists them`;
   return svg(
     "svg",
-    { width: (all.length - 1) * ACROSS + WIDTH + 60, height: tallest * DOWN, role: "img", "aria-label": label },
+    { width: (all.length - 1) * across + (across + width) / 2, height: tallest * DOWN, role: "img", "aria-label": label },
     tip,
     project.routes.map((route) => edge(route, places.get(route.from), places.get(route.to))),
     [...places].map(([name, place]) => box(project, name, place)),
@@ -65,9 +69,10 @@ function picture(project) {
 
 function edge(route, [fromX, fromY], [toX, toY]) {
   const forward = toX > fromX;
-  const [x, y] = [fromX + WIDTH, fromY + HEIGHT / 2];
-  const [endX, endY] = [forward ? toX : toX + WIDTH, toY + HEIGHT * (forward ? 0.5 : 0.8)];
-  const d = `M${x} ${y} C${x + 60} ${y} ${endX + (forward ? -60 : 60)} ${endY} ${endX} ${endY}`;
+  const [x, y] = [fromX + width, fromY + HEIGHT / 2];
+  const [endX, endY] = [forward ? toX : toX + width, toY + HEIGHT * (forward ? 0.5 : 0.8)];
+  const bend = (across - width) / 2;
+  const d = `M${x} ${y} C${x + bend} ${y} ${endX + (forward ? -bend : bend)} ${endY} ${endX} ${endY}`;
   return svg("path", { d, class: `edge ${route.kind}`, "marker-end": "url(#tip)" }, svg("title", {}, route.when));
 }
 
@@ -79,9 +84,9 @@ function box({ entry, agents }, name, [x, y]) {
     "g",
     { class: name === entry ? "box entry" : "box", transform: `translate(${x} ${y})` },
     svg("title", {}, `${name}: ${agent?.goal ?? "a remote agent"}`),
-    svg("rect", { width: WIDTH, height: HEIGHT, rx: 10 }),
-    svg("text", { x: 14, y: 24 }, name.length > LETTERS ? `${name.slice(0, LETTERS - 1)}…` : name),
-    svg("text", { x: 14, y: 43, class: "sort" }, sort + tools),
+    svg("rect", { width, height: HEIGHT, rx: 10 }),
+    svg("text", { x: 10, y: 24 }, name.length > letters ? `${name.slice(0, letters - 1)}…` : name),
+    svg("text", { x: 10, y: 43, class: "sort" }, sort + tools),
   );
 }
 

@@ -1,7 +1,7 @@
 // The customer's side. All replies come by one stream, so a person's and a late one do too.
 
 import { follow, get, id, post } from "./api.js";
-import { $, bubble, h, put, quiet, telling, words } from "./dom.js";
+import { $, bubble, h, put, quiet, tell, telling, words } from "./dom.js";
 import { Panel } from "./panel.js";
 
 let path, stop, panel, running, replyTo, opened;
@@ -46,6 +46,14 @@ async function open(conversation) {
   settle(transcript, transcript.open_run);
   listener = hear;
   early.forEach(hear);
+  const last = transcript.messages.findLast(({ role }) => role === "user");
+  if (last && !transcript.open_run) recall(last.run, stop.signal).catch(tell);
+}
+
+/** Show the last turn of a conversation that is opened again, unless a newer one has begun. */
+async function recall(run, signal) {
+  const stored = await get(`runs/${id(run)}`);
+  if (!panel && !signal.aborted) new Panel($("live"), run).replay(stored);
 }
 
 function hear(event) {
@@ -99,9 +107,12 @@ function settle({ status, questions = [], actions = [] }, run) {
       questions.map((question) => h("option", { value: question.id }, question.text)),
     ),
   );
-  const buttons = actions.map(({ id: action, label }) =>
-    h("button", { type: "button", onclick: telling(() => say(label, action)) }, label),
-  );
+  const buttons = actions.map(({ id: action, label }) => {
+    // Each confirmation has its own Yes and No, so they carry the number that the reply gave it.
+    const index = which ? questions.findIndex((question) => action.startsWith(`${question.id}_`)) : -1;
+    const shown = index < 0 ? label : `${index + 1}. ${label}`;
+    return h("button", { type: "button", title: questions[index]?.text, onclick: telling(() => say(label, action)) }, shown);
+  });
   put($("choices"), buttons, which);
   scroll();
 }

@@ -24,10 +24,16 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const words = (name) => name.replaceAll("_", " ");
 export const badge = (status) => h("span", { class: `badge ${status}` }, words(status));
+export const runBadge = ({ status, failed }) => badge(failed && status === "completed" ? "partly_failed" : status);
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const when = (time) => new Date(time).toLocaleString();
 export const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(2)} s`);
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Mark the link to the chosen item of a list. */
+export function mark(list, chosen) {
+  for (const link of list.querySelectorAll("a")) link.ariaCurrent = link.dataset.id === chosen ? "true" : null;
+}
 
 export function bubble(role, text) {
   const who = { user: "Customer", assistant: "Agent", human: "Person" }[role];

@@ -1,9 +1,9 @@
 // The person's side: conversations that wait for one, and answering them.
 
 import { follow, get, id, post } from "./api.js";
-import { $, badge, bubble, h, put, quiet, tell, telling, when } from "./dom.js";
+import { $, badge, bubble, h, mark, put, quiet, tell, telling, when } from "./dom.js";
 
-let stop, listed;
+let stop, listed, current;
 
 export async function listEscalations() {
   const { conversations } = await get("conversations?status=escalated");
@@ -12,20 +12,22 @@ export async function listEscalations() {
   if (listed === (listed = JSON.stringify(conversations))) return; // or the focus would be lost
   const items = conversations.map(({ id: name, user_id: user, updated, escalation }) => {
     const title = h("div", { class: "head" }, h("b", {}, escalation.reason), badge(escalation.priority));
-    return h("li", {}, h("a", { href: `#/escalations/${id(name)}` }, title, quiet(`${user ?? name} · ${when(updated)}`)));
+    return h("li", {}, h("a", { href: `#/escalations/${id(name)}`, "data-id": name }, title, quiet(`${user ?? name} · ${when(updated)}`)));
   });
   put($("escalation-list"), items.length ? items : h("li", {}, quiet("Nobody is waiting.")));
+  mark($("escalation-list"), current);
 }
 
 export async function showEscalations(chosen) {
   stop?.abort();
   const { signal } = (stop = new AbortController());
+  mark($("escalation-list"), (current = chosen));
   await listEscalations();
   if (!chosen) return put($("escalation"), quiet("Choose a conversation to answer it."));
   const path = `conversations/${id(chosen)}`;
   const about = h("div");
   const messages = h("div", { class: "messages", role: "log", "aria-label": "Transcript", tabindex: 0 });
-  const text = h("input", { "aria-label": "Your answer", placeholder: "Write to the customer", autocomplete: "off" });
+  const text = h("input", { "aria-label": "Your answer", placeholder: "Your answer", autocomplete: "off" });
   const act = (resolve) => telling(async () => {
     await post(`${path}/human`, { text: text.value.trim() || null, resolve });
     text.value = "";

@@ -1,7 +1,7 @@
 // One run, live or past: its requests and their fates, why that plan, and its waterfall.
 
 import { get, id } from "./api.js";
-import { badge, counted, duration, h, put, quiet, tell } from "./dom.js";
+import { badge, counted, duration, h, put, quiet, runBadge, tell } from "./dom.js";
 import { Waterfall } from "./waterfall.js";
 
 const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
@@ -30,13 +30,22 @@ export class Panel {
     if (EXPLAIN_AFTER.includes(event.type)) this.refresh().catch(tell);
   }
 
+  /** Draw a run as it was read from the server. */
+  replay(run) {
+    for (const event of run.events) {
+      this.#waterfall.hear(event);
+      this.#note(event);
+    }
+    this.show(run);
+  }
+
   async refresh() {
     const asked = ++this.#asked;
     const run = await get(`runs/${id(this.run)}`);
     if (asked === this.#asked) this.show(run);
   }
 
-  show({ kind, name, status, message, turn, result, explanation }) {
+  show({ kind, name, status, failed, message, turn, result, explanation }) {
     if (!["running", "queued"].includes(status)) this.#waterfall.stop();
     const { duration_ms: took, usage } = turn ?? result ?? {};
     const facts = usage && [
@@ -45,14 +54,14 @@ export class Panel {
       usage.model_calls && counted(usage.input_tokens + usage.output_tokens, "token"),
     ];
     const title = h("h2", {}, kind === "turn" ? "Turn" : name);
-    put(this.#head, title, badge(status), facts && quiet(facts.filter(Boolean).join(" · ")));
+    put(this.#head, title, runBadge({ status, failed }), facts && quiet(facts.filter(Boolean).join(" · ")));
     if (turn?.requests) this.#list(turn.requests, explanation.requests);
     const reasons = explanation.decisions;
-    put(this.#why, reasons.length > 0 && [h("h3", {}, "Why this plan"), h("p", {}, reasons.join(" "))]);
+    put(this.#why, reasons.length > 0 && [h("h3", {}, "Why this plan"), h("p", {}, prose(reasons))]);
     if (!this.whole) return;
     put(this.#message, message && [h("h3", {}, "Message"), h("p", { class: "said" }, message)]);
-    const output = turn ? turn.reply : result && JSON.stringify(result.output ?? result, null, 2);
-    put(this.#outcome, output && [h("h3", {}, turn ? "Reply" : "Result"), h("pre", {}, output)]);
+    const [heading, output] = outcome(turn ?? result ?? {});
+    put(this.#outcome, output && [h("h3", {}, heading), h("pre", {}, output)]);
   }
 
   /** Until the turn ends there is no ledger, so the requests are read from its events. */
@@ -77,6 +86,16 @@ export class Panel {
   }
 }
 
+function outcome({ error, reply, output }) {
+  if (error) return ["Error", error.message];
+  if (reply !== undefined) return ["Reply", reply];
+  return ["Result", typeof output === "string" ? output : JSON.stringify(output, null, 2)];
+}
+
+/** Sentences, with what stands between backticks as code. */
+const prose = (sentences) =>
+  sentences.join(" ").split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 function requestItem({ text, intent, confidence, target, status }, story = []) {
   const sure = confidence != null && [
     h("meter", { value: confidence, "aria-label": "Confidence" }),
@@ -87,6 +106,6 @@ function requestItem({ text, intent, confidence, target, status }, story = []) {
     {},
     h("div", { class: "head" }, h("q", {}, text), badge(status)),
     h("div", { class: "route" }, intent && h("code", {}, intent), sure, target && h("span", {}, "→ ", h("b", {}, target))),
-    story.length > 0 && quiet(story.join(" ")),
+    story.length > 0 && quiet(prose(story)),
   );
 }

@@ -1,24 +1,21 @@
 // Past runs, and one of them opened.
 
 import { follow, get, id } from "./api.js";
-import { $, badge, h, put, quiet, telling, when } from "./dom.js";
+import { $, h, mark, put, quiet, runBadge, telling, when } from "./dom.js";
 import { Panel } from "./panel.js";
 
 let next, stop;
 
 export async function showRuns(chosen, arriving) {
   if (arriving) await list();
-  for (const link of $("run-list").querySelectorAll("a")) {
-    link.ariaCurrent = link.dataset.run === chosen ? "true" : null;
-  }
+  mark($("run-list"), chosen);
   stop?.abort();
   const { signal } = (stop = new AbortController());
   if (!chosen) return put($("run"), quiet("Choose a run to see what happened in it."));
   const run = await get(`runs/${id(chosen)}`);
   if (signal.aborted) return;
   const panel = new Panel($("run"), chosen, { whole: true });
-  run.events.forEach((event) => panel.hear(event));
-  panel.show(run);
+  panel.replay(run);
   if (!run.ended) {
     const hear = (event) => event.type !== "text" && panel.hear(event);
     await follow(`runs/${id(chosen)}/events?after=${run.events.at(-1)?.id ?? 0}`, hear, signal);
@@ -35,9 +32,8 @@ async function list(before) {
 }
 
 function item({ run, kind, name, status, failed, started }) {
-  const mark = badge(failed && status === "completed" ? "partly_failed" : status);
-  const title = h("div", { class: "head" }, h("b", {}, name), mark);
-  return h("li", {}, h("a", { href: `#/runs/${id(run)}`, "data-run": run }, title, quiet(`${kind} · ${when(started)}`)));
+  const title = h("div", { class: "head" }, h("b", {}, name), runBadge({ status, failed }));
+  return h("li", {}, h("a", { href: `#/runs/${id(run)}`, "data-id": run }, title, quiet(`${kind} · ${when(started)}`)));
 }
 
 $("failed").onchange = telling(() => list());

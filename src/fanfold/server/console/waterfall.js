@@ -49,7 +49,9 @@ export class Waterfall {
     row.time = h("span", { class: "time" });
     row.inner = h("div");
     row.body = h("div", { class: "body" });
-    const name = h("span", { class: "name", title: path }, data.name, h("small", {}, data.kind));
+    const item = path.match(/\/(\d+)$/); // the steps of a map differ only in this index
+    const kind = data.kind !== data.name && h("small", {}, data.kind);
+    const name = h("span", { class: "name", title: path }, data.name, item && `[${item[1]}]`, kind);
     name.style.setProperty("--depth", row.depth);
     const summary = h("summary", {}, name, h("span", { class: "track" }, row.bar), row.time);
     row.details = h("details", { ontoggle: () => this.#fill(row) }, summary, row.body);
