@@ -83,6 +83,7 @@ def test_each_expectation_can_pass_and_can_fail_at_its_line(play, right, wrong, 
     [
         (expecting("replay: x"), "5: unknown key `replay`; did you mean `reply`?"),
         (expecting("no_events: fanout_start"), "did you mean `fan_out_start`?"),
+        (expecting("status: x").replace("tracking", "traking"), "did you mean `tracking`?"),
         (expecting("calls: {track: 1}"), "5: the project has no `track`"),
         (expecting("status: x", "tools: {trak_order: {}}\n"), "did you mean `track_order`?"),
         (expecting("status: x", "model: {FrontDesk: hi}\n"), "did you mean `Front_Desk`?"),

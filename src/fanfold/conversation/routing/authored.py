@@ -7,6 +7,7 @@ from fanfold.abl.program import Route
 from fanfold.conversation.agents import handle_error
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.outcomes import Answered, Failed, Outcome, Returning
+from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.effects import hand_back, take_effect
 from fanfold.conversation.routing.execute import execute
@@ -92,7 +93,12 @@ async def delegate(
     task, route = _task(desk, target, "delegate", route)
     ask = task.asks[0]
     if route is not None and ask.refusal is None and refusal(act, ask, route) is not None:
-        act.scope.emit("delegate_start", target=target, skipped=["WHEN is false"])
+        act.scope.emit(
+            "delegate_start",
+            target=target,
+            purpose=purpose(route, act.env()),
+            skipped=["WHEN is false"],
+        )
         return None
     if ask.refusal is not None and not (route and route.on_failure):
         return None

@@ -13,6 +13,7 @@ from typing import Any, cast
 from fanfold.abl.program import Agent
 from fanfold.abl.program.tools import HttpBinding, McpBinding
 from fanfold.abl.program.tools import Tool as Declared
+from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.services import Services
 from fanfold.engine.errors import SettingsError, StepError
 from fanfold.engine.scope import Scope
@@ -91,7 +92,10 @@ class Stage:
         speakers = [CLASSIFIER, *agents, *(f"{a}.{side}" for a in agents for side in _SIDE_CALLS)]
         self._refuse_unknown(scenario.tools, tools, "tools")
         self._refuse_unknown(scenario.model or (), speakers, "model")
+        intents = {i.name for a in agents.values() for i in local_intents(a, services.program)}
         for index, turn in enumerate(scenario.turns):
+            detected = [each.intent for each in turn.detect or () if each.intent is not None]
+            self._refuse_unknown(detected, intents, "turns", index, "detect")
             self._refuse_unknown(turn.expect.calls, tools, "turns", index, "expect", "calls")
 
     def _refuse_unknown(self, names: Iterable[str], known: Iterable[str], *key: str | int) -> None:
