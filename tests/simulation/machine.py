@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from unittest import mock
 
 from fanfold.engine.errors import StoreError
-from fanfold.stores.sql.store import SqlStore
 from fanfold.stores.sqlite.database import Database
 from fanfold.stores.sqlite.db import SqliteDb
 
@@ -56,7 +55,6 @@ class Disk:
         self._free_at = 0.0
         self.writes = 0
         self.images = []
-        self.store = SqlStore(self)
 
     def ask(self, mode, operation, key=""):
         loop = asyncio.get_running_loop()
@@ -72,7 +70,7 @@ class Disk:
         return asyncio.sleep(0)
 
     def stop(self, wait=0):
-        pass
+        self.db.close()
 
     def _perform(self, mode, operation, answer):
         fails = mode != "read" and self.writes == self._fails_at

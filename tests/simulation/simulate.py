@@ -19,6 +19,7 @@ from fanfold import Project
 from fanfold.engine.errors import StoreError
 from fanfold.engine.store import read_events
 from fanfold.project.folder import load_folder
+from fanfold.stores.sql.store import SqlStore
 from fanfold.testing import ScriptedModel
 from tests.simulation.machine import Disk, virtual_runner
 from tests.simulation.world import Log, World
@@ -42,7 +43,7 @@ class Simulation:
         disk = Disk(self.dice, image, **faults)
         model, settings = ScriptedModel(self.world.answer), self.folder.settings
         pipeline = replace(settings.pipeline, model=model)
-        settings = replace(settings, model=model, pipeline=pipeline, store=disk.store)
+        settings = replace(settings, model=model, pipeline=pipeline, store=SqlStore(disk))
         return disk, Project(replace(self.folder, settings=settings)).conversation("c")
 
     async def send(self, chat, number):
@@ -73,9 +74,10 @@ class Simulation:
         await self.after_a_cancellation(image, self.dice.uniform(0, min(took, 5)), last)
 
     async def after_a_crash(self, image, acted, number):
-        disk, chat = self.process(image)
-        done = {r.path for r in await disk.store.records(self.whole.run) if r.status != "started"}
-        heard = len(await disk.store.events(self.whole.run))
+        _, chat = self.process(image)
+        store = chat._turns.services.store
+        done = {r.path for r in await store.records(self.whole.run) if r.status != "started"}
+        heard = len(await store.events(self.whole.run))
         turn = await self.send(chat, number)
         again = {event.path for event in turn.events[heard:] if event.type == "step_start"}
         assert not again & done, f"journaled steps ran twice: {again & done}"
@@ -92,16 +94,17 @@ class Simulation:
         self.check_resumed(await self.send(chat, number), self.world.log.acts)
 
     async def after_a_cancellation(self, image, seconds, number):
-        disk, chat = self.process(image)
+        _, chat = self.process(image)
+        store = chat._turns.services.store
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.send(chat, number)
         acts, calls = len(self.world.log.acts), self.world.log.attempts.total()
         await asyncio.sleep(2000)
         assert (acts, calls) == (len(self.world.log.acts), self.world.log.attempts.total())
-        if (run := await disk.store.run(self.whole.run)) is not None:
+        if (run := await store.run(self.whole.run)) is not None:
             assert run.status in ("cancelled", "completed", "failed"), run.status
-            assert (await read_events(disk.store, run.spec.id))[-1].type == "run_end"
+            assert (await read_events(store, run.spec.id))[-1].type == "run_end"
             await self.send(chat, number)
             self.seen["cancellations"] += run.status == "cancelled"
         self.check_turn(await chat.send("again"))
