@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from fanfold.testing import http_error
 from tests.routing.hotel import (
     ALL,
     BOTH,
@@ -202,3 +203,11 @@ async def test_messages_replace_the_stock_lines(hotel):
     chat = hotel(MENU, handoffs(), messages, model=two())
     assert (await chat.send(BOTH)).reply == "Pick:\n1) Spa 100%\n2) Taxi 100%"
     assert (await chat.send("1")).reply == "Spa is done.\n\nThen get me a cab?"
+
+
+async def test_a_failure_is_told_even_when_an_earlier_request_has_ended_the_conversation(hotel):
+    routes = "HANDOFF:\n" + route("Spa") + route("Taxi")
+    await hotel(multi(queue_max_age_ms=1), routes, model=two()).send(BOTH)
+    await asyncio.sleep(0.01)
+    turn = await hotel.chat(Concierge(http_error(400))).send("One more thing")
+    assert (turn.status, "went wrong" in turn.reply) == ("failed", True)

@@ -22,7 +22,7 @@ from fanfold.project.folder import load_folder
 from fanfold.stores.sql.store import SqlStore
 from fanfold.testing import ScriptedModel
 from tests.simulation.machine import Disk, virtual_runner
-from tests.simulation.world import Log, World
+from tests.simulation.world import Log, World, telling_paths
 
 FATES = "answered failed timed_out refused queued waiting dropped escalated cancelled"
 OF_A_STEP = ("step_start", "step_retry", "step_end")
@@ -85,10 +85,10 @@ class Simulation:
         self.seen["crashes"] += 1
 
     async def after_a_store_error(self, image, write, number):
-        _, chat = self.process(image, fails_at=write, lands=self.dice.random() < 0.5)
+        disk, chat = self.process(image, fails_at=write, lands=self.dice.random() < 0.5)
         with suppress(StoreError):
             await self.send(chat, number)
-            raise AssertionError("a store error went unnoticed")
+            assert disk.writes <= write, "a store error went unnoticed"
         self.world.log.attempts.clear()
         chat._turns.services.breaker.succeeded()
         self.check_resumed(await self.send(chat, number), self.world.log.acts)
@@ -146,7 +146,11 @@ def simulate(seeds, crashes=None):
     """Play the seeds, and count what they met. An AssertionError names the seed at fault."""
     seen = Counter()
     # Runs start at one time of day, so that an undisturbed turn and its twin draw the same ids.
-    with tempfile.TemporaryDirectory() as folder, mock.patch("time.time", lambda: 1.9e9):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("time.time", lambda: 1.9e9),
+        telling_paths(),
+    ):
         for seed in seeds:
             with virtual_runner(seed) as runner:
                 simulation = Simulation(seed, Path(folder))

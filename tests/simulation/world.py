@@ -4,9 +4,12 @@ import asyncio
 import json
 import random
 from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from unittest import mock
 
 from fanfold import ToolContext, step
+from fanfold.models import calls
 from fanfold.testing import cut_off, http_error, tool_call
 
 STRATEGIES = (
@@ -27,6 +30,18 @@ _FLOW = """FLOW:
     THEN: {then}
 """
 _GATHER = "    GATHER:\n      - colour:\n          options: [red, blue]\n"
+_PATH = ContextVar("path")
+
+
+def telling_paths():
+    """Lets the model tell one step from another, even if they send the same prompt."""
+    ask = calls.ask
+
+    async def told(scope, *arguments):
+        _PATH.set(scope.path)
+        return await ask(scope, *arguments)
+
+    return mock.patch.object(calls, "ask", told)
 
 
 @dataclass
@@ -116,7 +131,7 @@ class World:
 
     async def answer(self, prompt):
         """The model. What it says to a prompt is fixed, and so are the faults before it does."""
-        log, about = self.log, json.dumps(prompt.to_dict())
+        log, about = self.log, _PATH.get() + json.dumps(prompt.to_dict())
         about = about.split("Now is")[0] + about.rpartition('"messages"')[2]
         log.attempts[about] += 1
         dice = self.dice(about, log.attempts[about])

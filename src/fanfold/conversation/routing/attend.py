@@ -133,7 +133,7 @@ async def _close(desk: Desk, outcome: Outcome) -> Outcome:
     if busy or act.thread.questions:
         return outcome if isinstance(outcome, Failed | Refused) else Waiting()
     if agenda.ending and not (agenda.queue or agenda.menu or agenda.work.having("open")):
-        return Completed()
+        return outcome if isinstance(outcome, Failed | Refused) else Completed()
     return Answered() if isinstance(outcome, Completed | Waiting) else outcome
 
 
