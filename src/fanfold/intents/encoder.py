@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 from fanfold.intents.errors import EncoderError
 
@@ -36,8 +36,9 @@ class Encoder:
             str(model), options, providers=["CPUExecutionProvider"]
         )
         self._inputs = [declared.name for declared in self._session.get_inputs()]
-        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
-        self._truncation = Truncation(_MAX_TOKENS)
+        self._tokenizer = Tokenizer.from_file(str(tokenizer))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
         self.fingerprint = [
             (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns)
             for file in (model, tokenizer)
@@ -46,7 +47,7 @@ class Encoder:
 
     def embed(self, text: str) -> Floats:
         """One text a call, since a quantized model's vector would depend on its batch."""
-        encoding = self._tokenizer.encode(text, padding=None, truncation=self._truncation)
+        encoding = self._tokenizer.encode(text)
         ids = np.array([encoding.ids], dtype=np.int64)
         feed = {
             "input_ids": ids,
