@@ -137,6 +137,10 @@ class Activation:
         """A built-in line, or the agent's own wording for it under MESSAGES."""
         return (self.agent.messages.get(key) or built_in(key)).render(self.env(**names))
 
+    def trace(self, event: str, /, **data: Any) -> None:
+        """Emit an event that names this agent."""
+        self.scope.emit(event, agent=self.thread.agent, **data)
+
     def say(self, text: str) -> None:
         self.voice.say(text)
 
@@ -157,4 +161,4 @@ class Activation:
         return "".join(random.Random(self.scope.seed()).choices(letters, k=length))
 
     def _expression_failed(self, source: str, message: str) -> None:
-        self.scope.emit("expression_error", agent=self.thread.agent, source=source, error=message)
+        self.trace("expression_error", source=source, error=message)

@@ -136,4 +136,4 @@ def _put(variables: dict[str, Json], path: str, value: Json) -> None:
 
 def _refuse(act: Activation, path: str, why: str) -> None:
     error = f"the write to {path} was dropped: {why}"
-    act.scope.emit("memory_error", agent=act.thread.agent, path=path, error=error)
+    act.trace("memory_error", path=path, error=error)

@@ -23,7 +23,7 @@ from fanfold.conversation.agents.arguments import BadArgument, coerced, lacking,
 from fanfold.conversation.agents.calling import Invocation, run_calls
 from fanfold.conversation.agents.faults import Fault
 from fanfold.conversation.agents.fields import collect, enforce
-from fanfold.conversation.agents.moves import Move, assign, trace
+from fanfold.conversation.agents.moves import Move, assign
 from fanfold.conversation.agents.speech import respond
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
@@ -38,7 +38,7 @@ async def perform(act: Activation, action: Action, **names: Any) -> Move | Fault
             for path in paths:
                 clear_path(act.thread.variables, path)
         case Log(message=message, level=level):
-            trace(act, "log", level=level, message=message.render(act.env(**names)))
+            act.trace("log", level=level, message=message.render(act.env(**names)))
         case Respond():
             return await respond(act, action, **names)
         case Call():

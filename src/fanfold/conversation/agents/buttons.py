@@ -1,7 +1,7 @@
 """A press of one of the buttons that ACTIONS offered."""
 
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.moves import current_step, trace
+from fanfold.conversation.agents.moves import current_step
 from fanfold.conversation.progress import Offer
 
 
@@ -27,10 +27,10 @@ def press(act: Activation) -> str | None:
         for index, handler in enumerate(handlers):
             condition = handler.condition
             if handler.id == id and (condition is None or condition.holds(act.env())):
-                trace(act, "action_pressed", id=id, handled=True)
+                act.trace("action_pressed", id=id, handled=True)
                 act.input = offer.value if offer else None
                 return f"{kind}.{index}"
     if offer is not None:
-        trace(act, "action_pressed", id=id, handled=False)
+        act.trace("action_pressed", id=id, handled=False)
         act.message = offer.value
     return None

@@ -8,7 +8,6 @@ from fanfold.abl.program import Tool
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.faults import Fault, HandlerRetry
 from fanfold.conversation.agents.guarding import block
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.outcomes import Outcome
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
@@ -44,7 +43,7 @@ class Invocation:
 
     def refuse(self, act: Activation, code: str, reason: str, line: str | None = None) -> None:
         self.fault = Fault("tool_error", code, reason, line=line)
-        trace(act, "tool_refused", tool=self.tool.name, code=code, reason=reason)
+        act.trace("tool_refused", tool=self.tool.name, code=code, reason=reason)
 
 
 async def run_calls(act: Activation, calls: Sequence[Invocation], *, retries: bool = True) -> None:

@@ -4,7 +4,7 @@ from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Completion
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.fields import enforce
-from fanfold.conversation.agents.moves import Move, assign, trace
+from fanfold.conversation.agents.moves import Move, assign
 from fanfold.conversation.agents.speech import respond, stop
 from fanfold.conversation.outcomes import Completed
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
@@ -35,7 +35,7 @@ async def complete(act: Activation, *, anyway: bool = False, answer: str = "") -
     again = index == progress.soft_completion
     ends = rule is None or rule.terminal or act.seat.returns or again
     progress.soft_completion = None if ends else index
-    trace(act, "agent_complete", rule=rule.when.source if rule else None, terminal=ends)
+    act.trace("agent_complete", rule=rule.when.source if rule else None, terminal=ends)
     if rule is not None and rule.respond is not None:
         if escalating := await respond(act, rule.respond):
             return escalating

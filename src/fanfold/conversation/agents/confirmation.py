@@ -7,7 +7,6 @@ from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.calling import Invocation
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.outcomes import Waiting
 from fanfold.conversation.progress import Pending
 from fanfold.conversation.rules.sensitive import masked
@@ -39,7 +38,7 @@ def suspend(act: Activation, call: Invocation, call_id: str | None = None) -> No
         call=call_id,
     )
     waiting.append(pending)
-    trace(act, "tool_confirmation_requested", tool=pending.tool, question=pending.id)
+    act.trace("tool_confirmation_requested", tool=pending.tool, question=pending.id)
 
 
 def ask_pending(act: Activation) -> Waiting:
@@ -72,10 +71,10 @@ def hear(act: Activation) -> bool:
             continue
         if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
             pending.asked_at, expired = now, True
-            trace(act, "tool_confirmation_expired", tool=pending.tool, question=pending.id)
+            act.trace("tool_confirmation_expired", tool=pending.tool, question=pending.id)
         else:
             pending.approved = approved
-            trace(act, "tool_confirmation", question=pending.id, approved=approved)
+            act.trace("tool_confirmation", question=pending.id, approved=approved)
     if expired:
         act.say(act.line("tool_confirmation_expired"))
     return True
@@ -105,7 +104,7 @@ def read_answers(
 def withdraw(act: Activation, reason: str) -> None:
     progress = act.thread.progress
     for pending in progress.pending:
-        trace(act, "tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+        act.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
     progress.pending, progress.exchange = [], []
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from fanfold.abl.expressions.values import set_path, to_number
 from fanfold.abl.program import Agent, Condition, Field, Program, Set, Step
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.models.protocol import ToolSpec
 
@@ -60,7 +59,7 @@ def write(act: Activation, names: Mapping[str, Schema], values: Mapping[str, Any
             value = to_number(value)
         set_path(act.thread.variables, name, value)
     hide_values(act)
-    trace(act, "context_set", saved=saved, refused=refused)
+    act.trace("context_set", saved=saved, refused=refused)
     told = [f"Saved: {', '.join(saved)}."] if saved else []
     told += [f"Not saved, as you may not write them: {', '.join(refused)}."] if refused else []
     return " ".join(told)

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 from fanfold.abl.program import Digression, Step
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.model import converse, cut
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.agents.scripts import digressions
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, OutputSchema, Prompt
@@ -43,7 +42,7 @@ async def by_model(
         reply = await converse(act, _prompt(act, text, choices), name="digression")
         choice = str(json.loads(reply.text)["intent"])
     except (StepFailed, ValueError, LookupError, TypeError) as error:
-        trace(act, "digression_unclassified", error=str(error))
+        act.trace("digression_unclassified", error=str(error))
         return None
     return "elsewhere" if may_leave and choice == _ELSEWHERE else allowed.get(choice)
 

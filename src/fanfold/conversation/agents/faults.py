@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fanfold.abl.program import ErrorHandler, Escalate, Goto
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.moves import Move, assign, current_step, escalating, trace
+from fanfold.conversation.agents.moves import Move, assign, current_step, escalating
 from fanfold.conversation.agents.speech import respond
 from fanfold.conversation.outcomes import Failed, Refused
 from fanfold.engine.errors import StepError
@@ -71,7 +71,7 @@ async def recover(act: Activation, fault: Fault, *, quietly: bool = False) -> Mo
         return unhandled(act, fault)
     then = handler.then
     action = then if isinstance(then, str) else type(then).__name__.lower()
-    trace(act, "error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
+    act.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
     assign(act, handler.sets, error=fault.error)
     if handler.respond and (ended := await respond(act, handler.respond, error=fault.error)):
         return ended
@@ -91,7 +91,7 @@ def retry_step(act: Activation, fault: Fault) -> Goto | Failed:
 
 
 def report(act: Activation, fault: Fault) -> None:
-    trace(act, "agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+    act.trace("agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
 
 
 def unhandled(act: Activation, fault: Fault) -> Failed | Refused:

@@ -8,7 +8,7 @@ from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.fields import collect
 from fanfold.conversation.agents.listening import listen
 from fanfold.conversation.agents.model import cut
-from fanfold.conversation.agents.moves import Move, escalating, trace
+from fanfold.conversation.agents.moves import Move, escalating
 from fanfold.conversation.agents.phases import PHASES
 from fanfold.conversation.agents.speech import last_line, stop
 from fanfold.conversation.agents.triggers import check_triggers
@@ -52,7 +52,7 @@ async def _open(walk: Walk) -> Move:
     if jump is not None:
         return _land(walk, jump)
     if progress.place is not None and progress.place.step not in walk.flow.steps:
-        trace(act, "flow_restarted", step=progress.place.step, reason="the step is gone")
+        act.trace("flow_restarted", step=progress.place.step, reason="the step is gone")
         _leave(walk)
         progress.place, progress.collecting = None, []
     if progress.place is None:
@@ -62,7 +62,7 @@ async def _open(walk: Walk) -> Move:
         _arrive(walk, walk.flow.entry)
         return check_triggers(act) if walk.owns and not walk.step.gather else None
     if not scripts.intact(act):
-        trace(act, "flow_restarted", step=walk.place.step, reason="the step has been edited")
+        act.trace("flow_restarted", step=walk.place.step, reason="the step has been edited")
         walk.owns = False
         return Goto(step=walk.place.step)
     walk.resumed = walk.place.phase
@@ -147,7 +147,7 @@ def _arrive(walk: Walk, name: str) -> None:
     before = progress.place.step if progress.place else None
     progress.place = Place(step=name)
     walk.visited.add(name)
-    trace(walk.act, "flow_step", step=name, previous=before)
+    walk.act.trace("flow_step", step=name, previous=before)
 
 
 def _leave(walk: Walk) -> None:

@@ -3,7 +3,7 @@
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.actions import perform
 from fanfold.conversation.agents.faults import Fault, report, unhandled
-from fanfold.conversation.agents.moves import Move, assign, trace
+from fanfold.conversation.agents.moves import Move, assign
 from fanfold.conversation.agents.speech import respond, stop
 
 
@@ -14,7 +14,7 @@ async def run_hook(act: Activation, name: str) -> Move:
     """
     if (hook := getattr(act.agent.hooks, name)) is None:
         return None
-    trace(act, "hook", name=name)
+    act.trace("hook", name=name)
     for call in hook.calls:
         move = await perform(act, call)
         if isinstance(move, Fault) and hook.critical:

@@ -8,7 +8,7 @@ from fanfold.conversation.agents.buttons import press
 from fanfold.conversation.agents.digressions import Found, by_keyword, by_model
 from fanfold.conversation.agents.fields import collected
 from fanfold.conversation.agents.loop import is_paused
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.triggers import check_triggers
 from fanfold.conversation.agents.walk import Walk
 from fanfold.conversation.gather import extract, missing
@@ -75,7 +75,7 @@ async def _digress(walk: Walk, found: Found, fields: list[Field], offers: list[O
     # The message as a whole is the digression, so it is no bare answer to what was asked.
     filled = bool(fields and (await extract(act, fields, asked=())).filled)
     queued = scripts.leaves_later(digression) and bool(missing(act, fields))
-    trace(act, "digression", step=walk.step.name, intent=digression.intent, queued=queued)
+    act.trace("digression", step=walk.step.name, intent=digression.intent, queued=queued)
     if queued:
         jump = {"step": walk.step.name, "script": script, "input": act.message}
         act.router.enqueue(act.message, Match(digression.intent, jump))

@@ -38,10 +38,6 @@ def escalating(act: Activation, target: Escalate, why: str, *, transfer: bool) -
     return Escalating(reason or why, target.priority, transfer)
 
 
-def trace(act: Activation, event: str, /, **data: Any) -> None:
-    act.scope.emit(event, agent=act.thread.agent, **data)
-
-
 @lru_cache(maxsize=1024)
 def _plain_field(agent: Agent, name: str) -> Field:
     words = name.replace("_", " ")

@@ -8,7 +8,7 @@ from fanfold.conversation.agents.actions import call
 from fanfold.conversation.agents.completion import complete
 from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.fields import collect, enforce
-from fanfold.conversation.agents.moves import Move, assign, trace
+from fanfold.conversation.agents.moves import Move, assign
 from fanfold.conversation.agents.session import reset_variables
 from fanfold.conversation.agents.speech import last_line, offer, respond, say_guarded, stop, wait
 from fanfold.conversation.agents.step_work import gather, reason_in_step
@@ -35,7 +35,7 @@ async def _check(walk: Walk) -> Move:
     step = walk.step
     if step.check is None or step.check.holds(walk.act.env()):
         return walk.to("gather")
-    trace(walk.act, "flow_check_failed", step=step.name, condition=step.check.source)
+    walk.act.trace("flow_check_failed", step=step.name, condition=step.check.source)
     if step.on_check_fail is not None:
         scripts.begin(walk.act, "check_failed")
     return walk.to("check_failed")
@@ -197,7 +197,7 @@ def _branch(
     for index, branch in enumerate(branches):
         if branch.condition is None or branch.condition.holds(env):
             condition = branch.condition.source if branch.condition else "ELSE"
-            trace(walk.act, "flow_branch", step=walk.step.name, of=name, condition=condition)
+            walk.act.trace("flow_branch", step=walk.step.name, of=name, condition=condition)
             scripts.begin(walk.act, f"{name}.{index}")
             walk.to(after)
             return branch

@@ -12,7 +12,7 @@ from fanfold.conversation.agents.context_tool import CONTEXT_TOOL, writable, wri
 from fanfold.conversation.agents.faults import find_handler, recover
 from fanfold.conversation.agents.fields import enforce
 from fanfold.conversation.agents.model import cut
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.prompts import unmasked
 from fanfold.conversation.agents.toolbox import RETURN_TOOL, Toolbox
 from fanfold.conversation.agents.triggers import ESCALATE_TOOL, check_triggers, escalate
@@ -45,7 +45,7 @@ class Round:
         routed = {call.id for call in routing}
         others = [call for call in calls if call.id not in routed]
         if surplus := others[MAX_CALLS:]:
-            trace(act, "tool_refused", code="limit", count=len(surplus))
+            act.trace("tool_refused", code="limit", count=len(surplus))
         for call in surplus:
             self._tell(call.id, f"Not run: one round may hold {MAX_CALLS} calls.", error=True)
         await self._run_own(others[:MAX_CALLS])
@@ -56,7 +56,7 @@ class Round:
             self.move = taken.outcome
         elif routing:
             for call in routing:
-                trace(act, "tool_refused", tool=call.name, code="not_started")
+                act.trace("tool_refused", tool=call.name, code="not_started")
         for call in calls:
             if call.id not in self.results:
                 self._tell(call.id, "Not run yet. Call it again if it is needed.", error=True)
@@ -145,7 +145,7 @@ class Round:
             self.move = answer
 
     def _refuse(self, call: ToolCall, why: str) -> dict[str, Invocation]:
-        trace(self.act, "tool_refused", tool=call.name, code="validation_error", reason=why)
+        self.act.trace("tool_refused", tool=call.name, code="validation_error", reason=why)
         self._tell(call.id, why, error=True)
         return {}
 

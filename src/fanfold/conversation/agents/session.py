@@ -2,7 +2,6 @@
 
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.progress import Progress
 from fanfold.conversation.rules.sensitive import hide_values
 
@@ -38,7 +37,7 @@ def expire_if_idle(act: Activation) -> None:
         return
     now, before = act.scope.now().timestamp(), thread.progress
     if act.message is not None and now - (before.active_at or now) > timeout:
-        trace(act, "session_expired", idleSeconds=round(now - (before.active_at or now), 1))
+        act.trace("session_expired", idleSeconds=round(now - (before.active_at or now), 1))
         session = act.agent.memory.session
         kept = {*before.given, *(name for name in session if session[name].reset == "never")}
         for name in thread.variables.keys() - kept:

@@ -7,7 +7,6 @@ from fanfold.abl import program
 from fanfold.abl.program import Respond
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.guarding import guard_output
-from fanfold.conversation.agents.moves import trace
 from fanfold.conversation.outcomes import Answered, Escalating, Waiting
 from fanfold.conversation.progress import Offer
 from fanfold.conversation.rules.sensitive import masked
@@ -30,7 +29,7 @@ async def respond(act: Activation, response: Respond, **names: Any) -> Escalatin
             {name: masked(act, each.render(env)) for name, each in variants.items()}
             for variants in (response.formats, response.voice)
         )
-        trace(act, "rich_content", text=said, formats=formats, voice=voice)
+        act.trace("rich_content", text=said, formats=formats, voice=voice)
     return None
 
 

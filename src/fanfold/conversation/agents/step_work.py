@@ -5,7 +5,7 @@ from fanfold.conversation.agents.completion import true_rule
 from fanfold.conversation.agents.fields import as_required
 from fanfold.conversation.agents.loop import is_paused, reason
 from fanfold.conversation.agents.model import no_model
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.speech import offer, respond, say_guarded, wait
 from fanfold.conversation.agents.toolbox import Toolbox
 from fanfold.conversation.agents.walk import Walk
@@ -74,7 +74,7 @@ def _without_model(walk: Walk) -> Move:
     tools = Toolbox(act, step, ()).own_tools()
     only_talks = isinstance(step.then, Goto) and not tools
     if _is_done(walk) and (step.gather or step.respond or step.exit_when or only_talks):
-        trace(act, "reasoning_skipped", step=step.name, reason="no model is set")
+        act.trace("reasoning_skipped", step=step.name, reason="no model is set")
         return walk.to("outcome")
     return no_model(act)
 

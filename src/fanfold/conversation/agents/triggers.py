@@ -6,7 +6,7 @@ from typing import Any
 from fanfold.abl.expressions.values import to_number, to_text
 from fanfold.abl.program import Trigger
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.moves import assign, trace
+from fanfold.conversation.agents.moves import assign
 from fanfold.conversation.outcomes import Escalating
 from fanfold.models.protocol import ToolSpec
 
@@ -27,7 +27,7 @@ def check_triggers(act: Activation) -> Escalating | None:
                 outcome = "suppressed_after_failed_transfer"
             elif index in resting:
                 resting.remove(index)
-        trace(act, "escalation_trigger_check", condition=trigger.when.source, outcome=outcome)
+        act.trace("escalation_trigger_check", condition=trigger.when.source, outcome=outcome)
         if outcome == "match":
             return _fire(act, index, f"Trigger matched: {trigger.when.source}")
     return None
@@ -57,7 +57,7 @@ def escalate(act: Activation, arguments: Mapping[str, Any]) -> Escalating | str:
     """A model's call of the escalate tool, or why it is refused."""
     expressions = [each.when for each in _triggers(act) if each.when.kind == "expression"]
     if expressions and not any(when.holds(act.env()) for when in expressions):
-        trace(act, "escalation_rejected", reasonCode=_NOT_MATCHED)
+        act.trace("escalation_rejected", reasonCode=_NOT_MATCHED)
         return f"{_NOT_MATCHED}: no escalation rule holds, so help the customer yourself."
     judged, reason = _judged(act), to_text(arguments.get("reason")).strip()
     case = to_number(arguments.get("case"))

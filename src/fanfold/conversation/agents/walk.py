@@ -7,7 +7,7 @@ from fanfold.abl.program import Field, Flow, Step
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.fields import enforce
-from fanfold.conversation.agents.moves import Move, trace
+from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.triggers import check_triggers
 from fanfold.conversation.gather import correction_notice, expect, extract
 from fanfold.conversation.gather.results import Extraction
@@ -87,6 +87,6 @@ class Walk:
         place.attempts += 1
         if step.max_attempts is None or place.attempts < step.max_attempts:
             return None
-        trace(self.act, "flow_attempts_exhausted", step=step.name, attempts=place.attempts)
+        self.act.trace("flow_attempts_exhausted", step=step.name, attempts=place.attempts)
         place.attempts, self.looping, self.resumed = 0, None, None
         return step.on_exhausted

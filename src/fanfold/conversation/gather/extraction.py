@@ -119,7 +119,7 @@ async def _read(
     if reading is None:
         for field in wanted:
             if is_judged(field) and field.name in local:
-                act.scope.emit("validation_skipped", agent=act.thread.agent, field=field.name)
+                act.trace("validation_skipped", field=field.name)
         rest = [field for field in _inferable(act, open_) if field.name not in local]
         earlier = await _recollect(act, rest, "", place)
         return Reading(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted

@@ -40,7 +40,7 @@ def place_of(act: Activation) -> Place:
             zone = ZoneInfo(name)
             now = now.astimezone(zone)
         except (KeyError, ValueError, OSError):
-            act.scope.emit("unknown_timezone", agent=act.thread.agent, timezone=name)
+            act.trace("unknown_timezone", timezone=name)
     locale = _LOCALE.match(setting("locale") or setting("language") or act.agent.language or "")
     if locale is None:
         return Place(now, zone)

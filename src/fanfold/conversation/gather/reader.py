@@ -47,7 +47,7 @@ async def read_with_model(
         if data and data.keys().isdisjoint([*(field.name for field in fields), "_elsewhere"]):
             raise NoAnswer("the model's reply has none of the fields")
     except NoAnswer as error:
-        act.scope.emit("gather_fallback", agent=act.thread.agent, error=str(error))
+        act.trace("gather_fallback", error=str(error))
         return None
     return reading_of(fields, data)
 

@@ -98,9 +98,8 @@ def _write(act: Activation, values: dict[Field, Json], rejected: list[Rejection]
         if field.max_retries is not None and count == max(field.max_retries, 1):
             exhausted.append(field.name)
     if filled or rejected:
-        act.scope.emit(
+        act.trace(
             "gather_extraction",
-            agent=act.thread.agent,
             values={field.name: _shown(field, values[field]) for field in values},
             corrected=corrected,
             rejected={rejection.field.name: rejection.line for rejection in rejected},

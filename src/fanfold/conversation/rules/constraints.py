@@ -105,4 +105,4 @@ def _key(rule: Constraint) -> str:
 
 def _trace(act: Activation, type: str, rule: Constraint, **data: Json) -> None:
     condition = rule.condition.source
-    act.scope.emit(type, agent=act.thread.agent, kind=rule.kind, condition=condition, **data)
+    act.trace(type, kind=rule.kind, condition=condition, **data)

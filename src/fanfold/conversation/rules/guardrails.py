@@ -47,7 +47,7 @@ async def check_guardrails(
         if not await test.is_violated(content):
             continue
         about = {"guardrail": rail.name, "kind": kind, "action": rail.action}
-        act.scope.emit("guardrail_violation", agent=act.thread.agent, **about)
+        act.trace("guardrail_violation", **about)
         verdict = test.respond(content, reasks)
         if not isinstance(verdict, Passed):
             return verdict
