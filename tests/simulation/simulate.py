@@ -43,7 +43,8 @@ class Simulation:
         disk = Disk(self.dice, image, **faults)
         model, settings = ScriptedModel(self.world.answer), self.folder.settings
         pipeline = replace(settings.pipeline, model=model)
-        settings = replace(settings, model=model, pipeline=pipeline, store=SqlStore(disk))
+        self.store = SqlStore(disk)
+        settings = replace(settings, model=model, pipeline=pipeline, store=self.store)
         return disk, Project(replace(self.folder, settings=settings)).conversation("c")
 
     async def send(self, chat, number):
@@ -75,7 +76,7 @@ class Simulation:
 
     async def after_a_crash(self, image, acted, number):
         _, chat = self.process(image)
-        store = chat._turns.services.store
+        store = self.store
         done = {r.path for r in await store.records(self.whole.run) if r.status != "started"}
         heard = len(await store.events(self.whole.run))
         turn = await self.send(chat, number)
@@ -95,7 +96,7 @@ class Simulation:
 
     async def after_a_cancellation(self, image, seconds, number):
         _, chat = self.process(image)
-        store = chat._turns.services.store
+        store = self.store
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.send(chat, number)
