@@ -29,7 +29,6 @@ DROP_REASONS = {
     "rephrased": "the customer put it in other words",
     "guard_failed": "its route does not allow it",
     "set_aside": "the customer turned to something else",
-    "set aside": "the customer turned to something else",
 }
 _STRATEGIES = {
     "parallel": "to run them side by side",

@@ -97,7 +97,8 @@ class _Turn:
             act.say(outcome.advice or act.line(stock, request=act.turn_input))
             return self._ending(act, "failed" if outcome.code == "llm_error" else None)
         elif act.ledger and not act.voice.lines:
-            act.say(act.line("request_done", request=act.ledger[0].text))
+            done = next((ask for ask in act.ledger if ask.fate == "answered"), None)
+            act.say(act.line("request_done", request=done.text) if done else act.line("greeting"))
         return self._ending(act)
 
     def _pending(self, act: Activation, due: float) -> Ending:

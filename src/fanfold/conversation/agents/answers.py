@@ -5,7 +5,8 @@ from fanfold.conversation.agents.buttons import pressed
 from fanfold.conversation.agents.confirmation import read_answers
 from fanfold.conversation.agents.digressions import by_keyword
 from fanfold.conversation.agents.moves import current_step
-from fanfold.conversation.gather import awaited, fits
+from fanfold.conversation.gather.asking import fits
+from fanfold.conversation.gather.fields import awaited
 from fanfold.intents.wording import yes_or_no
 
 

@@ -1,6 +1,5 @@
 """Finding the digression or sub-intent that a message asks for."""
 
-import json
 import re
 from typing import Literal, TypeAlias
 
@@ -8,6 +7,7 @@ from fanfold.abl.program import Digression, Step
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.model import converse, cut
 from fanfold.conversation.agents.scripts import digressions
+from fanfold.conversation.rules.judge import json_object
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
@@ -40,7 +40,7 @@ async def by_model(
     choices[_NONE] = "an answer to the agent, or anything else"
     try:
         reply = await converse(act, _prompt(act, text, choices), name="digression")
-        choice = str(json.loads(reply.text)["intent"])
+        choice = str((json_object(reply.text) or {})["intent"])
     except (StepFailed, ValueError, LookupError, TypeError) as error:
         act.trace("digression_unclassified", error=str(error))
         return None

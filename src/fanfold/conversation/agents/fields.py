@@ -8,7 +8,8 @@ from fanfold.abl.program import Escalate, Field, Goto
 from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.moves import Move, current_step, escalating, fields_named
 from fanfold.conversation.agents.speech import is_question, wait
-from fanfold.conversation.gather import ask_for, missing
+from fanfold.conversation.gather.asking import ask_for
+from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Refused, Waiting
 from fanfold.conversation.rules.verdicts import Breach

@@ -13,7 +13,7 @@ from fanfold.conversation.agents.phases import PHASES
 from fanfold.conversation.agents.speech import last_line, stop
 from fanfold.conversation.agents.triggers import check_triggers
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.gather import end_gathering
+from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.outcomes import Failed, Outcome
 from fanfold.conversation.progress import Place
 from fanfold.conversation.state import Jump

@@ -11,7 +11,7 @@ from fanfold.conversation.agents.reasoning import answer
 from fanfold.conversation.agents.session import activate, expire_if_idle
 from fanfold.conversation.agents.speech import stop
 from fanfold.conversation.agents.start import on_start
-from fanfold.conversation.gather import end_gathering
+from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.outcomes import Completed, Failed, Outcome, Resuming, Returning
 

@@ -11,7 +11,8 @@ from fanfold.conversation.agents.loop import is_paused
 from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.triggers import check_triggers
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.gather import extract, missing
+from fanfold.conversation.gather.extraction import extract
+from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.outcomes import Answered, Returning, Waiting
 from fanfold.conversation.progress import Offer
 from fanfold.conversation.router import Match

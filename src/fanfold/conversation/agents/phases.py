@@ -14,7 +14,7 @@ from fanfold.conversation.agents.speech import last_line, offer, respond, say_gu
 from fanfold.conversation.agents.step_work import gather, reason_in_step
 from fanfold.conversation.agents.transform import transform
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.gather import ask_for
+from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.outcomes import Returning, Waiting
 from fanfold.conversation.progress import Phase
 from fanfold.conversation.router import Match

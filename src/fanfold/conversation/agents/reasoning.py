@@ -13,7 +13,9 @@ from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.speech import stop, wait
 from fanfold.conversation.agents.toolbox import Toolbox
 from fanfold.conversation.agents.triggers import check_triggers, escalate_tool
-from fanfold.conversation.gather import ask_for, end_gathering, expect, extract, missing
+from fanfold.conversation.gather.asking import ask_for, expect
+from fanfold.conversation.gather.extraction import extract
+from fanfold.conversation.gather.fields import end_gathering, missing
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Answered, Failed, Returning, Waiting
 from fanfold.conversation.rules.constraints import check_constraints

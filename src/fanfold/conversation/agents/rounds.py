@@ -16,7 +16,7 @@ from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.prompts import unmasked
 from fanfold.conversation.agents.toolbox import RETURN_TOOL, Toolbox
 from fanfold.conversation.agents.triggers import ESCALATE_TOOL, check_triggers, escalate
-from fanfold.conversation.gather import record_fields
+from fanfold.conversation.gather.extraction import record_fields
 from fanfold.conversation.outcomes import Refused, Returning
 from fanfold.conversation.rules.constraints import check_before_call, check_constraints
 from fanfold.conversation.rules.sensitive import hide_values

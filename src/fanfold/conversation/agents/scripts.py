@@ -21,7 +21,7 @@ from fanfold.conversation.activation import Activation
 from fanfold.conversation.agents.actions import call, perform
 from fanfold.conversation.agents.faults import Fault, recover, retry_step
 from fanfold.conversation.agents.moves import Move, current_step, fields_named
-from fanfold.conversation.gather import clear_fields
+from fanfold.conversation.gather.fields import clear_fields
 from fanfold.conversation.progress import Cursor
 from fanfold.engine.codec import digest
 

@@ -9,7 +9,9 @@ from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.speech import offer, respond, say_guarded, wait
 from fanfold.conversation.agents.toolbox import Toolbox
 from fanfold.conversation.agents.walk import Walk
-from fanfold.conversation.gather import ask_for, clear_fields, expect, infer, missing
+from fanfold.conversation.gather.asking import ask_for, expect
+from fanfold.conversation.gather.extraction import infer
+from fanfold.conversation.gather.fields import clear_fields, missing
 from fanfold.conversation.outcomes import Waiting
 
 

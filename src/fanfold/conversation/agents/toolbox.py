@@ -10,8 +10,10 @@ from fanfold.conversation.agents.context_tool import context_tool, writable
 from fanfold.conversation.agents.model import cut
 from fanfold.conversation.agents.prompts import VALUES_CHARS
 from fanfold.conversation.agents.triggers import escalate_tool
-from fanfold.conversation.gather import briefing, gather_tool, missing
+from fanfold.conversation.gather.asking import briefing
+from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.gather.results import Extraction
+from fanfold.conversation.gather.schema import gather_tool
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.models.protocol import ToolSpec
 

@@ -9,7 +9,8 @@ from fanfold.conversation.agents.faults import Fault, recover
 from fanfold.conversation.agents.fields import enforce
 from fanfold.conversation.agents.moves import Move
 from fanfold.conversation.agents.triggers import check_triggers
-from fanfold.conversation.gather import correction_notice, expect, extract
+from fanfold.conversation.gather.asking import correction_notice, expect
+from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.results import Extraction
 from fanfold.conversation.outcomes import Returning
 from fanfold.conversation.progress import Phase, Place

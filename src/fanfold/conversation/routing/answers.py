@@ -1,12 +1,13 @@
 """Giving each part of a message to the waiting branch that it answers. Nothing is guessed."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents import accepts, converse
+from fanfold.conversation.agents.answers import accepts
+from fanfold.conversation.agents.model import converse
+from fanfold.conversation.rules.judge import json_object
 from fanfold.conversation.state import Task, Thread
 from fanfold.engine.outcomes import StepFailed
 from fanfold.intents.wording import is_filler, yes_or_no
@@ -78,7 +79,8 @@ async def sort_by_model(
         output=OutputSchema("answers", _SCHEMA),
     )
     try:
-        items = json.loads((await converse(act, prompt, name="sort_answers")).text)["answers"]
+        reply = await converse(act, prompt, name="sort_answers")
+        items = (json_object(reply.text) or {})["answers"]
         return {places[item["question"]]: item["text"].strip() for item in items}
     except (StepFailed, ValueError, LookupError, TypeError, AttributeError):
         return {}

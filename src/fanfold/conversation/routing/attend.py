@@ -1,7 +1,8 @@
 """One agent's part of a turn, from the message to what is left open when it ends."""
 
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents import run_agent, screen_input, start_agent
+from fanfold.conversation.agents.guarding import screen_input
+from fanfold.conversation.agents.lifecycle import run_agent, start_agent
 from fanfold.conversation.escalation import dossier, most_urgent
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.outcomes import (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.abl.program import Route
-from fanfold.conversation.agents import handle_error
+from fanfold.conversation.agents.lifecycle import handle_error
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.outcomes import Answered, Failed, Outcome, Returning
 from fanfold.conversation.routing.catalog import purpose

@@ -57,7 +57,7 @@ class Execution(ABC):
         else:
             task.status, task.thread = "failed" if report.failure else "done", None
         for ask in task.asks:
-            ask.settle(report.fate, "set aside" if report.fate == "dropped" else report.error)
+            ask.settle(report.fate, "set_aside" if report.fate == "dropped" else report.error)
             if report.fate in ("refused", "dropped"):
                 self.desk.trace_drop(ask, "guard_failed" if report.failure else "set_aside")
         answered = report.fate != "waiting" and self.desk.policy.advance_on_answer

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents import converse, guard_output, history_messages, system_prompt
+from fanfold.conversation.agents.guarding import guard_output
+from fanfold.conversation.agents.model import converse, history_messages
+from fanfold.conversation.agents.prompts import system_prompt
 from fanfold.conversation.escalation import dossier, most_urgent
 from fanfold.conversation.outcomes import Escalating
 from fanfold.conversation.routing.report import Report

@@ -1,6 +1,6 @@
 """A message that answers something left open: a child's question, a menu, an offer or a field."""
 
-from fanfold.conversation.gather import extract
+from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.outcomes import Answered, Outcome, Resuming, Waiting
 from fanfold.conversation.routing import answers, menu, queue
 from fanfold.conversation.routing.desk import Desk
@@ -62,7 +62,9 @@ async def _from_child(desk: Desk) -> Outcome | None:
         index, task = live.popitem()
         if task.to.returns and await _is_new_topic(desk, [task]):
             for ask in task.asks if task.status == "waiting" else ():
-                desk.trace_drop(ask, "set_aside")
+                desk.drop(ask, "set_aside")
+            if task.status == "waiting":  # its question is no result for the tasks after it
+                task.result = ""
             desk.park([task])
             begin(desk, Work())
             return None

@@ -55,11 +55,15 @@ def make_plan(found: Found, policy: Policy) -> Plan:
     return replace(plan, dropped=(*plan.dropped, *unfit.values()))
 
 
+def is_small_talk(ask: Ask) -> bool:
+    return ask.intent in SMALL_TALK or (ask.intent is None and is_pleasantry(ask.text))
+
+
 def _unfit(index: int, found: Found, policy: Policy) -> Dropped | None:
     ask = found.asks[index]
     if ask.to is not None:
         return None
-    if ask.intent in SMALL_TALK or (ask.intent is None and is_pleasantry(ask.text)):
+    if is_small_talk(ask):
         return Dropped(index, "small_talk")
     if found.source == "calls":
         return Dropped(index, "invalid_call")

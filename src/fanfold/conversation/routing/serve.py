@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from fanfold.conversation.agents import try_complete
-from fanfold.conversation.gather import expect, extract, missing, prompt_for
+from fanfold.conversation.agents.lifecycle import try_complete
+from fanfold.conversation.gather.asking import expect, prompt_for
+from fanfold.conversation.gather.extraction import extract
+from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.outcomes import Answered, Outcome, Resuming, Waiting
 from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.desk import Desk

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fanfold.conversation.gather import missing
+from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.outcomes import Answered, Outcome, Returning
 from fanfold.conversation.router import Match, Retry, Taken
 from fanfold.conversation.routing import authored, calls, queue
@@ -12,7 +12,7 @@ from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import resolve
 from fanfold.conversation.routing.menu import replace_menu
 from fanfold.conversation.routing.merge import summary, tell
-from fanfold.conversation.routing.plan import Found, make_plan
+from fanfold.conversation.routing.plan import Found, is_small_talk, make_plan
 from fanfold.conversation.routing.report import Report
 from fanfold.conversation.routing.serve import (
     capabilities,
@@ -65,7 +65,7 @@ class Supervisor:
         if not any(ask.to for ask in found.asks) and act.model is None:
             if not act.agent.supervisor:
                 return None
-            if not found.asks:
+            if all(is_small_talk(ask) for ask in found.asks):
                 self._greet()
         queue.unqueue(desk, found.asks)
         return await serve(desk, found)

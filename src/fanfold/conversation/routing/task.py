@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
 from fanfold.conversation.activation import Activation, Seat
-from fanfold.conversation.agents import guard_handoff
+from fanfold.conversation.agents.guarding import guard_handoff
 from fanfold.conversation.outcomes import (
     Answered,
     Escalating,

@@ -47,7 +47,7 @@ async def consult(
         )
     except StepFailed as error:
         raise NoAnswer(error.failure.message) from error
-    if (data := _object_in(reply.text)) is None:
+    if (data := json_object(reply.text)) is None:
         raise NoAnswer("the model's reply is not a JSON object")
     return data
 
@@ -64,13 +64,13 @@ class _Previewed:
         data = None
         try:
             reply = await self._model.complete(prompt, on_text)
-            data = _object_in(reply.text)
+            data = json_object(reply.text)
             return reply
         finally:
             self._preview(data)
 
 
-def _object_in(text: str) -> dict[str, Any] | None:
+def json_object(text: str) -> dict[str, Any] | None:
     """Some models put a code fence or a sentence around their JSON."""
     try:
         data = json.loads(text[text.find("{") : text.rfind("}") + 1], parse_constant=str)
