@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import fanfold
-from fanfold.conversation.chat import Conversation
+from fanfold.conversation.handle import Conversation
 
 NAMES = {
     "fanfold": """

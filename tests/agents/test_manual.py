@@ -2,7 +2,7 @@ import re
 from datetime import date
 from pathlib import Path
 
-from fanfold.conversation.lines import LINES
+from fanfold.conversation.messages import LINES
 from tests.agents.support import replies
 
 DOCS = Path(__file__).parents[2] / "docs"

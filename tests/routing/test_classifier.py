@@ -281,7 +281,10 @@ async def test_an_answer_goes_to_whoever_asked_and_a_new_topic_is_routed_afresh(
     await hotel(by_intent(), agents=agents, model=model, pipeline=ON).send("Book a massage")
 
     turn = await hotel.chat(model, pipeline=ON).send("Actually, get me a cab")
-    assert (turn.reply, fates(turn)) == ("Taxi is done.", [("Taxi", "answered")])
+    assert (turn.reply, fates(turn)) == (
+        "Taxi is done.",
+        [("Spa", "dropped"), ("Taxi", "answered")],
+    )
 
     assert (await hotel.chat(model, pipeline=ON).send("Book a massage")).reply == "Which day?"
     assert (await hotel.chat(model, pipeline=ON).send("Friday")).reply == "Massage on Friday."

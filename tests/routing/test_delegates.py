@@ -186,7 +186,7 @@ async def test_reading_a_models_argument_does_not_hold_up_the_event_loop(hotel, 
         threads.append(threading.current_thread())
         return read_value(*args)
 
-    monkeypatch.setattr("fanfold.conversation.routing.children.read_value", read)
+    monkeypatch.setattr("fanfold.conversation.routing.child.read_value", read)
     taxi = specialist("Taxi", asks="day", says="On {{day}}")
     agents = {"Taxi": taxi.replace('?"\n', '?"\n          type: date\n')}
     model = Concierge([tool_call("delegate_to_Taxi", request=CAB, day="2099-05-01")])

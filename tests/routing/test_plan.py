@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import Policy
-from fanfold.conversation.state import Ask, Destination
+from fanfold.conversation.state.requests import Destination, TrackedRequest
 
 share = st.integers(0, 100).map(lambda hundredths: hundredths / 100)
 routes = st.builds(
@@ -14,7 +14,7 @@ routes = st.builds(
     returns=st.sampled_from([True, True, True, False]),
 )
 asks = st.builds(
-    Ask,
+    TrackedRequest,
     text=st.sampled_from(["hello", "a cab"]),
     intent=st.sampled_from(["a", "b", "greeting", "unheard_of", None]),
     confidence=share | st.just(0.95),
@@ -55,15 +55,15 @@ policies = st.builds(
 def test_every_request_has_exactly_one_place_in_a_sound_plan(found, policy):
     plan = make_plan(found, policy)
 
-    run = [index for task in plan.tasks for index in task.asks]
+    run = [index for task in plan.tasks for index in task.requests]
     placed = [*run, *plan.queued, *plan.menu, *plan.deferred, *(d.index for d in plan.dropped)]
-    assert sorted(placed) == list(range(len(found.asks)))
-    assert all(found.asks[index].to is not None for index in (*run, *plan.queued, *plan.menu))
+    assert sorted(placed) == list(range(len(found.requests)))
+    assert all(found.requests[index].to is not None for index in (*run, *plan.queued, *plan.menu))
     assert all(need < at for at, task in enumerate(plan.tasks) for need in task.needs)
     if plan.strategy in ("parallel", "graph"):
         assert policy.no_fan_out is None
         assert found.source != "flow"
-        assert all(found.asks[index].to.returns for index in run)
+        assert all(found.requests[index].to.returns for index in run)
     if plan.strategy == "parallel":
         assert plan.relationship == "independent"
     if plan.strategy == "model":

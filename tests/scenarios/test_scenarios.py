@@ -8,7 +8,7 @@ import pytest
 
 import fanfold
 from fanfold.cli.app import invoke
-from fanfold.conversation.event_types import EVENT_TYPES
+from fanfold.conversation.events import EVENT_TYPES
 from fanfold.project.starter import write_starter
 
 ROOT = Path(__file__).parents[2]

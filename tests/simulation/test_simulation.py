@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fanfold.conversation.routing import supervisor
+from fanfold.conversation.agent import routing_tools
 from fanfold.engine import step
 from fanfold.engine.slots import Slots
 from tests.simulation.simulate import simulate
@@ -32,14 +32,14 @@ def repeat_what_is_in_doubt(monkeypatch):
 
 
 def lose_a_request(monkeypatch):
-    carry_out = supervisor.carry_out
+    execute_plan = routing_tools.execute_plan
 
     async def careless(desk, found, plan, lead=""):
-        reports = await carry_out(desk, found, replace(plan, queued=plan.queued[1:]), lead)
-        desk.act.ledger[:] = [ask for ask in desk.act.ledger if ask.fate is not None]
+        reports = await execute_plan(desk, found, replace(plan, queued=plan.queued[1:]), lead)
+        desk.ctx.ledger[:] = [ask for ask in desk.ctx.ledger if ask.status is not None]
         return reports
 
-    monkeypatch.setattr(supervisor, "carry_out", careless)
+    monkeypatch.setattr(routing_tools, "execute_plan", careless)
 
 
 def ignore_the_model_call_limit(monkeypatch):

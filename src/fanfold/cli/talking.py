@@ -9,7 +9,7 @@ from typing import Any
 
 from fanfold.cli import output
 from fanfold.cli.session import Session
-from fanfold.conversation.chat import Conversation
+from fanfold.conversation.handle import Conversation
 from fanfold.engine.errors import ConversationBusy, LimitExceeded
 
 _PROMPT = "you › "

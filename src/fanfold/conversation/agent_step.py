@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.conversation import memory
-from fanfold.conversation.activation import Activation, Seat
-from fanfold.conversation.outcomes import Answered, Completed, Waiting
-from fanfold.conversation.routing.attend import attend, make_router
-from fanfold.conversation.routing.visit import values_set
-from fanfold.conversation.state import Thread
-from fanfold.conversation.turns import Turns
-from fanfold.conversation.voice import Voice
+from fanfold.conversation.agent.run import make_router, run_turn
+from fanfold.conversation.context import AgentContext, CallSite
+from fanfold.conversation.reply import ReplyBuffer
+from fanfold.conversation.routing.child import values_set
+from fanfold.conversation.runner import TurnRunner
+from fanfold.conversation.state.outcomes import Answered, Completed, Waiting
+from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import describe
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
@@ -24,7 +24,7 @@ class AgentStep:
     or, if it says nothing, the values that it set.
     """
 
-    def __init__(self, turns: Turns, name: str) -> None:
+    def __init__(self, turns: TurnRunner, name: str) -> None:
         agent = turns.services.program.agents[name]
         self._turns = turns
         self.name = name
@@ -40,24 +40,24 @@ class AgentStep:
         message = (
             given if isinstance(given, str) else json.dumps(given or values, ensure_ascii=False)
         )
-        act = Activation(
+        ctx = AgentContext(
             services=services,
             scope=scope,
             thread=Thread(agent=self.name, variables=values),
             message=message,
             turn_input=message,
-            voice=Voice(),
+            reply=ReplyBuffer(),
             remembered=await memory.recall(scope, services.store, services.program),
             make_router=make_router,
-            seat=Seat(returns=True),
+            site=CallSite(returns=True),
         )
-        before, recalled = act.thread.model_copy(deep=True), json.dumps(act.remembered)
-        outcome = await attend(act)
-        if json.dumps(act.remembered) != recalled:
+        before, recalled = ctx.thread.model_copy(deep=True), json.dumps(ctx.remembered)
+        outcome = await run_turn(ctx)
+        if json.dumps(ctx.remembered) != recalled:
             scope.emit("memory_error", reason="a pipeline step does not write persistent memory")
         if isinstance(outcome, Waiting):
-            raise StepError(f"{self.name} asked a question, which a step cannot: {act.voice.text}")
+            raise StepError(f"{self.name} asked a question, which a step cannot: {ctx.reply.text}")
         if not isinstance(outcome, Answered | Completed):
             reason = getattr(outcome, "reason", outcome.kind)
             raise StepError(f"{self.name}: {reason}", code=getattr(outcome, "code", outcome.kind))
-        return act.voice.text or values_set(act, before)
+        return ctx.reply.text or values_set(ctx, before)

@@ -6,10 +6,10 @@ from typing import Any
 from fanfold.abl import compile_template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import get_path, has_value
-from fanfold.abl.program import HumanRouting
-from fanfold.conversation.activation import Activation
-from fanfold.conversation.outcomes import Escalating
-from fanfold.conversation.state import Escalation, State
+from fanfold.abl.program import Escalate, HumanRouting
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.state.outcomes import Escalating
+from fanfold.conversation.state.thread import Escalation, State
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
@@ -20,11 +20,11 @@ SHORTEST_REASON, LONGEST_REASON = 5, 500
 _RETRY = RetryPolicy(max_attempts=2, base_delay=0.2)
 
 
-def dossier(act: Activation, wish: Escalating) -> Escalation:
+def build_escalation(ctx: AgentContext, wish: Escalating) -> Escalation:
     """Put together what a person is told, while the escalating agent's variables are at hand."""
     reason = wish.reason.strip()[:LONGEST_REASON]
     call = Escalation(
-        agent=act.agent.name,
+        agent=ctx.agent.name,
         reason=reason,
         priority=wish.priority if wish.priority in PRIORITIES else "medium",
         transfer=wish.transfer,
@@ -32,13 +32,13 @@ def dossier(act: Activation, wish: Escalating) -> Escalation:
         tags=list(wish.tags),
     )
     if not wish.transfer:
-        call.confirmation = act.line("escalation_marked")
+        call.confirmation = ctx.line("escalation_marked")
         return call
-    call.context = _context(act)
-    if (entry := _routing(act)) is not None:
+    call.context = _context(ctx)
+    if (entry := _routing(ctx)) is not None:
         keys = ("connection", "queue", "skills", "priority", "post_agent", "metadata")
-        call.routing = {key: _rendered(getattr(entry, key), act.env()) for key in keys}
-    call.confirmation = act.line("escalation_format", reason=reason, priority=call.priority)
+        call.routing = {key: _rendered(getattr(entry, key), ctx.env()) for key in keys}
+    call.confirmation = ctx.line("escalation_format", reason=reason, priority=call.priority)
     return call
 
 
@@ -47,52 +47,52 @@ def most_urgent(*calls: Escalation | None) -> Escalation | None:
     return min(made, key=lambda c: (PRIORITIES.index(c.priority), not c.transfer), default=None)
 
 
-async def escalate(act: Activation, state: State, call: Escalation) -> bool:
+async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
     """Raise the turn's one escalation. If it fails, the agent stays in charge."""
-    emit = act.scope.emit
+    emit = ctx.scope.emit
     if call.transfer and len(call.reason) < SHORTEST_REASON:
         emit("escalation_rejected", reasonCode="INVALID_ESCALATION_REASON")
-        act.say(act.line("escalation_failed"))
+        ctx.say(ctx.line("escalation_failed"))
         return False
     connection = call.routing.get("connection")
-    transfers = call.transfer and connection in act.services.connections
+    transfers = call.transfer and connection in ctx.services.connections
     facts = {"agent": call.agent, "reason": call.reason, "priority": call.priority}
     emit("escalation", **facts, context=call.context, remaining=call.remaining)
     emit("escalation_triggered", **facts, hasAgentTransfer=transfers)
     if call.transfer:
-        call.task = f"task_{act.scope.seed()[:12]}"
+        call.task = f"task_{ctx.scope.seed()[:12]}"
     if transfers:
         told = call.model_dump(include={*facts, "tags", "context", "remaining"})
         routing = {key: call.routing[key] for key in ("queue", "skills", "priority", "metadata")}
-        transcript = act.scope.run.writer.redact([s.model_dump() for s in act.thread.history])
-        if not await _send(act, call, "escalation", **told, routing=routing, transcript=transcript):
+        transcript = ctx.scope.run.writer.redact([s.model_dump() for s in ctx.thread.history])
+        if not await _send(ctx, call, "escalation", **told, routing=routing, transcript=transcript):
             emit("escalation_rejected", reasonCode="TRANSFER_FAILED")
             _rest_trigger(state, call)
-            act.say(act.line("escalation_failed"))
+            ctx.say(ctx.line("escalation_failed"))
             return False
         emit("agent_transfer_initiated", provider=connection, queue=call.routing["queue"])
     state.escalation = call
-    if call.transfer or not act.voice.lines:
-        act.say(call.confirmation)
+    if call.transfer or not ctx.reply.lines:
+        ctx.say(call.confirmation)
     return True
 
 
-async def pass_on(act: Activation, call: Escalation) -> None:
+async def pass_on(ctx: AgentContext, call: Escalation) -> None:
     """Give the person a message that the customer sent while waiting."""
-    if call.task and call.routing.get("connection") in act.services.connections:
-        await _send(act, call, "message", text=act.turn_input)
+    if call.task and call.routing.get("connection") in ctx.services.connections:
+        await _send(ctx, call, "message", text=ctx.turn_input)
     if not call.answered:
-        act.say(act.line("escalation_waiting"))
+        ctx.say(ctx.line("escalation_waiting"))
 
 
-def resolve(act: Activation, state: State, call: Escalation, decision: str | None) -> None:
+def resolve(ctx: AgentContext, state: State, call: Escalation, decision: str | None) -> None:
     """The person is done. A conversation that was only marked goes back to its agent."""
-    agent = act.services.program.agents.get(call.agent)
+    agent = ctx.services.program.agents.get(call.agent)
     rules = agent.escalation.on_human_complete if agent and agent.escalation else ()
-    env = act.env(decision=decision)
+    env = ctx.env(decision=decision)
     action = next((rule.action for rule in rules if rule.when.holds(env)), "continue")
     post_agent = call.routing.get("post_agent", "end") if call.transfer else "return"
-    act.scope.emit("escalation_resolved", decision=decision, action=action, postAgent=post_agent)
+    ctx.scope.emit("escalation_resolved", decision=decision, action=action, postAgent=post_agent)
     state.escalation, state.completed = (
         None,
         post_agent == "end" and not (rules and not call.routing),
@@ -100,9 +100,9 @@ def resolve(act: Activation, state: State, call: Escalation, decision: str | Non
     _rest_trigger(state, call)
 
 
-def _context(act: Activation) -> dict[str, Any]:
-    env, context = act.env(), {}
-    for item in act.agent.escalation.context if act.agent.escalation else ():
+def _context(ctx: AgentContext) -> dict[str, Any]:
+    env, context = ctx.env(), {}
+    for item in ctx.agent.escalation.context if ctx.agent.escalation else ():
         context[item.name] = (
             item.template.render(env) if item.template else get_path(env.variables, item.name)
         )
@@ -111,16 +111,16 @@ def _context(act: Activation) -> dict[str, Any]:
             if context[item.name] is None:
                 del context[item.name]
     if absent := [name for name, value in context.items() if not has_value(value)]:
-        act.scope.emit("escalation_context_missing", fields=absent)
+        ctx.scope.emit("escalation_context_missing", fields=absent)
     return {name: value for name, value in context.items() if name not in absent}
 
 
-def _routing(act: Activation) -> HumanRouting | None:
-    entries = act.agent.escalation.routing if act.agent.escalation else ()
-    env = act.env()
+def _routing(ctx: AgentContext) -> HumanRouting | None:
+    entries = ctx.agent.escalation.routing if ctx.agent.escalation else ()
+    env = ctx.env()
     entry = next((e for e in entries if e.when is None or e.when.holds(env)), None)
     if entries and entry is None:
-        act.scope.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
+        ctx.scope.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
     return entry
 
 
@@ -143,9 +143,9 @@ def _rest_trigger(state: State, call: Escalation) -> None:
             resting.append(call.trigger)
 
 
-async def _send(act: Activation, call: Escalation, type: str, **data: Any) -> bool:
+async def _send(ctx: AgentContext, call: Escalation, type: str, **data: Any) -> bool:
     """Deliver at least once: the receiver can tell a repeat by its `idempotency_key`."""
-    name, run = call.routing["connection"], act.scope.run
+    name, run = call.routing["connection"], ctx.scope.run
     payload = {
         "type": type,
         "task": call.task,
@@ -155,12 +155,17 @@ async def _send(act: Activation, call: Escalation, type: str, **data: Any) -> bo
     }
 
     async def work(scope: Scope) -> None:
-        await act.services.connections[name](payload | {"idempotency_key": scope.idempotency_key})
+        await ctx.services.connections[name](payload | {"idempotency_key": scope.idempotency_key})
 
-    timeout = act.settings.runtime.tool_timeout
+    timeout = ctx.settings.runtime.tool_timeout
     step = Step[None]("transfer", retry=_RETRY, timeout=timeout, side_effects=True, idempotent=True)
     try:
-        await step.run(act.scope.next(name), work, payload)
+        await step.run(ctx.scope.next(name), work, payload)
     except StepFailed:
         return False
     return True
+
+
+def escalating(ctx: AgentContext, target: Escalate, why: str, *, transfer: bool) -> Escalating:
+    reason = target.reason.render(ctx.env()).strip() if target.reason else ""
+    return Escalating(reason or why, target.priority, transfer)

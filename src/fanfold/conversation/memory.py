@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.values import Json, clear_path, get_path, set_path
 from fanfold.abl.program import Persistent, Program, Route
-from fanfold.conversation.activation import Activation
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import hide_values
-from fanfold.conversation.state import Thread
+from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import dumps
 from fanfold.engine.journal import MemoryKey, MemoryValue
 from fanfold.engine.scope import Scope
@@ -53,43 +53,43 @@ def changes(
     }
 
 
-def sync_memory(act: Activation) -> None:
+def sync_memory(ctx: AgentContext) -> None:
     """Save what the thread has written to persistent paths, then load what it may read."""
-    variables, synced = act.thread.variables, act.thread.progress.rules.synced
-    for path, item in act.agent.memory.persistent.items():
+    variables, synced = ctx.thread.variables, ctx.thread.progress.rules.synced
+    for path, item in ctx.agent.memory.persistent.items():
         name, value = _name(item), get_path(variables, path)
         if path in synced and value != synced[path]:
             if item.access == "read":
-                _refuse(act, path, "its ACCESS is read")
+                _refuse(ctx, path, "its ACCESS is read")
                 value = synced[path]
             else:
-                act.remembered[name] = value
-        if item.access != "write" and name in act.remembered:
-            value = act.remembered[name]
+                ctx.remembered[name] = value
+        if item.access != "write" and name in ctx.remembered:
+            value = ctx.remembered[name]
         if item.access != "write" and value is None and item.default is not None:
-            value = item.default.evaluate(act.env())
+            value = item.default.evaluate(ctx.env())
         synced[path] = value
         _put(variables, path, value)
-    hide_values(act)
+    hide_values(ctx)
 
 
-def granted(act: Activation, route: Route) -> dict[str, Json]:
+def granted(ctx: AgentContext, route: Route) -> dict[str, Json]:
     """The route's memory grants, nested as the target reads them under `granted_memory`."""
-    sync_memory(act)
+    sync_memory(ctx)
     values: dict[str, Json] = {}
     for lent in route.grants:
-        _put(values, lent.path, get_path(act.thread.variables, lent.path))
+        _put(values, lent.path, get_path(ctx.thread.variables, lent.path))
     return values
 
 
-def grant(act: Activation, route: Route, child: Thread) -> None:
+def grant(ctx: AgentContext, route: Route, child: Thread) -> None:
     """Give a child the route's grants, in place of any that were lent to its parent."""
-    values = granted(act, route)
+    values = granted(ctx, route)
     _put(child.variables, GRANTED, values or None)
     child.progress.rules.granted = {lent.path: get_path(values, lent.path) for lent in route.grants}
 
 
-def take_back(act: Activation, route: Route, child: Thread) -> None:
+def take_back(ctx: AgentContext, route: Route, child: Thread) -> None:
     """Take over what a child has changed of its `readwrite` grants."""
     given = child.progress.rules.granted
     for lent in route.grants:
@@ -97,14 +97,14 @@ def take_back(act: Activation, route: Route, child: Thread) -> None:
         if lent.path not in given or value == given[lent.path]:
             continue
         given[lent.path] = value
-        variable = act.agent.memory.session.get(lent.path)
+        variable = ctx.agent.memory.session.get(lent.path)
         if lent.access != "readwrite":
-            _refuse(act, lent.path, f"it was granted to {child.agent} for reading only")
+            _refuse(ctx, lent.path, f"it was granted to {child.agent} for reading only")
         elif variable is not None and variable.readonly:
-            _refuse(act, lent.path, "it is READONLY")
+            _refuse(ctx, lent.path, "it is READONLY")
         else:
-            _put(act.thread.variables, lent.path, value)
-    sync_memory(act)
+            _put(ctx.thread.variables, lent.path, value)
+    sync_memory(ctx)
 
 
 def _declared(program: Program) -> Iterator[Persistent]:
@@ -134,6 +134,6 @@ def _put(variables: dict[str, Json], path: str, value: Json) -> None:
         set_path(variables, path, value)
 
 
-def _refuse(act: Activation, path: str, why: str) -> None:
+def _refuse(ctx: AgentContext, path: str, why: str) -> None:
     error = f"the write to {path} was dropped: {why}"
-    act.trace("memory_error", path=path, error=error)
+    ctx.trace("memory_error", path=path, error=error)

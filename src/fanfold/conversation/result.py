@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from fanfold.conversation.activation import Activation
+from fanfold.conversation.context import AgentContext
 from fanfold.engine.events import Event
 from fanfold.engine.journal import RunInfo
 from fanfold.engine.usage import Usage
@@ -78,28 +78,28 @@ class Turn:
 read_turn = Turn._of
 
 
-def turn_data(act: Activation, status: str, *, at_rest: bool) -> dict[str, Any]:
+def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any]:
     """What is stored of a turn. A conversation `at_rest` awaits no answer."""
-    run = act.scope.run
+    run = ctx.scope.run
     redact = run.writer.redact
-    questions = [] if at_rest else list(act.thread.open_questions())
-    buttons = [button for question in questions for button in question.buttons] + act.buttons
+    questions = [] if at_rest else list(ctx.thread.open_questions())
+    buttons = [button for question in questions for button in question.buttons] + ctx.buttons
     return {
         "conversation": run.claim.spec.conversation,
         "run": run.id,
         "status": status,
-        "reply": act.voice.text,
+        "reply": ctx.reply.text,
         "requests": [
             {
                 "id": f"q{number}",
-                "text": redact(ask.text),
-                "intent": ask.intent,
-                "confidence": ask.confidence,
-                "target": ask.target,
-                "status": ask.fate,
-                "reason": redact(ask.reason),
+                "text": redact(request.text),
+                "intent": request.intent,
+                "confidence": request.confidence,
+                "target": request.target,
+                "status": request.status,
+                "reason": redact(request.reason),
             }
-            for number, ask in enumerate(act.ledger, 1)
+            for number, request in enumerate(ctx.ledger, 1)
         ],
         "questions": [question.model_dump(exclude={"buttons"}) for question in questions],
         "actions": list({button.id: button.model_dump() for button in buttons}.values()),

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from fanfold.conversation.outcomes import Outcome
-from fanfold.conversation.state import Jump
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.requests import Jump
 from fanfold.models.protocol import ToolCall, ToolSpec
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from fanfold.abl.expressions.env import Env
+from fanfold.conversation.reading.detection import local_mode, subject_of
 from fanfold.conversation.routing.catalog import local_intents
-from fanfold.conversation.routing.detect import local_mode, subject_of
 from fanfold.conversation.services import Services
 from fanfold.engine.dispatch import Job, LocalDispatcher
 from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError

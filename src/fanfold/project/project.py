@@ -9,11 +9,11 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from fanfold.conversation.agent_step import AgentStep
-from fanfold.conversation.chat import Conversation
+from fanfold.conversation.handle import Conversation
 from fanfold.conversation.result import Turn
 from fanfold.conversation.routing.catalog import local_intents
+from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.services import Services
-from fanfold.conversation.turns import Turns
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
@@ -37,7 +37,7 @@ class Project:
         model = folder.settings.model
         origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
         dispatcher = dispatcher_for(folder.settings, services.store, folder.path)
-        self._turns = Turns(services, dispatcher, dumps(origin))
+        self._turns = TurnRunner(services, dispatcher, dumps(origin))
         self.warnings = (*folder.warnings, *_check_models(services))
         """What will not work as written, such as a tool that nothing binds."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fanfold.abl import Diagnostic
-from fanfold.conversation.turns import Turns
+from fanfold.conversation.runner import TurnRunner
 from fanfold.pipelines.loading import Origin, exported
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.runner import Runner
@@ -37,7 +37,7 @@ class Release:
         return self.project._folder
 
     @property
-    def turns(self) -> Turns:
+    def turns(self) -> TurnRunner:
         return self.project._turns
 
     @property

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from fanfold.conversation.chat import LONGEST_ID
 from fanfold.conversation.explain import Account
+from fanfold.conversation.handle import LONGEST_ID
 from fanfold.conversation.result import Action, Question, Turn
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fanfold.conversation.explain import explain
-from fanfold.conversation.state import State
+from fanfold.conversation.state.thread import State
 from fanfold.engine.journal import ConversationInfo, RunInfo
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.store import Store, read_events, redactor_for

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.dates import DATE
-from fanfold.conversation.gather.kinds import is_free, kind_of, label, options_of
-from fanfold.conversation.gather.place import Place
-from fanfold.conversation.gather.spotting import find, items, preferences, shaped, spot
+from fanfold.conversation.gather.fields import is_free, kind_of, label, options_of
+from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.matching import find, items, preferences, shaped, spot
 from fanfold.conversation.gather.values import match_option, read_boolean
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.intents.wording import is_filler, is_pleasantry, yes_or_no
@@ -44,31 +44,35 @@ _CHANGE = re.compile(
 
 
 def read_locally(
-    open_: Sequence[Field], filled: Sequence[Field], asked: Field | None, text: str, place: Place
+    open_: Sequence[Field],
+    filled: Sequence[Field],
+    asked: Field | None,
+    text: str,
+    locale: CustomerLocale,
 ) -> dict[str, Json]:
     """Candidates for the `open_` fields, and for `filled` ones that the message corrects."""
-    if change := _named_change([*filled, *open_], text, place):
+    if change := _named_change([*filled, *open_], text, locale):
         return change
     others = [field for field in open_ if field is not asked]
     rethinks = bool(_SECOND_THOUGHT.search(text))
     # Any sentence may hold a number, so one replaces another only when the wording says so.
     others += [field for field in filled if rethinks or field.pattern or kind_of(field) != "number"]
     if asked is None:
-        return (_new_code(filled, text) if rethinks else {}) or spot(others, text, place)[0]
-    value, rest = answer(asked, text, place)
+        return (_new_code(filled, text) if rethinks else {}) or spot(others, text, locale)[0]
+    value, rest = answer(asked, text, locale)
     if value is not None and not (rethinks and is_free(asked) and not rest):
-        return spot(others, rest, place)[0] | {asked.name: value}
-    if rethinks and (found := _new_code(filled, text) or spot(filled, text, place)[0]):
+        return spot(others, rest, locale)[0] | {asked.name: value}
+    if rethinks and (found := _new_code(filled, text) or spot(filled, text, locale)[0]):
         return found
     if value is not None:
         return {asked.name: value}
-    found, rest = spot(others, _bare(asked, text), place)
+    found, rest = spot(others, _bare(asked, text), locale)
     if found and not is_filler(rest):
         return found
     return {} if is_no_answer(asked, text) else _attempt(asked, text)
 
 
-def answer(field: Field, text: str, place: Place) -> tuple[Json, str]:
+def answer(field: Field, text: str, locale: CustomerLocale) -> tuple[Json, str]:
     """The value that a message gives for the field asked, or None; and what else it says."""
     bare = _bare(field, text)
     if kind_of(field) == "boolean":
@@ -79,7 +83,7 @@ def answer(field: Field, text: str, place: Place) -> tuple[Json, str]:
         return option, ""
     if field.preferences and (options_of(field) or not is_no_answer(field, text)):
         return preferences(field, bare) or None, ""
-    values, rest = find(field, text, place)
+    values, rest = find(field, text, locale)
     if values or not is_free(field):
         return shaped(field, values, text), rest
     if wants_code(field):
@@ -173,7 +177,7 @@ def _new_code(filled: Sequence[Field], text: str) -> dict[str, Json]:
     return dict(suits) if len(suits) == 1 else {}
 
 
-def _named_change(fields: Sequence[Field], text: str, place: Place) -> dict[str, Json]:
+def _named_change(fields: Sequence[Field], text: str, locale: CustomerLocale) -> dict[str, Json]:
     """The new value in "change the address to ...", if those words name one field."""
     change = _CHANGE.search(text)
     if change is None:
@@ -182,5 +186,5 @@ def _named_change(fields: Sequence[Field], text: str, place: Place) -> dict[str,
     named = [field for field in fields if words <= {*label(field).split(), "number"}]
     if len(named) != 1:
         return {}
-    value = answer(named[0], text[change.end() :], place)[0]
+    value = answer(named[0], text[change.end() :], locale)[0]
     return {} if value is None else {named[0].name: value}

@@ -1,30 +1,32 @@
 """Asking for what is missing, and telling a model where gathering stands."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.answers import answer, is_no_answer, wants_code
-from fanfold.conversation.gather.fields import active, missing, value_of
-from fanfold.conversation.gather.kinds import is_free, kind_of, label, options_of
-from fanfold.conversation.gather.place import place_of
-from fanfold.conversation.gather.results import Extraction, Rejection
+from fanfold.conversation.gather.fields import (
+    active,
+    is_free,
+    kind_of,
+    label,
+    missing,
+    options_of,
+    value_of,
+)
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.storing import Extraction, Rejection
 from fanfold.conversation.rules.sensitive import displayed, masked
 from fanfold.intents.wording import yes_or_no
-
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
 
 _NOTHING = Extraction()
 
 
 def ask_for(
-    act: Activation,
+    ctx: AgentContext,
     fields: Iterable[Field],
     extraction: Extraction | None = None,
     *,
@@ -36,52 +38,54 @@ def ask_for(
     With a model that is every missing field, and with none the first. `prompt` replaces the
     fields' own. `said` has just been said, and is the question itself if it ends like one.
     """
-    state, extraction = act.thread.progress.gather, extraction or _NOTHING
-    wanted = missing(act, fields := list(fields))
+    state, extraction = ctx.thread.progress.gather, extraction or _NOTHING
+    wanted = missing(ctx, fields := list(fields))
     retried = [r.field for r in extraction.rejected if r.field in wanted]
     for rejection in extraction.rejected:
         if not (rejection.field in retried and rejection.field.retry_prompt):
-            act.say(_why(act, rejection))
+            ctx.say(_why(ctx, rejection))
     if not wanted:
         return False
     if not retried and (guess := next((f for f in wanted if f.name in state.inferred), None)):
         state.asked = [guess.name]
-        act.ask(_confirmation(act, guess), "confirmation")
+        ctx.ask(_confirmation(ctx, guess), "confirmation")
         return True
     wanted = retried or wanted
-    if act.model is None or extraction.unaided or all(f.strategy == "pattern" for f in wanted):
+    if ctx.model is None or extraction.unaided or all(f.strategy == "pattern" for f in wanted):
         wanted = wanted[:1]
     state.asked = [field.name for field in wanted]
     if said.rstrip().endswith("?"):
-        act.ask(said, "field", say=False)
+        ctx.ask(said, "field", say=False)
     elif retried:
-        act.ask("\n".join(_again(act, field) for field in wanted), "field")
+        ctx.ask("\n".join(_again(ctx, field) for field in wanted), "field")
     else:
-        act.ask(_question(act, wanted, prompt, alone=len(fields) == 1), "field")
+        ctx.ask(_question(ctx, wanted, prompt, alone=len(fields) == 1), "field")
     return True
 
 
-def expect(act: Activation, fields: Iterable[Field]) -> None:
+def expect(ctx: AgentContext, fields: Iterable[Field]) -> None:
     """Take the next message as an answer to the missing fields, which the model has asked for."""
-    act.thread.progress.gather.asked = [field.name for field in missing(act, fields)]
+    ctx.thread.progress.gather.asked = [field.name for field in missing(ctx, fields)]
 
 
-def prompt_for(act: Activation, field: Field) -> str:
-    text = masked(act, field.prompt.render(act.env())).strip()
-    return act.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
+def prompt_for(ctx: AgentContext, field: Field) -> str:
+    text = masked(ctx, field.prompt.render(ctx.env())).strip()
+    return ctx.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
 
 
-def correction_notice(act: Activation, extraction: Extraction) -> str:
+def correction_notice(ctx: AgentContext, extraction: Extraction) -> str:
     """The line that tells of corrected fields; empty if there are none."""
-    names = ", ".join(label(act.agent.fields[name]) for name in extraction.corrected)
-    return names and act.line("gather_correction_applied", fields=names)
+    names = ", ".join(label(ctx.agent.fields[name]) for name in extraction.corrected)
+    return names and ctx.line("gather_correction_applied", fields=names)
 
 
-def briefing(act: Activation, fields: Iterable[Field], extraction: Extraction | None = None) -> str:
+def briefing(
+    ctx: AgentContext, fields: Iterable[Field], extraction: Extraction | None = None
+) -> str:
     """What a model has to know to ask for the rest itself; empty if there are no fields."""
-    fields, inferred = active(act, fields), act.thread.progress.gather.inferred
-    wanted = missing(act, fields)
-    values = {field: value_of(act, field) for field in fields}
+    fields, inferred = active(ctx, fields), ctx.thread.progress.gather.inferred
+    wanted = missing(ctx, fields)
+    values = {field: value_of(ctx, field) for field in fields}
     sections = {
         "Already known (do not ask again):": [
             _stated(field, field.default if value is None else value)
@@ -92,26 +96,26 @@ def briefing(act: Activation, fields: Iterable[Field], extraction: Extraction | 
             _stated(field, inferred[field.name]) for field in wanted if field.name in inferred
         ],
         "Still needed (ask for these):": [
-            f"{field.name}: {prompt_for(act, field)}{_choices(field)}"
+            f"{field.name}: {prompt_for(ctx, field)}{_choices(field)}"
             for field in wanted
             if field.name not in inferred
         ],
         "Just rejected (say why, and ask again):": [
-            f"{rejection.field.name}: {_why(act, rejection)} {_again(act, rejection.field)}"
+            f"{rejection.field.name}: {_why(ctx, rejection)} {_again(ctx, rejection.field)}"
             for rejection in (extraction or _NOTHING).rejected
         ],
     }
     return "\n".join("\n- ".join([title, *lines]) for title, lines in sections.items() if lines)
 
 
-def fits(act: Activation, field: Field, text: str) -> bool | None:
+def fits(ctx: AgentContext, field: Field, text: str) -> bool | None:
     """Whether the text plainly is a value for the field, plainly is not, or might be."""
-    if field.name in act.thread.progress.gather.inferred and yes_or_no(text) is not None:
+    if field.name in ctx.thread.progress.gather.inferred and yes_or_no(text) is not None:
         return True
-    value = answer(field, text, place_of(act))[0]
+    value = answer(field, text, locale_of(ctx))[0]
     if value is None:
         unsure = kind_of(field) == "date" and any(map(str.isalpha, text))
-        foreign = unsure and place_of(act).language != "en" and not is_no_answer(field, text)
+        foreign = unsure and locale_of(ctx).language != "en" and not is_no_answer(field, text)
         return None if foreign else False
     rule = field.validation.regex if field.validation else None
     if is_free(field) and isinstance(value, str):
@@ -125,31 +129,31 @@ def fits(act: Activation, field: Field, text: str) -> bool | None:
 
 
 def _question(
-    act: Activation, fields: Sequence[Field], prompt: Template | None, *, alone: bool
+    ctx: AgentContext, fields: Sequence[Field], prompt: Template | None, *, alone: bool
 ) -> str:
     if prompt is None:
-        return "\n".join(prompt_for(act, field) for field in fields)
+        return "\n".join(prompt_for(ctx, field) for field in fields)
     names = [field.name for field in fields]
-    text = masked(act, prompt.render(act.env(_missing=names, _missingList=", ".join(names))))
+    text = masked(ctx, prompt.render(ctx.env(_missing=names, _missingList=", ".join(names))))
     # A bare answer goes to one field, so the customer has to know which.
-    clear = alone or act.model is not None or {"_missing", "_missingList"} & set(prompt.paths)
-    return text if clear else f"{text}\n{prompt_for(act, fields[0])}"
+    clear = alone or ctx.model is not None or {"_missing", "_missingList"} & set(prompt.paths)
+    return text if clear else f"{text}\n{prompt_for(ctx, fields[0])}"
 
 
-def _confirmation(act: Activation, field: Field) -> str:
-    value = to_text(act.thread.progress.gather.inferred[field.name])
+def _confirmation(ctx: AgentContext, field: Field) -> str:
+    value = to_text(ctx.thread.progress.gather.inferred[field.name])
     shown = displayed(field, value) if field.sensitive else value
-    return act.line("gather_confirm_inferred", field=label(field), value=shown)
+    return ctx.line("gather_confirm_inferred", field=label(field), value=shown)
 
 
-def _why(act: Activation, rejection: Rejection) -> str:
+def _why(ctx: AgentContext, rejection: Rejection) -> str:
     field = rejection.field
-    return act.line(rejection.line, field=label(field), options=", ".join(options_of(field)))
+    return ctx.line(rejection.line, field=label(field), options=", ".join(options_of(field)))
 
 
-def _again(act: Activation, field: Field) -> str:
+def _again(ctx: AgentContext, field: Field) -> str:
     retry = field.retry_prompt
-    return prompt_for(act, field) if retry is None else masked(act, retry.render(act.env()))
+    return prompt_for(ctx, field) if retry is None else masked(ctx, retry.render(ctx.env()))
 
 
 def _stated(field: Field, value: Json) -> str:

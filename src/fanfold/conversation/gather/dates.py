@@ -5,7 +5,7 @@ import threading
 from datetime import datetime
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.place import Place
+from fanfold.conversation.gather.locale import CustomerLocale
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -40,7 +40,7 @@ _LONGEST = 100
 _parsing = threading.Lock()
 
 
-def read_moment(text: str, field: Field, place: Place) -> datetime | None:
+def read_moment(text: str, field: Field, locale: CustomerLocale) -> datetime | None:
     """The moment that a whole text names, with a time zone if it or the host gives one."""
     if _ISO.fullmatch(text):
         try:
@@ -50,17 +50,17 @@ def read_moment(text: str, field: Field, place: Place) -> datetime | None:
     elif len(text) > _LONGEST or text.isdecimal():
         return None
     else:
-        moment = _parse(text, field, place)
-    return moment and moment.replace(tzinfo=moment.tzinfo or place.zone)
+        moment = _parse(text, field, locale)
+    return moment and moment.replace(tzinfo=moment.tzinfo or locale.zone)
 
 
-def _parse(text: str, field: Field, place: Place) -> datetime | None:
+def _parse(text: str, field: Field, locale: CustomerLocale) -> datetime | None:
     from dateparser.data import language_locale_dict
     from dateparser.date import DateDataParser
 
-    now = place.now.replace(tzinfo=None, microsecond=0)
-    language = place.language if place.language in language_locale_dict else "en"
-    regional = f"{language}-{place.region}"
+    now = locale.now.replace(tzinfo=None, microsecond=0)
+    language = locale.language if locale.language in language_locale_dict else "en"
+    regional = f"{language}-{locale.region}"
     locales = [regional if regional in language_locale_dict[language] else language]
     prefer: str = field.temporal
     if prefer == "any":

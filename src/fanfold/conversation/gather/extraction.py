@@ -1,32 +1,25 @@
 """Reading a message for fields: patterns first, then one model call, or else the local method."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.answers import read_locally
-from fanfold.conversation.gather.fields import active, value_of
-from fanfold.conversation.gather.kinds import is_judged, is_plain
-from fanfold.conversation.gather.place import Place, place_of
-from fanfold.conversation.gather.reader import read_with_model
-from fanfold.conversation.gather.results import Extraction
+from fanfold.conversation.gather.fields import active, is_judged, is_plain, value_of
+from fanfold.conversation.gather.locale import CustomerLocale, locale_of
+from fanfold.conversation.gather.matching import by_pattern, spot
+from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Reading, reading_of
-from fanfold.conversation.gather.spotting import by_pattern, spot
-from fanfold.conversation.gather.storing import compute, confirm, store
+from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
 from fanfold.conversation.rules.sensitive import hide_reply
 from fanfold.intents.wording import yes_or_no
 
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
-
 
 async def extract(
-    act: Activation,
+    ctx: AgentContext,
     fields: Iterable[Field],
     *,
     asked: Sequence[str] | None = None,
@@ -34,77 +27,77 @@ async def extract(
     corrections: bool = False,
     opening: bool = False,
 ) -> Extraction:
-    """Store the valid values that `act.message` gives for the active `fields`.
+    """Store the valid values that `ctx.message` gives for the active `fields`.
 
     `asked` defaults to what the thread last asked for. With `corrections` a filled field may
     change. The `opening` message of a flow fills no plain string field.
     """
-    state, text = act.thread.progress.gather, (act.message or "").strip()
+    state, text = ctx.thread.progress.gather, (ctx.message or "").strip()
     if not text:
         return Extraction()
-    fields = active(act, fields)
+    fields = active(ctx, fields)
     asked, state.asked = state.asked if asked is None else asked, []
     questions = [field for field in fields if field.name in asked]
     if any(field.sensitive for field in questions):
-        hide_reply(act.scope, text)
+        hide_reply(ctx.scope, text)
     if guesses := [field for field in questions if field.name in state.inferred]:
         agreed = yes_or_no(text)
-        confirmed = confirm(act, guesses, agreed=bool(agreed))
+        confirmed = confirm(ctx, guesses, agreed=bool(agreed))
         if agreed is not None:
             return confirmed
     wanted = [
         field
         for field in fields
-        if (value_of(act, field) is None or (corrections and field.name not in act.host))
+        if (value_of(ctx, field) is None or (corrections and field.name not in ctx.host))
         and not (opening and is_plain(field) and not field.infer)
     ]
     if not wanted:
         return Extraction()
-    place = place_of(act)
-    reading, unaided = await _read(act, wanted, questions, text, place, use_model=use_model)
-    extraction = await store(act, wanted, reading, place)
-    elsewhere = reading.elsewhere and act.seat.forwards and not extraction.filled
+    locale = locale_of(ctx)
+    reading, unaided = await _read(ctx, wanted, questions, text, locale, use_model=use_model)
+    extraction = await store(ctx, wanted, reading, locale)
+    elsewhere = reading.elsewhere and ctx.site.forwards and not extraction.filled
     return replace(extraction, elsewhere=elsewhere, unaided=unaided)
 
 
-async def infer(act: Activation, fields: Iterable[Field]) -> Extraction:
+async def infer(ctx: AgentContext, fields: Iterable[Field]) -> Extraction:
     """Fill `infer` fields from what has been said, for a step that has had no message yet."""
-    wanted = _inferable(act, active(act, fields))
-    if not wanted or not (act.turn_input or act.thread.history):
+    wanted = _inferable(ctx, active(ctx, fields))
+    if not wanted or not (ctx.turn_input or ctx.thread.history):
         return Extraction()
-    place, text = place_of(act), act.message or act.turn_input
+    locale, text = locale_of(ctx), ctx.message or ctx.turn_input
     reading = None
-    if act.model is not None and (told := [f for f in wanted if f.strategy != "pattern"]):
-        reading = await read_with_model(act, told, (), text or "(no new message)", place)
+    if ctx.model is not None and (told := [f for f in wanted if f.strategy != "pattern"]):
+        reading = await read_with_model(ctx, told, (), text or "(no new message)", locale)
     if reading is None:
-        reading = Reading(await _recollect(act, wanted, text, place))
+        reading = Reading(await _recollect(ctx, wanted, text, locale))
     inferred = {name: reading.inferred.get(name, 1.0) for name in reading.candidates}
-    return await store(act, wanted, replace(reading, inferred=inferred), place)
+    return await store(ctx, wanted, replace(reading, inferred=inferred), locale)
 
 
 async def record_fields(
-    act: Activation, fields: Iterable[Field], arguments: Mapping[str, Json]
+    ctx: AgentContext, fields: Iterable[Field], arguments: Mapping[str, Json]
 ) -> Extraction:
     """Store the valid values of a call to the `inline_gather` tool."""
-    wanted = [field for field in active(act, fields) if field.name not in act.host]
-    return await store(act, wanted, reading_of(wanted, arguments), place_of(act))
+    wanted = [field for field in active(ctx, fields) if field.name not in ctx.host]
+    return await store(ctx, wanted, reading_of(wanted, arguments), locale_of(ctx))
 
 
 async def _read(
-    act: Activation,
+    ctx: AgentContext,
     wanted: Sequence[Field],
     questions: Sequence[Field],
     text: str,
-    place: Place,
+    locale: CustomerLocale,
     *,
     use_model: bool,
 ) -> tuple[Reading, bool]:
     """The candidates, and whether the model failed."""
-    filled = [field for field in wanted if value_of(act, field) is not None]
+    filled = [field for field in wanted if value_of(ctx, field) is not None]
     open_ = [field for field in wanted if field not in filled]
     sole = questions[0] if len(questions) == 1 and questions[0] in wanted else None
-    local = await compute(wanted, partial(read_locally, open_, filled, sole, text, place), text)
-    act.scope.hide([local.get(field.name) for field in wanted if field.sensitive])
+    local = await compute(wanted, partial(read_locally, open_, filled, sole, text, locale), text)
+    ctx.scope.hide([local.get(field.name) for field in wanted if field.sensitive])
     settled = {
         field.name: local[field.name]
         for field in wanted
@@ -113,15 +106,15 @@ async def _read(
     told = [
         f for f in wanted if f.strategy != "pattern" and (f.name not in settled or is_judged(f))
     ]
-    consulted = bool(use_model and told and act.model is not None)
+    consulted = bool(use_model and told and ctx.model is not None)
     names = [field.name for field in questions]
-    reading = await read_with_model(act, told, names, text, place) if consulted else None
+    reading = await read_with_model(ctx, told, names, text, locale) if consulted else None
     if reading is None:
         for field in wanted:
             if is_judged(field) and field.name in local:
-                act.trace("validation_skipped", field=field.name)
-        rest = [field for field in _inferable(act, open_) if field.name not in local]
-        earlier = await _recollect(act, rest, "", place)
+                ctx.trace("validation_skipped", field=field.name)
+        rest = [field for field in _inferable(ctx, open_) if field.name not in local]
+        earlier = await _recollect(ctx, rest, "", locale)
         return Reading(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted
     candidates = reading.candidates | settled
     if not candidates and not reading.elsewhere and sole and sole.name in local:
@@ -131,23 +124,23 @@ async def _read(
     return replace(reading, candidates=candidates), False
 
 
-def _inferable(act: Activation, fields: Iterable[Field]) -> list[Field]:
-    state = act.thread.progress.gather
+def _inferable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
+    state = ctx.thread.progress.gather
     return [
         field
         for field in fields
         if field.infer
-        and value_of(act, field) is None
+        and value_of(ctx, field) is None
         and field.name not in (*state.inferred, *state.declined)
     ]
 
 
 async def _recollect(
-    act: Activation, fields: Sequence[Field], text: str, place: Place
+    ctx: AgentContext, fields: Sequence[Field], text: str, locale: CustomerLocale
 ) -> dict[str, Json]:
     """What can be spotted in the customer's earlier messages and `text`; the latest wins."""
-    history = act.thread.history[-act.window :] if act.window and fields else []
+    history = ctx.thread.history[-ctx.window :] if ctx.window and fields else []
     found: dict[str, Json] = {}
     for message in filter(None, [*(s.text for s in history if s.role == "user"), text]):
-        found |= (await compute(fields, partial(spot, fields, message, place), message))[0]
+        found |= (await compute(fields, partial(spot, fields, message, locale), message))[0]
     return found

@@ -1,27 +1,63 @@
-"""Which fields are active, filled, missing or awaited."""
+"""What a field's declaration says, and which fields are active, filled, missing or awaited."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Literal, TypeAlias
 
 from fanfold.abl.expressions.values import Json, clear_path, get_path, has_value
 from fanfold.abl.program import Field
+from fanfold.conversation.context import AgentContext
 
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
+Kind: TypeAlias = Literal["text", "number", "boolean", "date", "email", "phone", "unchecked"]
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("string", "text", "free_text", "pattern", "enum"), "text"),
+    **dict.fromkeys(("number", "float", "currency", "integer"), "number"),
+    **dict.fromkeys(("date", "datetime"), "date"),
+    "boolean": "boolean",
+    "email": "email",
+    "phone": "phone",
+}
+_WORD_BREAK = re.compile(r"[_.\-]+|(?<=[a-z])(?=[A-Z])")
 
 
-def value_of(act: Activation, field: Field) -> Json:
+def kind_of(field: Field) -> Kind:
+    return _KINDS.get(field.type, "unchecked")
+
+
+def options_of(field: Field) -> tuple[str, ...]:
+    return field.options or (field.validation.options if field.validation else ())
+
+
+def is_judged(field: Field) -> bool:
+    return field.validation is not None and field.validation.judged
+
+
+def is_free(field: Field) -> bool:
+    """Whether any words could be its value, so that none can be picked out without a model."""
+    return kind_of(field) in ("text", "unchecked") and not options_of(field)
+
+
+def is_plain(field: Field) -> bool:
+    """Whether it is a string with nothing to recognise it by."""
+    return kind_of(field) == "text" and not (options_of(field) or field.hints or field.pattern)
+
+
+def label(field: Field) -> str:
+    """Its name as words: `order_id` is "order id"."""
+    return _WORD_BREAK.sub(" ", field.name).strip().lower()
+
+
+def value_of(ctx: AgentContext, field: Field) -> Json:
     """The field's value, or None. What the host has said of the session counts as one."""
-    value = get_path(act.env().variables, field.name) if field.name in act.host else None
+    value = get_path(ctx.env().variables, field.name) if field.name in ctx.host else None
     if value is None:
-        value = get_path(act.thread.variables, field.name)
+        value = get_path(ctx.thread.variables, field.name)
     return value if has_value(value) else None
 
 
-def active(act: Activation, fields: Iterable[Field]) -> list[Field]:
-    env = act.env()
+def active(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
+    env = ctx.env()
 
     def is_active(field: Field) -> bool:
         needs = field.depends_on if field.progressive else ()
@@ -32,13 +68,13 @@ def active(act: Activation, fields: Iterable[Field]) -> list[Field]:
     return [field for field in fields if is_active(field)]
 
 
-def missing(act: Activation, fields: Iterable[Field]) -> list[Field]:
+def missing(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
     """The fields that gathering waits for, in order. One that is never asked is not among them."""
-    inferred = act.thread.progress.gather.inferred
+    inferred = ctx.thread.progress.gather.inferred
     return [
         field
-        for field in active(act, fields)
-        if value_of(act, field) is None
+        for field in active(ctx, fields)
+        if value_of(ctx, field) is None
         and (
             field.name in inferred
             or (field.required and field.default is None and not field.extract_only)
@@ -46,22 +82,22 @@ def missing(act: Activation, fields: Iterable[Field]) -> list[Field]:
     ]
 
 
-def awaited(act: Activation) -> list[Field]:
+def awaited(ctx: AgentContext) -> list[Field]:
     """The fields that the thread last asked for."""
-    fields = act.agent.fields
-    return [fields[name] for name in act.thread.progress.gather.asked if name in fields]
+    fields = ctx.agent.fields
+    return [fields[name] for name in ctx.thread.progress.gather.asked if name in fields]
 
 
-def clear_fields(act: Activation, fields: Iterable[Field]) -> None:
-    state = act.thread.progress.gather
+def clear_fields(ctx: AgentContext, fields: Iterable[Field]) -> None:
+    state = ctx.thread.progress.gather
     for field in fields:
-        clear_path(act.thread.variables, field.name)
+        clear_path(ctx.thread.variables, field.name)
         state.inferred.pop(field.name, None)
         state.failures.pop(field.name, None)
 
 
-def end_gathering(act: Activation, fields: Iterable[Field]) -> None:
-    clear_fields(act, (field for field in fields if field.transient))
+def end_gathering(ctx: AgentContext, fields: Iterable[Field]) -> None:
+    clear_fields(ctx, (field for field in fields if field.transient))
 
 
 def dependants(fields: Sequence[Field], names: Iterable[str]) -> list[Field]:

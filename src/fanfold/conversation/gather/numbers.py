@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from fanfold.abl.expressions.values import tidy
-from fanfold.conversation.gather.place import Place
+from fanfold.conversation.gather.locale import CustomerLocale
 
 _WORD_LANGUAGES = frozenset({"da", "de", "en", "es", "fr", "it", "nl", "pt"})
 _SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9}
@@ -42,12 +42,12 @@ class Number(NamedTuple):
     tag: bool
 
 
-def find_numbers(text: str, place: Place) -> tuple[list[Number], str]:
+def find_numbers(text: str, locale: CustomerLocale) -> tuple[list[Number], str]:
     """The numbers in a text, in digits or words, and the text without them."""
     found = []
 
     def take(match: re.Match[str]) -> str:
-        value = _decimal(match["digits"], place)
+        value = _decimal(match["digits"], locale)
         if value is None:
             return match[0]
         value *= _SCALES.get((match["scale"] or "").lower(), 1) * (-1 if match["minus"] else 1)
@@ -55,7 +55,7 @@ def find_numbers(text: str, place: Place) -> tuple[list[Number], str]:
         found.append(Number(tidy(value), match["digits"], money, bool(match["tag"]) and not money))
         return " "
 
-    return found, _NUMBER.sub(take, _in_digits(text, place.language))
+    return found, _NUMBER.sub(take, _in_digits(text, locale.language))
 
 
 def _in_digits(text: str, language: str) -> str:
@@ -67,7 +67,7 @@ def _in_digits(text: str, language: str) -> str:
     return "".join(parts)
 
 
-def _decimal(digits: str, place: Place) -> float | None:
+def _decimal(digits: str, locale: CustomerLocale) -> float | None:
     """By the customer's own convention if it fits, else by either of the two common ones."""
     if len(digits) > _LONGEST:
         return None
@@ -77,12 +77,12 @@ def _decimal(digits: str, place: Place) -> float | None:
 
     digits = re.sub("[\u00a0\u202f']", "", digits)
     try:
-        own = numbers.get_decimal_symbol(Locale.parse(place.language))
+        own = numbers.get_decimal_symbol(Locale.parse(locale.language))
     except (UnknownLocaleError, ValueError):
         own = "."
-    for locale in ("de", "en", "en_IN") if own == "," else ("en", "en_IN", "de"):
+    for convention in ("de", "en", "en_IN") if own == "," else ("en", "en_IN", "de"):
         try:
-            return float(numbers.parse_decimal(digits, locale=locale, strict=True))
+            return float(numbers.parse_decimal(digits, locale=convention, strict=True))
         except numbers.NumberFormatError:
             continue
     return None

@@ -1,21 +1,16 @@
 """Fields as a model is told of them, and what it says back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as member
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fanfold.abl.expressions.values import Json, is_number
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import active
-from fanfold.conversation.gather.kinds import is_judged, kind_of, options_of
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.fields import active, is_judged, kind_of, options_of
 from fanfold.conversation.gather.values import PREFERENCES, is_blank
 from fanfold.models.protocol import ToolSpec
-
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
 
 GATHER_TOOL = "record_fields"
 _FORMATS = {"date": "As YYYY-MM-DD.", "datetime": "As YYYY-MM-DDThh:mm:ss."}
@@ -33,9 +28,9 @@ class Reading:
     elsewhere: bool = False
 
 
-def gather_tool(act: Activation, fields: Iterable[Field]) -> ToolSpec:
+def gather_tool(ctx: AgentContext, fields: Iterable[Field]) -> ToolSpec:
     """The tool through which a model records fields under `inline_gather`."""
-    properties = _properties(active(act, fields))
+    properties = _properties(active(ctx, fields))
     description = "Record the values that the customer has given. Leave out the others."
     return ToolSpec(GATHER_TOOL, description, {"type": "object", "properties": properties})
 

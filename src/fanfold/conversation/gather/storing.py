@@ -1,24 +1,51 @@
-"""Checking candidates and writing the good ones to a thread."""
-
-from __future__ import annotations
+"""Checking the values that were read, and writing the good ones to a thread."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 from fanfold.abl.expressions.values import Json, set_path
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import clear_fields, dependants, value_of
-from fanfold.conversation.gather.kinds import is_judged, kind_of
-from fanfold.conversation.gather.place import Place
-from fanfold.conversation.gather.results import Extraction, Rejection
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.fields import (
+    clear_fields,
+    dependants,
+    is_judged,
+    kind_of,
+    value_of,
+)
+from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.schema import Reading
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.engine.redaction import HIDDEN
 from fanfold.engine.threads import in_thread
 
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """A value that was not stored. `line` is the key of the built-in line that says why."""
+
+    field: Field
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    """`filled` names the fields that got a value, and `corrected` those of them that had another.
+
+    An `exhausted` field has just reached its `max_retries`. `elsewhere` says that the message
+    gave no value and is about something that this agent does not handle. `unaided` says
+    that the model failed, so that only bare answers can be understood for now.
+    """
+
+    filled: tuple[str, ...] = ()
+    corrected: tuple[str, ...] = ()
+    rejected: tuple[Rejection, ...] = ()
+    exhausted: tuple[str, ...] = ()
+    elsewhere: bool = False
+    unaided: bool = False
+
 
 T = TypeVar("T")
 
@@ -32,13 +59,13 @@ async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = ""
 
 
 async def store(
-    act: Activation, fields: Sequence[Field], reading: Reading, place: Place
+    ctx: AgentContext, fields: Sequence[Field], reading: Reading, locale: CustomerLocale
 ) -> Extraction:
-    offered = [field for field in fields if _is_offered(act, field, reading)]
+    offered = [field for field in fields if _is_offered(ctx, field, reading)]
     for field in fields:
         if field.sensitive:
-            hide_as_written(act.scope, reading.candidates.get(field.name), act.message or "")
-    checked = await compute(offered, lambda: [_check(field, reading, place) for field in offered])
+            hide_as_written(ctx.scope, reading.candidates.get(field.name), ctx.message or "")
+    checked = await compute(offered, lambda: [_check(field, reading, locale) for field in offered])
     values, rejected = {}, []
     for field, value in zip(offered, checked, strict=True):
         guessed = field.infer and field.name in reading.inferred
@@ -46,59 +73,59 @@ async def store(
             rejected += [] if guessed else [value]
             continue
         if field.sensitive:
-            act.scope.hide(value)
+            ctx.scope.hide(value)
         if guessed and field.infer_confirm:
-            act.thread.progress.gather.inferred[field.name] = value
+            ctx.thread.progress.gather.inferred[field.name] = value
         else:
             values[field] = value
-    return _write(act, values, rejected)
+    return _write(ctx, values, rejected)
 
 
-def confirm(act: Activation, fields: Sequence[Field], *, agreed: bool) -> Extraction:
+def confirm(ctx: AgentContext, fields: Sequence[Field], *, agreed: bool) -> Extraction:
     """Store the values that were inferred for `fields`, or drop them for good."""
-    state = act.thread.progress.gather
+    state = ctx.thread.progress.gather
     values = {field: state.inferred.pop(field.name) for field in fields}
     if agreed:
-        return _write(act, values, [])
+        return _write(ctx, values, [])
     state.declined += [field.name for field in fields]
     return Extraction()
 
 
-def _is_offered(act: Activation, field: Field, reading: Reading) -> bool:
+def _is_offered(ctx: AgentContext, field: Field, reading: Reading) -> bool:
     if field.name not in reading.candidates:
         return False
     if not field.infer or field.name not in reading.inferred:
         return True
-    wanted = value_of(act, field) is None and field.name not in act.thread.progress.gather.declined
+    wanted = value_of(ctx, field) is None and field.name not in ctx.thread.progress.gather.declined
     return wanted and reading.inferred[field.name] >= field.infer_confidence
 
 
-def _check(field: Field, reading: Reading, place: Place) -> Json | Rejection:
+def _check(field: Field, reading: Reading, locale: CustomerLocale) -> Json | Rejection:
     if field.name in reading.invalid and is_judged(field):
         return Rejection(field, "gather_invalid_value")
     try:
-        return read_value(field, reading.candidates[field.name], place)
+        return read_value(field, reading.candidates[field.name], locale)
     except Invalid as invalid:
         return Rejection(field, invalid.line)
 
 
-def _write(act: Activation, values: dict[Field, Json], rejected: list[Rejection]) -> Extraction:
-    state = act.thread.progress.gather
-    before = {field: value_of(act, field) for field in values}
+def _write(ctx: AgentContext, values: dict[Field, Json], rejected: list[Rejection]) -> Extraction:
+    state = ctx.thread.progress.gather
+    before = {field: value_of(ctx, field) for field in values}
     filled = [field.name for field in values if before[field] != values[field]]
     corrected = [field.name for field in values if before[field] not in (None, values[field])]
     if corrected:
-        clear_fields(act, dependants([*values, *act.agent.fields.values()], corrected))
+        clear_fields(ctx, dependants([*values, *ctx.agent.fields.values()], corrected))
     for field, value in values.items():
-        clear_fields(act, [field])
-        set_path(act.thread.variables, field.name, value)
+        clear_fields(ctx, [field])
+        set_path(ctx.thread.variables, field.name, value)
     exhausted = []
     for field in (rejection.field for rejection in rejected if rejection.field.validation):
         count = state.failures[field.name] = state.failures.get(field.name, 0) + 1
         if field.max_retries is not None and count == max(field.max_retries, 1):
             exhausted.append(field.name)
     if filled or rejected:
-        act.trace(
+        ctx.trace(
             "gather_extraction",
             values={field.name: _shown(field, values[field]) for field in values},
             corrected=corrected,

@@ -8,9 +8,9 @@ from unicodedata import normalize
 from fanfold.abl.expressions.values import Json, has_value, is_number, tidy, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.dates import read_moment
-from fanfold.conversation.gather.kinds import kind_of, options_of
+from fanfold.conversation.gather.fields import kind_of, options_of
+from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.numbers import find_numbers
-from fanfold.conversation.gather.place import Place
 from fanfold.intents.wording import yes_or_no
 
 PREFERENCES = ("accept", "desire", "avoid", "refuse")
@@ -28,16 +28,16 @@ class Invalid(Exception):
         self.line = line
 
 
-def read_value(field: Field, raw: Json, place: Place) -> Json:
+def read_value(field: Field, raw: Json, locale: CustomerLocale) -> Json:
     """The value to store. It may import a library, so it can block. Raises `Invalid`."""
     if field.preferences:
         groups = raw if isinstance(raw, Mapping) else {"desire": raw}
         if not set(groups) <= set(PREFERENCES):
             raise Invalid("gather_invalid_value")
-        return {name: _items(field, groups.get(name), place) for name in PREFERENCES}
+        return {name: _items(field, groups.get(name), locale) for name in PREFERENCES}
     if field.range:
-        return _range(field, raw, place)
-    return _items(field, raw, place) if field.list else _item(field, raw, place)
+        return _range(field, raw, locale)
+    return _items(field, raw, locale) if field.list else _item(field, raw, locale)
 
 
 def is_blank(raw: Json) -> bool:
@@ -79,15 +79,15 @@ def read_boolean(text: str) -> bool | None:
     return _BOOLEANS.get(text.strip(" .!").lower(), yes_or_no(text))
 
 
-def _items(field: Field, raw: Json, place: Place) -> list[Json]:
+def _items(field: Field, raw: Json, locale: CustomerLocale) -> list[Json]:
     items = raw if isinstance(raw, list) else [raw]
-    return [_item(field, item, place) for item in items if has_value(item)]
+    return [_item(field, item, locale) for item in items if has_value(item)]
 
 
-def _range(field: Field, raw: Json, place: Place) -> Json:
+def _range(field: Field, raw: Json, locale: CustomerLocale) -> Json:
     ends = raw if isinstance(raw, Mapping) else {"low": raw, "high": raw}
     low, high = (
-        _item(field, ends[end], place) if has_value(ends.get(end)) else None
+        _item(field, ends[end], locale) if has_value(ends.get(end)) else None
         for end in ("low", "high")
     )
     if low is None and high is None:
@@ -101,8 +101,8 @@ def _itself(value: Json) -> Json:
     return value
 
 
-def _item(field: Field, raw: Json, place: Place) -> Json:
-    value = _typed(field, raw.strip() if isinstance(raw, str) else raw, place)
+def _item(field: Field, raw: Json, locale: CustomerLocale) -> Json:
+    value = _typed(field, raw.strip() if isinstance(raw, str) else raw, locale)
     rule = field.validation
     for options in (field.options, rule.options if rule else ()):
         if options:
@@ -115,7 +115,7 @@ def _item(field: Field, raw: Json, place: Place) -> Json:
     return value
 
 
-def _typed(field: Field, raw: Json, place: Place) -> Json:
+def _typed(field: Field, raw: Json, locale: CustomerLocale) -> Json:
     kind = kind_of(field)
     if kind == "unchecked":
         return raw
@@ -123,15 +123,15 @@ def _typed(field: Field, raw: Json, place: Place) -> Json:
         raise Invalid("gather_invalid_option" if options_of(field) else "gather_invalid_value")
     match kind:
         case "number":
-            return _number(field, raw, place)
+            return _number(field, raw, locale)
         case "boolean":
             return _given(read_boolean(to_text(raw)), "gather_invalid_boolean")
         case "date":
-            return _date(field, to_text(raw), place)
+            return _date(field, to_text(raw), locale)
         case "email":
             return _given(EMAIL.fullmatch(to_text(raw)), "gather_invalid_email")[0].lower()
         case "phone":
-            return _phone(to_text(raw), place)
+            return _phone(to_text(raw), locale)
         case _:
             return to_text(raw)
 
@@ -142,30 +142,30 @@ def _given(value: Json, line: str) -> Json:
     return value
 
 
-def _number(field: Field, raw: Json, place: Place) -> float:
-    values = [raw] if is_number(raw) else [n.value for n in find_numbers(to_text(raw), place)[0]]
+def _number(field: Field, raw: Json, locale: CustomerLocale) -> float:
+    values = [raw] if is_number(raw) else [n.value for n in find_numbers(to_text(raw), locale)[0]]
     if len(values) != 1 or (isinstance(values[0], float) and not math.isfinite(values[0])):
         raise Invalid(f"gather_invalid_{'currency' if field.type == 'currency' else 'number'}")
     return int(values[0]) if field.type == "integer" else tidy(values[0])
 
 
-def _date(field: Field, text: str, place: Place) -> str:
-    moment = read_moment(text, field, place)
+def _date(field: Field, text: str, locale: CustomerLocale) -> str:
+    moment = read_moment(text, field, locale)
     if moment is None:
         raise Invalid("gather_invalid_date")
-    if field.temporal == "future" and moment.date() < place.now.date():
+    if field.temporal == "future" and moment.date() < locale.now.date():
         raise Invalid("gather_date_not_in_future")
-    if field.temporal == "past" and moment.date() > place.now.date():
+    if field.temporal == "past" and moment.date() > locale.now.date():
         raise Invalid("gather_date_not_in_past")
     return moment.date().isoformat() if field.type == "date" else moment.isoformat()
 
 
-def _phone(text: str, place: Place) -> str:
+def _phone(text: str, locale: CustomerLocale) -> str:
     if not _PHONE.fullmatch(text) or not 7 <= sum(map(str.isdecimal, text)) <= 15:
         raise Invalid("gather_invalid_phone")
     import phonenumbers
 
-    region = place.region if place.region in phonenumbers.SUPPORTED_REGIONS else "US"
+    region = locale.region if locale.region in phonenumbers.SUPPORTED_REGIONS else "US"
     try:
         number = phonenumbers.parse(text, region)
     except phonenumbers.NumberParseException:

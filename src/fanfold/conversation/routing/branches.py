@@ -6,16 +6,16 @@ from copy import deepcopy
 from dataclasses import replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
-from fanfold.conversation.outcomes import Failed
+from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.effects import take_effect, trace_clashes
 from fanfold.conversation.routing.execution import Execution
 from fanfold.conversation.routing.merge import tell
-from fanfold.conversation.routing.report import Report
+from fanfold.conversation.routing.results import TaskResult
 from fanfold.conversation.routing.returns import write
-from fanfold.conversation.routing.task import Manner, TaskRun
-from fanfold.conversation.state import Task, Thread
-from fanfold.conversation.voice import Voice
+from fanfold.conversation.routing.task import TaskOptions, TaskRun
+from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.state.thread import Task, Thread
 from fanfold.engine.scope import Scope
 
 _ONE_OF_SEVERAL = "Others are serving the customer's other requests. Serve yours alone."
@@ -31,11 +31,11 @@ class Branches(Execution):
 
     def __init__(self, desk: Desk, answers: Mapping[int, str]) -> None:
         super().__init__(desk, answers)
-        act, runtime = self.act, self.act.settings.runtime
-        again = act.scope.count("fan-outs")
-        self._scope = act.scope.child(f"fan_out#{again}" if again else "fan_out")
-        self._began = act.scope.run.writer.elapsed_ms
-        self._manner = Manner(
+        ctx, runtime = self.ctx, self.ctx.settings.runtime
+        again = ctx.scope.count("fan-outs")
+        self._scope = ctx.scope.child(f"fan_out#{again}" if again else "fan_out")
+        self._began = ctx.scope.run.writer.elapsed_ms
+        self._options = TaskOptions(
             branch=True,
             deadline=asyncio.get_running_loop().time() + 2 * runtime.timeout,
             returns=self.strategy == "graph",
@@ -50,53 +50,53 @@ class Branches(Execution):
         ]
         self._scope.emit("fan_out_start", taskCount=len(targets), targets=targets)
 
-    async def serve(self, index: int, task: Task) -> None:
+    async def run_task(self, index: int, task: Task) -> None:
         scope, needed = self._scopes[index], self._needed(task)
-        caller = replace(self.act, scope=scope.child("caller"), thread=self._caller_after(needed))
-        run = TaskRun(self.desk, caller, task, self._manner)
+        caller = replace(self.ctx, scope=scope.child("caller"), thread=self._caller_after(needed))
+        run = TaskRun(self.desk, caller, task, self._options)
         report = None
         if task.status == "pending":
             report = self._blocked(task) or await run.start(needed, recheck=bool(needed))
             if report is None:
                 self._brief(task)
-                ignored = _ignored(run.route, self._manner)
+                ignored = _ignored(run.route, self._options)
                 scope.emit("fan_out_child_created", target=task.to.target, ignored=ignored)
         if report is None:
-            report = await run.run(scope, self.answers.get(index, task.message), Voice())
+            report = await run.run(scope, self.answers.get(index, task.message), ReplyBuffer())
         self.settle(index, run, report)
         outcome = {key: value for key, value in report.as_data().items() if key != "response"}
         scope.emit("fan_out_task_complete", **outcome)
-        if self.act.settings.runtime.progressive and report.fate != "waiting":
-            await tell(replace(self.act, scope=caller.scope), [report])
+        if self.ctx.settings.runtime.progressive and report.status != "waiting":
+            await tell(replace(self.ctx, scope=caller.scope), [report])
             self._told.add(index)
 
-    def end(self, ended: list[tuple[TaskRun, Report]]) -> None:
-        desk, act, reports = self.desk, self.act, [report for _, report in ended]
+    def end(self, ended: list[tuple[TaskRun, TaskResult]]) -> None:
+        desk, ctx, reports = self.desk, self.ctx, [report for _, report in ended]
         trace_clashes(desk, [run for run, _ in ended])
         for run, report in ended:
             take_effect(desk, run, report)
-            act.thread.variables[f"_fan_out_result_{run.task.to.target}"] = report.as_data()
-        act.thread.variables["_last_fan_out"] = [report.as_data() for report in reports]
-        desk.unsaid += [
+            ctx.thread.variables[f"_fan_out_result_{run.task.to.target}"] = report.as_data()
+        ctx.thread.variables["_last_fan_out"] = [report.as_data() for report in reports]
+        desk.untold += [
             report
             for index, (_, report) in sorted(self.ended.items())
-            if index not in self._told and report.fate != "waiting"
+            if index not in self._told and report.status != "waiting"
         ]
         self._scope.emit(
             "fan_out_complete",
-            completedCount=sum(report.fate in ("answered", "escalated") for report in reports),
+            completedCount=sum(report.status in ("answered", "escalated") for report in reports),
             failedCount=sum(report.failure is not None for report in reports),
-            totalDurationMs=round(act.scope.run.writer.elapsed_ms - self._began, 1),
+            totalDurationMs=round(ctx.scope.run.writer.elapsed_ms - self._began, 1),
         )
         targets = [report.task.to.target for report in reports]
-        act.scope.emit("multi_intent_parallel_executed", targets=targets)
+        ctx.scope.emit("multi_intent_parallel_executed", targets=targets)
 
     def _brief(self, task: Task) -> None:
         assert task.thread is not None
-        runtime = self.act.settings.runtime
+        runtime = self.ctx.settings.runtime
         notes = [task.thread.briefing, _ONE_OF_SEVERAL]
         notes += [_JOINED] if runtime.merge == "join" or runtime.progressive else []
-        notes += [] if self._manner.may_ask else [_NO_QUESTIONS]
+        notes += [] if self._options.may_ask else [_NO_QUESTIONS]
         task.thread.briefing = "\n".join(filter(None, notes))
 
     def _place(self, task: Task) -> Scope:
@@ -114,28 +114,28 @@ class Branches(Execution):
     def _caller_after(self, needed: list[Task]) -> Thread:
         """The caller's thread with what the needed tasks returned, and nothing from the others."""
         if not needed:
-            return self.act.thread
-        variables = deepcopy(self.act.thread.variables)
+            return self.ctx.thread
+        variables = deepcopy(self.ctx.thread.variables)
         for task in needed:
             write(variables, task.writes)
-        return self.act.thread.model_copy(update={"variables": variables})
+        return self.ctx.thread.model_copy(update={"variables": variables})
 
-    def _blocked(self, task: Task) -> Report | None:
+    def _blocked(self, task: Task) -> TaskResult | None:
         for need in (self.tasks[index] for index in task.needs):
-            if need.asks[0].fate != "answered":
-                why = f'not started: it needs "{need.request}", which was not done'
-                line = self.act.line("request_blocked", request=task.request, need=need.request)
-                return replace(Report.failed(task, Failed(why, "blocked")), line=line)
+            if need.requests[0].status != "answered":
+                why = f'not started: it needs "{need.words}", which was not done'
+                line = self.ctx.line("request_blocked", request=task.words, need=need.words)
+                return replace(TaskResult.failed(task, Failed(why, "blocked")), line=line)
         return None
 
 
-def _ignored(route: Route | None, manner: Manner) -> list[str]:
+def _ignored(route: Route | None, options: TaskOptions) -> list[str]:
     """The keys of a route that do nothing in a branch."""
     keys: dict[str, object] = {"ON_FAILURE": route and route.on_failure}
     if isinstance(route, HandoffRoute):
         keys["ON_RETURN"] = route.on_return
     elif isinstance(route, DelegateRoute):
         keys["TIMEOUT"] = route.timeout
-        if not manner.returns:
+        if not options.returns:
             keys |= {"RETURNS": route.returns, "USE_RESULT": route.use_result != "delegate_result"}
     return [key for key, written in keys.items() if written]

@@ -2,31 +2,34 @@
 
 from collections.abc import Awaitable, Callable
 
-from fanfold.conversation.activation import Activation
-from fanfold.conversation.outcomes import Outcome
-from fanfold.conversation.routing.detect import Detector
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.reading.detection import Detector
 from fanfold.conversation.routing.policy import policy_of
-from fanfold.conversation.routing.report import Report
-from fanfold.conversation.state import Agenda, Ask, Task, Thread
+from fanfold.conversation.routing.results import TaskResult
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Agenda, Task, Thread
 
 
 class Desk:
     """`attend` runs a child agent."""
 
-    def __init__(self, act: Activation, attend: Callable[[Activation], Awaitable[Outcome]]) -> None:
-        self.act = act
-        self.attend = attend
+    def __init__(
+        self, ctx: AgentContext, run_turn: Callable[[AgentContext], Awaitable[Outcome]]
+    ) -> None:
+        self.ctx = ctx
+        self.run_turn = run_turn
         self.policy = policy_of(
-            act.agent, act.settings, has_model=act.model is not None, in_branch=act.seat.in_branch
+            ctx.agent, ctx.settings, has_model=ctx.model is not None, in_branch=ctx.site.in_branch
         )
-        self.detector = Detector(act, self.policy)
-        self.unsaid: list[Report] = []
+        self.detector = Detector(ctx, self.policy)
+        self.untold: list[TaskResult] = []
         """Results that the customer has not been told yet."""
         self.notices: list[str] = []
         """Lines about requests that did not run, for the end of the reply."""
         self.asked_already: list[Task] = []
         """Waiting tasks whose question the customer has seen in this turn."""
-        self.deferred: list[Ask] = []
+        self.deferred: list[TrackedRequest] = []
         """Requests that planning left to the agent."""
         self.taken: set[int | None] = set()
         """The routes that have run in this turn, so that none fires by itself again."""
@@ -41,13 +44,13 @@ class Desk:
 
     @property
     def agenda(self) -> Agenda:
-        return self.act.thread.agenda
+        return self.ctx.thread.agenda
 
     @property
     def paused(self) -> bool:
         agenda = self.agenda
         choosing = agenda.menu is not None and not agenda.menu.paused
-        return bool(choosing or agenda.held or agenda.work.having("waiting"))
+        return bool(choosing or agenda.held or agenda.plan.having("waiting"))
 
     def park(self, tasks: list[Task]) -> None:
         """Take the floor from unfinished children. A later handoff to one resumes its thread."""
@@ -61,20 +64,20 @@ class Desk:
         child.questions, child.progress.gather.asked = [], []
         self.agenda.parked[child.agent] = child
 
-    def enter(self, ask: Ask) -> None:
+    def enter(self, request: TrackedRequest) -> None:
         """Put a request in this turn's ledger, once."""
-        if not any(ask is entered for entered in self.act.ledger):
-            self.act.ledger.append(ask)
+        if not any(request is entered for entered in self.ctx.ledger):
+            self.ctx.ledger.append(request)
 
-    def drop(self, ask: Ask, reason: str) -> None:
-        self.enter(ask)
-        ask.settle("dropped", reason)
-        self.trace_drop(ask, reason)
+    def drop(self, request: TrackedRequest, reason: str) -> None:
+        self.enter(request)
+        request.settle("dropped", reason)
+        self.trace_drop(request, reason)
 
-    def trace_drop(self, ask: Ask, reason: str) -> None:
-        self.act.scope.emit(
-            "intent_dropped", request=ask.text, confidence=ask.confidence, reason=reason
+    def trace_drop(self, request: TrackedRequest, reason: str) -> None:
+        self.ctx.scope.emit(
+            "intent_dropped", request=request.text, confidence=request.confidence, reason=reason
         )
 
-    def trace(self, event: str, ask: Ask, **data: object) -> None:
-        self.act.scope.emit(event, request=ask.text, target=ask.target, **data)
+    def trace(self, event: str, request: TrackedRequest, **data: object) -> None:
+        self.ctx.scope.emit(event, request=request.text, target=request.target, **data)

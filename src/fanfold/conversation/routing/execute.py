@@ -7,7 +7,7 @@ from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.routing.branches import Branches
 from fanfold.conversation.routing.chain import Chain
 from fanfold.conversation.routing.desk import Desk
-from fanfold.conversation.routing.report import Report
+from fanfold.conversation.routing.results import TaskResult
 from fanfold.conversation.routing.shapes import FANNED
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
@@ -15,16 +15,16 @@ from fanfold.engine.outcomes import Failure
 
 async def execute(
     desk: Desk, *, answers: Mapping[int, str] = {}, composed: bool = False, lead: str = ""
-) -> list[Report]:
+) -> list[TaskResult]:
     """Run as much of the agenda's plan as can run, and report in the plan's order.
 
     `answers` gives messages to tasks that wait. If the reply is to be `composed` by a model, no
     task speaks to the customer. `lead` opens a chain of tasks.
     """
-    sync_memory(desk.act)
-    fanned = desk.agenda.work.strategy in FANNED
+    sync_memory(desk.ctx)
+    fanned = desk.agenda.plan.strategy in FANNED
     execution = Branches(desk, answers) if fanned else Chain(desk, answers, composed, lead)
-    tasks = desk.agenda.work.tasks
+    tasks = desk.agenda.plan.tasks
     needs = {index: task.needs for index, task in enumerate(tasks)}
     try:
         outcomes = await fan_out(range(len(tasks)), execution.advance, needs=needs)

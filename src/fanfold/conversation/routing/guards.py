@@ -5,9 +5,9 @@ from typing import Any
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent, HandoffRoute, Route
-from fanfold.conversation.activation import Activation
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import BUILT_IN, categories
-from fanfold.conversation.state import Ask, Destination
+from fanfold.conversation.state.requests import Destination, TrackedRequest
 
 MAX_CHAIN = 10
 
@@ -33,74 +33,78 @@ def route_of(agent: Agent, to: Destination) -> Route | None:
     return next(same, routes[0] if routes else None)
 
 
-def is_enabled(act: Activation, route: Route) -> bool:
-    return route.enabled_when is None or route.enabled_when.enables(act.env())
+def is_enabled(ctx: AgentContext, route: Route) -> bool:
+    return route.enabled_when is None or route.enabled_when.enables(ctx.env())
 
 
-def intent_of(act: Activation, ask: Ask, route: Route | None) -> dict[str, Any] | None:
+def intent_of(
+    ctx: AgentContext, request: TrackedRequest, route: Route | None
+) -> dict[str, Any] | None:
     """What a WHEN sees. A request that names its target asserts the category that is tested."""
     tested = categories(route) if route else ()
-    confidence = 1 if ask.confidence is None else ask.confidence
-    named = ask.intent is None or (route is not None and ask.intent == route.target)
-    if named and tested and ask.intent not in tested:
+    confidence = 1 if request.confidence is None else request.confidence
+    named = request.intent is None or (route is not None and request.intent == route.target)
+    if named and tested and request.intent not in tested:
         return {"category": tested[0], "confidence": confidence}
-    return None if ask.intent is None else {"category": ask.intent, "confidence": confidence}
+    return (
+        None if request.intent is None else {"category": request.intent, "confidence": confidence}
+    )
 
 
-def env_for(act: Activation, ask: Ask, route: Route | None) -> Env:
-    return act.env(intent=intent_of(act, ask, route))
+def env_for(ctx: AgentContext, request: TrackedRequest, route: Route | None) -> Env:
+    return ctx.env(intent=intent_of(ctx, request, route))
 
 
-def refusal(act: Activation, ask: Ask, route: Route) -> str | None:
+def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | None:
     """Why the route's guards refuse the request, or None. Every check is traced."""
-    if route.enabled_when is not None and not is_enabled(act, route):
+    if route.enabled_when is not None and not is_enabled(ctx, route):
         source = route.enabled_when.source
-        _trace(act, "availability_refused", route, source, False)
+        _trace(ctx, "availability_refused", route, source, False)
         return f"it is not available: ENABLED_WHEN {source} is false"
     if route.when is None:
         return None
-    result = route.when.outcome(env_for(act, ask, route))
+    result = route.when.outcome(env_for(ctx, request, route))
     event = "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
-    _trace(act, "route_condition_unresolved" if result is None else event, route, None, result)
+    _trace(ctx, "route_condition_unresolved" if result is None else event, route, None, result)
     return None if result else f"its condition is not met: WHEN {route.when.source} is false"
 
 
-def resolve(act: Activation, ask: Ask, routes: Sequence[Route]) -> None:
+def resolve(ctx: AgentContext, request: TrackedRequest, routes: Sequence[Route]) -> None:
     """Send the request down the first of `routes` that lets it, or mark why the first does not."""
-    ask.to = ask.refusal = None
+    request.to = request.refusal = None
     for route in routes:
-        why = refusal(act, ask, route)
-        if why is None or ask.to is None:
-            ask.to, ask.refusal = destination(act.agent, route), why
+        why = refusal(ctx, request, route)
+        if why is None or request.to is None:
+            request.to, request.refusal = destination(ctx.agent, route), why
         if why is None:
             return
 
 
-def resolve_intent(act: Activation, ask: Ask, *, by_target: bool) -> None:
+def resolve_intent(ctx: AgentContext, request: TrackedRequest, *, by_target: bool) -> None:
     """Route a classified request: the first route that is true for it wins.
 
     If none is, it is refused by a route that tests its category, or else has no route.
     """
-    agent = act.agent
-    if ask.intent is None:
-        return resolve(act, ask, _catch_all(agent))
+    agent = ctx.agent
+    if request.intent is None:
+        return resolve(ctx, request, _catch_all(agent))
     if by_target:
-        return resolve(act, ask, routes_to(agent, ask.intent))
-    testing = [route for route in agent.routes if ask.intent in categories(route)]
+        return resolve(ctx, request, routes_to(agent, request.intent))
+    testing = [route for route in agent.routes if request.intent in categories(route)]
     # A route that holds for any message must not swallow a greeting.
-    if ask.intent not in BUILT_IN or ask.intent == "escalation":
-        resolve(act, ask, agent.routes)
-        if ask.refusal is None:
+    if request.intent not in BUILT_IN or request.intent == "escalation":
+        resolve(ctx, request, agent.routes)
+        if request.refusal is None:
             return None
     untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
-    return resolve(act, ask, testing or ([] if ask.intent in BUILT_IN else untested))
+    return resolve(ctx, request, testing or ([] if request.intent in BUILT_IN else untested))
 
 
-def cycle(act: Activation, to: Destination) -> str | None:
+def cycle(ctx: AgentContext, to: Destination) -> str | None:
     """Why going to this target would loop or run too deep, or None."""
     if to.kind == "flow":
         return None
-    thread, above = act.thread, act.seat.chain
+    thread, above = ctx.thread, ctx.site.chain
     chain = (*dict.fromkeys((*thread.came_from, *above)), thread.agent)
     goes_back = to.kind == "handoff" and thread.came_from[-1:] == [to.target]
     if to.target in chain and not (goes_back and above.count(to.target) < 2):
@@ -119,12 +123,12 @@ def _catch_all(agent: Agent) -> list[Route]:
 
 
 def _trace(
-    act: Activation, event: str, route: Route, condition: str | None, result: bool | None
+    ctx: AgentContext, event: str, route: Route, condition: str | None, result: bool | None
 ) -> None:
     outcome = {True: "true", False: "false", None: "error"}[result]
     if condition is None and route.when is not None:
         condition = route.when.source
         outcome = "prose" if route.when.kind == "prose" else outcome
-    act.scope.emit(
+    ctx.scope.emit(
         event, target=route.target, condition=condition, result=bool(result), whenOutcome=outcome
     )

@@ -7,23 +7,28 @@ from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import is_enabled, resolve_intent, route_of
 from fanfold.conversation.routing.queue import enqueue
-from fanfold.conversation.state import Ask, Button, Menu
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Button, Menu
 
 _MOST_GUESSES = 9
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
 _NUMBER = re.compile(r"(?:the |option |number |no |#)?(\d{1,3}|[a-z]+)(?: one)?(?: please)?")
 
 
-def open_menu(desk: Desk, asks: Sequence[Ask], *, guess: bool) -> None:
-    for ask in asks:
-        ask.settle("waiting", "the customer is choosing from a menu")
+def open_menu(desk: Desk, requests: Sequence[TrackedRequest], *, guess: bool) -> None:
+    for request in requests:
+        request.settle("waiting", "the customer is choosing from a menu")
     if guess:
-        options = _guesses(desk, asks[0])
-        act = desk.act
-        labels = [label(act.agent, act.services.program, ask.intent or "") for ask in options]
+        options = _guesses(desk, requests[0])
+        ctx = desk.ctx
+        labels = [
+            label(ctx.agent, ctx.services.program, request.intent or "") for request in options
+        ]
         replace_menu(desk, Menu(options=options, labels=labels, guesses=True))
     else:
-        replace_menu(desk, Menu(options=list(asks), labels=[ask.text for ask in asks]))
+        replace_menu(
+            desk, Menu(options=list(requests), labels=[request.text for request in requests])
+        )
 
 
 def replace_menu(desk: Desk, menu: Menu) -> None:
@@ -36,44 +41,44 @@ def replace_menu(desk: Desk, menu: Menu) -> None:
 
 
 def show_menu(desk: Desk, menu: Menu) -> None:
-    act = desk.act
+    ctx = desk.ctx
     if menu.guesses:
-        lines = [act.line("guess_header", request=menu.options[0].text)]
+        lines = [ctx.line("guess_header", request=menu.options[0].text)]
     else:
-        lines = [act.line("multi_intent_disambiguate_header")]
-    for index, (ask, choice) in enumerate(zip(menu.options, menu.labels, strict=True), 1):
-        names = {"intent": ask.intent, "category": ask.intent, "target": ask.target}
+        lines = [ctx.line("multi_intent_disambiguate_header")]
+    for index, (request, choice) in enumerate(zip(menu.options, menu.labels, strict=True), 1):
+        names = {"intent": request.intent, "category": request.intent, "target": request.target}
         lines.append(
-            act.line(
+            ctx.line(
                 "multi_intent_disambiguate_option",
                 index=index,
                 choice=choice,
                 label=choice,
-                summary=ask.summary or choice,
-                confidence=round(100 * (1 if ask.confidence is None else ask.confidence)),
+                summary=request.summary or choice,
+                confidence=round(100 * (1 if request.confidence is None else request.confidence)),
                 **names,
             )
         )
     buttons = [Button(id=str(index), label=text) for index, text in enumerate(menu.labels, 1)]
-    act.ask("\n".join(lines), "menu", buttons)
+    ctx.ask("\n".join(lines), "menu", buttons)
 
 
 async def picked(desk: Desk, menu: Menu) -> int | None:
     """The option that the message picks: by button, number, its very text, or its meaning."""
-    act = desk.act
-    count, said = len(menu.options), plain(act.message or "")
+    ctx = desk.ctx
+    count, said = len(menu.options), plain(ctx.message or "")
     names = {str(index + 1): index for index in range(count)}
     names |= {word: index for index, word in enumerate(_ORDINALS[:count])}
-    if (act.reply_to or "") in names:
-        return names[act.reply_to or ""]
+    if (ctx.reply_to or "") in names:
+        return names[ctx.reply_to or ""]
     if (number := _NUMBER.fullmatch(said)) and number[1] in names:
         return names[number[1]]
     if said in (texts := [plain(text) for text in menu.labels]):
         return texts.index(said)
     if said.isdigit() or not said:
         return None
-    targets = await desk.detector.new_targets(act.message or "")
-    meant = [index for index, ask in enumerate(menu.options) if ask.target in targets]
+    targets = await desk.detector.new_targets(ctx.message or "")
+    meant = [index for index, request in enumerate(menu.options) if request.target in targets]
     return meant[0] if len(meant) == 1 else None
 
 
@@ -81,14 +86,14 @@ def plain(text: str) -> str:
     return " ".join(re.findall(r"[\w#]+", text.casefold()))
 
 
-def _guesses(desk: Desk, ask: Ask) -> list[Ask]:
+def _guesses(desk: Desk, request: TrackedRequest) -> list[TrackedRequest]:
     """The request as each thing that the agent can help with, the likeliest first."""
-    act, options = desk.act, [ask]
-    by_target = not act.agent.intents
-    for intent in local_intents(act.agent, act.services.program):
-        if intent.name != ask.intent and len(options) < _MOST_GUESSES:
-            option = Ask(text=ask.text, intent=intent.name)
-            resolve_intent(act, option, by_target=by_target)
-            route = route_of(act.agent, option.to) if option.to else None
-            options += [option] if route is not None and is_enabled(act, route) else []
+    ctx, options = desk.ctx, [request]
+    by_target = not ctx.agent.intents
+    for intent in local_intents(ctx.agent, ctx.services.program):
+        if intent.name != request.intent and len(options) < _MOST_GUESSES:
+            option = TrackedRequest(text=request.text, intent=intent.name)
+            resolve_intent(ctx, option, by_target=by_target)
+            route = route_of(ctx.agent, option.to) if option.to else None
+            options += [option] if route is not None and is_enabled(ctx, route) else []
     return options

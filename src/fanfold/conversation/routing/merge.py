@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fanfold.conversation.activation import Activation
-from fanfold.conversation.agents.guarding import guard_output
-from fanfold.conversation.agents.model import converse, history_messages
-from fanfold.conversation.agents.prompts import system_prompt
-from fanfold.conversation.escalation import dossier, most_urgent
-from fanfold.conversation.outcomes import Escalating
-from fanfold.conversation.routing.report import Report
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.escalation import build_escalation, most_urgent
+from fanfold.conversation.llm import ask_model, history_messages
+from fanfold.conversation.prompts import system_prompt
+from fanfold.conversation.routing.results import TaskResult
+from fanfold.conversation.rules.enforcement import guard_output
+from fanfold.conversation.state.outcomes import Escalating
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt
 
@@ -18,33 +18,33 @@ HOW_TO_MERGE = (
 )
 
 
-def summary(reports: Sequence[Report]) -> str:
-    succeeded = sum(report.fate == "answered" for report in reports)
+def summary(reports: Sequence[TaskResult]) -> str:
+    succeeded = sum(report.status == "answered" for report in reports)
     lines = [f"- {report.for_model()}" for report in reports]
     return "\n".join([f"{succeeded} of {len(reports)} tasks succeeded", *lines, "", HOW_TO_MERGE])
 
 
-async def tell(act: Activation, reports: Sequence[Report]) -> None:
+async def tell(ctx: AgentContext, reports: Sequence[TaskResult]) -> None:
     """Say each report as it is, with a plain line for a failure."""
     for report in reports:
-        await _say(act, report.for_customer(act))
+        await _say(ctx, report.for_customer(ctx))
 
 
-async def compose(act: Activation, reports: Sequence[Report]) -> None:
+async def compose(ctx: AgentContext, reports: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the reports are told as they are."""
     results = Message("user", f"Results of the specialists:\n{summary(reports)}")
-    prompt = Prompt(system_prompt(act), (*history_messages(act), results))
-    on_text = None if act.agent.guardrails else act.voice.stream()
+    prompt = Prompt(system_prompt(ctx), (*history_messages(ctx), results))
+    on_text = None if ctx.agent.guardrails else ctx.reply.stream()
     try:
-        text = (await converse(act, prompt, name="merge", on_text=on_text)).text
+        text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:
         text = ""
-    await (_say(act, text) if text.strip() else tell(act, reports))
+    await (_say(ctx, text) if text.strip() else tell(ctx, reports))
 
 
-async def _say(act: Activation, text: str) -> None:
-    match await guard_output(act, text) if text else "":
+async def _say(ctx: AgentContext, text: str) -> None:
+    match await guard_output(ctx, text) if text else "":
         case Escalating() as wish:
-            act.thread.escalation = most_urgent(act.thread.escalation, dossier(act, wish))
+            ctx.thread.escalation = most_urgent(ctx.thread.escalation, build_escalation(ctx, wish))
         case checked:
-            act.say(checked)
+            ctx.say(checked)

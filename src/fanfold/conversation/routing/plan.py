@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fanfold.conversation.routing.catalog import SMALL_TALK
 from fanfold.conversation.routing.policy import Policy
 from fanfold.conversation.routing.shapes import Dropped, Plan, PlannedTask, arrange
-from fanfold.conversation.state import Ask, Source
+from fanfold.conversation.state.requests import Source, TrackedRequest
 from fanfold.intents.request import Relationship
 from fanfold.intents.wording import is_pleasantry
 
@@ -25,7 +25,7 @@ _RELATIONSHIP_OF_CALLS: dict[str, Relationship] = {
 class Found:
     """Requests, each with the route that it resolved to, and how they were found."""
 
-    asks: Sequence[Ask]
+    requests: Sequence[TrackedRequest]
     source: Source
     message: str
     relationship: Relationship | None = None
@@ -34,8 +34,8 @@ class Found:
 
 
 def make_plan(found: Found, policy: Policy) -> Plan:
-    unfit = {i: drop for i in range(len(found.asks)) if (drop := _unfit(i, found, policy))}
-    live = [index for index in range(len(found.asks)) if index not in unfit]
+    unfit = {i: drop for i in range(len(found.requests)) if (drop := _unfit(i, found, policy))}
+    live = [index for index in range(len(found.requests)) if index not in unfit]
     if not live:
         plan = _nothing_to_route(found, policy, unfit)
     elif found.source in ("choice", "rule"):
@@ -55,28 +55,28 @@ def make_plan(found: Found, policy: Policy) -> Plan:
     return replace(plan, dropped=(*plan.dropped, *unfit.values()))
 
 
-def is_small_talk(ask: Ask) -> bool:
-    return ask.intent in SMALL_TALK or (ask.intent is None and is_pleasantry(ask.text))
+def is_small_talk(request: TrackedRequest) -> bool:
+    return request.intent in SMALL_TALK or (request.intent is None and is_pleasantry(request.text))
 
 
 def _unfit(index: int, found: Found, policy: Policy) -> Dropped | None:
-    ask = found.asks[index]
-    if ask.to is not None:
+    request = found.requests[index]
+    if request.to is not None:
         return None
-    if is_small_talk(ask):
+    if is_small_talk(request):
         return Dropped(index, "small_talk")
     if found.source == "calls":
         return Dropped(index, "invalid_call")
-    if ask.intent is None:
+    if request.intent is None:
         return Dropped(index, "no_intent", told=True)
-    known = found.source == "local" or ask.intent in policy.categories
+    known = found.source == "local" or request.intent in policy.categories
     return Dropped(index, "no_route" if known else "unknown_category", told=True)
 
 
 def _nothing_to_route(found: Found, policy: Policy, unfit: dict[int, Dropped]) -> Plan:
     declined = policy.decline is not None and not policy.has_tools and bool(unfit)
     for index, drop in unfit.items():
-        confidence = found.asks[index].confidence or 0
+        confidence = found.requests[index].confidence or 0
         declined &= drop.reason == "no_intent" and confidence >= (policy.decline or 0)
     if declined:
         return Plan("none", "the message is out of scope", tier="short_circuit")
@@ -151,14 +151,17 @@ def _plan_lone(index: int, found: Found, policy: Policy) -> Plan:
 
 
 def _is_high_confidence(live: list[int], found: Found, policy: Policy) -> bool:
-    asks = [found.asks[index] for index in live]
+    requests = [found.requests[index] for index in live]
     return (
         policy.short_circuit is not None
-        and all(ask.to is not None or ask.intent in SMALL_TALK for ask in found.asks)
         and all(
-            ask.refusal is None and (ask.confidence or 0) >= policy.short_circuit for ask in asks
+            request.to is not None or request.intent in SMALL_TALK for request in found.requests
         )
-        and len({(ask.to.kind, ask.to.index) for ask in asks if ask.to}) > 1
+        and all(
+            request.refusal is None and (request.confidence or 0) >= policy.short_circuit
+            for request in requests
+        )
+        and len({(request.to.kind, request.to.index) for request in requests if request.to}) > 1
         and _veto(found, policy) is None
     )
 
@@ -176,7 +179,7 @@ def _plan_high_confidence(
     else:
         strategy = "parallel" if relationship == "independent" else "sequential"
         why = f"confidence is high and the requests are {relationship}, whatever the strategy"
-    plan = arrange(strategy, why, live, found.asks, relationship, policy.no_fan_out)
+    plan = arrange(strategy, why, live, found.requests, relationship, policy.no_fan_out)
     return replace(plan, tier="short_circuit")
 
 
@@ -196,7 +199,7 @@ def _by_strategy(
         menu, full = _within(live, bound, "menu_full")
         plan = Plan(strategy, why, menu=menu, dropped=full)
     else:
-        plan = arrange(strategy, why, live, found.asks, relationship, policy.no_fan_out)
+        plan = arrange(strategy, why, live, found.requests, relationship, policy.no_fan_out)
     return replace(plan, relationship=relationship)
 
 
@@ -213,11 +216,11 @@ def _resolve(declared: str, relationship: Relationship) -> tuple[str, str]:
 
 
 def _relationship(live: list[int], found: Found, stated: Relationship | None) -> Relationship:
-    one_agent = len({found.asks[index].target for index in live}) == 1
-    if stated != "ambiguous" and any(found.asks[index].needs for index in live):
+    one_agent = len({found.requests[index].target for index in live}) == 1
+    if stated != "ambiguous" and any(found.requests[index].needs for index in live):
         return "dependent"
     if stated is None:
-        all_routed = all(ask.to is not None for ask in found.asks)
+        all_routed = all(request.to is not None for request in found.requests)
         return "dependent" if one_agent and all_routed else "ambiguous"
     return "dependent" if one_agent and stated == "independent" else stated
 
@@ -242,7 +245,7 @@ def _within(
 
 
 def _confidence(found: Found, index: int) -> float:
-    return found.asks[index].confidence or 0.0
+    return found.requests[index].confidence or 0.0
 
 
 def _veto(found: Found, policy: Policy) -> str | None:

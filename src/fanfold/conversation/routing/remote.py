@@ -16,9 +16,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from fanfold.abl.program import Remote
-from fanfold.conversation.activation import Activation
-from fanfold.conversation.outcomes import Completed, Failed, Outcome, Waiting
-from fanfold.conversation.state import Elsewhere, Said
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Waiting
+from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
 from fanfold.engine.codec import codec_for, digest
 from fanfold.engine.errors import StepError, StepTimeout, Suspended
 from fanfold.engine.outcomes import StepFailed
@@ -55,65 +55,65 @@ class RemoteAgent:
     patience: float
     passed: frozenset[str]
 
-    async def attend(self, act: Activation) -> Outcome:
-        thread, message = act.thread, self._message(act)
-        act.scope.emit("a2a_invocation_envelope", contextKeys=sorted(message["metadata"]))
+    async def run_turn(self, ctx: AgentContext) -> Outcome:
+        thread, message = ctx.thread, self._message(ctx)
+        ctx.scope.emit("a2a_invocation_envelope", contextKeys=sorted(message["metadata"]))
         try:
-            task = await self._exchange(act, message)
+            task = await self._exchange(ctx, message)
         except StepFailed as error:
             return Failed(error.failure.message, error.failure.code)
-        thread.elsewhere = Elsewhere(context=task.context)
+        thread.elsewhere = RemoteIds(context=task.context)
         thread.variables |= {k: v for k, v in task.values.items() if not k.startswith("_")}
-        thread.questions, thread.history = [], [Said(role="user", text=act.message or "")]
+        thread.questions, thread.history = [], [HistoryEntry(role="user", text=ctx.message or "")]
         if task.state == "input_required":
             thread.elsewhere.task = task.id
-            act.ask(task.text, "input")
+            ctx.ask(task.text, "input")
             return Waiting()
         if task.state != "completed":
             return Failed(f"the remote task ended as {task.state}: {task.text}".rstrip(": "))
-        act.say(task.text)
+        ctx.say(task.text)
         return Completed()
 
-    def _message(self, act: Activation) -> dict[str, Any]:
+    def _message(self, ctx: AgentContext) -> dict[str, Any]:
         """Only the first message of a task has the context. A sensitive value goes only by name."""
-        thread, redact = act.thread, act.scope.run.writer.redact
-        place = thread.elsewhere or Elsewhere()
+        thread, redact = ctx.thread, ctx.scope.run.writer.redact
+        place = thread.elsewhere or RemoteIds()
         context = {
             name: value if name in self.passed else redact(value)
             for name, value in thread.variables.items()
             if name not in thread.unseen and not name.startswith("_")
         }
         history = [said.model_dump() for said in thread.history]
-        extras = {"history": history, "summary": thread.briefing, "intent": act.intent}
+        extras = {"history": history, "summary": thread.briefing, "intent": ctx.intent}
         context |= redact({name: value for name, value in extras.items() if value})
         return {
             "role": "ROLE_USER",
             "contextId": place.context,
             "taskId": place.task,
-            "parts": [{"text": act.message or ""}],
+            "parts": [{"text": ctx.message or ""}],
             "metadata": {} if place.task else context,
         }
 
-    async def _exchange(self, act: Activation, message: dict[str, Any]) -> RemoteTask:
-        at, timeout = act.scope.next("send"), act.settings.runtime.tool_timeout
+    async def _exchange(self, ctx: AgentContext, message: dict[str, Any]) -> RemoteTask:
+        at, timeout = ctx.scope.next("send"), ctx.settings.runtime.tool_timeout
         # Not every agent knows a message's id again, so one that is in doubt is not sent twice.
         sending = Step("remote", codec_for(_Sent), timeout=timeout, side_effects=True)
-        sent: _Sent = await sending.run(at, lambda at: self._send(act, at, message), message)
+        sent: _Sent = await sending.run(at, lambda at: self._send(ctx, at, message), message)
         if sent.task.settled:
             return sent.task
         # As with any deadline, that of a wait in this process starts afresh in a replay.
         until = asyncio.get_running_loop().time() + self.patience
         waiting = Step("wait", codec_for(RemoteTask), _RETRY)
         task: RemoteTask = await waiting.run(
-            act.scope.next("answer"),
-            lambda here: self._wait(act, here, at.path, sent, until),
+            ctx.scope.next("answer"),
+            lambda here: self._wait(ctx, here, at.path, sent, until),
             at.path,
         )
         return task
 
-    async def _send(self, act: Activation, scope: Scope, message: Mapping[str, Any]) -> _Sent:
-        scope.note(target=act.thread.agent)
-        async with self._peer(act, scope) as peer:
+    async def _send(self, ctx: AgentContext, scope: Scope, message: Mapping[str, Any]) -> _Sent:
+        scope.note(target=ctx.thread.agent)
+        async with self._peer(ctx, scope) as peer:
             push = None
             if self.remote.asynchronous:
                 if not peer.pushes:
@@ -121,47 +121,47 @@ class RemoteAgent:
                         "the remote agent sends no push notifications, which ASYNC needs"
                     )
                 run, token = scope.run.id, secrets.token_urlsafe(32)
-                await act.services.store.expect(run, scope.path, digest(token))
-                home = (act.settings.public_url or "").rstrip("/")
+                await ctx.services.store.expect(run, scope.path, digest(token))
+                home = (ctx.settings.public_url or "").rstrip("/")
                 push = {"url": f"{home}{CALLBACKS}/{run}", "token": token}
             task = await peer.send({**message, "messageId": scope.idempotency_key}, push)
         return _Sent(task, time.time())
 
     async def _wait(
-        self, act: Activation, scope: Scope, key: str, sent: _Sent, until: float
+        self, ctx: AgentContext, scope: Scope, key: str, sent: _Sent, until: float
     ) -> RemoteTask:
         due = sent.at + self.patience
         if not self.remote.asynchronous:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(until):
-                    return await self._poll(act, scope, sent.task.id)
+                    return await self._poll(ctx, scope, sent.task.id)
         else:
-            delivered = await act.services.store.received(scope.run.id, key)
+            delivered = await ctx.services.store.received(scope.run.id, key)
             if delivered is None and time.time() < due:
                 raise Suspended(due)
             task = RemoteTask(**json.loads(delivered or "{}"))
             if not (task.settled and task.whole):  # a callback may be lost, or hold only a state
                 with suppress(StepError, TimeoutError):
-                    async with asyncio.timeout(_LAST_LOOK_SECONDS), self._peer(act, scope) as peer:
+                    async with asyncio.timeout(_LAST_LOOK_SECONDS), self._peer(ctx, scope) as peer:
                         fetched = await peer.get(sent.task.id)
                         task = fetched if fetched.settled else task
             if task.settled:
                 return task
-        why = f"{act.thread.agent} did not answer within {self.patience:g}s"
+        why = f"{ctx.thread.agent} did not answer within {self.patience:g}s"
         raise StepTimeout(why, permanent=True)
 
-    async def _poll(self, act: Activation, scope: Scope, id: str) -> RemoteTask:
+    async def _poll(self, ctx: AgentContext, scope: Scope, id: str) -> RemoteTask:
         pause = _FIRST_POLL
-        async with self._peer(act, scope) as peer:
+        async with self._peer(ctx, scope) as peer:
             while not (task := await peer.get(id)).settled:
                 await asyncio.sleep(pause)
                 pause = min(pause * 1.5, _SLOWEST_POLL)
         return task
 
     @asynccontextmanager
-    async def _peer(self, act: Activation, scope: Scope) -> AsyncIterator["Peer"]:
-        name, values = act.thread.agent, Values(act.settings.config)
-        bound = act.settings.remotes.get(name)
+    async def _peer(self, ctx: AgentContext, scope: Scope) -> AsyncIterator["Peer"]:
+        name, values = ctx.thread.agent, Values(ctx.settings.config)
+        bound = ctx.settings.remotes.get(name)
         url = values.fill((bound and bound.url) or self.remote.endpoint or "", str)
         check_address(url)
         if find_spec("a2a") is None:

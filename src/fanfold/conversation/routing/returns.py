@@ -7,14 +7,14 @@ from typing import Any
 
 from fanfold.abl.expressions.values import clear_path, get_path, has_value, set_path
 from fanfold.abl.program import DelegateRoute, HandoffRoute, OnReturn
-from fanfold.conversation.activation import Activation
-from fanfold.conversation.outcomes import Failed, Returning
-from fanfold.conversation.routing.visit import Visit
-from fanfold.conversation.state import Task
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.state.outcomes import Failed, Returning
+from fanfold.conversation.state.records import ChildRecord
+from fanfold.conversation.state.thread import Task
 
 
 def delegate_writes(
-    act: Activation, route: DelegateRoute, done: Visit
+    ctx: AgentContext, route: DelegateRoute, done: ChildRecord
 ) -> tuple[dict[str, Any], dict[str, Any]] | Failed:
     """A delegate's result and the variables that it writes, or the failure to return any."""
     result: dict[str, Any] = {
@@ -32,15 +32,15 @@ def delegate_writes(
     }
     if route.returns and not found:
         fields = list(route.returns)
-        act.scope.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
+        ctx.scope.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
         return Failed(f"{route.target} completed without required return values", "routing")
     result["returns"] = found
     writes = {route.use_result: result}
     for name, value in () if route.returns_schema else found.items():
         variable = route.returns[name]
-        had = has_value(get_path(act.thread.variables, variable))
+        had = has_value(get_path(ctx.thread.variables, variable))
         action = "blocked" if had and value == "" else "overwrite" if had else "set"
-        act.scope.emit("delegate_return_mapping", field=name, variable=variable, action=action)
+        ctx.scope.emit("delegate_return_mapping", field=name, variable=variable, action=action)
         if action != "blocked":
             writes[variable] = value
     return result, writes
@@ -60,7 +60,9 @@ def mapped(source: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any
     return {variable: value for variable, value in values.items() if has_value(value)}
 
 
-def apply_return(act: Activation, task: Task, route: HandoffRoute | None, child: Visit) -> None:
+def apply_return(
+    ctx: AgentContext, task: Task, route: HandoffRoute | None, child: ChildRecord
+) -> None:
     """CLEAR, MAP, SET and RESPOND, all or none."""
     on_return = (route.on_return if route else None) or OnReturn()
     names = {**on_return.map, **task.return_map}
@@ -68,15 +70,15 @@ def apply_return(act: Activation, task: Task, route: HandoffRoute | None, child:
         return
     cleared = on_return.handler.clear if on_return.handler else ()
     set_paths = [each.path for each in on_return.sets]
-    if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(act, p)]:
-        act.scope.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
+    if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(ctx, p)]:
+        ctx.scope.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
         return
     values = mapped(child.thread.variables, names)
-    write(act.thread.variables, dict.fromkeys(cleared))
-    write(act.thread.variables, values)
+    write(ctx.thread.variables, dict.fromkeys(cleared))
+    write(ctx.thread.variables, values)
     for each in on_return.sets:
-        write(act.thread.variables, {each.path: each.value.evaluate(act.env())})
-    act.scope.emit(
+        write(ctx.thread.variables, {each.path: each.value.evaluate(ctx.env())})
+    ctx.scope.emit(
         "handoff_return_handler",
         target=task.to.target,
         mappedFields=list(values),
@@ -85,11 +87,11 @@ def apply_return(act: Activation, task: Task, route: HandoffRoute | None, child:
         skipped=[variable for variable in names.values() if variable not in values],
     )
     if on_return.handler is not None and on_return.handler.respond is not None:
-        act.say(on_return.handler.respond.text.render(act.env()))
+        ctx.say(on_return.handler.respond.text.render(ctx.env()))
 
 
 def message_to_replay(
-    act: Activation, task: Task, route: HandoffRoute | None, child: Visit
+    ctx: AgentContext, task: Task, route: HandoffRoute | None, child: ChildRecord
 ) -> str | None:
     """The message that is routed again now that the child is back, if any."""
     forwarded = child.outcome.message if isinstance(child.outcome, Returning) else None
@@ -103,21 +105,21 @@ def message_to_replay(
         from_customer = [said.text for said in child.thread.history if said.role == "user"]
         message = {
             "latest_child_user_utterance": from_customer[-1] if from_customer else None,
-            "latest_session_user_utterance": act.turn_input,
+            "latest_session_user_utterance": ctx.turn_input,
             "forwarded_return_message": forwarded,
         }.get(choice)
-        if not message or act.scope.run.writer.redact(message) != message:
+        if not message or ctx.scope.run.writer.redact(message) != message:
             message = task.message
     if message:
-        act.scope.emit("resume_intent", resumeWith=choice, resumeMessage=message)
+        ctx.scope.emit("resume_intent", resumeWith=choice, resumeMessage=message)
     return message
 
 
-def _writable(act: Activation, path: str) -> bool:
-    name, memory = path.partition(".")[0], act.agent.memory
+def _writable(ctx: AgentContext, path: str) -> bool:
+    name, memory = path.partition(".")[0], ctx.agent.memory
     variable, persistent = memory.session.get(name), memory.persistent.get(path)
     read_only = (variable and variable.readonly) or (persistent and persistent.access == "read")
-    return not read_only and (persistent is not None or name not in act.host)
+    return not read_only and (persistent is not None or name not in ctx.host)
 
 
 def _holds(source: Mapping[str, Any], path: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fanfold.conversation.state import Ask
+from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.intents.request import Relationship
 
 FANNED = ("parallel", "graph")
@@ -13,7 +13,7 @@ FANNED = ("parallel", "graph")
 class PlannedTask:
     """`asks` are indexes of requests, and `needs` of earlier tasks."""
 
-    asks: tuple[int, ...]
+    requests: tuple[int, ...]
     needs: tuple[int, ...] = ()
 
 
@@ -49,12 +49,12 @@ def arrange(
     strategy: str,
     why: str,
     live: Sequence[int],
-    asks: Sequence[Ask],
+    requests: Sequence[TrackedRequest],
     relationship: Relationship,
     no_fan_out: str | None,
 ) -> Plan:
     """Make tasks of the `live` requests, lowering a fan-out that cannot be one to a chain."""
-    order = _in_order({i: set(ask.needs) for i, ask in enumerate(asks)})
+    order = _in_order({i: set(request.needs) for i, request in enumerate(requests)})
     plan = Plan(strategy, why, relationship)
     if order is None:
         order = list(live)
@@ -62,39 +62,39 @@ def arrange(
             fault = "a request needs itself, is in a cycle, or needs one that does not exist"
             plan = replace(plan, strategy="sequential", reason=fault, fault=fault)
     order = [index for index in order if index in live]
-    lowered = no_fan_out or _why_lowered(plan, [asks[index] for index in live])
+    lowered = no_fan_out or _why_lowered(plan, [requests[index] for index in live])
     if plan.strategy in FANNED and lowered:
         plan = replace(plan, strategy="sequential", reason=lowered)
     if plan.strategy == "parallel":
-        return replace(plan, tasks=_branches(live, asks, {}))
+        return replace(plan, tasks=_branches(live, requests, {}))
     if plan.strategy == "graph":
-        return _graph(plan, order, asks)
+        return _graph(plan, order, requests)
     chain = [PlannedTask((index,), (at - 1,) if at else ()) for at, index in enumerate(order)]
     return replace(plan, tasks=tuple(chain))
 
 
-def _why_lowered(plan: Plan, asks: Sequence[Ask]) -> str | None:
-    if any(ask.to is not None and not ask.to.returns for ask in asks):
+def _why_lowered(plan: Plan, requests: Sequence[TrackedRequest]) -> str | None:
+    if any(request.to is not None and not request.to.returns for request in requests):
         return "a permanent handoff cannot be a branch"
     dependent = plan.strategy == "graph" and plan.relationship == "dependent"
-    if dependent and not any(ask.needs for ask in asks):
+    if dependent and not any(request.needs for request in requests):
         return "the requests are dependent, but none says which it needs"
     return None
 
 
-def _graph(plan: Plan, order: Sequence[int], asks: Sequence[Ask]) -> Plan:
+def _graph(plan: Plan, order: Sequence[int], requests: Sequence[TrackedRequest]) -> Plan:
     """A request that needs a dropped one is dropped with it."""
     kept: list[int] = []
     for index in order:
-        if set(asks[index].needs) <= set(kept):
+        if set(requests[index].needs) <= set(kept):
             kept.append(index)
     orphans = [Dropped(index, "need_dropped", told=True) for index in order if index not in kept]
-    needs = {index: asks[index].needs for index in kept}
-    return replace(plan, tasks=_branches(kept, asks, needs), dropped=tuple(orphans))
+    needs = {index: requests[index].needs for index in kept}
+    return replace(plan, tasks=_branches(kept, requests, needs), dropped=tuple(orphans))
 
 
 def _branches(
-    order: Sequence[int], asks: Sequence[Ask], needs: Mapping[int, Sequence[int]]
+    order: Sequence[int], requests: Sequence[TrackedRequest], needs: Mapping[int, Sequence[int]]
 ) -> tuple[PlannedTask, ...]:
     """Requests share a branch if they have the same target, guard and needs."""
     groups: dict[tuple[str | None, bool, tuple[int, ...]], list[int]] = {}
@@ -102,7 +102,7 @@ def _branches(
     task_of: dict[int, int] = {}
     for index in order:
         needed = tuple(sorted({task_of[other] for other in needs.get(index, ())}))
-        key = (asks[index].target, asks[index].refusal is None, needed)
+        key = (requests[index].target, requests[index].refusal is None, needed)
         groups.setdefault(key, []).append(index)
         task_of[index] = places.setdefault(key, len(places))
     return tuple(PlannedTask(tuple(members), key[2]) for key, members in groups.items())

@@ -1,38 +1,33 @@
 """CONSTRAINTS: conditions that must hold for an agent to go on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
-
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
 
 MAX_RETURNS = 3
 
 
-def check_constraints(act: Activation) -> Breach | None:
+def check_constraints(ctx: AgentContext) -> Breach | None:
     """The rules that have no BEFORE."""
-    return _check(act, (rule for rule in act.agent.constraints if not _is_scoped(rule)), act.env())
+    return _check(ctx, (rule for rule in ctx.agent.constraints if not _is_scoped(rule)), ctx.env())
 
 
-def check_before_call(act: Activation, tool: str, arguments: Mapping[str, Json]) -> Breach | None:
-    env = act.env(tool_args=arguments) if act.agent.execution.guardrail_builtins else act.env()
-    return _check(act, (rule for rule in act.agent.constraints if rule.before_tool == tool), env)
+def check_before_call(ctx: AgentContext, tool: str, arguments: Mapping[str, Json]) -> Breach | None:
+    env = ctx.env(tool_args=arguments) if ctx.agent.execution.guardrail_builtins else ctx.env()
+    return _check(ctx, (rule for rule in ctx.agent.constraints if rule.before_tool == tool), env)
 
 
-def check_before_results(act: Activation) -> Breach | None:
-    return _check(act, (rule for rule in act.agent.constraints if rule.before_results), act.env())
+def check_before_results(ctx: AgentContext) -> Breach | None:
+    return _check(ctx, (rule for rule in ctx.agent.constraints if rule.before_results), ctx.env())
 
 
-def _check(act: Activation, rules: Iterable[Constraint], env: Env) -> Breach | None:
+def _check(ctx: AgentContext, rules: Iterable[Constraint], env: Env) -> Breach | None:
     """The first blocking breach, with the text of those before it that let the agent go on."""
     breaches = []
     for rule in rules:
@@ -40,13 +35,13 @@ def _check(act: Activation, rules: Iterable[Constraint], env: Env) -> Breach | N
             continue
         # Rules are checked many times a turn, and one that stops nothing would speak each time.
         lets_pass = rule.kind == "warn" or (rule.on_fail.proceed and not rule.on_fail.collect)
-        if lets_pass and act.scope.count(f"constraint {_key(rule)}"):
+        if lets_pass and ctx.scope.count(f"constraint {_key(rule)}"):
             continue
         if rule.kind == "warn":
             message = rule.on_fail.respond and rule.on_fail.respond.text.render(env)
-            _trace(act, "constraint_warning", rule, message=message)
+            _trace(ctx, "constraint_warning", rule, message=message)
             continue
-        breaches.append(_breach(act, rule, env))
+        breaches.append(_breach(ctx, rule, env))
         if not breaches[-1].proceed:
             break
     if not breaches:
@@ -63,32 +58,32 @@ def _fails(rule: Constraint, env: Env) -> bool:
     return scoped if outcome is None else outcome == (rule.kind == "restrict")
 
 
-def _breach(act: Activation, rule: Constraint, env: Env) -> Breach:
-    failures = act.thread.progress.rules.failures
+def _breach(ctx: AgentContext, rule: Constraint, env: Env) -> Breach:
+    failures = ctx.thread.progress.rules.failures
     count = failures[_key(rule)] = failures.get(_key(rule), 0) + 1
     action, exhausted = rule.on_fail, False
     if action.max_repeats is not None and action.on_exhausted and count > action.max_repeats:
         action, exhausted = action.on_exhausted, True
-    target = _bounded(act, action.target)
+    target = _bounded(ctx, action.target)
     text = ""
     if action.respond is not None and target is action.target:
         text = action.respond.text.render(env.bind({"_abl_constraint_fail_count": count}))
     elif not (target or action.collect or action.proceed):
-        text = act.line("constraint_blocked", _abl_constraint_fail_count=count)
-    text = masked(act, text)
+        text = ctx.line("constraint_blocked", _abl_constraint_fail_count=count)
+    text = masked(ctx, text)
     for path in (*action.clear, *action.collect):
-        clear_path(act.thread.variables, path)
-    _trace(act, "constraint_violation", rule, count=count, exhausted=exhausted)
+        clear_path(ctx.thread.variables, path)
+    _trace(ctx, "constraint_violation", rule, count=count, exhausted=exhausted)
     reason = f"constraint failed: {rule.kind.upper()} {rule.condition.source}"
     proceed = action.proceed and not (action.block or action.collect or target)
     return Breach(text, reason, action.collect, target, action.retry, proceed, rule.condition.paths)
 
 
-def _bounded(act: Activation, target: Target | None) -> Target | None:
+def _bounded(ctx: AgentContext, target: Target | None) -> Target | None:
     """Going back to one step again and again is a loop that needs a person."""
     if not isinstance(target, Goto):
         return target
-    returns = act.thread.progress.rules.returns
+    returns = ctx.thread.progress.rules.returns
     returns[target.step] = returns.get(target.step, 0) + 1
     return target if returns[target.step] <= MAX_RETURNS else Escalate()
 
@@ -103,6 +98,6 @@ def _key(rule: Constraint) -> str:
     return " | ".join(part for part in parts if part)
 
 
-def _trace(act: Activation, type: str, rule: Constraint, **data: Json) -> None:
+def _trace(ctx: AgentContext, type: str, rule: Constraint, **data: Json) -> None:
     condition = rule.condition.source
-    act.trace(type, kind=rule.kind, condition=condition, **data)
+    ctx.trace(type, kind=rule.kind, condition=condition, **data)

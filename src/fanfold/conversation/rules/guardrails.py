@@ -1,22 +1,17 @@
 """GUARDRAILS: tests on what goes into and comes out of an agent and its tools."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.inspection import redact_pii
 from fanfold.abl.expressions.values import Json, is_number, to_text
 from fanfold.abl.program import Guardrail
-from fanfold.conversation.rules.judge import NoAnswer, consult
-from fanfold.conversation.rules.mending import edited, fix, removals
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.llm import NoAnswer, ask_json
+from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
 from fanfold.models.protocol import Message, OutputSchema, Prompt
-
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
 
 _JUDGE = (
     "You check an assistant's {kind} against a guardrail. The next message is the text to check: "
@@ -35,40 +30,40 @@ _JUDGEMENT = OutputSchema(
 
 
 async def check_guardrails(
-    act: Activation, kind: str, content: Json, *, reasks: int | None = None
+    ctx: AgentContext, kind: str, content: Json, *, reasks: int | None = None
 ) -> Verdict:
     """Run the guardrails of one kind in order, each on what those before it left.
 
     `content` is text, or JSON data for a tool. `reasks` counts how often a model has already
     written it again, and is None if nobody can. Output comes back with sensitive values masked.
     """
-    for rail in _of_kind(act, kind):
-        test = _Test(act, rail, kind)
+    for rail in _of_kind(ctx, kind):
+        test = _Test(ctx, rail, kind)
         if not await test.is_violated(content):
             continue
         about = {"guardrail": rail.name, "kind": kind, "action": rail.action}
-        act.trace("guardrail_violation", **about)
+        ctx.trace("guardrail_violation", **about)
         verdict = test.respond(content, reasks)
         if not isinstance(verdict, Passed):
             return verdict
         content = verdict.content
-    return Passed(masked(act, content) if kind == "output" else content)
+    return Passed(masked(ctx, content) if kind == "output" else content)
 
 
-def may_stream(act: Activation) -> bool:
+def may_stream(ctx: AgentContext) -> bool:
     """Whether a model's text is sure to reach the customer as it was written."""
-    rails = _of_kind(act, "output")
-    return not holds_sensitive(act) and all(rail.action == "warn" for rail in rails)
+    rails = _of_kind(ctx, "output")
+    return not holds_sensitive(ctx) and all(rail.action == "warn" for rail in rails)
 
 
-def _of_kind(act: Activation, kind: str) -> list[Guardrail]:
+def _of_kind(ctx: AgentContext, kind: str) -> list[Guardrail]:
     kinds = (kind, "both") if kind in ("input", "output") else (kind,)
-    return [rail for rail in act.agent.guardrails if rail.kind in kinds]
+    return [rail for rail in ctx.agent.guardrails if rail.kind in kinds]
 
 
 @dataclass(frozen=True)
 class _Test:
-    act: Activation
+    ctx: AgentContext
     rail: Guardrail
     kind: str
 
@@ -78,10 +73,10 @@ class _Test:
         system = _JUDGE.format(kind=self.kind.replace("_", " "), check=self.rail.llm_check)
         prompt = Prompt(system, [Message("user", to_text(content) or "(empty)")], output=_JUDGEMENT)
         try:
-            return self._judged(await consult(self.act, "guardrail", prompt))
+            return self._judged(await ask_json(self.ctx, "guardrail", prompt))
         except NoAnswer as error:
             about = {"guardrail": self.rail.name, "kind": self.kind, "reason": str(error)}
-            self.act.scope.emit("guardrail_skipped", agent=self.act.thread.agent, **about)
+            self.ctx.scope.emit("guardrail_skipped", agent=self.ctx.thread.agent, **about)
             return False
 
     def respond(self, content: Json, reasks: int | None) -> Verdict:
@@ -96,9 +91,9 @@ class _Test:
                 return Reask(rail.name, self._instruction(env))
             message = rail.reask_exhausted_message or message
         if message is not None:
-            text = masked(self.act, message.render(env))
+            text = masked(self.ctx, message.render(env))
         else:
-            text = "" if rail.action == "escalate" else self.act.line("guardrail_blocked")
+            text = "" if rail.action == "escalate" else self.ctx.line("guardrail_blocked")
         return Blocked(rail.name, text, escalate=rail.action == "escalate")
 
     def _mend(self, content: Json) -> Json:
@@ -123,7 +118,7 @@ class _Test:
             names += ["input", "output", "response"]
         paths = self.rail.check.paths if self.rail.check else ()
         inside = any(p.startswith(f"{self.kind}.") and p != f"{self.kind}.length" for p in paths)
-        return self.act.env(**dict.fromkeys(names, text) | ({self.kind: content} if inside else {}))
+        return self.ctx.env(**dict.fromkeys(names, text) | ({self.kind: content} if inside else {}))
 
     def _judged(self, answer: dict[str, Json]) -> bool:
         if self.rail.threshold is not None and is_number(answer.get("score")):

@@ -1,24 +1,19 @@
 """Keeping sensitive values out of events and replies."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from fanfold.abl.expressions.formats import mask
 from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.expressions.values import Json, get_path
 from fanfold.abl.program import Agent, Field, Program
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.codes import find_codes
+from fanfold.conversation.state.thread import Thread
 from fanfold.engine.redaction import HIDDEN, Redactor, spellings
 from fanfold.engine.scope import Scope
 from fanfold.intents.wording import is_filler, yes_or_no
-
-if TYPE_CHECKING:
-    from fanfold.conversation.activation import Activation
-    from fanfold.conversation.state import Thread
 
 # Every hidden value is searched for in every event, so one message may add only so many.
 _MOST_CODES = 20
@@ -59,28 +54,28 @@ def hide_as_written(scope: Scope, value: Json, text: str) -> None:
             scope.hide(written and written[0])
 
 
-def hide_values(act: Activation) -> None:
+def hide_values(ctx: AgentContext) -> None:
     """Hide what the agent's sensitive variables hold now."""
-    act.scope.hide([get_path(act.env().variables, name) for name in act.agent.sensitive])
+    ctx.scope.hide([get_path(ctx.env().variables, name) for name in ctx.agent.sensitive])
 
 
-def holds_sensitive(act: Activation) -> bool:
-    return bool(act.agent.sensitive or act.scope.run.writer.redact.values)
+def holds_sensitive(ctx: AgentContext) -> bool:
+    return bool(ctx.agent.sensitive or ctx.scope.run.writer.redact.values)
 
 
-def masked(act: Activation, text: str) -> str:
+def masked(ctx: AgentContext, text: str) -> str:
     """Text for the customer, with each sensitive value shown as its field says."""
-    if not holds_sensitive(act):
+    if not holds_sensitive(ctx):
         return text
-    variables = act.env().variables
-    for name in sorted(act.agent.sensitive):
+    variables = ctx.env().variables
+    for name in sorted(ctx.agent.sensitive):
         for value in spellings(get_path(variables, name)):
-            shown = displayed(act.agent.fields.get(name), value)
+            shown = displayed(ctx.agent.fields.get(name), value)
             pieces = text.split(HIDDEN)
             text = HIDDEN.join(Redactor([value])(piece).replace(HIDDEN, shown) for piece in pieces)
     # Rejected values and other agents' are only known by their text. Plain words among them may
     # have been no value at all, and would be cut out of every later sentence.
-    hidden = act.scope.run.writer.redact.values
+    hidden = ctx.scope.run.writer.redact.values
     coded = Redactor(value for value in hidden if len(value) > 2 and re.search(r"[\d@]", value))
     return str(coded(text))
 

@@ -8,7 +8,7 @@ from a2a.utils.errors import TaskNotFoundError
 from google.protobuf.json_format import ParseDict
 
 from fanfold.abl.program import Program
-from fanfold.conversation.state import State
+from fanfold.conversation.state.thread import State
 from fanfold.engine.journal import ENDED, RunInfo
 from fanfold.engine.store import Store, redactor_for
 from fanfold.server.following import runs_since

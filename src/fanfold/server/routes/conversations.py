@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
-from fanfold.conversation.chat import WELCOME
+from fanfold.conversation.handle import WELCOME
 from fanfold.conversation.result import Turn
-from fanfold.conversation.turn import TurnInput
+from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.server import shapes, views

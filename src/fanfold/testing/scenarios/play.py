@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fanfold.conversation.event_types import EVENT_TYPES
+from fanfold.conversation.events import EVENT_TYPES
 from fanfold.engine.errors import LimitExceeded, SettingsError
 from fanfold.settings import load_settings
 from fanfold.settings.reader import suggestion

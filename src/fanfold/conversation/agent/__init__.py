@@ -1,0 +1,1 @@
+"""How one agent takes its turn: its flow or its model, its tools, and the requests it routes."""

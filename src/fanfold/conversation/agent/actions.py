@@ -1,0 +1,169 @@
+"""What each authored action does."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from fanfold.abl.expressions.values import clear_path, set_path, to_text
+from fanfold.abl.program import (
+    Action,
+    Call,
+    Clear,
+    Delegate,
+    Handoff,
+    Log,
+    Respond,
+    Resume,
+    Set,
+    SetLanguage,
+    Tool,
+)
+from fanfold.conversation.agent import confirmation
+from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
+from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.speech import respond
+from fanfold.conversation.agent.tool_calls import Invocation, run_calls
+from fanfold.conversation.agent.variables import assign
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.rules.constraints import check_before_call
+from fanfold.conversation.rules.sensitive import hide_values
+
+
+async def perform(ctx: AgentContext, action: Action, **names: Any) -> Transition | Fault:
+    """Do one action, with `names` in sight. A call that would have to ask fails."""
+    match action:
+        case Set():
+            assign(ctx, [action], **names)
+        case Clear(paths=paths):
+            for path in paths:
+                clear_path(ctx.thread.variables, path)
+        case Log(message=message, level=level):
+            ctx.trace("log", level=level, message=message.render(ctx.env(**names)))
+        case Respond():
+            return await respond(ctx, action, **names)
+        case Call():
+            return await call(ctx, action, names=names, may_ask=False, retries=False)
+        case Delegate(agent=agent):
+            result = await ctx.router.delegate(agent, return_map=action.map)
+            return None if isinstance(result, Mapping) else result
+        case Handoff(agent=agent):
+            return await ctx.router.handoff(agent, returns=action.returns, return_map=action.map)
+        case SetLanguage(language=language):
+            value = language.evaluate(ctx.env(**names)) if language else None
+            ctx.thread.progress.language = to_text(value) or None
+        case Resume():
+            pass
+        case _:
+            return action
+    return None
+
+
+async def perform_all(
+    ctx: AgentContext, actions: Iterable[Action], **names: Any
+) -> Transition | Fault:
+    """Do a list that has no place to pause in, up to the first action that fails or leaves."""
+    for action in actions:
+        if (move := await perform(ctx, action, **names)) is not None:
+            return move
+    return None
+
+
+async def call(
+    ctx: AgentContext,
+    action: Call,
+    *,
+    names: Mapping[str, Any] = {},
+    may_ask: bool = True,
+    retries: bool = True,
+    succeeded: Callable[[], object] = lambda: None,
+) -> Transition | Fault:
+    """An authored CALL. One that has had to ask is made again once there is an answer.
+
+    `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
+    """
+    if action.when and not action.when.holds(ctx.env(**names)):
+        return None
+    tool = ctx.agent.tools.get(action.tool)
+    if tool is None:
+        return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
+    pending = next(iter(ctx.thread.progress.pending), None) if may_ask else None
+    invocation: Invocation | Transition
+    if pending and pending.tool == tool.name and pending.approved is not None:
+        invocation = confirmation.answered(ctx, tool, pending)
+    else:
+        invocation = _prepare(ctx, tool, _given(ctx, tool, action, names), may_ask)
+    if not isinstance(invocation, Invocation):
+        return invocation
+    await run_calls(ctx, [invocation], retries=retries)
+    _keep(ctx, action, invocation)
+    if invocation.fault is None:
+        succeeded()
+    return await follow_up(ctx, invocation) or invocation.fault
+
+
+async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
+    """Run the tool's own `on_result` or `on_error`."""
+    tool, fault = invocation.tool, invocation.fault
+    if invocation.ends is not None:
+        return invocation.ends
+    running = ctx.following_up
+    if tool.name in running:  # a tool whose follow-up calls it again would never end
+        return None
+    running.add(tool.name)
+    try:
+        if fault is None:
+            move = await perform_all(ctx, tool.on_result, result=invocation.value)
+        else:
+            move = await perform_all(ctx, tool.on_error, error=fault.error)
+    finally:
+        running.discard(tool.name)
+    return None if isinstance(move, Fault) else move
+
+
+def _given(ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]) -> dict[str, Any]:
+    env = ctx.env(**names)
+    implied = {
+        each.name: env.variables.get(each.name) for each in tool.parameters if not each.hidden
+    }
+    written = {name: value.evaluate(env) for name, value in action.arguments.items()}
+    return with_defaults(ctx, tool, implied | written)
+
+
+def _prepare(
+    ctx: AgentContext, tool: Tool, arguments: dict[str, Any], may_ask: bool
+) -> Invocation | Transition:
+    invocation, progress = Invocation(tool, arguments), ctx.thread.progress
+    wanted = lacking(tool, arguments)
+    if may_ask and wanted and all(name in ctx.agent.fields for name in wanted):
+        progress.collecting = wanted
+        if waiting := collect(ctx):
+            return waiting
+    try:
+        invocation.arguments = coerced(tool, arguments)
+    except BadArgument as error:
+        invocation.refuse(ctx, "validation_error", str(error))
+        return invocation
+    if move := enforce(ctx, check_before_call(ctx, tool.name, invocation.arguments)):
+        return move
+    if not confirmation.needs_confirmation(ctx, tool):
+        return invocation
+    if not may_ask:
+        invocation.refuse(
+            ctx, "unconfirmed", f"{tool.name} needs a yes, which cannot be asked here"
+        )
+        return invocation
+    shown = [(each.tool, each.arguments) for each in progress.pending]
+    if shown != [(tool.name, invocation.arguments)]:
+        confirmation.withdraw(ctx, "another call took its place")
+        confirmation.suspend(ctx, invocation)
+    return confirmation.ask_pending(ctx)
+
+
+def _keep(ctx: AgentContext, action: Call, invocation: Invocation) -> None:
+    variables, result = ctx.thread.variables, invocation.result
+    if action.store_as is not None:
+        set_path(variables, action.store_as, result)
+    elif invocation.tool.store_result:
+        variables.update(result if isinstance(result, dict) else {})
+        variables[action.tool] = result
+    hide_values(ctx)

@@ -1,0 +1,142 @@
+"""Calls that wait for the customer's yes."""
+
+import re
+from collections.abc import Sequence
+
+from fanfold.abl.expressions.values import to_text
+from fanfold.abl.program import Tool
+from fanfold.conversation.agent.tool_calls import Invocation
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.state.outcomes import Waiting
+from fanfold.conversation.state.progress import PendingCall
+from fanfold.conversation.state.thread import Button, Question
+from fanfold.intents.wording import yes_or_no
+
+SECONDS_TO_ANSWER = 300
+_CLAUSES = re.compile(r"[,;\n]|\b(?:and|but)\b", re.IGNORECASE)
+_BEFORE_A_NUMBER = re.compile(r"\b(?=[0-9])")
+_NUMBER = re.compile(r"\b(?:(?:to|for) )?(?:number )?([0-9]{1,3})\b", re.IGNORECASE)
+_ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re.IGNORECASE)
+
+
+def needs_confirmation(ctx: AgentContext, tool: Tool) -> bool:
+    """Under `when_side_effects`, the word of the bound function counts too."""
+    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(tool.name)
+    acts = bound is not None and bound.side_effects
+    return tool.needs_confirmation or (tool.confirm == "when_side_effects" and acts)
+
+
+def suspend(ctx: AgentContext, call: Invocation, call_id: str | None = None) -> None:
+    waiting = ctx.thread.progress.pending
+    pending = PendingCall(
+        id=f"ask_{ctx.scope.seed()[:8]}",
+        tool=call.tool.name,
+        arguments=call.arguments,
+        asked_at=ctx.scope.now().timestamp(),
+        number=len(waiting) + 1,
+        call=call_id,
+    )
+    waiting.append(pending)
+    ctx.trace("tool_confirmation_requested", tool=pending.tool, question=pending.id)
+
+
+def ask_pending(ctx: AgentContext) -> Waiting:
+    """Ask about every suspended call. Each keeps its question's id, however often it is asked."""
+    waiting = ctx.thread.progress.pending
+    for pending in waiting:
+        text = _request(ctx, pending)
+        buttons = [
+            Button(id=f"{pending.id}_{word}", label=ctx.line(f"tool_confirmation_{word}"))
+            for word in ("yes", "no")
+        ]
+        question = Question(id=pending.id, text=text, kind="confirmation", buttons=buttons)
+        ctx.thread.questions.append(question)
+        ctx.say(f"{pending.number}. {text}" if len(waiting) > 1 else text)
+    if len(waiting) > 1:
+        ctx.say(ctx.line("tool_confirmation_several"))
+    return Waiting()
+
+
+def hear(ctx: AgentContext) -> bool:
+    """Note what the message approves or declines. False if it is about something else."""
+    asked = {question.id for question in ctx.asked}
+    waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]
+    answers = read_answers(waiting, ctx.message, ctx.reply_to) if ctx.message is not None else None
+    if answers is None:
+        return False
+    now, expired = ctx.scope.now().timestamp(), False
+    for pending in waiting:
+        if (approved := answers.get(pending.id)) is None:
+            continue
+        if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
+            pending.asked_at, expired = now, True
+            ctx.trace("tool_confirmation_expired", tool=pending.tool, question=pending.id)
+        else:
+            pending.approved = approved
+            ctx.trace("tool_confirmation", question=pending.id, approved=approved)
+    if expired:
+        ctx.say(ctx.line("tool_confirmation_expired"))
+    return True
+
+
+def read_answers(
+    waiting: Sequence[PendingCall], text: str, reply_to: str | None = None
+) -> dict[str, bool] | None:
+    """The answers by question id: none for a yes or no that could mean several, and None for a
+    message that is no answer at all.
+    """
+    if not waiting:
+        return None
+    bare = yes_or_no(text)
+    for pending in waiting:
+        if reply_to in (f"{pending.id}_yes", f"{pending.id}_no"):
+            return {pending.id: reply_to == f"{pending.id}_yes"}
+        if reply_to == pending.id:
+            return {} if bare is None else {pending.id: bare}
+    if bare is not None:
+        return {waiting[0].id: bare} if len(waiting) == 1 else {}
+    if _ALL.search(text) and (every := yes_or_no(_ALL.sub(" ", text))) is not None:
+        return {pending.id: every for pending in waiting}
+    return _numbered(waiting, text)
+
+
+def withdraw(ctx: AgentContext, reason: str) -> None:
+    progress = ctx.thread.progress
+    for pending in progress.pending:
+        ctx.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+    progress.pending, progress.exchange = [], []
+
+
+def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
+    """The call as it was shown to the customer, failed already if they said no."""
+    ctx.thread.progress.pending.remove(pending)
+    call = Invocation(tool, pending.arguments)
+    if not pending.approved:
+        line = ctx.line("tool_confirmation_declined", action=action_words(tool.name))
+        call.refuse(ctx, "declined", f"the customer declined {tool.name}", line)
+    return call
+
+
+def action_words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _numbered(waiting: Sequence[PendingCall], text: str) -> dict[str, bool] | None:
+    ids, answers = {pending.number: pending.id for pending in waiting}, {}
+    between = _BEFORE_A_NUMBER if text.lstrip()[:1].isdigit() else _CLAUSES
+    for clause in filter(str.strip, between.split(_CLAUSES.sub(",", text))):
+        numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause))
+        if len(numbers) != 1 or int(numbers[0]) not in ids or approved is None:
+            return None
+        answers[ids[int(numbers[0])]] = approved
+    return answers or None
+
+
+def _request(ctx: AgentContext, pending: PendingCall) -> str:
+    tool = ctx.agent.tools.get(pending.tool)
+    hidden = {each.name for each in (tool.parameters if tool else ()) if each.hidden}
+    shown = {name: value for name, value in pending.arguments.items() if name not in hidden}
+    details = ", ".join(f"{action_words(name)}: {to_text(item)}" for name, item in shown.items())
+    names = {"tool": pending.tool, "action": action_words(pending.tool), "details": details}
+    return masked(ctx, ctx.line("tool_confirmation_request", arguments=shown, **names))

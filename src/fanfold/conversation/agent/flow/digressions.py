@@ -1,0 +1,76 @@
+"""Finding the digression or sub-intent that a message asks for."""
+
+import re
+from typing import Literal, TypeAlias
+
+from fanfold.abl.program import Digression, Step
+from fanfold.conversation.agent.scripts import digressions
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.llm import ask_model, cut, json_object
+from fanfold.engine.outcomes import StepFailed
+from fanfold.models.protocol import Message, OutputSchema, Prompt
+
+Found: TypeAlias = tuple[str, Digression]
+"""A digression, after the name of its script."""
+
+_NONE, _ELSEWHERE = "__none__", "__elsewhere__"
+
+
+def by_keyword(ctx: AgentContext, step: Step, text: str) -> Found | None:
+    """Keywords match as whole phrases, in any case. With none, the name is the keyword."""
+    words = _words(text)
+    for found in _allowed(ctx, step, text):
+        phrases = found[1].keywords or (found[1].intent.replace("_", " "),)
+        if any(phrase.strip() and phrase in words for phrase in map(_words, phrases)):
+            return found
+    return None
+
+
+async def by_model(
+    ctx: AgentContext, step: Step, text: str, *, may_leave: bool
+) -> Found | Literal["elsewhere"] | None:
+    """Ask the model. If the agent `may_leave`, the message can also be for someone else."""
+    allowed = {found[1].intent: found for found in reversed(_allowed(ctx, step, text))}
+    if ctx.model is None or not (allowed or may_leave):
+        return None
+    choices = {name: ", ".join(found[1].keywords) for name, found in reversed(allowed.items())}
+    if may_leave:
+        choices[_ELSEWHERE] = "a request outside the agent's goal"
+    choices[_NONE] = "an answer to the agent, or anything else"
+    try:
+        reply = await ask_model(ctx, _prompt(ctx, text, choices), name="digression")
+        choice = str((json_object(reply.text) or {})["intent"])
+    except (StepFailed, ValueError, LookupError, TypeError) as error:
+        ctx.trace("digression_unclassified", error=str(error))
+        return None
+    return "elsewhere" if may_leave and choice == _ELSEWHERE else allowed.get(choice)
+
+
+def _prompt(ctx: AgentContext, text: str, choices: dict[str, str]) -> Prompt:
+    asked = cut(" ".join(question.text for question in ctx.asked), 1000)
+    listed = "\n".join(f"- {name}: {about}".rstrip(": ") for name, about in choices.items())
+    system = (
+        f"You are {ctx.agent.name}. Your goal: {ctx.agent.goal.render(ctx.env())}\n"
+        f"You last asked: {asked or '(nothing)'}\n"
+        f"Say which of these the customer's message is, as JSON:\n{listed}"
+    )
+    schema = {
+        "type": "object",
+        "properties": {"intent": {"type": "string", "enum": list(choices)}},
+        "required": ["intent"],
+        "additionalProperties": False,
+    }
+    return Prompt(system, [Message("user", text)], output=OutputSchema("digression", schema))
+
+
+def _allowed(ctx: AgentContext, step: Step, text: str) -> list[Found]:
+    env = ctx.env(input=text)
+    return [
+        (name, each)
+        for name, each in digressions(ctx.agent, step)
+        if each.condition is None or each.condition.holds(env)
+    ]
+
+
+def _words(text: str) -> str:
+    return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "

@@ -1,0 +1,100 @@
+"""What a flow does with a message before its step sees it."""
+
+from fanfold.abl.expressions.values import get_path, has_value
+from fanfold.abl.program import Digression, Field, Respond, Resume
+from fanfold.conversation.agent import confirmation, scripts
+from fanfold.conversation.agent.answers import is_answer
+from fanfold.conversation.agent.constraints import collected
+from fanfold.conversation.agent.flow.digressions import Found, by_keyword, by_model
+from fanfold.conversation.agent.flow.walk import Walk
+from fanfold.conversation.agent.speech import press
+from fanfold.conversation.agent.tool_loop import is_paused
+from fanfold.conversation.agent.triggers import check_triggers
+from fanfold.conversation.context import Transition
+from fanfold.conversation.gather.extraction import extract
+from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.router import Match
+from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
+from fanfold.conversation.state.progress import OfferedButton
+from fanfold.conversation.state.thread import Button
+
+
+async def listen(walk: Walk, message: str) -> Transition:
+    """Try a message for a step that had stopped: as a confirmation, a button, a digression, a
+    matter for the parent, and last as values for the step's fields.
+    """
+    ctx, progress = walk.ctx, walk.ctx.thread.progress
+    if confirmation.hear(ctx):
+        walk.owns = False
+        return None
+    if is_paused(ctx):
+        confirmation.withdraw(ctx, "the customer said something else")
+    offers = progress.offers
+    if handler := press(ctx):
+        walk.owns = False
+        progress.cursors.clear()
+        scripts.begin(ctx, handler)
+        return walk.to("park" if walk.place.phase == "input" else walk.place.phase)
+    fields = _open_fields(walk)
+    found = by_keyword(ctx, walk.step, message) if ctx.message == message else None
+    if found is None and ctx.message == message and not is_answer(ctx, message):
+        reads_it = bool(fields) or walk.place.phase == "reason"
+        guess = await by_model(
+            ctx, walk.step, message, may_leave=ctx.site.forwards and not reads_it
+        )
+        if guess == "elsewhere":
+            return Returning(message)
+        found = guess
+    if found is not None:
+        return check_triggers(ctx) or await _digress(walk, found, fields, offers)
+    corrections, progress.amending = walk.step.corrections or progress.amending, False
+    aside = progress.collecting or progress.cursors
+    walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
+    if fields or walk.place.phase == "reason":
+        return await walk.read(fields, corrections=corrections)
+    return check_triggers(ctx)
+
+
+def _open_fields(walk: Walk) -> list[Field]:
+    """The fields that the message may give values for."""
+    ctx, progress, fields = walk.ctx, walk.ctx.thread.progress, list[Field]()
+    if progress.amending:
+        declared = ctx.agent.fields.values()
+        fields += [
+            each for each in declared if has_value(get_path(ctx.thread.variables, each.name))
+        ]
+    correcting = progress.amending or (progress.pending and walk.step.corrections)
+    if correcting or walk.place.phase in ("gather", "reason"):
+        fields += walk.step.gather
+    return list({field.name: field for field in (*fields, *collected(ctx))}.values())
+
+
+async def _digress(
+    walk: Walk, found: Found, fields: list[Field], offers: list[OfferedButton]
+) -> Transition:
+    ctx, progress, (script, digression) = walk.ctx, walk.ctx.thread.progress, found
+    assert ctx.message is not None
+    walk.owns, asked = False, list(progress.gather.asked)
+    # The message as a whole is the digression, so it is no bare answer to what was asked.
+    filled = bool(fields and (await extract(ctx, fields, asked=())).filled)
+    queued = scripts.leaves_later(digression) and bool(missing(ctx, fields))
+    ctx.trace("digression", step=walk.step.name, intent=digression.intent, queued=queued)
+    if queued:
+        jump = {"step": walk.step.name, "script": script, "input": ctx.message}
+        ctx.router.enqueue(ctx.message, Match(digression.intent, jump))
+        return None
+    del progress.cursors[1:]
+    scripts.begin(ctx, script)
+    move = await scripts.go_on(ctx)
+    if move is not None or filled or not _ends_turn(script, digression):
+        return move
+    progress.gather.asked, progress.offers = asked, progress.offers or offers
+    ctx.buttons = ctx.buttons or [Button(id=each.id, label=each.label) for each in offers]
+    ctx.thread.questions = list(ctx.asked)
+    return Waiting() if ctx.asked else Answered()
+
+
+def _ends_turn(script: str, digression: Digression) -> bool:
+    """Whether its reply stands alone, with the step's question left open but not repeated."""
+    kinds = {type(action) for action in digression.actions}
+    return Respond in kinds and (script.startswith("sub.") or Resume not in kinds)

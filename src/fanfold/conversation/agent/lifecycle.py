@@ -1,0 +1,164 @@
+"""An agent's own work in a turn, with ON_START and the hooks around it."""
+
+from fanfold.abl.expressions.values import get_path
+from fanfold.abl.program import Call, Complete, Escalate, Goto, Handoff, OnStart, Respond
+from fanfold.conversation.agent import scripts
+from fanfold.conversation.agent.actions import perform
+from fanfold.conversation.agent.completion import complete
+from fanfold.conversation.agent.flow.runner import run_flow
+from fanfold.conversation.agent.reasoning import answer
+from fanfold.conversation.agent.recovery import recover, report, unhandled
+from fanfold.conversation.agent.speech import respond, say_guarded, stop
+from fanfold.conversation.agent.variables import activate, assign, expire_if_idle
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import Fault, find_handler
+from fanfold.conversation.escalation import escalating
+from fanfold.conversation.gather.fields import end_gathering
+from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Reroute, Returning
+
+
+async def run_agent(ctx: AgentContext) -> Outcome:
+    """The agent's whole part for `ctx.message`. With no message, it goes on from its pause."""
+    expire_if_idle(ctx)
+    agent, progress = ctx.agent, ctx.thread.progress
+    first = not progress.spoken_to
+    progress.spoken_to |= ctx.message is not None
+    move = await _begin(ctx)
+    if move is None and ctx.message is not None and agent.hooks.before_turn:
+        repeated, progress.hooked_run = progress.hooked_run == ctx.scope.run.id, ctx.scope.run.id
+        move = None if repeated else await run_hook(ctx, "before_turn")
+    if agent.flow is None:
+        move = move or await answer(ctx, first=first)
+    outcome = await _settle(ctx, move)
+    if not isinstance(outcome, Reroute | Returning):
+        outcome = await _after(ctx, "after_turn", outcome)
+    return await _end(ctx, outcome)
+
+
+async def start_agent(ctx: AgentContext, *, welcome: bool) -> Outcome | None:
+    """ON_START. With `welcome` the agent speaks first, and a flow may run its entry step."""
+    agent, held = ctx.agent, False
+    move = await _begin(ctx)
+    if move is None and agent.on_start is not None:
+        move, held = await on_start(ctx, agent.on_start, welcome=welcome)
+    if move is None and (held or not welcome or agent.flow is None):
+        sync_memory(ctx)
+        return None
+    return await _end(ctx, await _settle(ctx, move))
+
+
+async def try_complete(ctx: AgentContext) -> Outcome | None:
+    """Test the COMPLETE rules. None says that none is true."""
+    sync_memory(ctx)
+    move = await complete(ctx)
+    return None if move is None else await _end(ctx, await _settle(ctx, move))
+
+
+async def handle_error(ctx: AgentContext, kind: str, failure: Failed) -> Outcome | None:
+    """Meet an error of routing with ON_ERROR. None says that there is no handler."""
+    fault = Fault(kind, failure.code, failure.reason, failure.code == "timeout")
+    if find_handler(ctx, fault) is None:
+        return None
+    move = await recover(ctx, fault) or (stop(ctx) if ctx.reply.lines else failure)
+    return await _settle(ctx, move)
+
+
+async def _begin(ctx: AgentContext) -> Transition:
+    sync_memory(ctx)
+    return await run_hook(ctx, "before_agent") if activate(ctx) else None
+
+
+async def _settle(ctx: AgentContext, move: Transition) -> Outcome:
+    """Follow `move` to an outcome. A flow with no move to follow goes on from where it stands."""
+    if ctx.agent.flow is not None:
+        return await run_flow(ctx, ctx.agent.flow, move)
+    while isinstance(move, Goto | Complete | Escalate | Handoff):
+        ctx.thread.progress.cursors.clear()
+        match move:
+            case Complete():
+                move = await complete(ctx, anyway=True)
+            case Escalate():
+                has_block = ctx.agent.escalation is not None
+                move = escalating(ctx, move, "The agent asked for a person", transfer=has_block)
+            case Handoff(agent=agent, returns=returns):
+                move = await ctx.router.handoff(agent, returns=returns, return_map=move.map)
+            case Goto():
+                move = None
+    return move or stop(ctx)
+
+
+async def _after(ctx: AgentContext, hook: str, outcome: Outcome) -> Outcome:
+    move = await run_hook(ctx, hook)
+    return outcome if move is None else await _settle(ctx, move)
+
+
+async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
+    progress = ctx.thread.progress
+    if isinstance(outcome, Completed) and progress.active:
+        outcome = await _after(ctx, "after_agent", outcome)
+        progress.place, progress.cursors, progress.gathered = None, [], []
+        end_gathering(ctx, ctx.agent.fields.values())
+    if isinstance(outcome, Completed | Returning):
+        progress.active = False
+    sync_memory(ctx)
+    return outcome
+
+
+async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> tuple[Transition, bool]:
+    """What it leads to, and whether a branch's welcome holds the flow back for a message."""
+    for action in start.actions:
+        if isinstance(action, Respond) and not welcome:
+            continue
+        move = await perform(ctx, action)
+        if isinstance(move, Fault):
+            report(ctx, move)
+        elif move is not None:
+            return move, False
+    script, own = _choose(ctx, start)
+    if welcome and (move := await _welcome(ctx, start, own or start.respond)):
+        return move, False
+    scripts.begin(ctx, script)
+    return await scripts.go_on(ctx), own is not None
+
+
+def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Respond | None]:
+    for index, branch in enumerate(start.branches):
+        if branch.condition is None or branch.condition.holds(ctx.env()):
+            welcomes = (each for each in branch.body.actions if isinstance(each, Respond))
+            return f"start.{index}", next(welcomes, None)
+    return "start", None
+
+
+async def _welcome(ctx: AgentContext, start: OnStart, authored: Respond | None) -> Transition:
+    if authored is not None:
+        return await respond(ctx, authored)
+    for call in (each for each in start.actions if isinstance(each, Call)):
+        content = get_path(ctx.thread.variables, f"{call.store_as or call.tool}.content")
+        if isinstance(content, str):
+            return await say_guarded(ctx, content)
+    return None
+
+
+async def run_hook(ctx: AgentContext, name: str) -> Transition:
+    """A failed call is only traced, unless the hook is critical.
+
+    A conditional reply in `before_turn` takes the place of a model's turn.
+    """
+    if (hook := getattr(ctx.agent.hooks, name)) is None:
+        return None
+    ctx.trace("hook", name=name)
+    for call in hook.calls:
+        move = await perform(ctx, call)
+        if isinstance(move, Fault) and hook.critical:
+            return unhandled(ctx, move)
+        if isinstance(move, Fault):
+            report(ctx, move)
+        elif move is not None:
+            return move
+    assign(ctx, hook.sets)
+    env = ctx.env()
+    reply = next((each.respond for each in hook.replies if each.when.holds(env)), None)
+    if (response := reply or hook.respond) and (move := await respond(ctx, response)):
+        return move
+    return stop(ctx) if reply and name == "before_turn" and ctx.agent.flow is None else None

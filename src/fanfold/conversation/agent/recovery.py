@@ -1,0 +1,50 @@
+"""Running the ON_ERROR handler of an error."""
+
+from fanfold.abl.program import Escalate, Goto
+from fanfold.conversation.agent.speech import respond
+from fanfold.conversation.agent.variables import assign
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import Fault, find_handler
+from fanfold.conversation.escalation import escalating
+from fanfold.conversation.state.outcomes import Failed, Refused
+
+
+async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> Transition:
+    """Run the fault's handler, or `quietly` only trace it. None says to skip what failed."""
+    if quietly:
+        report(ctx, fault)
+        return None
+    handler = find_handler(ctx, fault)
+    if handler is None:
+        return unhandled(ctx, fault)
+    then = handler.then
+    action = then if isinstance(then, str) else type(then).__name__.lower()
+    ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
+    assign(ctx, handler.sets, error=fault.error)
+    if handler.respond and (ended := await respond(ctx, handler.respond, error=fault.error)):
+        return ended
+    if isinstance(then, Escalate):
+        return escalating(ctx, then, f"An error needs a person: {fault.kind}", transfer=False)
+    if not isinstance(then, str):
+        return then
+    step = ctx.step
+    return retry_step(ctx, fault) if then == "retry_step" and step else None
+
+
+def retry_step(ctx: AgentContext, fault: Fault) -> Goto | Failed:
+    """Enter the current step again, but only twice in one turn."""
+    step = ctx.step
+    assert step is not None
+    return Goto(step=step.name) if ctx.scope.count(f" retry {step.name}") < 2 else fault.failed
+
+
+def report(ctx: AgentContext, fault: Fault) -> None:
+    ctx.trace("agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+
+
+def unhandled(ctx: AgentContext, fault: Fault) -> Failed | Refused:
+    report(ctx, fault)
+    if fault.line is None:
+        return fault.failed
+    ctx.say(fault.line)
+    return Refused(fault.reason)

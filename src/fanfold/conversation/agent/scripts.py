@@ -1,0 +1,177 @@
+"""Action lists that can pause. Each has a name, so that stored state can point into it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Literal
+
+from fanfold.abl.program import (
+    Action,
+    Agent,
+    Body,
+    Branch,
+    Call,
+    Delegate,
+    Digression,
+    Goto,
+    Respond,
+    Step,
+)
+from fanfold.conversation.agent.actions import call, perform
+from fanfold.conversation.agent.recovery import recover, retry_step
+from fanfold.conversation.agent.variables import fields_named
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.gather.fields import clear_fields
+from fanfold.conversation.state.progress import Cursor
+from fanfold.engine.codec import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """A failed call in it is raised, only logged, or left to the step's ON_FAIL.
+
+    One that is an `aside` leaves the step where it is, however it ends.
+    """
+
+    body: Body
+    on_fault: Literal["raise", "log", "fail"] = "raise"
+    aside: bool = False
+
+    @property
+    def shape(self) -> str:
+        parts = [
+            each.tool if isinstance(each, Call) else type(each).__name__
+            for each in self.body.actions
+        ]
+        return digest(parts)[:8]
+
+
+def begin(ctx: AgentContext, name: str) -> None:
+    script = _find(ctx, name)
+    assert script is not None
+    ctx.thread.progress.cursors.append(Cursor(script=name, shape=script.shape))
+
+
+def exists(ctx: AgentContext, name: str) -> bool:
+    return _find(ctx, name) is not None
+
+
+def intact(ctx: AgentContext) -> bool:
+    """Whether the lists under way are still as they were when they paused."""
+    found = ((each, _find(ctx, each.script)) for each in ctx.thread.progress.cursors)
+    return all(script is not None and script.shape == each.shape for each, script in found)
+
+
+async def go_on(ctx: AgentContext) -> Transition:
+    """Run the innermost list from where it stands. If it pauses, its cursor stays."""
+    progress = ctx.thread.progress
+    cursor = progress.cursors[-1]
+    script = _find(ctx, cursor.script)
+    assert script is not None
+    actions = script.body.actions
+    while cursor.action < len(actions):
+        action = actions[cursor.action]
+        move_past = partial(setattr, cursor, "action", cursor.action + 1)
+        if isinstance(action, Call):  # one that pauses or fails is made again
+            move = await call(ctx, action, succeeded=move_past)
+        else:
+            move_past()
+            move = await perform(ctx, action)
+        if isinstance(move, Fault):
+            if script.on_fault == "fail" and progress.place is not None:
+                progress.place.phase, progress.place.failure = "outcome", move.code
+                progress.cursors.clear()
+                return None
+            move = await recover(ctx, move, quietly=script.on_fault == "log")
+        if isinstance(action, Delegate) and (move is not None or not action.returns):
+            _end_step(ctx, script)
+            return move
+        if move is not None:
+            return move
+        move_past()
+    progress.cursors.pop()
+    return conclude(ctx, script.body)
+
+
+def conclude(ctx: AgentContext, body: Body) -> Transition:
+    """Do a body's COLLECT, RETRY and THEN."""
+    progress = ctx.thread.progress
+    if body.collect:
+        clear_fields(ctx, fields_named(ctx, body.collect))
+        progress.collecting = list(body.collect)
+    if body.then is not None or progress.place is None:
+        return body.then
+    if body.collect:
+        progress.place.phase = "call" if progress.place.failure else "check"
+    elif body.retry:
+        code = progress.place.failure or "error"
+        return retry_step(ctx, Fault("tool_error", code, f"{progress.place.step} kept failing"))
+    return None
+
+
+def leaves_later(digression: Digression) -> bool:
+    """Whether it is of the kind that is queued while required fields are missing."""
+    return any(isinstance(each, Goto | Delegate) for each in digression.actions)
+
+
+def _end_step(ctx: AgentContext, script: Script) -> None:
+    progress = ctx.thread.progress
+    del progress.cursors[-1:]
+    if progress.place is not None and not script.aside:
+        progress.place.phase = "idle"
+
+
+def _find(ctx: AgentContext, name: str) -> Script | None:
+    return _scripts(ctx.agent, ctx.step).get(name)
+
+
+@lru_cache(maxsize=4096)
+def _scripts(agent: Agent, step: Step | None) -> dict[str, Script]:
+    scripts = {f"handler.{i}": Script(each.body) for i, each in enumerate(agent.action_handlers)}
+    scripts |= dict(_start_scripts(agent))
+    if agent.flow is None or step is None:
+        return scripts
+    fails = step.on_fail is not None and step.call is None
+    scripts["enter"] = Script(Body(actions=step.actions), "fail" if fails else "raise")
+    reactions = {
+        "check_failed": step.on_check_fail,
+        "succeeded": step.on_success,
+        "failed": step.on_fail,
+    }
+    for name, reaction in reactions.items():
+        if reaction is not None:
+            scripts[name] = Script(Body(actions=reaction.body.actions))
+            scripts |= _branches(name, reaction.branches)
+    scripts |= _branches("result", step.on_result) | _branches("input", step.on_input)
+    scripts |= {f"action.{i}": Script(each.body) for i, each in enumerate(step.on_action)}
+    for name, digression in digressions(agent, step):
+        scripts[name] = Script(Body(actions=digression.actions), aside=True)
+    return scripts
+
+
+def digressions(agent: Agent, step: Step) -> Iterator[tuple[str, Digression]]:
+    """Each with its script's name, in the order that a message is tried against them."""
+    everywhere = agent.flow.digressions if agent.flow else ()
+    groups = {"digression": step.digressions, "global": everywhere, "sub": step.sub_intents}
+    for kind, group in groups.items():
+        yield from ((f"{kind}.{index}", each) for index, each in enumerate(group))
+
+
+def _branches(name: str, branches: Sequence[Branch]) -> dict[str, Script]:
+    return {f"{name}.{index}": Script(branch.body) for index, branch in enumerate(branches)}
+
+
+def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
+    """What ON_START does after its welcome: with no branch taken, and after each."""
+    if (start := agent.on_start) is None:
+        return
+
+    def script(*actions: Action | None) -> Script:
+        body = Body(actions=tuple(filter(None, (*actions, start.delegate))))
+        return Script(body, "log", aside=True)
+
+    yield "start", script(start.handoff)
+    for index, branch in enumerate(start.branches):
+        rest = [each for each in branch.body.actions if not isinstance(each, Respond)]
+        yield f"start.{index}", script(*rest, branch.body.then)

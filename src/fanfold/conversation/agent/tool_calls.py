@@ -1,0 +1,131 @@
+"""Running tool calls that are ready to run, between their guardrails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.abl.program import Tool
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.error_handlers import Fault, HandlerRetry
+from fanfold.conversation.rules.enforcement import block
+from fanfold.conversation.rules.guardrails import check_guardrails
+from fanfold.conversation.rules.verdicts import Blocked, Passed
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.engine.codec import digest
+from fanfold.engine.fanout import fan_out
+from fanfold.engine.outcomes import Failure
+from fanfold.engine.scope import Scope
+from fanfold.tools.tool import call_tool
+
+MAX_CALLS_AT_ONCE = 16
+_DOUBTS_KEPT = 100
+
+
+@dataclass(slots=True)
+class Invocation:
+    """One call. Once it has run it has a `value` or a `fault`, and perhaps `ends` the agent's
+    part.
+    """
+
+    tool: Tool
+    arguments: dict[str, Any]
+    value: Any = None
+    fault: Fault | None = None
+    ends: Outcome | None = None
+
+    @property
+    def result(self) -> Any:
+        return self.value if self.fault is None else {"success": False, "error": self.fault.error}
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.tool.name, sorted(self.arguments.items())])
+
+    def refuse(self, ctx: AgentContext, code: str, reason: str, line: str | None = None) -> None:
+        self.fault = Fault("tool_error", code, reason, line=line)
+        ctx.trace("tool_refused", tool=self.tool.name, code=code, reason=reason)
+
+
+async def run_calls(
+    ctx: AgentContext, calls: Sequence[Invocation], *, retries: bool = True
+) -> None:
+    """Run together those that have no fault yet. With `retries`, ON_ERROR's RETRY applies.
+
+    Only the tools overlap. All that touches the thread or numbers a step happens in call order.
+    """
+    for call in calls:
+        if call.fault is None:
+            await _admit(ctx, call)
+    ready = [(call, ctx.scope.next(call.tool.name)) for call in calls if call.fault is None]
+
+    async def run(item: tuple[Invocation, Scope]) -> Any:
+        call, scope = item
+        bound = ctx.services.tools[ctx.thread.agent][call.tool.name]
+        return await call_tool(
+            scope,
+            bound,
+            call.arguments,
+            side_effects=call.tool.side_effects,
+            timeout=call.tool.timeout or ctx.agent.execution.tool_timeout,
+            default_timeout=ctx.settings.runtime.tool_timeout,
+            retry=HandlerRetry(ctx, "tool_error", bound.retry) if retries else None,
+        )
+
+    # A cancelled turn is stored as it stands, and must not leave a call to be made again.
+    progress, doubts = ctx.thread.progress, ctx.thread.progress.doubts
+    progress.doubts = doubts + [call.fingerprint for call, _ in ready if _acts_once(ctx, call.tool)]
+    outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
+    progress.doubts = doubts
+    for (call, _), outcome in zip(ready, outcomes, strict=True):
+        if isinstance(outcome, Failure):
+            _fail(ctx, call, outcome)
+        else:
+            await _accept(ctx, call, outcome.value)
+
+
+async def _admit(ctx: AgentContext, call: Invocation) -> None:
+    name = call.tool.name
+    if name not in ctx.services.tools.get(ctx.thread.agent, {}):
+        return call.refuse(ctx, "unbound", f"tool {name} is not bound; define it in tools.py")
+    verdict = await check_guardrails(ctx, "tool_input", call.arguments)
+    if isinstance(verdict, Blocked):
+        return _blocked(ctx, call, verdict)
+    if isinstance(verdict, Passed) and isinstance(verdict.content, dict):
+        call.arguments = verdict.content
+    if call.fingerprint in ctx.thread.progress.doubts:
+        call.refuse(ctx, "in_doubt", f"the same call of {name} may have acted already")
+    return None
+
+
+async def _accept(ctx: AgentContext, call: Invocation, value: Any) -> None:
+    verdict = await check_guardrails(ctx, "tool_output", value)
+    if isinstance(verdict, Blocked):
+        _blocked(ctx, call, verdict)
+        if _acts_once(ctx, call.tool):
+            _doubt(ctx, call)
+    elif isinstance(verdict, Passed):
+        call.value = verdict.content
+
+
+def _fail(ctx: AgentContext, call: Invocation, failure: Failure) -> None:
+    code, timed_out = failure.code, failure.code == "timeout"
+    if code == "in_doubt" or (timed_out and _acts_once(ctx, call.tool)):
+        code = "in_doubt"
+        _doubt(ctx, call)
+    call.fault = Fault("tool_error", code, failure.message, timed_out)
+
+
+def _blocked(ctx: AgentContext, call: Invocation, verdict: Blocked) -> None:
+    call.refuse(ctx, "blocked", verdict.reason, line="")
+    outcome = block(ctx, verdict)
+    call.ends = outcome if verdict.escalate else None
+
+
+def _acts_once(ctx: AgentContext, tool: Tool) -> bool:
+    bound = ctx.services.tools[ctx.thread.agent][tool.name]
+    return (tool.side_effects or bound.side_effects) and not bound.idempotent
+
+
+def _doubt(ctx: AgentContext, call: Invocation) -> None:
+    progress = ctx.thread.progress
+    progress.doubts = [*progress.doubts, call.fingerprint][-_DOUBTS_KEPT:]

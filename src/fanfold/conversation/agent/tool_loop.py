@@ -1,0 +1,158 @@
+"""A reasoning pass: the model and its tools, round after round, until it has an answer."""
+
+from collections.abc import Callable
+
+from fanfold.conversation.agent import confirmation
+from fanfold.conversation.agent.completion import true_rule
+from fanfold.conversation.agent.recovery import recover
+from fanfold.conversation.agent.tool_round import Round
+from fanfold.conversation.agent.toolbox import Toolbox
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.llm import ask_model, bounded, history_messages
+from fanfold.conversation.prompts import paragraphs, step_prompt, system_prompt
+from fanfold.conversation.router import Retry
+from fanfold.conversation.rules.enforcement import block
+from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
+from fanfold.conversation.rules.verdicts import Blocked, Reask
+from fanfold.conversation.state.outcomes import Waiting
+from fanfold.engine.outcomes import StepFailed
+from fanfold.models.protocol import Message, Prompt, Reply
+
+
+async def reason(box: Toolbox) -> str | Transition:
+    """The model's answer, guarded but not yet said, or what ended the pass before it had one.
+
+    The answer is empty if a COMPLETE rule has come true, or an error was handled and skipped.
+    """
+    return await _Pass(box).run()
+
+
+def is_paused(ctx: AgentContext) -> bool:
+    """Whether a pass stands still for the customer's approval of its calls."""
+    return bool(ctx.thread.progress.exchange)
+
+
+class _Pass:
+    def __init__(self, box: Toolbox) -> None:
+        self.ctx = box.ctx
+        self.box = box
+        self.exchange: list[Message] = []
+        self.reasks = 0
+        self.streamed = False
+
+    async def run(self) -> str | Transition:
+        ctx, step = self.ctx, self.box.step
+        if is_paused(ctx) and (move := await self._resume()):
+            return move
+        most = step.max_turns if step else ctx.agent.execution.max_iterations
+        rounds = 0
+        while rounds < most + self.reasks:
+            rounds += 1
+            try:
+                reply = await ask_model(ctx, self._prompt(), on_text=self._stream())
+            except StepFailed as error:
+                code, why = error.failure.code, error.failure.message
+                return await self._fail(Fault("llm_error", code, why, code == "timeout"))
+            self.exchange.append(reply.to_message())
+            ended = await (self._call(reply) if reply.tool_calls else self._judge(reply))
+            if ended is not None:
+                return ended
+        why = f"the model had no answer after {most} rounds"
+        return await self._fail(
+            Fault("unknown_error", "max_iterations", why, advice=ctx.line("max_iterations"))
+        )
+
+    def _prompt(self) -> Prompt:
+        ctx, box = self.ctx, self.box
+        system = paragraphs(
+            system_prompt(ctx),
+            step_prompt(ctx, box.step) if box.step else "",
+            box.briefing(),
+            ctx.router.instructions(),
+        )
+        return Prompt(system, [*history_messages(ctx), *bounded(self.exchange)], box.specs())
+
+    def _stream(self) -> Callable[[str], None] | None:
+        ctx, agent = self.ctx, self.ctx.agent
+        replaced = any(rule.respond or agent.constraints for rule in agent.complete)
+        sure = not (replaced and self.box.completes) and may_stream(ctx) and ctx.router.may_stream()
+        on_text = ctx.reply.stream() if sure else None
+        self.streamed = on_text is not None
+        return on_text
+
+    async def _call(self, reply: Reply) -> str | Transition:
+        ctx = self.ctx
+        if self.streamed:  # the customer has read it, so it is part of the reply
+            ctx.say(reply.text)
+        round = Round(self.box)
+        self.exchange += await round.run(reply.tool_calls, "" if self.streamed else reply.text)
+        if round.move is not None:
+            confirmation.withdraw(ctx, "the round ended first")
+            return round.move
+        if ctx.thread.progress.pending:
+            return self._pause()
+        rule = true_rule(ctx) if round.wrote and self.box.completes else None
+        return "" if rule and rule.respond else None
+
+    async def _judge(self, reply: Reply) -> str | Transition:
+        ctx = self.ctx
+        if not reply.text.strip():
+            why = f"the model gave no answer (it finished with: {reply.finish})"
+            if self._may_be_silent(reply):
+                return ""
+            return await self._fail(Fault("llm_error", "empty_reply", why))
+        review = ctx.router.review(reply.text)
+        if isinstance(review, Retry):
+            self.exchange.append(Message("user", review.reminder))
+            return None
+        if review is not None:
+            return review
+        verdict = await check_guardrails(ctx, "output", reply.text, reasks=self.reasks)
+        if isinstance(verdict, Reask):
+            self.reasks += 1
+            self.exchange.append(Message("user", verdict.instruction))
+            return None
+        return block(ctx, verdict) if isinstance(verdict, Blocked) else str(verdict.content)
+
+    def _may_be_silent(self, reply: Reply) -> bool:
+        """A COMPLETE rule may speak instead, and a step may be there to decide, not to talk."""
+        if self.box.completes and true_rule(self.ctx):
+            return True
+        step = self.box.step
+        decides = step is not None and (step.gather or step.exit_when or len(self.exchange) > 1)
+        return bool(decides) and reply.finish == "stop"
+
+    async def _fail(self, fault: Fault) -> str | Transition:
+        if salvaged := await self.ctx.router.salvage():
+            return salvaged
+        return await recover(self.ctx, fault) or ""
+
+    def _pause(self) -> Waiting:
+        self.ctx.thread.progress.exchange = [each.to_dict() for each in bounded(self.exchange)]
+        return confirmation.ask_pending(self.ctx)
+
+    async def _resume(self) -> Transition:
+        """Run the calls that now have an answer. The model goes on once all have one."""
+        ctx, progress, tools = self.ctx, self.ctx.thread.progress, self.ctx.agent.tools
+        if any(pending.tool not in tools for pending in progress.pending):
+            confirmation.withdraw(ctx, "the tool is no longer declared")
+            return None
+        answered = {
+            pending.call or "": confirmation.answered(ctx, tools[pending.tool], pending)
+            for pending in list(progress.pending)
+            if pending.approved is not None
+        }
+        round = Round(self.box)
+        await round.finish(answered)
+        stored = map(Message.from_dict, progress.exchange)
+        self.exchange = [round.results.get(each.tool_call_id or "", each) for each in stored]
+        if round.move is not None or not progress.pending:
+            confirmation.withdraw(ctx, "the round ended first")
+            return round.move
+        for call in answered.values():
+            done = ctx.line(
+                "tool_confirmation_done", action=confirmation.action_words(call.tool.name)
+            )
+            ctx.say(done if call.fault is None else call.fault.line or ctx.line("error_default"))
+        return self._pause()

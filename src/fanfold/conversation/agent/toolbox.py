@@ -1,0 +1,159 @@
+"""What a model is offered in one reasoning pass, and the tool that writes variables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from fanfold.abl.expressions.values import set_path, to_number
+from fanfold.abl.program import Agent, Condition, Field, Program, Set, Step, Tool
+from fanfold.conversation.agent.arguments import tool_spec
+from fanfold.conversation.agent.triggers import escalate_tool
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.asking import briefing
+from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.gather.schema import gather_tool
+from fanfold.conversation.gather.storing import Extraction
+from fanfold.conversation.llm import cut
+from fanfold.conversation.prompts import VALUES_CHARS
+from fanfold.conversation.rules.sensitive import hide_values, masked
+from fanfold.models.protocol import ToolSpec
+
+CONTEXT_TOOL = "__set_context__"
+_JSON_TYPES = {"string", "number", "integer", "boolean", "object"}
+_SUPPLIED = {"input", "turn_input", "intent", "granted_memory"}
+
+Schema = dict[str, Any]
+
+
+def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
+    """What the model may write here: declared variables, and those that ending the work waits
+    for. Gather fields have checks of their own, and what a tool or child reports is theirs to say.
+    """
+    agent, allowed = ctx.agent, step.context_updates if step else True
+    if allowed is False:
+        return {}
+    memory = agent.memory
+    declared = {name: _schema(each.type, each.description) for name, each in memory.session.items()}
+    barred = {*_read_only(ctx.services.program), *agent.fields}
+    if allowed is not True:
+        return {name: declared.get(name, {}) for name in allowed if name not in barred}
+    for path, each in memory.persistent.items():
+        if each.access == "read":
+            barred.add(path)
+        declared[path] = _schema(each.type, each.description)
+    barred.update(_reported(agent))
+    taken = {*_SUPPLIED, *ctx.host, *agent.tools}
+    awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
+    names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}
+    return {name: schema for name, schema in (names | declared).items() if name not in barred}
+
+
+def context_tool(names: Mapping[str, Schema], fields: Sequence[Field]) -> ToolSpec:
+    gathered = {field.name: {"description": field.description} for field in fields}
+    return ToolSpec(
+        CONTEXT_TOOL,
+        "Save values that you have learned or decided. Give only those that you are sure of.",
+        {"type": "object", "properties": {**names, **gathered}},
+    )
+
+
+def write_context(ctx: AgentContext, names: Mapping[str, Schema], values: Mapping[str, Any]) -> str:
+    """Store what may be stored, and say what became of the rest."""
+    saved = [name for name in values if name in names]
+    refused = [name for name in values if name not in names]
+    for name in saved:
+        value = values[name]
+        if names[name].get("type") in ("number", "integer") and to_number(value) is not None:
+            value = to_number(value)
+        set_path(ctx.thread.variables, name, value)
+    hide_values(ctx)
+    ctx.trace("context_set", saved=saved, refused=refused)
+    told = [f"Saved: {', '.join(saved)}."] if saved else []
+    told += [f"Not saved, as you may not write them: {', '.join(refused)}."] if refused else []
+    return " ".join(told)
+
+
+def _schema(declared: str | None, description: str) -> Schema:
+    kind = (declared or "").lower()
+    schema: Schema = {"type": kind} if kind in _JSON_TYPES else {}
+    return schema | ({"description": description} if description else {})
+
+
+def _goals(agent: Agent, step: Step | None) -> list[Condition]:
+    if step is None:
+        return [rule.when for rule in agent.complete]
+    return [step.exit_when] if step.exit_when else []
+
+
+@lru_cache(maxsize=64)
+def _read_only(program: Program) -> frozenset[str]:
+    sessions = (agent.memory.session for agent in program.agents.values())
+    return frozenset(name for each in sessions for name, item in each.items() if item.readonly)
+
+
+def _reported(agent: Agent) -> Iterator[str]:
+    for delegate in agent.delegates:
+        yield from (delegate.use_result, *delegate.returns.values())
+    for handoff in agent.handoffs:
+        yield from handoff.on_return.map.values() if handoff.on_return else ()
+    for tool in agent.tools.values():
+        yield from (each.path for each in tool.on_result if isinstance(each, Set))
+
+
+RETURN_TOOL = "__return_to_parent__"
+_RETURN = ToolSpec(
+    RETURN_TOOL,
+    "Give the customer's latest message back to be routed afresh. Call it, and say nothing, when "
+    "that message is about something outside your goal.",
+    {"type": "object", "properties": {"reason": {"type": "string"}}},
+)
+
+
+@dataclass(slots=True)
+class Toolbox:
+    """The pass of a reasoning `step`, or of an agent with no flow.
+
+    `extraction` is what the message gave for `fields`. If it `completes`, a COMPLETE rule may
+    end the pass and replace its text.
+    """
+
+    ctx: AgentContext
+    step: Step | None
+    fields: Sequence[Field]
+    extraction: Extraction | None = None
+    completes: bool = True
+
+    @property
+    def gathers_inline(self) -> bool:
+        return self.step is None and self.ctx.agent.execution.inline_gather and bool(self.fields)
+
+    def briefing(self) -> str:
+        """Where gathering stands."""
+        text = briefing(self.ctx, self.fields, self.extraction)
+        return cut(masked(self.ctx, text), VALUES_CHARS)
+
+    def own_tools(self) -> dict[str, Tool]:
+        if self.gathers_inline and missing(self.ctx, self.fields):
+            return {}
+        allowed = self.step.available_tools if self.step else None
+        tools = self.ctx.agent.tools
+        return {name: tools[name] for name in tools if allowed is None or name in allowed}
+
+    def built_in(self) -> list[ToolSpec]:
+        ctx, specs = self.ctx, []
+        if self.gathers_inline:
+            specs.append(gather_tool(ctx, self.fields))
+        deciding = self.step is not None and self.step.context_updates is True
+        fields = missing(ctx, self.fields) if deciding else []
+        if (names := writable(ctx, self.step)) or fields:
+            specs.append(context_tool(names, fields))
+        if escalate := escalate_tool(ctx):
+            specs.append(escalate)
+        if ctx.site.forwards and ctx.message is not None:
+            specs.append(_RETURN)
+        return specs
+
+    def specs(self) -> list[ToolSpec]:
+        own = [tool_spec(self.ctx, tool) for tool in self.own_tools().values()]
+        return [*own, *self.ctx.router.tools(), *self.built_in()]

@@ -1,0 +1,91 @@
+"""Escalation triggers: expressions that fire by themselves, and prose that a model judges."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fanfold.abl.expressions.values import to_number, to_text
+from fanfold.abl.program import Trigger
+from fanfold.conversation.agent.variables import assign
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.state.outcomes import Escalating
+from fanfold.models.protocol import ToolSpec
+
+ESCALATE_TOOL = "__escalate__"
+_NOT_MATCHED = "ESCALATION_TRIGGER_NOT_MATCHED"
+_PRIORITIES = ("low", "medium", "high", "critical")
+
+
+def check_triggers(ctx: AgentContext) -> Escalating | None:
+    """Fire the first expression trigger that is true and not resting."""
+    resting = ctx.thread.progress.resting_triggers
+    for index, trigger in enumerate(_triggers(ctx)):
+        outcome = "prompt_only"
+        if trigger.when.kind == "expression":
+            truth = trigger.when.outcome(ctx.env())
+            outcome = {True: "match", False: "skip", None: "error"}[truth]
+            if index in resting and truth:
+                outcome = "suppressed_after_failed_transfer"
+            elif index in resting:
+                resting.remove(index)
+        ctx.trace("escalation_trigger_check", condition=trigger.when.source, outcome=outcome)
+        if outcome == "match":
+            return _fire(ctx, index, f"Trigger matched: {trigger.when.source}")
+    return None
+
+
+def escalate_tool(ctx: AgentContext) -> ToolSpec | None:
+    if not (judged := _judged(ctx)):
+        return None
+    cases = "\n".join(
+        f"{index + 1}. {trigger.when.prose} (reason: {_reason(ctx, trigger)}; "
+        f"priority: {trigger.priority})"
+        for index, trigger in judged.items()
+    )
+    properties = {
+        "case": {"type": "integer", "description": "The number of the case that applies."},
+        "reason": {"type": "string"},
+        "priority": {"type": "string", "enum": list(_PRIORITIES)},
+    }
+    return ToolSpec(
+        ESCALATE_TOOL,
+        f"Pass the conversation to a person. Only in these cases:\n{cases}",
+        {"type": "object", "properties": properties, "required": ["case", "reason"]},
+    )
+
+
+def escalate(ctx: AgentContext, arguments: Mapping[str, Any]) -> Escalating | str:
+    """A model's call of the escalate tool, or why it is refused."""
+    expressions = [each.when for each in _triggers(ctx) if each.when.kind == "expression"]
+    if expressions and not any(when.holds(ctx.env()) for when in expressions):
+        ctx.trace("escalation_rejected", reasonCode=_NOT_MATCHED)
+        return f"{_NOT_MATCHED}: no escalation rule holds, so help the customer yourself."
+    judged, reason = _judged(ctx), to_text(arguments.get("reason")).strip()
+    case = to_number(arguments.get("case"))
+    named = [i for i, each in judged.items() if case == i + 1 or _reason(ctx, each) == reason]
+    if named or len(judged) == 1:
+        return _fire(ctx, (named or list(judged))[0], reason)
+    priority = to_text(arguments.get("priority"))
+    return Escalating(reason, priority if priority in _PRIORITIES else "medium", transfer=True)
+
+
+def _fire(ctx: AgentContext, index: int, why: str) -> Escalating:
+    trigger = _triggers(ctx)[index]
+    assign(ctx, trigger.sets)
+    reason = _reason(ctx, trigger) if trigger.reason or not why else why
+    return Escalating(reason, trigger.priority, True, trigger.tags, index)
+
+
+def _triggers(ctx: AgentContext) -> tuple[Trigger, ...]:
+    return ctx.agent.escalation.triggers if ctx.agent.escalation else ()
+
+
+def _judged(ctx: AgentContext) -> dict[int, Trigger]:
+    return {
+        index: trigger
+        for index, trigger in enumerate(_triggers(ctx))
+        if trigger.when.kind != "expression" and trigger.when.holds(ctx.env())
+    }
+
+
+def _reason(ctx: AgentContext, trigger: Trigger) -> str:
+    return trigger.reason.render(ctx.env()) if trigger.reason else trigger.when.prose or ""

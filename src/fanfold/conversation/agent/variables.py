@@ -1,0 +1,74 @@
+"""An agent's variables: SET, INITIAL, RESET and the idle timeout."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from fanfold.abl import compile_template
+from fanfold.abl.expressions.values import clear_path, get_path, set_path
+from fanfold.abl.program import Agent, Field, Set
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.rules.sensitive import hide_values
+from fanfold.conversation.state.progress import Progress
+
+
+def fields_named(ctx: AgentContext, names: Sequence[str]) -> list[Field]:
+    """As the current step or else the agent declares them. Any other name is a plain string."""
+    step = ctx.step
+    known = {**ctx.agent.fields, **{field.name: field for field in (step.gather if step else ())}}
+    return [known.get(name) or _plain_field(ctx.agent, name) for name in names]
+
+
+def assign(ctx: AgentContext, sets: Iterable[Set], **names: Any) -> None:
+    for each in sets:
+        set_path(ctx.thread.variables, each.path, each.value.evaluate(ctx.env(**names)))
+        hide_values(ctx)
+
+
+@lru_cache(maxsize=1024)
+def _plain_field(agent: Agent, name: str) -> Field:
+    words = name.replace("_", " ")
+    prompt = compile_template(f"What is the {words}?")
+    return Field(name=name, at=agent.at, prompt=prompt, description=words)
+
+
+def activate(ctx: AgentContext) -> bool:
+    """Make the variables ready, unless the agent is at work already. True if it was not."""
+    progress, variables = ctx.thread.progress, ctx.thread.variables
+    fresh = not progress.active
+    if progress.started and fresh:
+        reset_variables(ctx, "per_activation")
+    if not progress.started and ctx.agent.execution.session_idle_timeout:
+        progress.given = list(variables)
+    progress.started = progress.active = True
+    for name, variable in ctx.agent.memory.session.items():
+        if fresh and variable.initial is not None and get_path(variables, name) is None:
+            set_path(variables, name, variable.initial.evaluate(ctx.env()))
+    hide_values(ctx)
+    return fresh
+
+
+def reset_variables(ctx: AgentContext, when: str) -> None:
+    for name, variable in ctx.agent.memory.session.items():
+        if variable.reset == when:
+            clear_path(ctx.thread.variables, name)
+            if variable.initial is not None:
+                set_path(ctx.thread.variables, name, variable.initial.evaluate(ctx.env()))
+
+
+def expire_if_idle(ctx: AgentContext) -> None:
+    """After `session_idle_timeout`, forget all but what it was given and `RESET: never`."""
+    thread, timeout = ctx.thread, ctx.agent.execution.session_idle_timeout
+    if not timeout:
+        return
+    now, before = ctx.scope.now().timestamp(), thread.progress
+    if ctx.message is not None and now - (before.active_at or now) > timeout:
+        ctx.trace("session_expired", idleSeconds=round(now - (before.active_at or now), 1))
+        session = ctx.agent.memory.session
+        kept = {*before.given, *(name for name in session if session[name].reset == "never")}
+        for name in thread.variables.keys() - kept:
+            del thread.variables[name]
+        thread.history, ctx.asked = [], []
+        thread.progress = Progress(doubts=before.doubts)
+        ctx.say(ctx.line("session_expired"))
+    thread.progress.active_at = now

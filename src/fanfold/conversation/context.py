@@ -1,0 +1,175 @@
+"""One agent at work on one thread, for one turn."""
+
+import random
+import string
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.values import set_path
+from fanfold.abl.program import Agent, Step, Target
+from fanfold.conversation.messages import built_in
+from fanfold.conversation.reply import ReplyBuffer
+from fanfold.conversation.router import Router
+from fanfold.conversation.services import Services
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Button, Question, QuestionKind, Thread
+from fanfold.engine.scope import Scope
+from fanfold.models.protocol import Model
+from fanfold.settings import Settings
+
+Transition: TypeAlias = Outcome | Target | None
+"""An outcome ends the agent's part, a target is still to be followed, and None says to go on."""
+
+HISTORY_WINDOW = 20
+_INTERACTION = ("language", "locale", "timezone")
+
+
+@dataclass(frozen=True, slots=True)
+class CallSite:
+    """Where an agent sits, which decides what it may do.
+
+    A child that `returns` completes in silence. One that `forwards` may give a message back to
+    the waiting `parent`. `chain` names the agents above it, outermost first.
+    """
+
+    chain: tuple[str, ...] = ()
+    returns: bool = False
+    forwards: bool = False
+    in_branch: bool = False
+    parent: str | None = None
+    top: bool = True
+    """Its message is the customer's, and no request that a caller has in its ledger."""
+
+
+@dataclass
+class AgentContext:
+    """`message` is what this agent is to act on, and `turn_input` the customer's whole message.
+
+    `asked` holds the questions that the thread had open when the message came, and `reply_to` the
+    id of a question or button that the message names. `buttons` are offered with the reply.
+    `input` is what expressions read under that name, where it is not the message.
+    `following_up` names the tools whose `on_result` or `on_error` is running.
+    """
+
+    services: Services
+    scope: Scope
+    thread: Thread
+    message: str | None
+    turn_input: str
+    reply: ReplyBuffer
+    remembered: dict[str, Any]
+    make_router: Callable[["AgentContext"], Router]
+    site: CallSite = field(default_factory=CallSite)
+    reply_to: str | None = None
+    intent: dict[str, Any] | None = None
+    asked: list[Question] = field(default_factory=list)
+    buttons: list[Button] = field(default_factory=list)
+    ledger: list[TrackedRequest] = field(default_factory=list)
+    input: str | None = None
+    following_up: set[str] = field(default_factory=set)
+
+    @property
+    def agent(self) -> Agent:
+        return self.services.program.agents[self.thread.agent]
+
+    @property
+    def step(self) -> Step | None:
+        """The step of its flow that the agent is at."""
+        flow, place = self.agent.flow, self.thread.progress.place
+        return flow.steps.get(place.step) if flow and place else None
+
+    @property
+    def settings(self) -> Settings:
+        return self.services.settings
+
+    @property
+    def model(self) -> Model | None:
+        return self.services.model_for(self.agent)
+
+    @property
+    def window(self) -> int:
+        """How many earlier messages its model may see."""
+        window = self.agent.execution.conversation_history_window
+        return HISTORY_WINDOW if window is None else window
+
+    @cached_property
+    def router(self) -> Router:
+        return self.make_router(self)
+
+    def end(self) -> None:
+        """Drop the router, which points back here, so that freeing both needs no collector."""
+        vars(self).pop("router", None)
+
+    @cached_property
+    def host(self) -> Mapping[str, Any]:
+        """What the host says of the session. It lies over the variables, so no write changes it."""
+        run = self.scope.run
+        caller, context = run.caller, dict(run.caller.context)
+        conversation = run.claim.spec.conversation
+        channel = caller.channel or "digital"
+        identity = {"user_id": caller.user_id, "session_id": conversation}
+        session: dict[str, Any] = {
+            "channel": channel,
+            "sessionId": conversation,
+            "userId": caller.user_id,
+        }
+        spoken = {name: context[name] for name in _INTERACTION if name in context}
+        session["interaction"] = {"current": {"language": self.agent.language} | spoken}
+        return {
+            "channel": {"name": channel},
+            **context,
+            **{name: value for name, value in identity.items() if value is not None},
+            "session": context | session,
+            "caller": context | identity | {"channel": channel},
+            "_metadata": context,
+            "env": dict(self.settings.config),
+        }
+
+    def env(self, **names: Any) -> Env:
+        """What an expression sees, with `names` laid over it."""
+        heard = (self.message or "") if self.input is None else self.input
+        message = {"input": heard, "turn_input": self.turn_input}
+        if self.intent is not None:
+            names.setdefault("intent", self.intent)
+        host = dict(self.host)
+        # These two are likely names for an author's own variables, which then come first.
+        stand_ins = {name: host.pop(name) for name in ("channel", "env")}
+        if language := self.thread.progress.language:
+            set_path(host, "session.interaction.current.language", language)
+        variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
+        return Env(variables, self.scope.now, self._unique_id, self._expression_failed)
+
+    def line(self, key: str, /, **names: Any) -> str:
+        """A built-in line, or the agent's own wording for it under MESSAGES."""
+        return (self.agent.messages.get(key) or built_in(key)).render(self.env(**names))
+
+    def trace(self, event: str, /, **data: Any) -> None:
+        """Emit an event that names this agent."""
+        self.scope.emit(event, agent=self.thread.agent, **data)
+
+    def say(self, text: str) -> None:
+        self.reply.say(text)
+
+    def ask(
+        self, text: str, kind: QuestionKind, buttons: Sequence[Button] = (), *, say: bool = True
+    ) -> Question:
+        """Leave a question open on the thread. Pass `say=False` if it has been said already."""
+        question = Question(
+            id=f"ask_{self.scope.seed()[:8]}", text=text, kind=kind, buttons=list(buttons)
+        )
+        self.thread.questions.append(question)
+        if say:
+            self.say(text)
+        return question
+
+    def _unique_id(self, length: int) -> str:
+        letters = string.ascii_letters + string.digits
+        return "".join(random.Random(self.scope.seed()).choices(letters, k=length))
+
+    def _expression_failed(self, source: str, message: str) -> None:
+        self.trace("expression_error", source=source, error=message)

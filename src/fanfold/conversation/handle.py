@@ -1,0 +1,133 @@
+"""A conversation as a host program holds it."""
+
+import json
+import uuid
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any
+
+from fanfold.conversation.result import Turn
+from fanfold.conversation.runner import TurnRunner
+from fanfold.conversation.state.records import TurnInput
+from fanfold.engine.codec import describe, digest, dumps
+from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError
+from fanfold.engine.events import Event, Listener, stream
+from fanfold.engine.journal import ConversationInfo, RunSpec
+
+LONGEST_ID = 256
+WELCOME = "\0start"  # the message id of the turn of ON_START
+
+
+class NotEscalated(FanfoldError):
+    """A person wrote to a conversation that its agents have."""
+
+
+class Conversation:
+    """A handle on a stored conversation, which its first turn creates.
+
+    Every turn may raise `ConversationBusy`. Cancelling one stores it as `cancelled`, with the
+    text that was shown and the answers of the branches that had finished.
+    """
+
+    def __init__(
+        self,
+        turns: TurnRunner,
+        id: str | None,
+        user_id: str | None,
+        channel: str | None,
+        context: Mapping[str, Any] | None,
+        variables: Mapping[str, Any] | None,
+    ) -> None:
+        self._turns = turns
+        self.id = f"c_{uuid.uuid4().hex[:20]}" if id is None else _checked("a conversation id", id)
+        self._user_id = None if user_id is None else _checked("user_id", user_id)
+        given = {"channel": channel, "context": context, "variables": variables}
+        self._profile = json.loads(describe({key: value for key, value in given.items() if value}))
+
+    async def start(self) -> Turn:
+        """The welcome: the turn of ON_START. Asking again gives the same turn."""
+        return await self._take(TurnInput(type="start"), WELCOME)
+
+    async def send(
+        self, text: str, *, message_id: str | None = None, reply_to: str | None = None
+    ) -> Turn:
+        """Answer a message. One with a `message_id` that was sent before gets the same turn.
+
+        `reply_to` names a question or an action of the turn before.
+        """
+        return await self._take(self._message(text, reply_to), message_id)
+
+    def stream(
+        self, text: str, *, message_id: str | None = None, reply_to: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """As `send`, with events and text as they happen. The last, `run_end`, has the turn.
+
+        Closing the stream early cancels the turn.
+        """
+        given = self._message(text, reply_to)
+        return stream(lambda listener: self._take(given, message_id, [listener]))
+
+    async def human(self, text: str | None = None, *, resolve: bool | str = False) -> Turn:
+        """Write to an escalated conversation as the person who took it, or `resolve` it.
+
+        A string for `resolve` is the `decision` that `on_human_complete` reads.
+        """
+        stored = await self._turns.services.store.conversation(self.id)
+        return await self._take(self._from_person(text, resolve, stored), None)
+
+    def _from_person(
+        self, text: str | None, resolve: bool | str, stored: ConversationInfo | None
+    ) -> TurnInput:
+        if not text and not resolve:
+            raise SettingsError("give `text` for the customer, `resolve`, or both")
+        if stored is None or stored.status != "escalated":
+            raise NotEscalated(f"conversation {self.id} is not escalated, so no person has it")
+        given = self._message(text, None) if text else TurnInput()
+        return given.model_copy(update={"type": "human", "resolve": resolve})
+
+    def _message(self, text: str, reply_to: str | None) -> TurnInput:
+        limit = self._turns.services.settings.limits.message_chars
+        if not isinstance(text, str):
+            raise TypeError(f"a message is a str, got {type(text).__name__}")
+        if len(text) > limit:
+            raise LimitExceeded(f"a message of {len(text):,} characters", "message_chars", limit)
+        if not text.strip() and not reply_to:
+            raise SettingsError("the message is empty; give some text, or an action in reply_to")
+        return TurnInput(text=text, reply_to=reply_to)
+
+    async def _open(self) -> ConversationInfo:
+        new = ConversationInfo(self.id, self._user_id, dumps(self._profile))
+        stored = await self._turns.services.store.open_conversation(new)
+        if self._user_id not in (None, stored.user_id):
+            raise SettingsError(
+                f"conversation {self.id} was not opened for user {self._user_id}; use another id"
+            )
+        return stored
+
+    async def _take(
+        self, given: TurnInput, message_id: str | None, listeners: Sequence[Listener] = ()
+    ) -> Turn:
+        await self._turns.prepare()
+        turn = await self._turns.take(self._spec(given, message_id, await self._open()), listeners)
+        self._profile.pop("variables", None)
+        return turn
+
+    def _spec(self, given: TurnInput, message_id: str | None, stored: ConversationInfo) -> RunSpec:
+        profile = json.loads(stored.profile)
+        if stored.state is not None:  # presets are written once, and then belong to the agent
+            profile.pop("variables", None)
+        unique = uuid.uuid4().hex if message_id is None else digest([self.id, message_id])
+        return RunSpec(
+            id=f"r_{unique[:24]}",
+            kind="turn",
+            name=self._turns.services.entry,
+            input=dumps(given.model_dump() | profile | self._profile),
+            origin=self._turns.origin,
+            conversation=self.id,
+            user_id=stored.user_id,
+        )
+
+
+def _checked(what: str, value: str) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= LONGEST_ID or not value.isprintable():
+        raise SettingsError(f"{what} is 1 to {LONGEST_ID} printable characters, got {value!r:.80}")
+    return value

@@ -1,0 +1,246 @@
+"""A child agent: the thread that it starts with, and its turn as one journaled step.
+
+Everything in the thread is a copy, so nothing that a child does reaches its caller unasked.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fanfold.abl.expressions.values import get_path, has_value, set_path
+from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.storing import compute
+from fanfold.conversation.gather.values import Invalid, read_value
+from fanfold.conversation.memory import grant
+from fanfold.conversation.routing.catalog import purpose
+from fanfold.conversation.routing.guards import env_for, route_of
+from fanfold.conversation.state.outcomes import Failed, Outcome
+from fanfold.conversation.state.records import ChildRecord
+from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
+from fanfold.engine.codec import codec_for
+from fanfold.engine.outcomes import StepFailed
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+
+_SHOWN_TO_A_TARGET = {"conversationSummary", "user", "gender", "location"}
+_MESSAGE_NAMES = {
+    "request",
+    "user_request",
+    "customer_request",
+    "query",
+    "message",
+    "utterance",
+    "latest_user_utterance",
+}
+_AUTO_HISTORY = 5
+
+
+async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -> Thread:
+    """A new thread for the task, or the target's parked one. `earlier` tasks lend their results."""
+    if task.to.kind == "flow":
+        update = {"agenda": Agenda(), "questions": [], "jump": task.to.jump}
+        return ctx.thread.model_copy(update=update).model_copy(deep=True)
+    route = route_of(ctx.agent, task.to)
+    if task.to.kind == "delegate":
+        child = await _delegate(ctx, task, route if isinstance(route, DelegateRoute) else None)
+    else:
+        child = await _handoff(ctx, task, route if isinstance(route, HandoffRoute) else None)
+    if route is not None:
+        grant(ctx, route, child)
+    if results := [other for other in earlier if other.result]:
+        listed = [{"request": other.words, "result": other.result} for other in results]
+        child.variables["earlier_results"] = listed
+        child.unseen.append("earlier_results")
+        told = "\n".join(f'- "{other.words}": {other.result}' for other in results)
+        child.briefing += f"\nEarlier requests of the same message, with their results:\n{told}"
+    child.briefing = child.briefing.strip()
+    return child
+
+
+def passed_names(route: Route) -> Iterable[str]:
+    """The fields that a routing call may fill."""
+    return route.input if isinstance(route, DelegateRoute) else route.passes
+
+
+async def _delegate(ctx: AgentContext, task: Task, route: DelegateRoute | None) -> Thread:
+    child, skipped = Thread(agent=task.to.target), []
+    if route is not None:
+        env = env_for(ctx, task.requests[0], route)
+        child.briefing = purpose(route, env)
+        authored = {name: get_path(env.variables, path) for name, path in route.input.items()}
+        skipped = _fill(ctx, child, await _arguments(ctx, task) | _set(authored), route.input)
+    ctx.scope.emit("delegate_start", target=child.agent, purpose=child.briefing, skipped=skipped)
+    return child
+
+
+async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) -> Thread:
+    route = route or HandoffRoute(target=task.to.target, at=ctx.agent.at)
+    env = env_for(ctx, task.requests[0], route)
+    summary = purpose(route, env)
+    child = ctx.thread.agenda.parked.pop(route.target, None) or _inherit(ctx, task, route, summary)
+    child.briefing = summary
+    child.elsewhere = None if route.remote is None else RemoteIds()
+    authored = {name: get_path(env.variables, name) for name in route.passes}
+    message = {name: task.message for name in route.passes if name in _MESSAGE_NAMES}
+    passed = message | await _arguments(ctx, task) | _set(authored)
+    passed |= {each.path: each.value.evaluate(env) for each in route.sets}
+    skipped = _fill(ctx, child, passed, route.passes)
+    child.unseen = [name for name in child.unseen if name not in passed]
+    ctx.scope.emit(
+        "handoff",
+        to=child.agent,
+        context=passed | ({"summary": summary} if summary else {}),
+        returnExpected=task.to.returns,
+        reasonCode="handoff_return_expected" if task.to.returns else "handoff_permanent",
+        skipped=skipped,
+    )
+    if fields := _declared(ctx, child.agent).fields:
+        ctx.scope.emit(
+            "handoff_context_seed",
+            seededFields=[name for name in fields if name in passed],
+            remainingWaitingFields=[
+                name
+                for name, field in fields.items()
+                if field.required and not has_value(child.variables.get(name))
+            ],
+        )
+    return child
+
+
+def _inherit(ctx: AgentContext, task: Task, route: HandoffRoute, summary: str) -> Thread:
+    caller = ctx.thread
+    inherited = {
+        name: deepcopy(value)
+        for name, value in _set(caller.variables).items()
+        if name not in ctx.agent.fields and not name.startswith("_")
+        if name not in ("granted_memory", "earlier_results")
+    }
+    history = list(caller.history)
+    if ctx.message and ctx.message != task.message:  # the rest of the message is context too
+        history.append(HistoryEntry(role="user", text=ctx.message))
+    goes_back = caller.came_from[-1:] == [route.target]
+    came_from = caller.came_from[:-1] if goes_back else [*caller.came_from, caller.agent]
+    return Thread(
+        agent=route.target,
+        variables=inherited | {"handoff_from": caller.agent},
+        unseen=[name for name in inherited if name not in _SHOWN_TO_A_TARGET],
+        history=_recent(history, route.history, summary),
+        came_from=[] if task.to.returns else came_from,
+    )
+
+
+def _recent(history: list[HistoryEntry], wanted: History, summary: str) -> list[HistoryEntry]:
+    counts = {"full": len(history), "last_n": wanted.count, "auto": 0 if summary else _AUTO_HISTORY}
+    count = counts.get(wanted.mode) or 0
+    return history[-count:] if count else []
+
+
+async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
+    """What the routing calls gave, less what no model may write and what a field rejects."""
+    target = _declared(ctx, task.to.target)
+    declared = (*ctx.agent.memory.session.values(), *target.memory.session.values())
+    locked = {variable.name for variable in declared if variable.readonly}
+    given = {
+        name: value for request in task.requests for name, value in _set(request.arguments).items()
+    }
+    kept = {}
+    for name, value in given.items():
+        if name in target.sensitive:
+            ctx.scope.hide(value)
+        field = target.fields.get(name)
+        with suppress(Invalid):
+            if name not in locked and field is None:
+                kept[name] = value
+            elif name not in locked and field is not None:
+                kept[name] = await compute(
+                    [field], partial(read_value, field, value, locale_of(ctx))
+                )
+    if refused := [name for name in given if name not in kept]:
+        ctx.scope.emit("routing_arguments_refused", target=target.name, fields=refused)
+    return kept
+
+
+def _fill(
+    ctx: AgentContext, child: Thread, values: Mapping[str, Any], expected: Iterable[str]
+) -> list[str]:
+    """Write the values into the child, and name the `expected` ones that there are none for."""
+    sensitive = _declared(ctx, child.agent).sensitive
+    for path, value in values.items():
+        if path in sensitive:
+            ctx.scope.hide(value)
+        set_path(child.variables, path, deepcopy(value))
+    return [name for name in expected if name not in values]
+
+
+def _declared(ctx: AgentContext, name: str) -> Agent:
+    """An agent that runs elsewhere declares nothing here."""
+    return ctx.services.program.agents.get(name) or Agent(
+        name=name, at=ctx.agent.at, goal=ctx.agent.goal
+    )
+
+
+def _set(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if has_value(value)}
+
+
+async def visit(
+    child: AgentContext,
+    run_turn: Callable[[AgentContext], Awaitable[Outcome]],
+    *,
+    kind: str,
+    timeout: float | None = None,
+    deadline: float | None = None,
+) -> ChildRecord:
+    """Run `child` on a copy of its thread. Running out of time is an outcome like any other."""
+    writer = child.scope.run.writer
+    began = writer.elapsed_ms
+
+    async def work(scope: Scope) -> ChildRecord:
+        thread = Thread.model_validate(child.thread.model_dump())  # a deep copy, made quickly
+        ctx = replace(child, thread=thread, remembered=deepcopy(child.remembered))
+        outcome = await run_turn(ctx)
+        ctx.end()
+        scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
+        return ChildRecord(
+            thread=ctx.thread,
+            outcome=outcome,
+            lines=ctx.reply.lines,
+            values=writer.redact(values_set(ctx, child.thread)),
+            remembered=changed(child.remembered, ctx.remembered),
+            ledger=ctx.ledger,
+            buttons=ctx.buttons,
+            duration_ms=round(writer.elapsed_ms - began, 1),
+        )
+
+    child.scope.note(target=child.thread.agent, request=child.message)
+    step = Step(kind, codec_for(ChildRecord), timeout=timeout, deadline=deadline)
+    try:
+        result: ChildRecord = await step.run(
+            child.scope, work, [child.thread.model_dump(), child.message]
+        )
+    except StepFailed as exc:
+        failed = Failed(exc.failure.message, exc.failure.code)
+        took = round(writer.elapsed_ms - began, 1)
+        return ChildRecord(
+            thread=child.thread, outcome=failed, lines=child.reply.lines, duration_ms=took
+        )
+    return result
+
+
+def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """What was written. A value that was removed is None."""
+    return {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+
+
+def values_set(ctx: AgentContext, before: Thread) -> dict[str, Any]:
+    sensitive = () if ctx.thread.elsewhere else ctx.agent.sensitive
+    return {
+        name: value
+        for name, value in changed(before.variables, ctx.thread.variables).items()
+        if value is not None and not name.startswith("_") and name not in sensitive
+    }

@@ -1,0 +1,131 @@
+"""Routes as a model sees them: tools to call, and what its calls and its words amount to."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fanfold.abl.program import Route
+from fanfold.conversation.routing.catalog import categories, purpose
+from fanfold.conversation.routing.child import passed_names
+from fanfold.conversation.routing.desk import Desk
+from fanfold.conversation.routing.guards import is_enabled, kind_of, resolve, routes_to
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.intents.classifier import read_needs
+from fanfold.intents.wording import is_filler, says_dependent
+from fanfold.models.protocol import ToolCall, ToolSpec
+
+_JSON_TYPES = {"number": "number", "float": "number", "integer": "integer", "boolean": "boolean"}
+_WORDS_OF_A_REQUEST = 3
+_BETWEEN_CLAUSES = re.compile(r"[,;.!?\n]|\b(?:and|also|plus)\b", re.IGNORECASE)
+
+_FIND = (
+    "You route the customer's requests to specialists, with the handoff_to_ and delegate_to_ "
+    "tools. Give each call the customer's own words for its request. A greeting or thanks is no "
+    "request. Never say that you are passing something on: make the call."
+)
+_ONE = "Make one routing call at most."
+_TOGETHER = (
+    "Find every request in the message. Call together only requests that do not need each "
+    "other's results. Hold a request that needs another's result for your next round."
+)
+_GRAPH = (
+    "Find every request in the message, and make all the calls together. Where a request needs "
+    "the results of others, list those calls in `needs`, counting your routing calls from 0."
+)
+_PASSING_ON = re.compile(
+    r"\b(?:pass|transfer|connect|hand|rout|forward|put|direct|redirect|switch|refer|send)\w*"
+    r" (?:you (?:\w+ )?(?:to|with|over|through|on|along|now)\b"
+    r"|(?:this|that|it|your \w+) (?:over|through|on|along|off)\b"
+    r"|(?:\w+ ){0,3}to (?:\w+ ){0,3}(?:specialist|team|agent|department|colleague|desk)s?\b)"
+    r"|\b(?:bring|loop)(?:ing)? in\b|\b(?:transferring|handing (?:off|over)|delegating)\b"
+    r"|\b(?:specialist|team|agent|colleague) will (?:take (?:it|this|over)|be (?:right )?with you)",
+    re.IGNORECASE,
+)
+
+
+def is_routing(call: ToolCall) -> bool:
+    return call.name.startswith(("handoff_to_", "delegate_to_"))
+
+
+def offered(desk: Desk) -> dict[str, list[Route]]:
+    """The routes that the model may call, by tool name."""
+    tools: dict[str, list[Route]] = {}
+    for route in desk.ctx.agent.routes:
+        if route.target not in desk.hidden and is_enabled(desk.ctx, route):
+            tools.setdefault(f"{kind_of(route)}_to_{route.target}", []).append(route)
+    return tools
+
+
+def instructions(desk: Desk) -> str:
+    policy = desk.policy
+    if policy.router or not policy.enabled:
+        return f"{_FIND} {_ONE}" + (" Do not answer requests yourself." if policy.router else "")
+    return f"{_FIND} {_GRAPH if policy.strategy == 'graph' else _TOGETHER}"
+
+
+def tool_spec(desk: Desk, name: str, routes: Sequence[Route]) -> ToolSpec:
+    ctx = desk.ctx
+    target = ctx.services.program.agents.get(routes[0].target)
+    intents = {intent.name: intent.description for intent in ctx.agent.intents}
+    about = [purpose(route, ctx.env()) for route in routes]
+    about += [intents.get(category, "") for route in routes for category in categories(route)]
+    if not any(about) and target is not None:
+        about.append(target.goal.render(ctx.env()))
+    about += [f"When: {r.when.source}" for r in routes if r.when and not r.when.always]
+    properties: dict[str, Any] = {}
+    for passed in (passed for route in routes for passed in passed_names(route)):
+        field = target.fields.get(passed) if target else None
+        properties[passed] = {"type": _JSON_TYPES.get(field.type if field else "", "string")}
+        properties[passed] |= {"description": field.description} if field else {}
+    properties["request"] = {"type": "string", "description": "The customer's words for this."}
+    if desk.policy.strategy == "graph":
+        properties["needs"] = {"type": "array", "items": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties, "required": ["request"]}
+    return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), schema)
+
+
+def read_call(desk: Desk, call: ToolCall) -> TrackedRequest:
+    """The request that a call stands for. It has no route if the call is not valid."""
+    ctx, arguments = desk.ctx, call.arguments or {}
+    kind, _, target = call.name.partition("_to_")
+    text = arguments.get("request")
+    text = text.strip() if isinstance(text, str) else ""
+    # A request that was classified first keeps its line in the ledger.
+    known = next((request for request in desk.deferred if request.target == target), None)
+    request = known or TrackedRequest(text=ctx.message or ctx.turn_input)
+    desk.deferred = [other for other in desk.deferred if other is not known]
+    request.text, request.needs = text or request.text, list(read_needs(arguments.get("needs")))
+    routes = [] if call.error or target in desk.hidden else routes_to(ctx.agent, target, kind)
+    resolve(ctx, request, routes)
+    names = {name for route in routes for name in passed_names(route)}
+    request.arguments = {name: value for name, value in arguments.items() if name in names}
+    return request
+
+
+def announces_routing(text: str) -> bool:
+    """Whether the text says that the customer is being passed on, and asks nothing."""
+    return not text.rstrip().endswith("?") and _PASSING_ON.search(text) is not None
+
+
+def may_hold_more(message: str, requests: Sequence[TrackedRequest]) -> bool:
+    """Whether the calls leave out a part of the message that could be a request held for later."""
+    said, quotes = (
+        " ".join(_words(message)),
+        [" ".join(_words(request.text)) for request in requests],
+    )
+    if says_dependent(message):
+        return said not in quotes
+    # Only a model that quotes the customer shows by its quotes what it has left out.
+    if not all(quote in said for quote in quotes):
+        return False
+    clauses = [" ".join(_words(clause)) for clause in _BETWEEN_CLAUSES.split(message)]
+    return any(
+        len(clause.split()) >= _WORDS_OF_A_REQUEST
+        and not any(clause in quote or quote in clause for quote in quotes)
+        and not is_filler(clause)
+        for clause in clauses
+    )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

@@ -1,0 +1,103 @@
+"""Taking turns: one at a time in each conversation, an interrupted one first."""
+
+import asyncio
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from fanfold.conversation.reading.detection import local_mode
+from fanfold.conversation.result import Turn, read_turn
+from fanfold.conversation.services import Services
+from fanfold.conversation.turn import turn_job
+from fanfold.engine.dispatch import Dispatcher
+from fanfold.engine.errors import ConversationBusy, RunAborted, RunBusy
+from fanfold.engine.events import Event, Listener
+from fanfold.engine.journal import Behind, RunInfo, RunSpec
+from fanfold.engine.store import read_events
+from fanfold.engine.threads import in_thread
+
+_POLL_SECONDS = 0.05
+
+
+class TurnRunner:
+    """`origin` is stored with each run, and says how to load the project again."""
+
+    def __init__(self, services: Services, dispatcher: Dispatcher, origin: str | None) -> None:
+        self.services = services
+        self.dispatcher = dispatcher
+        self.origin = origin
+        self._lines: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
+        self._ready = False
+        self.closed = False
+        """Once set, a message that is still waiting for its turn is refused."""
+
+    def succeed(self, earlier: "TurnRunner") -> None:
+        """Take the place of an earlier version of the project: its dispatcher and its lines."""
+        self.dispatcher, self._lines = earlier.dispatcher, earlier._lines
+
+    async def prepare(self) -> None:
+        """Load the local detectors, so that one that cannot be had fails before any turn starts."""
+        services = self.services
+        for name, detector in () if self._ready else services.detectors.items():
+            if local_mode(services, services.program.agents[name]) is not None:
+                await in_thread(detector.load)
+        self._ready = True
+
+    async def take(
+        self, spec: RunSpec, listeners: Sequence[Listener] = (), *, join: bool = True
+    ) -> Turn:
+        """Execute a turn or, if it has ended already, tell it again.
+
+        Raises `ConversationBusy` if another is running and the settings say not to wait. If this
+        very turn is running, `join` waits for its result; without it, that is `RunBusy`.
+        """
+        await self.prepare()
+        heard: list[Event] = []
+        watched = [*listeners, Listener(heard.append)]
+        settings = self.services.settings
+        # A cluster keeps the line itself, in the store.
+        if settings.runtime.on_busy == "wait" and settings.cluster.temporal is None:
+            async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
+                run = await self._execute(spec, watched, wait=True, join=join)
+        else:
+            run = await self._execute(spec, watched, wait=False, join=join)
+        turn = read_turn(run, await self._events(run, heard))
+        for event in () if heard else turn.events:
+            for listener in listeners:
+                listener.tell(event)
+        return turn
+
+    async def _events(self, run: RunInfo, heard: list[Event]) -> list[Event]:
+        """Those heard will do if they are all, and no value has turned out to be sensitive."""
+        store = self.services.store
+        whole = heard and heard[-1].type == "run_end" and heard[-1].id == len(heard)
+        if whole and not await store.sensitive(run.spec.id):
+            return heard
+        return await read_events(store, run.spec.id)
+
+    async def _execute(
+        self, spec: RunSpec, listeners: Sequence[Listener], *, wait: bool, join: bool
+    ) -> RunInfo:
+        while True:
+            if self.closed:
+                raise RunAborted("the process stopped before this message's turn; send it again")
+            try:
+                ended = await self.dispatcher.dispatch(turn_job(self.services, spec), listeners)
+            except RunBusy:  # the same message, sent again: its one turn answers both
+                if not join:
+                    raise
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            except ConversationBusy:
+                if not wait:
+                    raise
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            if not isinstance(ended, Behind):
+                return ended
+            await self._finish_first(ended.run.spec)
+
+    async def _finish_first(self, spec: RunSpec) -> None:
+        try:
+            await self.dispatcher.dispatch(turn_job(self.services, spec))
+        except (RunBusy, ConversationBusy):  # another process got there first
+            return

@@ -1,0 +1,1 @@
+"""Every stored model of a conversation, and nothing else."""

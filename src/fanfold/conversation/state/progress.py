@@ -1,0 +1,139 @@
+"""Where an agent stands in its own work. Stored with its thread, so every field has a default."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+Phase: TypeAlias = Literal[
+    "enter",
+    "check",
+    "check_failed",
+    "gather",
+    "call",
+    "reason",
+    "outcome",
+    "succeeded",
+    "failed",
+    "result",
+    "respond",
+    "input",
+    "then",
+    "park",
+    "idle",
+    "complete",
+]
+
+
+class FlowPosition(BaseModel):
+    """The phase of a step that runs next.
+
+    `failure` is the code with which the step's call failed, and `prompt` the line on which the
+    step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
+    """
+
+    step: str = ""
+    phase: Phase = "enter"
+    attempts: int = 0
+    presented: bool = False
+    responded: bool = False
+    failure: str | None = None
+    prompt: str = ""
+
+
+class Cursor(BaseModel):
+    """The next action of the list called `script`. `shape` shows whether the list was edited."""
+
+    script: str = ""
+    shape: str = ""
+    action: int = 0
+
+
+class PendingCall(BaseModel):
+    """A call that awaits the customer's yes, and that will run with exactly these arguments.
+
+    `id` is its question's, `number` its place among those asked together, and `call` the id that
+    a model gave it. `approved` is None until the customer has answered.
+    """
+
+    id: str = ""
+    tool: str = ""
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    asked_at: float = 0
+    number: int = 1
+    call: str | None = None
+    approved: bool | None = None
+
+
+class OfferedButton(BaseModel):
+    """A button of the last reply."""
+
+    id: str = ""
+    label: str = ""
+    value: str = ""
+
+
+class GatherState(BaseModel):
+    """`asked` names the fields that the next message answers, and `failures` counts the values
+    that a field's rule has rejected in a row. `inferred` values await the customer's yes, and a
+    `declined` field is not inferred again.
+    """
+
+    asked: list[str] = Field(default_factory=list)
+    failures: dict[str, int] = Field(default_factory=dict)
+    inferred: dict[str, Any] = Field(default_factory=dict)
+    declined: list[str] = Field(default_factory=list)
+
+
+class RulesState(BaseModel):
+    """`failures` counts by constraint, and `returns` by the step that constraints went back to.
+
+    `synced` holds the persistent paths as they were last loaded or saved, and `granted` the paths
+    that a parent lent, as they came. A variable that differs from them has been written since.
+    """
+
+    failures: dict[str, int] = Field(default_factory=dict)
+    returns: dict[str, int] = Field(default_factory=dict)
+    synced: dict[str, Any] = Field(default_factory=dict)
+    granted: dict[str, Any] = Field(default_factory=dict)
+
+
+class Progress(BaseModel):
+    started: bool = False
+    spoken_to: bool = False
+    active: bool = False
+    """False before its first message, and after it has completed or given a message back."""
+    given: list[str] = Field(default_factory=list)
+    """The variables that it started with, which outlast an idle timeout."""
+    active_at: float | None = None
+    hooked_run: str | None = None
+    """The last run whose `before_turn` hook has fired."""
+    language: str | None = None
+
+    place: FlowPosition | None = None
+    cursors: list[Cursor] = Field(default_factory=list)
+    """The action lists under way: at most a step's own, and a digression on top of it."""
+    gathered: list[str] = Field(default_factory=list)
+    """The CORRECTIONS steps that have had all their fields."""
+    collecting: list[str] = Field(default_factory=list)
+    """Fields to ask for before anything else goes on."""
+    amending: bool = False
+    """A constraint has failed, so the next message may change fields that have values."""
+    excused: bool = False
+    """A constraint has sent the flow to a step, whose entry it must not block in turn."""
+    offers: list[OfferedButton] = Field(default_factory=list)
+
+    pending: list[PendingCall] = Field(default_factory=list)
+    exchange: list[dict[str, Any]] = Field(default_factory=list)
+    """The model's calls and their results, while some of them are `pending`."""
+    doubts: list[str] = Field(default_factory=list)
+    """Digests of the latest calls that may have acted, and so are never made again."""
+
+    withheld: int = 0
+    """How many times running a constraint has withheld completion."""
+    soft_completion: int | None = None
+    """The `TERMINAL: false` rule that fired last."""
+    resting_triggers: list[int] = Field(default_factory=list)
+    """Escalation triggers whose transfer failed. Each rests until it has been false."""
+
+    gather: GatherState = Field(default_factory=GatherState)
+    rules: RulesState = Field(default_factory=RulesState)

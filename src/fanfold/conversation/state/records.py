@@ -1,0 +1,41 @@
+"""What a run stores: the input of a turn, and the result of a child agent's step."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Button, Thread
+
+
+class TurnInput(BaseModel):
+    """All that a turn is given. It is stored with the run, so that any process can finish it."""
+
+    type: Literal["message", "start", "human"] = "message"
+    text: str = ""
+    reply_to: str | None = None
+    resolve: bool | str = False
+    channel: str | None = None
+    context: dict[str, Any] = {}
+    variables: dict[str, Any] = {}
+
+
+class ChildRecord(BaseModel):
+    """All that a child did, so that a replay of its record leaves its caller just the same.
+
+    `values` are the non-sensitive variables that it set, and `remembered` its persistent writes.
+    """
+
+    thread: Thread
+    outcome: Annotated[Outcome, Field(discriminator="kind")]
+    lines: list[str] = []
+    values: dict[str, Any] = {}
+    remembered: dict[str, Any] = {}
+    ledger: list[TrackedRequest] = []
+    buttons: list[Button] = []
+    duration_ms: float = 0.0
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(self.lines)

@@ -1,0 +1,78 @@
+"""Requests and their routes, as the ledger and the agenda store them."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+RequestStatus: TypeAlias = Literal[
+    "answered",
+    "failed",
+    "timed_out",
+    "refused",
+    "queued",
+    "waiting",
+    "dropped",
+    "escalated",
+    "cancelled",
+]
+
+
+Source: TypeAlias = Literal["classifier", "fallback", "local", "calls", "flow", "choice", "rule"]
+"""How requests were found. `fallback` is the classifier with the pipeline off, `choice` the
+customer's pick from a menu or an offer, and `rule` a route that fired by itself.
+"""
+
+
+Jump: TypeAlias = dict[str, Any]
+"""A place in a flow at which a request starts. Only the flow reads it."""
+
+
+class Renamed(BaseModel):
+    """A model with a field that is stored under another name than the code's."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+def stored_as(key: str, **default: Any) -> Any:
+    return Field(validation_alias=key, serialization_alias=key, **default)
+
+
+class Destination(BaseModel):
+    """A route, by name, so that it still means something after the agent's file is edited.
+
+    `index` is its place among the agent's routes, and None if a flow names a target that has no
+    entry. A `flow` destination is a branch of the agent's own flow, and `target` is its label.
+    """
+
+    kind: Literal["handoff", "delegate", "flow"]
+    target: str
+    index: int | None = None
+    returns: bool = True
+    jump: Jump | None = None
+
+
+class TrackedRequest(Renamed):
+    """A request on its way, and its line in the ledger. `status` is None until it has one.
+
+    It goes `to` a route unless that has a `refusal`, or is `served_by` the agent that found it.
+    """
+
+    text: str
+    intent: str | None = None
+    confidence: float | None = None
+    summary: str = ""
+    needs: list[int] = Field(default_factory=list)
+    to: Destination | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    refusal: str | None = None
+    queued_at: float | None = None
+    served_by: str | None = None
+    status: RequestStatus | None = stored_as("fate", default=None)
+    reason: str | None = None
+
+    @property
+    def target(self) -> str | None:
+        return self.served_by if self.to is None else self.to.target
+
+    def settle(self, status: RequestStatus, reason: str | None = None) -> None:
+        self.status, self.reason = status, reason

@@ -1,0 +1,195 @@
+"""A conversation's state: plain data, stored at the end of each turn.
+
+It is a tree. A thread's agenda holds the threads of the agents that work for it, so the path from
+the root to a waiting thread is the stack of agents, and a pause is nothing but this data.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from fanfold.conversation.state.progress import Progress
+from fanfold.conversation.state.requests import (
+    Destination,
+    Jump,
+    Renamed,
+    Source,
+    TrackedRequest,
+    stored_as,
+)
+from fanfold.intents.request import Relationship
+
+QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer"]
+
+
+class Button(BaseModel):
+    id: str
+    label: str
+
+
+class Question(BaseModel):
+    id: str
+    text: str
+    kind: QuestionKind
+    buttons: list[Button] = Field(default_factory=list)
+
+
+class HistoryEntry(BaseModel):
+    """A message that the customer sent or saw."""
+
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Task(Renamed):
+    """One agent's share of a plan.
+
+    A `waiting` task has asked the customer something. An `open` one has answered without
+    finishing, and gets the next message. `result` is what it last said, which later tasks are
+    told, and `writes` is what it returned. An `authored` task was started by a flow or a rule.
+    """
+
+    requests: list[TrackedRequest] = stored_as("asks")
+    to: Destination
+    message: str
+    needs: list[int] = Field(default_factory=list)
+    status: Literal["pending", "waiting", "open", "done", "failed"] = "pending"
+    thread: "Thread | None" = None
+    result: str = ""
+    writes: dict[str, Any] = Field(default_factory=dict)
+    authored: bool = False
+    return_map: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def words(self) -> str:
+        return "; ".join(request.text for request in self.requests)
+
+
+class Menu(BaseModel):
+    """Options for the customer: several requests, or several `guesses` at a single one."""
+
+    options: list[TrackedRequest]
+    labels: list[str]
+    guesses: bool = False
+    paused: bool = False
+
+
+class HeldRequests(Renamed):
+    """Requests that wait for one of the supervisor's own fields."""
+
+    requests: list[TrackedRequest] = stored_as("asks")
+    relationship: Relationship | None
+    source: Source
+    message: str
+    field: str
+
+
+class ActivePlan(BaseModel):
+    """A plan under way."""
+
+    strategy: str = "single"
+    tasks: list[Task] = Field(default_factory=list)
+
+    def having(self, *statuses: str) -> list[Task]:
+        return [task for task in self.tasks if task.status in statuses]
+
+    def is_ready(self, task: Task) -> bool:
+        """Whether it has yet to start, and every task that it needs has had its say."""
+        unmet = any(self.tasks[need].status in ("pending", "waiting") for need in task.needs)
+        return task.status == "pending" and not unmet
+
+
+class Agenda(Renamed):
+    """What an agent has started or promised, beyond this turn.
+
+    `suspended` plans go on once a new topic has been served, and `parked` holds unfinished
+    children by name. `ending` says that a request has ended the conversation, which takes effect
+    when no other request waits. `routed` says that a first request has been seen.
+    """
+
+    plan: ActivePlan = stored_as("work", default_factory=ActivePlan)
+    suspended: list[ActivePlan] = Field(default_factory=list)
+    queue: list[TrackedRequest] = Field(default_factory=list)
+    menu: Menu | None = None
+    held: HeldRequests | None = None
+    parked: dict[str, "Thread"] = Field(default_factory=dict)
+    ending: bool = False
+    routed: bool = False
+
+
+class Escalation(BaseModel):
+    """A call for a person, with all that the agent who made it has to tell them.
+
+    Without `transfer` it only marks the conversation. `task` is set once it has been passed on,
+    and `answered` once a person has written.
+    `routing` is the entry of the agent's ESCALATE block that was picked.
+    """
+
+    agent: str
+    reason: str
+    priority: str
+    transfer: bool = False
+    trigger: int | None = None
+    tags: list[str] = Field(default_factory=list)
+    context: dict[str, Any] = Field(default_factory=dict)
+    routing: dict[str, Any] = Field(default_factory=dict)
+    remaining: list[str] = Field(default_factory=list)
+    confirmation: str = ""
+    task: str | None = None
+    answered: bool = False
+
+
+class RemoteIds(BaseModel):
+    """A remote agent's own names for a thread: its context, and the task that awaits an answer."""
+
+    context: str = ""
+    task: str = ""
+
+
+class Thread(BaseModel):
+    """One agent's side of the conversation.
+
+    `history` is what its model may see of earlier turns, and `briefing` what its caller told it.
+    `unseen` names variables that it inherited and that its model is not shown. `came_from` lists
+    the agents that handed the conversation over for good, oldest first. While `jump` is set, the
+    flow's next run starts there. An `escalation` is on its way up to the root.
+    """
+
+    agent: str
+    variables: dict[str, Any] = Field(default_factory=dict)
+    history: list[HistoryEntry] = Field(default_factory=list)
+    briefing: str = ""
+    unseen: list[str] = Field(default_factory=list)
+    came_from: list[str] = Field(default_factory=list)
+    jump: Jump | None = None
+    questions: list[Question] = Field(default_factory=list)
+    progress: Progress = Field(default_factory=Progress)
+    agenda: Agenda = Field(default_factory=Agenda)
+    escalation: Escalation | None = None
+    elsewhere: RemoteIds | None = None
+
+    def open_questions(self) -> Iterator[Question]:
+        for task in self.agenda.plan.having("waiting"):
+            if task.thread is not None:
+                yield from task.thread.open_questions()
+        yield from self.questions
+
+    def walk(self) -> Iterator["Thread"]:
+        """This thread and every one that works for it."""
+        yield self
+        for task in self.agenda.plan.tasks:
+            if task.thread is not None:
+                yield from task.thread.walk()
+
+
+class State(BaseModel):
+    thread: Thread
+    started: bool = False
+    completed: bool = False
+    escalation: Escalation | None = None
+
+
+Task.model_rebuild()
+ActivePlan.model_rebuild()
+Agenda.model_rebuild()
