@@ -1,8 +1,6 @@
-import re
-from pathlib import Path
+from typing import get_args
 
-from fanfold.conversation import routing
-from fanfold.conversation.explain import DROP_REASONS
+from fanfold.conversation.ledger import DROP_REASONS, DropReason
 from fanfold.engine.events import Event
 from fanfold.engine.timeline import Timeline
 
@@ -64,8 +62,4 @@ def test_a_step_that_starts_again_under_a_retry_is_no_resume():
 
 
 def test_every_reason_for_dropping_a_request_has_plain_words():
-    source = "".join(path.read_text() for path in Path(routing.__file__).parent.glob("*.py"))
-    reasons = set(re.findall(r'(?:Dropped|drop|_within)\(.*?, "([a-z_]+)"', source))
-
-    assert len(reasons) > 10
-    assert reasons - set(DROP_REASONS) == set()
+    assert set(DROP_REASONS) == set(get_args(DropReason))

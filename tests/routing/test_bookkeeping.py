@@ -9,6 +9,8 @@ from tests.routing.hotel import (
     Concierge,
     block,
     by_intent,
+    calls,
+    delegates,
     events,
     fates,
     handoff_calls,
@@ -77,3 +79,10 @@ async def test_a_request_that_a_new_topic_interrupts_stays_in_the_ledger(hotel):
     await chat.send("I'd like a massage")
     turn = await chat.send("I need a taxi")
     assert {request.target for request in turn.requests} == {"Spa", "Taxi"}
+
+
+async def test_hooks_keep_their_order_when_a_delegate_completes_the_agent(hotel):
+    hooks = 'HOOKS:\n  after_turn:\n    RESPOND: "turn"\n  after_agent:\n    RESPOND: "agent"\n'
+    rule = 'COMPLETE:\n  - WHEN: delegate_result IS SET\n    RESPOND: "Bye."\n'
+    turn = await hotel(delegates(), hooks, rule, model=Concierge(calls("Spa"))).send(BOTH)
+    assert turn.reply.split("\n\n") == ["Bye.", "turn", "agent"]

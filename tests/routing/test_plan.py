@@ -24,7 +24,7 @@ asks = st.builds(
 )
 found = st.builds(
     Found,
-    asks=st.lists(asks, max_size=6),
+    requests=st.lists(asks, max_size=6),
     source=st.sampled_from(["classifier", "fallback", "local", "calls", "flow"]),
     message=st.just("a cab"),
     relationship=st.sampled_from(["independent", "independent", "dependent", "ambiguous", None]),

@@ -6,9 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-import fanfold
 from fanfold.cli.app import invoke
-from fanfold.conversation.events import EVENT_TYPES
 from fanfold.project.starter import write_starter
 
 ROOT = Path(__file__).parents[2]
@@ -197,15 +195,6 @@ def test_results_come_as_json_and_junit_whatever_their_text(play):
 def test_the_manuals_example_passes(play):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.DOTALL)
     assert play(example[1])[0] == 0
-
-
-def test_every_event_that_the_code_emits_is_listed():
-    package = Path(fanfold.__file__).parent
-    files = [*package.glob("engine/*.py"), *package.glob("conversation/**/*.py")]
-    emits = re.compile(r'(?:emit|trace|\.event)\(\s*(?:act,\s*)?"([a-z][a-z0-9_]+)"')
-    emitted = {name for file in files for name in emits.findall(file.read_text())}
-    assert "fan_out_start" in emitted
-    assert emitted - EVENT_TYPES == set()
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,10 @@ def repeat_what_is_in_doubt(monkeypatch):
 def lose_a_request(monkeypatch):
     execute_plan = routing_tools.execute_plan
 
-    async def careless(desk, found, plan, lead=""):
-        reports = await execute_plan(desk, found, replace(plan, queued=plan.queued[1:]), lead)
-        desk.ctx.ledger[:] = [ask for ask in desk.ctx.ledger if ask.status is not None]
-        return reports
+    async def careless(ctx, found, plan, lead=""):
+        executed = await execute_plan(ctx, found, replace(plan, queued=plan.queued[1:]), lead)
+        ctx.ledger.remove(ctx.ledger.having(None))
+        return executed
 
     monkeypatch.setattr(routing_tools, "execute_plan", careless)
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.conversation import memory
-from fanfold.conversation.agent.run import make_router, run_turn
+from fanfold.conversation.agent.run import run_turn
 from fanfold.conversation.context import AgentContext, CallSite
+from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.child import values_set
 from fanfold.conversation.runner import TurnRunner
@@ -48,13 +49,14 @@ class AgentStep:
             turn_input=message,
             reply=ReplyBuffer(),
             remembered=await memory.recall(scope, services.store, services.program),
-            make_router=make_router,
+            run_child=run_turn,
+            ledger=Ledger(scope),
             site=CallSite(returns=True),
         )
         before, recalled = ctx.thread.model_copy(deep=True), json.dumps(ctx.remembered)
         outcome = await run_turn(ctx)
         if json.dumps(ctx.remembered) != recalled:
-            scope.emit("memory_error", reason="a pipeline step does not write persistent memory")
+            ctx.emit("memory_error", reason="a pipeline step does not write persistent memory")
         if isinstance(outcome, Waiting):
             raise StepError(f"{self.name} asked a question, which a step cannot: {ctx.reply.text}")
         if not isinstance(outcome, Answered | Completed):

@@ -3,7 +3,7 @@
 import random
 import string
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,13 +11,15 @@ from typing import Any, TypeAlias
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Agent, Step, Target
+from fanfold.conversation.events import EventType
+from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.messages import built_in
 from fanfold.conversation.reply import ReplyBuffer
-from fanfold.conversation.router import Router
+from fanfold.conversation.routing_state import RoutingState
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import Button, Question, QuestionKind, Thread
+from fanfold.conversation.state.thread import Agenda, Button, Question, QuestionKind, Thread
 from fanfold.engine.scope import Scope
 from fanfold.models.protocol import Model
 from fanfold.settings import Settings
@@ -63,13 +65,14 @@ class AgentContext:
     turn_input: str
     reply: ReplyBuffer
     remembered: dict[str, Any]
-    make_router: Callable[["AgentContext"], Router]
+    run_child: "RunChild"
+    ledger: Ledger
     site: CallSite = field(default_factory=CallSite)
     reply_to: str | None = None
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)
-    ledger: list[TrackedRequest] = field(default_factory=list)
+    routing: RoutingState = field(default_factory=RoutingState)
     input: str | None = None
     following_up: set[str] = field(default_factory=set)
 
@@ -84,6 +87,10 @@ class AgentContext:
         return flow.steps.get(place.step) if flow and place else None
 
     @property
+    def agenda(self) -> Agenda:
+        return self.thread.agenda
+
+    @property
     def settings(self) -> Settings:
         return self.services.settings
 
@@ -96,14 +103,6 @@ class AgentContext:
         """How many earlier messages its model may see."""
         window = self.agent.execution.conversation_history_window
         return HISTORY_WINDOW if window is None else window
-
-    @cached_property
-    def router(self) -> Router:
-        return self.make_router(self)
-
-    def end(self) -> None:
-        """Drop the router, which points back here, so that freeing both needs no collector."""
-        vars(self).pop("router", None)
 
     @cached_property
     def host(self) -> Mapping[str, Any]:
@@ -148,7 +147,29 @@ class AgentContext:
         """A built-in line, or the agent's own wording for it under MESSAGES."""
         return (self.agent.messages.get(key) or built_in(key)).render(self.env(**names))
 
-    def trace(self, event: str, /, **data: Any) -> None:
+    def child(
+        self, scope: Scope, thread: Thread, message: str, site: CallSite, reply: ReplyBuffer
+    ) -> "AgentContext":
+        return AgentContext(
+            self.services,
+            scope,
+            thread,
+            message,
+            self.turn_input,
+            reply,
+            self.remembered,
+            self.run_child,
+            Ledger(scope),
+            site,
+        )
+
+    def emit(self, event: EventType, /, **data: Any) -> None:
+        self.scope.emit(event, **data)
+
+    def trace_request(self, event: EventType, request: TrackedRequest, /, **data: Any) -> None:
+        self.emit(event, request=request.text, target=request.target, **data)
+
+    def trace(self, event: EventType, /, **data: Any) -> None:
         """Emit an event that names this agent."""
         self.scope.emit(event, agent=self.thread.agent, **data)
 
@@ -173,3 +194,7 @@ class AgentContext:
 
     def _expression_failed(self, source: str, message: str) -> None:
         self.trace("expression_error", source=source, error=message)
+
+
+RunChild: TypeAlias = Callable[[AgentContext], Awaitable[Outcome]]
+"""Runs a child agent's turn. Agents run agents, so this is the one call that points upward."""

@@ -49,7 +49,7 @@ def most_urgent(*calls: Escalation | None) -> Escalation | None:
 
 async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
     """Raise the turn's one escalation. If it fails, the agent stays in charge."""
-    emit = ctx.scope.emit
+    emit = ctx.emit
     if call.transfer and len(call.reason) < SHORTEST_REASON:
         emit("escalation_rejected", reasonCode="INVALID_ESCALATION_REASON")
         ctx.say(ctx.line("escalation_failed"))
@@ -92,7 +92,7 @@ def resolve(ctx: AgentContext, state: State, call: Escalation, decision: str | N
     env = ctx.env(decision=decision)
     action = next((rule.action for rule in rules if rule.when.holds(env)), "continue")
     post_agent = call.routing.get("post_agent", "end") if call.transfer else "return"
-    ctx.scope.emit("escalation_resolved", decision=decision, action=action, postAgent=post_agent)
+    ctx.emit("escalation_resolved", decision=decision, action=action, postAgent=post_agent)
     state.escalation, state.completed = (
         None,
         post_agent == "end" and not (rules and not call.routing),
@@ -111,7 +111,7 @@ def _context(ctx: AgentContext) -> dict[str, Any]:
             if context[item.name] is None:
                 del context[item.name]
     if absent := [name for name, value in context.items() if not has_value(value)]:
-        ctx.scope.emit("escalation_context_missing", fields=absent)
+        ctx.emit("escalation_context_missing", fields=absent)
     return {name: value for name, value in context.items() if name not in absent}
 
 
@@ -120,7 +120,7 @@ def _routing(ctx: AgentContext) -> HumanRouting | None:
     env = ctx.env()
     entry = next((e for e in entries if e.when is None or e.when.holds(env)), None)
     if entries and entry is None:
-        ctx.scope.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
+        ctx.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
     return entry
 
 

@@ -2,44 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
+from fanfold.conversation.ledger import DROP_REASONS, DropReason
+from fanfold.conversation.routing.strategies import STRATEGIES
 from fanfold.engine.events import Event
 
 Data: TypeAlias = Mapping[str, Any]
 
-DROP_REASONS = {
-    "small_talk": "it is a greeting or a thank-you, and asks for nothing",
-    "no_intent": "it fits none of the intents",
-    "no_route": "no route takes its intent",
-    "unknown_category": "the classifier gave it a category that the agent does not have",
-    "invalid_call": "the model's routing call was malformed, or named no route that is open",
-    "extra_routing_call": "no more routing calls were allowed in this turn",
-    "below_threshold": "its confidence is under `confidence_threshold`",
-    "overflow": "the message has more requests than `max_intents`",
-    "queue_full": "the queue already holds `max_intents` requests",
-    "menu_full": "the menu already offers `max_intents` requests",
-    "multi_intent_off": "MULTI_INTENT is off, so only the likeliest request is served",
-    "need_dropped": "it needs the result of a request that was dropped",
-    "too_many_unfinished": "too many newer plans were begun before it finished",
-    "not_routed_by_model": "it was left to the model, which made no routing call for it",
-    "resume_intent_depth_limit": "it had been passed back and routed again too often",
-    "declined": "the customer declined the offer to go on with it",
-    "expired": "it waited in the queue for longer than `queue_max_age_ms`",
-    "rephrased": "the customer put it in other words",
-    "guard_failed": "its route does not allow it",
-    "set_aside": "the customer turned to something else",
-}
-_STRATEGIES = {
-    "parallel": "to run them side by side",
-    "graph": "to run each as soon as those that it needs have ended",
-    "sequential": "to run them one after another",
-    "primary_queue": "to run the likeliest and queue the rest",
-    "disambiguate": "to let the customer choose from a menu",
-    "guess": "to ask the customer what was meant",
-    "model": "to leave the choice to the model",
-    "single": "to run only one",
-}
 _FATES = {
     "answered": "It was answered",
     "failed": "It failed",
@@ -97,7 +67,7 @@ def _story(request: Data, events: Sequence[Event]) -> Iterator[str]:
 def _fate(status: str, reason: str | None) -> str:
     fate = _FATES.get(status, f"It is {status}")
     if status == "dropped" and reason:
-        return f"{fate}, because {DROP_REASONS.get(reason, reason)}."
+        return f"{fate}, because {DROP_REASONS.get(cast(DropReason, reason), reason)}."
     return f"{fate}: {reason.rstrip('.')}." if reason else f"{fate}."
 
 
@@ -114,7 +84,7 @@ def _found(data: Data) -> str:
 def _plan(data: Data) -> str:
     strategy, declared = data["strategy"], data["declaredStrategy"]
     why = data["reason"].replace("it is declared", f"MULTI_INTENT has `strategy: {declared}`")
-    return f"The plan was {_STRATEGIES.get(strategy, strategy)}, because {why}."
+    return f"The plan was {STRATEGIES[strategy].description}, because {why}."
 
 
 def _tier(data: Data) -> str | None:

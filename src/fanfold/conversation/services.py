@@ -1,8 +1,8 @@
 """What turns need from a loaded project."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from fanfold.abl.program import Agent, Program
 from fanfold.engine.store import Store
@@ -13,6 +13,7 @@ from fanfold.models.registry import Models
 from fanfold.settings import Settings
 from fanfold.tools.tool import Tool
 
+T = TypeVar("T")
 Connection: TypeAlias = Callable[[dict[str, Any]], Awaitable[object]]
 
 
@@ -29,8 +30,15 @@ class Services:
     connections: Mapping[str, Connection]
     detectors: Mapping[str, LocalDetector]
     breaker: Breaker = field(default_factory=Breaker)
+    derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False
     """Whether a server takes the callbacks of remote agents, and wakes the runs that wait."""
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A value that depends on the project alone, worked out once."""
+        if key not in self.derived:
+            self.derived[key] = make()
+        return cast(T, self.derived[key])
 
     def model_for(self, agent: Agent) -> Model | None:
         name = agent.execution.model or self.settings.model

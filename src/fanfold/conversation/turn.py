@@ -5,8 +5,10 @@ from copy import deepcopy
 from typing import Any, Literal
 
 from fanfold.conversation import escalation, memory
-from fanfold.conversation.agent.run import abandon, make_router, run_turn
+from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.events import emit
+from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.returns import write
@@ -63,12 +65,12 @@ class _Turn:
             ctx.say(ctx.line("conversation_complete"))
         elif ctx.message is not None or not state.started:
             try:
-                return await self._attend(ctx)
+                return await self._run_agent(ctx)
             except Suspended as waiting:
                 return self._pending(ctx, waiting.due)
         return self._ending(ctx)
 
-    async def _attend(self, ctx: AgentContext) -> Ending:
+    async def _run_agent(self, ctx: AgentContext) -> Ending:
         state, services = self._state, self._services
         self._recalled = await memory.recall(ctx.scope, services.store, services.program)
         ctx.remembered = deepcopy(self._recalled)
@@ -78,21 +80,21 @@ class _Turn:
         if (call := ctx.thread.escalation) is not None:
             ctx.thread.escalation = None
             if not await escalation.escalate(ctx, state, call):
-                for request in (request for request in ctx.ledger if request.status == "escalated"):
-                    request.settle("failed", "no person could be reached")
+                for request in ctx.ledger.having("escalated"):
+                    ctx.ledger.settle(request, "failed", "no person could be reached")
         elif isinstance(outcome, Failed):
             stock = "request_in_doubt" if outcome.code == "in_doubt" else "error_default"
             ctx.say(outcome.advice or ctx.line(stock, request=ctx.turn_input))
             return self._ending(ctx, "failed" if outcome.code == "llm_error" else None)
         elif ctx.ledger and not ctx.reply.lines:
-            done = next((request for request in ctx.ledger if request.status == "answered"), None)
+            done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(ctx.line("request_done", request=done.text) if done else ctx.line("greeting"))
         return self._ending(ctx)
 
     def _pending(self, ctx: AgentContext, due: float) -> Ending:
         """Remote agents are still out. No state is committed: waking replays the whole turn."""
-        for request in (request for request in ctx.ledger if request.status is None):
-            request.settle("waiting", "a remote agent has yet to answer")
+        for request in ctx.ledger.having(None):
+            ctx.ledger.settle(request, "waiting", "a remote agent has yet to answer")
         ctx.reply.lines = [self._speaker.shown] if self._speaker.shown else []
         ctx.say(ctx.line("request_pending"))
         return Ending("waiting", dumps(turn_data(ctx, "pending", at_rest=True)), due=due)
@@ -113,7 +115,7 @@ class _Turn:
             self._state = state = State.model_validate(json.loads(stored.state))
         here = [thread.agent for thread in state.thread.walk() if thread.elsewhere is None]
         if gone := [name for name in here if name not in services.program.agents]:
-            scope.emit("conversation_restarted", reason=f"the project no longer has {gone[0]}")
+            emit(scope, "conversation_restarted", reason=f"the project no longer has {gone[0]}")
             kept = state.thread.variables if state.thread.agent == services.entry else {}
             state.thread = Thread(
                 agent=services.entry, variables=kept, history=state.thread.history
@@ -130,7 +132,8 @@ class _Turn:
             turn_input=message or "",
             reply=ReplyBuffer(self._speaker),
             remembered={},
-            make_router=make_router,
+            run_child=run_turn,
+            ledger=Ledger(scope),
             reply_to=given.reply_to,
         )
         return self._ctx
@@ -140,7 +143,7 @@ class _Turn:
         if given.text:
             ctx.say(given.text)
             ctx.thread.history.append(HistoryEntry(role="assistant", text=given.text))
-            ctx.scope.emit("human_message", text=given.text)
+            ctx.emit("human_message", text=given.text)
         if call is not None:
             call.answered |= bool(given.text)
             if given.resolve:
@@ -150,12 +153,11 @@ class _Turn:
     def _note(self, ctx: AgentContext, status: RequestStatus, reason: str | None) -> None:
         """Enter a message that no agent attended to in the ledger."""
         if ctx.turn_input and not ctx.ledger:
-            ctx.ledger.append(TrackedRequest(text=ctx.turn_input, status=status, reason=reason))
+            ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
     def _ending(
         self, ctx: AgentContext, mishap: Literal["failed", "cancelled"] | None = None
     ) -> Ending:
-        ctx.end()
         state, scope = self._state, ctx.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()

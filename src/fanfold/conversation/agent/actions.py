@@ -22,6 +22,7 @@ from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, 
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, run_calls
+from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
@@ -44,10 +45,10 @@ async def perform(ctx: AgentContext, action: Action, **names: Any) -> Transition
         case Call():
             return await call(ctx, action, names=names, may_ask=False, retries=False)
         case Delegate(agent=agent):
-            result = await ctx.router.delegate(agent, return_map=action.map)
+            result = await delegate(ctx, agent, return_map=action.map)
             return None if isinstance(result, Mapping) else result
         case Handoff(agent=agent):
-            return await ctx.router.handoff(agent, returns=action.returns, return_map=action.map)
+            return await handoff(ctx, agent, returns=action.returns, return_map=action.map)
         case SetLanguage(language=language):
             value = language.evaluate(ctx.env(**names)) if language else None
             ctx.thread.progress.language = to_text(value) or None

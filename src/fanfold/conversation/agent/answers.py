@@ -1,7 +1,7 @@
 """Whether a message answers what a waiting agent asked, as far as that shows without a model."""
 
 from fanfold.conversation.agent.confirmation import read_answers
-from fanfold.conversation.agent.flow.digressions import by_keyword
+from fanfold.conversation.agent.digressions import by_keyword
 from fanfold.conversation.agent.speech import pressed
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import fits

@@ -7,15 +7,16 @@ from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.flow.runner import run_flow
 from fanfold.conversation.agent.reasoning import answer
-from fanfold.conversation.agent.recovery import recover, report, unhandled
+from fanfold.conversation.agent.recovery import report, unhandled
 from fanfold.conversation.agent.speech import respond, say_guarded, stop
+from fanfold.conversation.agent.transfers import handoff
 from fanfold.conversation.agent.variables import activate, assign, expire_if_idle
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault, find_handler
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.memory import sync_memory
-from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Reroute, Returning
+from fanfold.conversation.state.outcomes import Completed, Outcome, Reroute, Returning
 
 
 async def run_agent(ctx: AgentContext) -> Outcome:
@@ -48,20 +49,11 @@ async def start_agent(ctx: AgentContext, *, welcome: bool) -> Outcome | None:
     return await _end(ctx, await _settle(ctx, move))
 
 
-async def try_complete(ctx: AgentContext) -> Outcome | None:
-    """Test the COMPLETE rules. None says that none is true."""
-    sync_memory(ctx)
-    move = await complete(ctx)
-    return None if move is None else await _end(ctx, await _settle(ctx, move))
-
-
-async def handle_error(ctx: AgentContext, kind: str, failure: Failed) -> Outcome | None:
-    """Meet an error of routing with ON_ERROR. None says that there is no handler."""
-    fault = Fault(kind, failure.code, failure.reason, failure.code == "timeout")
-    if find_handler(ctx, fault) is None:
-        return None
-    move = await recover(ctx, fault) or (stop(ctx) if ctx.reply.lines else failure)
-    return await _settle(ctx, move)
+async def follow(ctx: AgentContext, transition: Transition) -> Outcome:
+    """Follow what routing has led to, in a turn in which the agent itself had no work."""
+    if isinstance(transition, Outcome) and not isinstance(transition, Completed):
+        return transition
+    return await _end(ctx, await _settle(ctx, transition))
 
 
 async def _begin(ctx: AgentContext) -> Transition:
@@ -82,7 +74,7 @@ async def _settle(ctx: AgentContext, move: Transition) -> Outcome:
                 has_block = ctx.agent.escalation is not None
                 move = escalating(ctx, move, "The agent asked for a person", transfer=has_block)
             case Handoff(agent=agent, returns=returns):
-                move = await ctx.router.handoff(agent, returns=returns, return_map=move.map)
+                move = await handoff(ctx, agent, returns=returns, return_map=move.map)
             case Goto():
                 move = None
     return move or stop(ctx)

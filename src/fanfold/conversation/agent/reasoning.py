@@ -4,9 +4,11 @@ from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete, true_rule
 from fanfold.conversation.agent.constraints import collect, collected, enforce
+from fanfold.conversation.agent.dispatch import route_message
 from fanfold.conversation.agent.speech import press, stop, wait
 from fanfold.conversation.agent.tool_loop import is_paused, reason
 from fanfold.conversation.agent.toolbox import Toolbox, writable
+from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.agent.triggers import check_triggers, escalate_tool
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.asking import ask_for, expect
@@ -14,6 +16,7 @@ from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import end_gathering, missing
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import no_model
+from fanfold.conversation.reading.detection import is_sure
 from fanfold.conversation.rules.constraints import check_constraints
 from fanfold.conversation.state.outcomes import Answered, Failed, Returning, Waiting
 
@@ -53,7 +56,7 @@ async def _read(ctx: AgentContext, first: bool) -> Transition:
         return collect(ctx, extraction) or await _carry_on(ctx)
     if progress.cursors and (move := await scripts.go_on(ctx)):
         return move
-    if move := await ctx.router.route():
+    if move := await route_message(ctx):
         return move
     if ctx.model is None:
         return await _without_model(box)
@@ -66,7 +69,7 @@ async def _extract(box: Toolbox, first: bool) -> Extraction:
     ctx = box.ctx
     if not box.fields:
         return Extraction()
-    use_model = not box.gathers_inline and not await ctx.router.is_sure()
+    use_model = not box.gathers_inline and not await is_sure(ctx, ctx.message or "")
     return await extract(ctx, box.fields, use_model=use_model, corrections=not first)
 
 
@@ -86,7 +89,7 @@ async def _without_model(box: Toolbox) -> Transition:
     ctx = box.ctx
     if waiting := collect(ctx, box.extraction):
         return waiting
-    if move := await ctx.router.due_handoff() or await complete(ctx):
+    if move := await due_handoff(ctx) or await complete(ctx):
         return move
     return Waiting() if ask_for(ctx, box.fields, box.extraction) else no_model(ctx)
 
@@ -102,7 +105,7 @@ async def _think(box: Toolbox) -> Transition:
     if true_rule(ctx) is None:
         ctx.say(text)
         text = ""
-    if move := await ctx.router.due_handoff() or await complete(ctx, answer=text):
+    if move := await due_handoff(ctx) or await complete(ctx, answer=text):
         return move
     if missing(ctx, box.fields):
         if not ctx.reply.lines and ask_for(ctx, box.fields, box.extraction):
@@ -121,6 +124,6 @@ async def _carry_on(ctx: AgentContext) -> Transition:
         return confirmation.ask_pending(ctx)
     if ctx.thread.progress.cursors and (move := await scripts.go_on(ctx) or collect(ctx)):
         return move
-    if move := await ctx.router.due_handoff() or await complete(ctx):
+    if move := await due_handoff(ctx) or await complete(ctx):
         return move
     return Answered() if ctx.message is None else stop(ctx)

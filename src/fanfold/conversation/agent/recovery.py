@@ -1,7 +1,7 @@
 """Running the ON_ERROR handler of an error."""
 
 from fanfold.abl.program import Escalate, Goto
-from fanfold.conversation.agent.speech import respond
+from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault, find_handler
@@ -48,3 +48,11 @@ def unhandled(ctx: AgentContext, fault: Fault) -> Failed | Refused:
         return fault.failed
     ctx.say(fault.line)
     return Refused(fault.reason)
+
+
+async def handle_error(ctx: AgentContext, kind: str, failure: Failed) -> Transition:
+    """Meet an error of routing with ON_ERROR. None says that there is no handler."""
+    fault = Fault(kind, failure.code, failure.reason, failure.code == "timeout")
+    if find_handler(ctx, fault) is None:
+        return None
+    return await recover(ctx, fault) or (stop(ctx) if ctx.reply.lines else failure)

@@ -2,21 +2,24 @@
 
 from dataclasses import replace
 
-from fanfold.conversation.agent.lifecycle import try_complete
+from fanfold.conversation.agent.completion import complete
+from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.asking import expect, prompt_for
 from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.reading.detection import detector_mode
 from fanfold.conversation.routing.catalog import label, local_intents
-from fanfold.conversation.routing.desk import Desk
-from fanfold.conversation.routing.execute import execute
+from fanfold.conversation.routing.execute import Executed, execute
 from fanfold.conversation.routing.guards import env_for, is_enabled, resolve, route_of, routes_to
+from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import open_menu
 from fanfold.conversation.routing.merge import compose, tell
 from fanfold.conversation.routing.plan import Found, make_plan
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.queue import enqueue
-from fanfold.conversation.routing.results import TaskResult
-from fanfold.conversation.routing.shapes import FANNED, Plan
-from fanfold.conversation.state.outcomes import Answered, Outcome, Reroute, Waiting
+from fanfold.conversation.routing.strategies import fans_out
+from fanfold.conversation.state.outcomes import Answered, Outcome, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import ActivePlan, HeldRequests, Task
 
@@ -24,34 +27,34 @@ MAX_SUSPENDED = 3
 _UNKNOWN = ("no_intent", "no_route", "unknown_category")
 
 
-async def supervise(desk: Desk, found: Found) -> Outcome | None:
+async def supervise(ctx: AgentContext, found: Found) -> Transition:
     """The whole way for requests that no routing call made. None leaves them to the agent."""
-    plan = make_plan(found, desk.policy)
-    if name := await _wanted_field(desk, found, plan):
-        return _hold(desk, found, name)
+    plan = make_plan(found, policy_of(ctx))
+    if name := await _wanted_field(ctx, found, plan):
+        return _hold(ctx, found, name)
     if (
         plan.tasks
         and any(request.refusal for request in found.requests)
-        and _resolve_again(desk, found)
+        and _resolve_again(ctx, found)
     ):
-        plan = make_plan(found, desk.policy)
-    await execute_plan(desk, found, plan)
-    return None if plan.strategy == "model" else await conclude(desk)
+        plan = make_plan(found, policy_of(ctx))
+    executed = await execute_plan(ctx, found, plan)
+    return None if plan.strategy == "model" else await conclude(ctx, executed)
 
 
-async def execute_plan(desk: Desk, found: Found, plan: Plan, lead: str = "") -> list[TaskResult]:
+async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = "") -> Executed:
     """Give every request its place in the ledger, and run the plan's tasks."""
-    ctx, requests = desk.ctx, found.requests
+    requests = found.requests
     for request in requests:
-        desk.enter(request)
-    _trace_plan(desk, found, plan)
-    _drop(desk, found, plan)
-    desk.deferred += [requests[index] for index in plan.deferred]
-    enqueue(desk, [requests[index] for index in plan.queued])
+        ctx.ledger.add(request)
+    _trace_plan(ctx, found, plan)
+    _drop(ctx, found, plan)
+    ctx.routing.deferred += [requests[index] for index in plan.deferred]
+    enqueue(ctx, [requests[index] for index in plan.queued])
     if plan.menu:
-        open_menu(desk, [requests[index] for index in plan.menu], guess=plan.strategy == "guess")
+        open_menu(ctx, [requests[index] for index in plan.menu], guess=plan.strategy == "guess")
     if not plan.tasks:
-        return []
+        return Executed()
     whole = len(requests) == 1 or found.source == "flow"
     tasks = []
     for planned in plan.tasks:
@@ -61,78 +64,75 @@ async def execute_plan(desk: Desk, found: Found, plan: Plan, lead: str = "") -> 
         tasks.append(
             Task(requests=members, to=members[0].to, message=text, needs=list(planned.needs))
         )
-    if plan.strategy in FANNED and found.source == "calls":
-        ctx.scope.emit("parallel_handoffs_to_fan_out", targets=[t.to.target for t in tasks])
-    begin(desk, ActivePlan(strategy=plan.strategy, tasks=tasks))
-    return await execute(desk, composed=is_composed(desk), lead=lead)
+    if fans_out(plan.strategy) and found.source == "calls":
+        ctx.emit("parallel_handoffs_to_fan_out", targets=[t.to.target for t in tasks])
+    begin(ctx, ActivePlan(strategy=plan.strategy, tasks=tasks))
+    return await execute(ctx, composed=is_composed(ctx), lead=lead)
 
 
-def begin(desk: Desk, active: ActivePlan) -> None:
+def begin(ctx: AgentContext, active: ActivePlan) -> None:
     """Make way for a new plan. What is left of the old one is parked or suspended."""
-    agenda, old = desk.agenda, desk.agenda.plan
-    desk.park(old.having("open"))
+    agenda, old = ctx.agenda, ctx.agenda.plan
+    ctx.thread.park(old.having("open"))
     if old.having("pending", "waiting"):
         agenda.suspended.append(old)
     while len(agenda.suspended) > MAX_SUSPENDED:
         for task in agenda.suspended.pop(0).having("pending", "waiting"):
             for request in task.requests:
-                desk.drop(request, "too_many_unfinished")
-    agenda.plan, desk.forwarded = active, False
+                ctx.ledger.drop(request, "too_many_unfinished")
+    agenda.plan = active
 
 
-def is_composed(desk: Desk) -> bool:
+def is_composed(ctx: AgentContext) -> bool:
     """Whether the model is to write the reply for the plan under way."""
-    active, runtime = desk.agenda.plan, desk.ctx.settings.runtime
-    if desk.ctx.model is None or runtime.merge != "model":
+    active, runtime = ctx.agenda.plan, ctx.settings.runtime
+    if ctx.model is None or runtime.merge != "model":
         return False
-    if active.strategy in FANNED:
+    if fans_out(active.strategy):
         return not runtime.progressive
     return any(task.to.kind == "delegate" for task in active.having("pending"))
 
 
-async def conclude(desk: Desk) -> Outcome:
-    """Tell the customer what tasks have found, and say how the agent's part goes on."""
-    if (completed := await complete_after_return(desk)) is not None:
+async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
+    """Tell the customer what tasks have found, and say how the agent's turn goes on."""
+    if (completed := await complete_after(ctx, executed)) is not None:
         return completed
-    await tell_untold(desk)
-    if desk.replay is not None and not desk.paused:
-        return Reroute(desk.replay)
-    return Waiting() if desk.paused else Answered()
-
-
-async def tell_untold(desk: Desk) -> None:
-    ctx, reports = desk.ctx, desk.untold
-    by_model = ctx.model is not None and ctx.settings.runtime.merge == "model" and not desk.final
-    if by_model and any(report.failure is None for report in reports):
-        await compose(ctx, reports)
+    results = ctx.routing.untold
+    merges = ctx.model is not None and ctx.settings.runtime.merge == "model"
+    if merges and not executed.ends_turn and any(result.failure is None for result in results):
+        await compose(ctx, results)
     else:
-        await tell(ctx, reports)
-    reports.clear()
+        await tell(ctx, results)
+    results.clear()
+    return Waiting() if ctx.agenda.paused else executed.reroute or Answered()
 
 
-async def complete_after_return(desk: Desk) -> Outcome | None:
+async def complete_after(ctx: AgentContext, executed: Executed) -> Transition:
     """Test the COMPLETE rules once a task has returned. A match replaces what a model would write.
 
     A plain fan-out returns no values to test, and its results are never replaced.
     """
-    ctx, agenda, active = desk.ctx, desk.agenda, desk.agenda.plan
+    agenda, active = ctx.agenda, ctx.agenda.plan
     returned = active.having("done") and active.strategy != "parallel" and not active.having("open")
-    halted = desk.paused or desk.replay or desk.final or agenda.ending or ctx.thread.escalation
-    if halted or not returned or ctx.agent.flow is not None:
+    halted = agenda.paused or executed.reroute or executed.ends_turn or agenda.ending
+    if halted or ctx.thread.escalation or not returned or ctx.agent.flow is not None:
         return None
     said = len(ctx.reply.lines)
-    completed = await try_complete(ctx)
+    sync_memory(ctx)
+    completed = await complete(ctx)
     if completed is not None and len(ctx.reply.lines) > said:
-        desk.untold[:] = [report for report in desk.untold if report.failure is not None]
+        ctx.routing.untold[:] = [
+            result for result in ctx.routing.untold if result.failure is not None
+        ]
     return completed
 
 
-def _trace_plan(desk: Desk, found: Found, plan: Plan) -> None:
-    emit, requests = desk.ctx.scope.emit, found.requests
+def _trace_plan(ctx: AgentContext, found: Found, plan: Plan) -> None:
+    requests = found.requests
     if found.source in ("classifier", "local"):
-        emit("pipeline_tiered_action", tier=plan.tier or "autonomous", reason=plan.reason)
+        ctx.emit("pipeline_tiered_action", tier=plan.tier or "autonomous", reason=plan.reason)
     if plan.fault is not None:
-        emit(
+        ctx.emit(
             "multi_intent_graph_invalid",
             reason=plan.fault,
             needs=[request.needs for request in requests],
@@ -142,11 +142,11 @@ def _trace_plan(desk: Desk, found: Found, plan: Plan) -> None:
     planned = [index for task in plan.tasks for index in task.requests]
     planned += [*plan.queued, *plan.menu, *plan.deferred]
     for index in planned:
-        desk.trace("multi_intent_target_resolved", requests[index])
-    emit(
+        ctx.trace_request("multi_intent_target_resolved", requests[index])
+    ctx.emit(
         "multi_intent_plan_built",
         strategy=plan.strategy,
-        declaredStrategy=desk.policy.strategy,
+        declaredStrategy=policy_of(ctx).strategy,
         relationship=plan.relationship,
         targets=list(dict.fromkeys(requests[index].target for index in planned)),
         source=found.source,
@@ -154,21 +154,20 @@ def _trace_plan(desk: Desk, found: Found, plan: Plan) -> None:
     )
 
 
-def _drop(desk: Desk, found: Found, plan: Plan) -> None:
-    ctx, unknown = desk.ctx, False
+def _drop(ctx: AgentContext, found: Found, plan: Plan) -> None:
+    unknown = False
     for dropped in plan.dropped:
         request = found.requests[dropped.index]
-        desk.drop(request, dropped.reason)
+        ctx.ledger.drop(request, dropped.reason)
         if dropped.told:
             unknown |= dropped.reason in _UNKNOWN
             key = "request_unknown" if dropped.reason in _UNKNOWN else "request_left_out"
-            desk.notices.append(ctx.line(key, request=request.text))
-    if unknown and (offered := capabilities(desk)):
-        desk.notices.append(offered)
+            ctx.routing.notices.append(ctx.line(key, request=request.text))
+    if unknown and (offered := capabilities(ctx)):
+        ctx.routing.notices.append(offered)
 
 
-def capabilities(desk: Desk) -> str:
-    ctx = desk.ctx
+def capabilities(ctx: AgentContext) -> str:
     agent, program = ctx.agent, ctx.services.program
     labels = [
         f"- {label(agent, program, intent.name)}"
@@ -178,21 +177,19 @@ def capabilities(desk: Desk) -> str:
     return ctx.line("capabilities", options="\n".join(labels)) if labels else ""
 
 
-async def _wanted_field(desk: Desk, found: Found, plan: Plan) -> str | None:
+async def _wanted_field(ctx: AgentContext, found: Found, plan: Plan) -> str | None:
     """One of the supervisor's own fields that the plan's tasks cannot do without."""
-    ctx = desk.ctx
     if not plan.tasks or found.source in ("flow", "rule") or ctx.agent.flow is not None:
         return None
     requests = [found.requests[task.requests[0]] for task in plan.tasks if not task.needs]
-    if (wanted := _wanting(desk, requests)) and desk.detector.mode == "cascade" and ctx.model:
+    if (wanted := _wanting(ctx, requests)) and detector_mode(ctx) == "cascade" and ctx.model:
         # A sure cascade has spared the extraction call, which now turns out to be needed.
         await extract(ctx, [ctx.agent.fields[name] for name in wanted])
-        wanted = _wanting(desk, requests)
+        wanted = _wanting(ctx, requests)
     return wanted[0] if wanted else None
 
 
-def _wanting(desk: Desk, requests: list[TrackedRequest]) -> list[str]:
-    ctx = desk.ctx
+def _wanting(ctx: AgentContext, requests: list[TrackedRequest]) -> list[str]:
     names: list[str] = []
     for request in requests:
         route = route_of(ctx.agent, request.to) if request.to else None
@@ -203,9 +200,9 @@ def _wanting(desk: Desk, requests: list[TrackedRequest]) -> list[str]:
     return own or [field.name for field in missing(ctx, ctx.agent.gather)]
 
 
-def _resolve_again(desk: Desk, found: Found) -> bool:
+def _resolve_again(ctx: AgentContext, found: Found) -> bool:
     """Test refused requests again if a field has been filled since. Says whether any now passes."""
-    ctx, passed = desk.ctx, False
+    passed = False
     for request in found.requests:
         route = route_of(ctx.agent, request.to) if request.to and request.refusal else None
         if route and route.when and route.when.holds(env_for(ctx, request, route)):
@@ -214,19 +211,18 @@ def _resolve_again(desk: Desk, found: Found) -> bool:
     return passed
 
 
-def _hold(desk: Desk, found: Found, name: str) -> Outcome:
-    ctx = desk.ctx
+def _hold(ctx: AgentContext, found: Found, name: str) -> Outcome:
     for request in found.requests:
-        desk.enter(request)
-        request.settle("waiting", f"needs {name}")
-    desk.agenda.held = HeldRequests(
+        ctx.ledger.add(request)
+        ctx.ledger.settle(request, "waiting", f"needs {name}")
+    ctx.agenda.held = HeldRequests(
         requests=list(found.requests),
         relationship=found.relationship,
         source=found.source,
         message=found.message,
         field=name,
     )
-    ctx.scope.emit("plan_held", field=name, requests=[request.text for request in found.requests])
+    ctx.emit("plan_held", field=name, requests=[request.text for request in found.requests])
     field = ctx.agent.fields[name]
     expect(ctx, [replace(field, required=True)])
     ctx.ask(prompt_for(ctx, field), "field")

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.completion import true_rule
 from fanfold.conversation.agent.recovery import recover
+from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, review_text, salvage
 from fanfold.conversation.agent.tool_round import Round
 from fanfold.conversation.agent.toolbox import Toolbox
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.llm import ask_model, bounded, history_messages
 from fanfold.conversation.prompts import paragraphs, step_prompt, system_prompt
-from fanfold.conversation.router import Retry
+from fanfold.conversation.routing.tool_specs import routing_instructions
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
@@ -69,14 +70,14 @@ class _Pass:
             system_prompt(ctx),
             step_prompt(ctx, box.step) if box.step else "",
             box.briefing(),
-            ctx.router.instructions(),
+            routing_instructions(ctx) if ctx.agent.routes else "",
         )
         return Prompt(system, [*history_messages(ctx), *bounded(self.exchange)], box.specs())
 
     def _stream(self) -> Callable[[str], None] | None:
         ctx, agent = self.ctx, self.ctx.agent
         replaced = any(rule.respond or agent.constraints for rule in agent.complete)
-        sure = not (replaced and self.box.completes) and may_stream(ctx) and ctx.router.may_stream()
+        sure = not (replaced and self.box.completes) and may_stream(ctx) and lets_text_stand(ctx)
         on_text = ctx.reply.stream() if sure else None
         self.streamed = on_text is not None
         return on_text
@@ -102,9 +103,9 @@ class _Pass:
             if self._may_be_silent(reply):
                 return ""
             return await self._fail(Fault("llm_error", "empty_reply", why))
-        review = ctx.router.review(reply.text)
-        if isinstance(review, Retry):
-            self.exchange.append(Message("user", review.reminder))
+        review = review_text(ctx, reply.text)
+        if isinstance(review, Reminder):
+            self.exchange.append(Message("user", review.text))
             return None
         if review is not None:
             return review
@@ -124,7 +125,7 @@ class _Pass:
         return bool(decides) and reply.finish == "stop"
 
     async def _fail(self, fault: Fault) -> str | Transition:
-        if salvaged := await self.ctx.router.salvage():
+        if salvaged := await salvage(self.ctx):
             return salvaged
         return await recover(self.ctx, fault) or ""
 

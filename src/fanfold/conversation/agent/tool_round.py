@@ -9,6 +9,7 @@ from fanfold.conversation.agent.actions import follow_up
 from fanfold.conversation.agent.arguments import BadArgument, coerced, with_defaults
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
+from fanfold.conversation.agent.routing_tools import is_routing_call, run_routing_calls
 from fanfold.conversation.agent.tool_calls import Invocation, run_calls
 from fanfold.conversation.agent.toolbox import (
     CONTEXT_TOOL,
@@ -47,7 +48,7 @@ class Round:
 
     async def run(self, calls: Sequence[ToolCall], text: str) -> list[Message]:
         ctx = self.ctx
-        routing = [call for call in calls if ctx.router.owns(call) and call.error is None]
+        routing = [call for call in calls if is_routing_call(ctx, call) and call.error is None]
         routed = {call.id for call in routing}
         others = [call for call in calls if call.id not in routed]
         if surplus := others[MAX_CALLS:]:
@@ -56,10 +57,9 @@ class Round:
             self._tell(call.id, f"Not run: one round may hold {MAX_CALLS} calls.", error=True)
         await self._run_own(others[:MAX_CALLS])
         if routing and self.move is None and not ctx.thread.progress.pending:
-            taken = await ctx.router.take(routing, text)
-            for call, result in zip(routing, taken.results, strict=False):
+            told, self.move = await run_routing_calls(ctx, routing, text)
+            for call, result in zip(routing, told, strict=False):
                 self._tell(call.id, result)
-            self.move = taken.outcome
         elif routing:
             for call in routing:
                 ctx.trace("tool_refused", tool=call.name, code="not_started")

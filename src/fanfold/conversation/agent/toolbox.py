@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.abl.expressions.values import set_path, to_number
 from fanfold.abl.program import Agent, Condition, Field, Program, Set, Step, Tool
 from fanfold.conversation.agent.arguments import tool_spec
+from fanfold.conversation.agent.routing_tools import routing_tools
 from fanfold.conversation.agent.triggers import escalate_tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import briefing
@@ -156,4 +157,4 @@ class Toolbox:
 
     def specs(self) -> list[ToolSpec]:
         own = [tool_spec(self.ctx, tool) for tool in self.own_tools().values()]
-        return [*own, *self.ctx.router.tools(), *self.built_in()]
+        return [*own, *routing_tools(self.ctx), *self.built_in()]

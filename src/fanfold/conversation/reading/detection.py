@@ -9,7 +9,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import categories, classifier_intents
 from fanfold.conversation.routing.guards import resolve, resolve_intent
 from fanfold.conversation.routing.plan import Found, has_phrase
-from fanfold.conversation.routing.policy import Policy
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.requests import Source, TrackedRequest
 from fanfold.engine.scope import Scope
@@ -54,166 +54,158 @@ def subject_of(agent: Agent, env: Env, *, wants_needs: bool) -> Subject:
     )
 
 
-class Detector:
-    """Detection for one activation. Each message is looked at once by each means."""
+def detector_mode(ctx: AgentContext) -> str | None:
+    key = "detector", ctx.thread.agent
+    return ctx.services.derive(key, lambda: local_mode(ctx.services, ctx.agent))
 
-    def __init__(self, ctx: AgentContext, policy: Policy) -> None:
-        self._ctx = ctx
-        self._policy = policy
-        self.mode = local_mode(ctx.services, ctx.agent)
-        self._seen: dict[tuple[str, str], Detection] = {}
 
-    async def is_sure(self, message: str) -> bool:
-        return self.mode == "cascade" and (await self._locally(message)).sure
+async def is_sure(ctx: AgentContext, message: str) -> bool:
+    return bool(message) and detector_mode(ctx) == "cascade" and (await _locally(ctx, message)).sure
 
-    async def find(self, message: str) -> Found | None:
-        """The requests with their routes, or None if nothing but the model looks for them."""
-        ctx = self._ctx
-        first, ctx.thread.agenda.routed = not ctx.thread.agenda.routed, True
-        if is_pleasantry(message):
-            ctx.thread.agenda.routed = not first
-        if self.mode == "local" or await self.is_sure(message):
-            detection = await self._locally(message)
-            unsure = not any(request.category for request in detection.requests)
-            return (unsure and self._lexical(message)) or self._found(detection, "local", message)
-        if self._policy.pipeline or (first and self._falls_back()):
-            detection = await self._by_model(message)
-            if detection.source != UNAVAILABLE:
-                named = any(request.category for request in detection.requests)
-                always = not named and ctx.agent.lexical_fallback == "always"
-                if always and (lexical := self._lexical(message)):
-                    return lexical
-                source: Source = "classifier" if self._policy.pipeline else "fallback"
-                return self._found(detection, source, message)
-        if ctx.model is None and self.mode is not None:
-            return self._found(await self._locally(message), "local", message)
-        return self._lexical(message)
 
-    async def new_targets(self, message: str) -> set[str]:
-        """The targets that a message is plainly for, which tells an answer from a new topic."""
-        if self.mode is not None and (detection := await self._locally(message)).sure:
-            found = self._found(detection, "local", message)
-        elif self._policy.pipeline and self.mode != "local":
-            found = self._found(await self._by_model(message), "classifier", message)
-        else:
-            return set()
-        sure = [
-            request
-            for request in found.requests
-            if (request.confidence or 0) >= self._policy.topic_change
-        ]
-        return {
-            request.to.target
-            for request in sure
-            if request.to is not None and request.intent is not None
-        }
+async def find_requests(ctx: AgentContext, message: str) -> Found | None:
+    """The requests with their routes, or None if nothing but the model looks for them."""
+    first, ctx.agenda.routed = not ctx.agenda.routed, True
+    if is_pleasantry(message):
+        ctx.agenda.routed = not first
+    if detector_mode(ctx) == "local" or await is_sure(ctx, message):
+        detection = await _locally(ctx, message)
+        unsure = not any(request.category for request in detection.requests)
+        return (unsure and _lexical(ctx, message)) or _found(ctx, detection, "local", message)
+    if policy_of(ctx).pipeline or (first and _falls_back(ctx)):
+        detection = await _by_model(ctx, message)
+        if detection.source != UNAVAILABLE:
+            named = any(request.category for request in detection.requests)
+            always = not named and ctx.agent.lexical_fallback == "always"
+            if always and (lexical := _lexical(ctx, message)):
+                return lexical
+            source: Source = "classifier" if policy_of(ctx).pipeline else "fallback"
+            return _found(ctx, detection, source, message)
+    if ctx.model is None and detector_mode(ctx) is not None:
+        return _found(ctx, await _locally(ctx, message), "local", message)
+    return _lexical(ctx, message)
 
-    def _falls_back(self) -> bool:
-        agent = self._ctx.agent
-        return (
-            agent.supervisor
-            and agent.role in ("router", "orchestrator")
-            and agent.multi_intent.enabled is True
-            and len({route.target for route in agent.routes}) > 1
+
+async def new_targets(ctx: AgentContext, message: str) -> set[str]:
+    """The targets that a message is plainly for, which tells an answer from a new topic."""
+    if detector_mode(ctx) is not None and (detection := await _locally(ctx, message)).sure:
+        found = _found(ctx, detection, "local", message)
+    elif policy_of(ctx).pipeline and detector_mode(ctx) != "local":
+        found = _found(ctx, await _by_model(ctx, message), "classifier", message)
+    else:
+        return set()
+    sure = [
+        request
+        for request in found.requests
+        if (request.confidence or 0) >= policy_of(ctx).topic_change
+    ]
+    return {
+        request.to.target
+        for request in sure
+        if request.to is not None and request.intent is not None
+    }
+
+
+def _falls_back(ctx: AgentContext) -> bool:
+    agent = ctx.agent
+    return (
+        agent.supervisor
+        and agent.role in ("router", "orchestrator")
+        and agent.multi_intent.enabled is True
+        and len({route.target for route in agent.routes}) > 1
+    )
+
+
+async def _locally(ctx: AgentContext, message: str) -> Detection:
+    if ("local", message) not in ctx.routing.detections:
+        detect = partial(ctx.services.detectors[ctx.agent.name].detect, message)
+
+        async def work(_: Scope) -> Detection:
+            return await in_thread(detect)
+
+        detection = await Step("detect", DETECTION).run(ctx.scope.next("detect"), work, message)
+        _remember(ctx, "local", message, detection)
+    return ctx.routing.detections["local", message]
+
+
+async def _by_model(ctx: AgentContext, message: str) -> Detection:
+    pipeline = ctx.settings.pipeline
+    model = ctx.model if pipeline.model is None else ctx.services.models.get(pipeline.model)
+    if model is None:
+        return Detection((), None, UNAVAILABLE, False, "no model")
+    if ("model", message) not in ctx.routing.detections:
+        subject = subject_of(ctx.agent, ctx.env(), wants_needs=policy_of(ctx).strategy == "graph")
+        history = [Message(said.role, said.text) for said in ctx.thread.history]
+        detection = await classify(
+            ctx.scope.next("classify"),
+            model,
+            classifier_prompt(subject, message, history),
+            breaker=ctx.services.breaker,
+            timeout=pipeline.timeout,
         )
+        _remember(ctx, "model", message, detection)
+    return ctx.routing.detections["model", message]
 
-    async def _locally(self, message: str) -> Detection:
-        ctx = self._ctx
-        if ("local", message) not in self._seen:
-            detect = partial(ctx.services.detectors[ctx.agent.name].detect, message)
 
-            async def work(_: Scope) -> Detection:
-                return await in_thread(detect)
+def _remember(ctx: AgentContext, means: str, message: str, detection: Detection) -> None:
+    ctx.routing.detections[means, message] = detection
+    if detection.source == UNAVAILABLE:
+        reason, _, error = (detection.cause or "").partition(": ")
+        ctx.emit("pipeline_classifier_unavailable", reason=reason, error=error or None)
+        return
+    ctx.emit(
+        "pipeline_classify",
+        intents=[vars(request) for request in detection.requests],
+        relationship=detection.relationship,
+        source=detection.source,
+        sure=detection.sure,
+        cause=detection.cause,
+    )
 
-            detection = await Step("detect", DETECTION).run(ctx.scope.next("detect"), work, message)
-            self._remember("local", message, detection)
-        return self._seen["local", message]
 
-    async def _by_model(self, message: str) -> Detection:
-        ctx, pipeline = self._ctx, self._ctx.settings.pipeline
-        model = ctx.model if pipeline.model is None else ctx.services.models.get(pipeline.model)
-        if model is None:
-            return Detection((), None, UNAVAILABLE, False, "no model")
-        if ("model", message) not in self._seen:
-            subject = subject_of(ctx.agent, ctx.env(), wants_needs=self._policy.strategy == "graph")
-            history = [Message(said.role, said.text) for said in ctx.thread.history]
-            detection = await classify(
-                ctx.scope.next("classify"),
-                model,
-                classifier_prompt(subject, message, history),
-                breaker=ctx.services.breaker,
-                timeout=pipeline.timeout,
-            )
-            self._remember("model", message, detection)
-        return self._seen["model", message]
-
-    def _remember(self, means: str, message: str, detection: Detection) -> None:
-        self._seen[means, message] = detection
-        if detection.source == UNAVAILABLE:
-            reason, _, error = (detection.cause or "").partition(": ")
-            self._ctx.scope.emit(
-                "pipeline_classifier_unavailable", reason=reason, error=error or None
-            )
-            return
-        self._ctx.scope.emit(
-            "pipeline_classify",
-            intents=[vars(request) for request in detection.requests],
-            relationship=detection.relationship,
-            source=detection.source,
-            sure=detection.sure,
-            cause=detection.cause,
+def _found(ctx: AgentContext, detection: Detection, source: Source, message: str) -> Found:
+    if source != "local" and not detection.sure:  # unreadable, so it holds no real request
+        detection = replace(detection, requests=())
+    requests = [
+        TrackedRequest(
+            text=request.text,
+            intent=request.category,
+            confidence=request.confidence,
+            summary=request.summary,
+            needs=list(request.needs),
         )
+        for request in detection.requests
+    ]
+    for request in requests:
+        if (
+            source == "local"
+            or request.intent is None
+            or request.intent in policy_of(ctx).categories
+        ):
+            resolve_intent(ctx, request, by_target=source == "local" and not ctx.agent.intents)
+    routes = [
+        {"category": request.intent, "target": request.target} for request in requests if request.to
+    ]
+    ctx.emit("pipeline_routing_resolve", routes=routes)
+    return Found(requests, source, message, detection.relationship)
 
-    def _found(self, detection: Detection, source: Source, message: str) -> Found:
-        ctx = self._ctx
-        if source != "local" and not detection.sure:  # unreadable, so it holds no real request
-            detection = replace(detection, requests=())
-        requests = [
-            TrackedRequest(
-                text=request.text,
-                intent=request.category,
-                confidence=request.confidence,
-                summary=request.summary,
-                needs=list(request.needs),
-            )
-            for request in detection.requests
-        ]
-        for request in requests:
-            if (
-                source == "local"
-                or request.intent is None
-                or request.intent in self._policy.categories
-            ):
-                resolve_intent(ctx, request, by_target=source == "local" and not ctx.agent.intents)
-        routes = [
-            {"category": request.intent, "target": request.target}
-            for request in requests
-            if request.to
-        ]
-        ctx.scope.emit("pipeline_routing_resolve", routes=routes)
-        return Found(requests, source, message, detection.relationship)
 
-    def _lexical(self, message: str) -> Found | None:
-        """The best of the NLU patterns sets one category, and a route that tests it is taken."""
-        ctx = self._ctx
-        if ctx.agent.lexical_fallback == "never":
-            return None
-        whole = " ".join(message.casefold().split()).strip(".!? ")
-        matches = [
-            (pattern.casefold() == whole, len(pattern.split()), len(pattern), -place, name, pattern)
-            for place, (name, patterns) in enumerate(ctx.agent.nlu_categories.items())
-            for pattern in patterns
-            if has_phrase(message, pattern)
-        ]
-        if not matches:
-            return None
-        *_, category, pattern = max(matches)
-        ctx.intent = {"category": category, "confidence": LEXICAL_CONFIDENCE}
-        ctx.scope.emit(
-            "pipeline_intent_bridge", source="native_lexical", pattern=pattern, category=category
-        )
-        request = TrackedRequest(text=message, intent=category, confidence=LEXICAL_CONFIDENCE)
-        resolve(
-            ctx, request, [route for route in ctx.agent.routes if category in categories(route)]
-        )
-        return Found([request], "rule", message) if request.to and not request.refusal else None
+def _lexical(ctx: AgentContext, message: str) -> Found | None:
+    """The best of the NLU patterns sets one category, and a route that tests it is taken."""
+    if ctx.agent.lexical_fallback == "never":
+        return None
+    whole = " ".join(message.casefold().split()).strip(".!? ")
+    matches = [
+        (pattern.casefold() == whole, len(pattern.split()), len(pattern), -place, name, pattern)
+        for place, (name, patterns) in enumerate(ctx.agent.nlu_categories.items())
+        for pattern in patterns
+        if has_phrase(message, pattern)
+    ]
+    if not matches:
+        return None
+    *_, category, pattern = max(matches)
+    ctx.intent = {"category": category, "confidence": LEXICAL_CONFIDENCE}
+    ctx.emit("pipeline_intent_bridge", source="native_lexical", pattern=pattern, category=category)
+    request = TrackedRequest(text=message, intent=category, confidence=LEXICAL_CONFIDENCE)
+    resolve(ctx, request, [route for route in ctx.agent.routes if category in categories(route)])
+    return Found([request], "rule", message) if request.to and not request.refusal else None

@@ -3,7 +3,7 @@
 Everything in the thread is a copy, so nothing that a child does reaches its caller unasked.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -12,14 +12,14 @@ from typing import Any
 
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
-from fanfold.conversation.context import AgentContext
+from fanfold.conversation.context import AgentContext, RunChild
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
-from fanfold.conversation.state.outcomes import Failed, Outcome
+from fanfold.conversation.state.outcomes import Failed
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
 from fanfold.engine.codec import codec_for
@@ -74,7 +74,7 @@ async def _delegate(ctx: AgentContext, task: Task, route: DelegateRoute | None) 
         child.briefing = purpose(route, env)
         authored = {name: get_path(env.variables, path) for name, path in route.input.items()}
         skipped = _fill(ctx, child, await _arguments(ctx, task) | _set(authored), route.input)
-    ctx.scope.emit("delegate_start", target=child.agent, purpose=child.briefing, skipped=skipped)
+    ctx.emit("delegate_start", target=child.agent, purpose=child.briefing, skipped=skipped)
     return child
 
 
@@ -82,7 +82,7 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     route = route or HandoffRoute(target=task.to.target, at=ctx.agent.at)
     env = env_for(ctx, task.requests[0], route)
     summary = purpose(route, env)
-    child = ctx.thread.agenda.parked.pop(route.target, None) or _inherit(ctx, task, route, summary)
+    child = ctx.agenda.parked.pop(route.target, None) or _inherit(ctx, task, route, summary)
     child.briefing = summary
     child.elsewhere = None if route.remote is None else RemoteIds()
     authored = {name: get_path(env.variables, name) for name in route.passes}
@@ -91,7 +91,7 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     passed |= {each.path: each.value.evaluate(env) for each in route.sets}
     skipped = _fill(ctx, child, passed, route.passes)
     child.unseen = [name for name in child.unseen if name not in passed]
-    ctx.scope.emit(
+    ctx.emit(
         "handoff",
         to=child.agent,
         context=passed | ({"summary": summary} if summary else {}),
@@ -100,7 +100,7 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
         skipped=skipped,
     )
     if fields := _declared(ctx, child.agent).fields:
-        ctx.scope.emit(
+        ctx.emit(
             "handoff_context_seed",
             seededFields=[name for name in fields if name in passed],
             remainingWaitingFields=[
@@ -161,7 +161,7 @@ async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
                     [field], partial(read_value, field, value, locale_of(ctx))
                 )
     if refused := [name for name in given if name not in kept]:
-        ctx.scope.emit("routing_arguments_refused", target=target.name, fields=refused)
+        ctx.emit("routing_arguments_refused", target=target.name, fields=refused)
     return kept
 
 
@@ -188,9 +188,9 @@ def _set(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if has_value(value)}
 
 
-async def visit(
+async def run_as_step(
     child: AgentContext,
-    run_turn: Callable[[AgentContext], Awaitable[Outcome]],
+    run_turn: RunChild,
     *,
     kind: str,
     timeout: float | None = None,
@@ -204,7 +204,6 @@ async def visit(
         thread = Thread.model_validate(child.thread.model_dump())  # a deep copy, made quickly
         ctx = replace(child, thread=thread, remembered=deepcopy(child.remembered))
         outcome = await run_turn(ctx)
-        ctx.end()
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
         return ChildRecord(
             thread=ctx.thread,
@@ -212,7 +211,7 @@ async def visit(
             lines=ctx.reply.lines,
             values=writer.redact(values_set(ctx, child.thread)),
             remembered=changed(child.remembered, ctx.remembered),
-            ledger=ctx.ledger,
+            ledger=list(ctx.ledger),
             buttons=ctx.buttons,
             duration_ms=round(writer.elapsed_ms - began, 1),
         )

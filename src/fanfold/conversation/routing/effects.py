@@ -3,105 +3,133 @@
 from collections.abc import Sequence
 
 from fanfold.abl.program import HandoffRoute
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.memory import sync_memory, take_back
-from fanfold.conversation.routing.desk import Desk
-from fanfold.conversation.routing.results import TaskResult
+from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
-from fanfold.conversation.routing.task import TaskRun
-from fanfold.conversation.state.outcomes import Completed, Escalating, Returning
+from fanfold.conversation.routing_state import TaskResult
+from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
 
 _HANDOFF_OUTCOMES = {"refused": "rejected", "routing": "blocked", "timeout": "timeout"}
 
 
-def take_effect(desk: Desk, run: TaskRun, report: TaskResult) -> None:
-    """The effects that every task has, in a fan-out or not."""
-    ctx, task, done = desk.ctx, run.task, run.visit
-    write(ctx.thread.variables, task.writes)
-    _trace(desk, run, report)
-    if done is None:
+def settle_task(ctx: AgentContext, result: TaskResult) -> None:
+    """Give a task of the plan, and its requests, the status that its result says."""
+    task = result.task
+    task.result = result.response if result.failure is None else for_model(result)
+    if task.status == "open" and result.status == "dropped" and _gave_back(result):
+        # Its own request was answered earlier. This message gets its line when it is routed.
+        ctx.ledger.remove(task.requests)
+        task.status, task.thread, ctx.routing.offer_due = "done", None, True
         return
-    ctx.remembered.update(done.remembered)
-    ctx.ledger.extend(done.ledger)
-    ctx.buttons.extend(done.buttons)
-    if run.route is not None and report.status != "waiting":
-        take_back(ctx, run.route, done.thread)
+    if result.status == "waiting":
+        task.status = "waiting"
+    elif result.keeps_floor:
+        task.status = "open"
+    else:
+        task.status, task.thread = "failed" if result.failure else "done", None
+    for request in task.requests:
+        dropped = result.status == "dropped"
+        ctx.ledger.settle(request, result.status, "set_aside" if dropped else result.error)
+        if dropped or result.status == "refused":
+            ctx.ledger.trace_drop(request, "set_aside" if dropped else "guard_failed")
+    answered = result.status != "waiting" and policy_of(ctx).advance_on_answer
+    ctx.routing.offer_due |= task.status in ("done", "failed") or answered
+
+
+def take_effect(ctx: AgentContext, result: TaskResult) -> None:
+    """Apply the effects that every task has, in a fan-out or not."""
+    record = result.record
+    write(ctx.thread.variables, result.task.writes)
+    _trace(ctx, result)
+    if record is None:
+        return
+    ctx.remembered.update(record.remembered)
+    ctx.ledger.add(*record.ledger)
+    ctx.buttons.extend(record.buttons)
+    if result.route is not None and result.status != "waiting":
+        take_back(ctx, result.route, record.thread)
     sync_memory(ctx)
-    ctx.thread.escalation = most_urgent(ctx.thread.escalation, done.thread.escalation)
-    done.thread.escalation = None
+    ctx.thread.escalation = most_urgent(ctx.thread.escalation, record.thread.escalation)
+    record.thread.escalation = None
 
 
-def hand_back(desk: Desk, run: TaskRun, report: TaskResult) -> None:
-    """The further effects of a task that ran by itself: its return, or its ON_FAILURE."""
-    ctx, task, done = desk.ctx, run.task, run.visit
-    if report.failure is not None and (task.to.kind == "delegate" or done is None):
-        return _on_failure(desk, run, report)
-    if done is None or task.to.kind == "delegate":
+def apply_on_return(ctx: AgentContext, result: TaskResult) -> Reroute | None:
+    """Apply the return of a handoff that ran by itself, and say what is to be routed again."""
+    task, record = result.task, result.record
+    if record is None or task.to.kind == "delegate":
         return None
     if task.to.kind == "flow":
-        ctx.thread.variables = dict(done.thread.variables)
-    if not isinstance(done.outcome, Completed | Returning):
+        ctx.thread.variables = dict(record.thread.variables)
+    outcome = record.outcome
+    if not isinstance(outcome, Completed | Returning):
         return None
     if not task.to.returns:
-        desk.agenda.ending |= isinstance(done.outcome, Completed)
-        if isinstance(done.outcome, Returning):
-            desk.replay = done.outcome.message
-        return None
-    route = run.route if isinstance(run.route, HandoffRoute) else None
-    if isinstance(done.outcome, Returning):
-        desk.shelve(done.thread)
-        desk.hidden.add(done.thread.agent)
-        desk.forwarded = bool(done.outcome.message)
-    apply_return(ctx, task, route, done)
-    desk.replay = message_to_replay(ctx, task, route, done) or desk.replay
-    return None
+        ctx.agenda.ending |= isinstance(outcome, Completed)
+        given_back = outcome.message if isinstance(outcome, Returning) else None
+        return None if given_back is None else Reroute(given_back)
+    route = result.route if isinstance(result.route, HandoffRoute) else None
+    if isinstance(outcome, Returning):
+        ctx.thread.shelve(record.thread)
+        ctx.routing.hidden.add(record.thread.agent)
+    apply_return(ctx, task, route, record)
+    message = message_to_replay(ctx, task, route, record)
+    return Reroute(message, forwarded=_gave_back(result)) if message else None
 
 
-def trace_clashes(desk: Desk, runs: Sequence[TaskRun]) -> None:
-    """Where branches write the same variable, the last in the plan wins, and the trace says so."""
-    writers: dict[str, list[str]] = {}
-    for run in runs:
-        written = {*run.task.writes, *(run.visit.remembered if run.visit else ())}
-        for name in sorted(written - {"delegate_result"}):
-            writers.setdefault(name, []).append(run.task.to.target)
-    for name, targets in writers.items():
-        if len(targets) > 1:
-            desk.ctx.scope.emit("variable_clash", variable=name, targets=targets, kept=targets[-1])
-
-
-def _on_failure(desk: Desk, run: TaskRun, report: TaskResult) -> None:
-    ctx, kind = desk.ctx, run.task.to.kind
-    assert report.failure is not None
-    desk.final |= report.failure.code == "timeout"
-    rule = run.route.on_failure if run.route else None
+def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
+    """Apply the ON_FAILURE of a task that ran by itself. True if it ends the caller's turn."""
+    kind, failure = result.task.to.kind, result.failure
+    if failure is None or (kind != "delegate" and result.record is not None):
+        return False
+    rule = result.route.on_failure if result.route else None
     # A guard that turns a request away is routing at work, and no failure of the route.
-    if rule is None or (report.status == "refused" and not run.task.authored):
-        return
+    if rule is None or (result.status == "refused" and not result.task.authored):
+        return failure.code == "timeout"
     if rule.action == "respond":
         stock = "delegate_failed" if kind == "delegate" else "invalid_handoff"
-        report.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
+        result.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
     elif rule.action == "escalate":
         call = build_escalation(ctx, Escalating(f"{kind.capitalize()} failed"))
         ctx.thread.escalation = most_urgent(ctx.thread.escalation, call)
-    desk.final |= rule.action != "continue"
+    return failure.code == "timeout" or rule.action != "continue"
 
 
-def _trace(desk: Desk, run: TaskRun, report: TaskResult) -> None:
-    emit, to = desk.ctx.scope.emit, run.task.to
-    if report.status == "waiting" or to.kind == "flow":
+def trace_clashes(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
+    """Where branches write the same variable, the last in the plan wins, and the trace says so."""
+    writers: dict[str, list[str]] = {}
+    for result in results:
+        written = {*result.task.writes, *(result.record.remembered if result.record else ())}
+        for name in sorted(written - {"delegate_result"}):
+            writers.setdefault(name, []).append(result.task.to.target)
+    for name, targets in writers.items():
+        if len(targets) > 1:
+            ctx.emit("variable_clash", variable=name, targets=targets, kept=targets[-1])
+
+
+def _gave_back(result: TaskResult) -> bool:
+    outcome = result.record.outcome if result.record else None
+    return isinstance(outcome, Returning) and bool(outcome.message)
+
+
+def _trace(ctx: AgentContext, result: TaskResult) -> None:
+    to = result.task.to
+    if result.status == "waiting" or to.kind == "flow":
         return
-    if run.visit is not None and to.returns and not run.keeps_floor:
-        emit("thread_return", target=to.target, to=desk.ctx.agent.name)
+    if result.record is not None and to.returns and not result.keeps_floor:
+        ctx.emit("thread_return", target=to.target, to=ctx.agent.name)
     if to.kind == "delegate":
-        ending = {"error": report.error} if report.failure else {"result": report.response}
-        emit("delegate_complete", target=to.target, success=report.failure is None, **ending)
+        ending = {"error": result.error} if result.failure else {"result": result.response}
+        ctx.emit("delegate_complete", target=to.target, success=result.failure is None, **ending)
         return
-    code = report.failure.code if report.failure else None
-    emit(
+    code = result.failure.code if result.failure else None
+    ctx.emit(
         "handoff_completed",
         target=to.target,
         outcome="success" if code is None else _HANDOFF_OUTCOMES.get(code, "error"),
-        durationMs=report.duration_ms,
-        cause=report.error,
-        code="recursion" if "cycle detected" in (report.error or "") else code,
+        durationMs=result.duration_ms,
+        cause=result.error,
+        code="recursion" if "cycle detected" in (result.error or "") else code,
     )

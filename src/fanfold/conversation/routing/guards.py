@@ -6,6 +6,7 @@ from typing import Any
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.events import EventType
 from fanfold.conversation.routing.catalog import BUILT_IN, categories
 from fanfold.conversation.state.requests import Destination, TrackedRequest
 
@@ -64,7 +65,9 @@ def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | N
     if route.when is None:
         return None
     result = route.when.outcome(env_for(ctx, request, route))
-    event = "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
+    event: EventType = (
+        "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
+    )
     _trace(ctx, "route_condition_unresolved" if result is None else event, route, None, result)
     return None if result else f"its condition is not met: WHEN {route.when.source} is false"
 
@@ -123,12 +126,12 @@ def _catch_all(agent: Agent) -> list[Route]:
 
 
 def _trace(
-    ctx: AgentContext, event: str, route: Route, condition: str | None, result: bool | None
+    ctx: AgentContext, event: EventType, route: Route, condition: str | None, result: bool | None
 ) -> None:
     outcome = {True: "true", False: "false", None: "error"}[result]
     if condition is None and route.when is not None:
         condition = route.when.source
         outcome = "prose" if route.when.kind == "prose" else outcome
-    ctx.scope.emit(
+    ctx.emit(
         event, target=route.target, condition=condition, result=bool(result), whenOutcome=outcome
     )

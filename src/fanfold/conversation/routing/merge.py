@@ -1,4 +1,4 @@
-"""From the reports of tasks to one reply: joined as they are, or composed by the model."""
+"""From the results of tasks to one reply: joined as they are, or composed by the model."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.llm import ask_model, history_messages
 from fanfold.conversation.prompts import system_prompt
-from fanfold.conversation.routing.results import TaskResult
+from fanfold.conversation.routing.results import for_customer, for_model
+from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_output
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.engine.outcomes import StepFailed
@@ -18,28 +19,28 @@ HOW_TO_MERGE = (
 )
 
 
-def summary(reports: Sequence[TaskResult]) -> str:
-    succeeded = sum(report.status == "answered" for report in reports)
-    lines = [f"- {report.for_model()}" for report in reports]
-    return "\n".join([f"{succeeded} of {len(reports)} tasks succeeded", *lines, "", HOW_TO_MERGE])
+def summary(results: Sequence[TaskResult]) -> str:
+    succeeded = sum(result.status == "answered" for result in results)
+    lines = [f"- {for_model(result)}" for result in results]
+    return "\n".join([f"{succeeded} of {len(results)} tasks succeeded", *lines, "", HOW_TO_MERGE])
 
 
-async def tell(ctx: AgentContext, reports: Sequence[TaskResult]) -> None:
-    """Say each report as it is, with a plain line for a failure."""
-    for report in reports:
-        await _say(ctx, report.for_customer(ctx))
+async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
+    """Say each result as it is, with a plain line for a failure."""
+    for result in results:
+        await _say(ctx, for_customer(ctx, result))
 
 
-async def compose(ctx: AgentContext, reports: Sequence[TaskResult]) -> None:
-    """Have the model write the reply. If it cannot, the reports are told as they are."""
-    results = Message("user", f"Results of the specialists:\n{summary(reports)}")
-    prompt = Prompt(system_prompt(ctx), (*history_messages(ctx), results))
+async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
+    """Have the model write the reply. If it cannot, the results are told as they are."""
+    found = Message("user", f"Results of the specialists:\n{summary(results)}")
+    prompt = Prompt(system_prompt(ctx), (*history_messages(ctx), found))
     on_text = None if ctx.agent.guardrails else ctx.reply.stream()
     try:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:
         text = ""
-    await (_say(ctx, text) if text.strip() else tell(ctx, reports))
+    await (_say(ctx, text) if text.strip() else tell(ctx, results))
 
 
 async def _say(ctx: AgentContext, text: str) -> None:

@@ -7,10 +7,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fanfold.abl.program.routes import MultiIntentStrategy
+from fanfold.conversation.ledger import DropReason
 from fanfold.conversation.routing.catalog import SMALL_TALK
+from fanfold.conversation.routing.layout import Dropped, Plan, PlannedTask, arrange
 from fanfold.conversation.routing.policy import Policy
-from fanfold.conversation.routing.shapes import Dropped, Plan, PlannedTask, arrange
+from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.state.requests import Source, TrackedRequest
+from fanfold.conversation.state.thread import StrategyName
 from fanfold.intents.request import Relationship
 from fanfold.intents.wording import is_pleasantry
 
@@ -174,6 +178,7 @@ def _plan_high_confidence(
             live, found, policy, "confidence is high, but the relationship is unclear"
         )
         return replace(plan, relationship=relationship)
+    strategy: StrategyName
     if policy.strategy == "graph":
         strategy, why = "graph", "it is declared"
     else:
@@ -203,8 +208,8 @@ def _by_strategy(
     return replace(plan, relationship=relationship)
 
 
-def _resolve(declared: str, relationship: Relationship) -> tuple[str, str]:
-    if declared not in ("parallel", "auto", "graph"):
+def _resolve(declared: MultiIntentStrategy, relationship: Relationship) -> tuple[StrategyName, str]:
+    if declared != "auto" and not fans_out(declared):
         return declared, "it is declared"
     if relationship == "ambiguous":
         return "disambiguate", "it is unclear how the requests relate"
@@ -238,7 +243,7 @@ def _single(index: int, why: str) -> Plan:
 
 
 def _within(
-    indexes: list[int], bound: int | None, reason: str
+    indexes: list[int], bound: int | None, reason: DropReason
 ) -> tuple[tuple[int, ...], tuple[Dropped, ...]]:
     kept = indexes[:bound]
     return tuple(kept), tuple(Dropped(i, reason, told=True) for i in indexes[len(kept) :])

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fanfold.abl.program import Agent
+from fanfold.abl.program.routes import MultiIntentStrategy
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import classifier_intents
 from fanfold.settings import Settings
 
@@ -19,7 +21,7 @@ class Policy:
     """
 
     enabled: bool = True
-    strategy: str = "primary_queue"
+    strategy: MultiIntentStrategy = "primary_queue"
     unknown_relationship: str = "parallel"
     max_intents: int = 3
     threshold: float = 0.6
@@ -38,7 +40,17 @@ class Policy:
     has_tools: bool = False
 
 
-def policy_of(agent: Agent, settings: Settings, *, has_model: bool, in_branch: bool) -> Policy:
+def policy_of(ctx: AgentContext) -> Policy:
+    key = "policy", ctx.thread.agent, ctx.site.in_branch
+    return ctx.services.derive(
+        key,
+        lambda: _policy(
+            ctx.agent, ctx.settings, has_model=ctx.model is not None, in_branch=ctx.site.in_branch
+        ),
+    )
+
+
+def _policy(agent: Agent, settings: Settings, *, has_model: bool, in_branch: bool) -> Policy:
     multi, usual = agent.multi_intent, settings.multi_intent
     own, project = agent.execution.pipeline, settings.pipeline
     short, bridge, veto = project.short_circuit, project.intent_bridge, project.keyword_veto

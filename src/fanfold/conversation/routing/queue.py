@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fanfold.conversation.routing.desk import Desk
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button
 from fanfold.intents.wording import yes_or_no
@@ -10,28 +11,28 @@ from fanfold.intents.wording import yes_or_no
 _BUTTONS = (Button(id="yes", label="Yes"), Button(id="no", label="No"))
 
 
-def enqueue(desk: Desk, requests: Sequence[TrackedRequest]) -> None:
-    queue = desk.agenda.queue
+def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
+    queue = ctx.agenda.queue
     for request in requests:
-        desk.enter(request)
-        request.settle("queued")
-        request.queued_at = desk.ctx.scope.now().timestamp()
+        ctx.ledger.add(request)
+        ctx.ledger.settle(request, "queued")
+        request.queued_at = ctx.scope.now().timestamp()
         queue[:] = [other for other in queue if not _same(request, other)]
         queue.append(request)
-        desk.trace("multi_intent_queued", request)
+        ctx.trace_request("multi_intent_queued", request)
     if requests:
-        desk.trace(
+        ctx.trace_request(
             "multi_intent_queue_seeded", requests[0], requests=[request.text for request in queue]
         )
 
 
-def unqueue(desk: Desk, served: Sequence[TrackedRequest]) -> None:
+def unqueue(ctx: AgentContext, served: Sequence[TrackedRequest]) -> None:
     """A request that the customer has made again needs no offer, nor a place in a paused menu."""
 
     def is_left(request: TrackedRequest) -> bool:
         return not any(_same(request, other) for other in served)
 
-    agenda = desk.agenda
+    agenda = ctx.agenda
     agenda.queue[:] = filter(is_left, agenda.queue)
     if (menu := agenda.menu) is not None and menu.paused and not menu.guesses:
         menu.labels = [
@@ -43,38 +44,37 @@ def unqueue(desk: Desk, served: Sequence[TrackedRequest]) -> None:
         agenda.menu = menu if menu.options else None
 
 
-def expire(desk: Desk) -> list[TrackedRequest]:
-    now, queue = desk.ctx.scope.now().timestamp(), desk.agenda.queue
+def expire(ctx: AgentContext) -> list[TrackedRequest]:
+    now, queue = ctx.scope.now().timestamp(), ctx.agenda.queue
     expired = [
-        request for request in queue if now - (request.queued_at or 0) > desk.policy.queue_max_age
+        request
+        for request in queue
+        if now - (request.queued_at or 0) > policy_of(ctx).queue_max_age
     ]
     for request in expired:
         queue.remove(request)
-        desk.trace("multi_intent_queue_retired", request, reasonCode="queued_intent_expired")
-        desk.drop(request, "expired")
+        ctx.trace_request("multi_intent_queue_retired", request, reasonCode="queued_intent_expired")
+        ctx.ledger.drop(request, "expired")
     return expired
 
 
-def mention(desk: Desk, *, offering: bool) -> None:
+def mention(ctx: AgentContext, *, offering: bool) -> None:
     """Name the requests that were queued in this turn, and offer the first if its time has come."""
-    ctx, queue = desk.ctx, desk.agenda.queue
+    queue = ctx.agenda.queue
     notice = ctx.agent.messages.get("multi_intent_queued_notice")
     replaces_offer = notice is not None and "next_intent" in notice.paths
-    fresh = [
-        request for request in queue[offering:] if any(request is entered for entered in ctx.ledger)
-    ]
+    fresh = [request for request in queue[offering:] if request in ctx.ledger]
     lines = [ctx.line("multi_intent_queued_notice", request=request.text) for request in fresh]
     for line in () if replaces_offer else dict.fromkeys(lines):
         ctx.say(line)
     if offering:
         key = "multi_intent_queued_notice" if replaces_offer else "multi_intent_queued_follow_up"
         ctx.ask(ctx.line(key, next_intent=queue[0].text.rstrip(".?!")), "offer", _BUTTONS)
-        desk.trace("multi_intent_queue_surfaced", queue[0])
+        ctx.trace_request("multi_intent_queue_surfaced", queue[0])
 
 
-def offer_answer(desk: Desk) -> bool | None:
+def offer_answer(ctx: AgentContext) -> bool | None:
     """Whether the message accepts the open offer. None if it is about something else."""
-    ctx = desk.ctx
     pressed = {"yes": True, "no": False}.get(ctx.reply_to or "")
     return yes_or_no(ctx.message or "") if pressed is None else pressed
 

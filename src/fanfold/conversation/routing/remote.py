@@ -57,7 +57,7 @@ class RemoteAgent:
 
     async def run_turn(self, ctx: AgentContext) -> Outcome:
         thread, message = ctx.thread, self._message(ctx)
-        ctx.scope.emit("a2a_invocation_envelope", contextKeys=sorted(message["metadata"]))
+        ctx.emit("a2a_invocation_envelope", contextKeys=sorted(message["metadata"]))
         try:
             task = await self._exchange(ctx, message)
         except StepFailed as error:

@@ -1,14 +1,11 @@
 """How a task ended, in the words of each who is told: the customer, the model and the trace."""
 
-import json
-from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Failed
-from fanfold.conversation.state.requests import RequestStatus
-from fanfold.conversation.state.thread import Task
 
 # Failures that routing itself words. Any other reason may hold a tool's exception text, which
 # goes to the trace and never to a model that writes for the customer.
@@ -25,83 +22,52 @@ _LINES = {
 }
 
 
-@dataclass
-class TaskResult:
-    """`text` is what the agent said, and `values` the non-sensitive variables that it set.
+def as_data(result: TaskResult) -> dict[str, Any]:
+    status = "completed" if result.status == "answered" else result.status
+    return {
+        "target": result.task.to.target,
+        "status": "failed" if result.failure else status,
+        "response": result.response,
+        "error": result.error,
+        "durationMs": result.duration_ms,
+    }
 
-    `line` replaces the stock line for a failure.
-    """
 
-    task: Task
-    status: RequestStatus
-    text: str = ""
-    values: dict[str, Any] = field(default_factory=dict)
-    failure: Failed | None = None
-    line: str | None = None
-    duration_ms: float = 0.0
+def for_model(result: TaskResult) -> str:
+    about = f'{result.task.to.target} (for "{result.task.words}")'
+    if result.status == "waiting":
+        return f"{about} has a question, which the customer will be shown after your reply."
+    if result.status == "escalated":
+        return f"{about} is passing this to a person. {result.text}".strip()
+    if result.failure is None:
+        return f"{about} succeeded: {result.response}"
+    code = result.failure.code
+    why = result.error if code in _OWN_WORDS else _PLAIN_WORDS.get(code, "it met an error")
+    return f"{about} failed: {why}" + (f". It said: {result.text}" if result.text else "")
 
-    @classmethod
-    def failed(cls, task: Task, failure: Failed, text: str = "") -> "TaskResult":
-        fates: dict[str, RequestStatus] = {"timeout": "timed_out", "refused": "refused"}
-        return cls(task, fates.get(failure.code, "failed"), text, failure=failure)
 
-    @property
-    def error(self) -> str | None:
-        return None if self.failure is None else self.failure.reason
+def for_customer(ctx: AgentContext, result: TaskResult) -> str:
+    request = result.task.words
+    if result.failure is not None:
+        return _failure_line(ctx, result, result.failure)
+    if result.text or result.status != "answered":
+        return result.text
+    target = ctx.services.program.agents.get(result.task.to.target)
+    declared = {k: v for k, v in result.values.items() if target and k in target.memory.session}
+    if values := _readable(declared or result.values):
+        return ctx.line("request_values", request=request, values="\n".join(values))
+    return ctx.line("request_done", request=request)
 
-    @property
-    def summary_status(self) -> str:
-        return (
-            "completed" if self.status == "answered" else "failed" if self.failure else self.status
-        )
 
-    @property
-    def response(self) -> str:
-        if self.text or self.failure:
-            return self.text
-        return json.dumps(self.values, ensure_ascii=False)
-
-    def as_data(self) -> dict[str, Any]:
-        return {
-            "target": self.task.to.target,
-            "status": self.summary_status,
-            "response": self.response,
-            "error": self.error,
-            "durationMs": self.duration_ms,
-        }
-
-    def for_model(self) -> str:
-        about = f'{self.task.to.target} (for "{self.task.words}")'
-        if self.status == "waiting":
-            return f"{about} has a question, which the customer will be shown after your reply."
-        if self.status == "escalated":
-            return f"{about} is passing this to a person. {self.text}".strip()
-        if self.failure is None:
-            return f"{about} succeeded: {self.response}"
-        code = self.failure.code
-        why = self.error if code in _OWN_WORDS else _PLAIN_WORDS.get(code, "it met an error")
-        return f"{about} failed: {why}" + (f". It said: {self.text}" if self.text else "")
-
-    def for_customer(self, ctx: AgentContext) -> str:
-        request = self.task.words
-        if self.failure is not None:
-            return self._failure_line(ctx, self.failure)
-        if self.text or self.status != "answered":
-            return self.text
-        target = ctx.services.program.agents.get(self.task.to.target)
-        declared = {k: v for k, v in self.values.items() if target and k in target.memory.session}
-        if values := _readable(declared or self.values):
-            return ctx.line("request_values", request=request, values="\n".join(values))
-        return ctx.line("request_done", request=request)
-
-    def _failure_line(self, ctx: AgentContext, failure: Failed) -> str:
-        if self.line is not None:
-            return self.line
-        if failure.code == "question" and self.task.to.kind == "delegate":  # it never may ask
-            return ctx.line("request_needs_details", request=self.task.words, question=self.text)
-        said = self.text if failure.code != "question" else ""
-        line = ctx.line(_LINES.get(failure.code, "request_failed"), request=self.task.words)
-        return " ".join(filter(None, (said, line, failure.advice)))
+def _failure_line(ctx: AgentContext, result: TaskResult, failure: Failed) -> str:
+    if result.line is not None:
+        return result.line
+    request = result.task.words
+    if failure.code == "question" and result.task.to.kind == "delegate":  # it never may ask
+        return ctx.line("request_needs_details", request=request, question=result.text)
+    said = result.text if failure.code != "question" else ""
+    line = ctx.line(_LINES.get(failure.code, "request_failed"), request=request)
+    return " ".join(filter(None, (said, line, failure.advice)))
 
 
 def _readable(values: dict[str, Any], indent: str = "") -> list[str]:

@@ -32,7 +32,7 @@ def delegate_writes(
     }
     if route.returns and not found:
         fields = list(route.returns)
-        ctx.scope.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
+        ctx.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
         return Failed(f"{route.target} completed without required return values", "routing")
     result["returns"] = found
     writes = {route.use_result: result}
@@ -40,7 +40,7 @@ def delegate_writes(
         variable = route.returns[name]
         had = has_value(get_path(ctx.thread.variables, variable))
         action = "blocked" if had and value == "" else "overwrite" if had else "set"
-        ctx.scope.emit("delegate_return_mapping", field=name, variable=variable, action=action)
+        ctx.emit("delegate_return_mapping", field=name, variable=variable, action=action)
         if action != "blocked":
             writes[variable] = value
     return result, writes
@@ -71,14 +71,14 @@ def apply_return(
     cleared = on_return.handler.clear if on_return.handler else ()
     set_paths = [each.path for each in on_return.sets]
     if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(ctx, p)]:
-        ctx.scope.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
+        ctx.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
         return
     values = mapped(child.thread.variables, names)
     write(ctx.thread.variables, dict.fromkeys(cleared))
     write(ctx.thread.variables, values)
     for each in on_return.sets:
         write(ctx.thread.variables, {each.path: each.value.evaluate(ctx.env())})
-    ctx.scope.emit(
+    ctx.emit(
         "handoff_return_handler",
         target=task.to.target,
         mappedFields=list(values),
@@ -111,7 +111,7 @@ def message_to_replay(
         if not message or ctx.scope.run.writer.redact(message) != message:
             message = task.message
     if message:
-        ctx.scope.emit("resume_intent", resumeWith=choice, resumeMessage=message)
+        ctx.emit("resume_intent", resumeWith=choice, resumeMessage=message)
     return message
 
 

@@ -1,184 +1,222 @@
-"""One task of a plan, from its guard to its report."""
+"""One task of a plan, from its guard to its result."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
-from fanfold.conversation.context import AgentContext, CallSite
+from fanfold.conversation.context import AgentContext, CallSite, RunChild
+from fanfold.conversation.events import emit
 from fanfold.conversation.reply import ReplyBuffer
-from fanfold.conversation.routing.child import child_thread, visit
-from fanfold.conversation.routing.desk import Desk
+from fanfold.conversation.routing.child import child_thread, run_as_step
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
-from fanfold.conversation.routing.results import TaskResult
 from fanfold.conversation.routing.returns import delegate_writes
+from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
 from fanfold.conversation.state.outcomes import (
     Answered,
     Escalating,
     Failed,
-    Outcome,
     Refused,
     Returning,
     Waiting,
 )
 from fanfold.conversation.state.records import ChildRecord
-from fanfold.conversation.state.thread import Task
+from fanfold.conversation.state.thread import Task, Thread
 from fanfold.engine.scope import Scope
+
+_ONE_OF_SEVERAL = "Others are serving the customer's other requests. Serve yours alone."
+_JOINED = (
+    "Your answer becomes one paragraph of a joint reply. Name what it is about, and write no "
+    "greeting, no sign-off and no offer of more help."
+)
+_NO_QUESTIONS = "The customer cannot answer you here, so ask no question."
 
 
 @dataclass(frozen=True, slots=True)
 class TaskOptions:
-    """How a task is run. A `branch` has the runtime's time limit, and ends by `deadline`.
+    """How a task is run. With a `branch`, it runs there under the runtime's time limit, and ends
+    by `deadline`.
 
-    A task that is not `alone` ends only its own request. With `returns`, a delegate's RETURNS
-    and USE_RESULT apply.
+    `earlier` tasks lend their results, and with `recheck` the guard is tested again. A task that
+    is not `alone` ends only its own request. With `returns`, a delegate's RETURNS and USE_RESULT
+    apply. The child speaks into `reply`, if there is one.
     """
 
-    branch: bool = False
+    branch: Scope | None = None
     deadline: float | None = None
+    earlier: Sequence[Task] = ()
+    recheck: bool = False
     alone: bool = True
     returns: bool = True
     may_ask: bool = True
+    reply: ReplyBuffer | None = None
 
 
-class TaskRun:
-    """`ctx` is the caller as this task sees it; its scope is the task's own."""
+async def run_task(
+    ctx: AgentContext, task: Task, options: TaskOptions, answer: str | None = None
+) -> TaskResult:
+    """Start a task, or give one that waits its `answer`. `ctx` is its view of the caller."""
+    route, pending = route_of(ctx.agent, task.to), task.status == "pending"
+    if pending and (refused := await _start(ctx, task, route, options)):
+        return replace(refused, route=route)
+    assert task.thread is not None
+    child = ctx.child(
+        options.branch or ctx.scope.next(task.to.target),
+        task.thread,
+        task.message if answer is None else answer,
+        _call_site(ctx, task, options),
+        options.reply or ReplyBuffer(),
+    )
+    child.reply_to = None if pending else ctx.reply_to
+    child.intent = intent_of(ctx, task.requests[0], route)
+    record = await run_as_step(
+        child,
+        _runner(ctx, task, route, options),
+        kind="branch" if options.branch else task.to.kind,
+        timeout=_timeout(ctx, task, route, options),
+        deadline=options.deadline,
+    )
+    task.thread = record.thread
+    result = _result(ctx, task, route, options, record)
+    return replace(
+        result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
+    )
 
-    def __init__(self, desk: Desk, ctx: AgentContext, task: Task, options: TaskOptions) -> None:
-        self._desk = desk
-        self._options = options
-        self.ctx = ctx
-        self.task = task
-        self.route: Route | None = route_of(ctx.agent, task.to)
-        self.visit: ChildRecord | None = None
-        self.result: dict[str, object] = {}
 
-    async def start(self, earlier: Sequence[Task], *, recheck: bool) -> TaskResult | None:
-        """Make the child's thread. A report says that the task cannot start."""
-        ctx, task = self.ctx, self.task
-        if recheck and self.route is not None:
-            task.requests[0].refusal = refusal(ctx, task.requests[0], self.route)
-        if why := task.requests[0].refusal:
-            return TaskResult.failed(task, Failed(why, "refused"))
-        if failure := self._unreachable():
-            return TaskResult.failed(task, failure)
-        if task.to.kind == "handoff":
-            quiet = replace(ctx, reply=ReplyBuffer())
-            if (blocked := await guard_handoff(quiet, task.message)) is not None:
-                failure = Failed(getattr(blocked, "reason", "a guardrail blocked it"), "refused")
-                return replace(TaskResult.failed(task, failure), line=quiet.reply.text or None)
-        task.thread = await child_thread(ctx, task, earlier)
+async def _start(
+    ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions
+) -> TaskResult | None:
+    """Make the child's thread. A result says that the task cannot start."""
+    request = task.requests[0]
+    if options.recheck and route is not None:
+        request.refusal = refusal(ctx, request, route)
+    if request.refusal:
+        return TaskResult.failed(task, Failed(request.refusal, "refused"))
+    if failure := _unreachable(ctx, task, route, options):
+        return TaskResult.failed(task, failure)
+    if task.to.kind == "handoff":
+        quiet = replace(ctx, reply=ReplyBuffer())
+        if (blocked := await guard_handoff(quiet, task.message)) is not None:
+            failure = Failed(getattr(blocked, "reason", "a guardrail blocked it"), "refused")
+            return replace(TaskResult.failed(task, failure), line=quiet.reply.text or None)
+    task.thread = await child_thread(ctx, task, options.earlier)
+    if options.branch is not None:
+        _brief_branch(ctx, task.thread, options)
+        ignored = _ignored_in_branch(route, options)
+        emit(options.branch, "fan_out_child_created", target=task.to.target, ignored=ignored)
+    return None
+
+
+def _brief_branch(ctx: AgentContext, child: Thread, options: TaskOptions) -> None:
+    runtime = ctx.settings.runtime
+    notes = [child.briefing, _ONE_OF_SEVERAL]
+    notes += [_JOINED] if runtime.merge == "join" or runtime.progressive else []
+    notes += [] if options.may_ask else [_NO_QUESTIONS]
+    child.briefing = "\n".join(filter(None, notes))
+
+
+def _ignored_in_branch(route: Route | None, options: TaskOptions) -> list[str]:
+    keys: dict[str, object] = {"ON_FAILURE": route and route.on_failure}
+    if isinstance(route, HandoffRoute):
+        keys["ON_RETURN"] = route.on_return
+    elif isinstance(route, DelegateRoute):
+        keys["TIMEOUT"] = route.timeout
+        if not options.returns:
+            keys |= {"RETURNS": route.returns, "USE_RESULT": route.use_result != "delegate_result"}
+    return [key for key, written in keys.items() if written]
+
+
+def _runner(ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions) -> RunChild:
+    if not isinstance(route, HandoffRoute) or route.remote is None:
+        return ctx.run_child
+    patience = route.remote.timeout or ctx.settings.runtime.timeout
+    if route.remote.asynchronous:  # the branches of a fan-out wait as long as its most patient
+        tasks = ctx.agenda.plan.tasks if options.branch else [task]
+        routes = [route_of(ctx.agent, each.to) for each in tasks]
+        remotes = [each.remote for each in routes if each and each.remote]
+        patience = max(r.timeout or ASYNC_TIMEOUT for r in remotes if r.asynchronous)
+    passed = frozenset([*route.passes, *(each.path for each in route.sets)])
+    return RemoteAgent(route.remote, patience, passed).run_turn
+
+
+def _unreachable(
+    ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions
+) -> Failed | None:
+    to = task.to
+    if to.kind == "flow":
         return None
-
-    async def run(self, scope: Scope, message: str, voice: ReplyBuffer) -> TaskResult:
-        ctx, task, options = self.ctx, self.task, self._options
-        assert task.thread is not None
-        child = AgentContext(
-            services=ctx.services,
-            scope=scope,
-            thread=task.thread,
-            message=message,
-            turn_input=ctx.turn_input,
-            reply=voice,
-            remembered=ctx.remembered,
-            make_router=ctx.make_router,
-            site=self._site(),
-            reply_to=ctx.reply_to if task.status != "pending" else None,
-            intent=intent_of(ctx, task.requests[0], self.route),
-        )
-        kind = "branch" if options.branch else task.to.kind
-        done = self.visit = await visit(
-            child, self._attend(), kind=kind, timeout=self._timeout(), deadline=options.deadline
-        )
-        task.thread = done.thread
-        return replace(self._report(done), duration_ms=done.duration_ms)
-
-    def _attend(self) -> Callable[[AgentContext], Awaitable[Outcome]]:
-        route = self.route
-        if not isinstance(route, HandoffRoute) or route.remote is None:
-            return self._desk.run_turn
-        patience = route.remote.timeout or self.ctx.settings.runtime.timeout
-        if route.remote.asynchronous:  # the branches of a fan-out wait as long as its most patient
-            tasks = self._desk.agenda.plan.tasks if self._options.branch else [self.task]
-            routes = [route_of(self.ctx.agent, task.to) for task in tasks]
-            remotes = [each.remote for each in routes if each and each.remote]
-            patience = max(r.timeout or ASYNC_TIMEOUT for r in remotes if r.asynchronous)
-        passed = frozenset([*route.passes, *(each.path for each in route.sets)])
-        return RemoteAgent(route.remote, patience, passed).run_turn
-
-    def _unreachable(self) -> Failed | None:
-        to, route = self.task.to, self.route
-        if to.kind == "flow":
+    if isinstance(route, HandoffRoute) and route.remote is not None:
+        can_wait = ctx.services.called_back and ctx.scope.run.claim.spec.kind == "turn"
+        if can_wait or not (options.branch or route.remote.asynchronous):
             return None
-        if isinstance(route, HandoffRoute) and route.remote is not None:
-            turn = self.ctx.scope.run.claim.spec.kind == "turn"
-            if (self.ctx.services.called_back and turn) or not (
-                self._options.branch or route.remote.asynchronous
-            ):
-                return None
-            what = "fan-out" if self._options.branch else "handoff"
-            return Failed(f"Async infrastructure unavailable for remote {what} target", "routing")
-        if to.target not in self.ctx.services.program.agents or (route and route.remote):
-            return Failed(f"Agent not found: {to.target}", "routing")
-        why = cycle(self.ctx, to)
-        return None if why is None else Failed(why, "routing")
+        what = "fan-out" if options.branch else "handoff"
+        return Failed(f"Async infrastructure unavailable for remote {what} target", "routing")
+    if to.target not in ctx.services.program.agents or (route and route.remote):
+        return Failed(f"Agent not found: {to.target}", "routing")
+    why = cycle(ctx, to)
+    return None if why is None else Failed(why, "routing")
 
-    def _site(self) -> CallSite:
-        site, to, options = replace(self.ctx.site, top=False), self.task.to, self._options
-        if to.kind == "flow":
-            return replace(site, returns=site.returns or not options.alone)
-        name = self.ctx.agent.name
-        site = replace(site, chain=(*site.chain, name), in_branch=site.in_branch or options.branch)
-        if not to.returns:
-            return replace(site, returns=site.returns or not options.alone)
-        forwards = to.kind == "handoff" and not options.branch
-        return replace(site, returns=True, forwards=forwards, parent=name)
 
-    def _timeout(self) -> float | None:
-        runtime = self.ctx.settings.runtime
-        if self._options.branch:
-            return runtime.timeout
-        if self.task.to.kind != "delegate":
-            return None
-        own = self.route.timeout if isinstance(self.route, DelegateRoute) else None
-        return own or runtime.delegate_timeout
+def _call_site(ctx: AgentContext, task: Task, options: TaskOptions) -> CallSite:
+    site, to, in_branch = replace(ctx.site, top=False), task.to, options.branch is not None
+    if to.kind != "flow":
+        chain = (*site.chain, ctx.agent.name)
+        site = replace(site, chain=chain, in_branch=site.in_branch or in_branch)
+    if to.kind == "flow" or not to.returns:
+        return replace(site, returns=site.returns or not options.alone)
+    forwards = to.kind == "handoff" and not in_branch
+    return replace(site, returns=True, forwards=forwards, parent=ctx.agent.name)
 
-    def _report(self, done: ChildRecord) -> TaskResult:
-        task, delegate = self.task, self.task.to.kind == "delegate"
-        match done.outcome:
-            case Failed(code="timeout") if delegate and not self._options.branch:
-                self.ctx.scope.emit("delegate_cancellation_grace", target=task.to.target)
-                return TaskResult.failed(task, Failed("Delegate timeout", "timeout"))
-            case Failed() as failure:
-                return TaskResult.failed(task, failure, done.text)
-            case Refused(reason):
-                report = TaskResult.failed(task, Failed(reason, "refused"), done.text)
-                return replace(report, line=done.text or None)
-            case Waiting() if not self._options.may_ask:
-                who = "Delegate child" if delegate else "A parallel branch"
-                failure = Failed(f"{who} requested user input", "question")
-                return TaskResult.failed(task, failure, done.text)
-            case Waiting():
-                return TaskResult(task, "waiting", done.text)
-            case Escalating():
-                return TaskResult(task, "escalated", done.text)
-            case Returning() if not done.lines:
-                return TaskResult(task, "dropped")
-        if delegate and self._options.returns:
-            entry = self.route if isinstance(self.route, DelegateRoute) else None
-            entry = entry or DelegateRoute(target=task.to.target, at=self.ctx.agent.at)
-            returned = delegate_writes(self.ctx, entry, done)
-            if isinstance(returned, Failed):
-                return TaskResult.failed(task, returned)
-            self.result, task.writes = returned
-        return TaskResult(task, "answered", done.text, done.values)
 
-    @property
-    def keeps_floor(self) -> bool:
-        """Whether the child is unfinished, and so is to get the next message."""
-        if self.visit is None or self.task.to.kind == "delegate" or self._options.branch:
-            return False
-        outcome = self.visit.outcome
-        stays = isinstance(outcome, Answered | Escalating | Refused)
-        return stays or (isinstance(outcome, Failed) and not self.task.to.returns)
+def _timeout(
+    ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions
+) -> float | None:
+    runtime = ctx.settings.runtime
+    if options.branch:
+        return runtime.timeout
+    if task.to.kind != "delegate":
+        return None
+    own = route.timeout if isinstance(route, DelegateRoute) else None
+    return own or runtime.delegate_timeout
+
+
+def _result(
+    ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions, record: ChildRecord
+) -> TaskResult:
+    delegate = task.to.kind == "delegate"
+    match record.outcome:
+        case Failed(code="timeout") if delegate and not options.branch:
+            ctx.emit("delegate_cancellation_grace", target=task.to.target)
+            return TaskResult.failed(task, Failed("Delegate timeout", "timeout"))
+        case Failed() as failure:
+            return TaskResult.failed(task, failure, record.text)
+        case Refused(reason):
+            result = TaskResult.failed(task, Failed(reason, "refused"), record.text)
+            return replace(result, line=record.text or None)
+        case Waiting() if not options.may_ask:
+            who = "Delegate child" if delegate else "A parallel branch"
+            failure = Failed(f"{who} requested user input", "question")
+            return TaskResult.failed(task, failure, record.text)
+        case Waiting():
+            return TaskResult(task, "waiting", record.text)
+        case Escalating():
+            return TaskResult(task, "escalated", record.text)
+        case Returning() if not record.lines:
+            return TaskResult(task, "dropped")
+    result = TaskResult(task, "answered", record.text, record.values)
+    if delegate and options.returns:
+        entry = route if isinstance(route, DelegateRoute) else None
+        entry = entry or DelegateRoute(target=task.to.target, at=ctx.agent.at)
+        returned = delegate_writes(ctx, entry, record)
+        if isinstance(returned, Failed):
+            return TaskResult.failed(task, returned)
+        result.returned, task.writes = returned
+    return result
+
+
+def _keeps_floor(task: Task, options: TaskOptions, record: ChildRecord) -> bool:
+    if task.to.kind == "delegate" or options.branch:
+        return False
+    stays = isinstance(record.outcome, Answered | Escalating | Refused)
+    return stays or (isinstance(record.outcome, Failed) and not task.to.returns)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from fanfold.abl.program import Route
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import categories, purpose
 from fanfold.conversation.routing.child import passed_names
-from fanfold.conversation.routing.desk import Desk
 from fanfold.conversation.routing.guards import is_enabled, kind_of, resolve, routes_to
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.intents.classifier import read_needs
 from fanfold.intents.wording import is_filler, says_dependent
@@ -43,28 +44,23 @@ _PASSING_ON = re.compile(
 )
 
 
-def is_routing(call: ToolCall) -> bool:
-    return call.name.startswith(("handoff_to_", "delegate_to_"))
-
-
-def offered(desk: Desk) -> dict[str, list[Route]]:
+def offered(ctx: AgentContext) -> dict[str, list[Route]]:
     """The routes that the model may call, by tool name."""
     tools: dict[str, list[Route]] = {}
-    for route in desk.ctx.agent.routes:
-        if route.target not in desk.hidden and is_enabled(desk.ctx, route):
+    for route in ctx.agent.routes:
+        if route.target not in ctx.routing.hidden and is_enabled(ctx, route):
             tools.setdefault(f"{kind_of(route)}_to_{route.target}", []).append(route)
     return tools
 
 
-def instructions(desk: Desk) -> str:
-    policy = desk.policy
+def routing_instructions(ctx: AgentContext) -> str:
+    policy = policy_of(ctx)
     if policy.router or not policy.enabled:
         return f"{_FIND} {_ONE}" + (" Do not answer requests yourself." if policy.router else "")
     return f"{_FIND} {_GRAPH if policy.strategy == 'graph' else _TOGETHER}"
 
 
-def tool_spec(desk: Desk, name: str, routes: Sequence[Route]) -> ToolSpec:
-    ctx = desk.ctx
+def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec:
     target = ctx.services.program.agents.get(routes[0].target)
     intents = {intent.name: intent.description for intent in ctx.agent.intents}
     about = [purpose(route, ctx.env()) for route in routes]
@@ -78,24 +74,26 @@ def tool_spec(desk: Desk, name: str, routes: Sequence[Route]) -> ToolSpec:
         properties[passed] = {"type": _JSON_TYPES.get(field.type if field else "", "string")}
         properties[passed] |= {"description": field.description} if field else {}
     properties["request"] = {"type": "string", "description": "The customer's words for this."}
-    if desk.policy.strategy == "graph":
+    if policy_of(ctx).strategy == "graph":
         properties["needs"] = {"type": "array", "items": {"type": "integer"}}
     schema = {"type": "object", "properties": properties, "required": ["request"]}
     return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), schema)
 
 
-def read_call(desk: Desk, call: ToolCall) -> TrackedRequest:
+def read_call(ctx: AgentContext, call: ToolCall) -> TrackedRequest:
     """The request that a call stands for. It has no route if the call is not valid."""
-    ctx, arguments = desk.ctx, call.arguments or {}
+    arguments = call.arguments or {}
     kind, _, target = call.name.partition("_to_")
     text = arguments.get("request")
     text = text.strip() if isinstance(text, str) else ""
     # A request that was classified first keeps its line in the ledger.
-    known = next((request for request in desk.deferred if request.target == target), None)
+    known = next((request for request in ctx.routing.deferred if request.target == target), None)
     request = known or TrackedRequest(text=ctx.message or ctx.turn_input)
-    desk.deferred = [other for other in desk.deferred if other is not known]
+    ctx.routing.deferred = [other for other in ctx.routing.deferred if other is not known]
     request.text, request.needs = text or request.text, list(read_needs(arguments.get("needs")))
-    routes = [] if call.error or target in desk.hidden else routes_to(ctx.agent, target, kind)
+    routes = (
+        [] if call.error or target in ctx.routing.hidden else routes_to(ctx.agent, target, kind)
+    )
     resolve(ctx, request, routes)
     names = {name for route in routes for name in passed_names(route)}
     request.arguments = {name: value for name, value in arguments.items() if name in names}

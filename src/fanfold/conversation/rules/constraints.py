@@ -7,6 +7,7 @@ from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.events import EventType
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
 
@@ -98,6 +99,6 @@ def _key(rule: Constraint) -> str:
     return " | ".join(part for part in parts if part)
 
 
-def _trace(ctx: AgentContext, type: str, rule: Constraint, **data: Json) -> None:
+def _trace(ctx: AgentContext, type: EventType, rule: Constraint, **data: Json) -> None:
     condition = rule.condition.source
     ctx.trace(type, kind=rule.kind, condition=condition, **data)

@@ -76,7 +76,7 @@ class _Test:
             return self._judged(await ask_json(self.ctx, "guardrail", prompt))
         except NoAnswer as error:
             about = {"guardrail": self.rail.name, "kind": self.kind, "reason": str(error)}
-            self.ctx.scope.emit("guardrail_skipped", agent=self.ctx.thread.agent, **about)
+            self.ctx.emit("guardrail_skipped", agent=self.ctx.thread.agent, **about)
             return False
 
     def respond(self, content: Json, reasks: int | None) -> Verdict:

@@ -72,6 +72,8 @@ class Reroute:
     """A child has returned: run this agent again on `message`, or from where it stopped."""
 
     message: str | None
+    forwarded: bool = False
+    """The child gave the message back unanswered."""
     kind: Literal["resuming"] = field(default="resuming", kw_only=True)
 
 

@@ -73,6 +73,3 @@ class TrackedRequest(Renamed):
     @property
     def target(self) -> str | None:
         return self.served_by if self.to is None else self.to.target
-
-    def settle(self, status: RequestStatus, reason: str | None = None) -> None:
-        self.status, self.reason = status, reason

@@ -4,7 +4,7 @@ It is a tree. A thread's agenda holds the threads of the agents that work for it
 the root to a waiting thread is the stack of agents, and a pause is nothing but this data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
@@ -20,6 +20,17 @@ from fanfold.conversation.state.requests import (
 )
 from fanfold.intents.request import Relationship
 
+StrategyName: TypeAlias = Literal[
+    "parallel",
+    "graph",
+    "sequential",
+    "primary_queue",
+    "disambiguate",
+    "guess",
+    "model",
+    "single",
+    "none",
+]
 QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer"]
 
 
@@ -88,7 +99,7 @@ class HeldRequests(Renamed):
 class ActivePlan(BaseModel):
     """A plan under way."""
 
-    strategy: str = "single"
+    strategy: StrategyName = "single"
     tasks: list[Task] = Field(default_factory=list)
 
     def having(self, *statuses: str) -> list[Task]:
@@ -116,6 +127,12 @@ class Agenda(Renamed):
     parked: dict[str, "Thread"] = Field(default_factory=dict)
     ending: bool = False
     routed: bool = False
+
+    @property
+    def paused(self) -> bool:
+        """Whether routing waits for the customer."""
+        choosing = self.menu is not None and not self.menu.paused
+        return bool(choosing or self.held or self.plan.having("waiting"))
 
 
 class Escalation(BaseModel):
@@ -174,6 +191,18 @@ class Thread(BaseModel):
             if task.thread is not None:
                 yield from task.thread.open_questions()
         yield from self.questions
+
+    def park(self, tasks: Iterable[Task]) -> None:
+        """Take the floor from unfinished children. A later handoff to one resumes its thread."""
+        for task in tasks:
+            if task.thread is not None and task.to.kind == "handoff":
+                self.shelve(task.thread)
+            task.status, task.thread = "done", None
+
+    def shelve(self, child: "Thread") -> None:
+        # The message that brings it back is a request, and no answer to what it last asked.
+        child.questions, child.progress.gather.asked = [], []
+        self.agenda.parked[child.agent] = child
 
     def walk(self) -> Iterator["Thread"]:
         """This thread and every one that works for it."""

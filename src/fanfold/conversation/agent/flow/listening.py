@@ -5,7 +5,8 @@ from fanfold.abl.program import Digression, Field, Respond, Resume
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.answers import is_answer
 from fanfold.conversation.agent.constraints import collected
-from fanfold.conversation.agent.flow.digressions import Found, by_keyword, by_model
+from fanfold.conversation.agent.digressions import Found, by_keyword, by_model
+from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import press
 from fanfold.conversation.agent.tool_loop import is_paused
@@ -13,7 +14,7 @@ from fanfold.conversation.agent.triggers import check_triggers
 from fanfold.conversation.context import Transition
 from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import missing
-from fanfold.conversation.router import Match
+from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
 from fanfold.conversation.state.progress import OfferedButton
 from fanfold.conversation.state.thread import Button
@@ -81,7 +82,7 @@ async def _digress(
     ctx.trace("digression", step=walk.step.name, intent=digression.intent, queued=queued)
     if queued:
         jump = {"step": walk.step.name, "script": script, "input": ctx.message}
-        ctx.router.enqueue(ctx.message, Match(digression.intent, jump))
+        enqueue(ctx, [flow_request(ctx.message, digression.intent, jump)])
         return None
     del progress.cursors[1:]
     scripts.begin(ctx, script)

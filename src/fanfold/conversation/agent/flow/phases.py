@@ -2,11 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from fanfold.abl.program import Branch, Complete, Goto, Reaction
+from fanfold.abl.program import Branch, Reaction
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.flow.requests import plan_matches
 from fanfold.conversation.agent.flow.step_work import gather, reason_in_step
 from fanfold.conversation.agent.flow.transform import transform
 from fanfold.conversation.agent.flow.walk import Walk
@@ -16,7 +17,6 @@ from fanfold.conversation.agent.variables import assign, reset_variables
 from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
-from fanfold.conversation.router import Match
 from fanfold.conversation.rules.constraints import check_constraints
 from fanfold.conversation.state.outcomes import Returning, Waiting
 from fanfold.conversation.state.progress import Phase
@@ -113,7 +113,7 @@ async def _input(walk: Walk) -> Transition:
         return walk.to("then")
     if walk.owns:
         answering, walk.owns = walk.answering, False
-        if move := await _several(walk):
+        if move := await plan_matches(ctx, step):
             return move
         if taken := _branch(walk, "input", step.on_input):
             if answering and taken.condition is None:
@@ -203,18 +203,6 @@ def _branch(
             walk.to(after)
             return branch
     return None
-
-
-async def _several(walk: Walk) -> Transition:
-    ctx, step, env, matches = walk.ctx, walk.step, walk.ctx.env(), []
-    for index, branch in enumerate(step.on_input):
-        then, condition = branch.body.then, branch.condition
-        if condition is None or condition.always or isinstance(then, Complete):
-            continue
-        if condition.holds(env):
-            jump = {"step": step.name, "script": f"input.{index}", "input": ctx.message}
-            matches.append(Match(then.step if isinstance(then, Goto) else step.name, jump))
-    return await ctx.router.several(matches) if len(matches) > 1 else None
 
 
 PHASES: dict[Phase, Callable[[Walk], Awaitable[Transition]]] = {

@@ -9,6 +9,7 @@ from fanfold.conversation.agent.flow.phases import PHASES
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.speech import last_line, stop
+from fanfold.conversation.agent.transfers import due_handoff, handoff
 from fanfold.conversation.agent.triggers import check_triggers
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
@@ -103,13 +104,13 @@ async def _follow(walk: Walk, target: Goto | Complete | Escalate | Handoff) -> T
     match target:
         case Complete():
             walk.to("complete")
-            return None if ctx.site.returns else await ctx.router.due_handoff()
+            return None if ctx.site.returns else await due_handoff(ctx)
         case Escalate():
             why, has_block = f"Escalated at step {walk.step.name}", ctx.agent.escalation is not None
             return escalating(ctx, target, why, transfer=has_block)
         case Handoff(agent=agent):
             walk.to("idle")
-            return await ctx.router.handoff(agent, returns=target.returns, return_map=target.map)
+            return await handoff(ctx, agent, returns=target.returns, return_map=target.map)
 
 
 async def _go(walk: Walk, name: str) -> Transition:

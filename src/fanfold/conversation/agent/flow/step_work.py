@@ -7,6 +7,7 @@ from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import offer, respond, say_guarded, wait
 from fanfold.conversation.agent.tool_loop import is_paused, reason
 from fanfold.conversation.agent.toolbox import Toolbox
+from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.context import Transition
 from fanfold.conversation.gather.asking import ask_for, expect
 from fanfold.conversation.gather.extraction import infer
@@ -67,7 +68,7 @@ async def _take_pass(walk: Walk) -> Transition:
         return text
     rule = true_rule(ctx) if box.completes and _is_done(walk) else None
     ctx.say("" if rule and rule.respond else text)
-    return await ctx.router.due_handoff()
+    return await due_handoff(ctx)
 
 
 def _without_model(walk: Walk) -> Transition:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fanfold.conversation.ledger import DropReason
+from fanfold.conversation.routing.strategies import STRATEGIES, fans_out
 from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import StrategyName
 from fanfold.intents.request import Relationship
-
-FANNED = ("parallel", "graph")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Dropped:
     """`told` says that the reply names it."""
 
     index: int
-    reason: str
+    reason: DropReason
     told: bool = False
 
 
@@ -33,7 +34,7 @@ class Plan:
     a graph could not be followed.
     """
 
-    strategy: str
+    strategy: StrategyName
     reason: str
     relationship: Relationship | None = None
     tier: str | None = None
@@ -46,7 +47,7 @@ class Plan:
 
 
 def arrange(
-    strategy: str,
+    strategy: StrategyName,
     why: str,
     live: Sequence[int],
     requests: Sequence[TrackedRequest],
@@ -63,12 +64,12 @@ def arrange(
             plan = replace(plan, strategy="sequential", reason=fault, fault=fault)
     order = [index for index in order if index in live]
     lowered = no_fan_out or _why_lowered(plan, [requests[index] for index in live])
-    if plan.strategy in FANNED and lowered:
+    if fans_out(plan.strategy) and lowered:
         plan = replace(plan, strategy="sequential", reason=lowered)
-    if plan.strategy == "parallel":
-        return replace(plan, tasks=_branches(live, requests, {}))
-    if plan.strategy == "graph":
+    if STRATEGIES[plan.strategy].uses_needs:
         return _graph(plan, order, requests)
+    if fans_out(plan.strategy):
+        return replace(plan, tasks=_branches(live, requests, {}))
     chain = [PlannedTask((index,), (at - 1,) if at else ()) for at, index in enumerate(order)]
     return replace(plan, tasks=tuple(chain))
 

@@ -1,0 +1,138 @@
+"""The ledger: every request of a turn, and the only writer of a request's status."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+from fanfold.conversation.events import emit
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
+from fanfold.engine.scope import Scope
+
+DropReason: TypeAlias = Literal[
+    "small_talk",
+    "no_intent",
+    "no_route",
+    "unknown_category",
+    "invalid_call",
+    "extra_routing_call",
+    "below_threshold",
+    "overflow",
+    "queue_full",
+    "menu_full",
+    "multi_intent_off",
+    "need_dropped",
+    "too_many_unfinished",
+    "not_routed_by_model",
+    "resume_intent_depth_limit",
+    "declined",
+    "expired",
+    "rephrased",
+    "guard_failed",
+    "set_aside",
+]
+DROP_REASONS: dict[DropReason, str] = {
+    "small_talk": "it is a greeting or a thank-you, and asks for nothing",
+    "no_intent": "it fits none of the intents",
+    "no_route": "no route takes its intent",
+    "unknown_category": "the classifier gave it a category that the agent does not have",
+    "invalid_call": "the model's routing call was malformed, or named no route that is open",
+    "extra_routing_call": "no more routing calls were allowed in this turn",
+    "below_threshold": "its confidence is under `confidence_threshold`",
+    "overflow": "the message has more requests than `max_intents`",
+    "queue_full": "the queue already holds `max_intents` requests",
+    "menu_full": "the menu already offers `max_intents` requests",
+    "multi_intent_off": "MULTI_INTENT is off, so only the likeliest request is served",
+    "need_dropped": "it needs the result of a request that was dropped",
+    "too_many_unfinished": "too many newer plans were begun before it finished",
+    "not_routed_by_model": "it was left to the model, which made no routing call for it",
+    "resume_intent_depth_limit": "it had been passed back and routed again too often",
+    "declined": "the customer declined the offer to go on with it",
+    "expired": "it waited in the queue for longer than `queue_max_age_ms`",
+    "rephrased": "the customer put it in other words",
+    "guard_failed": "its route does not allow it",
+    "set_aside": "the customer turned to something else",
+}
+
+_STATUS_OF_OUTCOME: dict[str, RequestStatus] = {
+    "waiting": "waiting",
+    "refused": "refused",
+    "failed": "failed",
+    "escalating": "escalated",
+}
+
+
+class Ledger:
+    """The requests that one agent has handled in this turn, in order. Events go to `scope`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._requests: dict[int, TrackedRequest] = {}
+
+    def __iter__(self) -> Iterator[TrackedRequest]:
+        return iter(list(self._requests.values()))
+
+    def __len__(self) -> int:
+        return len(self._requests)
+
+    def __contains__(self, request: TrackedRequest) -> bool:
+        return id(request) in self._requests
+
+    def having(self, status: RequestStatus | None) -> list[TrackedRequest]:
+        return [request for request in self if request.status == status]
+
+    def add(self, *requests: TrackedRequest) -> None:
+        """Enter requests as they stand. One that is here already keeps its place."""
+        for request in requests:
+            self._requests.setdefault(id(request), request)
+
+    def remove(self, requests: Iterable[TrackedRequest]) -> None:
+        for request in requests:
+            self._requests.pop(id(request), None)
+
+    def settle(
+        self, request: TrackedRequest, status: RequestStatus, reason: str | None = None
+    ) -> None:
+        """Set a request's status. It may belong to an earlier turn's ledger."""
+        request.status, request.reason = status, reason
+
+    def record(
+        self, request: TrackedRequest, status: RequestStatus, reason: str | None = None
+    ) -> None:
+        self.add(request)
+        self.settle(request, status, reason)
+
+    def reopen(self, request: TrackedRequest) -> None:
+        """Clear the status of a request that is planned again."""
+        request.status = request.reason = None
+
+    def drop(self, request: TrackedRequest, reason: DropReason) -> None:
+        self.record(request, "dropped", reason)
+        self.trace_drop(request, reason)
+
+    def cancel(self, request: TrackedRequest) -> None:
+        """Record that the customer has called a request off."""
+        self.record(request, "cancelled", "the customer cancelled it")
+        self.trace_drop(request, "the customer cancelled it")
+
+    def trace_drop(self, request: TrackedRequest, reason: str) -> None:
+        about = {"request": request.text, "confidence": request.confidence, "reason": reason}
+        emit(self._scope, "intent_dropped", **about)
+
+    def close(self, outcome: Outcome, agent: str, *, routed: bool) -> None:
+        """Leave no request without a status: what no task took, `agent` itself has served.
+
+        If it has `routed` others, though, it has passed over those that had a route.
+        """
+        status = status_of(outcome)
+        for request in self.having(None):
+            has_route = request.to is not None and request.to.kind != "flow"
+            if routed and has_route and status == "answered":
+                self.drop(request, "not_routed_by_model")
+                continue
+            self.settle(request, status, getattr(outcome, "reason", None))
+            if has_route or request.to is None:
+                request.to, request.served_by = None, agent
+
+
+def status_of(outcome: Outcome) -> RequestStatus:
+    return _STATUS_OF_OUTCOME.get(outcome.kind, "answered")

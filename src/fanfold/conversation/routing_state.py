@@ -1,0 +1,75 @@
+"""What routing has done so far in one agent's turn. Plain data, which is not stored."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from fanfold.abl.program import Route
+from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.state.records import ChildRecord
+from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
+from fanfold.conversation.state.thread import Task
+from fanfold.intents.request import Detection
+
+
+@dataclass
+class TaskResult:
+    """How a task ended. `text` is what the agent said, and `values` the non-sensitive variables
+    that it set. `line` replaces the stock line for a failure.
+
+    There is no `record` if the child never started. `returned` is a delegate's result. A child
+    that `keeps_floor` is unfinished, and is to get the next message.
+    """
+
+    task: Task
+    status: RequestStatus
+    text: str = ""
+    values: dict[str, Any] = field(default_factory=dict)
+    failure: Failed | None = None
+    line: str | None = None
+    route: Route | None = None
+    record: ChildRecord | None = None
+    returned: dict[str, Any] = field(default_factory=dict)
+    keeps_floor: bool = False
+
+    @classmethod
+    def failed(cls, task: Task, failure: Failed, text: str = "") -> "TaskResult":
+        statuses: dict[str, RequestStatus] = {"timeout": "timed_out", "refused": "refused"}
+        return cls(task, statuses.get(failure.code, "failed"), text, failure=failure)
+
+    @property
+    def error(self) -> str | None:
+        return None if self.failure is None else self.failure.reason
+
+    @property
+    def duration_ms(self) -> float:
+        return 0.0 if self.record is None else self.record.duration_ms
+
+    @property
+    def response(self) -> str:
+        if self.text or self.failure:
+            return self.text
+        return json.dumps(self.values, ensure_ascii=False)
+
+
+@dataclass
+class RoutingState:
+    untold: list[TaskResult] = field(default_factory=list)
+    """Results that the customer has not been told yet."""
+    notices: list[str] = field(default_factory=list)
+    """Lines about requests that did not run, for the end of the reply."""
+    asked_already: list[Task] = field(default_factory=list)
+    """Waiting tasks whose question the customer has seen in this turn."""
+    deferred: list[TrackedRequest] = field(default_factory=list)
+    """Requests that planning left to the agent."""
+    taken: set[int | None] = field(default_factory=set)
+    """The routes that have run in this turn, so that none fires by itself again."""
+    hidden: set[str] = field(default_factory=set)
+    """Children that have given this message back."""
+    detections: dict[tuple[str, str], Detection] = field(default_factory=dict)
+    """By means and message, so that each message is looked at once by each means."""
+    started_by_model: int = 0
+    """How many tasks the model's calls have started for the message."""
+    reminders: int = 0
+    """How often the model has written text where a routing call was due."""
+    offer_due: bool = False
