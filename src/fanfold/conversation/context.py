@@ -14,6 +14,7 @@ from fanfold.abl.program import Agent, Step, Target
 from fanfold.conversation.events import EventType
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.messages import built_in
+from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing_state import RoutingState
 from fanfold.conversation.services import Services
@@ -55,6 +56,7 @@ class AgentContext:
     `asked` holds the questions that the thread had open when the message came, and `reply_to` the
     id of a question or button that the message names. `buttons` are offered with the reply.
     `input` is what expressions read under that name, where it is not the message.
+    `given` is what a reading has found in the message for this agent.
     `following_up` names the tools whose `on_result` or `on_error` is running.
     """
 
@@ -69,6 +71,7 @@ class AgentContext:
     ledger: Ledger
     site: CallSite = field(default_factory=CallSite)
     reply_to: str | None = None
+    given: Given | None = None
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)

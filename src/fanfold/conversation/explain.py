@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
+from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.ledger import DROP_REASONS, DropReason
 from fanfold.conversation.routing.strategies import STRATEGIES
 from fanfold.engine.events import Event
@@ -19,7 +20,16 @@ _FATES = {
     "waiting": "It waits for the customer",
     "dropped": "It was dropped",
     "escalated": "It was passed to a person",
-    "cancelled": "It was cancelled with its turn",
+    "cancelled": "It was cancelled",
+}
+_MOVES = {
+    "answer": "an answer",
+    "correction": "a correction",
+    "cancel": "calling something off",
+    "repeat": "the same request with another value",
+    "request": "a new request",
+    "person": "a request for a person",
+    "unknown": "a request that fits no intent",
 }
 _GUARD_EVENTS = ("handoff_condition_check", "constraint_check", "route_condition_unresolved")
 
@@ -61,6 +71,9 @@ def _story(request: Data, events: Sequence[Event]) -> Iterator[str]:
         yield f"Its guard held: WHEN {passed[-1]['condition']}."
     elif any(check.get("whenOutcome") == "error" for check in checks):
         yield "Its guard could not be worked out, which counts as false."
+    if values := request.get("values"):
+        listed = ", ".join(f"{name} = {to_text(value)}" for name, value in values.items())
+        yield f"Its values: {listed}."
     yield _fate(status, request["reason"])
 
 
@@ -107,6 +120,14 @@ def _calls(data: Data) -> str | None:
     return f"The model made {calls}: {', '.join(targets)}." if targets else None
 
 
+def _moves(data: Data) -> str | None:
+    who = "The model" if data["source"] == "model" else "The local reader"
+    moves = [
+        f'"{move["words"]}" as {_MOVES[move["kind"]]}' for move in data["moves"] if move["words"]
+    ]
+    return f"{who} took {', and '.join(moves)}." if moves else None
+
+
 def _unavailable(data: Data) -> str:
     return f"The classifier gave no answer: {data.get('error') or data['reason']}."
 
@@ -125,6 +146,7 @@ _DECISIONS: dict[str, Callable[[Data], str | None]] = {
     "pipeline_tiered_action": _tier,
     "multi_intent_plan_built": _plan,
     "step_end": _calls,
+    "message_read": _moves,
 } | {
     type: _saying(template)
     for type, template in {

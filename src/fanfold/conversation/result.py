@@ -12,7 +12,9 @@ from fanfold.engine.usage import Usage
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A line of the ledger: a request that was found, and its fate."""
+    """A line of the ledger: a request that was found, its status, and the `values` that it
+    was served with, redacted where sensitive.
+    """
 
     id: str
     text: str
@@ -21,6 +23,7 @@ class Request:
     target: str | None
     status: str
     reason: str | None
+    values: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +101,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
                 "target": request.target,
                 "status": request.status,
                 "reason": redact(request.reason),
+                "values": redact(request.served_with),
             }
             for number, request in enumerate(ctx.ledger, 1)
         ],

@@ -1,11 +1,12 @@
 """What routing has done so far in one agent's turn. Plain data, which is not stored."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.abl.program import Route
-from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.state.outcomes import Failed, Reroute
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.conversation.state.thread import Task
@@ -72,4 +73,22 @@ class RoutingState:
     """How many tasks the model's calls have started for the message."""
     reminders: int = 0
     """How often the model has written text where a routing call was due."""
-    offer_due: bool = False
+    missed: bool = False
+    """The message was not understood."""
+    own_calls: int = 0
+    """How many calls of its own tools the agent has made."""
+    resumed: Sequence[TrackedRequest] = ()
+    """The requests that the message was read as before their detour."""
+
+
+@dataclass(frozen=True, slots=True)
+class Executed:
+    """The `results` of the tasks that ran, in the plan's order.
+
+    A `reroute` is a message to route again. With `ends_turn`, a failure has ended the turn for
+    the agent's model.
+    """
+
+    results: tuple[TaskResult, ...] = ()
+    reroute: Reroute | None = None
+    ends_turn: bool = False

@@ -11,6 +11,7 @@ from fanfold.conversation.events import emit
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.sensitive import hide_answer
 from fanfold.conversation.services import Services
@@ -84,11 +85,11 @@ class _Turn:
                     ctx.ledger.settle(request, "failed", "no person could be reached")
         elif isinstance(outcome, Failed):
             stock = "request_in_doubt" if outcome.code == "in_doubt" else "error_default"
-            ctx.say(outcome.advice or ctx.line(stock, request=ctx.turn_input))
+            ctx.say(outcome.advice or line_about(ctx, stock, [TrackedRequest(text=ctx.turn_input)]))
             return self._ending(ctx, "failed" if outcome.code == "llm_error" else None)
         elif ctx.ledger and not ctx.reply.lines:
             done = next(iter(ctx.ledger.having("answered")), None)
-            ctx.say(ctx.line("request_done", request=done.text) if done else ctx.line("greeting"))
+            ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
         return self._ending(ctx)
 
     def _pending(self, ctx: AgentContext, due: float) -> Ending:

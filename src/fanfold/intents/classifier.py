@@ -21,11 +21,7 @@ UNAVAILABLE = "unavailable"
 """The `source` of a detection that no classifier made. Its `cause` says why."""
 
 DETECTION: Codec[Detection] = Codec(
-    asdict,
-    lambda data: Detection(
-        **data
-        | {"requests": tuple(Request(**r | {"needs": tuple(r["needs"])}) for r in data["requests"])}
-    ),
+    asdict, lambda data: Detection(**data | {"requests": tuple(map(_restored, data["requests"]))})
 )
 
 _TASK = """\
@@ -111,6 +107,11 @@ def read_reply(reply: Reply, message: str) -> Detection:
     relationship = stated if stated in get_args(Relationship) else None
     requests = tuple(_request(item, message) for item in items)
     return Detection(requests, relationship, "model", sure=True, cause=cause)
+
+
+def _restored(data: dict[str, Any]) -> Request:
+    lists: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("needs", "ranking")}
+    return Request(**data | lists)
 
 
 def _unread(message: str, cause: str) -> Detection:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fanfold.intents.errors import EncoderError
-from fanfold.intents.request import Detection, Intent, Request
+from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.intents.wording import is_filler
 
 if TYPE_CHECKING:
@@ -23,11 +23,14 @@ _NO_RUNTIME = (
 
 
 class LocalDetector:
-    """Matches messages with intents. Creating one is cheap; both methods block.
+    """Matches messages with intents. Creating one is cheap; its methods block.
 
     `encoder` is a Hugging Face Hub name or a folder. `unrelated` holds examples of messages that
     ask for none of the intents.
     """
+
+    scripted = False
+    """Whether what it detects is given, as in a scenario, and so is to be taken as it is."""
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class LocalDetector:
         encoder: str = DEFAULT_ENCODER,
         unrelated: Sequence[str] = (),
     ) -> None:
-        self._intents = tuple(intents)
+        self.intents = tuple(intents)
         self._encoder = encoder
         self._unrelated = tuple(unrelated)
         self._loading = threading.Lock()
@@ -44,15 +47,19 @@ class LocalDetector:
 
     def load(self) -> None:
         """Fetch the encoder if need be and index the examples, once. Raises `EncoderError`."""
-        if self._intents:
+        if self.intents:
             self._loaded()
 
     def detect(self, text: str) -> Detection:
         """The requests in a message, loading first if need be. Any thread may call it."""
-        if self._intents:
+        if self.intents:
             return self._loaded().read(text)
         requests = () if is_filler(text) else (Request(text.strip(), None, 0.0),)
         return Detection(requests, None, "local", sure=False, cause="there are no intents")
+
+    def rank(self, text: str) -> Ranking:
+        """How well the text, taken as one request, fits each intent."""
+        return self._loaded().rank(text) if self.intents else Ranking({}, 0.0)
 
     def _loaded(self) -> "Reader":
         with self._loading:
@@ -62,5 +69,5 @@ class LocalDetector:
                 from fanfold.intents.encoder import load_encoder
                 from fanfold.intents.teaching import teach
 
-                self._reader = teach(load_encoder(self._encoder), self._intents, self._unrelated)
+                self._reader = teach(load_encoder(self._encoder), self.intents, self._unrelated)
             return self._reader

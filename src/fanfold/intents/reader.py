@@ -11,7 +11,7 @@ from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, cut, plain
 from fanfold.intents.readings import Lattice, Part, Reading, Weights, probability
-from fanfold.intents.request import Detection, Request
+from fanfold.intents.request import Detection, Ranking, Request
 from fanfold.intents.wording import is_pleasantry
 
 _SURE_OF_READING = 0.91
@@ -86,6 +86,15 @@ class Reader:
         )
         doubt = _doubt(found, chances, refused=refused, choice=relationship == "ambiguous")
         return Detection(requests, relationship, "local", sure=doubt is None, cause=doubt)
+
+    def rank(self, text: str) -> Ranking:
+        if not (words := plain(text[:_LONG])):
+            return Ranking({}, 0.0)
+        match = self._matcher.match(words)
+        scores = sorted(
+            zip(self._names, map(float, match.scores), strict=True), key=lambda s: -s[1]
+        )
+        return Ranking(dict(scores), probability(match.signs, self._weights["confidence"]))
 
     def asked(self, said: str) -> tuple[str, bool]:
         """The text with details and refusals blanked, and whether it refuses anything."""

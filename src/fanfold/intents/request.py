@@ -1,5 +1,6 @@
 """What every way of detecting requests takes and gives."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +22,8 @@ class Request:
 
     `text` is the customer's own words. `category` is None when the request fits no intent.
     `needs` holds the indexes, within its detection, of the requests whose results it needs.
+    `ranking` names the intents that an unsure one may be, the likeliest first. A `follow_up` gives
+    a new value for the request before, and nothing else.
     """
 
     text: str
@@ -28,6 +31,22 @@ class Request:
     confidence: float | None
     summary: str = ""
     needs: tuple[int, ...] = ()
+    ranking: tuple[str, ...] = ()
+    follow_up: bool = False
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Some words as a single request: each intent's score, the best first, and the confidence in
+    that one. A lead of 0.3 is a clear one.
+    """
+
+    scores: Mapping[str, float]
+    confidence: float
+
+    @property
+    def best(self) -> str | None:
+        return next(iter(self.scores), None)
 
 
 @dataclass(frozen=True)

@@ -123,17 +123,18 @@ def _needs(agent: Agent) -> Needs:
 def _questions(draft: Draft, route: Route, needs: Needs) -> None:
     agent, cx, _ = draft
     supplied, is_delegate = _supplied(route), isinstance(route, DelegateRoute)
-    in_branch = fans_out(agent, cx) and not cx.options.branch_questions and route.returns
+    may_ask = cx.options.branch_questions
+    in_branch = fans_out(agent, cx) and route.returns
     declared, in_steps = _lacking(needs.declared, supplied), _lacking(needs.in_steps, supplied)
     if is_delegate and declared:
         message = f"`{route.target}` requires {_listed(declared)}, and a delegate cannot ask"
         help = f"add `{declared[0]}: {declared[0]}` under INPUT"
         cx.report("DELEGATE_CHILD_GATHER_INPUT_UNMAPPED", route.at, message, help)
-    elif (is_delegate or in_branch) and (lacking := declared + in_steps):
+    elif (is_delegate or in_branch) and not may_ask and (lacking := declared + in_steps):
         message = f"`{route.target}` may have to ask for {_listed(lacking)}, and cannot from here"
         help = f"supply it in {'INPUT' if is_delegate else 'PASS'}, or make the field optional"
         changes = ["use a HANDOFF with `RETURN: true`"] if is_delegate else []
-        if fans_out(agent, cx) and not cx.options.branch_questions:
+        if fans_out(agent, cx):
             changes.append('set `branch_questions = "ask"` under [runtime] in fanfold.toml')
         help += f"; to let it ask, {' and '.join(changes)}"
         cx.report("FF_BRANCH_MUST_ASK", route.at, message, help)

@@ -1,6 +1,7 @@
 """Authors' regular expressions, on RE2, which matches in linear time whatever the pattern."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -31,6 +32,13 @@ class Regex:
         match = self._compiled.search(_encodable(text))
         found: str | None = match.group(group) if match and 0 <= group <= self.groups else None
         return found
+
+    def spans(self, text: str, group: int = 0) -> Iterator[tuple[int, int, int]]:
+        """For each match: where that group starts and ends, and the length of the whole match."""
+        for match in self._compiled.finditer(_encodable(text)) if 0 <= group <= self.groups else ():
+            start, end = match.span(group)
+            if start < end:
+                yield start, end, match.end() - match.start()
 
     def replace(self, text: str, new: str, limit: int) -> str:
         """Replace every match, giving at most `limit` characters. `$1` to `$9` name groups."""

@@ -63,6 +63,9 @@ def hear(ctx: AgentContext) -> bool:
     asked = {question.id for question in ctx.asked}
     waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]
     answers = read_answers(waiting, ctx.message, ctx.reply_to) if ctx.message is not None else None
+    pressed = any(ctx.reply_to in (f"{each.id}_yes", f"{each.id}_no") for each in waiting)
+    if ctx.given is not None and len(waiting) == 1 and not pressed:
+        answers = None if ctx.given.decision is None else {waiting[0].id: ctx.given.decision}
     if answers is None:
         return False
     now, expired = ctx.scope.now().timestamp(), False
@@ -113,12 +116,29 @@ def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
     ctx.thread.progress.pending.remove(pending)
     call = Invocation(tool, pending.arguments)
     if not pending.approved:
-        line = ctx.line("tool_confirmation_declined", action=action_words(tool.name))
+        line = ctx.line("tool_confirmation_declined", **action_names(ctx, tool.name))
         call.refuse(ctx, "declined", f"the customer declined {tool.name}", line)
     return call
 
 
-def action_words(name: str) -> str:
+def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
+    """What a line may call a tool's action. Its `summary` is the first sentence that describes it.
+
+    The tool's own name serves only where nothing else would tell its action from another's.
+    """
+    declared, bound = (
+        ctx.agent.tools.get(tool),
+        ctx.services.tools.get(ctx.thread.agent, {}).get(tool),
+    )
+    about = (declared and declared.description) or (bound and bound.description) or ""
+    confirmed = [each for each in ctx.agent.tools.values() if needs_confirmation(ctx, each)]
+    if not about and len(confirmed) == 1 and not ctx.agent.routes:
+        about = ctx.agent.goal.render(ctx.env())
+    summary = re.split(r"\.(?:\s|$)|\n", about.strip())[0] or _words(tool).capitalize()
+    return {"tool": tool, "action": _words(tool), "summary": summary}
+
+
+def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
@@ -137,6 +157,6 @@ def _request(ctx: AgentContext, pending: PendingCall) -> str:
     tool = ctx.agent.tools.get(pending.tool)
     hidden = {each.name for each in (tool.parameters if tool else ()) if each.hidden}
     shown = {name: value for name, value in pending.arguments.items() if name not in hidden}
-    details = ", ".join(f"{action_words(name)}: {to_text(item)}" for name, item in shown.items())
-    names = {"tool": pending.tool, "action": action_words(pending.tool), "details": details}
+    details = ", ".join(f"{_words(name)}: {to_text(item)}" for name, item in shown.items())
+    names = action_names(ctx, pending.tool) | {"details": details}
     return masked(ctx, ctx.line("tool_confirmation_request", arguments=shown, **names))

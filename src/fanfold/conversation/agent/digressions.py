@@ -26,6 +26,17 @@ def by_keyword(ctx: AgentContext, step: Step, text: str) -> Found | None:
     return None
 
 
+def matches_a_branch(ctx: AgentContext, text: str) -> bool:
+    """Whether the step waits for input, and one of its ON_INPUT conditions is true of the text."""
+    step, place = ctx.step, ctx.thread.progress.place
+    if step is None or place is None or place.phase != "input":
+        return False
+    env = ctx.env(input=text, turn_input=text)
+    return any(
+        b.condition and not b.condition.always and b.condition.holds(env) for b in step.on_input
+    )
+
+
 async def by_model(
     ctx: AgentContext, step: Step, text: str, *, may_leave: bool
 ) -> Found | Literal["elsewhere"] | None:

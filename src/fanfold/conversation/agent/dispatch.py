@@ -1,12 +1,17 @@
 """Routing a message ahead of the agent's own model."""
 
+from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.supervise import capabilities, supervise
 from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.reading.detection import detector_mode, find_requests
+from fanfold.conversation.reading.ranking import FIRM
 from fanfold.conversation.routing import queue
-from fanfold.conversation.routing.plan import is_small_talk
+from fanfold.conversation.routing.catalog import trigger_categories
+from fanfold.conversation.routing.plan import Found, is_small_talk
+from fanfold.conversation.state.outcomes import Answered
 
 
 async def route_message(ctx: AgentContext) -> Transition:
@@ -26,20 +31,35 @@ async def route_message(ctx: AgentContext) -> Transition:
     for request in requests:
         if request.target in ctx.routing.hidden:
             request.to = None
-    if len(requests) == 1 and requests[0].intent is not None:
+    if sum(each.split_from is None for each in requests) == 1 and requests[0].intent is not None:
         ctx.intent = {"category": requests[0].intent, "confidence": requests[0].confidence}
-    if not any(request.to for request in requests) and ctx.model is None:
-        if not ctx.agent.supervisor:
-            return None
-        if all(map(is_small_talk, requests)):
-            _greet(ctx)
+    if ctx.model is None and not ctx.agent.supervisor and not any(each.to for each in requests):
+        return admit(
+            ctx, [each for each in requests if each.intent in trigger_categories(ctx.agent)]
+        )
+    if ctx.model is None and (line := _without_a_request(ctx, found)):
+        for request in requests:
+            request.to = None
+            ctx.ledger.drop(request, "small_talk")
+        ctx.say(line)
+        return Answered()
     queue.unqueue(ctx, requests)
     return await supervise(ctx, found)
 
 
-def _greet(ctx: AgentContext) -> None:
+def _without_a_request(ctx: AgentContext, found: Found) -> str | None:
+    """The line for a message that greets, asks for help or calls off, and does no more."""
+    text = locale_of(ctx).text(found.message)
+    firm = [each for each in found.requests if each.to and (each.confidence or 0) >= FIRM]
+    openers = {clause.opener for clause in text.clauses}
+    if "cancel" in openers and None not in openers and not firm:
+        return ctx.line("nothing_open")
+    spoken = " ".join(clause.plain for clause in text.clauses if clause.opener is None)
+    if text.language.has("people.help", spoken) and not firm:
+        return capabilities(ctx)
+    greets = all(is_small_talk(each) and not each.to for each in found.requests)
+    if not greets and (None in openers or "cancel" in openers or firm):
+        return None
     if ctx.thread.history:
-        ctx.say(ctx.line("courtesy"))
-    else:
-        ctx.say(ctx.line("greeting"))
-        ctx.say(capabilities(ctx))
+        return ctx.line("courtesy")
+    return f"{ctx.line('greeting')}\n\n{capabilities(ctx)}"

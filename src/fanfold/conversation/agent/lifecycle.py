@@ -5,6 +5,7 @@ from fanfold.abl.program import Call, Complete, Escalate, Goto, Handoff, OnStart
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
+from fanfold.conversation.agent.corrections import correct
 from fanfold.conversation.agent.flow.runner import run_flow
 from fanfold.conversation.agent.reasoning import answer
 from fanfold.conversation.agent.recovery import report, unhandled
@@ -29,6 +30,8 @@ async def run_agent(ctx: AgentContext) -> Outcome:
     if move is None and ctx.message is not None and agent.hooks.before_turn:
         repeated, progress.hooked_run = progress.hooked_run == ctx.scope.run.id, ctx.scope.run.id
         move = None if repeated else await run_hook(ctx, "before_turn")
+    if move is None and ctx.given is not None and ctx.given.corrections:
+        await correct(ctx, ctx.given)
     if agent.flow is None:
         move = move or await answer(ctx, first=first)
     outcome = await _settle(ctx, move)

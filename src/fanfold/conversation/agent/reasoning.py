@@ -5,7 +5,8 @@ from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete, true_rule
 from fanfold.conversation.agent.constraints import collect, collected, enforce
 from fanfold.conversation.agent.dispatch import route_message
-from fanfold.conversation.agent.speech import press, stop, wait
+from fanfold.conversation.agent.routing_tools import account_for_message
+from fanfold.conversation.agent.speech import last_line, press, stop, wait
 from fanfold.conversation.agent.tool_loop import is_paused, reason
 from fanfold.conversation.agent.toolbox import Toolbox, writable
 from fanfold.conversation.agent.transfers import due_handoff
@@ -39,7 +40,11 @@ async def answer(ctx: AgentContext, *, first: bool) -> Transition:
         return await _think(Toolbox(ctx, None, ctx.agent.gather))
     if heard or handler:
         return await _carry_on(ctx)
-    return await _read(ctx, first)
+    earlier = len(ctx.ledger)
+    transition = await _read(ctx, first)
+    if ctx.model is not None and isinstance(transition, Answered | Waiting):
+        account_for_message(ctx, earlier, last_line(ctx))
+    return transition
 
 
 async def _read(ctx: AgentContext, first: bool) -> Transition:

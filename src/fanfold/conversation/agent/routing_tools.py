@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fanfold.abl.program import Route
+from fanfold.conversation.agent.admission import admit
+from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.supervise import complete_after, conclude, execute_plan
 from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.language import language_of, plain
+from fanfold.conversation.reading.profiles import profile_for
+from fanfold.conversation.reading.values import Draft, read_values
 from fanfold.conversation.routing import queue, tool_specs
 from fanfold.conversation.routing.catalog import label
-from fanfold.conversation.routing.execute import Executed
-from fanfold.conversation.routing.guards import resolve
+from fanfold.conversation.routing.guards import destination, resolve, routes_to
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
 from fanfold.conversation.routing.merge import summary, tell
@@ -17,9 +23,11 @@ from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.strategies import fans_out
+from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Outcome, Returning
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Menu
+from fanfold.intents.wording import is_filler
 from fanfold.models.protocol import ToolCall, ToolSpec
 
 ROUTING_RETRIES = 2
@@ -60,17 +68,23 @@ async def run_routing_calls(
     routing = ctx.routing
     if ctx.site.forwards and any(c.name == f"handoff_to_{ctx.site.parent}" for c in calls):
         return ["Returned."] * len(calls), Returning(ctx.message)
-    requests = [tool_specs.read_call(ctx, call) for call in calls]
+    message, first = ctx.message or ctx.turn_input, not routing.started_by_model
+    read = [tool_specs.read_call(ctx, call) for call in calls]
+    requests = [request for request, _ in read]
+    every = await _with_values(ctx, message, read)
     if _is_closed(ctx):
-        for request in requests:
+        for request in every:
             ctx.ledger.drop(request, "extra_routing_call")
         return ["Refused: nothing more can be routed in this turn."] * len(calls), None
-    message, first = ctx.message or ctx.turn_input, not routing.started_by_model
     more = first and not _makes_one_call(ctx) and tool_specs.may_hold_more(message, requests)
     whole = first and len(requests) == 1 and not more
-    found = Found(requests, "calls", message if whole else requests[0].text)
+    found = Found(every, "calls", message if whole else requests[0].text)
+    ctx.ledger.add(*every)
+    wish = admit(ctx, every)
     plan, executed = await _execute_calls(ctx, found, lead=text.strip())
     told = [_tool_result(ctx, *each, executed) for each in zip(calls, requests, strict=True)]
+    if wish is not None:
+        return told, wish
     if _model_merges(ctx, plan, executed):
         if len(routing.untold) > 1 or fans_out(plan.strategy):
             at = next((at for at, request in enumerate(requests) if request.to is not None), 0)
@@ -111,6 +125,54 @@ async def salvage(ctx: AgentContext) -> Outcome | None:
     await tell(ctx, routing.untold)
     routing.untold.clear()
     return Answered()
+
+
+def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
+    """Enter in the ledger what a supervisor's model has routed to nobody.
+
+    `earlier` entries were made before it read the message, and `answer` is its text.
+    """
+    if not (ctx.agent.supervisor and ctx.agent.routes and ctx.site.top and ctx.message):
+        return
+    text, entries = locale_of(ctx).text(ctx.message), list(ctx.ledger)[earlier:]
+    clauses = [clause for clause in text.clauses if clause.opener is None]
+    quotes = [plain(each.text) for each in entries if each.split_from is None]
+    if not entries:
+        left = [] if is_filler(ctx.message) or not clauses or ctx.agenda.paused else [ctx.message]
+    elif all(quote in plain(ctx.message) for quote in quotes):  # only quotes show what is left out
+        known = text.language.stems(" ".join(quotes))
+        asking = (each for each in clauses if each.asks and not each.fragment)
+        new = (each for each in asking if text.language.stems(each.plain) - known)
+        left = [
+            text.source[each.start : each.end]
+            for each in new
+            if not any(each.plain in quote or quote in each.plain for quote in quotes)
+        ]
+    else:
+        left = []
+    declines = text.language.has("replies.declines", plain(answer))
+    for words in left:
+        request = TrackedRequest(text=words)
+        if not declines and (ctx.routing.own_calls or (is_question(answer) and not entries)):
+            ctx.ledger.add(request)
+        else:
+            ctx.ledger.drop(request, "not_routed_by_model")
+    ctx.routing.missed |= declines and not ctx.routing.taken and not ctx.routing.own_calls
+
+
+async def _with_values(
+    ctx: AgentContext, message: str, read: Sequence[tuple[TrackedRequest, list[Route]]]
+) -> list[TrackedRequest]:
+    """The calls' requests, each with its own values and the route that those let it take."""
+    language = language_of(locale_of(ctx).language)
+    for request, routes in read:
+        request.to = destination(ctx.agent, routes[0]) if routes else None
+    drafts = [Draft(each, profile_for(ctx, routes, None, language)) for each, routes in read]
+    requests = await read_values(ctx, message, drafts)
+    for request in requests:
+        to = request.to
+        resolve(ctx, request, routes_to(ctx.agent, to.target, to.kind) if to else [])
+    return requests
 
 
 async def _execute_calls(ctx: AgentContext, found: Found, lead: str) -> tuple[Plan, Executed]:
@@ -165,9 +227,15 @@ def _tool_result(
     if request.to is None:
         names = ", ".join(tool_specs.offered(ctx)) or "none"
         return call.error or f"Refused: there is no such route. The valid ones are: {names}."
-    for result in executed.results:
-        if any(request is member for member in result.task.requests):
-            return for_model(result) + (_alternative(ctx) if request.refusal else "")
+    tasks = ctx.agenda.plan.tasks
+    own = [task for task in tasks if any(request is member for member in task.requests)]
+    for task in tasks:  # the runs for the other values of its list
+        if task.follows is not None and any(tasks[task.follows] is each for each in own):
+            own += [task] if all(each.split_from is not None for each in task.requests) else []
+    if told := [
+        for_model(each) for each in executed.results if any(each.task is task for task in own)
+    ]:
+        return "\n".join(told) + (_alternative(ctx) if request.refusal else "")
     why = request.reason or request.status
     return f"Not run now; the customer is told of it separately ({why})."
 

@@ -1,15 +1,21 @@
 """One agent's part of a turn, from the message to what is left open when it ends."""
 
-from fanfold.conversation.agent.lifecycle import follow, run_agent, start_agent
-from fanfold.conversation.agent.pending import continue_plan, resume_pending
-from fanfold.conversation.agent.transfers import run_due_delegates
+from fanfold.conversation.agent.admission import can_get_a_person
+from fanfold.conversation.agent.holding import ask_for_held
+from fanfold.conversation.agent.lifecycle import follow, start_agent
+from fanfold.conversation.agent.moves import take_message
+from fanfold.conversation.agent.resuming import continue_plan, reroute
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.ledger import status_of
 from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.moves import PERSON_BUTTONS
 from fanfold.conversation.routing import queue
-from fanfold.conversation.routing.menu import show_menu
+from fanfold.conversation.routing.execute import take_returned
+from fanfold.conversation.routing.menu import replace_menu, show_menu
 from fanfold.conversation.routing.merge import tell
+from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_customer
 from fanfold.conversation.rules.enforcement import screen_input
 from fanfold.conversation.state.outcomes import (
@@ -19,20 +25,25 @@ from fanfold.conversation.state.outcomes import (
     Failed,
     Outcome,
     Refused,
-    Reroute,
     Returning,
     Waiting,
 )
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import ActivePlan, HistoryEntry, Thread
+from fanfold.conversation.state.thread import (
+    ActivePlan,
+    Button,
+    HistoryEntry,
+    Menu,
+    Thread,
+    requests_in,
+)
 
-_REPLAYS = 1
-_REPLAYS_ABOVE_A_FLOW = 4
 _KEPT_FOR_HANDOFFS = 20
+_MISSES = 2
 
 
 async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
-    """Attend to `ctx.message`. If the conversation is `opening`, ON_START runs first."""
+    """Take the agent's turn. If the conversation is `opening`, ON_START runs first."""
     thread = ctx.thread
     ctx.asked, thread.questions = thread.questions, []
     if ctx.message is not None and (blocked := await screen_input(ctx)) is not None:
@@ -41,9 +52,8 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     heard = ctx.message
     outcome = await start_agent(ctx, welcome=heard is None) if opening else None
     if outcome is None and heard is not None:
-        resumed = await resume_pending(ctx)
-        outcome = await (run_agent(ctx) if resumed is None else follow(ctx, resumed))
-    outcome = await _reroute(ctx, outcome or Answered())
+        outcome = await take_message(ctx)
+    outcome = await reroute(ctx, outcome or Answered())
     outcome = await _finish_suspended(ctx, outcome)
     outcome = _close_ledger(ctx, await _close(ctx, outcome))
     sync_memory(ctx)
@@ -68,42 +78,34 @@ def abandon(ctx: AgentContext) -> None:
     for task in active.having("pending"):
         task.status, task.thread = "failed", None
     ctx.thread.questions = ctx.thread.questions or ctx.asked
-    _note_exchange(ctx, ctx.message)
-
-
-async def _reroute(ctx: AgentContext, outcome: Outcome) -> Outcome:
-    """Run the agent again for as long as children give messages back, within a bound."""
-    replays = 0
-    while isinstance(outcome, Reroute):
-        children = [ctx.services.program.agents.get(t.to.target) for t in ctx.agenda.plan.tasks]
-        limit = _REPLAYS_ABOVE_A_FLOW if any(c and c.flow for c in children) else _REPLAYS
-        replays += outcome.message is not None
-        if replays > limit:
-            ctx.emit("resume_intent", reasonCode="resume_intent_depth_limit")
-            request = TrackedRequest(text=outcome.message or "")
-            ctx.ledger.drop(request, "resume_intent_depth_limit")
-            ctx.say("" if ctx.reply.lines else ctx.line("request_failed", request=request.text))
-            return Answered()
-        if any(not task.to.returns for task in ctx.agenda.plan.tasks) and ctx.site.forwards:
-            return Returning(outcome.message)
-        ctx.message, ctx.reply_to, ctx.asked = outcome.message, None, []
-        ctx.routing.started_by_model = ctx.routing.reminders = 0
-        outcome = (outcome.forwarded and await run_due_delegates(ctx)) or await run_agent(ctx)
-    return outcome
+    _note_exchange(ctx, ctx.turn_input or None)
 
 
 async def _finish_suspended(ctx: AgentContext, outcome: Outcome) -> Outcome:
-    """Go back to a plan that a new topic interrupted, once that topic has been served."""
-    agenda = ctx.agenda
-    while isinstance(outcome, Answered | Completed) and not ctx.agenda.paused:
-        if ctx.thread.escalation or not (agenda.plan.having("pending") or agenda.suspended):
+    """Go back to what a new topic interrupted, once that topic has been served."""
+    agenda, failure = ctx.agenda, None
+    while not (agenda.paused or ctx.thread.escalation or ctx.thread.questions):
+        pending = agenda.plan.having("pending")
+        if not isinstance(outcome, Answered | Completed | Waiting | Refused | Failed):
+            break
+        if not (pending or agenda.returned or agenda.suspended or agenda.set_aside):
             break
         agenda.ending |= isinstance(outcome, Completed)
-        if not agenda.plan.having("pending"):
-            ctx.thread.park(agenda.plan.having("open"))
-            agenda.plan = agenda.suspended.pop()
-        outcome = await _reroute(ctx, await follow(ctx, await continue_plan(ctx, {})))
-    return outcome
+        failure = outcome if isinstance(outcome, Failed | Refused) else failure
+        if not pending and (returned := take_returned(ctx)):
+            outcome = await reroute(ctx, returned)
+        elif pending or agenda.suspended:
+            if not pending:
+                ctx.thread.park(agenda.plan.having("open"))
+                agenda.plan = agenda.suspended.pop()
+            outcome = await reroute(ctx, await follow(ctx, await continue_plan(ctx, {})))
+        else:
+            asked = agenda.set_aside.pop()
+            if isinstance(asked, Menu):
+                replace_menu(ctx, asked)
+            else:
+                agenda.held = asked
+    return failure if failure and isinstance(outcome, Answered | Waiting) else outcome
 
 
 async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
@@ -120,11 +122,16 @@ async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     queue.expire(ctx)
     menu = agenda.menu if agenda.menu and not agenda.menu.paused else None
     busy = bool(menu or agenda.held or agenda.plan.having("waiting") or ctx.thread.questions)
-    free = not busy and (ctx.routing.offer_due or agenda.ending)
-    queue.mention(ctx, offering=bool(agenda.queue) and free)
+    queue.mention(ctx, offering=bool(agenda.queue) and not busy and _may_offer(ctx))
     _ask_for_branches(ctx)
+    if agenda.held is not None and not ctx.thread.questions:
+        ctx.ledger.add(*requests_in(agenda.held))
+        ask_for_held(ctx, agenda.held)
     if menu is not None:
+        for request in requests_in(menu):
+            ctx.ledger.record(request, "waiting", "the customer is choosing from a menu")
         show_menu(ctx, menu)
+    _offer_a_person(ctx)
     if busy or ctx.thread.questions:
         return outcome if isinstance(outcome, Failed | Refused) else Waiting()
     if agenda.ending and not (agenda.queue or agenda.menu or agenda.plan.having("open")):
@@ -132,14 +139,50 @@ async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     return Answered() if isinstance(outcome, Completed | Waiting) else outcome
 
 
+def _may_offer(ctx: AgentContext) -> bool:
+    """Whether the running request has finished, so that the next in the queue may be offered."""
+    agenda = ctx.agenda
+    if agenda.ending:
+        return True
+    if agenda.plan.having("open"):
+        return policy_of(ctx).advance_on_answer
+    ended = (each for each in ctx.ledger if each.to and each.status not in (None, "queued"))
+    return ctx.agent.flow is None or any(ended)
+
+
 def _ask_for_branches(ctx: AgentContext) -> None:
     waiting = ctx.agenda.plan.having("waiting")
     for index, task in enumerate(waiting, 1):
+        if ctx.site.top or not task.authored:
+            ctx.ledger.add(*task.requests)
         if len(waiting) > 1:
-            names = {"index": index, "request": task.words, "question": task.result}
-            ctx.say(ctx.line("request_question", **names))
+            ctx.say(
+                line_about(
+                    ctx, "request_question", task.requests, index=index, question=task.result
+                )
+            )
         elif not any(task is asked for asked in ctx.routing.asked_already):
             ctx.say(task.result)
+        # If it has to be asked again, what was said before the question is left out.
+        if task.thread is not None and len(asked := list(task.thread.open_questions())) == 1:
+            task.result = asked[0].text or task.result
+
+
+def _offer_a_person(ctx: AgentContext) -> None:
+    """After two messages in a row that were not understood, where a person can be had."""
+    agenda = ctx.agenda
+    if not ctx.site.top or ctx.message is None:
+        return
+    agenda.misses = agenda.misses + 1 if ctx.routing.missed else 0
+    if agenda.misses < _MISSES or not can_get_a_person(ctx):
+        return
+    ctx.emit("escalation_offered", misses=agenda.misses)
+    labels = (ctx.line("escalation_offer_yes"), ctx.line("escalation_offer_no"))
+    buttons = [Button(id=id, label=label) for id, label in zip(PERSON_BUTTONS, labels, strict=True)]
+    if any(question.kind in ("confirmation", "offer") for question in ctx.thread.open_questions()):
+        ctx.say(ctx.line("escalation_hint"))  # a yes would be for either question
+    else:
+        ctx.ask(ctx.line("escalation_offer"), "offer", buttons)
 
 
 def _escalation(ctx: AgentContext, outcome: Outcome) -> Outcome:
@@ -149,19 +192,10 @@ def _escalation(ctx: AgentContext, outcome: Outcome) -> Outcome:
         ctx.thread.escalation = most_urgent(ctx.thread.escalation, build_escalation(ctx, outcome))
     if (call := ctx.thread.escalation) is None:
         return outcome
-    left = [
-        t
-        for active in (agenda.plan, *agenda.suspended)
-        for t in active.having("pending", "waiting")
-    ]
-    for request in (*(request for task in left for request in task.requests), *agenda.queue):
-        ctx.ledger.add(request)
-        ctx.ledger.settle(request, "escalated", "left for the person")
+    for request in agenda.take_unfinished():
+        ctx.ledger.record(request, "escalated", "left for the person")
         call.remaining.append(request.text)
-    agenda.plan = ActivePlan(
-        tasks=[t.model_copy(update={"needs": []}) for t in agenda.plan.having("open")]
-    )
-    agenda.queue, agenda.suspended = [], []
+    agenda.misses = 0
     return Escalating(call.reason, call.priority, call.transfer)
 
 
@@ -173,6 +207,8 @@ def _close_ledger(ctx: AgentContext, outcome: Outcome) -> Outcome:
     for plan in (ctx.agenda.plan, *ctx.agenda.suspended):
         for request in (request for task in plan.having("pending") for request in task.requests):
             ledger.settle(request, "queued", "it waits for an earlier request")
+    for request in ctx.agenda.returned:
+        ledger.record(request, "queued", "it waits for an earlier request")
     ledger.close(outcome, ctx.agent.name, routed=bool(ctx.routing.taken))
     return outcome
 
@@ -192,7 +228,15 @@ def _hand_over(ctx: AgentContext) -> None:
     live = agenda.plan.having("pending", "waiting", "open")
     if not live:
         agenda.plan = ActivePlan()
-    if agenda.queue or agenda.suspended or agenda.menu or agenda.held or not live:
+    if (
+        agenda.queue
+        or agenda.suspended
+        or agenda.menu
+        or agenda.held
+        or agenda.set_aside
+        or agenda.returned
+        or not live
+    ):
         return
     last = live[-1]
     only_one = all(task.status == "open" for task in live[:-1])

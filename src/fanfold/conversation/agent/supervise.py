@@ -1,52 +1,52 @@
 """Requests that were found become a plan; the plan is carried out; its results become a reply."""
 
-from dataclasses import replace
-
+from fanfold.abl.expressions.values import set_path
+from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
+from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.gather.asking import expect, prompt_for
-from fanfold.conversation.gather.extraction import extract
-from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.memory import sync_memory
-from fanfold.conversation.reading.detection import detector_mode
-from fanfold.conversation.routing.catalog import label, local_intents
-from fanfold.conversation.routing.execute import Executed, execute
-from fanfold.conversation.routing.guards import env_for, is_enabled, resolve, route_of, routes_to
+from fanfold.conversation.routing.catalog import SMALL_TALK, label, local_intents
+from fanfold.conversation.routing.execute import execute
+from fanfold.conversation.routing.guards import is_enabled, routes_to
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import open_menu
 from fanfold.conversation.routing.merge import compose, tell
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.routing.strategies import fans_out
-from fanfold.conversation.state.outcomes import Answered, Outcome, Waiting
+from fanfold.conversation.routing_state import Executed
+from fanfold.conversation.state.outcomes import Answered, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import ActivePlan, HeldRequests, Task
+from fanfold.conversation.state.thread import ActivePlan, Task
 
 MAX_SUSPENDED = 3
 _UNKNOWN = ("no_intent", "no_route", "unknown_category")
 
 
 async def supervise(ctx: AgentContext, found: Found) -> Transition:
-    """The whole way for requests that no routing call made. None leaves them to the agent."""
+    """Plan and run requests that no routing call made. None leaves them to the agent."""
+    ctx.ledger.add(*(request for request in found.requests if request.status is None))
+    wish = admit(ctx, [request for request in found.requests if request.status is None])
     plan = make_plan(found, policy_of(ctx))
-    if name := await _wanted_field(ctx, found, plan):
-        return _hold(ctx, found, name)
-    if (
-        plan.tasks
-        and any(request.refusal for request in found.requests)
-        and _resolve_again(ctx, found)
-    ):
+    if name := await wanted_field(ctx, found, plan):
+        waiting = hold(ctx, found, name)
+        return wish or waiting
+    if plan.tasks and resolve_again(ctx, found):
         plan = make_plan(found, policy_of(ctx))
     executed = await execute_plan(ctx, found, plan)
-    return None if plan.strategy == "model" else await conclude(ctx, executed)
+    if plan.strategy == "model":
+        return wish
+    outcome = await conclude(ctx, executed)
+    return wish or outcome
 
 
 async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = "") -> Executed:
     """Give every request its place in the ledger, and run the plan's tasks."""
     requests = found.requests
-    for request in requests:
-        ctx.ledger.add(request)
+    ctx.ledger.add(*(request for request in requests if request.status is None))
     _trace_plan(ctx, found, plan)
     _drop(ctx, found, plan)
     ctx.routing.deferred += [requests[index] for index in plan.deferred]
@@ -62,12 +62,29 @@ async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = 
         assert members[0].to is not None
         text = found.message if whole else "\n".join(request.text for request in members)
         tasks.append(
-            Task(requests=members, to=members[0].to, message=text, needs=list(planned.needs))
+            Task(
+                requests=members,
+                to=members[0].to,
+                message=text,
+                needs=list(planned.needs),
+                follows=planned.follows,
+            )
         )
     if fans_out(plan.strategy) and found.source == "calls":
-        ctx.emit("parallel_handoffs_to_fan_out", targets=[t.to.target for t in tasks])
+        targets = [task.to.target for task in tasks if task.follows is None]
+        ctx.emit("parallel_handoffs_to_fan_out", targets=targets)
+    for request in (request for task in tasks for request in task.requests):
+        use_values(ctx, request)
     begin(ctx, ActivePlan(strategy=plan.strategy, tasks=tasks))
     return await execute(ctx, composed=is_composed(ctx), lead=lead)
+
+
+def use_values(ctx: AgentContext, request: TrackedRequest) -> None:
+    """Make the values that a request was given the ones last used."""
+    stated = {n: request.values[n] for n in request.stated if n in ctx.agent.fields}
+    for name, value in stated.items():
+        if value is not None:
+            set_path(ctx.thread.variables, name, value)
 
 
 def begin(ctx: AgentContext, active: ActivePlan) -> None:
@@ -162,8 +179,12 @@ def _drop(ctx: AgentContext, found: Found, plan: Plan) -> None:
         if dropped.told:
             unknown |= dropped.reason in _UNKNOWN
             key = "request_unknown" if dropped.reason in _UNKNOWN else "request_left_out"
-            ctx.routing.notices.append(ctx.line(key, request=request.text))
-    if unknown and (offered := capabilities(ctx)):
+            ctx.routing.notices.append(line_about(ctx, key, [request]))
+    served = plan.tasks or plan.queued or plan.deferred or ctx.routing.taken
+    ctx.routing.missed |= plan.strategy == "guess" or (unknown and not served)
+    # The list helps once. Beside an open question, or after a miss, it would only be in the way.
+    again = ctx.agenda.misses or ctx.agenda.suspended or ctx.agenda.set_aside
+    if unknown and not again and (offered := capabilities(ctx)):
         ctx.routing.notices.append(offered)
 
 
@@ -172,58 +193,7 @@ def capabilities(ctx: AgentContext) -> str:
     labels = [
         f"- {label(agent, program, intent.name)}"
         for intent in local_intents(agent, program)
+        if intent.name not in SMALL_TALK
         if agent.intents or any(is_enabled(ctx, route) for route in routes_to(agent, intent.name))
     ]
     return ctx.line("capabilities", options="\n".join(labels)) if labels else ""
-
-
-async def _wanted_field(ctx: AgentContext, found: Found, plan: Plan) -> str | None:
-    """One of the supervisor's own fields that the plan's tasks cannot do without."""
-    if not plan.tasks or found.source in ("flow", "rule") or ctx.agent.flow is not None:
-        return None
-    requests = [found.requests[task.requests[0]] for task in plan.tasks if not task.needs]
-    if (wanted := _wanting(ctx, requests)) and detector_mode(ctx) == "cascade" and ctx.model:
-        # A sure cascade has spared the extraction call, which now turns out to be needed.
-        await extract(ctx, [ctx.agent.fields[name] for name in wanted])
-        wanted = _wanting(ctx, requests)
-    return wanted[0] if wanted else None
-
-
-def _wanting(ctx: AgentContext, requests: list[TrackedRequest]) -> list[str]:
-    names: list[str] = []
-    for request in requests:
-        route = route_of(ctx.agent, request.to) if request.to else None
-        if request.refusal and route and route.when and is_enabled(ctx, route):
-            env = env_for(ctx, request, route)
-            names += [] if route.when.holds(env) else route.when.wanting(env)
-    own = [field.name for field in ctx.agent.gather if field.name in names]
-    return own or [field.name for field in missing(ctx, ctx.agent.gather)]
-
-
-def _resolve_again(ctx: AgentContext, found: Found) -> bool:
-    """Test refused requests again if a field has been filled since. Says whether any now passes."""
-    passed = False
-    for request in found.requests:
-        route = route_of(ctx.agent, request.to) if request.to and request.refusal else None
-        if route and route.when and route.when.holds(env_for(ctx, request, route)):
-            resolve(ctx, request, [route])
-            passed |= request.refusal is None
-    return passed
-
-
-def _hold(ctx: AgentContext, found: Found, name: str) -> Outcome:
-    for request in found.requests:
-        ctx.ledger.add(request)
-        ctx.ledger.settle(request, "waiting", f"needs {name}")
-    ctx.agenda.held = HeldRequests(
-        requests=list(found.requests),
-        relationship=found.relationship,
-        source=found.source,
-        message=found.message,
-        field=name,
-    )
-    ctx.emit("plan_held", field=name, requests=[request.text for request in found.requests])
-    field = ctx.agent.fields[name]
-    expect(ctx, [replace(field, required=True)])
-    ctx.ask(prompt_for(ctx, field), "field")
-    return Waiting()

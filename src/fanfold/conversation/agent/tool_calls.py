@@ -58,6 +58,8 @@ async def run_calls(
             await _admit(ctx, call)
     ready = [(call, ctx.scope.next(call.tool.name)) for call in calls if call.fault is None]
 
+    ctx.routing.own_calls += len(ready)
+
     async def run(item: tuple[Invocation, Scope]) -> Any:
         call, scope = item
         bound = ctx.services.tools[ctx.thread.agent][call.tool.name]

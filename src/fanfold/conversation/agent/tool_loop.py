@@ -153,7 +153,7 @@ class _Pass:
             return round.move
         for call in answered.values():
             done = ctx.line(
-                "tool_confirmation_done", action=confirmation.action_words(call.tool.name)
+                "tool_confirmation_done", **confirmation.action_names(ctx, call.tool.name)
             )
             ctx.say(done if call.fault is None else call.fault.line or ctx.line("error_default"))
         return self._pause()

@@ -1,12 +1,12 @@
 """What a model is offered in one reasoning pass, and the tool that writes variables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from fanfold.abl.expressions.values import set_path, to_number
-from fanfold.abl.program import Agent, Condition, Field, Program, Set, Step, Tool
+from fanfold.abl.program import Agent, Condition, Field, Program, Step, Tool
 from fanfold.conversation.agent.arguments import tool_spec
 from fanfold.conversation.agent.routing_tools import routing_tools
 from fanfold.conversation.agent.triggers import escalate_tool
@@ -17,6 +17,7 @@ from fanfold.conversation.gather.schema import gather_tool
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import VALUES_CHARS
+from fanfold.conversation.routing.catalog import reported_names
 from fanfold.conversation.rules.sensitive import hide_values, masked
 from fanfold.models.protocol import ToolSpec
 
@@ -36,14 +37,14 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
         return {}
     memory = agent.memory
     declared = {name: _schema(each.type, each.description) for name, each in memory.session.items()}
-    barred = {*_read_only(ctx.services.program), *agent.fields}
+    barred = {*_read_only(ctx.services.program), *agent.fields, *ctx.thread.locked}
     if allowed is not True:
         return {name: declared.get(name, {}) for name in allowed if name not in barred}
     for path, each in memory.persistent.items():
         if each.access == "read":
             barred.add(path)
         declared[path] = _schema(each.type, each.description)
-    barred.update(_reported(agent))
+    barred.update(reported_names(agent))
     taken = {*_SUPPLIED, *ctx.host, *agent.tools}
     awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
     names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}
@@ -91,15 +92,6 @@ def _goals(agent: Agent, step: Step | None) -> list[Condition]:
 def _read_only(program: Program) -> frozenset[str]:
     sessions = (agent.memory.session for agent in program.agents.values())
     return frozenset(name for each in sessions for name, item in each.items() if item.readonly)
-
-
-def _reported(agent: Agent) -> Iterator[str]:
-    for delegate in agent.delegates:
-        yield from (delegate.use_result, *delegate.returns.values())
-    for handoff in agent.handoffs:
-        yield from handoff.on_return.map.values() if handoff.on_return else ()
-    for tool in agent.tools.values():
-        yield from (each.path for each in tool.on_result if isinstance(each, Set))
 
 
 RETURN_TOOL = "__return_to_parent__"

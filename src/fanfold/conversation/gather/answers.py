@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.dates import DATE
 from fanfold.conversation.gather.fields import is_free, kind_of, label, options_of
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.matching import find, items, preferences, shaped, spot
+from fanfold.conversation.gather.matching import CUED, match_fields, shaped
+from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.gather.preferences import items, preferences
+from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.values import match_option, read_boolean
+from fanfold.conversation.language import plain
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.intents.wording import is_filler, is_pleasantry, yes_or_no
 
@@ -31,11 +36,6 @@ _OPENER = re.compile(r"(?:(?:yes|yeah|no|sure|ok|okay|oh|hi|hello|sorry|actually
 _IT_IS = re.compile(r"(?:(?:it|that|this)(?:['’]?s| is| was)|i(?:['’]m| am)) ", re.IGNORECASE)
 _CLOSER = re.compile(r"[,.]? (?:please|thanks|thank you)[.!]?$", re.IGNORECASE)
 _TIME_OF_DAY = frozenset({"morning", "afternoon", "evening"})
-_SECOND_THOUGHT = re.compile(
-    r"\b(?:actually|instead|make (?:it|that)|change|update|correct\w*|meant|should be|sorry)\b"
-    r"|^no\b",
-    re.IGNORECASE,
-)
 _CHANGE = re.compile(
     r"\b(?:(?:change|update|correct|set) (?:the |my )?([\w ]{1,40}?) to"
     r"|(?:actually|no|sorry),? (?:the|my) ([\w ]{1,40}?) (?:is|should be)) (?!wrong|not\b)",
@@ -43,59 +43,72 @@ _CHANGE = re.compile(
 )
 
 
-def read_locally(
-    open_: Sequence[Field],
-    filled: Sequence[Field],
-    asked: Field | None,
-    text: str,
-    locale: CustomerLocale,
-) -> dict[str, Json]:
-    """Candidates for the `open_` fields, and for `filled` ones that the message corrects."""
-    if change := _named_change([*filled, *open_], text, locale):
-        return change
-    others = [field for field in open_ if field is not asked]
-    rethinks = bool(_SECOND_THOUGHT.search(text))
-    # Any sentence may hold a number, so one replaces another only when the wording says so.
-    others += [field for field in filled if rethinks or field.pattern or kind_of(field) != "number"]
-    if asked is None:
-        return (_new_code(filled, text) if rethinks else {}) or spot(others, text, locale)[0]
-    value, rest = answer(asked, text, locale)
-    if value is not None and not (rethinks and is_free(asked) and not rest):
-        return spot(others, rest, locale)[0] | {asked.name: value}
-    if rethinks and (found := _new_code(filled, text) or spot(filled, text, locale)[0]):
-        return found
-    if value is not None:
-        return {asked.name: value}
-    found, rest = spot(others, _bare(asked, text), locale)
-    if found and not is_filler(rest):
-        return found
-    return {} if is_no_answer(asked, text) else _attempt(asked, text)
+class LocalValues(NamedTuple):
+    """Candidates by field, and the `choices` of fields for which there are several."""
+
+    values: dict[str, Json]
+    choices: dict[str, list[Json]]
 
 
-def answer(field: Field, text: str, locale: CustomerLocale) -> tuple[Json, str]:
-    """The value that a message gives for the field asked, or None; and what else it says."""
+def read_locally(mentions: Mentions, fields: Sequence[Field], expected: Expectation) -> LocalValues:
+    """What a message gives for the fields: by score, and as the bare answer to the one asked."""
+    text, locale = mentions.text.source, mentions.locale
+    filled = [field for field in fields if field.name in expected.filled]
+    if change := named_change(fields, text, locale):
+        return LocalValues(change, {})
+    rethinks = mentions.text.language.has("values.corrections", plain(text))
+    matches = {
+        name: match
+        for name, match in match_fields(mentions, fields, expected).items()
+        # Any sentence may hold a number, so one replaces another only when the wording says so.
+        if name not in expected.filled or rethinks or match.score >= CUED - 0.5
+    }
+    values = {name: match.values[0] for name, match in matches.items() if match.single}
+    choices = {name: list(match.values) for name, match in matches.items() if not match.single}
+    values |= {
+        f.name: preferences(f, text, locale) for f in fields if f.preferences and f.name in values
+    }
+    asked = [field for field in fields if field.name in expected.asked]
+    if len(asked) != 1 or asked[0].name in matches:
+        return LocalValues(values or (_new_code(filled, text) if rethinks else {}), choices)
+    field = asked[0]
+    corrected = {name: value for name, value in values.items() if name in expected.filled}
+    if rethinks and (found := _new_code(filled, text) or corrected):
+        return LocalValues(found, {})
+    if (value := bare_value(field, text, locale)) is not None:
+        beside = wants_code(field) or kind_of(field) == "boolean"
+        others = {name: each for name, each in values.items() if beside and str(each) != value}
+        return LocalValues(others | {field.name: value}, {})
+    rest = mentions.text.blanked([span for match in matches.values() for span in match.spans])
+    if (matches and not is_filler(_bare(field, rest))) or is_no_answer(field, text):
+        return LocalValues(values, choices)
+    return LocalValues(_attempt(field, text), {})
+
+
+def bare_value(field: Field, text: str, locale: CustomerLocale) -> Json:
+    """The whole answer as the value of the field asked, where it has no shape to be found by."""
     bare = _bare(field, text)
     if kind_of(field) == "boolean":
-        first, _, rest = text.replace(". ", ",", 1).partition(",")
         whole = read_boolean(text)
-        return (read_boolean(first), rest) if whole is None else (whole, "")
+        return (
+            read_boolean(text.replace(". ", ",", 1).partition(",")[0]) if whole is None else whole
+        )
     if option := match_option(field, options_of(field), bare.rstrip(".!")):
-        return option, ""
+        return option
     if field.preferences and (options_of(field) or not is_no_answer(field, text)):
-        return preferences(field, bare) or None, ""
-    values, rest = find(field, text, locale)
-    if values or not is_free(field):
-        return shaped(field, values, text), rest
-    if wants_code(field):
-        return _code(field, text, bare)
+        return preferences(field, bare, locale) or None
+    if not is_free(field):
+        return None
+    if wants_code(field) or field.pattern:
+        return _code(field, text, bare, locale)
     if is_no_answer(field, text):
-        return None, text
+        return None
     if field.list or field.range:
         parts = items(re.sub(r"^(?:between|from) ", "", bare).replace(" to ", ",", field.range))
-        return shaped(field, parts, ""), ""
+        return shaped(field, parts, "")
     if not _allows(field, bare) and len(codes := _allowed(field, find_codes(text))) == 1:
-        return codes[0], text.replace(codes[0], " ")
-    return bare, ""
+        return codes[0]
+    return bare
 
 
 def wants_code(field: Field) -> bool:
@@ -103,6 +116,18 @@ def wants_code(field: Field) -> bool:
     prompt = field.prompt.source.lower()
     named = _CODE_NAME.search(label(field)) or _CODE_PROMPT.search(prompt)
     return bool(named) and field.type not in ("text", "free_text")
+
+
+def plainly_fits(field: Field, text: str, locale: CustomerLocale) -> bool:
+    """Whether the text has a value for the field that more than its place says is one."""
+    value = value_in(field, text, locale)
+    if not is_free(field) or not isinstance(value, str):
+        return value is not None and not is_free(field)
+    if field.validation and field.validation.regex:
+        return field.validation.regex.search(value)
+    if field.pattern:
+        return field.pattern.search(text)
+    return wants_code(field) and any(map(str.isdecimal, value))
 
 
 def is_no_answer(field: Field, text: str) -> bool:
@@ -137,15 +162,17 @@ def _bare(field: Field, text: str) -> str:
     return bare or text
 
 
-def _code(field: Field, text: str, bare: str) -> tuple[Json, str]:
+def _code(field: Field, text: str, bare: str, locale: CustomerLocale) -> Json:
     word = bare.strip("#.!\"' ")
     if word and len(word.split()) == 1 and not field.list:
         idle = is_no_answer(field, text) or is_filler(word) or yes_or_no(word) is not None
         if codes := find_codes(word):
             word, idle = (word.rstrip("?,") if len(codes) > 1 or not idle else codes[0]), False
-        return (None, text) if idle else (word, "")
+        return None if idle else word
     if word.isupper() and len(word) < 12 and find_codes(word) and not field.list:
-        return word, ""
+        return word
+    if field.pattern and Mentions(locale.text(text), locale).of(field):
+        return None  # what fits has been scored, and was found to be about something else
     codes = find_codes(DATE.sub(" ", text))
     topic = re.escape(label(field).partition(" ")[0])
     tagged = re.findall(rf"(?:#|\b(?:{topic}|number|id)(?: is|:)? #?)([\w-]+)", text, re.I)
@@ -154,10 +181,15 @@ def _code(field: Field, text: str, bare: str) -> tuple[Json, str]:
     codes = _allowed(field, codes) or codes
     if len(codes) > 1 and not field.list:
         codes = [code for code in codes if code in named]
-    value = shaped(field, codes, text)
-    if value is None:
-        return None, text
-    return value, "" if field.list else text.replace(codes[0], " ")
+    return shaped(field, codes, text)
+
+
+def value_in(field: Field, text: str, locale: CustomerLocale) -> Json:
+    mentions = Mentions(locale.text(text), locale)
+    match = match_fields(mentions, [field], Expectation(asked=[field.name])).get(field.name)
+    if match is None:
+        return bare_value(field, text, locale)
+    return match.values[0] if match.single else None
 
 
 def _allows(field: Field, text: str) -> bool:
@@ -177,7 +209,7 @@ def _new_code(filled: Sequence[Field], text: str) -> dict[str, Json]:
     return dict(suits) if len(suits) == 1 else {}
 
 
-def _named_change(fields: Sequence[Field], text: str, locale: CustomerLocale) -> dict[str, Json]:
+def named_change(fields: Sequence[Field], text: str, locale: CustomerLocale) -> dict[str, Json]:
     """The new value in "change the address to ...", if those words name one field."""
     change = _CHANGE.search(text)
     if change is None:
@@ -186,5 +218,5 @@ def _named_change(fields: Sequence[Field], text: str, locale: CustomerLocale) ->
     named = [field for field in fields if words <= {*label(field).split(), "number"}]
     if len(named) != 1:
         return {}
-    value = answer(named[0], text[change.end() :], locale)[0]
+    value = value_in(named[0], text[change.end() :], locale)
     return {} if value is None else {named[0].name: value}

@@ -7,20 +7,15 @@ from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.answers import answer, is_no_answer, wants_code
 from fanfold.conversation.gather.fields import (
     active,
-    is_free,
-    kind_of,
     label,
     missing,
     options_of,
     value_of,
 )
-from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import Extraction, Rejection
 from fanfold.conversation.rules.sensitive import displayed, masked
-from fanfold.intents.wording import yes_or_no
 
 _NOTHING = Extraction()
 
@@ -43,7 +38,7 @@ def ask_for(
     retried = [r.field for r in extraction.rejected if r.field in wanted]
     for rejection in extraction.rejected:
         if not (rejection.field in retried and rejection.field.retry_prompt):
-            ctx.say(_why(ctx, rejection))
+            ctx.say(rejection_line(ctx, rejection))
     if not wanted:
         return False
     if not retried and (guess := next((f for f in wanted if f.name in state.inferred), None)):
@@ -54,7 +49,10 @@ def ask_for(
     if ctx.model is None or extraction.unaided or all(f.strategy == "pattern" for f in wanted):
         wanted = wanted[:1]
     state.asked = [field.name for field in wanted]
-    if said.rstrip().endswith("?"):
+    if choices := state.choices.get(wanted[0].name):
+        state.asked = [wanted[0].name]
+        ctx.ask(question_of_choice(ctx, wanted[0], choices), "field")
+    elif said.rstrip().endswith("?"):
         ctx.ask(said, "field", say=False)
     elif retried:
         ctx.ask("\n".join(_again(ctx, field) for field in wanted), "field")
@@ -71,6 +69,16 @@ def expect(ctx: AgentContext, fields: Iterable[Field]) -> None:
 def prompt_for(ctx: AgentContext, field: Field) -> str:
     text = masked(ctx, field.prompt.render(ctx.env())).strip()
     return ctx.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
+
+
+def question_of_choice(ctx: AgentContext, field: Field, choices: Sequence[Json]) -> str:
+    """The field's question, naming the values that could not be told apart."""
+    *others, last = (
+        displayed(field, to_text(c)) if field.sensitive else to_text(c) for c in choices
+    )
+    return ctx.line(
+        "gather_choice", prompt=prompt_for(ctx, field), others=", ".join(others), last=last
+    )
 
 
 def correction_notice(ctx: AgentContext, extraction: Extraction) -> str:
@@ -101,31 +109,11 @@ def briefing(
             if field.name not in inferred
         ],
         "Just rejected (say why, and ask again):": [
-            f"{rejection.field.name}: {_why(ctx, rejection)} {_again(ctx, rejection.field)}"
-            for rejection in (extraction or _NOTHING).rejected
+            f"{each.field.name}: {rejection_line(ctx, each)} {_again(ctx, each.field)}"
+            for each in (extraction or _NOTHING).rejected
         ],
     }
     return "\n".join("\n- ".join([title, *lines]) for title, lines in sections.items() if lines)
-
-
-def fits(ctx: AgentContext, field: Field, text: str) -> bool | None:
-    """Whether the text plainly is a value for the field, plainly is not, or might be."""
-    if field.name in ctx.thread.progress.gather.inferred and yes_or_no(text) is not None:
-        return True
-    value = answer(field, text, locale_of(ctx))[0]
-    if value is None:
-        unsure = kind_of(field) == "date" and any(map(str.isalpha, text))
-        foreign = unsure and locale_of(ctx).language != "en" and not is_no_answer(field, text)
-        return None if foreign else False
-    rule = field.validation.regex if field.validation else None
-    if is_free(field) and isinstance(value, str):
-        if rule is not None:
-            return rule.search(value)
-        if field.pattern and field.pattern.search(text):
-            return True
-        coded = wants_code(field) and not field.pattern and any(map(str.isdecimal, value))
-        return True if coded else None
-    return None if is_free(field) else True
 
 
 def _question(
@@ -146,7 +134,7 @@ def _confirmation(ctx: AgentContext, field: Field) -> str:
     return ctx.line("gather_confirm_inferred", field=label(field), value=shown)
 
 
-def _why(ctx: AgentContext, rejection: Rejection) -> str:
+def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     field = rejection.field
     return ctx.line(rejection.line, field=label(field), options=", ".join(options_of(field)))
 

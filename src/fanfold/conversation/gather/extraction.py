@@ -7,12 +7,13 @@ from functools import partial
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.answers import read_locally
-from fanfold.conversation.gather.fields import active, is_judged, is_plain, value_of
+from fanfold.conversation.gather.answers import LocalValues, read_locally
+from fanfold.conversation.gather.fields import active, is_judged, is_locked, is_plain, value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.matching import by_pattern, spot
+from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.model_extraction import read_with_model
-from fanfold.conversation.gather.schema import Reading, reading_of
+from fanfold.conversation.gather.schema import Candidates, candidates_in
+from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
 from fanfold.conversation.rules.sensitive import hide_reply
 from fanfold.intents.wording import yes_or_no
@@ -41,15 +42,20 @@ async def extract(
     if any(field.sensitive for field in questions):
         hide_reply(ctx.scope, text)
     if guesses := [field for field in questions if field.name in state.inferred]:
-        agreed = yes_or_no(text)
+        agreed = yes_or_no(text) if ctx.given is None else ctx.given.decision
         confirmed = confirm(ctx, guesses, agreed=bool(agreed))
         if agreed is not None:
             return confirmed
+    given = (ctx.given.values if ctx.given else None) or {}
     wanted = [
         field
         for field in fields
-        if (value_of(ctx, field) is None or (corrections and field.name not in ctx.host))
-        and not (opening and is_plain(field) and not field.infer)
+        if not is_locked(ctx, field)
+        if field.name in given
+        or (
+            (corrections or value_of(ctx, field) is None)
+            and not (opening and is_plain(field) and not field.infer)
+        )
     ]
     if not wanted:
         return Extraction()
@@ -70,7 +76,7 @@ async def infer(ctx: AgentContext, fields: Iterable[Field]) -> Extraction:
     if ctx.model is not None and (told := [f for f in wanted if f.strategy != "pattern"]):
         reading = await read_with_model(ctx, told, (), text or "(no new message)", locale)
     if reading is None:
-        reading = Reading(await _recollect(ctx, wanted, text, locale))
+        reading = Candidates(await _recollect(ctx, wanted, text, locale))
     inferred = {name: reading.inferred.get(name, 1.0) for name in reading.candidates}
     return await store(ctx, wanted, replace(reading, inferred=inferred), locale)
 
@@ -79,8 +85,12 @@ async def record_fields(
     ctx: AgentContext, fields: Iterable[Field], arguments: Mapping[str, Json]
 ) -> Extraction:
     """Store the valid values of a call to the `inline_gather` tool."""
-    wanted = [field for field in active(ctx, fields) if field.name not in ctx.host]
-    return await store(ctx, wanted, reading_of(wanted, arguments), locale_of(ctx))
+    wanted = [
+        field
+        for field in active(ctx, fields)
+        if field.name not in ctx.host and not is_locked(ctx, field)
+    ]
+    return await store(ctx, wanted, candidates_in(wanted, arguments), locale_of(ctx))
 
 
 async def _read(
@@ -91,20 +101,29 @@ async def _read(
     locale: CustomerLocale,
     *,
     use_model: bool,
-) -> tuple[Reading, bool]:
+) -> tuple[Candidates, bool]:
     """The candidates, and whether the model failed."""
-    filled = [field for field in wanted if value_of(ctx, field) is not None]
-    open_ = [field for field in wanted if field not in filled]
+    open_ = [field for field in wanted if value_of(ctx, field) is None]
     sole = questions[0] if len(questions) == 1 and questions[0] in wanted else None
-    local = await compute(wanted, partial(read_locally, open_, filled, sole, text, locale), text)
-    ctx.scope.hide([local.get(field.name) for field in wanted if field.sensitive])
-    settled = {
-        field.name: local[field.name]
-        for field in wanted
-        if field.name in local and (field.strategy == "pattern" or by_pattern(field, text)[0])
+    mentions = Mentions(locale.text(text), locale)
+    found = await _read_locally(ctx, mentions, wanted, sole)
+    local = {field.name: found.values[field.name] for field in wanted if field.name in found.values}
+    ctx.thread.progress.gather.choices |= {
+        field.name: found.choices[field.name] for field in open_ if field.name in found.choices
     }
+    secret = [field.name for field in wanted if field.sensitive]
+    ctx.scope.hide([[local.get(name), found.choices.get(name)] for name in secret])
+    decided = {
+        *(ctx.given.settled if ctx.given else ()),
+        *(
+            f.name
+            for f in wanted
+            if f.strategy == "pattern" or (f.pattern and f.pattern.search(text))
+        ),
+    }
+    settled = {name: value for name, value in local.items() if name in decided}
     told = [
-        f for f in wanted if f.strategy != "pattern" and (f.name not in settled or is_judged(f))
+        f for f in wanted if f.strategy != "pattern" and (f.name not in decided or is_judged(f))
     ]
     consulted = bool(use_model and told and ctx.model is not None)
     names = [field.name for field in questions]
@@ -115,13 +134,37 @@ async def _read(
                 ctx.trace("validation_skipped", field=field.name)
         rest = [field for field in _inferable(ctx, open_) if field.name not in local]
         earlier = await _recollect(ctx, rest, "", locale)
-        return Reading(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted
+        return Candidates(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted
     candidates = reading.candidates | settled
+    if not candidates and not reading.elsewhere and not sole and ctx.given and ctx.given.values:
+        return Candidates(
+            {f.name: local[f.name] for f in wanted if f.name in local and not is_judged(f)}
+        ), False
     if not candidates and not reading.elsewhere and sole and sole.name in local:
         # A judged field's value has not been judged, so it is turned down and asked for again.
         unjudged = frozenset([sole.name] if is_judged(sole) else [])
-        return Reading({sole.name: local[sole.name]}, unjudged), False
+        return Candidates({sole.name: local[sole.name]}, unjudged), False
     return replace(reading, candidates=candidates), False
+
+
+async def _read_locally(
+    ctx: AgentContext, mentions: Mentions, wanted: Sequence[Field], asked: Field | None
+) -> LocalValues:
+    """The agent's other fields take part, so that what is theirs goes to none that is wanted."""
+    if ctx.given is not None and ctx.given.values is not None:
+        return LocalValues(ctx.given.values, ctx.given.choices)
+    fields = list({**ctx.agent.fields, **{field.name: field for field in wanted}}.values())
+    subject = mentions.text.language.stems(ctx.agent.goal.source)
+    expected = Expectation(
+        asked=[asked.name] if asked else (),
+        filled=[field.name for field in fields if value_of(ctx, field) is not None],
+        preferred=[field.name for field in wanted],
+        topic=subject,
+        subject=subject,
+    )
+    return await compute(
+        fields, partial(read_locally, mentions, fields, expected), mentions.text.source
+    )
 
 
 def _inferable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
@@ -142,5 +185,7 @@ async def _recollect(
     history = ctx.thread.history[-ctx.window :] if ctx.window and fields else []
     found: dict[str, Json] = {}
     for message in filter(None, [*(s.text for s in history if s.role == "user"), text]):
-        found |= (await compute(fields, partial(spot, fields, message, locale), message))[0]
+        mentions = Mentions(locale.text(message), locale)
+        work = partial(read_locally, mentions, fields, Expectation())
+        found |= (await compute(fields, work, message)).values
     return found

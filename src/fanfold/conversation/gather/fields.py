@@ -56,6 +56,12 @@ def value_of(ctx: AgentContext, field: Field) -> Json:
     return value if has_value(value) else None
 
 
+def is_locked(ctx: AgentContext, field: Field) -> bool:
+    """Whether its value comes from the host or another trusted source, and so may not change."""
+    trusted = field.name in ctx.host or field.name in ctx.thread.locked
+    return trusted and value_of(ctx, field) is not None
+
+
 def active(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
     env = ctx.env()
 
@@ -94,6 +100,7 @@ def clear_fields(ctx: AgentContext, fields: Iterable[Field]) -> None:
         clear_path(ctx.thread.variables, field.name)
         state.inferred.pop(field.name, None)
         state.failures.pop(field.name, None)
+        state.choices.pop(field.name, None)
 
 
 def end_gathering(ctx: AgentContext, fields: Iterable[Field]) -> None:

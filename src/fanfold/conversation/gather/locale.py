@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.language import language_of
+from fanfold.conversation.language.text import Text
 
 _LOCALE = re.compile(r"([A-Za-z]{2,3})(?:[-_][A-Za-z]{4})?(?:[-_]([A-Za-z]{2}))?(?![A-Za-z])")
 
@@ -19,6 +21,9 @@ class CustomerLocale:
     zone: ZoneInfo | None = None
     language: str = "en"
     region: str | None = None
+
+    def text(self, message: str) -> Text:
+        return Text(message, language_of(self.language))
 
 
 def locale_of(ctx: AgentContext) -> CustomerLocale:

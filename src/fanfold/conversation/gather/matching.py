@@ -1,105 +1,232 @@
-"""Picking values out of a message by pattern, type or options, with no model.
-
-Each finder gives what it found and the text without it, so that no words serve two fields.
-"""
+"""Giving the mentions in a message to the fields that they suit best. No words serve two fields."""
 
 import re
-from collections.abc import Sequence
-from typing import TypeAlias
-from unicodedata import normalize
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.dates import DATE
-from fanfold.conversation.gather.fields import Kind, kind_of, options_of
-from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.numbers import find_numbers
-from fanfold.conversation.gather.values import EMAIL, fold, match_option, unaccented
+from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.mentions import Mention, Mentions
+from fanfold.conversation.gather.profile import profile_of, roles_of
+from fanfold.conversation.gather.scoring import Expectation, is_denied, score, surroundings
+from fanfold.conversation.language.text import Clause, Span, Text
 
-Finds: TypeAlias = tuple[list[Json], str]
-
-PHONE = re.compile(r"(?<![\w#.+-])\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?!\w|[ .-]?\d)")
-# Digits that could as well be an order number or an amount are not taken for a phone number.
-_SURE_PHONE = re.compile(
-    r"(?<![\w#.+-])(?<!order )(?=[+(0]|\d{3}[ .-]\d{3}|\d{3}-\d{4}|\d{10})" + PHONE.pattern,
-    re.IGNORECASE,
-)
-_SHAPES: dict[Kind, re.Pattern[str]] = {"email": EMAIL, "date": DATE, "phone": _SURE_PHONE}
-_DENIAL = re.compile(r"(?:\bnot|n['’]t|\bno|\bnever|instead of|rather than) (?:\w{1,4} )?$")
-_AT_MOST = re.compile(r"\b(?:under|below|up to|at most|max\w*|(?:less|no more) than|before|by)\b")
-_AT_LEAST = re.compile(r"\b(?:over|above|at least|min\w*|more than|after|from|or more)\b")
-_CLAUSE = re.compile(r"[,;\n]|\.(?: |$)|\bbut\b", re.IGNORECASE)
-_AND = re.compile(r"\b(?:and|or)\b", re.IGNORECASE)
-_STANCES = {
-    "refuse": r"absolutely no|no|never|without|can['’]?t (?:have|eat|do)|allergic to",
-    "avoid": r"avoid|rather not|prefer not|(?:do not|don['’]?t) (?:want|like)|dislike|not",
-    "accept": r"(?:do not|don['’]?t) mind|(?:is |are )?(?:fine|ok|okay)(?: with)?|accept",
-    "desire": r"would like|prefer|want|like|love|need",
-}
-_STANCE = re.compile(
-    r"(?:\bi(?:['’][dm]| would| am)? )?\b(?:"
-    + "|".join(f"(?P<{name}>{words})" for name, words in _STANCES.items())
-    + r")\b",
-    re.IGNORECASE,
-)
+_TIE = 0.5
+_CLEAR_LEAD = 1.0
+_ASKED_FOR = 1.0
+CUED = 2.0
+"""The score of a mention that has more for it than being a number."""
 
 
-def spot(fields: Sequence[Field], text: str, locale: CustomerLocale) -> tuple[dict[str, Json], str]:
-    """The candidates that can be for one field only, and the text without all that was found."""
-    found: dict[str, Json] = {}
-    said = text
+class Candidate(NamedTuple):
+    field: Field
+    mention: Mention
+    score: float
 
-    def offer(takers: Sequence[Field], values: list[Json]) -> None:
-        if len(takers) == 1 and (value := shaped(takers[0], values, said)) is not None:
-            found[takers[0].name] = value
 
-    patterned = {field: by_pattern(field, text)[0] for field in fields if field.pattern}
-    for field, values in patterned.items():
-        offer([other for other in patterned if patterned[other] == values], values)
-        text = by_pattern(field, text)[1]
-    fields = [field for field in fields if not patterned.get(field)]
-    named = {field: by_options(field, text) for field in fields if _goes_by_options(field)}
-    for field, (values, _) in named.items():
-        if field.preferences and values:
-            found[field.name] = preferences(field, text)
+@dataclass(frozen=True, slots=True)
+class FieldMatch:
+    """The distinct `values` that a text gives for a field, and where.
+
+    They are all meant, unless they are `choices` that cannot be told apart. `alternatives` were
+    written with "or".
+    """
+
+    values: tuple[Json, ...]
+    spans: tuple[Span, ...]
+    score: float
+    choices: bool = False
+    alternatives: bool = False
+
+    @property
+    def single(self) -> bool:
+        return len(self.values) == 1
+
+
+def match_fields(
+    mentions: Mentions,
+    fields: Sequence[Field],
+    expected: Expectation,
+    within: Sequence[Span] | None = None,
+) -> dict[str, FieldMatch]:
+    """What the text, or its parts `within`, gives for each of the fields."""
+    text = mentions.text
+    found = [
+        (field, mention)
+        for field in fields
+        for mention in _mentions(mentions, field, asked=field.name in expected.asked)
+        if within is None or any(start <= mention.start < end for start, end in within)
+    ]
+    if not found:
+        return {}
+    roles, scored, previous_end = roles_of(fields, text.language), [], 0
+    for group in _overlapping(found):
+        around = surroundings(text, group[0][1].span, previous_end)
+        previous_end = max(mention.end for _, mention in group)
+        if not is_denied(text, around):
+            scored.append(
+                [Candidate(*each, score(text, *each, around, roles, expected)) for each in group]
+            )
+    assigned = _assign(text, _carry_along_lists(text, scored), expected)
+    chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
+    return {field.name: match for field, match in chosen.items() if match is not None}
+
+
+def _mentions(mentions: Mentions, field: Field, *, asked: bool) -> list[Mention]:
+    """With the counts that have no numeral: "a night", "just me"."""
+    found, text = mentions.of(field, asked=asked), mentions.text
+    if kind_of(field) != "number":
+        return found
+    language, profile = text.language, profile_of(field, text.language)
+    ones = [
+        Mention(word.start, word.end, 1, -0.5)
+        for word, unit in pairwise(text.words)
+        if word.text in ("a", "an") and language.stem(unit.text) in profile.words & language.units
+    ]
+    if "people" in profile.kinds and not any(each.fit > 0 and each.value == 1 for each in found):
+        alone = (each for each in text.clauses if language.has("values.one_person", each.plain))
+        ones += [Mention(each.end - 1, each.end, 1, CUED) for each in alone]
+    return [*found, *([] if "money" in profile.kinds else ones)]
+
+
+def _overlapping(found: list[tuple[Field, Mention]]) -> Iterator[list[tuple[Field, Mention]]]:
+    """The readings of each place in the text. A longer name or code hides those inside it."""
+    groups: list[list[tuple[Field, Mention]]] = []
+    for each in sorted(found, key=lambda each: (each[1].start, -each[1].end)):
+        if groups and each[1].start < max(mention.end for _, mention in groups[-1]):
+            groups[-1].append(each)
         else:
-            chosen = set(map(fold, values))
-            offer([f for f in named if chosen & set(map(fold, named[f][0]))], values)
-    for field in named:
-        text = by_options(field, text)[1]
-    for kind, shape in _SHAPES.items():
-        values, text = take(shape, text)
-        offer([field for field in fields if kind_of(field) == kind], values)
-    if numeric := [field for field in fields if kind_of(field) == "number"]:
-        numbers, text = find_numbers(text, locale)
-        amounts = [number.value for number in numbers if number.money]
-        priced = [field for field in numeric if field.type == "currency"]
-        priced = priced or [field for field in numeric if field.type != "integer"]
-        offer(priced, amounts)
-        counts = [number.value for number in numbers if not number.money and not number.tag]
-        offer([field for field in numeric if not (amounts and field in priced)], counts)
-    return found, text
+            groups.append([each])
+    for group in groups:
+        longest = max((m.end - m.start for _, m in group if not m.money), default=0)
+        yield [(field, m) for field, m in group if m.money or m.end - m.start == longest]
 
 
-def find(field: Field, text: str, locale: CustomerLocale) -> Finds:
-    """All that could be a value of a field that the text is known to be about."""
-    if field.pattern and (finds := by_pattern(field, text))[0]:
-        return finds
-    match kind := kind_of(field):
-        case "email" | "date":
-            return take(_SHAPES[kind], text)
-        case "phone":
-            return take(PHONE, text)
-        case "number":
-            dates, text = take(DATE, text)
-            numbers, text = find_numbers(text, locale)
-            likely = [n for n in numbers if n.money == (field.type == "currency") and not n.tag]
-            likely = likely or [n for n in numbers if not n.tag] or numbers
-            others = [
-                f"{n.value}{' usd' * n.money}" for n in numbers if not n.tag and n not in likely[:2]
-            ]
-            return [number.value for number in likely], " ; ".join([text, *dates, *others])
-    return by_options(field, text)
+def _carry_along_lists(text: Text, scored: list[list[Candidate]]) -> list[list[Candidate]]:
+    """The cue before a list, as in "from 1040 and 1041", speaks for its later items too."""
+    for at in range(1, len(scored)):
+        before = {each.field: each for each in scored[at - 1]}
+        scored[at] = [
+            each._replace(score=max(each.score, earlier.score))
+            if (earlier := before.get(each.field))
+            and each.score > 0
+            and _link(text, earlier, each) in ("and", "or", "instead")
+            else each
+            for each in scored[at]
+        ]
+    return scored
+
+
+def _assign(
+    text: Text, scored: list[list[Candidate]], expected: Expectation
+) -> dict[Field, list[Candidate]]:
+    """A mention that suits several fields alike goes to the only one that is left without."""
+    assigned: dict[Field, list[Candidate]] = {}
+    contested: list[list[Candidate]] = []
+    for group in scored:
+        best = max(each.score for each in group)
+        takers = [each for each in group if each.score > 0 and best - each.score < _TIE]
+        if len(takers) == 1:
+            assigned.setdefault(takers[0].field, []).append(takers[0])
+        elif takers:
+            contested.append(takers)
+    for takers in contested:  # in "Ely to Leeds", the cue before one decides the other
+        free = [each for each in takers if each.field not in assigned]
+        if len(free) > 1 and not text.language.has("values.corrections", text.plain_in(text.whole)):
+            free = [each for each in free if each.field.name not in expected.filled]
+        if len(free) == 1:
+            assigned[free[0].field] = free
+    return assigned
+
+
+def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch | None:
+    """Of a field's mentions, those that are meant."""
+    candidates = sorted(candidates, key=lambda each: each.mention.start)
+    spans = tuple(each.mention.span for each in candidates)
+    if field.list or field.range or field.preferences:
+        value = shaped(field, [each.mention.value for each in candidates], text.source)
+        return None if value is None else FieldMatch((value,), spans, candidates[0].score)
+    lists, alternatives = [[candidates[0]]], False
+    for earlier, each in pairwise(candidates):
+        link = _link(text, earlier, each)
+        if link == "instead":
+            lists[-1][-1] = each
+        elif link is None:
+            lists.append([each])
+        else:
+            lists[-1].append(each)
+            alternatives |= link == "or"
+    lists, choices = _meant(text, lists)
+    meant = {each.mention.value: each for items in lists for each in items}
+    spans = tuple(each.mention.span for each in meant.values())
+    best = max(each.score for each in meant.values())
+    several = len(meant) > 1
+    return FieldMatch(tuple(meant), spans, best, choices and several, alternatives and several)
+
+
+def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidate]], bool]:
+    """Those of the lists that are asked for, and whether they are only choices."""
+
+    def clause(items: list[Candidate]) -> Clause:
+        return text.clause_at(items[0].mention.start)
+
+    def best(items: list[Candidate]) -> float:
+        return max(each.score for each in items)
+
+    asked = [each for each in lists if clause(each).asks and best(each) >= _ASKED_FOR]
+    if asked:
+        added = [
+            each
+            for each in lists
+            if clause(each).adds
+            and not clause(each).story
+            and each[0].mention.start > asked[0][0].mention.start
+        ]
+        lists = [
+            each for each in lists if each in asked or (each in added and best(each) >= _ASKED_FOR)
+        ]
+    groups: dict[object, list[list[Candidate]]] = {}
+    for each in lists:
+        groups.setdefault(clause(each).start if asked else None, []).append(each)
+    kept, choices = [], False
+    for rivals in groups.values():
+        top = max(map(best, rivals))
+        close = [each for each in rivals if top - best(each) < _CLEAR_LEAD]
+        choices |= len({frozenset(c.mention.value for c in each) for each in close}) > 1
+        kept += close
+    return kept, choices
+
+
+def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", "instead"] | None:
+    """How the words between two mentions join them, if they say nothing else."""
+    language = text.language
+    start, end = one.mention.end, other.mention.start
+    gap = text.plain_in((start, end))
+    rest = language.cues("values.corrections").sub(" ", gap).split()
+    if (
+        language.content(rest)
+        - profile_of(one.field, language).words
+        - language.stems("well thats")
+    ):
+        late = text.plain_in(text.clause_at(end).span)
+        return "instead" if re.search(r"\b(?:meant|instead)\b", late) else None
+    if language.has("values.corrections", gap):
+        return "instead"
+    if len(rest) > 4 or re.search(r"\b(?:to|into|from|than|is|as(?! well)(?<!well as))\b", gap):
+        return None
+    if language.has("values.alternatives", gap):
+        return "or"
+    listed = language.has("values.lists", gap) or re.search("[,&+/]", text.source[start:end])
+    return "and" if listed or (not gap and text.source[start:end].isspace()) else None
+
+
+_AT_MOST = re.compile(r"\b(?:under|below|up to|at most|max\w*|(?:less|no more) than|before|by)\b")
+
+
+_AT_LEAST = re.compile(r"\b(?:over|above|at least|min\w*|more than|after|from|or more)\b")
 
 
 def shaped(field: Field, values: list[Json], text: str) -> Json:
@@ -116,63 +243,3 @@ def shaped(field: Field, values: list[Json], text: str) -> Json:
     if field.range and _AT_LEAST.search(text.lower()):
         return {"low": values[0]}
     return values[0]
-
-
-def by_pattern(field: Field, text: str) -> Finds:
-    value = field.pattern.extract(text, field.pattern_group) if field.pattern else None
-    return ([value], text.replace(value, " ")) if value else ([], text)
-
-
-def by_options(field: Field, text: str, *, denied: bool = False) -> Finds:
-    """The options that the text names. "Not lost" names none, unless `denied` ones count."""
-    options = options_of(field)
-    words = {*options, *(word for words in field.synonyms.values() for word in words)}
-    if not options:
-        return [], text
-    bare = sorted((unaccented(normalize("NFC", word)) for word in words), key=len, reverse=True)
-    spelled = "|".join(re.escape(word).replace("_", "[ _]") for word in bare)
-    text = normalize("NFC", text)
-    found: list[Json] = []
-    rest, end = [], 0
-    for match in re.finditer(rf"(?<![\w'’])(?:{spelled})(?!\w)", unaccented(text), flags=re.I):
-        option = match_option(field, options, text[match.start() : match.end()])
-        before = text[max(match.start() - 20, 0) : match.start()].lower()
-        if option is not None and (denied or not _DENIAL.search(before)):
-            found.append(option)
-        rest.append(text[end : match.start()])
-        end = match.end()
-    return found, " ".join([*rest, text[end:]])
-
-
-def items(text: str) -> list[str]:
-    """The items of a list that is written out in a sentence."""
-    parts = (part for clause in _CLAUSE.split(text) for part in _AND.split(clause))
-    return [item for part in parts if (item := part.strip(" .!"))]
-
-
-def preferences(field: Field, text: str) -> dict[str, list[Json]]:
-    """What each clause names, under the stance that it takes: by default, desire."""
-    groups: dict[str, list[Json]] = {}
-    for clause in _CLAUSE.split(text):
-        stance = "desire"
-        for part in _AND.split(clause):
-            if match := _STANCE.search(part):
-                stance = match.lastgroup or stance
-            if options_of(field):
-                values = by_options(field, part, denied=True)[0]
-            else:
-                values = items(_STANCE.sub("", part))
-            if values:
-                groups.setdefault(stance, []).extend(values)
-    return groups
-
-
-def take(shape: re.Pattern[str], text: str) -> Finds:
-    return [match[0] for match in shape.finditer(text)], shape.sub(" ", text)
-
-
-def _goes_by_options(field: Field) -> bool:
-    """Options such as "no", "a" or "2" turn up in any sentence, so they have to be asked for."""
-    options = options_of(field)
-    telling = all(len(option) > 2 and option.lower() != "yes" for option in options)
-    return bool(options) and telling and kind_of(field) in ("text", "unchecked")

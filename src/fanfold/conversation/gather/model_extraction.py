@@ -8,7 +8,7 @@ from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.schema import Reading, answer_schema, reading_of
+from fanfold.conversation.gather.schema import Candidates, answer_schema, candidates_in
 from fanfold.conversation.gather.values import is_blank
 from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.sensitive import hide_as_written, hide_codes
@@ -29,7 +29,7 @@ async def read_with_model(
     asked: Sequence[str],
     text: str,
     locale: CustomerLocale,
-) -> Reading | None:
+) -> Candidates | None:
     """None, after a trace event, if the model gave no usable answer."""
     sensitive = [field for field in fields if field.sensitive]
 
@@ -49,7 +49,7 @@ async def read_with_model(
     except NoAnswer as error:
         ctx.trace("gather_fallback", error=str(error))
         return None
-    return reading_of(fields, data)
+    return candidates_in(fields, data)
 
 
 def _prompt(

@@ -13,22 +13,25 @@ _NUMBER = re.compile(
     rf"""
     (?P<tag>\#\ ?|\b(?:order|number|no|id|ticket|invoice|account|ref|reference|code|claim|case
         |booking|flight|room|pin|zip|ending(?:\ in)?|ends\ in)(?:\.|:|\ is)?\ \#?)?
-    (?P<minus>(?<![\w-])[-−]|\b(?:minus|negative)\ )?
+    (?P<minus>(?<![\w-])[-−]|\b(?:minus|negative)\ +)?
     (?:(?P<symbol>{_CURRENCY})\ ?|(?<![\w.:/])(?<!\d,)(?<![^\W\d]-))
     (?P<digits>(?>\d{{1,3}}(?:[\u00a0\u202f']\d{{3}})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+))
     (?![:/]\d|(?:st|nd|rd|th|\ ?[ap]m)\b|[^\W\d]+\d)
     (?:\ ?(?P<scale>k|thousand|million|billion)\b)?
-    (?P<unit>\ ?(?:[$€£¥₹]|(?:usd|eur|gbp|inr|jpy|chf|cad|aud|dollars?|bucks|euros?|pounds?)\b))?
+    (?P<unit>\ ?(?:[$€£¥₹]|(?:usd|eur|gbp|inr|jpy|chf|cad|aud
+        |dollars?|bucks|quid|euros?|pounds?)\b))?
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 # The word reader would make "2 1000000" of "2 million".
 _SCALED = re.compile(r"((?<=\d) (?:thousand|million|billion)\b)", re.IGNORECASE)
 _PRONOUN = re.compile(
-    r"\b(the|this|that|no|any|which|each|another|new|old|other|last|next|first|second|wrong) one\b"
+    r"\b(the|this|that|no|any|which|each|another|new|old|other|last|next|first|second|wrong|same)"
+    r" one\b|\b(?:a|an|the|my) \w+(?: \w+ed)? one\b(?! (?:night|day|person|week|hour))"
     r"|\bone (of|more (?:thing|question)|moment|second|sec|thing|question)\b",
     re.IGNORECASE,
 )
+_TOKEN = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*|\d+|\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST = 40
 
@@ -37,34 +40,59 @@ class Number(NamedTuple):
     """`money` has a currency beside it. A `tag`, as in "order 1042", names and does not count."""
 
     value: float
-    text: str
     money: bool
     tag: bool
+    start: int
+    end: int
 
 
-def find_numbers(text: str, locale: CustomerLocale) -> tuple[list[Number], str]:
-    """The numbers in a text, in digits or words, and the text without them."""
+def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
+    """The numbers in a text, in digits or words, each with its place."""
     found = []
+    digits, starts = _in_digits(text, locale.language)
+    for match in _NUMBER.finditer(digits):
+        if (value := _decimal(match["digits"], locale)) is not None:
+            value *= _SCALES.get((match["scale"] or "").lower(), 1) * (-1 if match["minus"] else 1)
+            money = bool(match["symbol"] or match["unit"])
+            start = starts.get(match.start("digits"), match.start("digits"))
+            found.append(
+                Number(tidy(value), money, bool(match["tag"]) and not money, start, match.end())
+            )
+    return found
 
-    def take(match: re.Match[str]) -> str:
-        value = _decimal(match["digits"], locale)
-        if value is None:
-            return match[0]
-        value *= _SCALES.get((match["scale"] or "").lower(), 1) * (-1 if match["minus"] else 1)
-        money = bool(match["symbol"] or match["unit"])
-        found.append(Number(tidy(value), match["digits"], money, bool(match["tag"]) and not money))
-        return " "
 
-    return found, _NUMBER.sub(take, _in_digits(text, locale.language))
+class _Token:
+    """A word as the number reader takes it."""
+
+    def __init__(self, match: re.Match[str], *, skipped: bool) -> None:
+        self.match, self._skipped = match, skipped
+
+    def text(self) -> str:
+        return self.match[0]
+
+    def nt_separated(self, previous: "_Token") -> bool:
+        return False
+
+    def not_a_number_part(self) -> bool:
+        return self._skipped
 
 
-def _in_digits(text: str, language: str) -> str:
-    from text_to_num import alpha2digit
+def _in_digits(text: str, language: str) -> tuple[str, dict[int, int]]:
+    """The text at the same length with digits for number words, and where those words began."""
+    from text_to_num import find_numbers as find_words
 
-    language = language if language in _WORD_LANGUAGES else "en"
-    parts = _SCALED.split(_PRONOUN.sub(" ", _SURROGATE.sub(" ", text)))
-    parts[::2] = [alpha2digit(part, language, 0) for part in parts[::2]]
-    return "".join(parts)
+    text = _SURROGATE.sub(" ", text)
+    skipped = {
+        at for each in (_PRONOUN, _SCALED) for m in each.finditer(text) for at in range(*m.span())
+    }
+    tokens = [_Token(match, skipped=match.start() in skipped) for match in _TOKEN.finditer(text)]
+    letters, starts = list(text), {}
+    for number in find_words(tokens, language if language in _WORD_LANGUAGES else "en", 0):
+        start, end = tokens[number.start].match.start(), tokens[number.end - 1].match.end()
+        if not number.is_ordinal and len(number.text) <= end - start:
+            letters[start:end] = number.text.rjust(end - start)
+            starts[end - len(number.text)] = start
+    return "".join(letters), starts
 
 
 def _decimal(digits: str, locale: CustomerLocale) -> float | None:

@@ -17,7 +17,7 @@ _FORMATS = {"date": "As YYYY-MM-DD.", "datetime": "As YYYY-MM-DDThh:mm:ss."}
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Candidates:
     """Candidates by field. `invalid` ones broke a rule that the model judges, and `inferred` has
     its confidence in those that it took from earlier messages.
     """
@@ -47,10 +47,10 @@ def answer_schema(fields: Sequence[Field], *, elsewhere: bool) -> dict[str, Any]
     return _object(properties)
 
 
-def reading_of(fields: Sequence[Field], data: Mapping[str, Json]) -> Reading:
+def candidates_in(fields: Sequence[Field], data: Mapping[str, Json]) -> Candidates:
     """Take what is usable from a model's answer, whatever its shape."""
     sources = (item for item in _list(data.get("_inferred")) if isinstance(item, dict))
-    return Reading(
+    return Candidates(
         {field.name: data[field.name] for field in fields if not is_blank(data.get(field.name))},
         frozenset(map(str, _list(data.get("_invalid")))),
         {

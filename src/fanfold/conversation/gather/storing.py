@@ -15,7 +15,7 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.schema import Reading
+from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.engine.redaction import HIDDEN
@@ -59,7 +59,7 @@ async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = ""
 
 
 async def store(
-    ctx: AgentContext, fields: Sequence[Field], reading: Reading, locale: CustomerLocale
+    ctx: AgentContext, fields: Sequence[Field], reading: Candidates, locale: CustomerLocale
 ) -> Extraction:
     offered = [field for field in fields if _is_offered(ctx, field, reading)]
     for field in fields:
@@ -91,7 +91,7 @@ def confirm(ctx: AgentContext, fields: Sequence[Field], *, agreed: bool) -> Extr
     return Extraction()
 
 
-def _is_offered(ctx: AgentContext, field: Field, reading: Reading) -> bool:
+def _is_offered(ctx: AgentContext, field: Field, reading: Candidates) -> bool:
     if field.name not in reading.candidates:
         return False
     if not field.infer or field.name not in reading.inferred:
@@ -100,7 +100,7 @@ def _is_offered(ctx: AgentContext, field: Field, reading: Reading) -> bool:
     return wanted and reading.inferred[field.name] >= field.infer_confidence
 
 
-def _check(field: Field, reading: Reading, locale: CustomerLocale) -> Json | Rejection:
+def _check(field: Field, reading: Candidates, locale: CustomerLocale) -> Json | Rejection:
     if field.name in reading.invalid and is_judged(field):
         return Rejection(field, "gather_invalid_value")
     try:

@@ -6,8 +6,25 @@ from functools import partial
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.routing.catalog import categories, classifier_intents
-from fanfold.conversation.routing.guards import resolve, resolve_intent
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.language import language_of
+from fanfold.conversation.reading.local_requests import Recent, read_requests
+from fanfold.conversation.reading.profiles import (
+    identifiers,
+    intent_profiles,
+    person_intent,
+    profile_for,
+)
+from fanfold.conversation.reading.ranking import Ranker
+from fanfold.conversation.reading.values import Draft, read_values
+from fanfold.conversation.routing.catalog import (
+    PERSON,
+    categories,
+    classifier_intents,
+    trigger_categories,
+)
+from fanfold.conversation.routing.guards import resolve, resolve_intent, route_of, routes_for
 from fanfold.conversation.routing.plan import Found, has_phrase
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
@@ -27,6 +44,7 @@ from fanfold.intents.wording import is_pleasantry
 from fanfold.models.protocol import Message
 
 LEXICAL_CONFIDENCE = 0.5
+_TRACED = ("text", "category", "confidence", "summary", "needs")
 
 
 def local_mode(services: Services, agent: Agent) -> str | None:
@@ -65,45 +83,33 @@ async def is_sure(ctx: AgentContext, message: str) -> bool:
 
 async def find_requests(ctx: AgentContext, message: str) -> Found | None:
     """The requests with their routes, or None if nothing but the model looks for them."""
+    if (
+        ctx.routing.resumed
+        and all(r.intent for r in ctx.routing.resumed)
+        and detector_mode(ctx) == "local"
+    ):
+        return _found_again(ctx, message)
     first, ctx.agenda.routed = not ctx.agenda.routed, True
     if is_pleasantry(message):
         ctx.agenda.routed = not first
     if detector_mode(ctx) == "local" or await is_sure(ctx, message):
         detection = await _locally(ctx, message)
         unsure = not any(request.category for request in detection.requests)
-        return (unsure and _lexical(ctx, message)) or _found(ctx, detection, "local", message)
+        return (unsure and await _lexical(ctx, message)) or await _found(
+            ctx, detection, "local", message
+        )
     if policy_of(ctx).pipeline or (first and _falls_back(ctx)):
-        detection = await _by_model(ctx, message)
+        detection = await classify_message(ctx, message)
         if detection.source != UNAVAILABLE:
             named = any(request.category for request in detection.requests)
             always = not named and ctx.agent.lexical_fallback == "always"
-            if always and (lexical := _lexical(ctx, message)):
+            if always and (lexical := await _lexical(ctx, message)):
                 return lexical
             source: Source = "classifier" if policy_of(ctx).pipeline else "fallback"
-            return _found(ctx, detection, source, message)
+            return await _found(ctx, detection, source, message)
     if ctx.model is None and detector_mode(ctx) is not None:
-        return _found(ctx, await _locally(ctx, message), "local", message)
-    return _lexical(ctx, message)
-
-
-async def new_targets(ctx: AgentContext, message: str) -> set[str]:
-    """The targets that a message is plainly for, which tells an answer from a new topic."""
-    if detector_mode(ctx) is not None and (detection := await _locally(ctx, message)).sure:
-        found = _found(ctx, detection, "local", message)
-    elif policy_of(ctx).pipeline and detector_mode(ctx) != "local":
-        found = _found(ctx, await _by_model(ctx, message), "classifier", message)
-    else:
-        return set()
-    sure = [
-        request
-        for request in found.requests
-        if (request.confidence or 0) >= policy_of(ctx).topic_change
-    ]
-    return {
-        request.to.target
-        for request in sure
-        if request.to is not None and request.intent is not None
-    }
+        return await _found(ctx, await _locally(ctx, message), "local", message)
+    return await _lexical(ctx, message)
 
 
 def _falls_back(ctx: AgentContext) -> bool:
@@ -118,17 +124,27 @@ def _falls_back(ctx: AgentContext) -> bool:
 
 async def _locally(ctx: AgentContext, message: str) -> Detection:
     if ("local", message) not in ctx.routing.detections:
-        detect = partial(ctx.services.detectors[ctx.agent.name].detect, message)
+        detector, locale = ctx.services.detectors[ctx.agent.name], locale_of(ctx)
+        mentions = Mentions(locale.text(message), locale)
+        language = mentions.text.language
+        ranker = Ranker(mentions, intent_profiles(ctx, language), detector.rank)
+        recent = [
+            Recent(intent_name(ctx, each), each.values) for each in reversed(ctx.agenda.recent)
+        ]
+        person = person_intent(ctx.agent, language) or PERSON
+        detect = partial(read_requests, ranker, detector.detect, recent, person)
 
         async def work(_: Scope) -> Detection:
-            return await in_thread(detect)
+            return await in_thread(
+                partial(detector.detect, message) if detector.scripted else detect
+            )
 
         detection = await Step("detect", DETECTION).run(ctx.scope.next("detect"), work, message)
         _remember(ctx, "local", message, detection)
     return ctx.routing.detections["local", message]
 
 
-async def _by_model(ctx: AgentContext, message: str) -> Detection:
+async def classify_message(ctx: AgentContext, message: str) -> Detection:
     pipeline = ctx.settings.pipeline
     model = ctx.model if pipeline.model is None else ctx.services.models.get(pipeline.model)
     if model is None:
@@ -155,7 +171,7 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
         return
     ctx.emit(
         "pipeline_classify",
-        intents=[vars(request) for request in detection.requests],
+        intents=[{key: getattr(each, key) for key in _TRACED} for each in detection.requests],
         relationship=detection.relationship,
         source=detection.source,
         sure=detection.sure,
@@ -163,34 +179,54 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
     )
 
 
-def _found(ctx: AgentContext, detection: Detection, source: Source, message: str) -> Found:
+async def _found(ctx: AgentContext, detection: Detection, source: Source, message: str) -> Found:
     if source != "local" and not detection.sure:  # unreadable, so it holds no real request
         detection = replace(detection, requests=())
-    requests = [
-        TrackedRequest(
-            text=request.text,
-            intent=request.category,
-            confidence=request.confidence,
-            summary=request.summary,
-            needs=list(request.needs),
+    language = language_of(locale_of(ctx).language)
+    profiles, drafts = intent_profiles(ctx, language), []
+    for each in detection.requests:
+        request = TrackedRequest(
+            text=each.text,
+            intent=each.category,
+            confidence=each.confidence,
+            summary=each.summary,
+            needs=list(each.needs),
+            ranking=list(each.ranking),
         )
-        for request in detection.requests
-    ]
+        name = each.category or ""
+        profile = profiles.get(name) or profile_for(
+            ctx, routes_for(ctx.agent, name) if name else (), name, language
+        )
+        drafts.append(Draft(request, profile, each.follow_up))
+    requests = await read_values(ctx, message, drafts, identifiers(profiles.values()))
     for request in requests:
-        if (
-            source == "local"
-            or request.intent is None
-            or request.intent in policy_of(ctx).categories
-        ):
+        if source == "local" or request.intent in (None, *policy_of(ctx).categories):
             resolve_intent(ctx, request, by_target=source == "local" and not ctx.agent.intents)
-    routes = [
-        {"category": request.intent, "target": request.target} for request in requests if request.to
-    ]
+    routes = [{"category": each.intent, "target": each.target} for each in requests if each.to]
     ctx.emit("pipeline_routing_resolve", routes=routes)
     return Found(requests, source, message, detection.relationship)
 
 
-def _lexical(ctx: AgentContext, message: str) -> Found | None:
+def _found_again(ctx: AgentContext, message: str) -> Found:
+    """The requests that are back from a detour, as they were read before it."""
+    requests = list(ctx.routing.resumed)
+    for request in requests:
+        first = next(at for at, each in enumerate(requests) if each.intent == request.intent)
+        request.split_from = None if requests[first] is request else first
+        request.confidence = max(request.confidence or 0, policy_of(ctx).threshold)
+        resolve_intent(ctx, request, by_target=not ctx.agent.intents)
+    return Found(requests, "local", message, "independent")
+
+
+def intent_name(ctx: AgentContext, request: TrackedRequest) -> str:
+    """The name by which the local detector knows what a request is for."""
+    if not ctx.agent.intents:
+        return request.target or ""
+    route = route_of(ctx.agent, request.to) if request.to else None
+    return request.intent or next(iter(categories(route) if route else ()), "")
+
+
+async def _lexical(ctx: AgentContext, message: str) -> Found | None:
     """The best of the NLU patterns sets one category, and a route that tests it is taken."""
     if ctx.agent.lexical_fallback == "never":
         return None
@@ -207,5 +243,10 @@ def _lexical(ctx: AgentContext, message: str) -> Found | None:
     ctx.intent = {"category": category, "confidence": LEXICAL_CONFIDENCE}
     ctx.emit("pipeline_intent_bridge", source="native_lexical", pattern=pattern, category=category)
     request = TrackedRequest(text=message, intent=category, confidence=LEXICAL_CONFIDENCE)
-    resolve(ctx, request, [route for route in ctx.agent.routes if category in categories(route)])
-    return Found([request], "rule", message) if request.to and not request.refusal else None
+    routes = [route for route in ctx.agent.routes if category in categories(route)]
+    profile = profile_for(ctx, routes, category, language_of(locale_of(ctx).language))
+    requests = await read_values(ctx, message, [Draft(request, profile)])
+    for each in requests:
+        resolve(ctx, each, routes)
+    taken = (request.to and not request.refusal) or category in trigger_categories(ctx.agent)
+    return Found(requests, "rule", message) if taken else None

@@ -1,15 +1,16 @@
 """What an agent can be asked for, as each detector and the customer are told it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.program import Agent, DelegateRoute, Program, Route
+from fanfold.abl.program import Agent, DelegateRoute, Program, Route, Set
 from fanfold.intents.cases import Case
 from fanfold.intents.request import Intent
 
 SMALL_TALK = {"greeting": "Says hello.", "farewell": "Says thanks or goodbye."}
-BUILT_IN = SMALL_TALK | {"escalation": "Asks for a person."}
+PERSON = "escalation"
+BUILT_IN = SMALL_TALK | {PERSON: "Asks for a person."}
 
 
 def classifier_intents(agent: Agent) -> list[Intent]:
@@ -17,7 +18,8 @@ def classifier_intents(agent: Agent) -> list[Intent]:
     if agent.intents:
         return [Intent(intent.name, intent.description) for intent in agent.intents]
     tested = {name: purpose(route) for route in agent.routes for name in categories(route)}
-    return [Intent(name, description) for name, description in (BUILT_IN | tested).items()]
+    triggers = dict.fromkeys(trigger_categories(agent), "")
+    return [Intent(name, about) for name, about in (triggers | BUILT_IN | tested).items()]
 
 
 def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ()) -> list[Intent]:
@@ -53,6 +55,12 @@ def categories(route: Route) -> tuple[str, ...]:
     return route.when.categories if route.when else ()
 
 
+def trigger_categories(agent: Agent) -> list[str]:
+    """The intents that the agent's escalation triggers test."""
+    triggers = agent.escalation.triggers if agent.escalation else ()
+    return [name for trigger in triggers for name in trigger.when.categories]
+
+
 def purpose(route: Route, env: Env | None = None) -> str:
     text = route.purpose if isinstance(route, DelegateRoute) else route.summary
     return "" if text is None else text.render(env or Env({})).strip()
@@ -68,3 +76,13 @@ def _sentences(texts: Sequence[str]) -> str:
 
 def _words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def reported_names(agent: Agent) -> Iterator[str]:
+    """The variables that the agent's children and tools write."""
+    for delegate in agent.delegates:
+        yield from (delegate.use_result, *delegate.returns.values())
+    for handoff in agent.handoffs:
+        yield from handoff.on_return.map.values() if handoff.on_return else ()
+    for tool in agent.tools.values():
+        yield from (each.path for each in tool.on_result if isinstance(each, Set))

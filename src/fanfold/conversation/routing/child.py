@@ -13,12 +13,15 @@ from typing import Any
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
 from fanfold.conversation.context import AgentContext, RunChild
+from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
+from fanfold.conversation.moves import Given
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
+from fanfold.conversation.routing.values import opening_fields, slots_of, trusted_names
 from fanfold.conversation.state.outcomes import Failed
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
@@ -38,6 +41,7 @@ _MESSAGE_NAMES = {
     "latest_user_utterance",
 }
 _AUTO_HISTORY = 5
+_REWRITES = ("redact", "filter", "fix")
 
 
 async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -> Thread:
@@ -52,6 +56,11 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
         child = await _handoff(ctx, task, route if isinstance(route, HandoffRoute) else None)
     if route is not None:
         grant(ctx, route, child)
+        trusted = trusted_names(ctx, route)
+        child.locked = sorted(
+            name for name in trusted if has_value(get_path(child.variables, name))
+        )
+        _preset(ctx, task, route, child)
     if results := [other for other in earlier if other.result]:
         listed = [{"request": other.words, "result": other.result} for other in results]
         child.variables["earlier_results"] = listed
@@ -62,9 +71,44 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
     return child
 
 
-def passed_names(route: Route) -> Iterable[str]:
-    """The fields that a routing call may fill."""
-    return route.input if isinstance(route, DelegateRoute) else route.passes
+def opening_given(ctx: AgentContext, task: Task, route: Route | None) -> Given | None:
+    """What the request's reading found for the fields that its target reads its message for."""
+    request, target = task.requests[0], _declared(ctx, task.to.target)
+    opening = {field.name for field in opening_fields(target)}
+    names = {
+        name: slot.name
+        for slot in slots_of(ctx, [route] if route else [])
+        for name in slot.feeds
+        if name in opening and slot.name in request.values
+    }
+    if not names:
+        return None
+    found = {**{n: v for n, v in request.values.items() if v is not None}, **request.rejected}
+    values = {name: found[slot] for name, slot in names.items() if slot in found}
+    choices = {
+        name: request.choices[slot] for name, slot in names.items() if request.choices.get(slot)
+    }
+    settled = [name for name in values if request.exact or names[name] not in request.stated]
+    return Given(task.message, values, choices, tuple(settled))
+
+
+def _preset(ctx: AgentContext, task: Task, route: Route, child: Thread) -> None:
+    """Fill the fields that the target gathers later, so that it does not ask for what was said."""
+    request, target = task.requests[0], _declared(ctx, child.agent)
+    if any(
+        rail.kind in ("input", "both") and rail.action in _REWRITES for rail in target.guardrails
+    ):
+        return
+    opening = {field.name for field in opening_fields(target)}
+    for slot in slots_of(ctx, [route]):
+        for name in slot.feeds:
+            field, value = target.fields.get(name), request.values.get(slot.name)
+            if field is None or name in opening or field.active_when or is_judged(field):
+                continue
+            if value is not None:
+                _fill(ctx, child, {name: value}, ())
+            elif choices := request.choices.get(slot.name):
+                child.progress.gather.choices[name] = choices
 
 
 async def _delegate(ctx: AgentContext, task: Task, route: DelegateRoute | None) -> Thread:
@@ -145,9 +189,12 @@ async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
     target = _declared(ctx, task.to.target)
     declared = (*ctx.agent.memory.session.values(), *target.memory.session.values())
     locked = {variable.name for variable in declared if variable.readonly}
-    given = {
-        name: value for request in task.requests for name, value in _set(request.arguments).items()
-    }
+    given = {name: value for each in task.requests for name, value in _set(each.arguments).items()}
+    route = route_of(ctx.agent, task.to)
+    for slot in slots_of(ctx, [route] if route else []):  # the reading has weighed these already
+        if (value := task.requests[0].values.get(slot.name)) is not None:
+            given |= {name: value for name in slot.feeds if name in given}
+    given = _set(given)
     kept = {}
     for name, value in given.items():
         if name in target.sensitive:
@@ -220,7 +267,7 @@ async def run_as_step(
     step = Step(kind, codec_for(ChildRecord), timeout=timeout, deadline=deadline)
     try:
         result: ChildRecord = await step.run(
-            child.scope, work, [child.thread.model_dump(), child.message]
+            child.scope, work, [child.thread.model_dump(), child.message, child.given]
         )
     except StepFailed as exc:
         failed = Failed(exc.failure.message, exc.failure.code)

@@ -1,16 +1,18 @@
 """What an ended task does to its caller. Branches take effect in the plan's order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fanfold.abl.program import HandoffRoute
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.memory import sync_memory, take_back
-from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
+from fanfold.conversation.routing.values import note_served, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
+from fanfold.conversation.state.thread import Task
 
 _HANDOFF_OUTCOMES = {"refused": "rejected", "routing": "blocked", "timeout": "timeout"}
 
@@ -19,10 +21,11 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
     """Give a task of the plan, and its requests, the status that its result says."""
     task = result.task
     task.result = result.response if result.failure is None else for_model(result)
+    note_served(ctx, result)
     if task.status == "open" and result.status == "dropped" and _gave_back(result):
         # Its own request was answered earlier. This message gets its line when it is routed.
         ctx.ledger.remove(task.requests)
-        task.status, task.thread, ctx.routing.offer_due = "done", None, True
+        task.status, task.thread = "done", None
         return
     if result.status == "waiting":
         task.status = "waiting"
@@ -35,8 +38,6 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
         ctx.ledger.settle(request, result.status, "set_aside" if dropped else result.error)
         if dropped or result.status == "refused":
             ctx.ledger.trace_drop(request, "set_aside" if dropped else "guard_failed")
-    answered = result.status != "waiting" and policy_of(ctx).advance_on_answer
-    ctx.routing.offer_due |= task.status in ("done", "failed") or answered
 
 
 def take_effect(ctx: AgentContext, result: TaskResult) -> None:
@@ -57,7 +58,7 @@ def take_effect(ctx: AgentContext, result: TaskResult) -> None:
 
 
 def apply_on_return(ctx: AgentContext, result: TaskResult) -> Reroute | None:
-    """Apply the return of a handoff that ran by itself, and say what is to be routed again."""
+    """Apply the return of a handoff, and say what is to be routed again."""
     task, record = result.task, result.record
     if record is None or task.to.kind == "delegate":
         return None
@@ -74,9 +75,25 @@ def apply_on_return(ctx: AgentContext, result: TaskResult) -> Reroute | None:
     if isinstance(outcome, Returning):
         ctx.thread.shelve(record.thread)
         ctx.routing.hidden.add(record.thread.agent)
-    apply_return(ctx, task, route, record)
+    written = apply_return(ctx, task, route, record)
+    task.writes |= written
     message = message_to_replay(ctx, task, route, record)
-    return Reroute(message, forwarded=_gave_back(result)) if message else None
+    if message != task.message or not task.to.detour or task.authored:
+        return Reroute(message, forwarded=_gave_back(result)) if message else None
+    send_back(ctx, task, written)
+    return None
+
+
+def send_back(ctx: AgentContext, task: Task, written: Mapping[str, Any]) -> None:
+    """Keep the requests of a detour, with their values, until they can be routed again."""
+    for request in task.requests:
+        text = task.message if len(task.requests) == 1 else request.text
+        again = request.model_copy(
+            update={"text": text, "needs": [], "split_from": None}, deep=True
+        )
+        ctx.ledger.reopen(again)
+        refresh(again, written)
+        ctx.agenda.returned.append(again)
 
 
 def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:

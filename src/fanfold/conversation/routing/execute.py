@@ -1,50 +1,33 @@
 """Executing a plan: as a chain of tasks, or as a fan-out."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 
 from fanfold.abl.program import HandoffRoute
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType, emit
+from fanfold.conversation.events import EventType
 from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
+from fanfold.conversation.routing.branches import run_branches
 from fanfold.conversation.routing.effects import (
     apply_on_failure,
     apply_on_return,
+    send_back,
     settle_task,
     take_effect,
-    trace_clashes,
 )
 from fanfold.conversation.routing.merge import tell
-from fanfold.conversation.routing.results import as_data
-from fanfold.conversation.routing.returns import write
-from fanfold.conversation.routing.strategies import STRATEGIES, fans_out
+from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing.task import TaskOptions, run_task
-from fanfold.conversation.routing_state import TaskResult
-from fanfold.conversation.state.outcomes import Failed, Reroute
-from fanfold.conversation.state.thread import ActivePlan, Task, Thread
-from fanfold.engine.fanout import fan_out
-from fanfold.engine.outcomes import Failure
-from fanfold.engine.scope import Scope
-
-
-@dataclass(frozen=True, slots=True)
-class Executed:
-    """The `results` of the tasks that ran, in the plan's order.
-
-    A `reroute` is a message to route again. With `ends_turn`, a failure has ended the turn for
-    the agent's model.
-    """
-
-    results: tuple[TaskResult, ...] = ()
-    reroute: Reroute | None = None
-    ends_turn: bool = False
+from fanfold.conversation.routing_state import Executed, TaskResult
+from fanfold.conversation.state.outcomes import Reroute, Returning
+from fanfold.conversation.state.thread import ActivePlan, Thread
 
 
 async def execute(
-    ctx: AgentContext, *, answers: Mapping[int, str] = {}, composed: bool = False, lead: str = ""
+    ctx: AgentContext, *, answers: Mapping[int, Given] = {}, composed: bool = False, lead: str = ""
 ) -> Executed:
     """Run as much of the agenda's plan as can run.
 
@@ -53,12 +36,23 @@ async def execute(
     """
     sync_memory(ctx)
     if fans_out(ctx.agenda.plan.strategy):
-        return await _run_branches(ctx, answers)
-    return await _run_chain(ctx, answers, composed, lead)
+        executed = await run_branches(ctx, answers)
+    else:
+        executed = await _run_chain(ctx, answers, composed, lead)
+    return executed if executed.reroute else replace(executed, reroute=take_returned(ctx))
+
+
+def take_returned(ctx: AgentContext) -> Reroute | None:
+    """The requests that are back from a detour, once nothing else waits for the customer."""
+    agenda = ctx.agenda
+    if not agenda.returned or agenda.paused or ctx.thread.escalation:
+        return None
+    requests, agenda.returned = tuple(agenda.returned), []
+    return Reroute("\n".join(dict.fromkeys(each.text for each in requests)), requests=requests)
 
 
 async def _run_chain(
-    ctx: AgentContext, answers: Mapping[int, str], composed: bool, first_lead: str
+    ctx: AgentContext, answers: Mapping[int, Given], composed: bool, first_lead: str
 ) -> Executed:
     """Run tasks one at a time. They may speak, and each takes effect as it ends."""
     plan, agenda, executed = ctx.agenda.plan, ctx.agenda, Executed()
@@ -66,6 +60,13 @@ async def _run_chain(
     for index, task in enumerate(plan.tasks):
         halted = ctx.thread.escalation or (executed.reroute and executed.reroute.forwarded)
         if index not in answers and (halted or not plan.is_ready(task)):
+            continue
+        if task.status == "pending" and _detour_is_done(ctx, index):
+            ctx.ledger.remove(task.requests)
+            send_back(
+                ctx, task, {k: v for each in plan.tasks[:index] for k, v in each.writes.items()}
+            )
+            task.status = "done"
             continue
         ctx.routing.taken.add(task.to.index)
         lead, delegate = "", task.to.kind == "delegate"
@@ -82,7 +83,10 @@ async def _run_chain(
             may_ask=not delegate or ctx.settings.runtime.branch_questions == "ask",
             reply=None if delegate or composed else ReplyBuffer(ctx.reply.speaker, lead),
         )
+        asking = task.thread if task.status == "waiting" else None
         result = await run_task(ctx, task, options, answers.get(index))
+        if asking is not None and (aside := _set_aside(ctx, result, asking)):
+            return replace(executed, reroute=aside)
         spoken = result.record.lines if result.record and options.reply else []
         ctx.reply.repeat(spoken, shown=bool(options.reply and options.reply.lines))
         settle_task(ctx, result)
@@ -92,9 +96,7 @@ async def _run_chain(
             apply_on_return(ctx, result) or executed.reroute,
             apply_on_failure(ctx, result) or executed.ends_turn,
         )
-        await _deliver(
-            ctx, result, lead, spoke=bool(spoken), later=composed or len(plan.tasks) == 1
-        )
+        await _deliver(ctx, result, lead, spoke=bool(spoken), later=composed or not several)
         if several and result.status != "waiting":
             event: EventType = (
                 "multi_intent_sequential_task_failed"
@@ -109,12 +111,40 @@ async def _run_chain(
     return executed
 
 
+def _set_aside(ctx: AgentContext, result: TaskResult, asking: Thread) -> Reroute | None:
+    """A child has given back a side question: keep it as it was, to ask its own again later.
+
+    Where an author has said what its return does, that holds instead.
+    """
+    task, record = result.task, result.record
+    authored = task.authored or not isinstance(result.route, HandoffRoute) or result.route.on_return
+    if authored or not task.to.returns or result.status != "dropped" or record is None:
+        return None
+    if not isinstance(record.outcome, Returning) or not record.outcome.message:
+        return None
+    asking.progress.doubts, task.thread = record.thread.progress.doubts, asking
+    ctx.routing.hidden.add(task.to.target)
+    ctx.agenda.suspended.append(ctx.agenda.plan)
+    ctx.agenda.plan = ActivePlan()
+    ctx.emit(
+        "resume_intent", resumeWith="forwarded_return_message", resumeMessage=record.outcome.message
+    )
+    return Reroute(record.outcome.message, forwarded=True)
+
+
+def _detour_is_done(ctx: AgentContext, index: int) -> bool:
+    """Whether an earlier task has been down this one's detour, which it need not take again."""
+    tasks = ctx.agenda.plan.tasks
+    to = tasks[index].to
+    return to.detour and any(t.to.target == to.target and t.status == "done" for t in tasks[:index])
+
+
 def _lead_line(ctx: AgentContext, index: int, first_lead: str) -> str:
     tasks = ctx.agenda.plan.tasks
     if not ctx.settings.runtime.lead_lines or len(tasks) < 2:
         return ""
     key = "multi_intent_sequential_transition" if index else "multi_intent_sequential_start"
-    return (not index and first_lead) or ctx.line(key, request=tasks[index].words)
+    return (not index and first_lead) or line_about(ctx, key, tasks[index].requests)
 
 
 async def _deliver(
@@ -140,109 +170,3 @@ async def _deliver(
     else:
         ctx.say("" if spoke else lead)
         await tell(ctx, [result])
-
-
-async def _run_branches(ctx: AgentContext, answers: Mapping[int, str]) -> Executed:
-    """Run tasks at once, each on its own copies. They take effect together at the end."""
-    plan, runtime, writer = ctx.agenda.plan, ctx.settings.runtime, ctx.scope.run.writer
-    scope, began = _numbered(ctx.scope, "fan_out", "fan-outs"), writer.elapsed_ms
-    scopes = [_numbered(scope, t.to.target, f"branch {t.to.target}") for t in plan.tasks]
-    options = TaskOptions(
-        deadline=asyncio.get_running_loop().time() + 2 * runtime.timeout,
-        returns=STRATEGIES[plan.strategy].applies_returns,
-        may_ask=runtime.branch_questions == "ask",
-    )
-    targets = [
-        t.to.target for i, t in enumerate(plan.tasks) if t.status == "pending" or i in answers
-    ]
-    emit(scope, "fan_out_start", taskCount=len(targets), targets=targets)
-    ended: dict[int, TaskResult] = {}
-    told: set[int] = set()
-
-    async def run_branch(index: int) -> None:
-        task, needed = plan.tasks[index], _needed(plan, index)
-        if index not in answers and not plan.is_ready(task):
-            return
-        ctx.routing.taken.add(task.to.index)
-        caller = replace(ctx, scope=scopes[index].child("caller"), thread=_after(ctx, needed))
-        own = replace(options, branch=scopes[index], earlier=needed, recheck=bool(needed))
-        result = _blocked(ctx, task) or await run_task(caller, task, own, answers.get(index))
-        ended[index] = result
-        settle_task(ctx, result)
-        outcome = {key: value for key, value in as_data(result).items() if key != "response"}
-        emit(scopes[index], "fan_out_task_complete", **outcome)
-        if runtime.progressive and result.status != "waiting":
-            await tell(replace(ctx, scope=caller.scope), [result])
-            told.add(index)
-
-    def wind_up() -> tuple[TaskResult, ...]:
-        results = tuple(ended[index] for index in sorted(ended))
-        _join_branches(ctx, scope, results, round(writer.elapsed_ms - began, 1))
-        untold = (ended[index] for index in sorted(ended.keys() - told))
-        ctx.routing.untold += [result for result in untold if result.status != "waiting"]
-        return results
-
-    needs = {index: task.needs for index, task in enumerate(plan.tasks)}
-    try:
-        outcomes = await fan_out(range(len(plan.tasks)), run_branch, needs=needs)
-    except asyncio.CancelledError:  # a cancelled turn keeps what has finished
-        wind_up()
-        raise
-    results = wind_up()
-    for outcome in outcomes:
-        if isinstance(outcome, Failure) and outcome.cause is not None:
-            raise outcome.cause  # a child's failure is a result, so this is a fault of our own
-    return Executed(results)
-
-
-def _join_branches(
-    ctx: AgentContext, scope: Scope, results: Sequence[TaskResult], took_ms: float
-) -> None:
-    trace_clashes(ctx, results)
-    for result in results:
-        take_effect(ctx, result)
-        ctx.thread.variables[f"_fan_out_result_{result.task.to.target}"] = as_data(result)
-    ctx.thread.variables["_last_fan_out"] = [as_data(result) for result in results]
-    emit(
-        scope,
-        "fan_out_complete",
-        completedCount=sum(result.status in ("answered", "escalated") for result in results),
-        failedCount=sum(result.failure is not None for result in results),
-        totalDurationMs=took_ms,
-    )
-    ctx.emit("multi_intent_parallel_executed", targets=[r.task.to.target for r in results])
-
-
-def _numbered(scope: Scope, name: str, counter: str) -> Scope:
-    """The place `name`, then `name#1`, and so on."""
-    again = scope.count(counter)
-    return scope.child(f"{name}#{again}" if again else name)
-
-
-def _needed(plan: ActivePlan, index: int) -> list[Task]:
-    """Every task that this one rests on, directly or not, in the plan's order."""
-    indexes = set(plan.tasks[index].needs)
-    for other in reversed(range(len(plan.tasks))):
-        if other in indexes:
-            indexes.update(plan.tasks[other].needs)
-    return [plan.tasks[other] for other in sorted(indexes)]
-
-
-def _after(ctx: AgentContext, needed: list[Task]) -> Thread:
-    """The caller's thread with what the needed tasks returned, and nothing from the others."""
-    if not needed:
-        return ctx.thread
-    variables = deepcopy(ctx.thread.variables)
-    for task in needed:
-        write(variables, task.writes)
-    return ctx.thread.model_copy(update={"variables": variables})
-
-
-def _blocked(ctx: AgentContext, task: Task) -> TaskResult | None:
-    """The failure of a task that cannot start, since one that it needs was not done."""
-    for need in (ctx.agenda.plan.tasks[index] for index in task.needs if task.status == "pending"):
-        if need.requests[0].status != "answered":
-            why = f'not started: it needs "{need.words}", which was not done'
-            line = ctx.line("request_blocked", request=task.words, need=need.words)
-            return replace(TaskResult.failed(task, Failed(why, "blocked")), line=line)
-    return None

@@ -8,6 +8,7 @@ from fanfold.abl.program import Agent, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
 from fanfold.conversation.routing.catalog import BUILT_IN, categories
+from fanfold.conversation.routing.values import is_detour, own_values
 from fanfold.conversation.state.requests import Destination, TrackedRequest
 
 MAX_CHAIN = 10
@@ -20,7 +21,13 @@ def kind_of(route: Route) -> Any:
 def destination(agent: Agent, route: Route) -> Destination:
     returns = route.returns if isinstance(route, HandoffRoute) else True
     index = agent.routes.index(route)
-    return Destination(kind=kind_of(route), target=route.target, index=index, returns=returns)
+    return Destination(
+        kind=kind_of(route),
+        target=route.target,
+        index=index,
+        returns=returns,
+        detour=is_detour(route),
+    )
 
 
 def routes_to(agent: Agent, target: str, kind: str | None = None) -> list[Route]:
@@ -53,7 +60,7 @@ def intent_of(
 
 
 def env_for(ctx: AgentContext, request: TrackedRequest, route: Route | None) -> Env:
-    return ctx.env(intent=intent_of(ctx, request, route))
+    return ctx.env(**own_values(ctx, request) | {"intent": intent_of(ctx, request, route)})
 
 
 def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | None:
@@ -101,6 +108,13 @@ def resolve_intent(ctx: AgentContext, request: TrackedRequest, *, by_target: boo
             return None
     untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
     return resolve(ctx, request, testing or ([] if request.intent in BUILT_IN else untested))
+
+
+def routes_for(agent: Agent, intent: str) -> list[Route]:
+    """The routes that a request of this intent can take, whatever their guards say now."""
+    testing = [route for route in agent.routes if intent in categories(route)]
+    untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
+    return testing or routes_to(agent, intent) or ([] if intent in BUILT_IN else untested[:1])
 
 
 def cycle(ctx: AgentContext, to: Destination) -> str | None:

@@ -1,6 +1,6 @@
 """A plan, and the edges between its tasks: none for parallel, a chain, or a graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.conversation.ledger import DropReason
@@ -12,10 +12,13 @@ from fanfold.intents.request import Relationship
 
 @dataclass(frozen=True, slots=True)
 class PlannedTask:
-    """`asks` are indexes of requests, and `needs` of earlier tasks."""
+    """`asks` are indexes of requests, `needs` of earlier tasks, and `follows` that of the
+    task before it in its branch.
+    """
 
     requests: tuple[int, ...]
     needs: tuple[int, ...] = ()
+    follows: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,54 @@ def arrange(
         return replace(plan, tasks=_branches(live, requests, {}))
     chain = [PlannedTask((index,), (at - 1,) if at else ()) for at, index in enumerate(order)]
     return replace(plan, tasks=tuple(chain))
+
+
+def with_split_requests(plan: Plan, requests: Sequence[TrackedRequest]) -> Plan:
+    """Put each request that was split from another where that one is.
+
+    A task's specialist then runs once for each distinct set of values.
+    """
+
+    def family(indexes: Iterable[int]) -> tuple[int, ...]:
+        return tuple(
+            other
+            for index in indexes
+            for other, request in enumerate(requests)
+            if other == index
+            or (request.split_from == index and request.status is None and request.to)
+        )
+
+    tasks: list[PlannedTask] = []
+    runs_of: list[range] = []
+    for task in plan.tasks:
+        runs: dict[str, list[int]] = {}
+        for index in family(task.requests):
+            request = requests[index]
+            detour = request.to is not None and request.to.detour
+            key = [
+                request.target,
+                request.refusal is None,
+                *(() if detour else sorted(request.values.items())),
+            ]
+            runs.setdefault(repr(key), []).append(index)
+        needs, first = tuple(run for need in task.needs for run in runs_of[need]), len(tasks)
+        for members in runs.values():
+            tasks.append(
+                PlannedTask(tuple(members), needs, None if len(tasks) == first else len(tasks) - 1)
+            )
+        runs_of.append(range(first, len(tasks)))
+    dropped = tuple(
+        replace(each, index=index) for each in plan.dropped for index in family([each.index])
+    )
+    menu = plan.menu if plan.strategy == "guess" else family(plan.menu)
+    return replace(
+        plan,
+        tasks=tuple(tasks),
+        queued=family(plan.queued),
+        menu=menu,
+        deferred=family(plan.deferred),
+        dropped=dropped,
+    )
 
 
 def _why_lowered(plan: Plan, requests: Sequence[TrackedRequest]) -> str | None:

@@ -1,11 +1,11 @@
 """A numbered menu, for when only the customer can say what comes first, or what was meant."""
 
-import re
 from collections.abc import Sequence
 
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.guards import is_enabled, resolve_intent, route_of
+from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Menu
@@ -15,7 +15,7 @@ _MOST_GUESSES = 9
 
 def open_menu(ctx: AgentContext, requests: Sequence[TrackedRequest], *, guess: bool) -> None:
     for request in requests:
-        ctx.ledger.settle(request, "waiting", "the customer is choosing from a menu")
+        ctx.ledger.settle(request, "waiting")
     if guess:
         options = _guesses(ctx, requests[0])
         ctx = ctx
@@ -25,7 +25,8 @@ def open_menu(ctx: AgentContext, requests: Sequence[TrackedRequest], *, guess: b
         replace_menu(ctx, Menu(options=options, labels=labels, guesses=True))
     else:
         replace_menu(
-            ctx, Menu(options=list(requests), labels=[request.text for request in requests])
+            ctx,
+            Menu(options=list(requests), labels=[name_of(ctx, [request]) for request in requests]),
         )
 
 
@@ -40,7 +41,7 @@ def replace_menu(ctx: AgentContext, menu: Menu) -> None:
 
 def show_menu(ctx: AgentContext, menu: Menu) -> None:
     if menu.guesses:
-        lines = [ctx.line("guess_header", request=menu.options[0].text)]
+        lines = [line_about(ctx, "guess_header", menu.options[:1])]
     else:
         lines = [ctx.line("multi_intent_disambiguate_header")]
     for index, (request, choice) in enumerate(zip(menu.options, menu.labels, strict=True), 1):
@@ -60,18 +61,14 @@ def show_menu(ctx: AgentContext, menu: Menu) -> None:
     ctx.ask("\n".join(lines), "menu", buttons)
 
 
-def plain(text: str) -> str:
-    return " ".join(re.findall(r"[\w#]+", text.casefold()))
-
-
 def _guesses(ctx: AgentContext, request: TrackedRequest) -> list[TrackedRequest]:
     """The request as each thing that the agent can help with, the likeliest first."""
     options = [request]
-    by_target = not ctx.agent.intents
-    for intent in local_intents(ctx.agent, ctx.services.program):
-        if intent.name != request.intent and len(options) < _MOST_GUESSES:
-            option = TrackedRequest(text=request.text, intent=intent.name)
-            resolve_intent(ctx, option, by_target=by_target)
+    declared = [intent.name for intent in local_intents(ctx.agent, ctx.services.program)]
+    for name in dict.fromkeys([*request.ranking, *declared]):
+        if name != request.intent and len(options) < _MOST_GUESSES:
+            option = TrackedRequest(text=request.text, intent=name)
+            resolve_intent(ctx, option, by_target=not ctx.agent.intents)
             route = route_of(ctx.agent, option.to) if option.to else None
             options += [option] if route is not None and is_enabled(ctx, route) else []
     return options

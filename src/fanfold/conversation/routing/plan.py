@@ -10,7 +10,13 @@ from dataclasses import dataclass, replace
 from fanfold.abl.program.routes import MultiIntentStrategy
 from fanfold.conversation.ledger import DropReason
 from fanfold.conversation.routing.catalog import SMALL_TALK
-from fanfold.conversation.routing.layout import Dropped, Plan, PlannedTask, arrange
+from fanfold.conversation.routing.layout import (
+    Dropped,
+    Plan,
+    PlannedTask,
+    arrange,
+    with_split_requests,
+)
 from fanfold.conversation.routing.policy import Policy
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.state.requests import Source, TrackedRequest
@@ -38,8 +44,21 @@ class Found:
 
 
 def make_plan(found: Found, policy: Policy) -> Plan:
-    unfit = {i: drop for i in range(len(found.requests)) if (drop := _unfit(i, found, policy))}
-    live = [index for index in range(len(found.requests)) if index not in unfit]
+    """A request that has a status already is left out."""
+    return with_split_requests(_plan_unsplit(found, policy), found.requests)
+
+
+def _plan_unsplit(found: Found, policy: Policy) -> Plan:
+    requests = found.requests
+    open_ = [
+        index
+        for index, request in enumerate(requests)
+        if request.status is None and (request.split_from is None or request.to is None)
+    ]
+    if requests and not open_:
+        return Plan("none", "every request has been dealt with")
+    unfit = {index: drop for index in open_ if (drop := _unfit(index, found, policy))}
+    live = [index for index in open_ if index not in unfit]
     if not live:
         plan = _nothing_to_route(found, policy, unfit)
     elif found.source in ("choice", "rule"):
@@ -128,6 +147,11 @@ def _plan_classified(live: list[int], found: Found, policy: Policy) -> Plan:
     if len(live) == 1 or not policy.enabled:
         others = [Dropped(i, "multi_intent_off", told=True) for i in live if i != primary]
         return replace(_plan_lone(primary, found, policy), dropped=tuple(others))
+    firm = [index for index in live if _confidence(found, index) >= policy.threshold]
+    if found.source == "local" and firm and firm != live:  # one doubt holds up no other request
+        plan = _plan_classified(firm, found, policy)
+        weak = [Dropped(index, "below_threshold", told=True) for index in live if index not in firm]
+        return replace(plan, dropped=(*plan.dropped, *weak))
     relationship = _relationship(live, found, found.relationship)
     if _is_high_confidence(live, found, policy):
         return _plan_high_confidence(live, found, policy, relationship)
@@ -137,7 +161,8 @@ def _plan_classified(live: list[int], found: Found, policy: Policy) -> Plan:
     if len(kept) > 1:
         plan = _by_strategy(kept, primary, found, policy, relationship, policy.max_intents)
     elif found.source == "local":
-        plan = _plan_lone(primary, found, policy)
+        plan = _undecided(live, found, policy, "the requests are under the confidence threshold")
+        kept = live
     else:
         plan = _single(primary, "the other requests are under the confidence threshold")
     weak = [Dropped(index, "below_threshold") for index in live if index not in kept]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button
-from fanfold.intents.wording import yes_or_no
 
-_BUTTONS = (Button(id="yes", label="Yes"), Button(id="no", label="No"))
+YES_AND_NO = (Button(id="yes", label="Yes"), Button(id="no", label="No"))
 
 
 def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
@@ -64,20 +64,18 @@ def mention(ctx: AgentContext, *, offering: bool) -> None:
     notice = ctx.agent.messages.get("multi_intent_queued_notice")
     replaces_offer = notice is not None and "next_intent" in notice.paths
     fresh = [request for request in queue[offering:] if request in ctx.ledger]
-    lines = [ctx.line("multi_intent_queued_notice", request=request.text) for request in fresh]
+    lines = [line_about(ctx, "multi_intent_queued_notice", [request]) for request in fresh]
     for line in () if replaces_offer else dict.fromkeys(lines):
         ctx.say(line)
     if offering:
         key = "multi_intent_queued_notice" if replaces_offer else "multi_intent_queued_follow_up"
-        ctx.ask(ctx.line(key, next_intent=queue[0].text.rstrip(".?!")), "offer", _BUTTONS)
+        ctx.ask(
+            ctx.line(key, next_intent=name_of(ctx, queue[:1]).rstrip(".?!")), "offer", YES_AND_NO
+        )
         ctx.trace_request("multi_intent_queue_surfaced", queue[0])
 
 
-def offer_answer(ctx: AgentContext) -> bool | None:
-    """Whether the message accepts the open offer. None if it is about something else."""
-    pressed = {"yes": True, "no": False}.get(ctx.reply_to or "")
-    return yes_or_no(ctx.message or "") if pressed is None else pressed
-
-
 def _same(one: TrackedRequest, other: TrackedRequest) -> bool:
-    return one.target == other.target and one.text.casefold() == other.text.casefold()
+    return (one.target, one.text.casefold()) == (other.target, other.text.casefold()) and all(
+        one.values[name] == other.values[name] for name in one.values.keys() & other.values.keys()
+    )

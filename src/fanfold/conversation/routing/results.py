@@ -4,6 +4,9 @@ from typing import Any
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.language import language_of, plain
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Failed
 
@@ -47,26 +50,48 @@ def for_model(result: TaskResult) -> str:
 
 
 def for_customer(ctx: AgentContext, result: TaskResult) -> str:
-    request = result.task.words
+    requests = result.task.requests
     if result.failure is not None:
         return _failure_line(ctx, result, result.failure)
     if result.text or result.status != "answered":
+        if result.text and _needs_naming(ctx, result):
+            return line_about(ctx, "request_answer", requests, answer=result.text)
         return result.text
     target = ctx.services.program.agents.get(result.task.to.target)
     declared = {k: v for k, v in result.values.items() if target and k in target.memory.session}
     if values := _readable(declared or result.values):
-        return ctx.line("request_values", request=request, values="\n".join(values))
-    return ctx.line("request_done", request=request)
+        return line_about(ctx, "request_values", requests, values="\n".join(values))
+    return line_about(ctx, "request_done", requests)
+
+
+def _needs_naming(ctx: AgentContext, result: TaskResult) -> bool:
+    """Whether an answer among several leaves it open which request it is for."""
+    own, text = result.task.requests[0], plain(result.text)
+    others = [
+        each for each in ctx.ledger if each.to and not any(each is r for r in result.task.requests)
+    ]
+    if not others or result.task.authored or result.task.to.detour:
+        return False
+    rivals = [each for each in others if each.target == own.target]
+    telling = [
+        plain(to_text(value))
+        for name, value in own.values.items()
+        if value is not None and any(each.values.get(name) not in (None, value) for each in rivals)
+    ]
+    if telling:
+        return not any(value in text for value in telling)
+    language = language_of(locale_of(ctx).language)
+    return not language.content(language.cues("replies.bare").sub(" ", text).split())
 
 
 def _failure_line(ctx: AgentContext, result: TaskResult, failure: Failed) -> str:
     if result.line is not None:
         return result.line
-    request = result.task.words
+    requests = result.task.requests
     if failure.code == "question" and result.task.to.kind == "delegate":  # it never may ask
-        return ctx.line("request_needs_details", request=request, question=result.text)
+        return line_about(ctx, "request_needs_details", requests, question=result.text)
     said = result.text if failure.code != "question" else ""
-    line = ctx.line(_LINES.get(failure.code, "request_failed"), request=request)
+    line = line_about(ctx, _LINES.get(failure.code, "request_failed"), requests)
     return " ".join(filter(None, (said, line, failure.advice)))
 
 

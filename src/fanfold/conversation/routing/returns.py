@@ -62,17 +62,17 @@ def mapped(source: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any
 
 def apply_return(
     ctx: AgentContext, task: Task, route: HandoffRoute | None, child: ChildRecord
-) -> None:
-    """CLEAR, MAP, SET and RESPOND, all or none."""
+) -> dict[str, Any]:
+    """Do CLEAR, MAP, SET and RESPOND, all or none, and give the values that were written."""
     on_return = (route.on_return if route else None) or OnReturn()
     names = {**on_return.map, **task.return_map}
     if not (names or on_return.sets or on_return.handler):
-        return
+        return {}
     cleared = on_return.handler.clear if on_return.handler else ()
     set_paths = [each.path for each in on_return.sets]
     if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(ctx, p)]:
         ctx.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
-        return
+        return {}
     values = mapped(child.thread.variables, names)
     write(ctx.thread.variables, dict.fromkeys(cleared))
     write(ctx.thread.variables, values)
@@ -88,6 +88,7 @@ def apply_return(
     )
     if on_return.handler is not None and on_return.handler.respond is not None:
         ctx.say(on_return.handler.respond.text.render(ctx.env()))
+    return {path: get_path(ctx.thread.variables, path) for path in (*values, *set_paths)}
 
 
 def message_to_replay(

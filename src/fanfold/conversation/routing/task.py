@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext, CallSite, RunChild
 from fanfold.conversation.events import emit
+from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
-from fanfold.conversation.routing.child import child_thread, run_as_step
+from fanfold.conversation.routing.child import child_thread, opening_given, run_as_step
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
+from fanfold.conversation.routing.values import is_detour, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
 from fanfold.conversation.state.outcomes import (
@@ -54,7 +56,7 @@ class TaskOptions:
 
 
 async def run_task(
-    ctx: AgentContext, task: Task, options: TaskOptions, answer: str | None = None
+    ctx: AgentContext, task: Task, options: TaskOptions, answer: Given | None = None
 ) -> TaskResult:
     """Start a task, or give one that waits its `answer`. `ctx` is its view of the caller."""
     route, pending = route_of(ctx.agent, task.to), task.status == "pending"
@@ -64,11 +66,12 @@ async def run_task(
     child = ctx.child(
         options.branch or ctx.scope.next(task.to.target),
         task.thread,
-        task.message if answer is None else answer,
+        task.message if answer is None else answer.words,
         _call_site(ctx, task, options),
         options.reply or ReplyBuffer(),
     )
-    child.reply_to = None if pending else ctx.reply_to
+    child.given = opening_given(ctx, task, route) if pending else answer
+    child.reply_to = None if answer is None else answer.pick or ctx.reply_to
     child.intent = intent_of(ctx, task.requests[0], route)
     record = await run_as_step(
         child,
@@ -89,6 +92,9 @@ async def _start(
 ) -> TaskResult | None:
     """Make the child's thread. A result says that the task cannot start."""
     request = task.requests[0]
+    for earlier in options.earlier:
+        for each in task.requests:
+            refresh(each, earlier.writes)
     if options.recheck and route is not None:
         request.refusal = refusal(ctx, request, route)
     if request.refusal:
@@ -103,6 +109,7 @@ async def _start(
     task.thread = await child_thread(ctx, task, options.earlier)
     if options.branch is not None:
         _brief_branch(ctx, task.thread, options)
+    if options.branch is not None and task.follows is None:
         ignored = _ignored_in_branch(route, options)
         emit(options.branch, "fan_out_child_created", target=task.to.target, ignored=ignored)
     return None
@@ -119,7 +126,7 @@ def _brief_branch(ctx: AgentContext, child: Thread, options: TaskOptions) -> Non
 def _ignored_in_branch(route: Route | None, options: TaskOptions) -> list[str]:
     keys: dict[str, object] = {"ON_FAILURE": route and route.on_failure}
     if isinstance(route, HandoffRoute):
-        keys["ON_RETURN"] = route.on_return
+        keys["ON_RETURN"] = route.on_return and not is_detour(route)
     elif isinstance(route, DelegateRoute):
         keys["TIMEOUT"] = route.timeout
         if not options.returns:

@@ -7,9 +7,9 @@ from typing import Any
 from fanfold.abl.program import Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import categories, purpose
-from fanfold.conversation.routing.child import passed_names
-from fanfold.conversation.routing.guards import is_enabled, kind_of, resolve, routes_to
+from fanfold.conversation.routing.guards import is_enabled, kind_of, routes_to
 from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.routing.values import sources_of, trusted_names
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.intents.classifier import read_needs
 from fanfold.intents.wording import is_filler, says_dependent
@@ -69,7 +69,7 @@ def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec
         about.append(target.goal.render(ctx.env()))
     about += [f"When: {r.when.source}" for r in routes if r.when and not r.when.always]
     properties: dict[str, Any] = {}
-    for passed in (passed for route in routes for passed in passed_names(route)):
+    for passed in argument_names(ctx, routes):
         field = target.fields.get(passed) if target else None
         properties[passed] = {"type": _JSON_TYPES.get(field.type if field else "", "string")}
         properties[passed] |= {"description": field.description} if field else {}
@@ -80,24 +80,33 @@ def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec
     return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), schema)
 
 
-def read_call(ctx: AgentContext, call: ToolCall) -> TrackedRequest:
-    """The request that a call stands for. It has no route if the call is not valid."""
-    arguments = call.arguments or {}
+def argument_names(ctx: AgentContext, routes: Sequence[Route]) -> list[str]:
+    """The names that a routing call may give values for."""
+    trusted = {name for route in routes for name in trusted_names(ctx, route)}
+    names = (name for route in routes for name in sources_of(route) if name not in trusted)
+    return list(dict.fromkeys(names))
+
+
+def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[Route]]:
+    """The request that a call stands for, and the routes that it names: none if it is invalid."""
+    arguments, routing = call.arguments or {}, ctx.routing
     kind, _, target = call.name.partition("_to_")
     text = arguments.get("request")
     text = text.strip() if isinstance(text, str) else ""
     # A request that was classified first keeps its line in the ledger.
-    known = next((request for request in ctx.routing.deferred if request.target == target), None)
+    known = next((request for request in routing.deferred if request.target == target), None)
     request = known or TrackedRequest(text=ctx.message or ctx.turn_input)
-    ctx.routing.deferred = [other for other in ctx.routing.deferred if other is not known]
+    routing.deferred = [other for other in routing.deferred if other is not known]
     request.text, request.needs = text or request.text, list(read_needs(arguments.get("needs")))
-    routes = (
-        [] if call.error or target in ctx.routing.hidden else routes_to(ctx.agent, target, kind)
-    )
-    resolve(ctx, request, routes)
-    names = {name for route in routes for name in passed_names(route)}
+    request.split_from = None
+    routes = [] if call.error or target in routing.hidden else routes_to(ctx.agent, target, kind)
+    names = argument_names(ctx, routes)
     request.arguments = {name: value for name, value in arguments.items() if name in names}
-    return request
+    if barred := [
+        n for n in arguments if n not in names and any(n in sources_of(r) for r in routes)
+    ]:
+        ctx.emit("routing_arguments_refused", target=target, fields=barred)
+    return request, routes
 
 
 def announces_routing(text: str) -> bool:

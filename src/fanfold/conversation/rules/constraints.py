@@ -14,9 +14,10 @@ from fanfold.conversation.rules.verdicts import Breach
 MAX_RETURNS = 3
 
 
-def check_constraints(ctx: AgentContext) -> Breach | None:
-    """The rules that have no BEFORE."""
-    return _check(ctx, (rule for rule in ctx.agent.constraints if not _is_scoped(rule)), ctx.env())
+def check_constraints(ctx: AgentContext, **names: Json) -> Breach | None:
+    """The rules that have no BEFORE, with `names` laid over the variables."""
+    rules = [rule for rule in ctx.agent.constraints if not _is_scoped(rule)]
+    return _check(ctx, rules, ctx.env(**names)) if rules else None
 
 
 def check_before_call(ctx: AgentContext, tool: str, arguments: Mapping[str, Json]) -> Breach | None:

@@ -1,6 +1,7 @@
 """Acting on what guardrails say of a message, a reply or a handoff."""
 
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.moves import Given
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
 from fanfold.conversation.state.outcomes import Escalating, Outcome, Refused
@@ -18,6 +19,7 @@ async def screen_input(ctx: AgentContext) -> Outcome | None:
     if isinstance(verdict, Passed) and verdict.content != ctx.message:
         ctx.turn_input = ctx.turn_input.replace(ctx.message, verdict.content)
         ctx.message = verdict.content
+        ctx.given = ctx.given and Given(verdict.content, decision=ctx.given.decision)
     return None
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from fanfold.conversation.state.requests import TrackedRequest
+
 
 @dataclass(frozen=True, slots=True)
 class Answered:
@@ -74,6 +76,8 @@ class Reroute:
     message: str | None
     forwarded: bool = False
     """The child gave the message back unanswered."""
+    requests: tuple[TrackedRequest, ...] = ()
+    """What the message was read as before, if it comes back from a detour."""
     kind: Literal["resuming"] = field(default="resuming", kw_only=True)
 
 

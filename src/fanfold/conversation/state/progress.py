@@ -82,6 +82,8 @@ class GatherState(BaseModel):
     failures: dict[str, int] = Field(default_factory=dict)
     inferred: dict[str, Any] = Field(default_factory=dict)
     declined: list[str] = Field(default_factory=list)
+    choices: dict[str, list[Any]] = Field(default_factory=dict)
+    """For a field in doubt, the values that its question names."""
 
 
 class RulesState(BaseModel):

@@ -49,6 +49,8 @@ class Destination(BaseModel):
     index: int | None = None
     returns: bool = True
     jump: Jump | None = None
+    detour: bool = False
+    """The request is routed again when the target returns, as after an identity check."""
 
 
 class TrackedRequest(Renamed):
@@ -69,6 +71,21 @@ class TrackedRequest(Renamed):
     served_by: str | None = None
     status: RequestStatus | None = stored_as("fate", default=None)
     reason: str | None = None
+    values: dict[str, Any] = Field(default_factory=dict)
+    """The fields that the customer may fill, as they were when it was read. None is no value."""
+    stated: list[str] = Field(default_factory=list)
+    """Those of `values` that its message gave."""
+    choices: dict[str, list[Any]] = Field(default_factory=dict)
+    """For a field in doubt, the values that could not be told apart."""
+    rejected: dict[str, Any] = Field(default_factory=dict)
+    """What was written for a field and failed its checks."""
+    exact: bool = False
+    """Its words alone would not give its `values`, so its specialist is not to read them again."""
+    split_from: int | None = None
+    """The request of the same message that it is another value for, by its index."""
+    ranking: list[str] = Field(default_factory=list)
+    served_with: dict[str, Any] = Field(default_factory=dict)
+    """What its specialist had, by that agent's names, with sensitive values redacted."""
 
     @property
     def target(self) -> str | None:

@@ -65,10 +65,12 @@ class Task(Renamed):
     to: Destination
     message: str
     needs: list[int] = Field(default_factory=list)
-    status: Literal["pending", "waiting", "open", "done", "failed"] = "pending"
+    status: Literal["pending", "waiting", "open", "done", "failed", "cancelled"] = "pending"
     thread: "Thread | None" = None
     result: str = ""
     writes: dict[str, Any] = Field(default_factory=dict)
+    follows: int | None = None
+    """The task before it in its branch, which is for the same target with other values."""
     authored: bool = False
     return_map: dict[str, str] = Field(default_factory=dict)
 
@@ -96,6 +98,13 @@ class HeldRequests(Renamed):
     field: str
 
 
+def requests_in(asked: HeldRequests | Menu) -> list[TrackedRequest]:
+    """The requests that wait for a field or a pick. The guesses of a menu are one request."""
+    if isinstance(asked, Menu):
+        return asked.options[:1] if asked.guesses else list(asked.options)
+    return [request for request in asked.requests if request.status == "waiting"]
+
+
 class ActivePlan(BaseModel):
     """A plan under way."""
 
@@ -107,7 +116,8 @@ class ActivePlan(BaseModel):
 
     def is_ready(self, task: Task) -> bool:
         """Whether it has yet to start, and every task that it needs has had its say."""
-        unmet = any(self.tasks[need].status in ("pending", "waiting") for need in task.needs)
+        before = [*task.needs, *([] if task.follows is None else [task.follows])]
+        unmet = any(self.tasks[index].status in ("pending", "waiting") for index in before)
         return task.status == "pending" and not unmet
 
 
@@ -127,12 +137,41 @@ class Agenda(Renamed):
     parked: dict[str, "Thread"] = Field(default_factory=dict)
     ending: bool = False
     routed: bool = False
+    set_aside: list[HeldRequests | Menu] = Field(default_factory=list)
+    """What a side question has interrupted, to be asked again."""
+    returned: list[TrackedRequest] = Field(default_factory=list)
+    """Requests that are back from a detour, and are to be routed again."""
+    recent: list[TrackedRequest] = Field(default_factory=list)
+    """The latest requests that were started, oldest first, which a follow-up may refer to."""
+    misses: int = 0
+    """How many messages in a row were not understood."""
 
     @property
     def paused(self) -> bool:
         """Whether routing waits for the customer."""
         choosing = self.menu is not None and not self.menu.paused
         return bool(choosing or self.held or self.plan.having("waiting"))
+
+    def unfinished(self) -> list[TrackedRequest]:
+        """Every request that waits: for an answer, for its turn, or for a pick."""
+        plans = (self.plan, *self.suspended)
+        tasks = [task for plan in plans for task in plan.having("pending", "waiting")]
+        asked = [each for each in (self.held, self.menu, *self.set_aside) if each is not None]
+        return [
+            *(request for task in tasks for request in task.requests),
+            *(request for each in asked for request in requests_in(each)),
+            *self.returned,
+            *self.queue,
+        ]
+
+    def take_unfinished(self) -> list[TrackedRequest]:
+        """Let go of all that waits. A child that has the floor keeps it."""
+        requests = self.unfinished()
+        fresh: dict[str, Any] = {"needs": [], "follows": None}
+        self.plan = ActivePlan(tasks=[t.model_copy(update=fresh) for t in self.plan.having("open")])
+        self.queue, self.suspended, self.set_aside, self.returned = [], [], [], []
+        self.held = self.menu = None
+        return requests
 
 
 class Escalation(BaseModel):
@@ -178,6 +217,8 @@ class Thread(BaseModel):
     history: list[HistoryEntry] = Field(default_factory=list)
     briefing: str = ""
     unseen: list[str] = Field(default_factory=list)
+    locked: list[str] = Field(default_factory=list)
+    """Variables that it was given from a trusted source, which no words or model may change."""
     came_from: list[str] = Field(default_factory=list)
     jump: Jump | None = None
     questions: list[Question] = Field(default_factory=list)

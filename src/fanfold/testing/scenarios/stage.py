@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,14 @@ from typing import Any, cast
 from fanfold.abl.program import Agent
 from fanfold.abl.program.tools import HttpBinding, McpBinding
 from fanfold.abl.program.tools import Tool as Declared
+from fanfold.conversation.language import plain
 from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.services import Services
 from fanfold.engine.errors import SettingsError, StepError
 from fanfold.engine.scope import Scope
 from fanfold.engine.store import Store
 from fanfold.intents.local import LocalDetector
-from fanfold.intents.request import Detection, Request
+from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.models.protocol import Model, Prompt
 from fanfold.models.registry import Models
 from fanfold.project.folder import Folder, load_folder
@@ -110,7 +111,8 @@ class Stage:
     def _answer(self, speaker: str, prompt: Prompt) -> Any:
         if prompt.output is not None and speaker != CLASSIFIER:
             speaker = f"{speaker}.{prompt.output.name}"
-        if speaker.endswith(".fields") and speaker not in self._scripts:
+        unscripted = speaker.endswith(".fields") and speaker not in self._scripts
+        if unscripted or (speaker.endswith(".answers") and not self._reads(speaker, prompt)):
             return "{}"  # which leaves the message to the local reading
         if not self._scripts.get(speaker):
             self.faults.append(
@@ -119,6 +121,15 @@ class Stage:
             return http_error(400, "the scenario has no answer left")
         answer = self._scripts[speaker].popleft()
         return delayed(answer.delay, _scripted(answer))
+
+    def _reads(self, speaker: str, prompt: Prompt) -> bool:
+        """Whether the next scripted reading is of this message: it quotes no other."""
+        if not (script := self._scripts.get(speaker)):
+            return False
+        data = script[0].data if isinstance(script[0].data, dict) else {}
+        moves = [move for each in data.values() if isinstance(each, list) for move in each]
+        quotes = [plain(str(move.get("text", ""))) for move in moves if isinstance(move, dict)]
+        return not quotes or any(quote in plain(prompt.messages[-1].text) for quote in quotes)
 
     def _tool(self, services: Services, declared: Declared, tool: Tool) -> Tool:
         remote = isinstance(declared.binding, HttpBinding | McpBinding)
@@ -212,6 +223,25 @@ class _Detector:
     def load(self) -> None:
         if self._needed:
             self._real.load()
+
+    @property
+    def intents(self) -> Sequence[Intent]:
+        return self._real.intents
+
+    @property
+    def scripted(self) -> bool:
+        return self._stage.turn is not None and self._stage.turn.detect is not None
+
+    def rank(self, text: str) -> Ranking:
+        turn = self._stage.turn
+        if turn is None or turn.detect is None:
+            return self._real.rank(text)
+        words = set(plain(text).split())
+        shared = [(len(words & set(plain(e.text or text).split())), e) for e in turn.detect]
+        count, best = max(shared, key=lambda pair: pair[0], default=(0, None))
+        if not count or best is None or best.intent is None:
+            return Ranking({}, 0.0)
+        return Ranking({best.intent: 1.0}, best.confidence)
 
     def detect(self, text: str) -> Detection:
         turn = self._stage.turn

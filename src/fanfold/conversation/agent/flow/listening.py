@@ -3,21 +3,23 @@
 from fanfold.abl.expressions.values import get_path, has_value
 from fanfold.abl.program import Digression, Field, Respond, Resume
 from fanfold.conversation.agent import confirmation, scripts
-from fanfold.conversation.agent.answers import is_answer
 from fanfold.conversation.agent.constraints import collected
-from fanfold.conversation.agent.digressions import Found, by_keyword, by_model
+from fanfold.conversation.agent.digressions import Found, by_keyword, by_model, matches_a_branch
 from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import press
 from fanfold.conversation.agent.tool_loop import is_paused
 from fanfold.conversation.agent.triggers import check_triggers
 from fanfold.conversation.context import Transition
+from fanfold.conversation.gather.answers import plainly_fits
 from fanfold.conversation.gather.extraction import extract
-from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.gather.fields import awaited, missing
+from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
 from fanfold.conversation.state.progress import OfferedButton
 from fanfold.conversation.state.thread import Button
+from fanfold.intents.wording import yes_or_no
 
 
 async def listen(walk: Walk, message: str) -> Transition:
@@ -38,7 +40,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         return walk.to("park" if walk.place.phase == "input" else walk.place.phase)
     fields = _open_fields(walk)
     found = by_keyword(ctx, walk.step, message) if ctx.message == message else None
-    if found is None and ctx.message == message and not is_answer(ctx, message):
+    if found is None and ctx.message == message and not _is_answer(walk, message):
         reads_it = bool(fields) or walk.place.phase == "reason"
         guess = await by_model(
             ctx, walk.step, message, may_leave=ctx.site.forwards and not reads_it
@@ -54,6 +56,21 @@ async def listen(walk: Walk, message: str) -> Transition:
     if fields or walk.place.phase == "reason":
         return await walk.read(fields, corrections=corrections)
     return check_triggers(ctx)
+
+
+def _is_answer(walk: Walk, message: str) -> bool:
+    """Whether the message plainly answers the step, so that no model need look for a digression."""
+    ctx, given = walk.ctx, walk.ctx.given
+    if ctx.thread.progress.pending:
+        return False
+    if given is not None and (given.values or given.decision is not None):
+        return True
+    if fields := awaited(ctx):
+        return any(plainly_fits(field, message, locale_of(ctx)) for field in fields)
+    if walk.place.phase != "input":
+        return False
+    has_default = walk.step.then is not None or not all(b.condition for b in walk.step.on_input)
+    return matches_a_branch(ctx, message) or (has_default and yes_or_no(message) is not None)
 
 
 def _open_fields(walk: Walk) -> list[Field]:

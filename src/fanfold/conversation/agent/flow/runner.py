@@ -26,7 +26,8 @@ _PROMPT_CHARS = 2000
 async def run_flow(ctx: AgentContext, flow: Flow, move: Transition = None) -> Outcome:
     """Go on with the message, or else begin by following `move`."""
     # A handoff from ON_START brings an empty message, which is no answer to anything.
-    walk = Walk(ctx, flow, owns=bool(ctx.message or ctx.reply_to) and move is None)
+    spent = ctx.given is not None and bool(ctx.given.corrections)
+    walk = Walk(ctx, flow, owns=bool(ctx.message or ctx.reply_to) and move is None and not spent)
     try:
         move = move or await _open(walk)
         while move is None or isinstance(move, Goto | Complete | Escalate | Handoff):

@@ -1,0 +1,327 @@
+"""Applying a reading: answers, corrections, cancellations and new requests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fanfold.conversation.agent.admission import (
+    call_a_person,
+    can_get_a_person,
+    escalating_agent,
+    model_judges_escalation,
+    person_request,
+)
+from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
+from fanfold.conversation.agent.holding import fill_held, waiting_for
+from fanfold.conversation.agent.lifecycle import follow, run_agent
+from fanfold.conversation.agent.questions import open_questions
+from fanfold.conversation.agent.resuming import (
+    call_off,
+    cancel_everything,
+    for_tasks,
+    repeated,
+    reroute,
+    run_choice,
+    slots_for,
+)
+from fanfold.conversation.agent.supervise import MAX_SUSPENDED, begin, supervise
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.language import plain
+from fanfold.conversation.moves import (
+    Answer,
+    Correction,
+    Given,
+    Move,
+    NewRequest,
+    PersonRequest,
+    SortedMoves,
+    sort_moves,
+)
+from fanfold.conversation.reading.detection import detector_mode
+from fanfold.conversation.reading.menus import PAUSE
+from fanfold.conversation.reading.profiles import asks_for_person
+from fanfold.conversation.reading.questions import OpenQuestion
+from fanfold.conversation.reading.replies import read_message
+from fanfold.conversation.reading.values import revise
+from fanfold.conversation.routing import queue
+from fanfold.conversation.routing.guards import resolve, route_of
+from fanfold.conversation.routing.naming import line_about, name_of
+from fanfold.conversation.routing.plan import Found
+from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Waiting
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import ActivePlan, requests_in
+
+
+async def take_message(ctx: AgentContext) -> Outcome:
+    """Read the message once, and do what it asks: of what is open first, and then what is new."""
+    questions = open_questions(ctx)
+    moves = sort_moves(await _read(ctx, questions))
+    ctx.routing.missed = bool(moves.unknown) and not (
+        moves.given or moves.request or moves.cancelled
+    )
+    for words in moves.unknown:
+        ctx.ledger.drop(request := TrackedRequest(text=words), "no_intent")
+        ctx.routing.notices.append(line_about(ctx, "request_unknown", [request]))
+    outcome = await _for_open(ctx, questions, moves) if questions else None
+    if outcome is None and not (moves.request or moves.person):
+        outcome = await run_agent(ctx)
+    outcome = await reroute(ctx, outcome or Answered())
+    if moves.request is not None and (ctx.thread.escalation or isinstance(outcome, Escalating)):
+        ctx.agenda.queue.append(TrackedRequest(text=moves.request))  # it is left for the person
+    elif moves.request is not None:
+        ctx.agenda.ending |= isinstance(outcome, Completed)
+        _make_way(ctx)
+        ctx.message, ctx.given, ctx.reply_to, ctx.asked = moves.request, None, None, []
+        outcome = await reroute(ctx, await run_agent(ctx))
+    if moves.person is not None and not isinstance(outcome, Escalating):
+        outcome = await _get_a_person(ctx, moves.person) or outcome
+    if moves.attempted and questions and questions[0].asker != "agent" and not questions[0].reads:
+        still = [each.text for each in ctx.thread.open_questions()]
+        ctx.routing.missed |= (
+            ctx.agenda.paused
+            and (not still or "\n".join(still) == questions[0].text)
+            and not questions[0].claims(ctx.message or "")
+        )
+    return outcome
+
+
+async def _read(ctx: AgentContext, questions: Sequence[OpenQuestion]) -> list[Move]:
+    """A caller's reading stands. With nothing open, requests are found as they are routed."""
+    message, given = ctx.message or "", ctx.given
+    if not questions:
+        return _person_unasked(ctx, message)
+    person = can_get_a_person(ctx) and not (
+        questions[0].asker == "agent" and questions[0].reads and model_judges_escalation(ctx)
+    )
+    asker = questions[0].asker
+    if given is None:
+        return await read_message(ctx, questions, person=person)
+    if (given.values is None and given.decision is None and given.pick is None) or len(
+        questions
+    ) > 1:
+        moves = await read_message(ctx, questions, person=person)
+        if asker != "agent" or any(isinstance(move, PersonRequest) for move in moves):
+            return moves
+    corrections = [Correction(asker, message, given.corrections)] if given.corrections else []
+    return [
+        Answer(asker, message, given.values, given.choices, given.decision, given.pick),
+        *corrections,
+    ]
+
+
+def _person_unasked(ctx: AgentContext, message: str) -> list[Move]:
+    """A request for a person, where no detector or classifier is going to look for one."""
+    if not ctx.site.top or escalating_agent(ctx) is None or model_judges_escalation(ctx):
+        return []
+    detects = detector_mode(ctx) == "local" or (ctx.agent.routes and policy_of(ctx).pipeline)
+    if detects or ctx.agent.flow is not None or ctx.agent.nlu_categories:
+        return []
+    text = locale_of(ctx).text(message)
+    people = [clause for clause in text.clauses if asks_for_person(clause, text.language)]
+    if not people or person_request(ctx, message).to is not None:
+        return []
+    others = [clause for clause in text.clauses if clause.asks and clause not in people]
+    words = [message[clause.start : clause.end] for clause in people]
+    rest = " ".join(text.blanked([clause.span for clause in people]).split()).strip(" ,.")
+    return [
+        *([NewRequest(rest)] if others else []),
+        PersonRequest(" ".join(words) if others else message),
+    ]
+
+
+async def _get_a_person(ctx: AgentContext, words: str) -> Outcome | None:
+    request = person_request(ctx, words)
+    if request.to is None:
+        return call_a_person(ctx, request)
+    _make_way(ctx)
+    ctx.asked = []
+    return await reroute(
+        ctx, await follow(ctx, await supervise(ctx, Found([request], "choice", words)))
+    )
+
+
+def _make_way(ctx: AgentContext) -> None:
+    """Set aside whatever waits, to be asked again when the new request has been served."""
+    agenda = ctx.agenda
+    if agenda.held is not None:
+        agenda.set_aside.append(agenda.held)
+        agenda.held, ctx.thread.progress.gather.asked = None, []
+    if (menu := agenda.menu) is not None and not menu.paused:
+        agenda.menu = None
+        if menu.guesses:
+            ctx.ledger.trace_drop(menu.options[0], "rephrased")
+        else:
+            agenda.set_aside.append(menu)
+    while len(agenda.set_aside) > MAX_SUSPENDED:
+        for request in requests_in(agenda.set_aside.pop(0)):
+            ctx.ledger.drop(request, "too_many_unfinished")
+    begin(ctx, ActivePlan())
+
+
+async def _for_open(
+    ctx: AgentContext, questions: Sequence[OpenQuestion], moves: SortedMoves
+) -> Outcome | None:
+    """None says that the message is the agent's own to handle."""
+    asker = questions[0].asker
+    given, cancelled = moves.given.get(asker), bool(moves.cancelled)
+    if None in moves.cancelled:
+        cancel_everything(ctx)
+    if "person" in moves.given and len(moves.given) == 1 and moves.person is None:
+        ctx.say(ctx.line("multi_intent_queue_declined_ack"))
+        if asker == "person":
+            return Answered()
+    if asker == "person":
+        return None
+    if asker == "agent":
+        return await _for_agent(ctx, given, moves)
+    if asker == "menu":
+        transition = await _for_menu(ctx, given, moves, cancelled=cancelled)
+    elif asker == "held":
+        transition = await _for_held(ctx, given, moves, cancelled=cancelled)
+    elif asker == "offer":
+        transition = await _for_offer(ctx, given, moves)
+    else:
+        transition = await for_tasks(ctx, questions, moves)
+    return None if transition is None else await follow(ctx, transition)
+
+
+async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves) -> Outcome | None:
+    """The agent has asked for itself. Its model, if it has one, takes what is no answer."""
+    thinks = ctx.model is not None and (ctx.step.reasoning if ctx.step else True)
+    if moves.cancelled and not thinks and ctx.site.top:
+        start_over(ctx)
+        return call_off(ctx, [TrackedRequest(text=ctx.message or "", served_by=ctx.agent.name)])
+    if moves.person is not None:
+        ctx.thread.questions = list(ctx.asked)
+        return Waiting()
+    if (
+        given is not None
+        and given.corrections
+        and refuse_late_correction(ctx, ctx, given.corrections)
+    ):
+        given = Given(given.words, {})
+    several = {
+        name: [given.values[name], value]
+        for each in moves.repeats
+        for name, value in each.values.items()
+        if given and given.values and name in given.values
+    }
+    if given is not None and several:  # one agent serves one request at a time
+        given = Given(
+            given.words,
+            {n: v for n, v in (given.values or {}).items() if n not in several},
+            several,
+        )
+    elif moves.repeats:
+        ctx.ledger.drop(request := TrackedRequest(text=moves.repeats[0].words), "multi_intent_off")
+        ctx.routing.notices.append(line_about(ctx, "request_left_out", [request]))
+    ctx.given = given or Given(ctx.message or "")
+    ctx.reply_to = ctx.given.pick or ctx.reply_to
+    if given is not None and moves.unknown and not thinks:
+        ctx.message = given.words
+    if given is not None and given.corrections and ctx.agent.flow is None:
+        ctx.given = replace(given, values={})
+    return None
+
+
+async def _for_held(
+    ctx: AgentContext, given: Given | None, moves: SortedMoves, *, cancelled: bool
+) -> Transition:
+    held = ctx.agenda.held
+    if held is None:
+        return Answered()
+    if cancelled:
+        ctx.agenda.held, ctx.thread.progress.gather.asked = None, []
+        return call_off(ctx, requests_in(held))
+    if given is None:
+        return Waiting()
+    ctx.agenda.held, lacking = None, waiting_for(held)
+    for request in lacking or held.requests:
+        others = {n: v for n, v in (given.values or {}).items() if n not in ctx.agent.fields}
+        await revise(ctx, request, slots_for(ctx, request), given.corrections | others)
+    if given.values != {} or given.choices:
+        await fill_held(ctx, held, given)
+    requests = list(held.requests)
+    for repeat in moves.repeats:
+        for request in lacking:
+            requests.append(again := await repeated(ctx, request, repeat.values))
+            again.split_from = (
+                next(at for at, each in enumerate(requests) if each is request)
+                if request.split_from is None
+                else request.split_from
+            )
+    for request in (each for each in requests if each.status in ("waiting", None)):
+        ctx.ledger.reopen(request)
+        route = route_of(ctx.agent, request.to) if request.to else None
+        if route is not None and (given.corrections or request.split_from is not None):
+            resolve(ctx, request, [route])
+    return await supervise(ctx, Found(requests, held.source, held.message, held.relationship))
+
+
+async def _for_offer(ctx: AgentContext, given: Given | None, moves: SortedMoves) -> Transition:
+    agenda = ctx.agenda
+    if not agenda.queue:
+        return Answered()
+    request = agenda.queue[0]
+    accepted = given and {"yes": True, "no": False}.get(given.pick or "", given.decision)
+    for repeat in moves.repeats:
+        queue.enqueue(ctx, [await repeated(ctx, request, repeat.values)])
+    if given is not None and (changes := {**(given.values or {}), **given.corrections}):
+        await revise(ctx, request, slots_for(ctx, request), changes)
+        ctx.ledger.add(request)
+        return Answered()
+    if accepted is None:
+        ctx.thread.park(agenda.plan.having("open"))
+        return None if moves.attempted else Answered()
+    if any(request is expired for expired in queue.expire(ctx)):
+        ctx.say(line_about(ctx, "multi_intent_queue_expired", [request]))
+        return Answered()
+    agenda.queue.pop(0)
+    if accepted:
+        ctx.trace_request("multi_intent_queue_accepted", request)
+        return await run_choice(ctx, request)
+    ctx.trace_request("multi_intent_queue_declined", request)
+    ctx.ledger.drop(request, "declined")
+    ctx.say(ctx.line("multi_intent_queue_declined_ack"))
+    return Answered()
+
+
+async def _for_menu(
+    ctx: AgentContext, given: Given | None, moves: SortedMoves, *, cancelled: bool
+) -> Transition:
+    if (menu := ctx.agenda.menu) is None:
+        return Answered()
+    requests, pick = requests_in(menu), given.pick if given else None
+    if cancelled:
+        ctx.agenda.menu = None
+        return call_off(ctx, requests)
+    if given is not None and given.corrections:
+        for request in requests:
+            await revise(ctx, request, slots_for(ctx, request), given.corrections)
+        menu.labels = [name_of(ctx, [request]) for request in requests]
+    if pick is not None and pick.isdecimal():
+        ctx.agenda.menu, choice = None, menu.options[int(pick) - 1]
+        ctx.trace_request("multi_intent_disambiguate_choice", choice, index=int(pick))
+        ctx.ledger.add(choice)
+        queue.enqueue(
+            ctx, [] if menu.guesses else [each for each in requests if each is not choice]
+        )
+        return await run_choice(ctx, choice, read=menu.guesses)
+    if pick is None and moves.attempted and menu.paused:
+        return None
+    if (
+        pick is None
+        and moves.attempted
+        and menu.guesses
+        and len(plain(ctx.message or "").split()) > 1
+    ):
+        _make_way(ctx)  # the customer has put it another way
+        return None
+    if pick is not None:
+        menu.paused = pick == PAUSE
+    if pick is not None or not (moves.request or moves.person):
+        ctx.ledger.add(*requests)
+    if pick == PAUSE or (pick is None and moves.attempted):
+        ctx.say(ctx.line(f"multi_intent_disambiguation_{'paused' if pick else 'reprompt'}"))
+    return Waiting()

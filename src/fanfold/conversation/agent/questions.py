@@ -1,0 +1,219 @@
+"""Everything that waits for the customer's next message, described for the readers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from fanfold.abl.expressions.values import get_path, has_value
+from fanfold.conversation.agent.confirmation import read_answers
+from fanfold.conversation.agent.digressions import by_keyword, matches_a_branch
+from fanfold.conversation.agent.holding import waiting_for
+from fanfold.conversation.agent.scripts import digressions
+from fanfold.conversation.agent.speech import pressed
+from fanfold.conversation.agent.variables import fields_named
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.fields import awaited, is_locked, options_of, value_of
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.values import match_option
+from fanfold.conversation.language import Language, language_of, plain
+from fanfold.conversation.moves import PERSON_BUTTONS, Asker
+from fanfold.conversation.reading.detection import intent_name
+from fanfold.conversation.reading.profiles import IntentProfile, profile_for
+from fanfold.conversation.reading.questions import OpenQuestion
+from fanfold.conversation.routing.guards import route_of, routes_for
+from fanfold.conversation.routing.strategies import fans_out
+from fanfold.conversation.routing.values import is_detour, slots_of
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import HeldRequests, Menu, Question, QuestionKind, Task
+
+
+def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
+    agenda, questions = ctx.agenda, list[OpenQuestion]()
+    if not (ctx.asked or agenda.menu or agenda.held or agenda.plan.having("waiting", "open")):
+        return questions
+    language = language_of(locale_of(ctx).language)
+    person = [q for q in ctx.asked if any(button.id in PERSON_BUTTONS for button in q.buttons)]
+    asked = [question for question in ctx.asked if question not in person]
+    live = {i: task for i, task in enumerate(agenda.plan.tasks) if task.status == "waiting"}
+    floor = {i: task for i, task in enumerate(agenda.plan.tasks) if task.status == "open"}
+    offered = agenda.queue and any(question.kind == "offer" for question in asked)
+    resumes = language.cues("values.menu_resume").fullmatch(plain(ctx.message or ""))
+    since = asked or agenda.held or live or floor
+    if agenda.menu is not None and (resumes or not (agenda.menu.paused and since)):
+        questions.append(_of_menu(ctx, agenda.menu, asked, language))
+    elif agenda.held is not None:
+        questions.append(_of_held(ctx, agenda.held, asked, language))
+    elif offered:
+        questions.append(_about(ctx, _shown("offer", "offer", asked), agenda.queue[:1], language))
+    elif live or floor:
+        tasks = live or dict([floor.popitem()])
+        questions += [_of_task(ctx, index, task, language) for index, task in tasks.items()]
+    elif asked:
+        questions.append(_of_thread(ctx, _shown("agent", asked[-1].kind, asked), language))
+    return questions + ([_shown("person", "offer", person)] if person else [])
+
+
+def asking_context(ctx: AgentContext, task: Task) -> AgentContext | None:
+    """The task's agent, or the one below it whose question is open. None if it runs elsewhere."""
+    threads = list(task.thread.walk()) if task.thread else []
+    thread = next((each for each in threads if each.questions), threads[0] if threads else None)
+    known = (
+        thread is not None
+        and thread.elsewhere is None
+        and thread.agent in ctx.services.program.agents
+    )
+    return replace(ctx, thread=thread, given=None) if known and thread else None
+
+
+def _shown(asker: Asker, kind: QuestionKind | None, asked: Sequence[Question]) -> OpenQuestion:
+    buttons = [button for question in asked for button in question.buttons]
+    labels = [plain(button.label) or button.id for button in buttons]
+    return OpenQuestion(
+        asker,
+        kind,
+        "\n".join(question.text for question in asked),
+        ids={*(question.id for question in asked), *(button.id for button in buttons)},
+        buttons=[button.id for button in buttons],
+        labels={
+            text: b.id for text, b in zip(labels, buttons, strict=True) if labels.count(text) == 1
+        },
+    )
+
+
+def _about(
+    ctx: AgentContext,
+    question: OpenQuestion,
+    requests: Sequence[TrackedRequest],
+    language: Language,
+) -> OpenQuestion:
+    """The question with what its requests are about, and with the values that they agree on."""
+    profiles = [_profile(ctx, request, language) for request in requests]
+    fields = {field.name: field for profile in profiles for field in profile.fields}
+    values = {}
+    for name in fields:
+        had = [each.values[name] for each in requests if each.values.get(name) is not None]
+        if had and all(value == had[0] for value in had):
+            values[name] = had[0]
+    subject = frozenset().union(*(profile.subject for profile in profiles))
+    return replace(
+        question,
+        fields=list(fields.values()),
+        values=values,
+        intents=[intent_name(ctx, request) for request in requests],
+        topic=frozenset().union(*(profile.topic for profile in profiles)),
+        subject=subject,
+        action=subject,
+    )
+
+
+def _profile(ctx: AgentContext, request: TrackedRequest, language: Language) -> IntentProfile:
+    route = route_of(ctx.agent, request.to) if request.to else None
+    name = intent_name(ctx, request)
+    routes = [route] if route and not is_detour(route) else routes_for(ctx.agent, name)
+    return profile_for(ctx, routes, name, language)
+
+
+def _of_menu(
+    ctx: AgentContext, menu: Menu, asked: Sequence[Question], language: Language
+) -> OpenQuestion:
+    numbers = [str(number) for number in range(1, len(menu.options) + 1)]
+    labels = dict(zip(reversed([*map(plain, menu.labels)]), reversed(numbers), strict=True))
+    shown = _shown("menu", "menu", asked)
+    question = replace(
+        shown, ids={*shown.ids, *numbers}, buttons=numbers, labels=labels, guesses=menu.guesses
+    )
+    return question if menu.guesses else _about(ctx, question, menu.options, language)
+
+
+def _of_held(
+    ctx: AgentContext, held: HeldRequests, asked: Sequence[Question], language: Language
+) -> OpenQuestion:
+    lacking = waiting_for(held)
+    question = _about(ctx, _shown("held", "field", asked), lacking or held.requests, language)
+    fields = {field.name: field for field in question.fields}
+    if held.field in ctx.agent.fields:
+        fields.setdefault(held.field, ctx.agent.fields[held.field])
+    choices = lacking[0].choices.get(held.field) if lacking else None
+    return replace(
+        question,
+        fields=list(fields.values()),
+        asked=[held.field],
+        values={name: value for name, value in question.values.items() if name != held.field},
+        choices={held.field: choices} if choices else {},
+        reads=ctx.model is not None,
+    )
+
+
+def _of_task(ctx: AgentContext, index: int, task: Task, language: Language) -> OpenQuestion:
+    asked = list(task.thread.open_questions()) if task.thread and task.status == "waiting" else []
+    kinds: list[QuestionKind] = [
+        q.kind if q.kind in ("field", "confirmation") else "input" for q in asked
+    ]
+    kind: QuestionKind | None = (
+        kinds[-1] if kinds else "input" if task.status == "waiting" else None
+    )
+    about = _about(ctx, _shown(index, kind, asked), task.requests[:1], language)
+    if (child := asking_context(ctx, task)) is None:
+        return replace(about, fields=(), values={}, reads=True)
+    question = _of_thread(child, about, language)
+    route = route_of(ctx.agent, task.to)
+    thinks = child.model is not None and (child.step.reasoning if child.step else True)
+    forwards = task.to.kind == "handoff" and not fans_out(ctx.agenda.plan.strategy)
+    question = replace(question, gives_back=thinks and forwards)
+    passed = [  # what the route feeds, though the child does not gather it
+        replace(slot.field, name=name)
+        for slot in slots_of(ctx, [route] if route and child.thread is task.thread else [])
+        for name in slot.feeds
+        if name not in child.agent.fields and has_value(get_path(child.thread.variables, name))
+    ]
+    values = {field.name: get_path(child.thread.variables, field.name) for field in passed}
+    return replace(
+        question, fields=[*question.fields, *passed], values={**question.values, **values}
+    )
+
+
+def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) -> OpenQuestion:
+    """The question with what the agent that asked it has, and has authored."""
+    agent, progress, step = ctx.agent, ctx.thread.progress, ctx.step
+    known = {
+        **agent.fields,
+        **{field.name: field for field in fields_named(ctx, progress.gather.asked)},
+    }
+    known |= {field.name: field for field in (step.gather if step else ())}
+    fields = [field for field in known.values() if not is_locked(ctx, field)]
+    tools = [agent.tools[each.tool] for each in progress.pending if each.tool in agent.tools]
+    action = language.stems(
+        " ".join(f"{each.name} {each.description}" for each in tools).replace("_", " ")
+    )
+    subject = question.subject | language.stems(agent.goal.source)
+    return replace(
+        question,
+        asked=progress.gather.asked if question.kind == "field" else (),
+        fields=fields,
+        values={
+            field.name: value for field in fields if (value := value_of(ctx, field)) is not None
+        },
+        choices={
+            n: each for n, each in progress.gather.choices.items() if n in progress.gather.asked
+        },
+        topic=question.topic | subject,
+        subject=subject,
+        action=action,
+        claims=partial(_claims, ctx),
+        reads=ctx.model is not None or bool(step and any(digressions(agent, step))),
+    )
+
+
+def _claims(ctx: AgentContext, text: str) -> bool:
+    """Whether the agent's author has said what these words do, or they number its approvals."""
+    progress, step = ctx.thread.progress, ctx.step
+    if len(progress.pending) > 1 and read_answers(progress.pending, text) is not None:
+        return True
+    if pressed(ctx, text) or (step is not None and by_keyword(ctx, step, text)):
+        return True
+    worded = all(clause.opener for clause in locale_of(ctx).text(text).clauses)
+    if worded and any(
+        match_option(field, options_of(field), text.strip(" .!")) for field in awaited(ctx)
+    ):
+        return True
+    return not progress.pending and not progress.gather.asked and matches_a_branch(ctx, text)

@@ -1,0 +1,243 @@
+"""Going on with what an earlier turn began: a plan, a queued request, a message given back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from fanfold.abl.program import HandoffRoute
+from fanfold.conversation.agent.admission import admit
+from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
+from fanfold.conversation.agent.lifecycle import run_agent
+from fanfold.conversation.agent.questions import asking_context
+from fanfold.conversation.agent.supervise import conclude, is_composed, supervise, use_values
+from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.language import language_of
+from fanfold.conversation.moves import Given, SortedMoves
+from fanfold.conversation.reading.profiles import profile_for
+from fanfold.conversation.reading.questions import OpenQuestion
+from fanfold.conversation.reading.values import Draft, read_values, revise
+from fanfold.conversation.routing.execute import execute
+from fanfold.conversation.routing.guards import refusal, resolve, route_of, routes_for
+from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.plan import Found
+from fanfold.conversation.routing.strategies import fans_out
+from fanfold.conversation.routing.values import Slot, is_detour, slots_of
+from fanfold.conversation.routing_state import Executed
+from fanfold.conversation.state.outcomes import (
+    Answered,
+    Escalating,
+    Outcome,
+    Reroute,
+    Returning,
+    Waiting,
+)
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Task
+
+_REPLAYS = 1
+
+
+_REPLAYS_ABOVE_A_FLOW = 4
+
+
+async def for_tasks(
+    ctx: AgentContext, questions: Sequence[OpenQuestion], moves: SortedMoves
+) -> Transition:
+    """Give the plan's tasks what the message has for them, and go on with the plan."""
+    plan = ctx.agenda.plan
+    given = {asker: each for asker, each in moves.given.items() if isinstance(asker, int)}
+    cancelled = [asker for asker in moves.cancelled if isinstance(asker, int)]
+    if None in moves.cancelled:
+        return Answered()
+    if cancelled:
+        _cancel_tasks(ctx, cancelled)
+    afresh = []
+    for index in [index for index, each in given.items() if each.corrections]:
+        task, asker = plan.tasks[index], asking_context(ctx, plan.tasks[index])
+        if asker is not None and refuse_late_correction(ctx, asker, given[index].corrections):
+            del given[index]
+        elif not await _correct_request(ctx, task, given[index].corrections):
+            task.status, task.thread, task.result = "cancelled", None, ""
+            afresh.append(task.requests[0])
+            del given[index]
+    wish = None
+    for repeat in moves.repeats:
+        assert isinstance(repeat.asker, int)
+        wish = await _add_run(ctx, repeat.asker, repeat.values, given.get(repeat.asker)) or wish
+    if afresh:
+        return await run_choice(ctx, afresh[0])
+    if moves.attempted and not given:
+        targets = [task.to.target for task in plan.having("waiting")]
+        ctx.emit("answer_ambiguous", targets=targets)
+        ctx.say(ctx.line("answer_unclear"))
+    if not given and not cancelled:
+        return wish or Waiting()
+    if cancelled and not given and not plan.having("pending"):
+        return Answered()
+    outcome = await continue_plan(ctx, given, quiet=bool(moves.request or moves.person))
+    return wish or outcome
+
+
+async def continue_plan(
+    ctx: AgentContext, given: Mapping[int, Given], *, quiet: bool = False
+) -> Transition:
+    """Continue a plan that an earlier turn began. If `quiet`, its questions come last."""
+    plan = ctx.agenda.plan
+    for index, task in enumerate(plan.tasks):
+        if index in given or task.status in ("pending", "waiting"):
+            for request in task.requests if ctx.site.top or not task.authored else ():
+                ctx.ledger.record(request, "waiting" if task.status == "waiting" else "queued")
+                request.text = request.text if task.status != "open" else given[index].words
+    executed = Executed()
+    if given or any(map(plan.is_ready, plan.tasks)):
+        executed = await execute(ctx, answers=given, composed=quiet or is_composed(ctx))
+    outcome = await conclude(ctx, executed)
+    idle = isinstance(outcome, Answered) and not plan.having("open") and not ctx.thread.escalation
+    if not idle or ctx.agenda.ending:
+        return outcome
+    if ctx.agent.flow is not None:
+        return outcome if plan.tasks[0].to.kind == "flow" else Reroute(None)
+    return await due_handoff(ctx) or outcome
+
+
+async def run_choice(
+    ctx: AgentContext, request: TrackedRequest, *, read: bool = False
+) -> Transition:
+    """Run a request that has waited. Time has passed, so its guards are checked again.
+
+    One that was only a guess has its values `read` now.
+    """
+    ctx.ledger.reopen(request)
+    request.needs, request.split_from, requests = [], None, [request]
+    if request.to is not None and request.to.kind != "flow":
+        routes = [route] if (route := route_of(ctx.agent, request.to)) else []
+        if read and not request.values:
+            language = language_of(locale_of(ctx).language)
+            draft = Draft(request, profile_for(ctx, routes, request.intent, language))
+            requests = await read_values(ctx, request.text, [draft])
+        for each in requests:
+            resolve(ctx, each, routes)
+    return await supervise(ctx, Found(requests, "choice", request.text))
+
+
+async def repeated(
+    ctx: AgentContext, request: TrackedRequest, values: Mapping[str, Any]
+) -> TrackedRequest:
+    """The same request with other values, by slot."""
+    again = request.model_copy(update={"needs": [], "served_with": {}}, deep=True)
+    ctx.ledger.reopen(again)
+    await revise(ctx, again, slots_for(ctx, again), values)
+    return again
+
+
+def slots_for(ctx: AgentContext, request: TrackedRequest) -> list[Slot]:
+    route = route_of(ctx.agent, request.to) if request.to else None
+    if route is None or is_detour(route):
+        return slots_of(ctx, routes_for(ctx.agent, request.intent or ""))
+    return slots_of(ctx, [route])
+
+
+def call_off(ctx: AgentContext, requests: Iterable[TrackedRequest]) -> Answered:
+    for request in requests:
+        ctx.ledger.cancel(request)
+    ctx.say(ctx.line("multi_intent_disambiguation_cancelled"))
+    return Answered()
+
+
+def cancel_everything(ctx: AgentContext) -> None:
+    call_off(ctx, ctx.agenda.take_unfinished())
+
+
+def _cancel_tasks(ctx: AgentContext, indexes: Sequence[int]) -> None:
+    """With each go the later runs of its branch and, in a fan-out, whatever needs it."""
+    plan, gone = ctx.agenda.plan, set(indexes)
+    for index, task in enumerate(plan.tasks):
+        needs_one = fans_out(plan.strategy) and not gone.isdisjoint(task.needs)
+        if task.status == "pending" and (task.follows in gone or needs_one):
+            gone.add(index)
+    tasks = [plan.tasks[index] for index in sorted(gone)]
+    for task in tasks:
+        task.status, task.thread, task.result = "cancelled", None, ""
+    if ctx.agent.flow is not None and any(task.authored for task in tasks):
+        start_over(ctx)  # what follows in the flow may count on the child's work
+    call_off(ctx, [request for task in tasks for request in task.requests])
+
+
+def _by_slot(
+    ctx: AgentContext, request: TrackedRequest, values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Values by the target's names, under the names that the request has for them."""
+    slots = [] if request.to and request.to.detour else slots_for(ctx, request)
+    return {slot.name: values[name] for slot in slots for name in slot.feeds if name in values}
+
+
+async def _correct_request(ctx: AgentContext, task: Task, values: Mapping[str, Any]) -> bool:
+    """False if the request must be routed afresh, as a rule of the caller reads what changed."""
+    request, route = task.requests[0], route_of(ctx.agent, task.to)
+    changes = _by_slot(ctx, request, values)
+    for each in task.requests:
+        await revise(ctx, each, slots_for(ctx, each), changes)
+    own = changes.keys() & ctx.agent.fields.keys()
+    if route is None or not own:
+        return True
+    triggers = ctx.agent.escalation.triggers if ctx.agent.escalation else ()
+    rules = [*(each.when for each in triggers), *(each.condition for each in ctx.agent.constraints)]
+    derived = isinstance(route, HandoffRoute) and bool(route.sets)
+    if (
+        derived
+        or any(own.intersection(rule.paths) for rule in rules)
+        or refusal(ctx, request, route)
+    ):
+        return False
+    use_values(ctx, request)
+    return True
+
+
+async def _add_run(
+    ctx: AgentContext, index: int, values: Mapping[str, Any], given: Given | None
+) -> Escalating | None:
+    """Let a task's specialist run once more after it, with other values."""
+    plan = ctx.agenda.plan
+    task = plan.tasks[index]
+    beside = {**(given.values or {}), **given.corrections} if given else {}
+    request = await repeated(
+        ctx, task.requests[0], _by_slot(ctx, task.requests[0], beside | dict(values))
+    )
+    route = route_of(ctx.agent, task.to)
+    resolve(ctx, request, [route] if route else [])
+    ctx.ledger.add(request)
+    wish = admit(ctx, [request])
+    if request.status is None and request.to is not None:
+        last = index
+        for at, other in enumerate(plan.tasks):
+            last = at if other.follows == last else last
+        plan.tasks.append(
+            Task(requests=[request], to=request.to, message=request.text, follows=last)
+        )
+    return wish
+
+
+async def reroute(ctx: AgentContext, outcome: Outcome) -> Outcome:
+    """Run the agent again for as long as children give messages back, within a bound."""
+    replays = 0
+    while isinstance(outcome, Reroute):
+        children = [ctx.services.program.agents.get(t.to.target) for t in ctx.agenda.plan.tasks]
+        limit = _REPLAYS_ABOVE_A_FLOW if any(c and c.flow for c in children) else _REPLAYS
+        replays += outcome.message is not None
+        if replays > limit:
+            ctx.emit("resume_intent", reasonCode="resume_intent_depth_limit")
+            request = TrackedRequest(text=outcome.message or "")
+            ctx.ledger.drop(request, "resume_intent_depth_limit")
+            ctx.say("" if ctx.reply.lines else line_about(ctx, "request_failed", [request]))
+            return Answered()
+        if any(not task.to.returns for task in ctx.agenda.plan.tasks) and ctx.site.forwards:
+            return Returning(outcome.message)
+        ctx.message, ctx.reply_to, ctx.asked = outcome.message, None, []
+        ctx.given, ctx.routing.resumed = None, outcome.requests
+        for request in outcome.requests:
+            ctx.ledger.reopen(request)
+        ctx.routing.started_by_model = ctx.routing.reminders = 0
+        outcome = (outcome.forwarded and await run_due_delegates(ctx)) or await run_agent(ctx)
+        ctx.routing.resumed = ()
+    return outcome

@@ -1,0 +1,213 @@
+"""Every span of a message that fits a field by pattern, type or options."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+from unicodedata import normalize
+
+from fanfold.abl.expressions.values import Json
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.dates import DATE
+from fanfold.conversation.gather.fields import is_free, kind_of, options_of
+from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.numbers import find_numbers
+from fanfold.conversation.gather.values import EMAIL, fold, match_option, unaccented
+from fanfold.conversation.language import Language, plain
+from fanfold.conversation.language.text import Span, Text
+
+PHONE = re.compile(r"(?<![\w#.+-])\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?!\w|[ .-]?\d)")
+
+
+# Digits that could as well be an order number or an amount are not taken for a phone number.
+_SURE_PHONE = re.compile(
+    r"(?<![\w#.+-])(?<!order )(?=[+(0]|\d{3}[ .-]\d{3}|\d{3}-\d{4}|\d{10})" + PHONE.pattern,
+    re.IGNORECASE,
+)
+
+_MOST_MENTIONS = 40
+_SHORTEST_MISSPELT = 7
+_JOINED_DIGITS = re.compile(r"\d[.,:/-]?$")
+_DIGITS_GO_ON = re.compile(r"\d|[.:/-]\d|,\d{3}(?!\d)")
+
+
+class Mention(NamedTuple):
+    """`fit` is how much its shape alone says for it: from 0.5, a bare number, to 3."""
+
+    start: int
+    end: int
+    value: Json
+    fit: float
+    money: bool = False
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
+
+class Mentions:
+    """The mentions in one text. Those that several fields share are looked for once."""
+
+    def __init__(self, text: Text, locale: CustomerLocale) -> None:
+        self.text = text
+        self.locale = locale
+        self._found: dict[object, list[Mention]] = {}
+
+    def of(self, field: Field, *, asked: bool = False) -> list[Mention]:
+        """An `asked` field takes shapes that would be too common in any other message."""
+        pattern = field.pattern and (field.pattern.source, field.pattern_group)
+        key = pattern, kind_of(field), field if options_of(field) or is_free(field) else None, asked
+        if pattern and is_free(field):
+            key = pattern, "text", None, False
+        if key not in self._found:
+            found = self._by_pattern(field) or self._by_type(field, asked)
+            self._found[key] = list(islice(found, _MOST_MENTIONS))
+        return self._found[key]
+
+    def _by_pattern(self, field: Field) -> list[Mention]:
+        if field.pattern is None:
+            return []
+        source = self.text.source
+        found = _matches(field, source)
+        if len(upper := source.upper()) == len(source) and upper != source:  # as a code is typed
+            taken = {mention.end for mention in found}
+            codes = (each for each in _matches(field, upper) if each.end not in taken)
+            found += [each for each in codes if _is_code(each, source)]
+        return sorted(found, key=lambda mention: mention.start)
+
+    def _by_type(self, field: Field, asked: bool) -> Iterable[Mention]:
+        source = self.text.source
+        match kind_of(field):
+            case "email":
+                return _shapes(EMAIL, source, 3)
+            case "date":
+                return _shapes(DATE, source, 2)
+            case "phone":
+                return _shapes(PHONE if asked else _SURE_PHONE, source, 3)
+            case "number":
+                return self._numbers()
+            case "text" | "unchecked" if options_of(field) and (
+                asked or _has_telling_options(field)
+            ):
+                return self._options(field)
+        return ()
+
+    def _numbers(self) -> Iterator[Mention]:
+        source = self.text.source
+        others = [m.span() for shape in (DATE, EMAIL, _SURE_PHONE) for m in shape.finditer(source)]
+        for number in find_numbers(self.text.blanked(others), self.locale):
+            fit = -1 if number.tag else 0.5
+            if self.text.language.cues("values.one").fullmatch(
+                source[number.start : number.end].lower()
+            ):
+                fit = -0.7  # it is a pronoun, unless it counts something
+            yield Mention(number.start, number.end, number.value, fit, number.money)
+
+    def _options(self, field: Field) -> list[Mention]:
+        text, language = self.text, self.text.language
+        # A combining accent becomes part of its letter, and the word is padded to its length.
+        source = re.sub(r"\w*[\u0300-\u036f][\w\u0300-\u036f]*", _composed, text.source)
+        found = []
+        for match in _option_pattern(field, language).finditer(unaccented(source)):
+            written = source[match.start() : match.end(1)]
+            if (option := _option(field, written)) is not None:
+                common = written.casefold() in language.function_words
+                found.append(Mention(match.start(), match.end(), option, -0.5 if common else 2))
+        return found or list(self._misspelt(field))
+
+    def _misspelt(self, field: Field) -> Iterator[Mention]:
+        """Long options with one letter too few or too many, or two letters swapped."""
+        words = self.text.words
+        for spelling, option in _long_spellings(field).items():
+            count = spelling.count(" ") + 1
+            for at, word in enumerate(words[: len(words) - count + 1]):
+                if word.text[:1] == spelling[0]:
+                    written = " ".join(each.text for each in words[at : at + count])
+                    if _is_slip(written, spelling):
+                        yield Mention(word.start, words[at + count - 1].end, option, 1.5)
+
+
+def _matches(field: Field, source: str) -> list[Mention]:
+    """The pattern's matches, less those that are part of a longer number or a date."""
+    assert field.pattern is not None
+    found = []
+    for start, end, length in islice(
+        field.pattern.spans(source, field.pattern_group), _MOST_MENTIONS
+    ):
+        value = source[start:end]
+        before, listed = source[max(start - 2, 0) : start], len(value) > 3
+        inside = _JOINED_DIGITS.search(before) and not (listed and before[-1:] in ",/")
+        goes_on = _DIGITS_GO_ON.match(source, end) and not (listed and source[end] == "/")
+        if (value[0].isdigit() and inside) or (value[-1].isdigit() and goes_on):
+            continue
+        telling = length > len(value) or not value.isdecimal() or len(value) > 5
+        money = value.isdecimal() and before.rstrip()[-1:] in tuple("$€£¥₹")
+        found.append(Mention(start, end, value, 3 if telling else 1.5, money))
+    return found
+
+
+def _is_code(mention: Mention, source: str) -> bool:
+    alone = not source[max(mention.start - 1, 0) : mention.start].isalnum()
+    return alone and " " not in mention.value and any(map(str.isdecimal, mention.value))
+
+
+def _shapes(shape: re.Pattern[str], source: str, fit: float) -> Iterator[Mention]:
+    return (Mention(match.start(), match.end(), match[0], fit) for match in shape.finditer(source))
+
+
+def _composed(match: re.Match[str]) -> str:
+    return normalize("NFC", match[0]).ljust(len(match[0]))
+
+
+def _spellings(field: Field) -> set[str]:
+    return {*options_of(field), *(word for words in field.synonyms.values() for word in words)}
+
+
+@lru_cache(maxsize=1024)
+def _option_pattern(field: Field, language: Language) -> re.Pattern[str]:
+    bare = sorted({unaccented(fold(word)) for word in _spellings(field)}, key=len, reverse=True)
+    spelled = "|".join(
+        re.sub(r"\\[ -]", r"[\\s_-]{1,3}", re.escape(word)).replace("'", "['’]?") for word in bare
+    )
+    endings = "|".join(language.entries("values.option_endings"))
+    return re.compile(rf"(?<![\w'’])({spelled})(?:(?<=\w{{3}})(?:{endings}))?(?!\w)", re.IGNORECASE)
+
+
+def _option(field: Field, written: str) -> str | None:
+    options = options_of(field)
+    return match_option(field, options, written) or _plain_spellings(field).get(plain(written))
+
+
+@lru_cache(maxsize=1024)
+def _plain_spellings(field: Field) -> dict[str, str | None]:
+    return {
+        plain(word): match_option(field, options_of(field), word)
+        for word in sorted(_spellings(field))
+    }
+
+
+@lru_cache(maxsize=1024)
+def _long_spellings(field: Field) -> dict[str, str]:
+    spellings = _plain_spellings(field).items()
+    return {
+        word: option for word, option in spellings if option and len(word) >= _SHORTEST_MISSPELT
+    }
+
+
+def _is_slip(written: str, spelling: str) -> bool:
+    if len(written) == len(spelling):
+        differing = sum(one != other for one, other in zip(written, spelling, strict=True))
+        return differing == 2 and sorted(written) == sorted(spelling)
+    if abs(len(written) - len(spelling)) != 1 or written[-1] != spelling[-1]:
+        return False
+    common = sum(
+        block.size for block in SequenceMatcher(None, written, spelling).get_matching_blocks()
+    )
+    return common == min(len(written), len(spelling))
+
+
+def _has_telling_options(field: Field) -> bool:
+    """Options such as "no", "a" or "2" turn up in any sentence, so they have to be asked for."""
+    return all(len(option) > 2 and option.lower() != "yes" for option in options_of(field))

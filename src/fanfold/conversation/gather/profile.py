@@ -1,0 +1,59 @@
+"""What a field's name, prompt and description say about the words around its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.fields import kind_of, label, options_of
+from fanfold.conversation.language import Language, plain
+
+Role: TypeAlias = Literal["source", "target"]
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """`words` are the stems that point to the field, and `kinds` name the sorts of thing that it
+    is about, such as people or money. A `timely` field holds a date or a weekday.
+    """
+
+    words: frozenset[str]
+    kinds: frozenset[str]
+    role: Role | None
+    timely: bool
+
+
+@lru_cache(maxsize=4096)
+def profile_of(field: Field, language: Language) -> Profile:
+    prompt = plain(field.prompt.source)
+    about = " ".join([label(field), prompt, field.description, *field.hints])
+    options = [plain(option) for option in options_of(field)]
+    words = language.stems(about) - language.content(options) | language.stems(label(field))
+    kinds = [kind for kind in language.kinds if kind.fields & words]
+    priced = field.type == "currency" or (
+        kind_of(field) == "number" and prompt.startswith("how much")
+    )
+    kinds += [kind for kind in language.kinds if kind.name == "money" and priced]
+    weekdays = language.cues("values.weekdays")
+    return Profile(
+        words.union(*(kind.cues for kind in kinds)),
+        frozenset(kind.name for kind in kinds),
+        _role(label(field), language) or _role(prompt, language),
+        kind_of(field) == "date" or (bool(options) and all(map(weekdays.fullmatch, options))),
+    )
+
+
+def roles_of(fields: Sequence[Field], language: Language) -> dict[str, Role]:
+    """The roles of the fields that have one. Of two dates, the one declared first is the start."""
+    profiles = {field.name: profile_of(field, language) for field in fields}
+    roles = {name: profile.role for name, profile in profiles.items() if profile.role}
+    dates = [name for name, profile in profiles.items() if profile.timely]
+    if len(dates) == 2 and dates[1] in roles:
+        roles |= {dates[0]: "source", dates[1]: "target"}
+    return roles
+
+
+def _role(text: str, language: Language) -> Role | None:
+    source, target = (language.has(f"roles.{role}_fields", text) for role in ("source", "target"))
+    return None if source == target else "source" if source else "target"

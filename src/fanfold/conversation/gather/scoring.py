@@ -1,0 +1,204 @@
+"""How well a mention suits a field, judged by the words around it."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.mentions import Mention
+from fanfold.conversation.gather.profile import Role, profile_of
+from fanfold.conversation.language.text import Span, Text, Word
+
+_REACH = 5
+_YEAR = re.compile(r"(?:19|20)\d\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """The words around a mention, up to a pause or another mention.
+
+    `label` is the stem of the nearest telling word before it, as "order" is in "my order is 1042",
+    and `unit` that of the word after it, as in "3 nights". `before` is plain text.
+    """
+
+    before: str
+    label: str | None
+    unit: str | None
+    next_word: Word | None
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What is known of the fields before the message is read.
+
+    The customer was just `asked` for some, some are `filled`, and the `preferred` win a tie.
+    `topic` has the stems of all that is said of such requests, and `subject` those of their
+    description. `rivals` are other requests' fields.
+    """
+
+    asked: Collection[str] = ()
+    filled: Collection[str] = ()
+    preferred: Collection[str] = ()
+    topic: frozenset[str] = frozenset()
+    subject: frozenset[str] = frozenset()
+    rivals: Sequence[Field] = ()
+
+
+def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
+    language, words = text.language, text.words
+    first, after = text.word_at(span[0]), text.word_at(span[1] - 1) + 1
+    before: list[str] = []
+    for at in range(first - 1, max(first - _REACH, 0) - 1, -1):
+        colon = text.source[words[at].end : words[at + 1].start].strip() == ":"
+        if (words[at + 1].after_pause and not colon) or words[at].start < previous_end:
+            break
+        before.insert(0, words[at].text)
+    telling = [word for word in before[-4:] if word not in language.function_words]
+    ahead = [word for word in words[after : after + 2] if not word.after_pause]
+    if ahead and ahead[0] is not words[after]:
+        ahead = []
+    if len(ahead) > 1 and ahead[0].text in ("more", "extra", "of", "x"):
+        ahead = ahead[1:]
+    unit = ahead[0].text if ahead else None
+    if unit in language.function_words and unit != "us":
+        unit = None
+    return Surroundings(
+        " ".join(before),
+        language.stem(telling[-1]) if telling else None,
+        language.stem(unit) if unit else None,
+        ahead[0] if ahead else None,
+    )
+
+
+def is_denied(text: Text, around: Surroundings) -> bool:
+    """Whether the words before a value say that it is not meant, as in "not 3307"."""
+    words = around.before.split()
+    for skipped in range(3):
+        if text.language.cues("values.denials", at_end=True).search(" ".join(words)):
+            return words[-1] != "no" or (skipped == 0 and len(words) > 1)
+        if not words or (len(words[-1]) > 5 and skipped) or words[-1] in ("its", "is", "make"):
+            return False
+        if words[-1] not in text.language.function_words and not _names_a_thing(text, words):
+            return False
+        words.pop()
+    return False
+
+
+def score(
+    text: Text,
+    field: Field,
+    mention: Mention,
+    around: Surroundings,
+    roles: Mapping[str, Role],
+    expected: Expectation,
+) -> float:
+    """Above 0, the mention may be the field's value. A point is about what one weak cue adds."""
+    profile, clause = profile_of(field, text.language), text.clause_at(mention.start)
+    total = (
+        mention.fit + 2 * (field.name in expected.asked) + 0.6 * (field.name in expected.preferred)
+    )
+    total += _by_neighbours(text, field, mention, around, expected)
+    total += _by_role(text, field, around, roles, expected)
+    named = around.label in profile.words and field.pattern is not None
+    if not (named or field.name in expected.asked):
+        total -= clause.story**2 * (1.5 if field.pattern else 6)
+    return total - clause.refuses
+
+
+def _names_a_thing(text: Text, words: Sequence[str]) -> bool:
+    """Whether the last word follows "not", as a noun does, and no "don't", as a verb does."""
+    return len(words) > 1 and (
+        words[-2] in ("not", "of", "than") or words[-2] in text.language.determiners
+    )
+
+
+def _by_neighbours(
+    text: Text, field: Field, mention: Mention, around: Surroundings, expected: Expectation
+) -> float:
+    language, profile = text.language, profile_of(field, text.language)
+    own_label, own_unit = around.label in profile.words, around.unit in profile.words
+    counts, last = kind_of(field) == "number", around.before.rpartition(" ")[2]
+    total = (1.5 if counts else 2) * own_label + 2 * own_unit
+    if not counts and not (field.pattern and str(mention.value).isdecimal()):
+        # An option that is also a common word, such as "may", needs a sign that it is a noun.
+        noun = last in language.determiners or last in ("to", "for", "in", "of", "on", "about")
+        alone = around.next_word is None
+        return total + (1.5 * (noun or alone) + (around.unit in expected.topic)) * (mention.fit < 0)
+    if mention.money:
+        total += (
+            2 if "money" in profile.kinds else -4 if field.type == "integer" or not counts else 0.5
+        )
+    elif around.unit is not None and not own_unit:
+        total += _by_foreign_unit(text, field, around, expected)
+    if around.label in language.labels and not own_label and not own_unit:
+        total -= 1 if around.label in expected.topic and not counts else 3.5
+    if _YEAR.fullmatch(text.source[mention.start : mention.end]) and "year" not in profile.words:
+        total -= 2.5 * bool(language.cues("values.before_a_year").fullmatch(last))
+    if counts:
+        total += 0.7 * ("people" in profile.kinds and last == "for")
+        if language.cues("values.before_a_time").fullmatch(last) and not own_unit:
+            total += 1 if "time" in profile.kinds else 0 if "money" in profile.kinds else -3
+        written = text.source[mention.start : mention.end]
+        rivals = (each.pattern.extract(written) for each in expected.rivals if each.pattern)
+        total -= 1.2 * (not mention.money and written in rivals)
+    return total
+
+
+def _by_foreign_unit(
+    text: Text, field: Field, around: Surroundings, expected: Expectation
+) -> float:
+    """What it says that the next word is none of the field's own."""
+    word = around.next_word
+    assert word is not None
+    if around.unit in text.language.units:
+        return -4
+    if kind_of(field) == "number":
+        # "How many?" names nothing that it counts, so any noun may be that.
+        unnamed = not profile_of(field, text.language).kinds and around.unit in expected.topic
+        return 1 if unnamed else -1 if word.text.endswith("s") else 0
+    following = text.words[text.word_at(word.start) + 1 : text.word_at(word.start) + 3]
+    street = any(text.language.stem(each.text) in text.language.units for each in following)
+    capital = text.source[word.start].isupper() and not text.source.isupper()
+    return 0 if around.unit in expected.topic else -0.5 - 1.5 * capital - 1.5 * street
+
+
+def _by_role(
+    text: Text, field: Field, around: Surroundings, roles: Mapping[str, Role], expected: Expectation
+) -> float:
+    language, own = text.language, roles.get(field.name)
+    paired = own is not None and len(set(roles.values())) > 1
+    role = _role_of(text, around, places=not profile_of(field, language).timely, verbs=paired)
+    if own is None and any(language.has("values.changes", word) for word in expected.subject):
+        own = "target"  # "from basic to plus": what a change goes to is the one that is meant
+    if own is None or role is None:
+        return 0
+    return 1.5 if role == own else -4 if paired else -1.5
+
+
+def _role_of(text: Text, around: Surroundings, *, places: bool, verbs: bool) -> Role | None:
+    language, words = text.language, around.before.split()
+    while words and words[-1] in language.determiners:
+        words.pop()
+    before = " ".join(words)
+    roles: tuple[Role, Role] = ("source", "target")
+    # In "change the departure to Ely", it is the noun that tells.
+    if changed := re.search(rf"{language.cues('values.changes').pattern} (.+) to$", before):
+        named = [
+            role
+            for role in roles
+            if language.has(f"roles.{role}_fields", changed[changed.re.groups])
+        ]
+        if len(named) == 1:
+            return named[0]
+    for role in reversed(roles):
+        if language.cues(f"roles.{role}_before", at_end=True).search(before):
+            return role
+    lists = ["verbs", "place_verbs"][: 1 + places] if verbs else []
+    found = [
+        (match.start(), role)
+        for role in roles
+        for name in lists
+        for match in language.cues(f"roles.{role}_{name}").finditer(around.before)
+    ]
+    return max(found)[1] if found else None

@@ -1,0 +1,92 @@
+"""The cue words of a language, each from one data file in this folder."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+WORD = re.compile(r"\d+(?:[.,:]\d+)*[^\W_]*|[^\W_]+(?:['’][^\W_]+)*")
+
+
+class FieldKind(NamedTuple):
+    """Fields that have one of the stems `fields`, and the further stems that point to them."""
+
+    name: str
+    fields: frozenset[str]
+    cues: frozenset[str]
+
+
+class Language:
+    """A list of cues is named by its table and key, as `values.denials`."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self._data = data
+        self._patterns: dict[str, re.Pattern[str]] = {}
+        self.function_words = frozenset(data["function_words"].split())
+        self.determiners = frozenset(data["determiners"].split())
+        self.labels = self.stems(data["values"]["labels"])
+        self.units = frozenset(map(self.stem, data["values"]["units"].split()))
+        self.kinds = [
+            FieldKind(kind["name"], self.stems(kind["fields"]), self.stems(kind["cues"]))
+            for kind in data["kinds"]
+        ]
+
+    def entries(self, name: str) -> list[str]:
+        table, _, key = name.partition(".")
+        return list(self._data[table][key])
+
+    def cues(self, name: str, *, at_end: bool = False) -> re.Pattern[str]:
+        """A pattern for any of the list's entries, as whole words of a `plain` text."""
+        key = name + "$" * at_end
+        if key not in self._patterns:
+            entries = sorted(self.entries(name), key=len, reverse=True)
+            self._patterns[key] = re.compile(rf"\b(?:{'|'.join(entries)})\b" + "$" * at_end)
+        return self._patterns[key]
+
+    def has(self, name: str, text: str) -> bool:
+        return self.cues(name).search(text) is not None
+
+    def stem(self, word: str) -> str:
+        return _stem(self._data["stemmer"], word)
+
+    def content(self, words: Iterable[str]) -> frozenset[str]:
+        """The stems of the words that say what a text is about."""
+        kept = (word for word in words if word not in self.function_words and word.isalpha())
+        return frozenset(map(self.stem, kept))
+
+    def stems(self, text: str) -> frozenset[str]:
+        return self.content(plain(text).split())
+
+
+def plain(text: str) -> str:
+    """Lower-case words with single spaces and no apostrophes, which is how cues are written."""
+    return " ".join(map(plain_word, WORD.findall(text)))
+
+
+def plain_word(word: str) -> str:
+    return word.casefold().replace("'", "").replace("’", "")
+
+
+def language_of(code: str) -> Language:
+    """The language with that two-letter code, or English if it has no file."""
+    return _load(code if code in _available() else "en")
+
+
+@cache
+def _available() -> frozenset[str]:
+    return frozenset(file.name.removesuffix(".toml") for file in files(__name__).iterdir())
+
+
+@cache
+def _load(code: str) -> Language:
+    return Language(tomllib.loads(files(__name__).joinpath(f"{code}.toml").read_text("utf-8")))
+
+
+@lru_cache(maxsize=20_000)
+def _stem(algorithm: str, word: str) -> str:
+    import snowballstemmer
+
+    # A stemmer keeps the word that it works on, so threads cannot share one.
+    return str(snowballstemmer.stemmer(algorithm).stemWord(word[:40]))

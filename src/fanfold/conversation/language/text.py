@@ -1,0 +1,207 @@
+"""A message cut into words and clauses, with what the wording says of each clause."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from fanfold.conversation.language import WORD, Language, plain_word
+
+Span: TypeAlias = tuple[int, int]
+Opener: TypeAlias = Literal["cancel", "no", "yes", "weak_yes", "correction", "filler"]
+
+_SENTENCE_END = re.compile(r"[?!;\n]|\.(?:\s|$)")
+_PAUSE = re.compile(r"[,:()–—&+]|\s-|-\s|\.\.")
+_LONGEST_OPENER = 8
+
+
+class Word(NamedTuple):
+    start: int
+    end: int
+    text: str
+    after_pause: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """`plain` is its words without the `joiner` that opens it.
+
+    An `opener` is a clause such as "yes" or "never mind". One that `asks` is a question, a wish
+    or a command; one that `adds` joins something to what came before. `story` is from 0 to 1: how
+    plainly it tells how things stand or stood. A `fragment` goes on from the clause before it.
+    """
+
+    start: int
+    end: int
+    plain: str
+    sentence: int
+    joiner: str = ""
+    opener: Opener | None = None
+    asks: bool = False
+    is_question: bool = False
+    adds: bool = False
+    refuses: bool = False
+    story: float = 0
+    fragment: bool = False
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
+
+class Text:
+    def __init__(self, source: str, language: Language) -> None:
+        self.source = source
+        self.language = language
+        self.words: list[Word] = []
+        end = 0
+        for match in WORD.finditer(source):
+            gap = source[end : match.start()]
+            paused = gap != " " and bool(_SENTENCE_END.search(gap) or _PAUSE.search(gap))
+            self.words.append(Word(match.start(), match.end(), plain_word(match[0]), paused))
+            end = match.end()
+        self._starts = [word.start for word in self.words]
+
+    @property
+    def whole(self) -> Span:
+        return 0, len(self.source)
+
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        clauses: list[Clause] = []
+        for sentence, words in self._runs():
+            before = clauses[-1] if clauses and clauses[-1].sentence == sentence else None
+            clauses += self._clauses(words, sentence, before)
+        return clauses
+
+    @cached_property
+    def _clause_starts(self) -> list[int]:
+        return [clause.start for clause in self.clauses]
+
+    def clause_at(self, offset: int) -> Clause:
+        return self.clauses[max(bisect_right(self._clause_starts, offset) - 1, 0)]
+
+    def clauses_in(self, span: Span) -> list[Clause]:
+        return [each for each in self.clauses if each.start < span[1] and each.end > span[0]]
+
+    def word_at(self, offset: int) -> int:
+        """The index of the last word that starts at the offset or before it."""
+        return max(bisect_right(self._starts, offset) - 1, 0)
+
+    def words_in(self, span: Span, without: Sequence[Span] = ()) -> list[str]:
+        words = self.words[self.word_at(span[0]) : self.word_at(span[1]) + 1]
+        return [
+            word.text
+            for word in words
+            if span[0] <= word.start < span[1]
+            if not any(start < word.end and word.start < end for start, end in without)
+        ]
+
+    def plain_in(self, span: Span, without: Sequence[Span] = ()) -> str:
+        return " ".join(self.words_in(span, without))
+
+    def blanked(self, spans: Sequence[Span]) -> str:
+        """The message with spaces in place of the spans, so that offsets still hold."""
+        letters = list(self.source)
+        for start, end in spans:
+            letters[start:end] = " " * (end - start)
+        return "".join(letters)
+
+    def _runs(self) -> Iterator[tuple[int, list[Word]]]:
+        """Words with no punctuation or joining word among them, by their sentence's number."""
+        run, sentence = list[Word](), 0
+        for at, word in enumerate(self.words):
+            if run and (word.after_pause or self._joins(at, run)):
+                yield sentence, run
+                sentence += bool(_SENTENCE_END.search(self.source, run[-1].end, word.start))
+                run = []
+            run.append(word)
+        if run:
+            yield sentence, run
+
+    def _joins(self, at: int, run: list[Word]) -> bool:
+        """Whether the word opens a clause. The second of "and also" does not, nor "I also need"."""
+        language, word = self.language, self.words[at].text
+        joiners = language.cues("clauses.joiners")
+        if not joiners.fullmatch(word) or joiners.fullmatch(run[-1].text):
+            return False
+        if not language.cues("clauses.weak_joiners").fullmatch(word):
+            return True
+        ahead = " ".join(each.text for each in self.words[at + 1 : at + 5])
+        opens = (
+            language.cues(f"clauses.{name}").match(ahead)
+            for name in ("subjects", "asks", "commands")
+        )
+        return any(opens) and not language.function_words.issuperset(each.text for each in run)
+
+    def _clauses(self, words: list[Word], sentence: int, before: Clause | None) -> Iterator[Clause]:
+        at = 0
+        while at < len(words) and (found := self._opener(words[at : at + _LONGEST_OPENER])):
+            opener, length = found
+            part, at = words[at : at + length], at + length
+            plain = " ".join(word.text for word in part)
+            asked = at == len(words) and self._ends_in_question(part[-1])
+            yield Clause(
+                part[0].start, part[-1].end, plain, sentence, opener=opener, is_question=asked
+            )
+        if at < len(words):
+            polite = any(word.text == "please" for word in words[:at])
+            yield self._clause(words[at:], sentence, before, polite=polite)
+
+    def _opener(self, words: list[Word]) -> tuple[Opener, int] | None:
+        """The longest opener that the words begin with, and its length in words."""
+        plain, found = " ".join(word.text for word in words), None
+        for opener in get_args(Opener):
+            match = self.language.cues(f"openers.{opener}").match(plain)
+            if match and (found is None or match.end() > found[1]):
+                found = opener, match.end()
+        return found and (found[0], plain.count(" ", 0, found[1]) + 1)
+
+    def _clause(
+        self, words: list[Word], sentence: int, before: Clause | None, *, polite: bool
+    ) -> Clause:
+        language, texts = self.language, [word.text for word in words]
+        joined = 0
+        while joined < len(texts) - 1 and language.cues("clauses.joiners").fullmatch(texts[joined]):
+            joined += 1
+        plain = " ".join(texts[joined:])
+        opening = re.sub(r"^(?:(?:just|first|now|please) )+", "", plain)
+        is_question = self._ends_in_question(words[-1])
+        commands = language.cues("clauses.commands").match(opening) is not None
+        asks = polite or commands or language.has("clauses.asks", opening)
+        refuses = language.has("clauses.refuses", opening)
+        stands = asks or refuses or language.cues("clauses.subjects").match(opening)
+        story = 0.4 * language.has("clauses.story", plain)
+        if language.has("clauses.present_state", plain) and not asks:
+            story = 1
+        fragment = not stands and before is not None and before.opener is None
+        if fragment and before is not None:
+            asks, story = before.asks, story or before.story
+        return Clause(
+            words[0].start,
+            words[-1].end,
+            plain,
+            sentence,
+            joiner=texts[0] if joined else "",
+            asks=(asks or is_question) and not refuses,
+            is_question=is_question,
+            adds=language.has("clauses.adds", " ".join(texts)),
+            refuses=refuses,
+            story=story,
+            fragment=fragment,
+        )
+
+    def _ends_in_question(self, last: Word) -> bool:
+        return self.source[last.end : last.end + 3].lstrip(" !\"')")[:1] == "?"
+
+
+def gaps(whole: Span, taken: Sequence[Span]) -> Iterator[Span]:
+    """The parts of a span that lie outside the `taken` ones."""
+    at = whole[0]
+    for start, end in sorted(taken):
+        if at < start:
+            yield at, start
+        at = max(at, end)
+    yield at, whole[1]

@@ -1,0 +1,103 @@
+"""Yes, no and calling it off, in ordinary words."""
+
+from collections.abc import Sequence
+
+from fanfold.conversation.gather.profile import profile_of
+from fanfold.conversation.language import Language
+from fanfold.conversation.language.text import Clause, Span, Text
+from fanfold.conversation.reading.questions import OpenQuestion
+
+
+def decide(
+    text: Text,
+    question: OpenQuestion,
+    own: Sequence[Clause],
+    others: Sequence[Clause],
+    repeated: Sequence[Span],
+) -> bool | None:
+    """The yes or no in a question's `own` clauses. `others` ask for something else.
+
+    A yes stands only if nothing qualifies it. `repeated` are values that are said once more.
+    """
+    language = text.language
+    said = {_polarity(clause, question, language) for clause in own if clause.opener} - {None}
+    if "unclear" in said:
+        return None
+    statements = [clause for clause in own if clause.opener is None]
+    if any(clause.refuses and _is_about(text, clause, question, repeated) for clause in statements):
+        said.add("no")
+    if "no" in said:
+        return None if "yes" in said else False
+    echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
+    orders = any(
+        (clause.asks and language.content(clause.plain.split()) & question.action)
+        or (language.stem(clause.plain.partition(" ")[0]) in question.action)
+        for clause in echoes
+    )
+    asks_back = any(
+        clause.asks and not clause.adds for clause in (*statements, *others) if clause not in echoes
+    )
+    if not ("yes" in said or orders or ("weak_yes" in said and not asks_back)):
+        return None
+    doubts = (
+        clause.opener == "correction" or (clause.is_question and clause.opener is not None)
+        for clause in own
+        if clause.plain not in ("actually", "sorry")
+    )
+    qualified = (
+        clause.joiner == "but"
+        or (language.has("clauses.hedges", clause.plain) and not _gives_a_reason(clause, language))
+        or (clause.asks and clause not in echoes and not clause.adds)
+        or (clause.is_question and not clause.adds)
+        for clause in statements
+    )
+    waits = (
+        (language.has("values.conditions", clause.plain) and not clause.adds)
+        or clause.joiner == "but"
+        for clause in others
+    )
+    return None if any(doubts) or any(qualified) or any(waits) else True
+
+
+def calls_off(
+    text: Text, question: OpenQuestion, own: Sequence[Clause], others: Sequence[Clause]
+) -> bool:
+    """Whether the customer drops the request that a question was asked for."""
+    language = text.language
+    statements = [clause for clause in own if clause.opener is None]
+    if question.takes_any_words and statements:
+        return False
+    if any(clause.opener == "cancel" for clause in own):
+        return True
+    if any(clause.refuses and _is_about(text, clause, question, ()) for clause in statements):
+        return True
+    turns_away = any(clause.opener == "no" for clause in own) and not question.takes_any_words
+    return bool(others) and (
+        turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
+    )
+
+
+def _polarity(clause: Clause, question: OpenQuestion, language: Language) -> str | None:
+    """Where the action is itself to cancel or to keep, "cancel it" and "keep it" are a yes."""
+    verb, *rest = clause.plain.split()
+    if clause.opener in ("cancel", "no") and language.stem(verb) in question.action:
+        return "yes" if rest else "unclear"
+    if clause.opener in ("cancel", "no"):
+        return "no"
+    return clause.opener if clause.opener in ("yes", "weak_yes") else None
+
+
+def _is_about(text: Text, clause: Clause, question: OpenQuestion, repeated: Sequence[Span]) -> bool:
+    """Whether the clause speaks of the question's request, and of nothing else."""
+    language = text.language
+    words = text.plain_in(clause.span, repeated)
+    if any(map(str.isdecimal, words)):
+        return False
+    for name in ("openers.yes", "openers.no", "openers.cancel", "clauses.emphasis"):
+        words = language.cues(name).sub(" ", words)
+    own = (profile_of(field, language).words for field in question.fields)
+    return not language.content(words.split()).difference(question.topic, question.action, *own)
+
+
+def _gives_a_reason(clause: Clause, language: Language) -> bool:
+    return clause.joiner in language.entries("clauses.reasons")

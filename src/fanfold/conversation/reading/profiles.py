@@ -1,0 +1,114 @@
+"""What a reader knows of each thing that an agent can be asked for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fanfold.abl.program import Agent, Field, Route
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.rewinding import has_side_effects
+from fanfold.conversation.gather.scoring import Expectation
+from fanfold.conversation.language import Language, plain
+from fanfold.conversation.language.text import Clause
+from fanfold.conversation.routing.catalog import categories, purpose, trigger_categories
+from fanfold.conversation.routing.guards import routes_for
+from fanfold.conversation.routing.values import Slot, is_detour, slots_of
+
+_MOST_EXAMPLES = 50
+
+
+@dataclass(frozen=True, slots=True)
+class IntentProfile:
+    """`topic` has the stems of its description and examples, and `subject` those of the first
+    alone. One that `acts_unasked` has a side effect that nobody is asked to approve.
+    """
+
+    slots: Sequence[Slot]
+    topic: frozenset[str]
+    subject: frozenset[str]
+    acts: bool
+    acts_unasked: bool
+
+    @property
+    def fields(self) -> list[Field]:
+        return [slot.field for slot in self.slots]
+
+    def expectation(self, rivals: Sequence[Field] = ()) -> Expectation:
+        first = [slot.name for slot in self.slots if not slot.later]
+        return Expectation(preferred=first, topic=self.topic, subject=self.subject, rivals=rivals)
+
+
+def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentProfile]:
+    """By intent, or by target for an agent that declares none. A flow takes no requests."""
+    detector = ctx.services.detectors.get(ctx.agent.name)
+    intents = detector.intents if detector and ctx.agent.flow is None else ()
+    return {
+        intent.name: profile_for(ctx, routes_for(ctx.agent, intent.name), intent.name, language)
+        for intent in intents
+    }
+
+
+def profile_for(
+    ctx: AgentContext, routes: Sequence[Route], intent: str | None, language: Language
+) -> IntentProfile:
+    routes = tuple(route for route in routes if not is_detour(route))
+    topic, subject, acts, unasked = ctx.services.derive(
+        ("profile", ctx.agent.name, routes, intent, language),
+        lambda: _describe(ctx, routes, intent, language),
+    )
+    return IntentProfile(slots_of(ctx, routes), topic, subject, acts, unasked)
+
+
+def identifiers(profiles: Iterable[IntentProfile]) -> list[Field]:
+    """One field for each pattern that the profiles know."""
+    fields = (field for profile in profiles for field in profile.fields)
+    return list({field.pattern.source: field for field in fields if field.pattern}.values())
+
+
+def person_intent(agent: Agent, language: Language) -> str | None:
+    """The intent that stands for asking for a person, if a trigger or a route tests one."""
+    about = {intent.name: intent.description for intent in agent.intents}
+    by_trigger = trigger_categories(agent)
+    by_route = [name for route in agent.routes for name in categories(route)]
+    for name in (*by_trigger, *by_route):
+        words, described = plain(name.replace("_", " ")), plain(about.get(name, ""))
+        triggered = name in by_trigger and language.has("people.intents", described)
+        if (
+            language.has("people.intents", words)
+            or triggered
+            or language.has("people.asks", described)
+        ):
+            return name
+    return None
+
+
+def asks_for_person(clause: Clause, language: Language) -> bool:
+    return language.has("people.asks", clause.plain) and not (
+        clause.refuses or language.has("people.not_asks", clause.plain)
+    )
+
+
+def _describe(
+    ctx: AgentContext, routes: Sequence[Route], intent: str | None, language: Language
+) -> tuple[frozenset[str], frozenset[str], bool, bool]:
+    services, detector = ctx.services, ctx.services.detectors.get(ctx.agent.name)
+    names = {
+        intent,
+        *(r.target for r in routes),
+        *(c for r in routes for c in categories(r) if intent is None),
+    }
+    taught = [each for each in (detector.intents if detector else ()) if each.name in names]
+    targets = [agent for r in routes if (agent := services.program.agents.get(r.target))]
+    about = [text for each in taught for text in (each.name, each.description)]
+    about += [*map(purpose, routes), *(f"{agent.name} {agent.goal.source}" for agent in targets)]
+    subject = language.stems(" ".join(about).replace("_", " "))
+    examples = " ".join(text for each in taught for text in each.examples[:_MOST_EXAMPLES])
+    acting = [
+        tool
+        for agent in targets
+        for tool in agent.tools.values()
+        if tool.needs_confirmation or has_side_effects(services, agent, tool.name)
+    ]
+    unasked = any(
+        not tool.needs_confirmation and tool.confirm != "when_side_effects" for tool in acting
+    )
+    return subject | language.stems(examples), subject, bool(acting), unasked

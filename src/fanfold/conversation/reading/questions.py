@@ -1,0 +1,64 @@
+"""What is open when a message comes, as the readers are told it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.answers import wants_code
+from fanfold.conversation.gather.fields import is_free
+from fanfold.conversation.moves import Asker
+from fanfold.conversation.state.thread import QuestionKind
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    """It has no `kind` if its asker has asked nothing, and only has the floor.
+
+    The customer was `asked` for some of the `fields`, which have these `values` so far. `intents`
+    are what its requests are for. `topic` has the stems of all that is said of them, and `action`
+    those of what a yes would do. `labels` maps the plain text of each of its `buttons` to the id.
+
+    `claims` says whether the asker has authored handling for some words. One that `reads` has a
+    model or digressions, and so can make something of words that the reader cannot.
+    """
+
+    asker: Asker
+    kind: QuestionKind | None
+    text: str = ""
+    ids: Collection[str] = ()
+    buttons: Sequence[str] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    asked: Sequence[str] = ()
+    fields: Sequence[Field] = ()
+    values: Mapping[str, Any] = field(default_factory=dict)
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    intents: Sequence[str] = ()
+    topic: frozenset[str] = frozenset()
+    subject: frozenset[str] = frozenset()
+    action: frozenset[str] = frozenset()
+    claims: Callable[[str], bool] = lambda _: False
+    reads: bool = False
+    gives_back: bool = False
+    """Its model reads the message anyway, and can give back one that is not for it."""
+    guesses: bool = False
+    """It is a menu of what one request may have meant."""
+
+    @property
+    def asked_fields(self) -> list[Field]:
+        return [field for field in self.fields if field.name in self.asked]
+
+    @property
+    def takes_yes(self) -> bool:
+        booleans = [field.type == "boolean" for field in self.asked_fields]
+        return self.kind in ("confirmation", "offer") or booleans == [True]
+
+    @property
+    def takes_any_words(self) -> bool:
+        """Whether an answer to it has no shape to be known by."""
+        if self.kind in ("input", None):
+            return True
+        return self.kind == "field" and any(
+            is_free(field) and not field.pattern and not wants_code(field)
+            for field in self.asked_fields
+        )

@@ -1,0 +1,56 @@
+"""How a stock line names a request: by a few of its words, and never by the whole message."""
+
+from collections.abc import Sequence
+from textwrap import shorten
+from typing import Any
+
+from fanfold.abl.expressions.values import to_text
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.language import plain
+from fanfold.conversation.routing.catalog import label
+from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.state.requests import TrackedRequest
+
+_LONGEST_QUOTE = 60
+
+
+def line_about(
+    ctx: AgentContext, key: str, requests: Sequence[TrackedRequest], **names: Any
+) -> str:
+    """The line, with `request` to name the requests, and `about` to stand for them in a sentence.
+
+    `about` is "that" where they are all that the customer has just written.
+    """
+    name = name_of(ctx, requests)
+    whole = _is_whole(ctx, requests)
+    about = ctx.line("request_this") if whole else f'"{name}"'
+    own_words = key in ctx.agent.messages and whole  # an author's line may quote what it likes
+    return ctx.line(key, request=words_of(requests) if own_words else name, about=about, **names)
+
+
+def name_of(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> str:
+    """A short quotation or, failing that, what the request was taken for, with its values."""
+    words = " ".join(words_of(requests).split())
+    if len(words) <= _LONGEST_QUOTE and not _is_whole(ctx, requests):
+        return masked(ctx, words)
+    request = requests[0]
+    if request.to is None or request.to.kind == "flow":
+        return masked(ctx, shorten(words, _LONGEST_QUOTE, placeholder="…"))
+    declared = any(intent.name == request.intent for intent in ctx.agent.intents)
+    name = label(
+        ctx.agent, ctx.services.program, (declared and request.intent) or request.to.target
+    )
+    values = ", ".join(
+        to_text(request.values[each]) for each in request.stated if request.values.get(each)
+    )
+    return masked(
+        ctx, shorten(name, _LONGEST_QUOTE, placeholder="…") + (f" ({values})" if values else "")
+    )
+
+
+def words_of(requests: Sequence[TrackedRequest]) -> str:
+    return "; ".join(request.text for request in requests)
+
+
+def _is_whole(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> bool:
+    return any(plain(request.text) == plain(ctx.turn_input) for request in requests)

@@ -1,0 +1,177 @@
+"""Who may set the values that a route gives its target: the customer, or a trusted source."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from fanfold.abl.expressions.values import get_path, has_value, set_path
+from fanfold.abl.program import Agent, DelegateRoute, Field, HandoffRoute, Route
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.fields import is_plain
+from fanfold.conversation.routing.catalog import reported_names
+from fanfold.conversation.routing_state import TaskResult
+from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.engine.redaction import HIDDEN
+
+_RECENT = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A field that the customer may fill for a request. It `feeds` these names of the target.
+
+    It is the `caller`'s, or else the target's own. One that is asked `later` loses a tie.
+    """
+
+    field: Field
+    feeds: tuple[str, ...]
+    caller: bool = False
+    later: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+
+def sources_of(route: Route) -> Mapping[str, str]:
+    """The caller's path for each name that the route feeds."""
+    return route.input if isinstance(route, DelegateRoute) else {n: n for n in route.passes}
+
+
+def is_detour(route: Route | None) -> bool:
+    """Whether the request is routed again when the target returns."""
+    on_return = route.on_return if isinstance(route, HandoffRoute) and route.returns else None
+    return on_return is not None and on_return.action == "resume_intent"
+
+
+def trusted_names(ctx: AgentContext, route: Route) -> set[str]:
+    """The target's names that no words and no model may set."""
+    names = {name for name, path in sources_of(route).items() if _is_trusted(ctx, path)}
+    if isinstance(route, HandoffRoute):
+        names |= {each.path for each in route.sets}
+        inherited = ctx.thread.variables.keys() - ctx.agent.fields.keys()
+        names |= inherited & _written_by_others(ctx.agent) | set(ctx.thread.locked)
+    return names
+
+
+def slots_of(ctx: AgentContext, routes: Iterable[Route]) -> list[Slot]:
+    """What a request for any of these routes may give values for."""
+    slots: dict[str, Slot] = {}
+    for route in routes:
+        for slot in () if is_detour(route) else _slots(ctx, route):
+            slots.setdefault(slot.name, slot)
+    return list(slots.values())
+
+
+def own_values(ctx: AgentContext, request: TrackedRequest) -> dict[str, Any]:
+    """The caller's variables as this request has them, to be laid over the thread's."""
+    names: dict[str, Any] = {}
+    for name, value in request.values.items():
+        if name in ctx.agent.fields:
+            root = name.partition(".")[0]
+            names.setdefault(
+                root, None if root == name else deepcopy(ctx.thread.variables.get(root))
+            )
+            set_path(names, name, value)
+    return names
+
+
+def refresh(request: TrackedRequest, written: Mapping[str, Any]) -> None:
+    """Take over what an earlier task has found out, where the customer has not said otherwise."""
+    for name in request.values.keys() & written.keys() - set(request.stated):
+        request.values[name] = written[name]
+
+
+def note_served(ctx: AgentContext, result: TaskResult) -> None:
+    """Note what a task's requests were served with, and keep them for a follow-up."""
+    task, route, record = result.task, result.route, result.record
+    target = ctx.services.program.agents.get(task.to.target)
+    if route is None or task.to.detour:
+        return
+    slots, had = slots_of(ctx, [route]), record.thread.variables if record else {}
+    fields = target.fields if target else {}
+    secret = {*(target.sensitive if target else ())}
+    secret.update(name for slot in slots if slot.field.sensitive for name in slot.feeds)
+    for request in task.requests:
+        served = {
+            n: request.values.get(slot.name) for slot in slots for n in slot.feeds or [slot.name]
+        }
+        served |= {name: value for name in fields if has_value(value := get_path(had, name))}
+        request.served_with = {
+            n: HIDDEN if n in secret else v for n, v in served.items() if has_value(v)
+        }
+        for slot in slots:
+            value = next((served[name] for name in slot.feeds if served[name] is not None), None)
+            request.values[slot.name] = request.values.get(slot.name) if value is None else value
+        if not task.authored:
+            _remember(
+                ctx, request, {s.name for s in slots if s.field.transient or s.field.sensitive}
+            )
+
+
+def _remember(ctx: AgentContext, request: TrackedRequest, passing: set[str]) -> None:
+    values = {n: v for n, v in request.values.items() if v is not None and n not in passing}
+    kept = TrackedRequest(text="", intent=request.intent, to=request.to, values=values)
+    recent = ctx.agenda.recent
+    recent[:] = [*(each for each in recent if each.to != kept.to), kept][-_RECENT:]
+
+
+def _slots(ctx: AgentContext, route: Route) -> Iterator[Slot]:
+    agent, sources = ctx.agent, sources_of(route)
+    target = ctx.services.program.agents.get(route.target)
+    theirs, trusted = target.fields if target else {}, trusted_names(ctx, route)
+    read = {*sources.values(), *(route.when.paths if route.when else ())}
+    fed: set[str] = set()
+    for field in agent.gather:
+        if _is_customers(ctx, field.name) and (field.name in read or field.required):
+            feeds = tuple(name for name, path in sources.items() if path == field.name)
+            if field.name in theirs and field.name not in (*sources, *trusted):
+                feeds += (field.name,)
+            fed.update(feeds)
+            yield Slot(
+                _readable(field, next((theirs[n] for n in feeds if n in theirs), None)),
+                feeds,
+                caller=True,
+            )
+    first = {field.name for field in opening_fields(target)} if target else set()
+    for name, field in theirs.items():
+        if name not in fed and name not in trusted and name not in ctx.host:
+            yield Slot(field, (name,), later=name not in first)
+
+
+def opening_fields(agent: Agent) -> Sequence[Field]:
+    """The fields that an agent reads its first message for."""
+    return agent.gather if agent.flow is None else agent.flow.steps[agent.flow.entry].gather
+
+
+@lru_cache(maxsize=4096)
+def _readable(field: Field, fed: Field | None) -> Field:
+    """A plain field is recognised as the one that it feeds is."""
+    if fed is None or not is_plain(field) or field.validation:
+        return field
+    return replace(
+        fed, name=field.name, prompt=field.prompt, sensitive=fed.sensitive or field.sensitive
+    )
+
+
+def _is_customers(ctx: AgentContext, path: str) -> bool:
+    variable = ctx.agent.memory.session.get(path)
+    barred = path in ctx.host or path in ctx.thread.locked or (variable and variable.readonly)
+    return path in ctx.agent.fields and not barred
+
+
+def _is_trusted(ctx: AgentContext, path: str) -> bool:
+    """A name that the caller neither declares nor has is no source, and feeds nothing."""
+    if _is_customers(ctx, path) or path in ("input", "turn_input"):
+        return False
+    agent = ctx.agent
+    declared = path in agent.memory.session or path in _written_by_others(agent) or path in ctx.host
+    return declared or "." in path or has_value(ctx.thread.variables.get(path))
+
+
+@lru_cache(maxsize=1024)
+def _written_by_others(agent: Agent) -> frozenset[str]:
+    read_only = (name for name, each in agent.memory.session.items() if each.readonly)
+    return frozenset((*reported_names(agent), *agent.tools, *agent.memory.persistent, *read_only))
