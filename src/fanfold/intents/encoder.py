@@ -45,6 +45,10 @@ class Encoder:
         ]
         self.width = len(self.embed("ready"))
 
+    def knows(self, word: str) -> bool:
+        """Whether the word is one token, as a common word that is spelt right is."""
+        return sum(not special for special in self._tokenizer.encode(word).special_tokens_mask) == 1
+
     def embed(self, text: str) -> Floats:
         """One text a call, since a quantized model's vector would depend on its batch."""
         encoding = self._tokenizer.encode(text)

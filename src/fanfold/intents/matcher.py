@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _PROTOTYPE_WEIGHT = 0.7
 _TOO_CLOSE_FOR_CONTRAST = 0.45
 _USUAL_FIT = 0.5
 _FEW = 20
+_SLIP = 0.8
+_MOST_RESPELT = 30
 _USUAL_LENGTH = 2.0
 # With so little to go on, an intent's name is worth matching too.
 _TOO_FEW_WORDS = 8
@@ -70,6 +73,9 @@ class Matcher:
         self._texts += [text for text, kept in zip(STRANGERS, far, strict=True) if kept]
         self._vectors = np.vstack([vectors, strangers[far]])
         self._labels = np.append(labels, np.full(far.sum(), len(groups) - 1))
+        self._words = {
+            word for group in groups[: len(intents)] for text in group for word in text.split()
+        }
         self._spelling = Spelling(self._texts)
 
         targets = np.eye(len(groups))[self._labels]
@@ -84,6 +90,27 @@ class Matcher:
         lengths = np.log1p([word_count(self._texts[row]) for row in rows])
         self.usual_length = _mean_from(_USUAL_LENGTH, lengths)
         self.openers = opening_words([plain(e) for i in intents for e in i.examples[:most]])
+
+    def respelt(self, text: str) -> str:
+        """A `plain` text with the examples' words for those that look like slips of them."""
+
+        def mended(word: str) -> str:
+            if (
+                len(word) < 3
+                or not word.isalpha()
+                or word in self._words
+                or self._encoder.knows(word)
+            ):
+                return word
+            alike = [
+                each
+                for each in self._words
+                if each[0] == word[0] and abs(len(each) - len(word)) < 2
+            ]
+            return next(iter(get_close_matches(word, alike, n=1, cutoff=_SLIP)), word)
+
+        words = text.split()
+        return " ".join([*map(mended, words[:_MOST_RESPELT]), *words[_MOST_RESPELT:]])
 
     def match(self, text: str) -> Match:
         """Match a text that is already in its `plain` form."""

@@ -90,7 +90,7 @@ class Reader:
     def rank(self, text: str) -> Ranking:
         if not (words := plain(text[:_LONG])):
             return Ranking({}, 0.0)
-        match = self._matcher.match(words)
+        match = self._matcher.match(self._matcher.respelt(words))
         scores = sorted(
             zip(self._names, map(float, match.scores), strict=True), key=lambda s: -s[1]
         )

@@ -48,6 +48,7 @@ from fanfold.conversation.routing.guards import resolve, route_of
 from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import ActivePlan, requests_in
@@ -317,6 +318,16 @@ async def _for_menu(
         and len(plain(ctx.message or "").split()) > 1
     ):
         _make_way(ctx)  # the customer has put it another way
+        return None
+    if (
+        pick is None
+        and moves.attempted
+        and menu.guesses
+        and find_codes(ctx.message or "")
+        and len(ctx.message or "") > 2
+    ):
+        _make_way(ctx)  # a value may tell what was meant
+        ctx.message = f"{requests[0].text} {ctx.message}"
         return None
     if pick is not None:
         menu.paused = pick == PAUSE

@@ -9,7 +9,7 @@ from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.routing.catalog import SMALL_TALK, label, local_intents
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import is_enabled, routes_to
-from fanfold.conversation.routing.layout import Plan
+from fanfold.conversation.routing.layout import Dropped, Plan
 from fanfold.conversation.routing.menu import open_menu
 from fanfold.conversation.routing.merge import compose, tell
 from fanfold.conversation.routing.naming import line_about
@@ -31,6 +31,10 @@ async def supervise(ctx: AgentContext, found: Found) -> Transition:
     ctx.ledger.add(*(request for request in found.requests if request.status is None))
     wish = admit(ctx, [request for request in found.requests if request.status is None])
     plan = make_plan(found, policy_of(ctx))
+    if plan.strategy == "guess" and (ctx.agenda.suspended or ctx.agenda.set_aside):
+        # A menu would stand between the customer and the question that is still open.
+        unsure = (Dropped(index, "below_threshold", told=True) for index in plan.menu)
+        plan = Plan("none", plan.reason, dropped=(*plan.dropped, *unsure))
     if name := await wanted_field(ctx, found, plan):
         waiting = hold(ctx, found, name)
         return wish or waiting

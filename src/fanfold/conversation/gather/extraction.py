@@ -157,7 +157,7 @@ async def _read_locally(
     subject = mentions.text.language.stems(ctx.agent.goal.source)
     expected = Expectation(
         asked=[asked.name] if asked else (),
-        filled=[field.name for field in fields if value_of(ctx, field) is not None],
+        filled={f.name: value for f in fields if (value := value_of(ctx, f)) is not None},
         preferred=[field.name for field in wanted],
         topic=subject,
         subject=subject,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -63,10 +63,21 @@ def match_fields(
     if not found:
         return {}
     roles, scored, previous_end = roles_of(fields, text.language), [], 0
+    ranged = False  # "between 2 and 4" is "from 2 to 4"
     for group in _overlapping(found):
         around = surroundings(text, group[0][1].span, previous_end)
+        if ranged and text.language.cues("values.lists").fullmatch(around.before):
+            around = replace(around, before=text.language.entries("roles.target_before")[0])
+        ranged = bool(text.language.cues("roles.ranges", at_end=True).search(around.before))
         previous_end = max(mention.end for _, mention in group)
-        if not is_denied(text, around):
+        if is_denied(text, around):
+            # In "Friday instead of Monday", Monday is what a change starts from.
+            former = (
+                text.language.has("values.formers", around.before) and "target" in roles.values()
+            )
+            starts = [each for each in group if former and roles.get(each[0].name) == "source"]
+            scored += [[Candidate(*each, CUED) for each in starts]] if starts else []
+        else:
             scored.append(
                 [Candidate(*each, score(text, *each, around, roles, expected)) for each in group]
             )
@@ -76,20 +87,33 @@ def match_fields(
 
 
 def _mentions(mentions: Mentions, field: Field, *, asked: bool) -> list[Mention]:
-    """With the counts that have no numeral: "a night", "just me"."""
+    """With the counts that have no numeral, as "a night" and "just me", or another unit."""
     found, text = mentions.of(field, asked=asked), mentions.text
-    if kind_of(field) != "number":
-        return found
     language, profile = text.language, profile_of(field, text.language)
-    ones = [
-        Mention(word.start, word.end, 1, -0.5)
-        for word, unit in pairwise(text.words)
-        if word.text in ("a", "an") and language.stem(unit.text) in profile.words & language.units
-    ]
-    if "people" in profile.kinds and not any(each.fit > 0 and each.value == 1 for each in found):
+    if kind_of(field) != "number" or "money" in profile.kinds:
+        return found
+    units = profile.words & language.units
+    larger = {
+        name: count
+        for unit in units
+        for name, count in language.conversions.get(unit, {}).items()
+        if name not in units
+    }
+    counts = {mention.end: mention for mention in found}
+    for word, after in pairwise(text.words):
+        unit, mention = language.stem(after.text), counts.get(word.end)
+        if (
+            mention is None
+            and language.cues("values.articles").fullmatch(word.text)
+            and unit in {*units, *larger}
+        ):
+            mention = counts[word.end] = Mention(word.start, word.end, 1, -0.5)
+        if mention is not None and unit in larger:
+            counts[word.end] = Mention(mention.start, after.end, mention.value * larger[unit], 1.5)
+    if "people" in profile.kinds and not any(each.value == 1 for each in found):
         alone = (each for each in text.clauses if language.has("values.one_person", each.plain))
-        ones += [Mention(each.end - 1, each.end, 1, CUED) for each in alone]
-    return [*found, *([] if "money" in profile.kinds else ones)]
+        counts |= {each.end: Mention(each.end - 1, each.end, 1, CUED) for each in alone}
+    return list(counts.values())
 
 
 def _overlapping(found: list[tuple[Field, Mention]]) -> Iterator[list[tuple[Field, Mention]]]:
@@ -188,9 +212,11 @@ def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidat
         lists = [
             each for each in lists if each in asked or (each in added and best(each) >= _ASKED_FOR)
         ]
+    # Each clause may name a thing of its own, but a request has one amount or count.
+    apart = bool(asked) and (kind_of(lists[0][0].field) != "number" or clause(lists[-1]).adds)
     groups: dict[object, list[list[Candidate]]] = {}
     for each in lists:
-        groups.setdefault(clause(each).start if asked else None, []).append(each)
+        groups.setdefault(clause(each).start if apart else None, []).append(each)
     kept, choices = [], False
     for rivals in groups.values():
         top = max(map(best, rivals))
@@ -204,23 +230,35 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
     """How the words between two mentions join them, if they say nothing else."""
     language = text.language
     start, end = one.mention.end, other.mention.start
-    gap = text.plain_in((start, end))
+    gap, later = text.plain_in((start, end)), text.clause_at(end)
     rest = language.cues("values.corrections").sub(" ", gap).split()
-    if (
-        language.content(rest)
-        - profile_of(one.field, language).words
-        - language.stems("well thats")
+    bare = not language.content(rest) - profile_of(one.field, language).words
+    listed = language.has("values.lists", gap)
+    retracts = any(each.opener in ("no", "correction") for each in text.clauses_in((start, end)))
+    replaces = (retracts and not later.adds and (bare or not later.asks or later.fragment)) or (
+        later.start >= start and not listed and language.has("values.replaces", later.plain)
+    )
+    if replaces or (
+        language.has("values.corrections", gap)
+        and (
+            bare
+            or (later.story < 1 and not later.adds and language.has("values.restatements", gap))
+        )
     ):
-        late = text.plain_in(text.clause_at(end).span)
-        return "instead" if re.search(r"\b(?:meant|instead)\b", late) else None
-    if language.has("values.corrections", gap):
         return "instead"
-    if len(rest) > 4 or re.search(r"\b(?:to|into|from|than|is|as(?! well)(?<!well as))\b", gap):
+    if not bare or len(rest) > 4 or (language.has("values.not_in_lists", gap) and not listed):
         return None
     if language.has("values.alternatives", gap):
         return "or"
-    listed = language.has("values.lists", gap) or re.search("[,&+/]", text.source[start:end])
-    return "and" if listed or (not gap and text.source[start:end].isspace()) else None
+    between = text.source[start:end]
+    return (
+        "and"
+        if listed
+        or between.isspace()
+        or (re.search("[,&+/]", between) and later.fragment)
+        or between.strip() in ("&", "+", "/", ",")
+        else None
+    )
 
 
 _AT_MOST = re.compile(r"\b(?:under|below|up to|at most|max\w*|(?:less|no more) than|before|by)\b")

@@ -1,8 +1,11 @@
 """How well a mention suits a field, judged by the words around it."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import field as member
+from typing import Any
 
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.fields import kind_of
@@ -38,7 +41,7 @@ class Expectation:
     """
 
     asked: Collection[str] = ()
-    filled: Collection[str] = ()
+    filled: Mapping[str, Any] = member(default_factory=dict)
     preferred: Collection[str] = ()
     topic: frozenset[str] = frozenset()
     subject: frozenset[str] = frozenset()
@@ -100,6 +103,8 @@ def score(
     )
     total += _by_neighbours(text, field, mention, around, expected)
     total += _by_role(text, field, around, roles, expected)
+    if clause.story == 1 and roles.get(field.name) == "source" and "target" in roles.values():
+        return total + 1.5  # where a thing is now is where it starts from
     named = around.label in profile.words and field.pattern is not None
     if not (named or field.name in expected.asked):
         total -= clause.story**2 * (1.5 if field.pattern else 6)
@@ -119,7 +124,8 @@ def _by_neighbours(
     language, profile = text.language, profile_of(field, text.language)
     own_label, own_unit = around.label in profile.words, around.unit in profile.words
     counts, last = kind_of(field) == "number", around.before.rpartition(" ")[2]
-    total = (1.5 if counts else 2) * own_label + 2 * own_unit
+    own_label |= counts and around.label in profile.verbs
+    total = (1.5 if counts else 2) * own_label + 2 * own_unit + 0.7 * (last in profile.prepositions)
     if not counts and not (field.pattern and str(mention.value).isdecimal()):
         # An option that is also a common word, such as "may", needs a sign that it is a noun.
         noun = last in language.determiners or last in ("to", "for", "in", "of", "on", "about")
@@ -141,7 +147,16 @@ def _by_neighbours(
             total += 1 if "time" in profile.kinds else 0 if "money" in profile.kinds else -3
         written = text.source[mention.start : mention.end]
         rivals = (each.pattern.extract(written) for each in expected.rivals if each.pattern)
-        total -= 1.2 * (not mention.money and written in rivals)
+        round_sum = "money" in profile.kinds and mention.value % 50 == 0
+        total -= 1.2 * (not mention.money and not round_sum and written in rivals)
+        total += 0.7 * (
+            "money" in profile.kinds and around.label in expected.subject and not own_label
+        )
+        before = expected.filled.get(field.name)
+        if (
+            isinstance(before, int | float) and before > 0 and mention.value > 0
+        ):  # a new value is like the old
+            total += 0.4 - 0.4 * min(abs(math.log10(mention.value / before)), 2)
     return total
 
 

@@ -16,6 +16,7 @@ class FieldKind(NamedTuple):
     name: str
     fields: frozenset[str]
     cues: frozenset[str]
+    verbs: frozenset[str]
 
 
 class Language:
@@ -25,11 +26,23 @@ class Language:
         self._data = data
         self._patterns: dict[str, re.Pattern[str]] = {}
         self.function_words = frozenset(data["function_words"].split())
+        self.spellings = {
+            short: word for word, forms in data["spellings"].items() for short in forms.split()
+        }
+        self.conversions: Mapping[str, Mapping[str, int]] = {
+            self.stem(unit): {self.stem(other): count for other, count in larger.items()}
+            for unit, larger in data["conversions"].items()
+        }
         self.determiners = frozenset(data["determiners"].split())
         self.labels = self.stems(data["values"]["labels"])
         self.units = frozenset(map(self.stem, data["values"]["units"].split()))
         self.kinds = [
-            FieldKind(kind["name"], self.stems(kind["fields"]), self.stems(kind["cues"]))
+            FieldKind(
+                kind["name"],
+                self.stems(kind["fields"]),
+                self.stems(kind["cues"]),
+                self.stems(kind.get("verbs", "")),
+            )
             for kind in data["kinds"]
         ]
 
@@ -45,11 +58,14 @@ class Language:
             self._patterns[key] = re.compile(rf"\b(?:{'|'.join(entries)})\b" + "$" * at_end)
         return self._patterns[key]
 
+    def verb_groups(self) -> list[frozenset[str]]:
+        return [frozenset(map(self.stem, group)) for group in self._data["verbs"].values()]
+
     def has(self, name: str, text: str) -> bool:
         return self.cues(name).search(text) is not None
 
     def stem(self, word: str) -> str:
-        return _stem(self._data["stemmer"], word)
+        return _stem(self._data["stemmer"], self.spellings.get(word, word))
 
     def content(self, words: Iterable[str]) -> frozenset[str]:
         """The stems of the words that say what a text is about."""

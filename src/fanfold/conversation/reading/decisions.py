@@ -26,6 +26,8 @@ def decide(
     statements = [clause for clause in own if clause.opener is None]
     if any(clause.refuses and _is_about(text, clause, question, repeated) for clause in statements):
         said.add("no")
+    if any(_withdraws(clause, language) for clause in statements) and "yes" not in said:
+        said.add("no")
     if "no" in said:
         return None if "yes" in said else False
     echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
@@ -67,6 +69,8 @@ def calls_off(
     statements = [clause for clause in own if clause.opener is None]
     if question.takes_any_words and statements:
         return False
+    if any(_withdraws(clause, language) for clause in own):
+        return True
     if any(clause.opener == "cancel" for clause in own):
         return True
     if any(clause.refuses and _is_about(text, clause, question, ()) for clause in statements):
@@ -75,6 +79,13 @@ def calls_off(
     return bool(others) and (
         turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
     )
+
+
+def _withdraws(clause: Clause, language: Language) -> bool:
+    """A bare "no" may be an answer, but "better not" is none."""
+    if clause.opener is not None:
+        return clause.opener == "no" and language.has("clauses.retreats", clause.plain)
+    return not clause.is_question and language.has("clauses.withdrawals", clause.plain)
 
 
 def _polarity(clause: Clause, question: OpenQuestion, language: Language) -> str | None:

@@ -197,6 +197,8 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
         profile = profiles.get(name) or profile_for(
             ctx, routes_for(ctx.agent, name) if name else (), name, language
         )
+        if source == "local" and (each.confidence or 0) < policy_of(ctx).threshold:
+            profile = replace(profile, slots=())  # its values are read once it is picked
         drafts.append(Draft(request, profile, each.follow_up))
     requests = await read_values(ctx, message, drafts, identifiers(profiles.values()))
     for request in requests:

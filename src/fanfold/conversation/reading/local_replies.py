@@ -10,6 +10,7 @@ from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.gather.answers import named_change
 from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
+from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Clause, Span, Text
@@ -25,11 +26,10 @@ from fanfold.conversation.moves import (
     Unknown,
 )
 from fanfold.conversation.reading.decisions import calls_off, decide
-from fanfold.conversation.reading.local_requests import unexplained
 from fanfold.conversation.reading.menus import pick_in, place_in
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.questions import OpenQuestion
-from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
 from fanfold.conversation.reading.values import MOST_VALUES
 from fanfold.intents.wording import is_filler
 
@@ -178,7 +178,7 @@ class _Reading:
         asked = question.asked if len(question.asked) == 1 else ()
         expected = Expectation(
             asked,
-            list(question.values),
+            question.values,
             question.asked,
             question.topic,
             question.subject,
@@ -226,7 +226,8 @@ class _Reading:
             long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
             needed = LIKELY if clause.asks and clause.adds else FIRM
             return judged.intent if long and judged.confidence >= needed else None
-        if answers and not judged.evidence:
+        corrects = self.language.has("values.corrections", clause.plain)
+        if answers and (corrects or not judged.evidence):
             return judged.intent if clause.asks and judged.confidence >= FIRM else None
         if answers and judged.by_meaning < DOUBTFUL and judged.evidence <= self._given_in(span):
             return None
@@ -365,6 +366,9 @@ class _Reading:
             for clause in own
         )
         changed = named_change(question.fields, words, self.ranker.mentions.locale)
+        changed = changed or (
+            {} if matches else swapped(self.text, question.fields, question.values)
+        )
         values = {name: value for name, value in changed.items() if name not in question.values}
         corrections = {name: value for name, value in changed.items() if name in question.values}
         choices, more = {}, list[dict[str, Any]]()
@@ -383,11 +387,13 @@ class _Reading:
                 more += [{name: value} for value in new[1:]]
             elif (
                 not new
-                or match.choices
+                or (match.choices and len(new) > 1)
                 or not self._may_change(question, clause, match, corrects=corrects)
             ):
                 continue
-            elif len(new) < len(match.values) or (self._adds(clause) and not corrects):
+            elif (len(new) < len(match.values) and not (match.choices or corrects)) or (
+                self._adds(clause) and not corrects
+            ):
                 more += [{name: value} for value in new]
             else:
                 corrections[name] = new[0]

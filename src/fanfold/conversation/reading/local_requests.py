@@ -3,21 +3,23 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from fanfold.abl.program import Field
 from fanfold.conversation.gather.matching import match_fields
-from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.language.text import Span, Text, gaps
 from fanfold.conversation.reading.profiles import asks_for_person
-from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Detection, Request
 
 _PERSON_CONFIDENCE = 0.95
 _PLAIN_STATEMENT = 0.92
 """The confidence from which a statement beside a request is one too."""
+_CERTAIN = 0.99
 _TERSE = 3
 _MOST_CLAUSES = 8
+
+
+Placed: TypeAlias = tuple[Span, Request]
 
 
 class Recent(NamedTuple):
@@ -50,12 +52,7 @@ def read_requests(
     if apart:
         taken = {request.category for request in apart.values()}
         placed = [each for each in placed if _stands_beside(ranker, *each, taken)]
-    asked = any(
-        request.category and any(c.asks for c in text.clauses_in(span)) for span, request in placed
-    )
-    kept = [each for each in placed if not _is_aside(ranker, *each, others_ask=asked)]
-    if kept or apart:
-        placed = kept if apart else _joined(ranker, kept)
+    placed = _without_story(ranker, _joined(ranker, placed), alone=not apart)
     if apart:  # a request's words end where those that were set apart begin
         placed = [_clipped(text, span, request, apart) for span, request in placed]
     requests = [request for _, request in sorted([*apart.items(), *placed], key=lambda e: e[0])]
@@ -68,7 +65,7 @@ def read_requests(
     )
 
 
-def place(message: str, requests: Iterable[Request]) -> Iterator[tuple[Span, Request]]:
+def place(message: str, requests: Iterable[Request]) -> Iterator[Placed]:
     at = 0
     for request in requests:
         start = message.find(request.text, at)
@@ -76,22 +73,7 @@ def place(message: str, requests: Iterable[Request]) -> Iterator[tuple[Span, Req
         yield ((start, start + len(request.text)) if start >= 0 else (0, len(message))), request
 
 
-def unexplained(
-    text: Text, span: Span, matched: Sequence[Span], fields: Sequence[Field]
-) -> frozenset[str]:
-    """The stems in a part of a message that are no value, no word of a field and no cue."""
-    language = text.language
-    words = [word for word in text.words_in(span, matched) if not language.has("values.kin", word)]
-    rest = " ".join(words)
-    for name in ("values.follow_ups", "values.corrections", "values.others"):
-        rest = language.cues(name).sub(" ", rest)
-    own = (profile_of(field, language).words for field in fields)
-    return language.content(rest.split()).difference(*own)
-
-
-def _clipped(
-    text: Text, span: Span, request: Request, apart: Iterable[Span]
-) -> tuple[Span, Request]:
+def _clipped(text: Text, span: Span, request: Request, apart: Iterable[Span]) -> Placed:
     """The longest stretch of the request's words that holds none of those spans."""
     start, end = max(
         gaps(span, [each for each in apart if span[0] < each[0] < span[1]]),
@@ -100,7 +82,7 @@ def _clipped(
     return (start, end), replace(request, text=text.source[start:end].strip(" ,;"))
 
 
-def _people(ranker: Ranker, person: str) -> Iterator[tuple[Span, Request]]:
+def _people(ranker: Ranker, person: str) -> Iterator[Placed]:
     """The first clause that asks for a person, unless it is what an intent with a route is for."""
     text = ranker.text
     for clause in (each for each in text.clauses if asks_for_person(each, text.language)):
@@ -118,15 +100,13 @@ def _people(ranker: Ranker, person: str) -> Iterator[tuple[Span, Request]]:
             return
 
 
-def _follow_up(
-    ranker: Ranker, recent: Sequence[Recent], taken: Collection[Span]
-) -> tuple[Span, Request] | None:
+def _follow_up(ranker: Ranker, recent: Sequence[Recent], taken: Collection[Span]) -> Placed | None:
     """Words that only give a new value for a recent request, as "and 1039?" does."""
     text = ranker.text
     for earlier in recent:
         if (profile := ranker.profiles.get(earlier.intent)) is None:
             continue
-        expected = replace(profile.expectation(ranker.rivals), filled=list(earlier.values))
+        expected = replace(profile.expectation(ranker.rivals), filled=earlier.values)
         matches = match_fields(ranker.mentions, profile.fields, expected)
         spans = sorted(span for match in matches.values() for span in match.spans)
         if not spans:
@@ -219,7 +199,13 @@ def _second_look(
         else judged.evidence > 1 or judged.confidence >= FIRM
     )
     if not overrules:
-        return replace(request, ranking=judged.ranking)
+        contested = (
+            judged.doubted
+            or judged.confidence >= LIKELY
+            or not ranker.is_plain(request.category or "", span)
+        )
+        doubt = min(confidence, DOUBTFUL) if contested else confidence
+        return replace(request, confidence=doubt, ranking=judged.ranking)
     return replace(
         request,
         category=judged.intent,
@@ -228,7 +214,7 @@ def _second_look(
     )
 
 
-def _split(ranker: Ranker, span: Span, request: Request) -> list[tuple[Span, Request]]:
+def _split(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
     """Part from a request a clause that it has swallowed: one for another intent, or for none."""
     text, profile = ranker.text, ranker.profiles.get(request.category or "")
     clauses = [each for each in text.clauses_in(span) if each.opener is None and not each.refuses]
@@ -261,12 +247,13 @@ def _split(ranker: Ranker, span: Span, request: Request) -> list[tuple[Span, Req
         )
         judged, stays = ranker.judge(own), ranker.judge(other)
         if (
-            stays.intent != request.category
-            or stays.confidence < LIKELY
-            or (judged.intent == request.category and judged.confidence >= FAINT)
-        ):
+            (stays.intent != request.category or stays.confidence < LIKELY)
+            and not (terse and judged.confidence >= FIRM and stays.confidence >= FAINT)
+        ) or (judged.intent == request.category and judged.confidence >= FAINT):
             continue
-        known = judged.confidence >= (DOUBTFUL if valued or terse else LIKELY)
+        known = judged.confidence >= (
+            FAINT if judged.evidence and not valued else DOUBTFUL if valued or terse else LIKELY
+        )
         if known or (at and clause.adds and rest and not valued):
             intent, confidence = (judged.intent, judged.confidence) if known else (None, 0.0)
             parts = [
@@ -288,25 +275,6 @@ def _trimmed(text: Text, span: Span) -> str:
     )
 
 
-def _joined(ranker: Ranker, placed: list[tuple[Span, Request]]) -> list[tuple[Span, Request]]:
-    """Neighbours with one intent are one request, if each gives what the other does not."""
-    joined = placed[:1]
-    for span, request in placed[1:]:
-        before, earlier = joined[-1]
-        name = request.category or ""
-        if (
-            name
-            and name == earlier.category
-            and not ranker.matches(name, [before]).keys() & ranker.matches(name, [span]).keys()
-        ):
-            confidence = max(earlier.confidence or 0, request.confidence or 0)
-            words = ranker.text.source[before[0] : span[1]]
-            joined[-1] = (before[0], span[1]), replace(earlier, text=words, confidence=confidence)
-        else:
-            joined.append((span, request))
-    return joined
-
-
 def _stands_beside(
     ranker: Ranker, span: Span, request: Request, taken: Collection[str | None]
 ) -> bool:
@@ -319,22 +287,159 @@ def _stands_beside(
     ) >= FIRM
 
 
-def _is_aside(ranker: Ranker, span: Span, request: Request, *, others_ask: bool) -> bool:
-    """Whether words ask for nothing: they fit an intent weakly, or tell the story behind another
-    request and name nothing of their own.
-    """
-    clauses = [clause for clause in ranker.text.clauses_in(span) if clause.opener is None]
-    if not clauses or request.category is None or any(clause.asks for clause in clauses):
+def _without_story(ranker: Ranker, placed: list[Placed], *, alone: bool) -> list[Placed]:
+    """Give the words that only tell the story behind a request to that request."""
+    text = ranker.text
+    asking = [
+        at
+        for at, (span, request) in enumerate(placed)
+        if any(clause.asks for clause in text.clauses_in(span))
+    ]
+    placed = list(placed)
+    for at in reversed(range(len(placed))):
+        others = [other for other in asking if other != at]
+        host = min(others, key=lambda other: (other < at, abs(other - at)), default=None)
+        if host is None or not _is_story(ranker, placed[at], placed[host], before=at < host):
+            continue
+        (start, end), request = placed[host]
+        if abs(host - at) == 1:
+            span = min(start, placed[at][0][0]), max(end, placed[at][0][1])
+            request = replace(request, text=text.source[span[0] : span[1]])
+            if request.category is None or (request.confidence or 0) < LIKELY:
+                request = _second_look(ranker, span, request, (), ())
+            placed[host] = span, request
+        del placed[at]
+        asking = [other - (other > at) for other in others]
+    firm = [each for each in placed if _asks_or_fits(text, each)]
+    return firm if firm or not alone else placed
+
+
+def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bool:
+    text, language = ranker.text, ranker.text.language
+    (span, request), (host_span, asked) = part, host
+    clauses = [clause for clause in text.clauses_in(span) if clause.opener is None]
+    theirs = [clause for clause in text.clauses_in(host_span) if clause.opener is None]
+    if not clauses or not any(each.asks for each in theirs):
         return not clauses
+    refers = before and any(
+        language.has("values.pronouns", each.plain) for each in theirs if each.asks
+    )
+    added = next(
+        each for each in (theirs if before else clauses) if each.asks or not before
+    ).adds or any(language.has("values.additions", each.plain) for each in clauses)
     confidence = request.confidence or 0
-    if confidence < DOUBTFUL + 0.1:
-        return not any(clause.adds for clause in clauses)
-    matches = ranker.matches(request.category, [span])
-    tells = any(
-        not clause.fragment and ranker.text.language.cues("clauses.subjects").match(clause.plain)
-        for clause in clauses
+    if any(clause.asks for clause in clauses):
+        lent = (
+            ranker.matches(asked.category or "", [span]).keys()
+            - ranker.matches(asked.category or "", [host_span]).keys()
+        )
+        return confidence < LIKELY and refers and not added and len(lent) > 1
+    if any(clause.refuses for clause in clauses) or (
+        all(clause.story == 1 for clause in clauses if not clause.fragment)
+        and not clauses[0].fragment
+    ):
+        return True
+    if request.category is None:
+        return (
+            not added
+            and asked.category is not None
+            and not language.has("clauses.troubles", text.plain_in(span))
+        )
+    tells = any(not clause.fragment and len(clause.plain.split()) > _TERSE for clause in clauses)
+    if added or not tells:
+        return confidence < DOUBTFUL and tells
+    names_its_own = (
+        any(
+            ranker.matches(request.category, [span]).get(field.name)
+            and ranker.matches(asked.category or "", [host_span]).get(field.name)
+            for field in ranker.profiles[request.category].fields
+            if field.pattern
+        )
+        if request.category in ranker.profiles
+        else True
     )
-    added = any(
-        ranker.text.language.has("values.additions", f"{c.joiner} {c.plain}") for c in clauses
+    # What acts is asked for outright, unless the words tell of trouble.
+    acts = ranker.profiles[request.category].acts if request.category in ranker.profiles else False
+    if acts and not names_its_own and not language.has("clauses.troubles", text.plain_in(span)):
+        return True
+    return not names_its_own and (
+        confidence < _PLAIN_STATEMENT or (refers and confidence < _CERTAIN)
     )
-    return others_ask and tells and not added and not matches and confidence < _PLAIN_STATEMENT
+
+
+def _asks_or_fits(text: Text, part: Placed) -> bool:
+    clauses = [clause for clause in text.clauses_in(part[0]) if clause.opener is None]
+    weak = part[1].category is not None and (part[1].confidence or 0) < DOUBTFUL
+    return bool(clauses) and (not weak or any(clause.asks or clause.adds for clause in clauses))
+
+
+def _joined(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
+    """Make one request of neighbours of which one only gives values for the other."""
+    joined = placed[:1]
+    for part in placed[1:]:
+        earlier = joined[-1]
+        span = earlier[0][0], part[0][1]
+        pairs = ((earlier, part), (part, earlier))
+        hosts = [host[1] for host, other in pairs if _only_gives_values(ranker, host, other, span)]
+        if not hosts:
+            joined.append(part)
+            continue
+        request = replace(
+            hosts[0], text=ranker.text.source[span[0] : span[1]], needs=earlier[1].needs
+        )
+        if earlier[1].category == part[1].category:
+            request = replace(
+                request, confidence=max(earlier[1].confidence or 0, part[1].confidence or 0)
+            )
+        joined[-1] = span, _second_look(ranker, span, request, (), [request.category or ""])
+    return joined
+
+
+def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) -> bool:
+    text, (span, request), name = ranker.text, other, host[1].category or ""
+    if (profile := ranker.profiles.get(name)) is None:
+        return False
+    together, alone = ranker.matches(name, [both]), ranker.matches(name, [host[0]])
+    given = {
+        field: m.spans
+        for field, m in together.items()
+        if any(span[0] <= start < span[1] for start, _ in m.spans)
+    }
+    again = any(field in alone and not together[field].single for field in given)
+    if name == request.category:
+        return not again or (
+            not unexplained(
+                text, span, [s for each in given.values() for s in each], profile.fields
+            )
+            and not text.language.has("values.questions", text.plain_in(span))
+        )
+    later = max(host[0], span)[0]
+    clause = text.clause_at(later)
+    inside_a_clause = clause.start < later and text.plain_in((clause.start, later)) != clause.joiner
+    inside_a_clause &= clause.start <= span[0] and span[1] <= clause.end + 2
+    if not given:
+        return (
+            inside_a_clause
+            and not text.language.stems(request.text) - profile.topic
+            and not ranker.explained(request.category or "", span)
+        )
+    rest = unexplained(
+        text, span, [each for spans in given.values() for each in spans], profile.fields
+    )
+    theirs = ranker.profiles.get(request.category or "")
+    if not rest - profile.topic and not (theirs and rest & (theirs.subject - profile.subject)):
+        asks_anew = (
+            text.language.has("values.questions", text.plain_in(span))
+            and (request.confidence or 0) >= LIKELY
+        )
+        return not asks_anew or len(given) > len(ranker.explained(request.category or "", span))
+    weak = (request.confidence or 0) < LIKELY
+    replaced = any(
+        field in alone and together[field].single and together[field].values != alone[field].values
+        for field in given
+    )
+    shared_id = any(field.pattern for field in profile.fields if field.name in given)
+    return not again and (
+        (weak and replaced)
+        or (inside_a_clause and not shared_id and (request.confidence or 0) < _CERTAIN)
+    )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache
 from itertools import islice
 from typing import NamedTuple, TypeAlias
@@ -11,8 +12,8 @@ from fanfold.conversation.gather.fields import label
 from fanfold.conversation.gather.matching import FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
-from fanfold.conversation.language import Language
-from fanfold.conversation.language.text import Clause, Span
+from fanfold.conversation.language import WORD, Language
+from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.conversation.reading.profiles import IntentProfile, identifiers
 from fanfold.intents.request import Ranking
 
@@ -22,6 +23,9 @@ _CONTENDERS = 4
 _PER_FIELD = 0.25
 _FAVOUR = 0.15
 _TELLING = 1.5
+_MISSPELT = 0.8
+_CLEAR_LEAD = 0.25
+_NEAR = 0.55
 _LOOSE_FIT = 0.85
 """A score under which words are only near an intent."""
 FAINT = 0.3
@@ -70,44 +74,87 @@ class Ranker:
         self, span: Span, *, without: Sequence[Span] = (), favoured: Collection[str] = ()
     ) -> Judgement:
         """The words `without` those spans are ranked. The `favoured` intents win a close call."""
-        ranking = self._rank(self._with_nouns(span, without))
+        ranking = self._rank(self._for_ranking(span, without))
         if ranking.best is None:
             return Judgement(None, 0.0)
-        names = [
-            *islice(ranking.scores, _CONTENDERS),
-            *(n for n in favoured if n in ranking.scores),
-        ]
-        explained = {name: self.explained(name, span) for name in names}
-        every = set().union(*explained.values())
-        # A town in the name of a hotel is no sign of a train.
-        inner = {
-            (a, b) for a, b in every for c, d in every if c <= a and b <= d and b - a < d - c - 2
+        explained = self._explained_by_each(ranking, span, favoured)
+        scores = {
+            name: ranking.scores[name]
+            + self._support(name, span, len(spans))
+            + _FAVOUR * (name in favoured)
+            for name, spans in explained.items()
         }
-        explained = {name: spans - inner for name, spans in explained.items()}
-        best = max(
-            names,
-            key=lambda n: (
-                ranking.scores[n] + _PER_FIELD * len(explained[n]) + _FAVOUR * (n in favoured)
-            ),
-        )
-        count, confidence = len(explained[best]), ranking.confidence
-        if best != ranking.best and confidence >= FIRM and count < 2 and best not in favoured:
-            best, count = ranking.best, len(explained[ranking.best])
-        if best != ranking.best:
-            confidence = min(confidence, DOUBTFUL)
-        others = {span for name in names if name != best for span in explained[name]}
-        if count > 1 and explained[best] - others:
+        best = max(scores, key=lambda name: scores[name])
+        weak = len(explained[best]) < 2 or self._own_words(
+            ranking.best, best, span
+        ) > self._own_words(best, ranking.best, span)
+        if ranking.confidence >= FIRM and weak and best not in favoured:
+            best = ranking.best
+        count, others = len(explained[best]), [name for name in scores if name != best]
+        lead = scores[best] - max((scores[name] for name in others), default=0)
+        alone = explained[best].difference(*(explained[name] for name in others))
+        by_meaning = ranking.confidence if best == ranking.best else 0.0
+        confidence = by_meaning or min(ranking.confidence, DOUBTFUL)
+        if count > 1 and (alone or lead >= _CLEAR_LEAD):
             confidence = max(confidence, FIRM)
-        elif count > 1 or (explained[best] - others and confidence >= FAINT):
+        elif (
+            count > 1
+            or (alone and confidence >= FAINT)
+            or (count and lead >= _CLEAR_LEAD and ranking.scores[best] >= _NEAR)
+            or (by_meaning >= FAINT and self._is_named(best, span))
+        ):
             confidence = max(confidence, LIKELY)
         loose = (
             ranking.scores[best] < _LOOSE_FIT and count < 2 and self._has_strange_verb(best, span)
         )
         if doubted := loose or self._undoes(best, span):
             confidence = min(confidence, DOUBTFUL)
-        order = tuple(dict.fromkeys((best, *ranking.scores)))
-        by_meaning = ranking.confidence if best == ranking.best else 0.0
+        order = tuple(
+            dict.fromkeys(
+                (*sorted(scores, key=lambda name: (name != best, -scores[name])), *ranking.scores)
+            )
+        )
         return Judgement(best, confidence, count, order, doubted, by_meaning)
+
+    def _explained_by_each(
+        self, ranking: Ranking, span: Span, favoured: Collection[str]
+    ) -> dict[str, set[Span]]:
+        """For each intent that is in the running, the values that it has a use for."""
+        first = {*islice(ranking.scores, _CONTENDERS), *favoured}
+        wide = {name for name, profile in self.profiles.items() if len(profile.slots) > 1}
+        explained = {
+            name: self.explained(name, span) for name in ranking.scores if name in first | wide
+        }
+        every = set().union(*explained.values())
+        # A town in the name of a hotel is no sign of a train.
+        inner = {
+            (a, b) for a, b in every for c, d in every if c <= a and b <= d and b - a < d - c - 2
+        }
+        return {
+            name: spans - inner
+            for name, spans in explained.items()
+            if name in first or len(spans) > 1
+        }
+
+    def _own_words(self, intent: str, other: str, span: Span) -> int:
+        """How many of the words, values apart, only the one intent of the two is spoken of with."""
+        if intent == other or not {intent, other} <= self.profiles.keys():
+            return 0
+        both = [*self.explained(intent, span), *self.explained(other, span)]
+        fields = [*self.profiles[intent].fields, *self.profiles[other].fields]
+        stems = unexplained(self.text, span, both, fields)
+        return len(stems & self.profiles[intent].topic - self.profiles[other].topic)
+
+    def _support(self, intent: str, span: Span, count: int) -> float:
+        """What the values and the mood of the words add to an intent's score."""
+        profile, language = self.profiles.get(intent), self.text.language
+        asking = [each for each in self.text.clauses_in(span) if each.asks and not each.fragment]
+        inquires = bool(asking) and all(
+            language.has("clauses.inquiries", each.plain) for each in asking
+        )
+        return _PER_FIELD * (count + (count > 1)) - _FAVOUR * bool(
+            inquires and profile and profile.acts
+        )
 
     def is_plain(self, intent: str, span: Span) -> bool:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
@@ -119,9 +166,12 @@ class Ranker:
         )
         return not any(len(self.explained(name, span)) > max(own, 1) for name in wider)
 
-    def _with_nouns(self, span: Span, without: Sequence[Span]) -> str:
-        """The words with "my order" for a bare order number, which says nothing to the detector."""
+    def _for_ranking(self, span: Span, without: Sequence[Span]) -> str:
+        """The words spelt out, with "my order" for a bare order number, which says nothing."""
         language, words = self.text.language, self.text.blanked(without)[span[0] : span[1]]
+        words = language.cues("clauses.lead_ins").sub(
+            lambda lead: " " * len(lead[0]), words, count=1
+        )
         fields = [
             field for profile in self.profiles.values() for field in profile.fields if field.pattern
         ]
@@ -149,29 +199,56 @@ class Ranker:
             words = language.cues("values.it").sub(
                 f"{own} {next(iter(nouns.values()))}", words, count=1
             )
-        return words.strip()
+        return WORD.sub(
+            lambda word: language.spellings.get(word[0].lower(), word[0]), words
+        ).strip()
+
+    def _is_named(self, intent: str, span: Span) -> bool:
+        """Whether the words have one of the intent's description alone, and none that it lacks."""
+        if (profile := self.profiles.get(intent)) is None:
+            return False
+        matched = [each for match in self.matches(intent, [span]).values() for each in match.spans]
+        stems = set(unexplained(self.text, span, matched, ()))
+        own = profile.topic.union(
+            *(profile_of(f, self.text.language).words for f in profile.fields)
+        )
+        for stem in [
+            stem for stem in stems if not any(stem in each.topic for each in self.profiles.values())
+        ]:
+            if near := get_close_matches(stem, own, n=1, cutoff=_MISSPELT):
+                stems = stems - {stem} | {near[0]}
+        others = (each.subject for name, each in self.profiles.items() if name != intent)
+        return len(stems - own) <= (len(stems) > 2) and bool(
+            (stems & profile.subject).difference(*others)
+        )
+
+    def _verbs(self, span: Span) -> list[str | None]:
+        asking = (each for each in self.text.clauses_in(span) if each.asks and not each.fragment)
+        return [_verb(clause, self.text.language) for clause in asking]
 
     def _has_strange_verb(self, intent: str, span: Span) -> bool:
         """Whether all that is asked to be done is something that the intent never speaks of."""
-        language, profile = self.text.language, self.profiles.get(intent)
-        asking = [each for each in self.text.clauses_in(span) if each.asks and not each.fragment]
-        verbs = [verb for clause in asking if (verb := _verb(clause, language))]
-        return (
-            profile is not None
-            and len(verbs) == len(asking) > 0
-            and profile.topic.isdisjoint(verbs)
-        )
+        profile, verbs = self.profiles.get(intent), self._verbs(span)
+        known = profile is None or any(verb is None or verb in profile.topic for verb in verbs)
+        return bool(verbs) and not known
 
     def _undoes(self, intent: str, span: Span) -> bool:
-        """Whether a word asks for the reverse of the intent: "unblock" is near "block"."""
-        language, profile = self.text.language, self.profiles.get(intent)
-        undone = (
-            language.stem(word.removeprefix(prefix))
+        """Whether the words ask to reverse, end or alter what the intent does, which is near it
+        in meaning: "unblock" for "block", or "cancel my booking" for "book".
+        """
+        if (profile := self.profiles.get(intent)) is None:
+            return False
+        language, verbs = self.text.language, self._verbs(span)
+        groups = [group for group in language.verb_groups() if group.isdisjoint(profile.topic)]
+        if verbs and all(any(verb in group for group in groups) for verb in verbs):
+            return True
+        return any(
+            language.stem(word.removeprefix(prefix)) in profile.topic
             for word in self.text.words_in(span)
             for prefix in language.entries("values.reversing_prefixes")
-            if word.startswith(prefix) and profile and language.stem(word) not in profile.topic
+            if word.startswith(prefix) and len(word) > len(prefix) + 3
+            if language.stem(word) not in profile.topic
         )
-        return profile is not None and any(stem in profile.topic for stem in undone)
 
 
 def _noun(field: Field, language: Language) -> str | None:
@@ -202,3 +279,16 @@ def rank_by_words(profiles: Mapping[str, IntentProfile], language: Language, tex
     }
     ranked = {name: each for name, each in sorted(scores.items(), key=lambda s: -s[1]) if each}
     return Ranking(ranked, FIRM if max(scores.values(), default=0) >= 1 else 0.0)
+
+
+def unexplained(
+    text: Text, span: Span, matched: Sequence[Span], fields: Sequence[Field]
+) -> frozenset[str]:
+    """The stems in a part of a message that are no value, no word of a field and no cue."""
+    language = text.language
+    words = [word for word in text.words_in(span, matched) if not language.has("values.kin", word)]
+    rest = " ".join(words)
+    for name in ("values.follow_ups", "values.corrections", "values.others"):
+        rest = language.cues(name).sub(" ", rest)
+    own = (profile_of(field, language).words for field in fields)
+    return language.content(rest.split()).difference(*own)

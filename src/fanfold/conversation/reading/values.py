@@ -12,9 +12,9 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import kind_of, value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
-from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of
-from fanfold.conversation.gather.scoring import is_denied, surroundings
+from fanfold.conversation.gather.scoring import Expectation, is_denied, surroundings
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import Language, plain
@@ -140,7 +140,7 @@ def _own_matches(
     """Words that a model has put in its own way give only values that the customer wrote."""
     fields, expected = draft.profile.fields, draft.profile.expectation(rivals)
     if draft.follow_up and (earlier := _last_like(draft, memory)):
-        expected = replace(expected, filled=list(earlier.values))
+        expected = replace(expected, filled=earlier.values)
     if draft.span is not None:
         return match_fields(mentions, fields, expected, [draft.span])
     reworded = Mentions(mentions.locale.text(draft.request.text), mentions.locale)
@@ -229,6 +229,9 @@ def _shared_matches(
             and not (refers and not counts)
         ):
             continue
+        if refers and draft.span and (last := _just_before(mentions, each, draft.span, claimed)):
+            shared[each.name] = FieldMatch((last.value,), (), CUED)
+            continue
         givers = [
             other for other in drafts if other is not draft and _match_for(other, each, mentions)
         ]
@@ -247,6 +250,19 @@ def _shared_matches(
         elif matches:
             shared[each.name] = replace(matches[0], spans=())
     return shared
+
+
+def _just_before(
+    mentions: Mentions, field: Field, span: Span, claimed: Sequence[Span]
+) -> Mention | None:
+    """What "that one" means, if the last identifier before it is no other request's."""
+    last = next((each for each in reversed(mentions.of(field)) if each.end <= span[0]), None)
+    if last is None or last.span in claimed or not field.pattern:
+        return None
+    found = match_fields(
+        mentions, [field], Expectation(), [mentions.text.clause_at(last.start).span]
+    )
+    return last if field.name in found and found[field.name].values == (last.value,) else None
 
 
 def _match_for(draft: Draft, field: Field, mentions: Mentions) -> FieldMatch | None:
@@ -413,6 +429,14 @@ def _is_ruled_out(mentions: Mentions, draft: Draft, field: Field, value: Json) -
     if any(denied):
         return True
     used = [span for match in draft.own.values() for span in match.spans]
+    unplaced = (
+        each
+        for each in mentions.of(field)
+        if span[0] <= each.start < span[1] and each.fit >= CUED and text.clause_at(each.start).asks
+        if not any(start < each.end and each.start < end for start, end in used)
+    )
+    if any(each.value != value for each in unplaced):
+        return True
     own = profile_of(field, text.language).words
     return field.pattern is not None and any(
         (around := surroundings(text, (word.start, word.end), 0)).label in own

@@ -8,6 +8,7 @@ from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import plain
 from fanfold.conversation.routing.catalog import label
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.requests import TrackedRequest
 
@@ -34,7 +35,8 @@ def name_of(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> str:
     if len(words) <= _LONGEST_QUOTE and not _is_whole(ctx, requests):
         return masked(ctx, words)
     request = requests[0]
-    if request.to is None or request.to.kind == "flow":
+    guessed = request.ranking and (request.confidence or 0) < policy_of(ctx).threshold
+    if request.to is None or request.to.kind == "flow" or guessed:
         return masked(ctx, shorten(words, _LONGEST_QUOTE, placeholder="…"))
     declared = any(intent.name == request.intent for intent in ctx.agent.intents)
     name = label(
