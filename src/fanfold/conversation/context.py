@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Agent, Step, Target
+from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.messages import built_in
@@ -75,6 +76,7 @@ class AgentContext:
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)
+    earlier_calls: EarlierCalls = field(default_factory=EarlierCalls)
     routing: RoutingState = field(default_factory=RoutingState)
     input: str | None = None
     following_up: set[str] = field(default_factory=set)
@@ -164,6 +166,7 @@ class AgentContext:
             self.run_child,
             Ledger(scope),
             site,
+            earlier_calls=self.earlier_calls,
         )
 
     def emit(self, event: EventType, /, **data: Any) -> None:

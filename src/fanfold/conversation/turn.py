@@ -7,7 +7,9 @@ from typing import Any, Literal
 from fanfold.conversation import escalation, memory
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import emit
+from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
@@ -16,7 +18,7 @@ from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.sensitive import hide_answer
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Completed, Failed
-from fanfold.conversation.state.records import TurnInput
+from fanfold.conversation.state.records import READING, TurnInput
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.conversation.state.thread import HistoryEntry, State, Thread
 from fanfold.engine.codec import dumps
@@ -137,6 +139,17 @@ class _Turn:
             ledger=Ledger(scope),
             reply_to=given.reply_to,
         )
+        self._ctx.earlier_calls.left += state.earlier_calls
+        claim = scope.run.claim
+        if claim.records and json.loads(claim.spec.input).get("reading") != READING:
+            agents = services.program.agents.values()
+            acting = {
+                name
+                for each in agents
+                for name in each.tools
+                if has_side_effects(services, each, name)
+            }
+            self._ctx.earlier_calls.left += EarlierCalls.of_run(scope, acting).left
         return self._ctx
 
     def _take_from_person(self, ctx: AgentContext) -> None:
@@ -162,6 +175,7 @@ class _Turn:
         state, scope = self._state, ctx.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()
+        state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
             StoredMessage(role, dumps(text), scope.run.id, now)

@@ -43,6 +43,7 @@ class Run:
     def __init__(self, claim: Claim, writer: Writer, rules: Rules, caller: Caller) -> None:
         self.id = claim.spec.id
         self.claim = claim
+        self.adopted: dict[str, Record] = {}
         self.writer = writer
         self.rules = rules
         self.caller = caller

@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
 from fanfold.engine.usage import Usage
@@ -55,6 +56,10 @@ class Scope:
         """Add an event to the trace, unless an earlier execution of this run did."""
         key = f"{self.path} {type} {self.count(f' {type}')}"
         self.run.writer.event(type, self.path, data, key)
+
+    def adopt(self, record: Record) -> None:
+        """Have the step at this place replay a record that was made at another."""
+        self.run.adopted[self.path] = record._replace(path=self.path, usage=None)
 
     def note(self, **details: Any) -> None:
         """Add details to the `step_end` event of the step at this place."""

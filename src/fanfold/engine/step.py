@@ -63,7 +63,7 @@ class Step(Generic[T]):
         step leaves no result.
         """
         execution = _Execution(self, scope, digest(inputs))
-        record = scope.run.claim.records.get(scope.path)
+        record = scope.run.adopted.get(scope.path) or scope.run.claim.records.get(scope.path)
         if record is not None and (replayed := await execution.replay(record)) is not None:
             return replayed[0]
         return await execution.perform(work)

@@ -59,6 +59,8 @@ async def run_calls(
     ready = [(call, ctx.scope.next(call.tool.name)) for call in calls if call.fault is None]
 
     ctx.routing.own_calls += len(ready)
+    for call, scope in ready:
+        ctx.earlier_calls.place(scope, call.fingerprint)
 
     async def run(item: tuple[Invocation, Scope]) -> Any:
         call, scope = item

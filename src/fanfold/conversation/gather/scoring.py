@@ -113,8 +113,10 @@ def score(
 
 def _names_a_thing(text: Text, words: Sequence[str]) -> bool:
     """Whether the last word follows "not", as a noun does, and no "don't", as a verb does."""
-    return len(words) > 1 and (
-        words[-2] in ("not", "of", "than") or words[-2] in text.language.determiners
+    return (
+        len(words) > 1
+        and words[-3:-1] != ["do", "not"]
+        and (words[-2] in ("not", "of", "than") or words[-2] in text.language.determiners)
     )
 
 

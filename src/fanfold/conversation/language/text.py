@@ -172,10 +172,12 @@ class Text:
         commands = language.cues("clauses.commands").match(opening) is not None
         asks = polite or commands or language.has("clauses.asks", opening)
         refuses = language.has("clauses.refuses", opening)
-        stands = asks or refuses or language.cues("clauses.subjects").match(opening)
+        stands = asks or refuses or bool(language.cues("clauses.subjects").match(opening))
         story = 0.4 * language.has("clauses.story", plain)
         if language.has("clauses.present_state", plain) and not asks:
             story = 1
+        if language.has("clauses.relatives", plain) and not joined:
+            asks = stands = False
         fragment = not stands and before is not None and before.opener is None
         if fragment and before is not None:
             asks, story = before.asks, story or before.story

@@ -226,6 +226,12 @@ class _Reading:
             long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
             needed = LIKELY if clause.asks and clause.adds else FIRM
             return judged.intent if long and judged.confidence >= needed else None
+        if (
+            answers
+            and not clause.asks
+            and self._rest(clause).isdisjoint(self.ranker.profiles[judged.intent].topic)
+        ):
+            return None
         corrects = self.language.has("values.corrections", clause.plain)
         if answers and (corrects or not judged.evidence):
             return judged.intent if clause.asks and judged.confidence >= FIRM else None

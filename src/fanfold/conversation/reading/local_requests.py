@@ -116,6 +116,14 @@ def _follow_up(ranker: Ranker, recent: Sequence[Recent], taken: Collection[Span]
             text.clause_at(spans[0][0]).start,
             max(spans[-1][1], text.clause_at(spans[-1][1] - 1).end),
         )
+        while (first := text.clause_at(span[0])).fragment and span[0] > text.clauses[0].start:
+            before = text.clause_at(span[0] - 1)
+            if (
+                unexplained(text, before.span, (), profile.fields)
+                or first.sentence != before.sentence
+            ):
+                break
+            span = before.start, span[1]
         if (profile.acts and not new) or any(
             span[0] < end and start < span[1] for start, end in taken
         ):

@@ -152,7 +152,12 @@ class Ranker:
         inquires = bool(asking) and all(
             language.has("clauses.inquiries", each.plain) for each in asking
         )
-        return _PER_FIELD * (count + (count > 1)) - _FAVOUR * bool(
+        others = (each.topic for name, each in self.profiles.items() if name != intent)
+        stems = language.stems(
+            self.text.plain_in(span, [c.span for c in self.text.clauses if c.refuses])
+        )
+        named = profile is not None and bool((stems & profile.subject).difference(*others))
+        return _PER_FIELD * (count + (count > 1) + named) - _FAVOUR * bool(
             inquires and profile and profile.acts
         )
 

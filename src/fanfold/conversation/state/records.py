@@ -8,11 +8,15 @@ from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Thread
 
+READING = 2
+"""Raised whenever a release may read a message into other steps than the one before did."""
+
 
 class TurnInput(BaseModel):
     """All that a turn is given. It is stored with the run, so that any process can finish it."""
 
     type: Literal["message", "start", "human"] = "message"
+    reading: int = READING
     text: str = ""
     reply_to: str | None = None
     resolve: bool | str = False

@@ -18,6 +18,7 @@ from fanfold.conversation.state.requests import (
     TrackedRequest,
     stored_as,
 )
+from fanfold.engine.journal import Record
 from fanfold.intents.request import Relationship
 
 StrategyName: TypeAlias = Literal[
@@ -257,6 +258,8 @@ class State(BaseModel):
     thread: Thread
     started: bool = False
     completed: bool = False
+    earlier_calls: list[Record] = Field(default_factory=list)
+    """Side effects of an earlier release's turn, kept while a question of that turn is open."""
     escalation: Escalation | None = None
 
 
