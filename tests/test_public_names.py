@@ -8,13 +8,13 @@ import sys
 import pytest
 
 import fanfold
-from fanfold.conversation.handle import Conversation
 
 NAMES = {
     "fanfold": """
-        AgentNode AgentOutputError AgentTrace BranchAgent BranchError ConversationBusy Failure
-        FanfoldError InMemoryStateStore ParallelGroup Pipeline PipelineContext PipelineFailure
-        Project RetryPolicy RunResult SQLiteStateStore StateStore ToolContext Tracer
+        AgentNode AgentOutputError AgentTrace BranchAgent BranchError Conversation ConversationBusy
+        Event Failure FanfoldError InMemoryStateStore ParallelGroup Pipeline PipelineContext
+        PipelineFailure Project RetryPolicy RunResult SQLiteStateStore StateStore ToolContext
+        Tracer Turn
         agent aresume arun astream branch configure parallel pipeline resume run step
     """,
     "fanfold.testing": """
@@ -33,7 +33,7 @@ METHODS = {
         "forget": "self user_id conversation",
         "aclose": "self",
     },
-    Conversation: {
+    fanfold.Conversation: {
         "start": "self",
         "send": "self text message_id reply_to",
         "stream": "self text message_id reply_to",

@@ -7,7 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fanfold.conversation.handle import Conversation
+    from fanfold.conversation.result import Turn
     from fanfold.engine.errors import ConversationBusy, FanfoldError
+    from fanfold.engine.events import Event
     from fanfold.engine.outcomes import Failure
     from fanfold.engine.retry import RetryPolicy
     from fanfold.engine.runnable import ToolContext
@@ -33,7 +36,9 @@ __all__ = [
     "AgentTrace",
     "BranchAgent",
     "BranchError",
+    "Conversation",
     "ConversationBusy",
+    "Event",
     "Failure",
     "FanfoldError",
     "InMemoryStateStore",
@@ -48,6 +53,7 @@ __all__ = [
     "StateStore",
     "ToolContext",
     "Tracer",
+    "Turn",
     "agent",
     "aresume",
     "arun",
@@ -62,7 +68,10 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
+    "conversation.handle": ("Conversation",),
+    "conversation.result": ("Turn",),
     "engine.errors": ("ConversationBusy", "FanfoldError"),
+    "engine.events": ("Event",),
     "engine.outcomes": ("Failure",),
     "engine.retry": ("RetryPolicy",),
     "engine.runnable": ("ToolContext",),

@@ -31,7 +31,7 @@ def test_a_new_project_checks_clean_and_fans_its_first_message_out(fanfold):
 
     (turn,) = ended.values
     assert (ended.status, ended.err) == (0, "")
-    assert fates(turn) == [("Order_Tracker", "answered"), ("Opening_Hours", "answered")]
+    assert fates(turn) == [("Order_Tracker", "answered"), ("Refund_Checker", "answered")]
     assert "fan_out_complete" in [event["type"] for event in turn["events"]]
 
 
@@ -172,7 +172,7 @@ def test_a_terminal_gets_the_welcome_and_sees_both_branches_at_work(spawn, desk)
             seen.extend(os.read(ours, 65536))
         return all(text.encode() in seen for text in texts)
 
-    wait_until(lambda: shows("Hello! Ask me", "you ›"))
+    wait_until(lambda: shows("Hello! I can", "you ›"))
     os.write(ours, f"{BOTH}\n".encode())
     wait_until(lambda: shows("Refund_Checker", "check_refund", "Order_Tracker", "track_order"))
     Path("go").touch()

@@ -107,9 +107,21 @@ def test_a_trace_says_why_each_request_went_where_it_did(fanfold, desk):
     traced = " ".join(fanfold("trace").out.split())
 
     assert "The plan was to run each as soon as those that it needs have ended" in traced
-    assert re.search(r"goes to Refund_Checker\. It was refused: .*refunds_paused", traced)
+    assert re.search(
+        r"goes to Refund_Checker\.( Its values: \S+ = \d+\.)? It was refused: .*refunds_paused",
+        traced,
+    )
     assert re.search(r"goes to Order_Tracker\. Its guard held: .* It was answered\.", traced)
     assert "It was dropped, because it fits none of the intents." in traced
+
+
+def test_a_trace_shows_each_requests_own_values(fanfold, desk):
+    fanfold("chat", desk, "-m", "Where is order 1001, and can I return order 1002?")
+
+    traced = " ".join(fanfold("trace").out.split())
+
+    shown = re.findall(r"goes to (\w+)\..*?Its values: (.*?)\.", traced)
+    assert shown == [("Order_Tracker", "order_id = 1001"), ("Refund_Checker", "order_id = 1002")]
 
 
 @pytest.mark.parametrize("columns", [30, 50, 80, 160])

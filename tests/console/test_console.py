@@ -105,6 +105,17 @@ async def test_a_fan_out_is_seen_live_and_opens_onto_its_details(console):
     await expect(live.locator(".head").first).to_contain_text("partly failed")
 
 
+async def test_a_request_shows_its_values_as_text(console):
+    (file,) = (console.folder / "agents").iterdir()
+    file.write_text(file.read_text().replace(specialist("Spa"), specialist("Spa", asks="guest")))
+    page = await console.visit(await console())
+    await say(page, "Spa")
+    await expect(page.get_by_role("log")).to_contain_text("Which guest?")
+    await say(page, MARKUP)
+    await expect(page.locator("#live .requests .values code")).to_have_text([f"guest = {MARKUP}"])
+    await only_text(page)
+
+
 async def test_runs_can_be_filtered_and_linked_and_agents_are_drawn(console):
     server = await console()
     for text in ("Spa", "Spa and Laundry"):

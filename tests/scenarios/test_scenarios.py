@@ -39,7 +39,7 @@ def expecting(expectation, before=""):
 
 def test_a_new_project_and_the_example_pass_their_scenarios(desk, capfd):
     assert invoke(["test", str(desk)]) == 0
-    assert capfd.readouterr().out.endswith("10 passed, 0 failed\n")
+    assert capfd.readouterr().out.endswith("13 passed, 0 failed\n")
     assert invoke(["test", str(ROOT / "examples" / "support-desk")]) == 0
     assert not list(Path().glob("**/.fanfold"))
 
@@ -58,6 +58,11 @@ def test_a_new_project_and_the_example_pass_their_scenarios(desk, capfd):
         ("requests: [{status: answered}]", "requests: [{status: failed}]", '+ {"status": "answ'),
         ("requests: [{}]", "requests: []", "requests is not as expected"),
         ("requests: [{reason: null}]", "requests: [{reson: null}]", '"reason": null'),
+        (
+            "requests: [{values: {order_id: 1001}}]",
+            "requests: [{values: {order_id: 1002}}]",
+            '+ {"values": {"order_id": "1001"}}',
+        ),
         ("questions: []", "questions: [{kind: menu}]", "+ []"),
         ("variables: {order_id: 1001}", "variables: {order_id: 1002}", '+ "1001"'),
         ("variables: {refunds_paused: false}", "variables: {refunds_paused: 0}", "+ false"),
@@ -192,9 +197,10 @@ def test_results_come_as_json_and_junit_whatever_their_text(play):
     assert "<b>" in case.find("failure").text
 
 
-def test_the_manuals_example_passes(play):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.DOTALL)
-    assert play(example[1])[0] == 0
+def test_the_manuals_examples_pass(play):
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.S)
+    status, output = play("---\n".join(examples))
+    assert (status, output.splitlines()[-1]) == (0, "2 passed, 0 failed"), output
 
 
 @pytest.mark.parametrize(

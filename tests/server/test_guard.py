@@ -155,6 +155,11 @@ async def test_the_manual_lists_every_route_and_metric(serve):
     assert [name for name in metrics if f"`{name}`" not in manual] == []
 
 
+async def test_the_schema_describes_a_requests_values(serve):
+    schemas = (await (await serve()).get("/openapi.json"))["components"]["schemas"]
+    assert schemas["Request"]["properties"]["values"]["type"] == "object"
+
+
 async def test_a_bad_id_is_refused_in_plain_words_wherever_it_is_given(serve):
     server = await serve()
     unknown = await server.call("GET", "/v1/runs?before=nope")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fanfold.engine.errors import SettingsError
 
-FIRST_MESSAGE = "Where is order 1001, and when are you open?"
+FIRST_MESSAGE = "Where is order 1001, and can I return order 1002?"
 
 _FILES = Path(__file__).parent / "files"
 # Under its own name it would be obeyed here, by git and by build tools.

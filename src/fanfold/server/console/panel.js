@@ -96,16 +96,20 @@ function outcome({ error, reply, output }) {
 const prose = (sentences) =>
   sentences.join(" ").split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
-function requestItem({ text, intent, confidence, target, status }, story = []) {
+function requestItem({ text, intent, confidence, target, status, values = {} }, story = []) {
   const sure = confidence != null && [
     h("meter", { value: confidence, "aria-label": "Confidence" }),
     `${Math.round(confidence * 100)}%`,
   ];
+  const served = Object.entries(values).map(([name, value]) =>
+    h("code", {}, `${name} = ${typeof value === "string" ? value : JSON.stringify(value)}`),
+  );
   return h(
     "li",
     {},
     h("div", { class: "head" }, h("q", {}, text), badge(status)),
     h("div", { class: "route" }, intent && h("code", {}, intent), sure, target && h("span", {}, "→ ", h("b", {}, target))),
+    served.length > 0 && h("div", { class: "values" }, served),
     story.length > 0 && quiet(prose(story)),
   );
 }
