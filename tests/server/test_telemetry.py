@@ -182,7 +182,7 @@ async def test_metrics_count_turns_branches_and_tokens(serve, desk, endpoint):
     }.items() <= (await samples(server)).items()
 
 
-async def test_metrics_show_a_dropped_request_and_the_open_breaker(serve, desk):
+async def test_metrics_show_dropped_requests_and_the_open_breaker(serve, desk):
     head = 'SUPERVISOR: Desk\nGOAL: "Look after guests"\n'
     desk.write("agents/Desk.agent.abl", head + by_intent() + multi(strategy="auto"))
     desk.write("agents/Laundry.agent.abl", specialist("Laundry"))
@@ -198,4 +198,5 @@ async def test_metrics_show_a_dropped_request_and_the_open_breaker(serve, desk):
             await server.post(f"{await server.conversation()}/messages", {"text": BOTH})
 
     found = await samples(server)
-    assert (found["fanfold_dropped_requests_total",], found["fanfold_breaker_open",]) == (1, 1)
+    # One is under the threshold, and the model routes the three later messages nowhere.
+    assert (found["fanfold_dropped_requests_total",], found["fanfold_breaker_open",]) == (4, 1)
