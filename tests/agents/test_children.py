@@ -78,18 +78,25 @@ FLOW:
 """
 
 
-async def test_a_waiting_flow_gives_back_another_topic_and_is_resumed_later(chat_with):
+@pytest.mark.parametrize(
+    ("on_return", "asked_again", "tries"),
+    [("", "\n\nCity or tandem?", 2), ("    ON_RETURN:\n      ACTION: continue\n", "", 1)],
+    ids=["kept waiting", "activated again"],
+)
+async def test_a_waiting_flow_gives_back_another_topic_and_is_resumed_later(
+    chat_with, on_return, asked_again, tries
+):
     def script(prompt):
         if prompt.output:
             return {"intent": "__elsewhere__"}
         text = prompt.messages[-1].text
         return "At five." if "close" in text else tool_call("handoff_to_Booker", request=text)
 
-    chat = await chat_with(DESK, BOOKER, model=ScriptedModel(script))
+    chat = await chat_with(DESK + on_return, BOOKER, model=ScriptedModel(script))
     assert await replies(chat, "a bike", "when do you close", "the city bike") == [
         "City or tandem?",
-        "At five.",
-        "City, at try 1.",
+        f"At five.{asked_again}",
+        f"City, at try {tries}.",
     ]
 
 

@@ -24,7 +24,7 @@ FLOW:
     THEN: COMPLETE
 """
 )
-ASKED = "Shall I go ahead with pay (to: Ada, amount: 5)?"
+ASKED = "Shall I go ahead with this: Pay people back (to: Ada, amount: 5)?"
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ async def test_a_no_is_a_failed_call(chat_with, tools, paid):
     chat = await chat_with(FLOW, tools=tools)
     await chat.send("hi")
     turn = await chat.send("no")
-    assert (turn.reply, paid) == ("All right, I won't go ahead with pay.", [])
+    assert (turn.reply, paid) == ("All right, I won't go ahead with that.", [])
     assert turn.requests[0].status == "refused"
 
 

@@ -132,10 +132,20 @@ async def test_running_out_of_retries_is_a_validation_error(chat_with):
     assert ("Enough." in first, "Enough." in second) == (False, True)
 
 
-@pytest.mark.parametrize(("allowed", "size"), [(True, "small"), (False, "large")])
-async def test_a_filled_field_changes_only_under_corrections(chat_with, allowed, size):
-    chat = await chat_with(form(allowed, size=["options: [small, large]"], count=["type: integer"]))
+@pytest.mark.parametrize("declared", ["    CORRECTIONS: true\n", ""])
+async def test_a_filled_field_is_corrected_whether_or_not_the_step_says_so(chat_with, declared):
+    source = form(size=["options: [small, large]"], count=["type: integer"])
+    chat = await chat_with(source.replace("    CORRECTIONS: false\n", declared))
     said = await replies(chat, "large", "actually make it small", "2")
+    assert said[-1].endswith("=small|2")
+
+
+@pytest.mark.parametrize(("allowed", "size"), [(True, "small"), (False, "large")])
+async def test_a_mere_mention_changes_a_filled_field_only_under_corrections(
+    chat_with, allowed, size
+):
+    chat = await chat_with(form(allowed, size=["options: [small, large]"], count=["type: integer"]))
+    said = await replies(chat, "large", "2, they are for my small dogs")
     assert said[-1].endswith(f"={size}|2")
 
 

@@ -181,7 +181,7 @@ async def test_a_child_gives_back_a_message_that_is_not_for_it(chat_with):
     chat = await chat_with(desk, PLAIN, model=ScriptedModel(script))
     assert await replies(chat, "a bike", "when do you close") == [
         "Which bike?",
-        "We close at five.",
+        "We close at five.\n\nWhich bike?",
     ]
 
 
@@ -258,15 +258,15 @@ ESCALATE:
 """
     )
     turn = await (await chat_with(source, model=ScriptedModel([]))).send("500")
-    assert turn.status == "escalated"
-    assert "Large order" in turn.reply
+    assert (turn.status, turn.requests[0].reason) == ("escalated", "Large order")
+    assert turn.reply == "I'm passing this to a person."
 
 
 async def test_a_model_judges_a_prose_trigger_unless_expression_triggers_deny_it(chat_with):
     prose = PLAIN + 'ESCALATE:\n  triggers:\n    - WHEN: "is hurt"\n      REASON: "An injury"\n'
     call = tool_call("__escalate__", case=1, reason="fell off")
     turn = await (await chat_with(prose, model=ScriptedModel([call]))).send("ouch")
-    assert (turn.status, "An injury" in turn.reply) == ("escalated", True)
+    assert (turn.status, turn.requests[0].reason) == ("escalated", "An injury")
 
     model = ScriptedModel([call, "Rest a while."])
     chat = await chat_with(prose + "    - WHEN: amount > 100\n", model=model)

@@ -136,7 +136,9 @@ async def test_service_picker_escalates_after_three_invalid_answers(load, sample
     chat = project.conversation()
     turns = [await chat.send(text) for text in ("hi", "cats", "dogs", "fish")]
     assert [turn.status for turn in turns] == ["active"] * 3 + ["escalated"]
-    assert "Customer could not pick a service. Priority: low" in turns[-1].reply
+    (escalation,) = [event.data for event in turns[-1].events if event.type == "escalation"]
+    assert escalation["reason"] == "Customer could not pick a service"
+    assert escalation["priority"] == "low"
 
 
 async def test_support_assistant_applies_the_profiles_that_hold(load, sample):

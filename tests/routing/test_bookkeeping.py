@@ -66,7 +66,9 @@ async def test_a_digression_in_a_code_fence_is_read(hotel):
 async def test_a_request_that_is_given_back_has_one_reason_in_the_ledger_and_the_event(hotel):
     back = [tool_call("__return_to_parent__")]
     model = Concierge(handoff_calls("Spa"), "Which kind?", back, handoff_calls("Taxi"))
-    chat = hotel(handoffs(), agents={"Spa": 'AGENT: Spa\nGOAL: "Talk"\n'}, model=model)
+    # With no ON_RETURN of its own, the child would be kept, and would ask again.
+    routes = handoffs(Spa=["ON_RETURN:", "  ACTION: continue"])
+    chat = hotel(routes, agents={"Spa": 'AGENT: Spa\nGOAL: "Talk"\n'}, model=model)
     await chat.send(BOTH)
     turn = await chat.send("Hm")
     reasons = [each["reason"] for each in events(turn, "intent_dropped")]

@@ -140,9 +140,7 @@ async def test_a_message_plainly_out_of_scope_is_declined(hotel):
     answer = {"intents": [{"category": None, "confidence": 0.95, "text": "Sell me shares"}]}
     turn, model = await ask(hotel, json.dumps(answer), message="Sell me shares")
     assert model.kinds == ["intents"]
-    assert turn.reply.startswith(
-        'I can\'t help with "Sell me shares".\n\nI can help with:\n- Treat'
-    )
+    assert turn.reply.startswith("I can't help with that.\n\nI can help with:\n- Treat")
 
 
 async def test_an_unknown_category_beside_a_known_one_is_named(hotel):
@@ -277,14 +275,13 @@ async def test_patterns_route_when_there_is_no_classifier(hotel, message, called
 
 async def test_an_answer_goes_to_whoever_asked_and_a_new_topic_is_routed_afresh(hotel):
     agents = {"Spa": specialist("Spa", asks="day", says="Massage on {{day}}.")}
-    model = Concierge(classify=[classified(spa=0.9), classified(taxi=0.95), classified(spa=0.9)])
+    model = Concierge(classify=[classified(spa=0.9), classified(taxi=0.95)])
     await hotel(by_intent(), agents=agents, model=model, pipeline=ON).send("Book a massage")
 
     turn = await hotel.chat(model, pipeline=ON).send("Actually, get me a cab")
     assert (turn.reply, fates(turn)) == (
-        "Taxi is done.",
-        [("Spa", "dropped"), ("Taxi", "answered")],
+        "Taxi is done.\n\nWhich day?",
+        [("Taxi", "answered"), ("Spa", "waiting")],
     )
 
-    assert (await hotel.chat(model, pipeline=ON).send("Book a massage")).reply == "Which day?"
     assert (await hotel.chat(model, pipeline=ON).send("Friday")).reply == "Massage on Friday."

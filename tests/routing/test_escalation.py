@@ -40,7 +40,7 @@ async def test_a_person_is_given_the_task_the_later_messages_and_the_floor(hotel
     turn = await chat.send("This is awful")
 
     assert (turn.status, fates(turn)) == ("escalated", [("Desk", "escalated")])
-    assert "The guest is upset" in turn.reply
+    assert (turn.reply, got[0]["reason"]) == ("I'm passing this to a person.", "The guest is upset")
     assert (got[0]["context"], got[0]["routing"]["queue"]) == ({"room": "204"}, "gold")
     assert event(turn, "escalation_context_missing")["fields"] == ["absent"]
     assert event(turn, "agent_transfer_initiated") == {"provider": "manager", "queue": "gold"}

@@ -104,28 +104,28 @@ async def test_history_is_copied_as_asked(hotel, keys, count):
 
 async def test_a_child_gives_a_message_back_and_is_resumed_later(hotel):
     script = [handoff_calls("Spa"), "Which kind?", BACK, handoff_calls("Taxi")]
-    model = ScriptedModel([*script, handoff_calls("Spa"), "Booked."])
+    model = ScriptedModel([*script, "Booked."])
     chat = hotel(handoffs(), agents={"Spa": TALKER}, model=model)
     await chat.send(MASSAGE)
     turn = await chat.send("get me a cab")
 
-    assert turn.reply == "Taxi is done."
+    assert turn.reply == "Taxi is done.\n\nWhich kind?"
     assert "handoff_to_Spa" not in [tool.name for tool in model.prompts[3].tools]
     assert "Which kind?" in [message.text for message in model.prompts[3].messages]
-    await chat.send(MASSAGE)
+    assert (await chat.send("Hot stone")).reply == "Booked."
     assert "Which kind?" in [message.text for message in model.prompts[-1].messages]
 
 
-@pytest.mark.parametrize(("said", "set_aside"), [("Booked.", 0), ("Which kind?", 1)])
-async def test_a_message_that_is_given_back_drops_only_an_unanswered_request(
-    hotel, said, set_aside
+@pytest.mark.parametrize(("said", "waiting"), [("Booked.", 0), ("Which kind?", 1)])
+async def test_a_message_that_is_given_back_leaves_only_an_unanswered_request_waiting(
+    hotel, said, waiting
 ):
     model = ScriptedModel([handoff_calls("Spa"), said, BACK, handoff_calls("Taxi")])
     chat = hotel(handoffs(), agents={"Spa": TALKER}, model=model)
     await chat.send(MASSAGE)
     turn = await chat.send("get me a cab")
-    assert fates(turn) == [("Spa", "dropped")] * set_aside + [("Taxi", "answered")]
-    assert len(events(turn, "intent_dropped")) == set_aside
+    assert fates(turn) == [("Spa", "waiting")] * waiting + [("Taxi", "answered")]
+    assert (len(turn.questions), events(turn, "intent_dropped")) == (waiting, [])
 
 
 RETURN = ["ON_RETURN:", "  handler: thanks", "  MAP:", "    hour: slot", "  SET:", "    seen: slot"]

@@ -61,6 +61,7 @@ async def test_a_turn_has_the_documented_shape(hotel):
         "target": "Taxi",
         "status": "answered",
         "reason": None,
+        "values": {},
     }
     assert [each["id"] for each in data["events"]] == list(range(1, len(data["events"]) + 1))
     assert data["events"][-1]["data"]["turn"]["reply"] == turn.reply

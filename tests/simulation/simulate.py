@@ -2,7 +2,8 @@
 
 Each seed is a project and a dialogue. Its last turn is played once undisturbed, and then resumed
 from a crash at each of its writes (or at CRASHES of them, drawn at random), after a store error,
-and after a cancellation.
+and after a cancellation. Through all its turns, each request must keep its own order number and
+come to one fate.
 """
 
 import asyncio
@@ -16,12 +17,14 @@ from pathlib import Path
 from unittest import mock
 
 from fanfold import Project
+from fanfold.conversation.state.thread import State
 from fanfold.engine.errors import StoreError
 from fanfold.engine.store import read_events
 from fanfold.project.folder import load_folder
 from fanfold.stores.sql.store import SqlStore
 from fanfold.testing import ScriptedModel
 from tests.simulation.machine import Disk, virtual_runner
+from tests.simulation.requests import Requests
 from tests.simulation.world import Log, World, telling_paths
 
 FATES = "answered failed timed_out refused queued waiting dropped escalated cancelled"
@@ -36,6 +39,7 @@ class Simulation:
         self.folder = load_folder(folder, settings, tools=world.tools)
         self.dice = world.dice("trouble")
         self.seen = Counter()
+        self.requests = Requests(world, self.seen)
 
     def process(self, image, **faults):
         """A new process on the database `image`: its disk, and its handle on the conversation."""
@@ -56,17 +60,24 @@ class Simulation:
         self.check_turn(turn)
         return turn
 
+    async def follow(self, turn, number):
+        """Hold an undisturbed turn against those before it, and against what it has stored."""
+        stored = (await self.store.conversation("c")).state
+        state = stored and State.model_validate_json(stored)
+        self.requests.follow(self.world.messages[number], turn, state, self.world.log.acts)
+
     async def run(self, crashes):
         image, last = None, len(self.world.messages) - 1
         for number in range(last):
             disk, chat = self.process(image)
-            await self.send(chat, number)
+            await self.follow(await self.send(chat, number), number)
             image = disk.db.serialize()
         disk, chat = self.process(image, witness=lambda: list(self.world.log.acts))
         loop = asyncio.get_running_loop()
         began = loop.time()
         self.whole, self.acts = await self.send(chat, last), self.world.log.acts
         took = loop.time() - began
+        await self.follow(self.whole, last)
         self.seen.update(request.status for request in self.whole.requests)
         chosen = self.dice.sample(disk.images, min(crashes or len(disk.images), len(disk.images)))
         for left, acted in chosen:
@@ -127,7 +138,7 @@ class Simulation:
         assert not lost, f"requests are missing from the ledger: {lost}"
 
     def check_resumed(self, turn, acts):
-        once = Counter(key for effect, key in acts if effect == "once")
+        once = Counter(act.key for act in acts if act.effect == "once")
         assert max(once.values(), default=0) <= 1, "a side effect was repeated"
         if any(event.data.get("status") == "in_doubt" for event in turn.events):
             self.seen["in doubt"] += 1  # so it may rightly end in another way

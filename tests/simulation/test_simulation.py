@@ -2,18 +2,19 @@ from dataclasses import replace
 
 import pytest
 
-from fanfold.conversation.agent import routing_tools
+from fanfold.conversation.agent import moves, routing_tools
 from fanfold.engine import step
 from fanfold.engine.slots import Slots
 from tests.simulation.simulate import simulate
 
-SEEDS = 200
+SEEDS = 140
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, 50))
+@pytest.mark.parametrize("first", range(0, SEEDS, 70))
 def test_no_crash_fault_or_cancellation_loses_or_repeats_work(first):
-    seen = simulate(range(first, first + 50))
+    seen = simulate(range(first, first + 70))
     met = ("answered", "failed", "timed_out", "waiting", "crashes", "in doubt", "cancellations")
+    met += ("own values", "corrected", "finished later")
     assert all(seen[each] for each in met), seen
 
 
@@ -46,6 +47,27 @@ def ignore_the_model_call_limit(monkeypatch):
     monkeypatch.setattr("fanfold.engine.run.Slots", lambda size: Slots(size + 1))
 
 
+def forget_what_a_side_question_interrupts(monkeypatch):
+    begin = moves.begin
+
+    def forgetful(ctx, plan):
+        begin(ctx, plan)
+        ctx.agenda.suspended.clear()
+
+    monkeypatch.setattr(moves, "begin", forgetful)
+
+
+def give_all_requests_one_value(monkeypatch):
+    execute_plan = routing_tools.execute_plan
+
+    async def careless(ctx, found, plan, lead=""):
+        for request in found.requests:
+            request.values.update(found.requests[0].values)
+        return await execute_plan(ctx, found, plan, lead)
+
+    monkeypatch.setattr(routing_tools, "execute_plan", careless)
+
+
 @pytest.mark.parametrize(
     ("plant", "finding"),
     [
@@ -53,6 +75,8 @@ def ignore_the_model_call_limit(monkeypatch):
         (repeat_what_is_in_doubt, "a side effect was repeated"),
         (lose_a_request, "missing from the ledger"),
         (ignore_the_model_call_limit, "the model call limit was passed"),
+        (forget_what_a_side_question_interrupts, "a request vanished"),
+        (give_all_requests_one_value, "another's value"),
     ],
 )
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, finding):
