@@ -134,16 +134,22 @@ class AgentContext:
             "env": dict(self.settings.config),
         }
 
+    @cached_property
+    def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The host's names that lie over the variables, and those that lie under them."""
+        over = dict(self.host)
+        # These two are likely names for an author's own variables, which then come first.
+        return over, {name: over.pop(name) for name in ("channel", "env")}
+
     def env(self, **names: Any) -> Env:
         """What an expression sees, with `names` laid over it."""
         heard = (self.message or "") if self.input is None else self.input
         message = {"input": heard, "turn_input": self.turn_input}
         if self.intent is not None:
             names.setdefault("intent", self.intent)
-        host = dict(self.host)
-        # These two are likely names for an author's own variables, which then come first.
-        stand_ins = {name: host.pop(name) for name in ("channel", "env")}
+        host, stand_ins = self._layers
         if language := self.thread.progress.language:
+            host = dict(host)
             set_path(host, "session.interaction.current.language", language)
         variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
         return Env(variables, self.scope.now, self._unique_id, self._expression_failed)

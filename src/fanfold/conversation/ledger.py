@@ -126,7 +126,7 @@ class Ledger:
         status = status_of(outcome)
         for request in self.having(None):
             has_route = request.to is not None and request.to.kind != "flow"
-            if routed and has_route and status == "answered":
+            if routed and has_route and status in ("answered", "waiting"):
                 self.drop(request, "not_routed_by_model")
                 continue
             self.settle(request, status, getattr(outcome, "reason", None))

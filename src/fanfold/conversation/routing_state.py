@@ -69,6 +69,8 @@ class RoutingState:
     """Children that have given this message back."""
     detections: dict[tuple[str, str], Detection] = field(default_factory=dict)
     """By means and message, so that each message is looked at once by each means."""
+    memo: dict[object, object] = field(default_factory=dict)
+    """What has been worked out about a message's words."""
     started_by_model: int = 0
     """How many tasks the model's calls have started for the message."""
     reminders: int = 0

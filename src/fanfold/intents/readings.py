@@ -21,6 +21,7 @@ Weights = Mapping[str, Signs]
 
 _MAYBE_KNOWN = 0.03
 _MAYBE_UNKNOWN = 0.6
+_PLAIN = 0.95
 
 
 @cache
@@ -64,20 +65,45 @@ class Lattice:
         self._matcher = matcher
         self._weights = weights
         self._spans: dict[tuple[int, int], Part] = {}
-        self._starting: list[list[Part]] = [[] for _ in pieces]
-        for first, after in combinations(range(len(pieces) + 1), 2):
-            start, end = pieces[first].start, pieces[after - 1].end
-            words = plain(text[start:end])
-            match = self._match(words, said[:end], pieces[first])
-            confidence = probability(match.signs, weights["confidence"])
-            if match.unrelated:
-                confidence = min(confidence, _MAYBE_KNOWN / 2)
-            part = Part(first, after, match.intent, confidence, match, word_count(words))
-            self._spans[first, after] = part
-            if confidence >= _MAYBE_KNOWN:
-                self._starting[first].append(part)
-            if confidence < _MAYBE_UNKNOWN:
-                self._starting[first].append(replace(part, intent=None))
+        self._starting: list[list[Part]] = []
+        self._text, self._said = text, said
+        spans = list(combinations(range(len(pieces) + 1), 2))
+        self._read(spans, skipping=True)
+        if next(self.readings(), None) is None:
+            self._read(spans, skipping=False)
+
+    def _read(self, spans: list[tuple[int, int]], *, skipping: bool) -> None:
+        """Match the spans. The longest cost most, so those that hold plain questions for three
+        intents may be skipped.
+        """
+        held: dict[tuple[int, int], frozenset[int | None]] = {}
+        for first, after in sorted(spans, key=lambda span: span[1] - span[0]):
+            cuts = (at for at in range(first + 1, after) if self.pieces[at].marked)
+            halves = (held[first, at] | held[at, after] for at in cuts)
+            inner = [held[first + 1, after], held[first, after - 1]] if after - first > 1 else []
+            held[first, after] = max((*halves, *inner), key=len, default=frozenset())
+            if (first, after) in self._spans or (skipping and len(held[first, after]) > 2):
+                continue
+            part = self._spans[first, after] = self._part(first, after)
+            opening = self.pieces[first]
+            asks = opening.asks or opening.commands
+            if asks and part.confidence >= _PLAIN and self._is_whole(first, after):
+                held[first, after] = held[first, after] or frozenset([part.intent])
+        self._starting = [[] for _ in self.pieces]
+        for part in (self._spans[span] for span in spans if span in self._spans):
+            if part.confidence >= _MAYBE_KNOWN:
+                self._starting[part.first].append(part)
+            if part.confidence < _MAYBE_UNKNOWN:
+                self._starting[part.first].append(replace(part, intent=None))
+
+    def _part(self, first: int, after: int) -> Part:
+        start, end = self.pieces[first].start, self.pieces[after - 1].end
+        words = plain(self._text[start:end])
+        match = self._match(words, self._said[:end], self.pieces[first])
+        confidence = probability(match.signs, self._weights["confidence"])
+        if match.unrelated:
+            confidence = min(confidence, _MAYBE_KNOWN / 2)
+        return Part(first, after, match.intent, confidence, match, word_count(words))
 
     def _match(self, words: str, said: str, opening: Piece) -> Match:
         """The best match of the words, as written or with their pronoun resolved."""
@@ -94,7 +120,10 @@ class Lattice:
             yield before
             return
         for part in self._starting[at]:
-            if not before or part.intent != before[-1].intent:
+            last = before[-1] if before else None
+            if last is None or (
+                part.intent != last.intent and (last.first, part.after) in self._spans
+            ):
                 yield from self.readings((*before, part))
 
     def ranked(self) -> list[tuple[float, Reading]]:

@@ -68,8 +68,9 @@ def _take_over(spec: RunSpec, own: StoredRun, token: int | None) -> Claim:
     if token is not None and token <= own.token:
         raise Fenced(spec.id)
     previous: RunStatus = "interrupted" if run.status == "running" else run.status
+    given = run.spec.input if spec.kind == "turn" else spec.input  # a turn ends as it began
     return Claim(
-        replace(run.spec, name=spec.name, input=spec.input, origin=spec.origin or run.spec.origin),
+        replace(run.spec, name=spec.name, input=given, origin=spec.origin or run.spec.origin),
         own.token + 1 if token is None else token,
         run.started,
         previous,

@@ -7,8 +7,7 @@ from fanfold.abl.program import Agent
 from fanfold.conversation.agent.triggers import check_triggers
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.language import language_of
+from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.reading.detection import LEXICAL_CONFIDENCE
 from fanfold.conversation.reading.profiles import person_intent
 from fanfold.conversation.routing.catalog import PERSON, categories, trigger_categories
@@ -55,14 +54,14 @@ def admit(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> Escalating |
 
 
 def person_request(ctx: AgentContext, words: str) -> TrackedRequest:
-    intent = person_intent(ctx.agent, language_of(locale_of(ctx).language)) or PERSON
+    intent = person_intent(ctx.agent, language_for(ctx)) or PERSON
     request = TrackedRequest(text=words, intent=intent, confidence=1)
     resolve(ctx, request, [route for route in ctx.agent.routes if intent in categories(route)])
     return request
 
 
 def can_get_a_person(ctx: AgentContext) -> bool:
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     return escalating_agent(ctx) is not None or person_intent(ctx.agent, language) is not None
 
 
@@ -87,7 +86,7 @@ def call_a_person(ctx: AgentContext, request: TrackedRequest) -> Escalating | No
             if agent is ctx.agent
             else replace(ctx, thread=Thread(agent=agent.name, variables=ctx.thread.variables))
         )
-        intent = person_intent(agent, language_of(locale_of(ctx).language))
+        intent = person_intent(agent, language_for(ctx))
         if intent in trigger_categories(agent):
             wish = check_triggers(host, intent={"category": intent, "confidence": 1})
         else:
@@ -104,7 +103,7 @@ def call_a_person(ctx: AgentContext, request: TrackedRequest) -> Escalating | No
 
 
 def _is_for_a_person(ctx: AgentContext, request: TrackedRequest) -> bool:
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     return request.intent is not None and request.intent in (
         PERSON,
         person_intent(ctx.agent, language),

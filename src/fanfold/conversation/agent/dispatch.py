@@ -5,8 +5,9 @@ from fanfold.conversation.agent.supervise import capabilities, supervise
 from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.fields import missing
-from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.reading.detection import detector_mode, find_requests
+from fanfold.conversation.reading.profiles import intent_profiles
 from fanfold.conversation.reading.ranking import FIRM
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.catalog import trigger_categories
@@ -49,9 +50,20 @@ async def route_message(ctx: AgentContext) -> Transition:
 
 def _without_a_request(ctx: AgentContext, found: Found) -> str | None:
     """The line for a message that greets, asks for help or calls off, and does no more."""
-    text = locale_of(ctx).text(found.message)
+    text = mentions_in(ctx, found.message).text
     firm = [each for each in found.requests if each.to and (each.confidence or 0) >= FIRM]
     openers = {clause.opener for clause in text.clauses}
+    profiles = intent_profiles(ctx, text.language) if firm and None not in openers else {}
+    # "Cancel it" is a request where there is something to cancel, and "forget it" never is.
+    firm = [
+        each
+        for each in firm
+        if None in openers
+        or (
+            each.intent in profiles
+            and text.language.stems(each.text) & profiles[each.intent].subject
+        )
+    ]
     if "cancel" in openers and None not in openers and not firm:
         return ctx.line("nothing_open")
     spoken = " ".join(clause.plain for clause in text.clauses if clause.opener is None)

@@ -63,7 +63,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
     )
     for words in moves.unknown:
         ctx.ledger.drop(request := TrackedRequest(text=words), "no_intent")
-        ctx.routing.notices.append(line_about(ctx, "request_unknown", [request]))
+        ctx.say(line_about(ctx, "request_unknown", [request]))
     outcome = await _for_open(ctx, questions, moves) if questions else None
     if outcome is None and not (moves.request or moves.person):
         outcome = await run_agent(ctx)
@@ -219,8 +219,9 @@ async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves)
         ctx.routing.notices.append(line_about(ctx, "request_left_out", [request]))
     ctx.given = given or Given(ctx.message or "")
     ctx.reply_to = ctx.given.pick or ctx.reply_to
-    if given is not None and moves.unknown and not thinks:
-        ctx.message = given.words
+    if given is not None and (moves.unknown or moves.repeats) and ctx.site.top:
+        ctx.ledger.add(TrackedRequest(text=given.words))
+        ctx.message = ctx.message if thinks else given.words
     if given is not None and given.corrections and ctx.agent.flow is None:
         ctx.given = replace(given, values={})
     return None

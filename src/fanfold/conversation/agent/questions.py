@@ -12,10 +12,10 @@ from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.agent.speech import pressed
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.fields import awaited, is_locked, options_of, value_of
-from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.fields import awaited, is_locked, is_plain, options_of, value_of
+from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.gather.values import match_option
-from fanfold.conversation.language import Language, language_of, plain
+from fanfold.conversation.language import Language, plain
 from fanfold.conversation.moves import PERSON_BUTTONS, Asker
 from fanfold.conversation.reading.detection import intent_name
 from fanfold.conversation.reading.profiles import IntentProfile, profile_for
@@ -31,7 +31,7 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
     agenda, questions = ctx.agenda, list[OpenQuestion]()
     if not (ctx.asked or agenda.menu or agenda.held or agenda.plan.having("waiting", "open")):
         return questions
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     person = [q for q in ctx.asked if any(button.id in PERSON_BUTTONS for button in q.buttons)]
     asked = [question for question in ctx.asked if question not in person]
     live = {i: task for i, task in enumerate(agenda.plan.tasks) if task.status == "waiting"}
@@ -160,16 +160,17 @@ def _of_task(ctx: AgentContext, index: int, task: Task, language: Language) -> O
     thinks = child.model is not None and (child.step.reasoning if child.step else True)
     forwards = task.to.kind == "handoff" and not fans_out(ctx.agenda.plan.strategy)
     question = replace(question, gives_back=thinks and forwards)
-    passed = [  # what the route feeds, though the child does not gather it
-        replace(slot.field, name=name)
-        for slot in slots_of(ctx, [route] if route and child.thread is task.thread else [])
-        for name in slot.feeds
-        if name not in child.agent.fields and has_value(get_path(child.thread.variables, name))
-    ]
-    values = {field.name: get_path(child.thread.variables, field.name) for field in passed}
-    return replace(
-        question, fields=[*question.fields, *passed], values={**question.values, **values}
-    )
+    # A value is known by the caller's field where the child has none, or only a plain one.
+    fields, values = {field.name: field for field in question.fields}, dict(question.values)
+    for slot in slots_of(ctx, [route] if route and child.thread is task.thread else []):
+        for name in slot.feeds:
+            if name in fields and is_plain(fields[name]) and not is_plain(slot.field):
+                fields[name] = replace(slot.field, name=name)
+            elif name not in child.agent.fields and has_value(
+                value := get_path(child.thread.variables, name)
+            ):
+                fields[name], values[name] = replace(slot.field, name=name), value
+    return replace(question, fields=list(fields.values()), values=values)
 
 
 def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) -> OpenQuestion:

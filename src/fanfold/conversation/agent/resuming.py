@@ -1,6 +1,6 @@
 """Going on with what an earlier turn began: a plan, a queued request, a message given back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.program import HandoffRoute
@@ -8,11 +8,11 @@ from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
 from fanfold.conversation.agent.lifecycle import run_agent
 from fanfold.conversation.agent.questions import asking_context
-from fanfold.conversation.agent.supervise import conclude, is_composed, supervise, use_values
+from fanfold.conversation.agent.supervise import conclude, is_composed, supervise
 from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.language import language_of
+from fanfold.conversation.gather.locale import language_for
+from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.moves import Given, SortedMoves
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
@@ -113,7 +113,7 @@ async def run_choice(
     if request.to is not None and request.to.kind != "flow":
         routes = [route] if (route := route_of(ctx.agent, request.to)) else []
         if read and not request.values:
-            language = language_of(locale_of(ctx).language)
+            language = language_for(ctx)
             draft = Draft(request, profile_for(ctx, routes, request.intent, language))
             requests = await read_values(ctx, request.text, [draft])
         for each in requests:
@@ -138,10 +138,17 @@ def slots_for(ctx: AgentContext, request: TrackedRequest) -> list[Slot]:
     return slots_of(ctx, [route])
 
 
-def call_off(ctx: AgentContext, requests: Iterable[TrackedRequest]) -> Answered:
+def call_off(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> Answered:
     for request in requests:
         ctx.ledger.cancel(request)
-    ctx.say(ctx.line("multi_intent_disambiguation_cancelled"))
+    # "I have cancelled that" could be heard as the very action that was called off.
+    agents = [ctx.services.program.agents.get(request.target or "") for request in requests]
+    acts = any(has_side_effects(ctx.services, a, tool) for a in agents if a for tool in a.tools)
+    ctx.say(
+        ctx.line(
+            "multi_intent_queue_declined_ack" if acts else "multi_intent_disambiguation_cancelled"
+        )
+    )
     return Answered()
 
 
@@ -190,7 +197,6 @@ async def _correct_request(ctx: AgentContext, task: Task, values: Mapping[str, A
         or refusal(ctx, request, route)
     ):
         return False
-    use_values(ctx, request)
     return True
 
 
@@ -209,6 +215,7 @@ async def _add_run(
     ctx.ledger.add(request)
     wish = admit(ctx, [request])
     if request.status is None and request.to is not None:
+        ctx.routing.notices.append(line_about(ctx, "multi_intent_queued_notice", [request]))
         last = index
         for at, other in enumerate(plan.tasks):
             last = at if other.follows == last else last

@@ -9,8 +9,8 @@ from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.supervise import complete_after, conclude, execute_plan
 from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.language import language_of, plain
+from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.language import plain
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.values import Draft, read_values
 from fanfold.conversation.routing import queue, tool_specs
@@ -164,7 +164,7 @@ async def _with_values(
     ctx: AgentContext, message: str, read: Sequence[tuple[TrackedRequest, list[Route]]]
 ) -> list[TrackedRequest]:
     """The calls' requests, each with its own values and the route that those let it take."""
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     for request, routes in read:
         request.to = destination(ctx.agent, routes[0]) if routes else None
     drafts = [Draft(each, profile_for(ctx, routes, None, language)) for each, routes in read]

@@ -1,6 +1,7 @@
 """Requests that were found become a plan; the plan is carried out; its results become a reply."""
 
-from fanfold.abl.expressions.values import set_path
+from collections.abc import Sequence
+
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
@@ -19,7 +20,6 @@ from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Waiting
-from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import ActivePlan, Task
 
 MAX_SUSPENDED = 3
@@ -74,21 +74,33 @@ async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = 
                 follows=planned.follows,
             )
         )
+    if plan.strategy == "sequential":
+        tasks = _without_repeats(ctx, tasks)
     if fans_out(plan.strategy) and found.source == "calls":
         targets = [task.to.target for task in tasks if task.follows is None]
         ctx.emit("parallel_handoffs_to_fan_out", targets=targets)
-    for request in (request for task in tasks for request in task.requests):
-        use_values(ctx, request)
     begin(ctx, ActivePlan(strategy=plan.strategy, tasks=tasks))
     return await execute(ctx, composed=is_composed(ctx), lead=lead)
 
 
-def use_values(ctx: AgentContext, request: TrackedRequest) -> None:
-    """Make the values that a request was given the ones last used."""
-    stated = {n: request.values[n] for n in request.stated if n in ctx.agent.fields}
-    for name, value in stated.items():
-        if value is not None:
-            set_path(ctx.thread.variables, name, value)
+def _without_repeats(ctx: AgentContext, tasks: Sequence[Task]) -> list[Task]:
+    """A chain in which a flow that goes by its values alone runs once for the same values."""
+    kept: list[Task] = []
+    for task in tasks:
+        target, own = ctx.services.program.agents.get(task.to.target), task.requests[0]
+        steps = target.flow.steps.values() if target and target.flow else ()
+        by_values = steps and not any(step.reasoning or step.on_input for step in steps)
+        whole = own.values and None not in own.values.values()
+        same = (
+            each for each in kept if each.to == task.to and each.requests[0].values == own.values
+        )
+        if by_values and whole and (first := next(same, None)):
+            first.requests += task.requests
+        else:
+            last = [len(kept) - 1] if kept else []
+            task.needs, task.follows = last, None if task.follows is None else len(kept) - 1
+            kept.append(task)
+    return kept
 
 
 def begin(ctx: AgentContext, active: ActivePlan) -> None:

@@ -99,7 +99,7 @@ def bare_value(field: Field, text: str, locale: CustomerLocale) -> Json:
         return preferences(field, bare, locale) or None
     if not is_free(field):
         return None
-    if wants_code(field) or field.pattern:
+    if is_coded(field):
         return _code(field, text, bare, locale)
     if is_no_answer(field, text):
         return None
@@ -109,6 +109,15 @@ def bare_value(field: Field, text: str, locale: CustomerLocale) -> Json:
     if not _allows(field, bare) and len(codes := _allowed(field, find_codes(text))) == 1:
         return codes[0]
     return bare
+
+
+def is_coded(field: Field) -> bool:
+    """Whether a string field holds a code, so that not just any words are its value."""
+    return wants_code(field) or _wants_digits(field)
+
+
+def _wants_digits(field: Field) -> bool:
+    return field.pattern is not None and bool(re.search(r"\\d|0-9", field.pattern.source))
 
 
 def wants_code(field: Field) -> bool:
@@ -166,6 +175,7 @@ def _code(field: Field, text: str, bare: str, locale: CustomerLocale) -> Json:
     word = bare.strip("#.!\"' ")
     if word and len(word.split()) == 1 and not field.list:
         idle = is_no_answer(field, text) or is_filler(word) or yes_or_no(word) is not None
+        idle |= _wants_digits(field)
         if codes := find_codes(word):
             word, idle = (word.rstrip("?,") if len(codes) > 1 or not idle else codes[0]), False
         return None if idle else word

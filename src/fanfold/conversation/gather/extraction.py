@@ -10,7 +10,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.answers import LocalValues, read_locally
 from fanfold.conversation.gather.fields import active, is_judged, is_locked, is_plain, value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
@@ -105,8 +105,7 @@ async def _read(
     """The candidates, and whether the model failed."""
     open_ = [field for field in wanted if value_of(ctx, field) is None]
     sole = questions[0] if len(questions) == 1 and questions[0] in wanted else None
-    mentions = Mentions(locale.text(text), locale)
-    found = await _read_locally(ctx, mentions, wanted, sole)
+    found = await _read_locally(ctx, text, wanted, sole)
     local = {field.name: found.values[field.name] for field in wanted if field.name in found.values}
     ctx.thread.progress.gather.choices |= {
         field.name: found.choices[field.name] for field in open_ if field.name in found.choices
@@ -148,12 +147,13 @@ async def _read(
 
 
 async def _read_locally(
-    ctx: AgentContext, mentions: Mentions, wanted: Sequence[Field], asked: Field | None
+    ctx: AgentContext, text: str, wanted: Sequence[Field], asked: Field | None
 ) -> LocalValues:
     """The agent's other fields take part, so that what is theirs goes to none that is wanted."""
     if ctx.given is not None and ctx.given.values is not None:
         return LocalValues(ctx.given.values, ctx.given.choices)
     fields = list({**ctx.agent.fields, **{field.name: field for field in wanted}}.values())
+    mentions = mentions_in(ctx, text)
     subject = mentions.text.language.stems(ctx.agent.goal.source)
     expected = Expectation(
         asked=[asked.name] if asked else (),

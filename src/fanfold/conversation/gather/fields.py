@@ -58,8 +58,13 @@ def value_of(ctx: AgentContext, field: Field) -> Json:
 
 def is_locked(ctx: AgentContext, field: Field) -> bool:
     """Whether its value comes from the host or another trusted source, and so may not change."""
-    trusted = field.name in ctx.host or field.name in ctx.thread.locked
-    return trusted and value_of(ctx, field) is not None
+    variable = ctx.agent.memory.session.get(field.name)
+    trusted = (
+        field.name in ctx.host
+        or field.name in ctx.thread.locked
+        or (variable and variable.readonly)
+    )
+    return bool(trusted) and value_of(ctx, field) is not None
 
 
 def active(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:

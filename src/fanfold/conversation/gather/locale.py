@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.language import language_of
+from fanfold.conversation.language import Language, language_of
 from fanfold.conversation.language.text import Text
 
 _LOCALE = re.compile(r"([A-Za-z]{2,3})(?:[-_][A-Za-z]{4})?(?:[-_]([A-Za-z]{2}))?(?![A-Za-z])")
@@ -27,21 +26,28 @@ class CustomerLocale:
 
 
 def locale_of(ctx: AgentContext) -> CustomerLocale:
-    variables = ctx.env().variables
-
-    def setting(name: str) -> str | None:
-        paths = (f"session.interaction.current.{name}", f"session.{name}")
-        values = (get_path(variables, path) for path in paths)
-        return next((value for value in values if value and isinstance(value, str)), None)
-
     now, zone = ctx.scope.now(), None
-    if name := setting("timezone"):
+    if name := _setting(ctx, "timezone"):
         try:
             zone = ZoneInfo(name)
             now = now.astimezone(zone)
         except (KeyError, ValueError, OSError):
-            ctx.trace("unknown_timezone", timezone=name)
-    locale = _LOCALE.match(setting("locale") or setting("language") or ctx.agent.language or "")
-    if locale is None:
-        return CustomerLocale(now, zone)
-    return CustomerLocale(now, zone, locale[1].lower(), locale[2] and locale[2].upper())
+            if not ctx.scope.count(" unknown timezone"):
+                ctx.trace("unknown_timezone", timezone=name)
+    return CustomerLocale(now, zone, *_language_and_region(ctx))
+
+
+def language_for(ctx: AgentContext) -> Language:
+    """The cue words of the customer's language."""
+    return language_of(_language_and_region(ctx)[0])
+
+
+def _language_and_region(ctx: AgentContext) -> tuple[str, str | None]:
+    chosen = _setting(ctx, "locale") or ctx.thread.progress.language or _setting(ctx, "language")
+    locale = _LOCALE.match(chosen or ctx.agent.language or "")
+    return ("en", None) if locale is None else (locale[1].lower(), locale[2] and locale[2].upper())
+
+
+def _setting(ctx: AgentContext, name: str) -> str | None:
+    value = ctx.scope.run.caller.context.get(name)
+    return value if value and isinstance(value, str) else None

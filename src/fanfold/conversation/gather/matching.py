@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from fanfold.abl.expressions.values import Json
+from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of, roles_of
 from fanfold.conversation.gather.scoring import Expectation, is_denied, score, surroundings
@@ -63,6 +63,8 @@ def match_fields(
     if not found:
         return {}
     roles, scored, previous_end = roles_of(fields, text.language), [], 0
+    counts = " ".join(label(field) for field in fields if kind_of(field) == "number")
+    expected = replace(expected, units=text.language.stems(counts)) if counts else expected
     ranged = False  # "between 2 and 4" is "from 2 to 4"
     for group in _overlapping(found):
         around = surroundings(text, group[0][1].span, previous_end)
@@ -70,7 +72,7 @@ def match_fields(
             around = replace(around, before=text.language.entries("roles.target_before")[0])
         ranged = bool(text.language.cues("roles.ranges", at_end=True).search(around.before))
         previous_end = max(mention.end for _, mention in group)
-        if is_denied(text, around):
+        if is_denied(text, around, group[0][0]):
             # In "Friday instead of Monday", Monday is what a change starts from.
             former = (
                 text.language.has("values.formers", around.before) and "target" in roles.values()
@@ -281,3 +283,15 @@ def shaped(field: Field, values: list[Json], text: str) -> Json:
     if field.range and _AT_LEAST.search(text.lower()):
         return {"low": values[0]}
     return values[0]
+
+
+def is_turned_down(mentions: Mentions, field: Field, value: Json) -> bool:
+    """Whether the text names this value of the field only to say that it is not the one."""
+    same = (
+        each
+        for each in mentions.of(field)
+        if to_text(each.value).casefold() == to_text(value).casefold()
+    )
+    return any(
+        is_denied(mentions.text, surroundings(mentions.text, each.span, 0), field) for each in same
+    )

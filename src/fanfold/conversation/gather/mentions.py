@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from unicodedata import normalize
 
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
+from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.dates import DATE
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
-from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.numbers import find_numbers
 from fanfold.conversation.gather.values import EMAIL, fold, match_option, unaccented
 from fanfold.conversation.language import Language, plain
@@ -211,3 +212,12 @@ def _is_slip(written: str, spelling: str) -> bool:
 def _has_telling_options(field: Field) -> bool:
     """Options such as "no", "a" or "2" turn up in any sentence, so they have to be asked for."""
     return all(len(option) > 2 and option.lower() != "yes" for option in options_of(field))
+
+
+def mentions_in(ctx: AgentContext, message: str) -> Mentions:
+    """One for each message of an agent's turn, so that nothing is looked for twice."""
+    locale = locale_of(ctx)
+    key = "mentions", message, locale.language
+    if key not in ctx.routing.memo:
+        ctx.routing.memo[key] = Mentions(locale.text(message), locale)
+    return cast(Mentions, ctx.routing.memo[key])

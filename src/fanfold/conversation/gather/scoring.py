@@ -46,6 +46,8 @@ class Expectation:
     topic: frozenset[str] = frozenset()
     subject: frozenset[str] = frozenset()
     rivals: Sequence[Field] = ()
+    units: frozenset[str] = frozenset()
+    """The stems that name the fields which count something."""
 
 
 def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
@@ -57,7 +59,13 @@ def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
         if (words[at + 1].after_pause and not colon) or words[at].start < previous_end:
             break
         before.insert(0, words[at].text)
-    telling = [word for word in before[-4:] if word not in language.function_words]
+    # The word straight after the mention before is that one's unit, as in "40 copies of 12".
+    unit_of_last = (
+        previous_end > 0
+        and len(before) > 1
+        and not text.source[previous_end : words[first - len(before)].start].strip()
+    )
+    telling = [word for word in before[unit_of_last:][-4:] if word not in language.function_words]
     ahead = [word for word in words[after : after + 2] if not word.after_pause]
     if ahead and ahead[0] is not words[after]:
         ahead = []
@@ -74,9 +82,14 @@ def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
     )
 
 
-def is_denied(text: Text, around: Surroundings) -> bool:
-    """Whether the words before a value say that it is not meant, as in "not 3307"."""
+def is_denied(text: Text, around: Surroundings, field: Field) -> bool:
+    """Whether the words before a value say that it is not meant, as in "not 3307".
+
+    "I don't want basic" rules an option out, but "I don't want 1042" is about that order.
+    """
     words = around.before.split()
+    if field.pattern and text.language.has("clauses.refuses", around.before):
+        return False
     for skipped in range(3):
         if text.language.cues("values.denials", at_end=True).search(" ".join(words)):
             return words[-1] != "no" or (skipped == 0 and len(words) > 1)
@@ -168,7 +181,7 @@ def _by_foreign_unit(
     """What it says that the next word is none of the field's own."""
     word = around.next_word
     assert word is not None
-    if around.unit in text.language.units:
+    if around.unit in text.language.units or (around.unit in expected.units and not field.pattern):
         return -4
     if kind_of(field) == "number":
         # "How many?" names nothing that it counts, so any noun may be that.

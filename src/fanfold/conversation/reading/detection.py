@@ -6,9 +6,8 @@ from functools import partial
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.gather.mentions import Mentions
-from fanfold.conversation.language import language_of
+from fanfold.conversation.gather.locale import language_for
+from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.reading.local_requests import Recent, read_requests
 from fanfold.conversation.reading.profiles import (
     identifiers,
@@ -124,10 +123,11 @@ def _falls_back(ctx: AgentContext) -> bool:
 
 async def _locally(ctx: AgentContext, message: str) -> Detection:
     if ("local", message) not in ctx.routing.detections:
-        detector, locale = ctx.services.detectors[ctx.agent.name], locale_of(ctx)
-        mentions = Mentions(locale.text(message), locale)
+        detector, mentions = ctx.services.detectors[ctx.agent.name], mentions_in(ctx, message)
         language = mentions.text.language
-        ranker = Ranker(mentions, intent_profiles(ctx, language), detector.rank)
+        ranker = Ranker(
+            mentions, intent_profiles(ctx, language), detector.rank, policy_of(ctx).threshold
+        )
         recent = [
             Recent(intent_name(ctx, each), each.values) for each in reversed(ctx.agenda.recent)
         ]
@@ -182,7 +182,7 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
 async def _found(ctx: AgentContext, detection: Detection, source: Source, message: str) -> Found:
     if source != "local" and not detection.sure:  # unreadable, so it holds no real request
         detection = replace(detection, requests=())
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     profiles, drafts = intent_profiles(ctx, language), []
     for each in detection.requests:
         request = TrackedRequest(
@@ -246,7 +246,7 @@ async def _lexical(ctx: AgentContext, message: str) -> Found | None:
     ctx.emit("pipeline_intent_bridge", source="native_lexical", pattern=pattern, category=category)
     request = TrackedRequest(text=message, intent=category, confidence=LEXICAL_CONFIDENCE)
     routes = [route for route in ctx.agent.routes if category in categories(route)]
-    profile = profile_for(ctx, routes, category, language_of(locale_of(ctx).language))
+    profile = profile_for(ctx, routes, category, language_for(ctx))
     requests = await read_values(ctx, message, [Draft(request, profile)])
     for each in requests:
         resolve(ctx, each, routes)

@@ -9,7 +9,7 @@ from typing import Any
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.gather.answers import named_change
 from fanfold.conversation.gather.fields import is_free
-from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
+from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down, match_fields
 from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import plain
@@ -35,6 +35,8 @@ from fanfold.intents.wording import is_filler
 
 _NUMBERED = re.compile(r"(?:^|(?<=[\s,;]))(\d{1,2})(?:[.)]\s+|:(?!\d\d\b)\s*)")
 _MOST_RANKED = 12
+_POINTED = 3.5
+"""The score of a value that the words around it give to a field."""
 _WORDS_OF_A_TOPIC = 4
 """Fewer are an answer where any words may be: "the blue one" is no new topic."""
 
@@ -175,7 +177,7 @@ class _Reading:
         return start - bool(prefix)
 
     def _matches(self, question: OpenQuestion, within: Sequence[Span]) -> dict[str, FieldMatch]:
-        asked = question.asked if len(question.asked) == 1 else ()
+        asked = self._turned_down(question) or (question.asked if len(question.asked) == 1 else ())
         expected = Expectation(
             asked,
             question.values,
@@ -185,6 +187,15 @@ class _Reading:
             self.ranker.rivals,
         )
         return match_fields(self.ranker.mentions, question.fields, expected, within)
+
+    def _turned_down(self, question: OpenQuestion) -> list[str]:
+        """The fields whose value the message denies: another that it gives is to replace that."""
+        filled = (field for field in question.fields if field.name in question.values)
+        return [
+            f.name
+            for f in filled
+            if is_turned_down(self.ranker.mentions, f, question.values[f.name])
+        ]
 
     def _rest(self, clause: Clause) -> frozenset[str]:
         return unexplained(self.text, clause.span, self.matched, self.fields)
@@ -208,7 +219,7 @@ class _Reading:
 
     def _other_intent(self, clause: Clause) -> str | None:
         following = takewhile(
-            lambda each: each.fragment and not self._rest(each),
+            lambda each: each.fragment and (not self._rest(each) or self._has_value(each)),
             self.clauses[self.clauses.index(clause) + 1 :],
         )
         span = clause.start, max((each.end for each in following), default=clause.end)
@@ -221,7 +232,7 @@ class _Reading:
         judged = self.ranker.judge(span, without=names, favoured=self.intents)
         if judged.intent is None or judged.intent in self.intents:
             return None
-        answers = any(clause.start <= start < clause.end for start, _ in self.matched)
+        answers = self._has_value(clause)
         if any(question.takes_any_words for question in self.questions):
             long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
             needed = LIKELY if clause.asks and clause.adds else FIRM
@@ -239,6 +250,9 @@ class _Reading:
             return None
         needed = DOUBTFUL if clause.asks or clause.adds else LIKELY if judged.evidence else FIRM
         return judged.intent if judged.confidence >= needed else None
+
+    def _has_value(self, clause: Clause) -> bool:
+        return any(clause.start <= start < clause.end for start, _ in self.matched)
 
     def _given_in(self, span: Span) -> int:
         """How many values the words give the open questions, counting one that was asked twice."""
@@ -366,7 +380,7 @@ class _Reading:
         self, question: OpenQuestion, matches: Mapping[str, FieldMatch], own: Sequence[Clause]
     ) -> list[Move]:
         words, asker = self._words(own), question.asker
-        corrects = any(
+        corrects = bool(self._turned_down(question)) or any(
             clause.opener in ("correction", "no")
             or self.language.has("values.corrections", clause.plain)
             for clause in own
@@ -434,7 +448,28 @@ class _Reading:
         """Whether another value for a filled field is meant for this request."""
         if question.kind in ("input", None) or (question.takes_any_words and not corrects):
             return False
-        if len(self._rest(clause) - question.topic) > corrects + (not clause.asks):
+        sentence = [
+            each
+            for each in self.clauses
+            if each.sentence == clause.sentence and each.opener is None
+        ]
+        last = self.clauses.index(clause)
+        whole = [
+            each
+            for each in sentence
+            if each is clause
+            or (each.fragment and self.clauses.index(each) > last and self._has_value(each))
+        ]
+        rest = frozenset().union(*map(self._rest, whole)) - question.topic
+        pointed = corrects or match.score >= _POINTED
+        if len(rest) > corrects + (not clause.asks and (pointed or question.kind != "field")):
+            return False
+        if (
+            not corrects
+            and self.language.has("clauses.inquiries", clause.plain)
+            and not self.language.has("values.follow_ups", clause.plain)
+            and question.kind != "field"
+        ):
             return False
         return corrects or question.kind != "field" or match.score >= CUED - 0.5
 
@@ -445,7 +480,12 @@ class _Reading:
         words = self._words(own)
         statements = [clause for clause in own if clause.opener is None]
         for clause in statements[:1]:
-            if pick := pick_in(clause.plain, question, self.language):
+            adverb = (
+                len(clause.plain.split()) == 1
+                and clause.plain.isalpha()
+                and clause is not self.clauses[-1]
+            )
+            if not adverb and (pick := pick_in(clause.plain, question, self.language)):
                 return Answer(question.asker, words, pick=pick)
         if (
             question.guesses

@@ -193,7 +193,7 @@ def _second_look(
     Values that the request `beside` it could use count for that one's intent.
     """
     confidence = request.confidence or 0
-    if request.category and confidence >= FIRM and ranker.is_plain(request.category, span):
+    if request.category and confidence >= ranker.firm and ranker.is_plain(request.category, span):
         return request
     refusals = [clause.span for clause in ranker.text.clauses_in(span) if clause.refuses]
     favoured = [name for name in beside if len(ranker.explained(name, span)) > 1]

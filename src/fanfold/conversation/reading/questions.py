@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.answers import wants_code
+from fanfold.conversation.gather.answers import is_coded
 from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.moves import Asker
 from fanfold.conversation.state.thread import QuestionKind
@@ -59,6 +59,5 @@ class OpenQuestion:
         if self.kind in ("input", None):
             return True
         return self.kind == "field" and any(
-            is_free(field) and not field.pattern and not wants_code(field)
-            for field in self.asked_fields
+            is_free(field) and not is_coded(field) for field in self.asked_fields
         )

@@ -52,18 +52,28 @@ class Ranker:
     """Judges parts of one message. `rank` may block."""
 
     def __init__(
-        self, mentions: Mentions, profiles: Mapping[str, IntentProfile], rank: Rank
+        self,
+        mentions: Mentions,
+        profiles: Mapping[str, IntentProfile],
+        rank: Rank,
+        threshold: float = 0,
     ) -> None:
         self.mentions = mentions
         self.text = mentions.text
         self.profiles = profiles
+        self.firm = max(FIRM, threshold)
+        """The confidence that needs no second look. Under `threshold` a request gets a menu."""
         self.rivals = identifiers(profiles.values())
         self._rank = cache(rank)
+        self._matches: dict[tuple[str, tuple[Span, ...]], dict[str, FieldMatch]] = {}
 
     def matches(self, intent: str, within: Sequence[Span]) -> dict[str, FieldMatch]:
         if (profile := self.profiles.get(intent)) is None:
             return {}
-        return match_fields(self.mentions, profile.fields, profile.expectation(self.rivals), within)
+        if (key := (intent, tuple(within))) not in self._matches:
+            expected = profile.expectation(self.rivals)
+            self._matches[key] = match_fields(self.mentions, profile.fields, expected, within)
+        return self._matches[key]
 
     def explained(self, intent: str, span: Span) -> set[Span]:
         """The first mention for each of the intent's fields that has a telling one."""
@@ -165,6 +175,8 @@ class Ranker:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
         if self._undoes(intent, span) or self._has_strange_verb(intent, span):
             return False
+        if all(len(profile.slots) < 2 for profile in self.profiles.values()):
+            return True
         own = len(self.explained(intent, span))
         wider = (
             name for name, profile in self.profiles.items() if len(profile.slots) > max(own, 1)

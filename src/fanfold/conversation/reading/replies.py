@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Discriminator
 
+from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Text
@@ -49,8 +49,7 @@ async def read_message(
     if len(named) == 1 and ctx.reply_to in named[0].buttons:
         return [Answer(named[0].asker, message, pick=ctx.reply_to)]
     questions = named if len(named) == 1 else questions
-    locale, own = locale_of(ctx), questions[0].asker == "agent"
-    mentions = Mentions(locale.text(message), locale)
+    mentions, own = mentions_in(ctx, message), questions[0].asker == "agent"
     profiles = {} if own else intent_profiles(ctx, mentions.text.language)
     mode, policy = detector_mode(ctx), policy_of(ctx)
     can = Abilities(person, routes=bool(profiles) and mode != "local" and ctx.model is not None)
@@ -77,6 +76,8 @@ async def read_message(
         moves = await compute(fields, partial(read, by_words), message)
     if _needs_model(ctx, mentions.text, questions, moves):
         told = _believed(mentions, questions, await read_by_model(ctx, message, questions), moves)
+        if own:  # it routes nothing
+            told = [Unknown(move.words) if isinstance(move, NewRequest) else move for move in told]
         moves, source = (told, "model") if told else (moves, source)
     if (
         source == "local"
@@ -151,6 +152,13 @@ def _believed(
     """
     text, by_asker = mentions.text, {question.asker: question for question in questions}
     answers = {move.asker: move for move in local if isinstance(move, Answer) and not move.attempt}
+    asked_anew = " ".join(plain(move.words) for move in told if isinstance(move, NewRequest))
+    local = [
+        move
+        for move in local
+        if not isinstance(move, Correction | Repeat)
+        or not any(plain(to_text(value)) in asked_anew for value in move.values.values())
+    ]
     revised = {move.asker for move in local if isinstance(move, Correction | Repeat)}
     moves: list[Move] = [move for move in local if isinstance(move, Correction | Repeat)]
     taken: set[object] = {move.asker for move in moves if isinstance(move, Correction)}

@@ -11,10 +11,10 @@ from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import kind_of, value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
-from fanfold.conversation.gather.mentions import Mention, Mentions
+from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down, match_fields
+from fanfold.conversation.gather.mentions import Mention, Mentions, mentions_in
 from fanfold.conversation.gather.profile import profile_of
-from fanfold.conversation.gather.scoring import Expectation, is_denied, surroundings
+from fanfold.conversation.gather.scoring import Expectation, surroundings
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import Language, plain
@@ -52,8 +52,7 @@ async def read_values(
     fields = [field for draft in drafts for field in draft.profile.fields]
     if not fields:
         return [draft.request for draft in drafts]
-    locale = locale_of(ctx)
-    mentions = Mentions(locale.text(message), locale)
+    mentions = mentions_in(ctx, message)
     callers = {
         slot.name: slot.field for draft in drafts for slot in draft.profile.slots if slot.caller
     }
@@ -164,7 +163,7 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], memory: _Memory) -> N
             others = [
                 each
                 for each in drafts
-                if each is not draft and each.profile.slots == draft.profile.slots
+                if each is not draft and each.request.target == draft.request.target
             ]
             elsewhere = {to_text(value) for each in others for value in _arguments(each, slot)}
             elsewhere.discard(to_text(argued[0]))
@@ -421,12 +420,7 @@ def _last_like(draft: Draft, memory: _Memory) -> TrackedRequest | None:
 def _is_ruled_out(mentions: Mentions, draft: Draft, field: Field, value: Json) -> bool:
     """Whether the words deny the value, or give another that does not fit: "order 12"."""
     text, span = mentions.text, draft.span or mentions.text.whole
-    denied = (
-        is_denied(text, surroundings(text, m.span, 0))
-        for m in mentions.of(field)
-        if m.value == value
-    )
-    if any(denied):
+    if is_turned_down(mentions, field, value):
         return True
     used = [span for match in draft.own.values() for span in match.spans]
     unplaced = (

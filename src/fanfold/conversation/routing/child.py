@@ -245,10 +245,10 @@ async def run_as_step(
 ) -> ChildRecord:
     """Run `child` on a copy of its thread. Running out of time is an outcome like any other."""
     writer = child.scope.run.writer
-    began = writer.elapsed_ms
+    began, stored = writer.elapsed_ms, child.thread.model_dump()
 
     async def work(scope: Scope) -> ChildRecord:
-        thread = Thread.model_validate(child.thread.model_dump())  # a deep copy, made quickly
+        thread = Thread.model_validate(stored)  # a deep copy, made quickly
         ctx = replace(child, thread=thread, remembered=deepcopy(child.remembered))
         outcome = await run_turn(ctx)
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
@@ -267,7 +267,7 @@ async def run_as_step(
     step = Step(kind, codec_for(ChildRecord), timeout=timeout, deadline=deadline)
     try:
         result: ChildRecord = await step.run(
-            child.scope, work, [child.thread.model_dump(), child.message, child.given]
+            child.scope, work, [stored, child.message, child.given]
         )
     except StepFailed as exc:
         failed = Failed(exc.failure.message, exc.failure.code)

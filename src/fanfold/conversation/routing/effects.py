@@ -9,7 +9,7 @@ from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.memory import sync_memory, take_back
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
-from fanfold.conversation.routing.values import note_served, refresh
+from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
 from fanfold.conversation.state.thread import Task
@@ -43,6 +43,7 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
 def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     """Apply the effects that every task has, in a fan-out or not."""
     record = result.record
+    remember(ctx, result)
     write(ctx.thread.variables, result.task.writes)
     _trace(ctx, result)
     if record is None:

@@ -13,6 +13,7 @@ from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.requests import TrackedRequest
 
 _LONGEST_QUOTE = 60
+_CLOSING = ".?!"
 
 
 def line_about(
@@ -24,7 +25,7 @@ def line_about(
     """
     name = name_of(ctx, requests)
     whole = _is_whole(ctx, requests)
-    about = ctx.line("request_this") if whole else f'"{name}"'
+    about = ctx.line("request_this") if whole else f'"{name.rstrip(_CLOSING)}"'
     own_words = key in ctx.agent.messages and whole  # an author's line may quote what it likes
     return ctx.line(key, request=words_of(requests) if own_words else name, about=about, **names)
 

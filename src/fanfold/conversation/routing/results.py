@@ -4,8 +4,8 @@ from typing import Any
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.language import language_of, plain
+from fanfold.conversation.gather.locale import language_for
+from fanfold.conversation.language import plain
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Failed
@@ -80,7 +80,7 @@ def _needs_naming(ctx: AgentContext, result: TaskResult) -> bool:
     ]
     if telling:
         return not any(value in text for value in telling)
-    language = language_of(locale_of(ctx).language)
+    language = language_for(ctx)
     return not language.content(language.cues("replies.bare").sub(" ", text).split())
 
 

@@ -1,9 +1,9 @@
 """Who may set the values that a route gives its target: the customer, or a trusted source."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from fanfold.abl.expressions.values import get_path, has_value, set_path
@@ -60,7 +60,10 @@ def slots_of(ctx: AgentContext, routes: Iterable[Route]) -> list[Slot]:
     """What a request for any of these routes may give values for."""
     slots: dict[str, Slot] = {}
     for route in routes:
-        for slot in () if is_detour(route) else _slots(ctx, route):
+        trusted = frozenset(trusted_names(ctx, route))
+        hosted = (name for name in _fields_on(ctx, route) if name in ctx.host)
+        key = "slots", route, trusted, *ctx.thread.locked, *hosted
+        for slot in ctx.services.derive(key, partial(_slots, ctx, route, trusted)):
             slots.setdefault(slot.name, slot)
     return list(slots.values())
 
@@ -85,7 +88,7 @@ def refresh(request: TrackedRequest, written: Mapping[str, Any]) -> None:
 
 
 def note_served(ctx: AgentContext, result: TaskResult) -> None:
-    """Note what a task's requests were served with, and keep them for a follow-up."""
+    """Note what a task's requests were served with."""
     task, route, record = result.task, result.route, result.record
     target = ctx.services.program.agents.get(task.to.target)
     if route is None or task.to.detour:
@@ -105,23 +108,35 @@ def note_served(ctx: AgentContext, result: TaskResult) -> None:
         for slot in slots:
             value = next((served[name] for name in slot.feeds if served[name] is not None), None)
             request.values[slot.name] = request.values.get(slot.name) if value is None else value
-        if not task.authored:
-            _remember(
-                ctx, request, {s.name for s in slots if s.field.transient or s.field.sensitive}
-            )
 
 
-def _remember(ctx: AgentContext, request: TrackedRequest, passing: set[str]) -> None:
-    values = {n: v for n, v in request.values.items() if v is not None and n not in passing}
+def remember(ctx: AgentContext, result: TaskResult) -> None:
+    """Keep a task's request for a follow-up, and make its values the ones last used."""
+    task, request, recent = result.task, result.task.requests[-1], ctx.agenda.recent
+    if result.route is None or task.to.detour or task.authored:
+        return
+    fields = [slot.field for slot in slots_of(ctx, [result.route])]
+    lasting = {field.name for field in fields if not (field.transient or field.sensitive)}
+    values = {n: v for n, v in request.values.items() if v is not None and n in lasting}
     kept = TrackedRequest(text="", intent=request.intent, to=request.to, values=values)
-    recent = ctx.agenda.recent
     recent[:] = [*(each for each in recent if each.to != kept.to), kept][-_RECENT:]
+    for name in ctx.agent.fields.keys() & request.stated:
+        if request.values.get(name) is not None:
+            set_path(ctx.thread.variables, name, request.values[name])
 
 
-def _slots(ctx: AgentContext, route: Route) -> Iterator[Slot]:
+def _fields_on(ctx: AgentContext, route: Route) -> list[str]:
+    target = ctx.services.program.agents.get(route.target)
+    return [*ctx.agent.fields, *(target.fields if target else ())]
+
+
+def _slots(ctx: AgentContext, route: Route, trusted: Collection[str]) -> list[Slot]:
+    if is_detour(route):
+        return []
+    slots = []
     agent, sources = ctx.agent, sources_of(route)
     target = ctx.services.program.agents.get(route.target)
-    theirs, trusted = target.fields if target else {}, trusted_names(ctx, route)
+    theirs = target.fields if target else {}
     read = {*sources.values(), *(route.when.paths if route.when else ())}
     fed: set[str] = set()
     for field in agent.gather:
@@ -130,15 +145,13 @@ def _slots(ctx: AgentContext, route: Route) -> Iterator[Slot]:
             if field.name in theirs and field.name not in (*sources, *trusted):
                 feeds += (field.name,)
             fed.update(feeds)
-            yield Slot(
-                _readable(field, next((theirs[n] for n in feeds if n in theirs), None)),
-                feeds,
-                caller=True,
-            )
+            readable = _readable(field, next((theirs[n] for n in feeds if n in theirs), None))
+            slots.append(Slot(readable, feeds, caller=True))
     first = {field.name for field in opening_fields(target)} if target else set()
     for name, field in theirs.items():
         if name not in fed and name not in trusted and name not in ctx.host:
-            yield Slot(field, (name,), later=name not in first)
+            slots.append(Slot(field, (name,), later=name not in first))
+    return slots
 
 
 def opening_fields(agent: Agent) -> Sequence[Field]:

@@ -56,7 +56,8 @@ def hide_as_written(scope: Scope, value: Json, text: str) -> None:
 
 def hide_values(ctx: AgentContext) -> None:
     """Hide what the agent's sensitive variables hold now."""
-    ctx.scope.hide([get_path(ctx.env().variables, name) for name in ctx.agent.sensitive])
+    if ctx.agent.sensitive:
+        ctx.scope.hide([get_path(ctx.env().variables, name) for name in ctx.agent.sensitive])
 
 
 def holds_sensitive(ctx: AgentContext) -> bool:
