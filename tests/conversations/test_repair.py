@@ -404,3 +404,35 @@ async def test_a_question_with_no_value_in_it_is_no_wrong_answer(shop):
     turn = await shop.say("When do you open?", answers=reading(request="When do you open?"))
     assert HOURS in turn.reply
     assert (turn.reply.endswith(ASK_JOB), "look right" in turn.reply) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Are jobs 5203 and 6088 ready?",
+        "is job 4417 a big job",
+        "job 4417?",
+        "job 4417",
+        "can I cancel it later?",
+        "cancel it?",
+        "what happens if I cancel",
+        "yes if it is free",
+        "yes, but not yet",
+        "ok, what does it cost?",
+        "sure?",
+        "yes, wait",
+        "right, I need to think",
+        "great question",
+        "good grief",
+        "correct the number",
+        "exactly how much is it",
+        "why not tomorrow",
+        "do it yourself? no",
+        "I do not know",
+        "cancel",
+    ],
+)
+async def test_words_that_are_no_plain_yes_approve_nothing(shop, message):
+    await shop.say("Please cancel job 4417")
+    turn = await shop.say(message)
+    assert "Job 4417 is cancelled." not in turn.reply

@@ -170,7 +170,7 @@ async def test_a_short_command_that_fits_nothing_is_not_swallowed(desk, more):
 async def test_an_unsure_request_gets_a_menu(hotel):
     chat = hotel(by_intent(), multi(confidence_threshold=1), examples=HOTEL)
     turn = await chat.send("Could somebody drive me into town")
-    assert [action.label for action in turn.actions] == ["Rides", "Treatments", "Washing"]
+    assert [action.label for action in turn.actions] == ["Rides", "Washing", "Treatments"]
     assert (await chat.send("1")).reply == "Taxi is done."
 
 

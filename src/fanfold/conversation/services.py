@@ -40,6 +40,10 @@ class Services:
             self.derived[key] = make()
         return cast(T, self.derived[key])
 
+    def reads_bare_values(self, agent: Agent) -> bool:
+        """Whether the agent's model is asked even about a message that is just a value."""
+        return False
+
     def model_for(self, agent: Agent) -> Model | None:
         name = agent.execution.model or self.settings.model
         return None if name is None else self.models.get(name)

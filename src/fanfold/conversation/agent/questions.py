@@ -200,6 +200,12 @@ def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) ->
         topic=question.topic | subject,
         subject=subject,
         action=action,
+        verbs=language.content(
+            word
+            for each in tools
+            for about in (each.name, each.description)
+            for word in plain(about.replace("_", " ")).split()[:1]
+        ),
         claims=partial(_claims, ctx),
         reads=ctx.model is not None or bool(step and any(digressions(agent, step))),
     )

@@ -191,13 +191,8 @@ async def _correct_request(ctx: AgentContext, task: Task, values: Mapping[str, A
     triggers = ctx.agent.escalation.triggers if ctx.agent.escalation else ()
     rules = [*(each.when for each in triggers), *(each.condition for each in ctx.agent.constraints)]
     derived = isinstance(route, HandoffRoute) and bool(route.sets)
-    if (
-        derived
-        or any(own.intersection(rule.paths) for rule in rules)
-        or refusal(ctx, request, route)
-    ):
-        return False
-    return True
+    ruled = any(own.intersection(rule.paths) for rule in rules)
+    return not (derived or ruled or refusal(ctx, request, route))
 
 
 async def _add_run(

@@ -157,7 +157,13 @@ def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
             ctx.ledger.add(request)
         else:
             ctx.ledger.drop(request, "not_routed_by_model")
-    ctx.routing.missed |= declines and not ctx.routing.taken and not ctx.routing.own_calls
+    # One with no tools and no persona has nothing of its own to answer from.
+    unserved = (
+        bool(left) and not is_question(answer) and not ctx.agent.tools and ctx.agent.persona is None
+    )
+    ctx.routing.missed |= (
+        (declines or unserved) and not ctx.routing.taken and not ctx.routing.own_calls
+    )
 
 
 async def _with_values(

@@ -8,15 +8,23 @@ from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.answers import LocalValues, read_locally
-from fanfold.conversation.gather.fields import active, is_judged, is_locked, is_plain, value_of
+from fanfold.conversation.gather.fields import (
+    active,
+    is_free,
+    is_judged,
+    is_locked,
+    is_plain,
+    value_of,
+)
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
+from fanfold.conversation.moves import Given
 from fanfold.conversation.rules.sensitive import hide_reply
-from fanfold.intents.wording import yes_or_no
+from fanfold.intents.wording import is_filler, yes_or_no
 
 
 async def extract(
@@ -124,6 +132,7 @@ async def _read(
     told = [
         f for f in wanted if f.strategy != "pattern" and (f.name not in decided or is_judged(f))
     ]
+    told = [] if sole and _is_bare(ctx, sole, local, text) else told
     consulted = bool(use_model and told and ctx.model is not None)
     names = [field.name for field in questions]
     reading = await read_with_model(ctx, told, names, text, locale) if consulted else None
@@ -146,12 +155,30 @@ async def _read(
     return replace(reading, candidates=candidates), False
 
 
+def _is_bare(ctx: AgentContext, asked: Field, local: Mapping[str, Json], text: str) -> bool:
+    """Whether the message is a value for the field asked and no more, which needs no model."""
+    if (
+        local.keys() != {asked.name}
+        or is_free(asked)
+        or is_judged(asked)
+        or asked.strategy == "llm"
+    ):
+        return False
+    if ctx.services.reads_bare_values(ctx.agent):
+        return False
+    mentions = mentions_in(ctx, text)
+    spans = [mention.span for mention in mentions.of(asked, asked=True)]
+    return len(spans) == 1 and is_filler(mentions.text.blanked(spans))
+
+
 async def _read_locally(
     ctx: AgentContext, text: str, wanted: Sequence[Field], asked: Field | None
 ) -> LocalValues:
     """The agent's other fields take part, so that what is theirs goes to none that is wanted."""
-    if ctx.given is not None and ctx.given.values is not None:
-        return LocalValues(ctx.given.values, ctx.given.choices)
+    given = ctx.given if ctx.given and ctx.given.values is not None else Given(text)
+    amends = ctx.step is not None and ctx.step.corrections and asked is not None
+    if given.values is not None and not amends:
+        return LocalValues(given.values, given.choices)
     fields = list({**ctx.agent.fields, **{field.name: field for field in wanted}}.values())
     mentions = mentions_in(ctx, text)
     subject = mentions.text.language.stems(ctx.agent.goal.source)
@@ -162,9 +189,8 @@ async def _read_locally(
         topic=subject,
         subject=subject,
     )
-    return await compute(
-        fields, partial(read_locally, mentions, fields, expected), mentions.text.source
-    )
+    found = await compute(fields, partial(read_locally, mentions, fields, expected), text)
+    return LocalValues(found.values | (given.values or {}), found.choices)
 
 
 def _inferable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:

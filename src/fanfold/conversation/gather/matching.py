@@ -68,7 +68,7 @@ def match_fields(
     ranged = False  # "between 2 and 4" is "from 2 to 4"
     for group in _overlapping(found):
         around = surroundings(text, group[0][1].span, previous_end)
-        if ranged and text.language.cues("values.lists").fullmatch(around.before):
+        if ranged and text.language.cues("roles.onward").fullmatch(around.before):
             around = replace(around, before=text.language.entries("roles.target_before")[0])
         ranged = bool(text.language.cues("roles.ranges", at_end=True).search(around.before))
         previous_end = max(mention.end for _, mention in group)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -74,6 +74,9 @@ class Text:
         for sentence, words in self._runs():
             before = clauses[-1] if clauses and clauses[-1].sentence == sentence else None
             clauses += self._clauses(words, sentence, before)
+        for at in reversed(range(1, len(clauses))):  # the mark at its end is the whole question's
+            if clauses[at].fragment and clauses[at].is_question and clauses[at - 1].asks:
+                clauses[at - 1] = replace(clauses[at - 1], is_question=True)
         return clauses
 
     @cached_property
@@ -140,6 +143,8 @@ class Text:
         at = 0
         while at < len(words) and (found := self._opener(words[at : at + _LONGEST_OPENER])):
             opener, length = found
+            if self._goes_on(words[at : at + length], words[at + length :]):
+                break
             part, at = words[at : at + length], at + length
             plain = " ".join(word.text for word in part)
             asked = at == len(words) and self._ends_in_question(part[-1])
@@ -149,6 +154,12 @@ class Text:
         if at < len(words):
             polite = any(word.text == "please" for word in words[:at])
             yield self._clause(words[at:], sentence, before, polite=polite)
+
+    def _goes_on(self, opener: list[Word], rest: list[Word]) -> bool:
+        """Whether what looks like an opener begins a phrase, as in "correct the number"."""
+        plain = " ".join(word.text for word in opener)
+        alone = self.language.cues("clauses.only_alone").fullmatch(plain)
+        return bool(alone and rest and not self._opener(rest[:_LONGEST_OPENER]))
 
     def _opener(self, words: list[Word]) -> tuple[Opener, int] | None:
         """The longest opener that the words begin with, and its length in words."""
@@ -189,7 +200,8 @@ class Text:
             joiner=texts[0] if joined else "",
             asks=(asks or is_question) and not refuses,
             is_question=is_question,
-            adds=language.has("clauses.adds", " ".join(texts)),
+            adds=language.has("clauses.adds", " ".join(texts))
+            or self.source[max(words[0].start - 2, 0) : words[0].start].strip() in ("+", "&"),
             refuses=refuses,
             story=story,
             fragment=fragment,

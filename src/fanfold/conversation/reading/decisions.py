@@ -31,15 +31,15 @@ def decide(
     if "no" in said:
         return None if "yes" in said else False
     echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
-    orders = any(
-        (clause.asks and language.content(clause.plain.split()) & question.action)
-        or (language.stem(clause.plain.partition(" ")[0]) in question.action)
-        for clause in echoes
+    orders = (
+        bool(statements)
+        and all(_orders_it(clause, question, language) for clause in statements)
+        and len(echoes) == len(statements)
     )
     asks_back = any(
         clause.asks and not clause.adds for clause in (*statements, *others) if clause not in echoes
     )
-    if not ("yes" in said or orders or ("weak_yes" in said and not asks_back)):
+    if not ("yes" in said or orders or ("weak_yes" in said and not asks_back and not statements)):
         return None
     doubts = (
         clause.opener == "correction" or (clause.is_question and clause.opener is not None)
@@ -50,7 +50,7 @@ def decide(
         clause.joiner == "but"
         or (language.has("clauses.hedges", clause.plain) and not _gives_a_reason(clause, language))
         or (clause.asks and clause not in echoes and not clause.adds)
-        or (clause.is_question and not clause.adds)
+        or (_inquires(clause, language) and not clause.adds)
         for clause in statements
     )
     waits = (
@@ -81,6 +81,16 @@ def calls_off(
     )
 
 
+def _inquires(clause: Clause, language: Language) -> bool:
+    return clause.is_question or language.has("clauses.inquiries", clause.plain)
+
+
+def _orders_it(clause: Clause, question: OpenQuestion, language: Language) -> bool:
+    """Whether the clause is a command that begins with the action's own verb: "block it"."""
+    verb, *rest = language.cues("clauses.lead_ins").sub("", clause.plain).split() or [""]
+    return language.stem(verb) in question.verbs and bool(rest) and not clause.is_question
+
+
 def _withdraws(clause: Clause, language: Language) -> bool:
     """A bare "no" may be an answer, but "better not" is none."""
     if clause.opener is not None:
@@ -91,7 +101,7 @@ def _withdraws(clause: Clause, language: Language) -> bool:
 def _polarity(clause: Clause, question: OpenQuestion, language: Language) -> str | None:
     """Where the action is itself to cancel or to keep, "cancel it" and "keep it" are a yes."""
     verb, *rest = clause.plain.split()
-    if clause.opener in ("cancel", "no") and language.stem(verb) in question.action:
+    if clause.opener in ("cancel", "no") and language.stem(verb) in question.verbs:
         return "yes" if rest else "unclear"
     if clause.opener in ("cancel", "no"):
         return "no"

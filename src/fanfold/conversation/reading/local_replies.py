@@ -10,7 +10,7 @@ from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.gather.answers import named_change
 from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down, match_fields
-from fanfold.conversation.gather.profile import swapped
+from fanfold.conversation.gather.profile import roles_of, swapped
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Clause, Span, Text
@@ -205,7 +205,11 @@ class _Reading:
         found: list[Clause] = []
         intent, ranked = None, 0
         for clause in (each for each in clauses if each.opener is None and self.ranker.profiles):
-            speaks = self._rest(clause) or self.language.has("values.questions", clause.plain)
+            inquires = any(
+                self.language.has(name, clause.plain)
+                for name in ("values.questions", "clauses.inquiries")
+            )
+            speaks = self._rest(clause) or inquires
             judged = None
             if speaks and not clause.refuses and ranked < _MOST_RANKED:
                 ranked += 1
@@ -282,7 +286,12 @@ class _Reading:
             moves += found
             if any(isinstance(move, Answer | Correction) for move in found):
                 continue
-            repeated = [span for match in matches[question.asker].values() for span in match.spans]
+            repeated = [
+                span
+                for name, match in matches[question.asker].items()
+                if match.values == (question.values.get(name),)
+                for span in match.spans
+            ]
             if question.kind == "menu" and (
                 pick := self._pick(question, own, matches[question.asker])
             ):
@@ -391,6 +400,12 @@ class _Reading:
         )
         values = {name: value for name, value in changed.items() if name not in question.values}
         corrections = {name: value for name, value in changed.items() if name in question.values}
+        paired = roles_of(question.fields, self.language)
+        paired = (
+            paired
+            if len(set(paired.values())) > 1 and paired.keys().isdisjoint(question.values)
+            else {}
+        )
         choices, more = {}, list[dict[str, Any]]()
         for name, match in ({} if changed else matches).items():
             current = question.values.get(name)
@@ -400,7 +415,9 @@ class _Reading:
                 if to_text(value).casefold() != to_text(current).casefold()
             ]
             clause = self.text.clause_at(match.spans[-1][0])
-            if current is None and (match.choices or match.alternatives):
+            if current is None and (
+                match.choices or match.alternatives or (name in paired and len(new) > 1)
+            ):
                 choices[name] = new
             elif current is None:
                 values[name] = new[0]

@@ -37,6 +37,8 @@ class OpenQuestion:
     topic: frozenset[str] = frozenset()
     subject: frozenset[str] = frozenset()
     action: frozenset[str] = frozenset()
+    verbs: frozenset[str] = frozenset()
+    """The stems that the action's name and description begin with."""
     claims: Callable[[str], bool] = lambda _: False
     reads: bool = False
     gives_back: bool = False

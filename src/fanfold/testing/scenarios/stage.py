@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,9 @@ class Stage:
             },
         }
         self.services = _Scripted(
-            **vars(services) | mocked, model=self._model if scripted else None
+            **vars(services) | mocked,
+            model=self._model if scripted else None,
+            speakers=list(self._scripts),
         )
         self.project._turns.services = self.services
 
@@ -207,6 +209,11 @@ class _Scripted(Services):
     """Each agent has a script of its own, so the order in which branches run does not matter."""
 
     model: Callable[[str], Model] | None = field(default=None, kw_only=True)
+    speakers: Collection[str] = field(default=(), kw_only=True)
+
+    def reads_bare_values(self, agent: Agent) -> bool:
+        """A script of an agent's fields has an answer for every message."""
+        return f"{agent.name}.fields" in self.speakers
 
     def model_for(self, agent: Agent) -> Model | None:
         usual = super().model_for(agent)

@@ -1,0 +1,108 @@
+"""A turn that an earlier release began may now be read into other steps. It acts no second time."""
+
+import asyncio
+import warnings
+from contextlib import suppress
+
+import pytest
+
+from fanfold import Project
+from fanfold.engine.errors import Interrupted
+from fanfold.testing import ScriptedModel, tool_call
+
+DESK = """
+SUPERVISOR: Desk
+GOAL: "Route"
+HANDOFF:
+  - TO: Till
+    RETURN: true
+  - TO: Clock
+    RETURN: true
+
+AGENT: Clock
+GOAL: "Tell the time"
+FLOW:
+  tell:
+    REASONING: false
+    RESPOND: "Noon."
+    THEN: COMPLETE
+
+AGENT: Till
+GOAL: "Take a payment"
+TOOLS:
+  pay(amount: number) -> object
+    side_effects: true
+    confirm: never
+  receipt() -> object
+FLOW:
+  take:
+    REASONING: false
+    GATHER:
+      - amount:
+          prompt: "How much?"
+          type: number
+    CALL: pay(amount)
+    THEN: tell
+  tell:
+    REASONING: false
+    CALL: receipt()
+    RESPOND: "Paid {{amount}}."
+    THEN: COMPLETE
+"""
+MESSAGE = "Pay 20, and what time is it?"
+
+
+@pytest.mark.parametrize(("words", "answers"), [("Pay 20", []), ("a payment", ["20"])])
+async def test_a_call_is_known_at_another_path_and_after_a_question(
+    tmp_path, monkeypatch, words, answers
+):
+    (tmp_path / "all.agent.abl").write_text(DESK)
+    paid, stuck = [], asyncio.Event()
+
+    async def pay(amount):
+        paid.append(amount)
+        return {}
+
+    def load(strategy, request, receipt):
+        calls = [
+            tool_call("handoff_to_Till", request=request),
+            tool_call("handoff_to_Clock", request="time"),
+        ]
+        model = ScriptedModel(lambda prompt: {} if prompt.output else calls if prompt.tools else "")
+        with warnings.catch_warnings(action="ignore"):
+            return Project.load(
+                tmp_path,
+                model=model,
+                store=f"sqlite:///{tmp_path}/store.db",
+                tools={"pay": pay, "receipt": receipt},
+                multi_intent={"strategy": strategy},
+                runtime={"merge": "join"},
+            )
+
+    async def receipt():
+        return {}
+
+    async def hang():
+        stuck.set()
+        await asyncio.Event().wait()
+
+    before = load("parallel", "Pay 20", hang)
+    sending = asyncio.create_task(before.conversation("c").send(MESSAGE, message_id="m"))
+    await stuck.wait()
+    await before.aclose()
+    with suppress(Interrupted):
+        await sending
+
+    monkeypatch.setattr("fanfold.conversation.turn.READING", object())
+    if answers:  # this release finds no amount in the message
+        monkeypatch.setattr("fanfold.conversation.gather.mentions.find_numbers", lambda text, _: [])
+    async with load("sequential", words, receipt) as project:
+        turn = await project.conversation("c").send(MESSAGE, message_id="m")
+        monkeypatch.undo()
+        for answer in answers:
+            assert turn.reply.endswith("How much?")
+            turn = await project.conversation("c").send(answer)
+        assert ("Paid 20." in turn.reply, paid) == (True, [20])
+
+        await project.conversation("c").send(MESSAGE)
+        assert paid == [20, 20]
