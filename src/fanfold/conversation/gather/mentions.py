@@ -109,7 +109,7 @@ class Mentions:
     def _options(self, field: Field) -> list[Mention]:
         text, language = self.text, self.text.language
         # A combining accent becomes part of its letter, and the word is padded to its length.
-        source = re.sub(r"\w*[\u0300-\u036f][\w\u0300-\u036f]*", _composed, text.source)
+        source = re.sub(r"[\w\u0300-\u036f]+", _composed, text.source)
         found = []
         for match in _option_pattern(field, language).finditer(unaccented(source)):
             written = source[match.start() : match.end(1)]

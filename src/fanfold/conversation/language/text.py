@@ -15,6 +15,7 @@ Opener: TypeAlias = Literal["cancel", "no", "yes", "weak_yes", "correction", "fi
 _SENTENCE_END = re.compile(r"[?!;\n]|\.(?:\s|$)")
 _PAUSE = re.compile(r"[,:()–—&+]|\s-|-\s|\.\.")
 _LONGEST_OPENER = 8
+_MOST_CLAUSES = 40
 
 
 class Word(NamedTuple):
@@ -24,7 +25,7 @@ class Word(NamedTuple):
     after_pause: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Clause:
     """`plain` is its words without the `joiner` that opens it.
 
@@ -65,6 +66,11 @@ class Text:
         self._starts = [word.start for word in self.words]
 
     @property
+    def is_long(self) -> bool:
+        """Whether it has too many clauses for each to be weighed against the others."""
+        return len(self.clauses) > _MOST_CLAUSES
+
+    @property
     def whole(self) -> Span:
         return 0, len(self.source)
 
@@ -87,7 +93,9 @@ class Text:
         return self.clauses[max(bisect_right(self._clause_starts, offset) - 1, 0)]
 
     def clauses_in(self, span: Span) -> list[Clause]:
-        return [each for each in self.clauses if each.start < span[1] and each.end > span[0]]
+        first = max(bisect_right(self._clause_starts, span[0]) - 1, 0)
+        near = self.clauses[first : bisect_right(self._clause_starts, span[1] - 1)]
+        return [each for each in near if each.end > span[0]]
 
     def word_at(self, offset: int) -> int:
         """The index of the last word that starts at the offset or before it."""

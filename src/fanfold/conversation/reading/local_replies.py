@@ -54,6 +54,10 @@ def read_reply(ranker: Ranker, questions: Sequence[OpenQuestion], can: Abilities
     text = ranker.text
     if direct := _direct(text, questions):
         return direct
+    if text.is_long:  # a text that was pasted in is an answer, or for the asker to give back
+        return (
+            [Answer(questions[0].asker, text.source, attempt=True)] if len(questions) == 1 else []
+        )
     if len(questions) > 1 and (pieces := _numbered(text, questions)):
         return [
             move

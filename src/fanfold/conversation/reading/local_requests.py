@@ -36,6 +36,8 @@ def read_requests(
     one. It blocks.
     """
     text = ranker.text
+    if text.is_long:
+        return detect(text.source)
     apart = dict(_people(ranker, person))
     follow_up = _follow_up(ranker, recent, apart)
     if follow_up is not None:
@@ -56,7 +58,7 @@ def read_requests(
     if apart:  # a request's words end where those that were set apart begin
         placed = [_clipped(text, span, request, apart) for span, request in placed]
     requests = [request for _, request in sorted([*apart.items(), *placed], key=lambda e: e[0])]
-    if [r.text for r in requests] != [r.text for r in detection.requests]:
+    if apart or len(requests) != len(detection.requests):
         requests = [replace(request, needs=()) for request in requests]
     same = [r.category for r in requests] == [r.category for r in detection.requests]
     relationship = (detection.relationship or "independent") if len(requests) > 1 else None
@@ -329,6 +331,8 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
     theirs = [clause for clause in text.clauses_in(host_span) if clause.opener is None]
     if not clauses or not any(each.asks for each in theirs):
         return not clauses
+    if request.category and language.has("values.conditions", clauses[0].plain.partition(" ")[0]):
+        return False  # "if it has not shipped" is to be found out
     refers = before and any(
         language.has("values.pronouns", each.plain) for each in theirs if each.asks
     )
