@@ -14,9 +14,10 @@ from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.moves import Given, SortedMoves
+from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
-from fanfold.conversation.reading.values import Draft, read_values, revise
+from fanfold.conversation.reading.values import read_values, revise
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import refusal, resolve, route_of, routes_for
 from fanfold.conversation.routing.naming import line_about

@@ -11,8 +11,9 @@ from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.language import plain
+from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
-from fanfold.conversation.reading.values import Draft, read_values
+from fanfold.conversation.reading.values import read_values
 from fanfold.conversation.routing import queue, tool_specs
 from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.guards import destination, resolve, routes_to

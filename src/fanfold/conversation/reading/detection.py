@@ -8,7 +8,9 @@ from fanfold.abl.program import Agent
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.mentions import mentions_in
-from fanfold.conversation.reading.local_requests import Recent, read_requests
+from fanfold.conversation.reading.drafts import Draft
+from fanfold.conversation.reading.follow_ups import Recent
+from fanfold.conversation.reading.local_requests import read_requests
 from fanfold.conversation.reading.profiles import (
     identifiers,
     intent_profiles,
@@ -16,7 +18,7 @@ from fanfold.conversation.reading.profiles import (
     profile_for,
 )
 from fanfold.conversation.reading.ranking import Ranker
-from fanfold.conversation.reading.values import Draft, read_values
+from fanfold.conversation.reading.values import read_values
 from fanfold.conversation.routing.catalog import (
     PERSON,
     categories,

@@ -2,43 +2,29 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from fanfold.abl.expressions.values import Json, has_value, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.fields import kind_of, value_of
+from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down, match_fields
-from fanfold.conversation.gather.mentions import Mention, Mentions, mentions_in
-from fanfold.conversation.gather.profile import profile_of
-from fanfold.conversation.gather.scoring import Expectation, surroundings
+from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
+from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
-from fanfold.conversation.language import Language, plain
-from fanfold.conversation.language.text import Span, Text, gaps
-from fanfold.conversation.reading.profiles import IntentProfile
+from fanfold.conversation.language import plain
+from fanfold.conversation.language.text import Span, Text
+from fanfold.conversation.reading.carried_values import fill_from_history, last_like
+from fanfold.conversation.reading.drafts import Draft, History
+from fanfold.conversation.reading.shared_values import shared_matches
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.conversation.state.requests import TrackedRequest
 
 MOST_VALUES = 10
 """Of one field, in one request. With more, the customer is asked."""
-
-
-@dataclass(eq=False)
-class Draft:
-    """A request whose values are being read. A `follow_up` takes what it lacks from the last."""
-
-    request: TrackedRequest
-    profile: IntentProfile
-    follow_up: bool = False
-    span: Span | None = None
-    words: str = ""
-    own: dict[str, FieldMatch] = field(default_factory=dict)
-    shared: dict[str, FieldMatch] = field(default_factory=dict)
 
 
 async def read_values(
@@ -60,8 +46,8 @@ async def read_values(
     written = " ".join(
         [ctx.turn_input, message, *(e.text for e in ctx.thread.history if e.role == "user")]
     )
-    memory = _Memory(known, [*ctx.agenda.recent, *ctx.routing.resumed], written)
-    requests = await compute(fields, partial(_read, mentions, drafts, rivals, memory), message)
+    history = History(known, [*ctx.agenda.recent, *ctx.routing.resumed], written)
+    requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
     secret = {field.name for field in fields if field.sensitive}
     for request in requests:
         for name in secret & request.values.keys():
@@ -94,17 +80,10 @@ async def revise(
     request.exact = True
 
 
-class _Memory(NamedTuple):
-    """The caller's fields, the requests before, and all that the customer has `written`."""
-
-    known: Mapping[str, Json]
-    recent: Sequence[TrackedRequest]
-    written: str
-
-
 def _read(
-    mentions: Mentions, drafts: Sequence[Draft], rivals: Sequence[Field], memory: _Memory
+    mentions: Mentions, drafts: Sequence[Draft], rivals: Sequence[Field], history: History
 ) -> list[TrackedRequest]:
+    """The blocking part of `read_values`."""
     text, at = mentions.text, 0
     for draft in drafts:
         words = draft.request.text
@@ -112,17 +91,17 @@ def _read(
         if found := quoted.search(text.source, at) or quoted.search(text.source):
             draft.span, at = found.span(), found.start() + 1
         draft.words = plain(words)
-        draft.own = _own_matches(mentions, draft, rivals, memory)
+        draft.own = _own_matches(mentions, draft, rivals, history)
     for draft in drafts:
-        _take_arguments(draft, drafts, memory)
+        _take_arguments(draft, drafts, history)
     requests: list[TrackedRequest] = []
     places = []
     for index, draft in enumerate(drafts):
-        draft.shared = _shared_matches(mentions, draft, drafts[:index], drafts, rivals)
+        draft.shared = shared_matches(mentions, draft, drafts[:index], drafts, rivals)
         places.append(len(requests))
         for number, request in enumerate(_variants(mentions, draft)):
             request.split_from = places[-1] if number else None
-            _complete(mentions, request, draft, memory)
+            fill_from_history(mentions, request, draft, history)
             for slot in draft.profile.slots:  # the customer is not told of a model's mistake
                 if request.rejected.get(slot.name) in _arguments(draft, slot):
                     del request.rejected[slot.name]
@@ -134,11 +113,11 @@ def _read(
 
 
 def _own_matches(
-    mentions: Mentions, draft: Draft, rivals: Sequence[Field], memory: _Memory
+    mentions: Mentions, draft: Draft, rivals: Sequence[Field], history: History
 ) -> dict[str, FieldMatch]:
     """Words that a model has put in its own way give only values that the customer wrote."""
     fields, expected = draft.profile.fields, draft.profile.expectation(rivals)
-    if draft.follow_up and (earlier := _last_like(draft, memory)):
+    if draft.follow_up and (earlier := last_like(draft, history)):
         expected = replace(expected, filled=earlier.values)
     if draft.span is not None:
         return match_fields(mentions, fields, expected, [draft.span])
@@ -146,11 +125,11 @@ def _own_matches(
     return {
         name: replace(match, spans=())
         for name, match in match_fields(reworded, fields, expected).items()
-        if all(_was_written(value, memory) for value in match.values)
+        if all(_was_written(value, history) for value in match.values)
     }
 
 
-def _take_arguments(draft: Draft, drafts: Sequence[Draft], memory: _Memory) -> None:
+def _take_arguments(draft: Draft, drafts: Sequence[Draft], history: History) -> None:
     """A call's argument counts as its words, but replaces a value only if the customer wrote it."""
     for slot in draft.profile.slots:
         argued = _arguments(draft, slot)
@@ -178,8 +157,8 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], memory: _Memory) -> N
             )
         elif (
             in_words
-            or _was_written(argued[0], memory)
-            or (match is None and memory.known.get(slot.name) is None)
+            or _was_written(argued[0], history)
+            or (match is None and history.known.get(slot.name) is None)
         ):
             draft.own[slot.name] = FieldMatch(
                 (argued[0],), match.spans[:1] if match and match.single else (), CUED
@@ -188,100 +167,9 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], memory: _Memory) -> N
 
 
 def _arguments(draft: Draft, slot: Slot) -> list[Json]:
+    """What the request's routing call gave for the slot."""
     given = (draft.request.arguments.get(name) for name in slot.feeds)
     return [value for value in given if has_value(value)]
-
-
-def _shared_matches(
-    mentions: Mentions,
-    draft: Draft,
-    before: Sequence[Draft],
-    drafts: Sequence[Draft],
-    rivals: Sequence[Field],
-) -> dict[str, FieldMatch]:
-    """What the rest of the message gives for the fields that the request's own words do not."""
-    language, profile = mentions.text.language, draft.profile
-    lacking = [field for field in profile.fields if field.name not in draft.own]
-    if (
-        not lacking
-        or draft.span == mentions.text.whole
-        or language.has("values.others", draft.words)
-    ):
-        return {}
-    refers = language.has("values.pronouns", draft.words)
-    claimed = [span for each in drafts for match in each.own.values() for span in match.spans]
-    free = list(gaps(mentions.text.whole, [*claimed, draft.span or (0, 0)]))
-    shared = match_fields(mentions, profile.fields, profile.expectation(rivals), free)
-    shared = {
-        field.name: shared[field.name]
-        for field in lacking
-        if field.name in shared
-        and (field.pattern or not _in_another(shared[field.name], draft, drafts))
-    }
-    for each in lacking:
-        counts = kind_of(each) == "number" and not any(
-            s.caller for s in profile.slots if s.field is each
-        )
-        if (
-            (counts or (profile.acts_unasked and not each.pattern))
-            and not language.has("values.sameness", draft.words)
-            and not (refers and not counts)
-        ):
-            continue
-        if refers and draft.span and (last := _just_before(mentions, each, draft.span, claimed)):
-            shared[each.name] = FieldMatch((last.value,), (), CUED)
-            continue
-        givers = [
-            other for other in drafts if other is not draft and _match_for(other, each, mentions)
-        ]
-        nearest = [other for other in before if any(other is giver for giver in givers)][-1:]
-        matches = [
-            m
-            for other in (nearest if refers and nearest else givers)
-            if (m := _match_for(other, each, mentions))
-        ]
-        values = tuple(dict.fromkeys(to_text(v) for match in matches for v in match.values))
-        if (
-            len({match.values for match in matches if not isinstance(match.values[0], list | dict)})
-            > 1
-        ):
-            shared[each.name] = FieldMatch(values, (), CUED, choices=True)
-        elif matches:
-            shared[each.name] = replace(matches[0], spans=())
-    return shared
-
-
-def _just_before(
-    mentions: Mentions, field: Field, span: Span, claimed: Sequence[Span]
-) -> Mention | None:
-    """What "that one" means, if the last identifier before it is no other request's."""
-    last = next((each for each in reversed(mentions.of(field)) if each.end <= span[0]), None)
-    if last is None or last.span in claimed or not field.pattern:
-        return None
-    found = match_fields(
-        mentions, [field], Expectation(), [mentions.text.clause_at(last.start).span]
-    )
-    return last if field.name in found and found[field.name].values == (last.value,) else None
-
-
-def _match_for(draft: Draft, field: Field, mentions: Mentions) -> FieldMatch | None:
-    """Another request's value for a field of the same name, or with the same pattern."""
-    for other in draft.profile.fields:
-        alike = other.pattern and field.pattern and other.pattern.source == field.pattern.source
-        language = mentions.text.language
-        related = (
-            alike
-            and profile_of(other, language).words & profile_of(field, language).words
-            and not profile_of(field, language).role
-        )
-        if other.name in draft.own and (other.name == field.name or related):
-            return draft.own[other.name]
-    return None
-
-
-def _in_another(match: FieldMatch, draft: Draft, drafts: Sequence[Draft]) -> bool:
-    spans = [each.span for each in drafts if each is not draft and each.span and each.profile.slots]
-    return any(start <= match.spans[0][0] < end for start, end in spans)
 
 
 def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
@@ -333,6 +221,7 @@ def _with_one_item(text: Text, span: Span, match: FieldMatch, number: int) -> st
 
 
 def _state(request: TrackedRequest, field: Field, raw: Json, locale: CustomerLocale) -> None:
+    """Record a value as stated by the customer, or as rejected if the field does not take it."""
     request.choices.pop(field.name, None)
     request.rejected.pop(field.name, None)
     request.stated = list(dict.fromkeys([*request.stated, field.name]))
@@ -342,109 +231,8 @@ def _state(request: TrackedRequest, field: Field, raw: Json, locale: CustomerLoc
         request.values[field.name], request.rejected[field.name] = None, raw
 
 
-def _complete(mentions: Mentions, request: TrackedRequest, draft: Draft, memory: _Memory) -> None:
-    """Give each field that is still open the value last used, where that is what is meant."""
-    language = mentions.text.language
-    for slot in draft.profile.slots:
-        if slot.name in request.values:
-            continue
-        another = language.has("values.others", draft.words) and not draft.follow_up
-        value = (
-            None
-            if another and not _only_a_remark(draft, slot, language)
-            else _last_used(draft, slot, memory, language)
-        )
-        if value is not None and _is_ruled_out(mentions, draft, slot.field, value):
-            value = None
-        if another and value is None:
-            request.choices[slot.name] = []
-        request.values[slot.name] = value
-
-
-def _only_a_remark(draft: Draft, slot: Slot, language: Language) -> bool:
-    """Whether "another" and the like speak of no thing that the request is about."""
-    after = re.finditer(rf"{language.cues('values.others').pattern}((?: \w+){{0,2}})", draft.words)
-    about = draft.profile.topic | profile_of(slot.field, language).words
-    nouns = [match[match.re.groups].split() for match in after]
-    return all(
-        words and words[0] != "one" and not language.content(words) & about for words in nouns
-    )
-
-
-def _last_used(draft: Draft, slot: Slot, memory: _Memory, language: Language) -> Json:
-    like, profile = _last_like(draft, memory), draft.profile
-    if draft.follow_up and like is not None and slot.name in like.values:
-        return like.values[slot.name]
-    if slot.caller and memory.known.get(slot.name) is not None:
-        return memory.known[slot.name]
-    last = next(
-        (each for each in reversed(memory.recent) if each.values.get(slot.name) is not None), None
-    )
-    if last is None:
-        return None
-    same, refers = (
-        language.has("values.sameness", draft.words),
-        language.has("values.pronouns", draft.words),
-    )
-    if last is like:  # the same request again: with something changed, it keeps the rest
-        fresh = profile.acts_unasked or language.has("clauses.adds", draft.words)
-        carried = same or (bool(draft.own) and not fresh) or (refers and not profile.acts)
-        carried |= slot.field.pattern is not None and bool(draft.own) and not profile.acts_unasked
-    elif (
-        slot.field.pattern is not None
-        and not profile_of(slot.field, language).timely
-        and not re.search(r"\d:\d", to_text(last.values[slot.name]))
-    ):
-        carried = refers or not profile.acts_unasked
-    else:
-        sole = len(profile.slots) == 1 and not profile.acts
-        carried = same or (
-            kind_of(slot.field) != "number"
-            and last is memory.recent[-1]
-            and (sole or (refers and not profile.acts_unasked))
-        )
-    return last.values[slot.name] if carried or slot.caller else None
-
-
-def _last_like(draft: Draft, memory: _Memory) -> TrackedRequest | None:
-    request = draft.request
-    names = (request.intent, request.target)
-    alike = (
-        each
-        for each in reversed(memory.recent)
-        if (each.intent or each.target) in names or (each.target and each.target == request.intent)
-    )
-    return next(alike, None)
-
-
-def _is_ruled_out(mentions: Mentions, draft: Draft, field: Field, value: Json) -> bool:
-    """Whether the words deny the value, or give another that does not fit: "order 12"."""
-    text, span = mentions.text, draft.span or mentions.text.whole
-    if is_turned_down(mentions, field, value):
-        return True
-    used = [span for match in draft.own.values() for span in match.spans]
-    unplaced = (
-        each
-        for each in mentions.of(field)
-        if span[0] <= each.start < span[1] and each.fit >= CUED and text.clause_at(each.start).asks
-        if not any(start < each.end and each.start < end for start, end in used)
-    )
-    if any(each.value != value for each in unplaced):
-        return True
-    own = profile_of(field, text.language).words
-    return field.pattern is not None and any(
-        (around := surroundings(text, (word.start, word.end), 0)).label in own
-        and around.unit not in text.language.units
-        and word.text != plain(to_text(value))
-        for word in text.words
-        if span[0] <= word.start < span[1] and any(map(str.isdecimal, word.text))
-        if not any(
-            start <= word.start < end or word.start <= start < word.end for start, end in used
-        )
-    )
-
-
-def _was_written(value: Json, memory: _Memory) -> bool:
+def _was_written(value: Json, history: History) -> bool:
+    """Whether the customer wrote the value, whatever its case, spacing and punctuation."""
     letters = [re.escape(letter) for letter in to_text(value)[:200] if letter.isalnum()]
     pattern = r"(?<![^\W_])" + r"[\W_]{0,2}".join(letters) + r"(?![^\W_])"
-    return bool(letters) and re.search(pattern, memory.written, re.IGNORECASE) is not None
+    return bool(letters) and re.search(pattern, history.written, re.IGNORECASE) is not None

@@ -1,0 +1,156 @@
+"""Correcting where requests begin and end: splitting, joining and clipping them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+
+from fanfold.conversation.language.text import Span, Text, gaps
+from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
+from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker, unexplained
+from fanfold.intents.request import Request
+
+_MOST_CLAUSES = 8
+
+
+def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
+    """Part from a request a clause that it has swallowed: one for another intent, or for none."""
+    text, profile = ranker.text, ranker.profiles.get(request.category or "")
+    clauses = [each for each in text.clauses_in(span) if each.opener is None and not each.refuses]
+    if profile is None or len(clauses) < 2:
+        return [(span, request)]
+    matched = [
+        s for match in ranker.matches(request.category or "", [span]).values() for s in match.spans
+    ]
+    terse = all(len(clause.plain.split()) <= TERSE for clause in clauses)
+    for at, clause in enumerate(clauses[:_MOST_CLAUSES]):
+        rest = unexplained(text, clause.span, matched, profile.fields)
+        stands = terse or (clause.asks and not clause.fragment)
+        valued = any(clause.start <= start < clause.end for start, _ in matched)
+        if (
+            not stands
+            or (rest & profile.topic and not valued)
+            or not (rest or text.language.has("values.questions", clause.plain))
+        ):
+            continue
+        last = max(
+            each.end
+            for each in (clause, *takewhile(lambda c: c.fragment and not terse, clauses[at + 1 :]))
+        )
+        if (at and last < clauses[-1].end) or (not at and last >= clauses[-1].end):
+            continue
+        own, other = (
+            ((clause.start, span[1]), (span[0], clause.start))
+            if at
+            else ((span[0], last), (last, span[1]))
+        )
+        judged, stays = ranker.judge(own), ranker.judge(other)
+        if (
+            (stays.intent != request.category or stays.confidence < LIKELY)
+            and not (terse and judged.confidence >= FIRM and stays.confidence >= FAINT)
+        ) or (judged.intent == request.category and judged.confidence >= FAINT):
+            continue
+        known = judged.confidence >= (
+            FAINT if judged.evidence and not valued else DOUBTFUL if valued or terse else LIKELY
+        )
+        if known or (at and clause.adds and rest and not valued):
+            intent, confidence = (judged.intent, judged.confidence) if known else (None, 0.0)
+            parts = [
+                (other, replace(request, needs=())),
+                (own, Request("", intent, round(confidence, 3), ranking=judged.ranking)),
+            ]
+            return [
+                (part, replace(each, text=_trimmed(text, part)))
+                for part, each in sorted(parts, key=lambda p: p[0])
+            ]
+    return [(span, request)]
+
+
+def _trimmed(text: Text, span: Span) -> str:
+    """The words of a span, without separators at its ends or a leading "and"."""
+    words = text.source[span[0] : span[1]].strip(" ,;+&")
+    first, _, rest = words.partition(" ")
+    return (
+        rest if rest and text.language.cues("clauses.joiners").fullmatch(first.lower()) else words
+    )
+
+
+def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
+    """Make one request of neighbours of which one only gives values for the other."""
+    joined = placed[:1]
+    for part in placed[1:]:
+        earlier = joined[-1]
+        span = earlier[0][0], part[0][1]
+        pairs = ((earlier, part), (part, earlier))
+        hosts = [host[1] for host, other in pairs if _only_gives_values(ranker, host, other, span)]
+        if not hosts:
+            joined.append(part)
+            continue
+        request = replace(
+            hosts[0], text=ranker.text.source[span[0] : span[1]], needs=earlier[1].needs
+        )
+        if earlier[1].category == part[1].category:
+            request = replace(
+                request, confidence=max(earlier[1].confidence or 0, part[1].confidence or 0)
+            )
+        joined[-1] = span, second_look(ranker, span, request, (), [request.category or ""])
+    return joined
+
+
+def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) -> bool:
+    """Whether `other` only gives values for `host`. `both` is the span of the two together."""
+    text, (span, request), name = ranker.text, other, host[1].category or ""
+    if (profile := ranker.profiles.get(name)) is None:
+        return False
+    together, alone = ranker.matches(name, [both]), ranker.matches(name, [host[0]])
+    given = {
+        field: m.spans
+        for field, m in together.items()
+        if any(span[0] <= start < span[1] for start, _ in m.spans)
+    }
+    again = any(field in alone and not together[field].single for field in given)
+    if name == request.category:
+        return not again or (
+            not unexplained(
+                text, span, [s for each in given.values() for s in each], profile.fields
+            )
+            and not text.language.has("values.questions", text.plain_in(span))
+        )
+    later = max(host[0], span)[0]
+    clause = text.clause_at(later)
+    inside_a_clause = clause.start < later and text.plain_in((clause.start, later)) != clause.joiner
+    inside_a_clause &= clause.start <= span[0] and span[1] <= clause.end + 2
+    if not given:
+        return (
+            inside_a_clause
+            and not text.language.stems(request.text) - profile.topic
+            and not ranker.explained(request.category or "", span)
+        )
+    rest = unexplained(
+        text, span, [each for spans in given.values() for each in spans], profile.fields
+    )
+    theirs = ranker.profiles.get(request.category or "")
+    if not rest - profile.topic and not (theirs and rest & (theirs.subject - profile.subject)):
+        asks_anew = (
+            text.language.has("values.questions", text.plain_in(span))
+            and (request.confidence or 0) >= LIKELY
+        )
+        return not asks_anew or len(given) > len(ranker.explained(request.category or "", span))
+    weak = (request.confidence or 0) < LIKELY
+    replaced = any(
+        field in alone and together[field].single and together[field].values != alone[field].values
+        for field in given
+    )
+    shared_id = any(field.pattern for field in profile.fields if field.name in given)
+    return not again and (
+        (weak and replaced)
+        or (inside_a_clause and not shared_id and (request.confidence or 0) < CERTAIN)
+    )
+
+
+def clip_request(text: Text, span: Span, request: Request, apart: Iterable[Span]) -> Placed:
+    """The longest stretch of the request's words that holds none of those spans."""
+    start, end = max(
+        gaps(span, [each for each in apart if span[0] < each[0] < span[1]]),
+        key=lambda gap: gap[1] - gap[0],
+    )
+    return (start, end), replace(request, text=text.source[start:end].strip(" ,;"))

@@ -1,0 +1,61 @@
+"""The detector's requests, each located in the message and checked against its values."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from fanfold.conversation.language.text import Span
+from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker
+from fanfold.intents.request import Request
+
+CERTAIN = 0.99
+TERSE = 3
+"""The most words that a terse clause has."""
+
+Placed: TypeAlias = tuple[Span, Request]
+
+
+def place(message: str, requests: Iterable[Request]) -> Iterator[Placed]:
+    """Each request with the span of its words, or of the whole message if they are not in it."""
+    at = 0
+    for request in requests:
+        start = message.find(request.text, at)
+        at = max(at, start + 1)
+        yield ((start, start + len(request.text)) if start >= 0 else (0, len(message))), request
+
+
+def second_look(
+    ranker: Ranker, span: Span, request: Request, without: Sequence[Span], beside: Collection[str]
+) -> Request:
+    """Weigh a request's values too, unless the detector is firm and they agree.
+
+    Values that the request `beside` it could use count for that one's intent.
+    """
+    confidence = request.confidence or 0
+    if request.category and confidence >= ranker.firm and ranker.is_plain(request.category, span):
+        return request
+    refusals = [clause.span for clause in ranker.text.clauses_in(span) if clause.refuses]
+    favoured = [name for name in beside if len(ranker.explained(name, span)) > 1]
+    judged = ranker.judge(span, without=[*without, *refusals], favoured=favoured)
+    if judged.intent == request.category:
+        agreed = judged.confidence if judged.doubted else max(judged.confidence, confidence)
+        return replace(request, confidence=round(agreed, 3), ranking=judged.ranking)
+    overrules = (
+        judged.evidence > 0
+        if request.category
+        else judged.evidence > 1 or judged.confidence >= FIRM
+    )
+    if not overrules:
+        contested = (
+            judged.doubted
+            or judged.confidence >= LIKELY
+            or not ranker.is_plain(request.category or "", span)
+        )
+        doubt = min(confidence, DOUBTFUL) if contested else confidence
+        return replace(request, confidence=doubt, ranking=judged.ranking)
+    return replace(
+        request,
+        category=judged.intent,
+        confidence=round(judged.confidence, 3),
+        ranking=judged.ranking,
+    )

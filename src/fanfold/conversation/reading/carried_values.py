@@ -1,0 +1,121 @@
+"""Values that a request carries over from earlier in the conversation."""
+
+import re
+
+from fanfold.abl.expressions.values import Json, to_text
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.matching import CUED, is_turned_down
+from fanfold.conversation.gather.mentions import Mentions
+from fanfold.conversation.gather.profile import profile_of
+from fanfold.conversation.gather.scoring import surroundings
+from fanfold.conversation.language import Language, plain
+from fanfold.conversation.reading.drafts import Draft, History
+from fanfold.conversation.routing.values import Slot
+from fanfold.conversation.state.requests import TrackedRequest
+
+
+def fill_from_history(
+    mentions: Mentions, request: TrackedRequest, draft: Draft, history: History
+) -> None:
+    """Give each field that is still open the value last used, where that is what is meant."""
+    language = mentions.text.language
+    for slot in draft.profile.slots:
+        if slot.name in request.values:
+            continue
+        another = language.has("values.others", draft.words) and not draft.follow_up
+        value = (
+            None
+            if another and not _only_a_remark(draft, slot, language)
+            else _last_used(draft, slot, history, language)
+        )
+        if value is not None and _is_ruled_out(mentions, draft, slot.field, value):
+            value = None
+        if another and value is None:
+            request.choices[slot.name] = []
+        request.values[slot.name] = value
+
+
+def _only_a_remark(draft: Draft, slot: Slot, language: Language) -> bool:
+    """Whether "another" and the like speak of no thing that the request is about."""
+    after = re.finditer(rf"{language.cues('values.others').pattern}((?: \w+){{0,2}})", draft.words)
+    about = draft.profile.topic | profile_of(slot.field, language).words
+    nouns = [match[match.re.groups].split() for match in after]
+    return all(
+        words and words[0] != "one" and not language.content(words) & about for words in nouns
+    )
+
+
+def _last_used(draft: Draft, slot: Slot, history: History, language: Language) -> Json:
+    """The earlier value that carries over to this request, or None."""
+    like, profile = last_like(draft, history), draft.profile
+    if draft.follow_up and like is not None and slot.name in like.values:
+        return like.values[slot.name]
+    if slot.caller and history.known.get(slot.name) is not None:
+        return history.known[slot.name]
+    last = next(
+        (each for each in reversed(history.recent) if each.values.get(slot.name) is not None), None
+    )
+    if last is None:
+        return None
+    same, refers = (
+        language.has("values.sameness", draft.words),
+        language.has("values.pronouns", draft.words),
+    )
+    if last is like:  # the same request again: with something changed, it keeps the rest
+        fresh = profile.acts_unasked or language.has("clauses.adds", draft.words)
+        carried = same or (bool(draft.own) and not fresh) or (refers and not profile.acts)
+        carried |= slot.field.pattern is not None and bool(draft.own) and not profile.acts_unasked
+    elif (
+        slot.field.pattern is not None
+        and not profile_of(slot.field, language).timely
+        and not re.search(r"\d:\d", to_text(last.values[slot.name]))
+    ):
+        carried = refers or not profile.acts_unasked
+    else:
+        sole = len(profile.slots) == 1 and not profile.acts
+        carried = same or (
+            kind_of(slot.field) != "number"
+            and last is history.recent[-1]
+            and (sole or (refers and not profile.acts_unasked))
+        )
+    return last.values[slot.name] if carried or slot.caller else None
+
+
+def last_like(draft: Draft, history: History) -> TrackedRequest | None:
+    """The latest earlier request for the same intent or target."""
+    request = draft.request
+    names = (request.intent, request.target)
+    alike = (
+        each
+        for each in reversed(history.recent)
+        if (each.intent or each.target) in names or (each.target and each.target == request.intent)
+    )
+    return next(alike, None)
+
+
+def _is_ruled_out(mentions: Mentions, draft: Draft, field: Field, value: Json) -> bool:
+    """Whether the words deny the value, or give another that does not fit: "order 12"."""
+    text, span = mentions.text, draft.span or mentions.text.whole
+    if is_turned_down(mentions, field, value):
+        return True
+    used = [span for match in draft.own.values() for span in match.spans]
+    unplaced = (
+        each
+        for each in mentions.of(field)
+        if span[0] <= each.start < span[1] and each.fit >= CUED and text.clause_at(each.start).asks
+        if not any(start < each.end and each.start < end for start, end in used)
+    )
+    if any(each.value != value for each in unplaced):
+        return True
+    own = profile_of(field, text.language).words
+    return field.pattern is not None and any(
+        (around := surroundings(text, (word.start, word.end), 0)).label in own
+        and around.unit not in text.language.units
+        and word.text != plain(to_text(value))
+        for word in text.words
+        if span[0] <= word.start < span[1] and any(map(str.isdecimal, word.text))
+        if not any(
+            start <= word.start < end or word.start <= start < word.end for start, end in used
+        )
+    )

@@ -1,0 +1,105 @@
+"""Follow-ups: words that repeat a recent request with a new value."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fanfold.conversation.gather.matching import match_fields
+from fanfold.conversation.language.text import Span
+from fanfold.conversation.reading.candidates import Placed
+from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
+from fanfold.intents.request import Request
+
+
+class Recent(NamedTuple):
+    """A request that was served lately."""
+
+    intent: str
+    values: Mapping[str, Any]
+
+
+def find_follow_up(
+    ranker: Ranker, recent: Sequence[Recent], taken: Collection[Span]
+) -> Placed | None:
+    """Words that only give a new value for a recent request, as "and 1039?" does."""
+    text = ranker.text
+    for earlier in recent:
+        if (profile := ranker.profiles.get(earlier.intent)) is None:
+            continue
+        expected = replace(profile.expectation(ranker.rivals), filled=earlier.values)
+        matches = match_fields(ranker.mentions, profile.fields, expected)
+        spans = sorted(span for match in matches.values() for span in match.spans)
+        if not spans:
+            continue
+        new = any(match.values != (earlier.values.get(name),) for name, match in matches.items())
+        span = (
+            text.clause_at(spans[0][0]).start,
+            max(spans[-1][1], text.clause_at(spans[-1][1] - 1).end),
+        )
+        while (first := text.clause_at(span[0])).fragment and span[0] > text.clauses[0].start:
+            before = text.clause_at(span[0] - 1)
+            if (
+                unexplained(text, before.span, (), profile.fields)
+                or first.sentence != before.sentence
+            ):
+                break
+            span = before.start, span[1]
+        if (profile.acts and not new) or any(
+            span[0] < end and start < span[1] for start, end in taken
+        ):
+            return None
+        confidence = _follows(ranker, earlier.intent, span, spans)
+        if confidence is None:
+            return None
+        if earlier is not recent[0] and profile.acts_unasked:
+            confidence = DOUBTFUL
+        words = text.source[span[0] : span[1]]
+        return span, Request(words, earlier.intent, confidence, follow_up=True)
+    return None
+
+
+def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -> float | None:
+    """How sure it is that the words ask for the same again. None if they do not."""
+    text, language, profile = ranker.text, ranker.text.language, ranker.profiles[intent]
+    clauses = [clause for clause in text.clauses if clause.opener is None]
+    inside = [clause for clause in text.clauses_in(span) if clause.opener is None]
+    outside = [clause for clause in clauses if clause not in inside]
+    if not inside or (
+        inside[0].fragment
+        and inside[0] is not clauses[0]
+        and text.language.content(clauses[clauses.index(inside[0]) - 1].plain.split())
+    ):
+        return None
+    words = text.plain_in(span, matched)
+    cued = language.has("values.follow_ups", words) or any(
+        clause.opener in ("correction", "no") or language.has("values.corrections", clause.plain)
+        for clause in text.clauses
+    )
+    rest = unexplained(text, span, matched, profile.fields)
+    if language.has("values.questions", language.cues("values.follow_ups").sub(" ", words)) or rest:
+        judged = ranker.judge(span, favoured=[intent])
+        if judged.intent != intent and judged.confidence >= DOUBTFUL:
+            return None
+        if rest - profile.topic:
+            unsure = cued and judged.confidence < LIKELY
+            return DOUBTFUL if unsure else None
+        if not cued and judged.confidence >= LIKELY:
+            return None  # it is a whole request
+    if any(len(ranker.explained(name, span)) > max(len(matched), 1) for name in ranker.profiles):
+        return None
+    for clause in outside:
+        if not (clause.asks or language.content(clause.plain.split())):
+            continue
+        other = ranker.judge(clause.span)
+        takes = other.intent and other.confidence >= LIKELY and ranker.matches(other.intent, [span])
+        refers = clause.asks and language.has("values.pronouns", clause.plain)
+        if (
+            takes
+            and other.intent != intent
+            and (not cued or refers)
+            and not ranker.matches(other.intent or "", [clause.span])
+        ):
+            return None
+        if clause.asks and not cued and other.confidence < LIKELY and refers:
+            return None
+    return FIRM

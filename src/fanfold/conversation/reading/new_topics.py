@@ -1,0 +1,86 @@
+"""The clauses of a reply that ask for something other than what is open."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from fanfold.conversation.language.text import Clause, Span
+from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY
+from fanfold.conversation.reading.segments import Segment
+
+_MOST_RANKED = 12
+_WORDS_OF_A_TOPIC = 4
+"""Fewer are an answer where any words may be: "the blue one" is no new topic."""
+
+
+def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Clause]:
+    """The clauses that are for another intent, with those that go on from them."""
+    found: list[Clause] = []
+    intent, ranked = None, 0
+    for clause in (each for each in clauses if each.opener is None and segment.ranker.profiles):
+        inquires = any(
+            segment.language.has(name, clause.plain)
+            for name in ("values.questions", "clauses.inquiries")
+        )
+        speaks = segment.rest(clause) or inquires
+        judged = None
+        if speaks and not clause.refuses and ranked < _MOST_RANKED:
+            ranked += 1
+            judged = _other_intent(segment, clause)
+        if judged is not None:
+            found.append(clause)
+            intent = judged
+        elif intent is not None and _goes_on(segment, clause, found, intent):
+            found.append(clause)
+    return found
+
+
+def _other_intent(segment: Segment, clause: Clause) -> str | None:
+    """The intent that a clause asks for, if it is none of the open questions' own."""
+    following = takewhile(
+        lambda each: each.fragment and (not segment.rest(each) or segment.has_value(each)),
+        segment.clauses[segment.clauses.index(clause) + 1 :],
+    )
+    span = clause.start, max((each.end for each in following), default=clause.end)
+    # A name such as "Museum Hotel" says nothing of what is asked about it.
+    names = [
+        (start, end)
+        for start, end in segment.matched
+        if " " in segment.text.source[start:end].strip()
+    ]
+    judged = segment.ranker.judge(span, without=names, favoured=segment.intents)
+    if judged.intent is None or judged.intent in segment.intents:
+        return None
+    answers = segment.has_value(clause)
+    if any(question.takes_any_words for question in segment.questions):
+        long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
+        needed = LIKELY if clause.asks and clause.adds else FIRM
+        return judged.intent if long and judged.confidence >= needed else None
+    if (
+        answers
+        and not clause.asks
+        and segment.rest(clause).isdisjoint(segment.ranker.profiles[judged.intent].topic)
+    ):
+        return None
+    corrects = segment.language.has("values.corrections", clause.plain)
+    if answers and (corrects or not judged.evidence):
+        return judged.intent if clause.asks and judged.confidence >= FIRM else None
+    if answers and judged.by_meaning < DOUBTFUL and judged.evidence <= _given_in(segment, span):
+        return None
+    needed = DOUBTFUL if clause.asks or clause.adds else LIKELY if judged.evidence else FIRM
+    return judged.intent if judged.confidence >= needed else None
+
+
+def _given_in(segment: Segment, span: Span) -> int:
+    """How many values the words give the open questions, counting one that was asked twice."""
+    return max(
+        sum(1 + (name in question.asked) for name in segment.matches(question, [span]))
+        for question in segment.questions
+    )
+
+
+def _goes_on(segment: Segment, clause: Clause, found: Sequence[Clause], intent: str) -> bool:
+    """Whether a clause after a new request is more of that request."""
+    if clause.fragment and found[-1].sentence == clause.sentence:
+        return True
+    has = segment.ranker.matches(intent, [each.span for each in found])
+    return bool(segment.ranker.matches(intent, [clause.span]).keys() - has.keys())

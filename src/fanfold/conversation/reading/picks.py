@@ -1,0 +1,82 @@
+"""Replies that go by a label or a number: buttons, menu options and numbered answers."""
+
+import re
+from collections.abc import Sequence
+
+from fanfold.conversation.language import plain
+from fanfold.conversation.language.text import Clause, Span, Text
+from fanfold.conversation.moves import (
+    Answer,
+    Cancel,
+    Move,
+)
+from fanfold.conversation.reading.menus import pick_in
+from fanfold.conversation.reading.questions import OpenQuestion
+from fanfold.conversation.reading.ranking import DOUBTFUL
+from fanfold.conversation.reading.segments import Segment
+from fanfold.intents.wording import is_filler
+
+_NUMBERED = re.compile(r"(?:^|(?<=[\s,;]))(\d{1,2})(?:[.)]\s+|:(?!\d\d\b)\s*)")
+
+
+def direct_pick(text: Text, questions: Sequence[OpenQuestion]) -> list[Move]:
+    """A message that is nothing but a button's label, or a pick from a menu."""
+    words = plain(text.source)
+    picks = [
+        (question, pick)
+        for question in questions
+        if (
+            pick := pick_in(words, question, text.language)
+            if question.kind == "menu"
+            else question.labels.get(words)
+        )
+    ]
+    if len(picks) != 1 or (picks[0][0].takes_yes and sum(each.takes_yes for each in questions) > 1):
+        return []
+    return [Answer(picks[0][0].asker, text.source, pick=picks[0][1])]
+
+
+def numbered_answers(
+    text: Text, questions: Sequence[OpenQuestion]
+) -> list[tuple[OpenQuestion, Span]]:
+    """The parts of "1. Friday 2. yes", each with its question."""
+    places = dict(enumerate((each for each in questions if isinstance(each.asker, int)), 1))
+    marks = list(_NUMBERED.finditer(text.source))
+    if not marks or not is_filler(text.source[: marks[0].start()]):
+        return []
+    if not all(int(mark[1]) in places for mark in marks):
+        return []
+    ends = [*(mark.start() for mark in marks[1:]), len(text.source)]
+    return [
+        (places[int(mark[1])], (mark.end(), end)) for mark, end in zip(marks, ends, strict=True)
+    ]
+
+
+def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -> Move | None:
+    """An option by its number in a clause of its own, or by what it is about."""
+    words = segment.words(own)
+    statements = [clause for clause in own if clause.opener is None]
+    for clause in statements[:1]:
+        adverb = (
+            len(clause.plain.split()) == 1
+            and clause.plain.isalpha()
+            and clause is not segment.clauses[-1]
+        )
+        if not adverb and (pick := pick_in(clause.plain, question, segment.language)):
+            return Answer(question.asker, words, pick=pick)
+    if (
+        question.guesses
+        and not statements
+        and any(c.opener in ("no", "cancel") for c in own)
+        and len(own) == len(segment.clauses)
+    ):
+        return Cancel(question.asker, words)
+    if question.guesses or not statements or not segment.language.stems(words):
+        return None
+    judged = segment.ranker.judge(
+        (statements[0].start, statements[-1].end), favoured=question.intents
+    )
+    meant = [at for at, name in enumerate(question.intents) if name == judged.intent]
+    if len(meant) == 1 and judged.confidence >= DOUBTFUL:
+        return Answer(question.asker, words, pick=str(meant[0] + 1))
+    return None

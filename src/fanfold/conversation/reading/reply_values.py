@@ -1,0 +1,177 @@
+"""The values in a reply: which question each is for, and whether it answers, corrects or adds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fanfold.abl.expressions.values import to_text
+from fanfold.conversation.gather.answers import named_change
+from fanfold.conversation.gather.fields import is_free
+from fanfold.conversation.gather.matching import CUED, FieldMatch
+from fanfold.conversation.gather.profile import roles_of, swapped
+from fanfold.conversation.language.text import Clause
+from fanfold.conversation.moves import (
+    Answer,
+    Asker,
+    Correction,
+    Move,
+    Repeat,
+)
+from fanfold.conversation.reading.menus import place_in
+from fanfold.conversation.reading.questions import OpenQuestion
+from fanfold.conversation.reading.segments import Segment
+from fanfold.conversation.reading.values import MOST_VALUES
+
+_POINTED = 3.5
+"""The score of a value that the words around it give to a field."""
+
+
+def assign_matches(
+    segment: Segment, matches: Mapping[Asker, dict[str, FieldMatch]], own: Sequence[Clause]
+) -> dict[Asker, dict[str, FieldMatch]]:
+    """A value that suits several questions is for the one that it suits best, or names."""
+    kept: dict[Asker, dict[str, FieldMatch]] = {asker: {} for asker in matches}
+    for question in segment.questions:
+        for name, match in matches[question.asker].items():
+            mine = []
+            for value, span in zip(match.values, match.spans, strict=False):
+                rivals = {
+                    other.asker: each.score
+                    for other in segment.questions
+                    for each in matches[other.asker].values()
+                    if other is not question
+                    and any(s < span[1] and span[0] < e for s, e in each.spans)
+                }
+                contenders = [q for q in segment.questions if q is question or q.asker in rivals]
+                named = segment.named(contenders, [segment.text.clause_at(span[0])])
+                if (
+                    not rivals
+                    or named == [question]
+                    or (not named and match.score - max(rivals.values()) >= 1)
+                ):
+                    mine.append((value, span))
+            if mine:
+                values, spans = zip(*mine, strict=True)
+                kept[question.asker][name] = replace(match, values=values, spans=spans)
+    return kept
+
+
+def match_choice(
+    segment: Segment, question: OpenQuestion, own: Sequence[Clause]
+) -> dict[str, FieldMatch]:
+    """One of the values that the question named, by its place, or all of them."""
+    words = " ".join(clause.plain for clause in own if clause.opener is None)
+    for name, choices in question.choices.items():
+        if segment.language.cues("values.every").fullmatch(words):
+            return {name: FieldMatch(tuple(choices), (segment.span,) * len(choices), CUED)}
+        if (place := place_in(words, len(choices), segment.language, digits=False)) is not None:
+            return {name: FieldMatch((choices[place],), (segment.span,), CUED)}
+    return {}
+
+
+def moves_from_values(
+    segment: Segment,
+    question: OpenQuestion,
+    matches: Mapping[str, FieldMatch],
+    own: Sequence[Clause],
+) -> list[Move]:
+    """The answer, correction and repeats that the matched values make for one question."""
+    words, asker = segment.words(own), question.asker
+    corrects = bool(segment.turned_down(question)) or any(
+        clause.opener in ("correction", "no")
+        or segment.language.has("values.corrections", clause.plain)
+        for clause in own
+    )
+    changed = named_change(question.fields, words, segment.ranker.mentions.locale)
+    changed = changed or (
+        {} if matches else swapped(segment.text, question.fields, question.values)
+    )
+    values = {name: value for name, value in changed.items() if name not in question.values}
+    corrections = {name: value for name, value in changed.items() if name in question.values}
+    paired = roles_of(question.fields, segment.language)
+    paired = (
+        paired
+        if len(set(paired.values())) > 1 and paired.keys().isdisjoint(question.values)
+        else {}
+    )
+    choices, more = {}, list[dict[str, Any]]()
+    for name, match in ({} if changed else matches).items():
+        current = question.values.get(name)
+        new = [
+            value
+            for value in match.values
+            if to_text(value).casefold() != to_text(current).casefold()
+        ]
+        clause = segment.text.clause_at(match.spans[-1][0])
+        if current is None and (
+            match.choices or match.alternatives or (name in paired and len(new) > 1)
+        ):
+            choices[name] = new
+        elif current is None:
+            values[name] = new[0]
+            more += [{name: value} for value in new[1:]]
+        elif (
+            not new
+            or (match.choices and len(new) > 1)
+            or not _may_change(segment, question, clause, match, corrects=corrects)
+        ):
+            continue
+        elif (len(new) < len(match.values) and not (match.choices or corrects)) or (
+            _adds(segment, clause) and not corrects
+        ):
+            more += [{name: value} for value in new]
+        else:
+            corrections[name] = new[0]
+            more += [{name: value} for value in new[1:]]
+    moves: list[Move] = [Correction(asker, words, corrections)] if corrections else []
+    wanted = question.kind == "field" and not question.takes_any_words and not question.takes_yes
+    if (values or choices) and question.kind in ("field", "confirmation", "offer"):
+        if wanted or changed or set(question.asked) & values.keys():
+            shapeless = any(
+                is_free(f) and f.name not in (*values, *choices) for f in question.asked_fields
+            )
+            moves.append(
+                Answer(asker, words, None if shapeless and not changed else values, choices)
+            )
+        elif question.kind != "field" and values:  # an optional value, given before the yes
+            moves = [Correction(asker, words, corrections | values)]
+    if moves or question.kind != "field" or not values:
+        moves += [Repeat(asker, words, each) for each in more[:MOST_VALUES]]
+    return moves
+
+
+def _adds(segment: Segment, clause: Clause) -> bool:
+    """Whether a clause gives its value as one more, and not in place of the present one."""
+    return (
+        clause.adds and not segment.language.has("clauses.commands", clause.plain.partition(" ")[0])
+    ) or segment.language.has("values.additions", clause.plain)
+
+
+def _may_change(
+    segment: Segment, question: OpenQuestion, clause: Clause, match: FieldMatch, *, corrects: bool
+) -> bool:
+    """Whether another value for a filled field is meant for this request."""
+    if question.kind in ("input", None) or (question.takes_any_words and not corrects):
+        return False
+    sentence = [
+        each for each in segment.clauses if each.sentence == clause.sentence and each.opener is None
+    ]
+    last = segment.clauses.index(clause)
+    whole = [
+        each
+        for each in sentence
+        if each is clause
+        or (each.fragment and segment.clauses.index(each) > last and segment.has_value(each))
+    ]
+    rest = frozenset().union(*map(segment.rest, whole)) - question.topic
+    pointed = corrects or match.score >= _POINTED
+    if len(rest) > corrects + (not clause.asks and (pointed or question.kind != "field")):
+        return False
+    if (
+        not corrects
+        and segment.language.has("clauses.inquiries", clause.plain)
+        and not segment.language.has("values.follow_ups", clause.plain)
+        and question.kind != "field"
+    ):
+        return False
+    return corrects or question.kind != "field" or match.score >= CUED - 0.5

@@ -1,0 +1,107 @@
+"""Values that a request takes from elsewhere in the same message."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fanfold.abl.expressions.values import to_text
+from fanfold.abl.program import Field
+from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
+from fanfold.conversation.gather.mentions import Mention, Mentions
+from fanfold.conversation.gather.profile import profile_of
+from fanfold.conversation.gather.scoring import Expectation
+from fanfold.conversation.language.text import Span, gaps
+from fanfold.conversation.reading.drafts import Draft
+
+
+def shared_matches(
+    mentions: Mentions,
+    draft: Draft,
+    before: Sequence[Draft],
+    drafts: Sequence[Draft],
+    rivals: Sequence[Field],
+) -> dict[str, FieldMatch]:
+    """What the rest of the message gives for the fields that the request's own words do not."""
+    language, profile = mentions.text.language, draft.profile
+    lacking = [field for field in profile.fields if field.name not in draft.own]
+    if (
+        not lacking
+        or draft.span == mentions.text.whole
+        or language.has("values.others", draft.words)
+    ):
+        return {}
+    refers = language.has("values.pronouns", draft.words)
+    claimed = [span for each in drafts for match in each.own.values() for span in match.spans]
+    free = list(gaps(mentions.text.whole, [*claimed, draft.span or (0, 0)]))
+    shared = match_fields(mentions, profile.fields, profile.expectation(rivals), free)
+    shared = {
+        field.name: shared[field.name]
+        for field in lacking
+        if field.name in shared
+        and (field.pattern or not _in_another(shared[field.name], draft, drafts))
+    }
+    for each in lacking:
+        counts = kind_of(each) == "number" and not any(
+            s.caller for s in profile.slots if s.field is each
+        )
+        if (
+            (counts or (profile.acts_unasked and not each.pattern))
+            and not language.has("values.sameness", draft.words)
+            and not (refers and not counts)
+        ):
+            continue
+        if refers and draft.span and (last := _just_before(mentions, each, draft.span, claimed)):
+            shared[each.name] = FieldMatch((last.value,), (), CUED)
+            continue
+        givers = [
+            other for other in drafts if other is not draft and _match_for(other, each, mentions)
+        ]
+        nearest = [other for other in before if any(other is giver for giver in givers)][-1:]
+        matches = [
+            m
+            for other in (nearest if refers and nearest else givers)
+            if (m := _match_for(other, each, mentions))
+        ]
+        values = tuple(dict.fromkeys(to_text(v) for match in matches for v in match.values))
+        if (
+            len({match.values for match in matches if not isinstance(match.values[0], list | dict)})
+            > 1
+        ):
+            shared[each.name] = FieldMatch(values, (), CUED, choices=True)
+        elif matches:
+            shared[each.name] = replace(matches[0], spans=())
+    return shared
+
+
+def _just_before(
+    mentions: Mentions, field: Field, span: Span, claimed: Sequence[Span]
+) -> Mention | None:
+    """What "that one" means, if the last identifier before it is no other request's."""
+    last = next((each for each in reversed(mentions.of(field)) if each.end <= span[0]), None)
+    if last is None or last.span in claimed or not field.pattern:
+        return None
+    found = match_fields(
+        mentions, [field], Expectation(), [mentions.text.clause_at(last.start).span]
+    )
+    return last if field.name in found and found[field.name].values == (last.value,) else None
+
+
+def _match_for(draft: Draft, field: Field, mentions: Mentions) -> FieldMatch | None:
+    """Another request's value for a field of the same name, or with the same pattern."""
+    for other in draft.profile.fields:
+        alike = other.pattern and field.pattern and other.pattern.source == field.pattern.source
+        language = mentions.text.language
+        related = (
+            alike
+            and profile_of(other, language).words & profile_of(field, language).words
+            and not profile_of(field, language).role
+        )
+        if other.name in draft.own and (other.name == field.name or related):
+            return draft.own[other.name]
+    return None
+
+
+def _in_another(match: FieldMatch, draft: Draft, drafts: Sequence[Draft]) -> bool:
+    """Whether the match lies in the words of another request that takes values."""
+    spans = [each.span for each in drafts if each is not draft and each.span and each.profile.slots]
+    return any(start <= match.spans[0][0] < end for start, end in spans)

@@ -1,0 +1,100 @@
+"""Telling a request from the background story that comes with it."""
+
+from dataclasses import replace
+
+from fanfold.conversation.language.text import Text
+from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
+from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
+
+_PLAIN_STATEMENT = 0.92
+"""The confidence from which a statement beside a request is one too."""
+
+
+def without_story(ranker: Ranker, placed: list[Placed], *, alone: bool) -> list[Placed]:
+    """Give the words that only tell the story behind a request to that request."""
+    text = ranker.text
+    asking = [
+        at
+        for at, (span, _) in enumerate(placed)
+        if any(clause.asks for clause in text.clauses_in(span))
+    ]
+    placed = list(placed)
+    for at in reversed(range(len(placed))):
+        others = [other for other in asking if other != at]
+        host = min(others, key=lambda other: (other < at, abs(other - at)), default=None)
+        if host is None or not _is_story(ranker, placed[at], placed[host], before=at < host):
+            continue
+        (start, end), request = placed[host]
+        if abs(host - at) == 1:
+            span = min(start, placed[at][0][0]), max(end, placed[at][0][1])
+            request = replace(request, text=text.source[span[0] : span[1]])
+            if request.category is None or (request.confidence or 0) < LIKELY:
+                request = second_look(ranker, span, request, (), ())
+            placed[host] = span, request
+        del placed[at]
+        asking = [other - (other > at) for other in others]
+    firm = [each for each in placed if _asks_or_fits(text, each)]
+    return firm if firm or not alone else placed
+
+
+def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bool:
+    """Whether `part` is only background to `host`. `before` says that it comes first."""
+    text, language = ranker.text, ranker.text.language
+    (span, request), (host_span, asked) = part, host
+    clauses = [clause for clause in text.clauses_in(span) if clause.opener is None]
+    theirs = [clause for clause in text.clauses_in(host_span) if clause.opener is None]
+    if not clauses or not any(each.asks for each in theirs):
+        return not clauses
+    if request.category and language.has("values.conditions", clauses[0].plain.partition(" ")[0]):
+        return False  # "if it has not shipped" is to be found out
+    refers = before and any(
+        language.has("values.pronouns", each.plain) for each in theirs if each.asks
+    )
+    added = next(
+        each for each in (theirs if before else clauses) if each.asks or not before
+    ).adds or any(language.has("values.additions", each.plain) for each in clauses)
+    confidence = request.confidence or 0
+    if any(clause.asks for clause in clauses):
+        lent = (
+            ranker.matches(asked.category or "", [span]).keys()
+            - ranker.matches(asked.category or "", [host_span]).keys()
+        )
+        return confidence < LIKELY and refers and not added and len(lent) > 1
+    if any(clause.refuses for clause in clauses) or (
+        all(clause.story == 1 for clause in clauses if not clause.fragment)
+        and not clauses[0].fragment
+    ):
+        return True
+    if request.category is None:
+        return (
+            not added
+            and asked.category is not None
+            and not language.has("clauses.troubles", text.plain_in(span))
+        )
+    tells = any(not clause.fragment and len(clause.plain.split()) > TERSE for clause in clauses)
+    if added or not tells:
+        return confidence < DOUBTFUL and tells
+    names_its_own = (
+        any(
+            ranker.matches(request.category, [span]).get(field.name)
+            and ranker.matches(asked.category or "", [host_span]).get(field.name)
+            for field in ranker.profiles[request.category].fields
+            if field.pattern
+        )
+        if request.category in ranker.profiles
+        else True
+    )
+    # What acts is asked for outright, unless the words tell of trouble.
+    acts = ranker.profiles[request.category].acts if request.category in ranker.profiles else False
+    if acts and not names_its_own and not language.has("clauses.troubles", text.plain_in(span)):
+        return True
+    return not names_its_own and (
+        confidence < _PLAIN_STATEMENT or (refers and confidence < CERTAIN)
+    )
+
+
+def _asks_or_fits(text: Text, part: Placed) -> bool:
+    """Whether a part has content, and is more than a statement that weakly fits an intent."""
+    clauses = [clause for clause in text.clauses_in(part[0]) if clause.opener is None]
+    weak = part[1].category is not None and (part[1].confidence or 0) < DOUBTFUL
+    return bool(clauses) and (not weak or any(clause.asks or clause.adds for clause in clauses))
