@@ -108,7 +108,9 @@ class Lattice:
     def _match(self, words: str, said: str, opening: Piece) -> Match:
         """The best match of the words, as written or with their pronoun resolved."""
         written = self._matcher.match(words)
-        forms = [] if opening.refers else resolved(words, said, self._matcher.common_thing)
+        if opening.refers or probability(written.signs, self._weights["confidence"]) >= _PLAIN:
+            return written
+        forms = resolved(words, said, self._matcher.common_thing)
         best = max([written, *map(self._matcher.match, forms)], key=lambda match: match.score)
         # A noun borrowed from the neighbour must not make the two look like one request.
         return replace(best, vector=written.vector)
