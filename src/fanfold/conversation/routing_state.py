@@ -81,6 +81,8 @@ class RoutingState:
     """How many calls of its own tools the agent has made."""
     resumed: Sequence[TrackedRequest] = ()
     """The requests that the message was read as before their detour."""
+    served: list[TrackedRequest] = field(default_factory=list)
+    """What may be kept of the requests that this turn has answered."""
 
 
 @dataclass(frozen=True, slots=True)

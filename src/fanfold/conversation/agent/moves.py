@@ -26,7 +26,6 @@ from fanfold.conversation.agent.resuming import (
 from fanfold.conversation.agent.supervise import MAX_SUSPENDED, begin, supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.language import plain
 from fanfold.conversation.moves import (
     Answer,
     Correction,
@@ -42,7 +41,7 @@ from fanfold.conversation.reading.menus import PAUSE
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.replies import read_message
-from fanfold.conversation.reading.values import revise
+from fanfold.conversation.reading.values import revise, reworded
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.guards import resolve, route_of
 from fanfold.conversation.routing.naming import line_about, name_of
@@ -51,7 +50,7 @@ from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import ActivePlan, requests_in
+from fanfold.conversation.state.thread import ActivePlan, Menu, requests_in
 
 
 async def take_message(ctx: AgentContext) -> Outcome:
@@ -142,16 +141,19 @@ async def _get_a_person(ctx: AgentContext, words: str) -> Outcome | None:
     )
 
 
-def _make_way(ctx: AgentContext) -> None:
-    """Set aside whatever waits, to be asked again when the new request has been served."""
+def _make_way(ctx: AgentContext, *, rephrased: bool = False) -> None:
+    """Set aside whatever waits, to be asked again when the new request has been served.
+
+    A menu of guesses is dropped if its request has been `rephrased`.
+    """
     agenda = ctx.agenda
     if agenda.held is not None:
         agenda.set_aside.append(agenda.held)
         agenda.held, ctx.thread.progress.gather.asked = None, []
     if (menu := agenda.menu) is not None and not menu.paused:
         agenda.menu = None
-        if menu.guesses:
-            ctx.ledger.trace_drop(menu.options[0], "rephrased")
+        if menu.guesses and rephrased:
+            ctx.ledger.drop(menu.options[0], "rephrased")
         else:
             agenda.set_aside.append(menu)
     while len(agenda.set_aside) > MAX_SUSPENDED:
@@ -312,24 +314,20 @@ async def _for_menu(
         return await run_choice(ctx, choice, read=menu.guesses)
     if pick is None and moves.attempted and menu.paused:
         return None
-    if (
-        pick is None
-        and moves.attempted
-        and menu.guesses
-        and len(plain(ctx.message or "").split()) > 1
-    ):
-        _make_way(ctx)  # the customer has put it another way
-        return None
-    if (
-        pick is None
-        and moves.attempted
-        and menu.guesses
-        and find_codes(ctx.message or "")
-        and len(ctx.message or "") > 2
-    ):
-        _make_way(ctx)  # a value may tell what was meant
-        ctx.message = f"{requests[0].text} {ctx.message}"
-        return None
+    if pick is None and moves.attempted and menu.guesses:
+        message = ctx.message or ""
+        if _correct_guesses(ctx, menu, message):
+            return Waiting()
+        codes = [code for code in find_codes(message) if len(code) > 2]
+        words = locale_of(ctx).text(message).words
+        if codes or (
+            len(words) > 1
+            and not any(word.text.isdecimal() and len(word.text) == 1 for word in words)
+        ):
+            _make_way(ctx, rephrased=True)
+            if len(words) == 1:  # a value may tell what was meant
+                ctx.message = f"{requests[0].text} {message}"
+            return None
     if pick is not None:
         menu.paused = pick == PAUSE
     if pick is not None or not (moves.request or moves.person):
@@ -337,3 +335,16 @@ async def _for_menu(
     if pick == PAUSE or (pick is None and moves.attempted):
         ctx.say(ctx.line(f"multi_intent_disambiguation_{'paused' if pick else 'reprompt'}"))
     return Waiting()
+
+
+def _correct_guesses(ctx: AgentContext, menu: Menu, message: str) -> bool:
+    """Put another code in the words that a menu guesses at, if that is all the message does."""
+    text, old = locale_of(ctx).text(message), find_codes(menu.options[0].text)
+    new = [code for code in find_codes(message) if code not in old]
+    asks = any(clause.asks for clause in text.clauses)
+    denies = any(text.language.has("values.denials", clause.plain) for clause in text.clauses)
+    if asks or len(old) != 1 or len(new) != 1 or not (denies or text.is_correction(text.clauses)):
+        return False
+    for option in menu.options:
+        option.text = reworded(option.text, [(old[0], new[0])])
+    return True

@@ -50,6 +50,13 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
         questions += [_of_task(ctx, index, task, language) for index, task in tasks.items()]
     elif asked:
         questions.append(_of_thread(ctx, _shown("agent", asked[-1].kind, asked), language))
+    if agenda.just_served:
+        last = agenda.last_served[-1]
+        side = intent_name(ctx, last) if [last] == agenda.recent[-1:] else None
+        questions = [
+            replace(each, after_answer=True, side_intent=None if side in each.intents else side)
+            for each in questions
+        ]
     return questions + ([_shown("person", "offer", person)] if person else [])
 
 
@@ -170,7 +177,14 @@ def _of_task(ctx: AgentContext, index: int, task: Task, language: Language) -> O
                 value := get_path(child.thread.variables, name)
             ):
                 fields[name], values[name] = replace(slot.field, name=name), value
-    return replace(question, fields=list(fields.values()), values=values)
+    waiting = about.fields if task.to.detour and not task.authored else ()
+    carried = {f.name: f for f in waiting if f.name in about.values and f.name not in fields}
+    return replace(
+        question,
+        fields=list((fields | carried).values()),
+        values=values | {name: about.values[name] for name in carried},
+        carried=list(carried),
+    )
 
 
 def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) -> OpenQuestion:

@@ -1,6 +1,7 @@
 """Going on with what an earlier turn began: a plan, a queued request, a message given back."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fanfold.abl.program import HandoffRoute
@@ -11,13 +12,14 @@ from fanfold.conversation.agent.questions import asking_context
 from fanfold.conversation.agent.supervise import conclude, is_composed, supervise
 from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.fields import label
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.moves import Given, SortedMoves
 from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
-from fanfold.conversation.reading.values import read_values, revise
+from fanfold.conversation.reading.values import read_values, revise, reworded
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import refusal, resolve, route_of, routes_for
 from fanfold.conversation.routing.naming import line_about
@@ -53,6 +55,11 @@ async def for_tasks(
         return Answered()
     if cancelled:
         _cancel_tasks(ctx, cancelled)
+    for question in questions:
+        if isinstance(index := question.asker, int) and index in given and question.carried:
+            given[index] = await _correct_carried(ctx, plan.tasks[index], question, given[index])
+            if given[index] == Given(given[index].words, {}):
+                del given[index]
     afresh = []
     for index in [index for index, each in given.items() if each.corrections]:
         task, asker = plan.tasks[index], asking_context(ctx, plan.tasks[index])
@@ -143,7 +150,10 @@ def call_off(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> Answered:
     for request in requests:
         ctx.ledger.cancel(request)
     # "I have cancelled that" could be heard as the very action that was called off.
-    agents = [ctx.services.program.agents.get(request.target or "") for request in requests]
+    targets = {request.target or "" for request in requests}
+    if any(request.ranking or (request.to and request.to.detour) for request in requests):
+        targets.update(route.target for route in ctx.agent.routes)  # its own is not settled yet
+    agents = map(ctx.services.program.agents.get, targets)
     acts = any(has_side_effects(ctx.services, a, tool) for a in agents if a for tool in a.tools)
     ctx.say(
         ctx.line(
@@ -178,6 +188,24 @@ def _by_slot(
     """Values by the target's names, under the names that the request has for them."""
     slots = [] if request.to and request.to.detour else slots_for(ctx, request)
     return {slot.name: values[name] for slot in slots for name in slot.feeds if name in values}
+
+
+async def _correct_carried(
+    ctx: AgentContext, task: Task, question: OpenQuestion, given: Given
+) -> Given:
+    """Correct the requests that wait for a detour to end. The rest is for the detour's agent."""
+    changes = {name: new for name, new in given.corrections.items() if name in question.carried}
+    if not changes:
+        return given
+    for request in task.requests:
+        own = {n: new for n, new in changes.items() if request.values.get(n) == question.values[n]}
+        await revise(ctx, request, slots_for(ctx, request), own)
+    named = (label(field) for field in question.fields if field.name in changes)
+    ctx.say(ctx.line("gather_correction_applied", fields=", ".join(named)))
+    task.message = reworded(task.message, [(question.values[n], new) for n, new in changes.items()])
+    return replace(
+        given, corrections={n: v for n, v in given.corrections.items() if n not in changes}
+    )
 
 
 async def _correct_request(ctx: AgentContext, task: Task, values: Mapping[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.routing.catalog import SMALL_TALK, label, local_intents
 from fanfold.conversation.routing.execute import execute
@@ -20,15 +21,17 @@ from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Waiting
-from fanfold.conversation.state.thread import ActivePlan, Task
+from fanfold.conversation.state.thread import ActivePlan, Menu, Task
 
 MAX_SUSPENDED = 3
+_LIKELY_GUESSES = 3
 _UNKNOWN = ("no_intent", "no_route", "unknown_category")
 
 
 async def supervise(ctx: AgentContext, found: Found) -> Transition:
     """Plan and run requests that no routing call made. None leaves them to the agent."""
     ctx.ledger.add(*(request for request in found.requests if request.status is None))
+    _drop_rephrased(ctx, found)
     wish = admit(ctx, [request for request in found.requests if request.status is None])
     plan = make_plan(found, policy_of(ctx))
     if plan.strategy == "guess" and (ctx.agenda.suspended or ctx.agenda.set_aside):
@@ -45,6 +48,20 @@ async def supervise(ctx: AgentContext, found: Found) -> Transition:
         return wish
     outcome = await conclude(ctx, executed)
     return wish or outcome
+
+
+def _drop_rephrased(ctx: AgentContext, found: Found) -> None:
+    """Drop a menu of guesses that was set aside, unless the new requests are about other things."""
+    for menu in [each for each in ctx.agenda.set_aside if isinstance(each, Menu) and each.guesses]:
+        language, likeliest = language_for(ctx), menu.options[:_LIKELY_GUESSES]
+        if any(
+            request.intent in (None, *(option.intent for option in likeliest))
+            or (request.confidence or 0) < policy_of(ctx).threshold
+            or language.stems(request.text) & language.stems(likeliest[0].text)
+            for request in found.requests
+        ):
+            ctx.agenda.set_aside.remove(menu)
+            ctx.ledger.drop(likeliest[0], "rephrased")
 
 
 async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = "") -> Executed:

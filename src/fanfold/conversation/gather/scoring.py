@@ -11,7 +11,7 @@ from fanfold.abl.program import Field
 from fanfold.conversation.gather.fields import kind_of
 from fanfold.conversation.gather.mentions import Mention
 from fanfold.conversation.gather.profile import Role, profile_of
-from fanfold.conversation.language.text import Span, Text, Word
+from fanfold.conversation.language.text import Clause, Span, Text, Word
 
 _REACH = 5
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -111,6 +111,8 @@ def score(
 ) -> float:
     """Above 0, the mention may be the field's value. A point is about what one weak cue adds."""
     profile, clause = profile_of(field, text.language), text.clause_at(mention.start)
+    if profile.timely and is_unsuitable(text, clause, expected.subject | profile.words):
+        return -1
     total = (
         mention.fit + 2 * (field.name in expected.asked) + 0.6 * (field.name in expected.preferred)
     )
@@ -122,6 +124,14 @@ def score(
     if not (named or field.name in expected.asked):
         total -= clause.story**2 * (1.5 if field.pattern else 6)
     return total - clause.refuses
+
+
+def is_unsuitable(text: Text, clause: Clause, subject: frozenset[str]) -> bool:
+    """Whether the clause rules its dates out, as "I'm away on Friday" does unless being away is
+    the `subject` of the request.
+    """
+    cue = None if clause.asks else text.language.cues("clauses.unsuitable").search(clause.plain)
+    return cue is not None and subject.isdisjoint(text.language.stems(cue[0]))
 
 
 def _names_a_thing(text: Text, words: Sequence[str]) -> bool:
@@ -145,7 +155,14 @@ def _by_neighbours(
         # An option that is also a common word, such as "may", needs a sign that it is a noun.
         noun = last in language.determiners or last in ("to", "for", "in", "of", "on", "about")
         alone = around.next_word is None
-        return total + (1.5 * (noun or alone) + (around.unit in expected.topic)) * (mention.fit < 0)
+        if mention.fit >= 0:
+            return total
+        verb = around.next_word and language.cues("clauses.subjects").fullmatch(
+            around.next_word.text
+        )
+        return (
+            total + (1.5 if noun or alone else -3 if verb else 0) + (around.unit in expected.topic)
+        )
     if mention.money:
         total += (
             2 if "money" in profile.kinds else -4 if field.type == "integer" or not counts else 0.5
@@ -153,9 +170,10 @@ def _by_neighbours(
     elif around.unit is not None and not own_unit:
         total += _by_foreign_unit(text, field, around, expected)
     if around.label in language.labels and not own_label and not own_unit:
-        total -= 1 if around.label in expected.topic and not counts else 3.5
+        total -= 1 if around.label in expected.topic and not counts else 3.5 if counts else 6
     if _YEAR.fullmatch(text.source[mention.start : mention.end]) and "year" not in profile.words:
-        total -= 2.5 * bool(language.cues("values.before_a_year").fullmatch(last))
+        total -= 5 * language.has("values.before_a_year", last)
+        total -= 2.5 * language.has("values.maybe_before_a_year", last)
     if counts:
         total += 0.7 * ("people" in profile.kinds and last == "for")
         if language.cues("values.before_a_time").fullmatch(last) and not own_unit:

@@ -97,6 +97,21 @@ class Text:
         near = self.clauses[first : bisect_right(self._clause_starts, span[1] - 1)]
         return [each for each in near if each.end > span[0]]
 
+    def asks_for_a_fact(self, clause: Clause) -> bool:
+        """Whether it is a question such as "is it here?", and no proposal such as "is two ok?"."""
+        return (
+            clause.opener is None
+            and self.language.has("clauses.fact_questions", clause.plain)
+            and not self.language.has("clauses.proposals", clause.plain)
+        )
+
+    def is_correction(self, clauses: Sequence[Clause]) -> bool:
+        return any(
+            clause.opener in ("correction", "no")
+            or self.language.has("values.corrections", clause.plain)
+            for clause in clauses
+        )
+
     def word_at(self, offset: int) -> int:
         """The index of the last word that starts at the offset or before it."""
         return max(bisect_right(self._starts, offset) - 1, 0)

@@ -1,10 +1,13 @@
 """Correcting where requests begin and end: splitting, joining and clipping them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
-from fanfold.conversation.language.text import Span, Text, gaps
+from fanfold.conversation.gather.profile import profile_of
+from fanfold.conversation.language.text import Clause, Span, Text, gaps
 from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
 from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Request
@@ -23,19 +26,32 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
     ]
     terse = all(len(clause.plain.split()) <= TERSE for clause in clauses)
     for at, clause in enumerate(clauses[:_MOST_CLAUSES]):
-        rest = unexplained(text, clause.span, matched, profile.fields)
+        given = ranker.matches(request.category or "", [clause.span])
+        # "Refund" is a word of the field `refund_method`, but "refund 1002" gives no method.
+        fields = [field for field in profile.fields if field.name in given] if terse else ()
+        rest = unexplained(text, clause.span, matched, fields or profile.fields)
         stands = terse or (clause.asks and not clause.fragment)
         valued = any(clause.start <= start < clause.end for start, _ in matched)
+        if at and clause is clauses[-1] and _is_for_another(ranker, clause, span, request):
+            parts = [(span[0], clause.start), (clause.start, span[1])]
+            return [(part, replace(request, text=_trimmed(text, part))) for part in parts]
+        # In "cancel it, and do you sell gift cards?", "cards" is no value.
+        aside = profile.acts and text.asks_for_a_fact(clause) and bool(rest - profile.topic)
+        valued &= not aside or any(field.pattern for field in profile.fields if field.name in given)
         if (
             not stands
             or (rest & profile.topic and not valued)
             or not (rest or text.language.has("values.questions", clause.plain))
         ):
             continue
-        last = max(
-            each.end
-            for each in (clause, *takewhile(lambda c: c.fragment and not terse, clauses[at + 1 :]))
+        following = takewhile(
+            lambda c: (
+                c.fragment
+                and not (terse and text.words_in(c.span, matched) not in ([], [c.joiner]))
+            ),
+            clauses[at + 1 :],
         )
+        last = max(each.end for each in (clause, *following))
         if (at and last < clauses[-1].end) or (not at and last >= clauses[-1].end):
             continue
         own, other = (
@@ -54,15 +70,67 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         )
         if known or (at and clause.adds and rest and not valued):
             intent, confidence = (judged.intent, judged.confidence) if known else (None, 0.0)
-            parts = [
+            halves = [
                 (other, replace(request, needs=())),
                 (own, Request("", intent, round(confidence, 3), ranking=judged.ranking)),
             ]
             return [
                 (part, replace(each, text=_trimmed(text, part)))
-                for part, each in sorted(parts, key=lambda p: p[0])
+                for part, each in sorted(halves, key=lambda p: p[0])
             ]
     return [(span, request)]
+
+
+def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request) -> bool:
+    """Whether the clause asks the same for a thing that it does not name: "and my other order"."""
+    intent, language = request.category or "", ranker.text.language
+    before = ranker.matches(intent, [(span[0], clause.start)])
+    others = re.search(rf"{language.cues('values.others').pattern} (\w+)$", clause.plain)
+    if others is None or not clause.adds or ranker.matches(intent, [clause.span]):
+        return False
+    fields = [f for f in ranker.profiles[intent].fields if f.pattern and f.name in before]
+    nouns = {word for field in fields for word in profile_of(field, language).words}
+    noun = others[others.re.groups]
+    return (
+        bool(fields)
+        and (language.stem(noun) in nouns or language.has("values.one", noun))
+        and (clause.fragment or ranker.judge(clause.span).intent == intent)
+    )
+
+
+def keep_lists_whole(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
+    """Move a cut that fell inside a list to its end, as in "track 1 and 2, cancel 3"."""
+    text, placed = ranker.text, list(placed)
+    for at in range(1, len(placed)):
+        (first, earlier), (second, later) = placed[at - 1 : at + 1]
+        clauses = text.clauses_in(second)
+        items = list(takewhile(partial(_is_an_item, ranker, earlier), clauses))
+        if not items or len(items) == len(clauses):
+            continue
+        cut = clauses[len(items)].start
+        if clauses[len(items)].is_question and text.language.has(
+            "values.pronouns", clauses[len(items)].plain
+        ):
+            continue  # "and 2, can I return it?"
+        spans = (first[0], items[-1].end), (cut, second[1])
+        placed[at - 1 : at + 1] = [
+            (span, replace(request, text=_trimmed(text, span)))
+            for span, request in zip(spans, (earlier, later), strict=True)
+        ]
+    return placed
+
+
+def _is_an_item(ranker: Ranker, request: Request, clause: Clause) -> bool:
+    """Whether the clause goes on from the one before, with only a value for the request."""
+    matches = ranker.matches(request.category or "", [clause.span]).values()
+    spans = [span for match in matches for span in match.spans]
+    return (
+        clause.fragment
+        and bool(spans)
+        and not unexplained(
+            ranker.text, clause.span, spans, ranker.profiles[request.category or ""].fields
+        )
+    )
 
 
 def _trimmed(text: Text, span: Span) -> str:
@@ -109,6 +177,8 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
     }
     again = any(field in alone and not together[field].single for field in given)
     if name == request.category:
+        if _is_for_another(ranker, text.clause_at(both[1] - 1), both, request):
+            return False
         return not again or (
             not unexplained(
                 text, span, [s for each in given.values() for s in each], profile.fields
@@ -134,6 +204,8 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
             text.language.has("values.questions", text.plain_in(span))
             and (request.confidence or 0) >= LIKELY
         )
+        named = theirs and (theirs.subject - profile.subject) & text.language.stems(request.text)
+        asks_anew |= again and bool(named) and (request.confidence or 0) >= FIRM
         return not asks_anew or len(given) > len(ranker.explained(request.category or "", span))
     weak = (request.confidence or 0) < LIKELY
     replaced = any(

@@ -5,14 +5,54 @@ import re
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.fields import kind_of
-from fanfold.conversation.gather.matching import CUED, is_turned_down
+from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down
 from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.gather.scoring import surroundings
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.reading.drafts import Draft, History
+from fanfold.conversation.reading.menus import place_in
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.state.requests import TrackedRequest
+
+
+def referred_matches(language: Language, draft: Draft, history: History) -> dict[str, FieldMatch]:
+    """What "both", "the first one" or "it" means, after a turn that was about several things."""
+    matches: dict[str, FieldMatch] = {}
+    for field in draft.profile.fields if not draft.follow_up else ():
+        name = field.name
+        if not field.pattern or name in draft.own or name in draft.shared:
+            continue
+        had = {
+            to_text(each.values[name]): each.values[name]
+            for each in history.served
+            if name in each.values
+        }
+        values = tuple(had.values())
+        latest = next((each for each in reversed(history.recent) if name in each.values), None)
+        if len(values) < 2 or latest is None or latest.values[name] not in values:
+            continue
+        if (place := _place(language, draft.words, field, len(values))) is not None:
+            matches[name] = FieldMatch((values[place],), (), CUED)
+        elif language.has("values.plurals", draft.words):
+            matches[name] = FieldMatch(values, (), CUED)
+        elif not language.has("values.others", draft.words):
+            matches[name] = FieldMatch(values, (), CUED, choices=True)
+    return matches
+
+
+def _place(language: Language, words: str, field: Field, count: int) -> int | None:
+    """The index in "the first one", "the last order" or "the second"."""
+    nouns = {
+        *profile_of(field, language).words,
+        *map(language.stem, language.entries("values.one")),
+    }
+    for found in re.finditer(rf"{language.cues('values.definite').pattern} (\w+)( \w+)?", words):
+        *_, ordinal, noun = found.groups()
+        place = place_in(ordinal, count, language, digits=False)
+        if place is not None and (noun is None or language.stem(noun.strip()) in nouns):
+            return place
+    return None
 
 
 def fill_from_history(

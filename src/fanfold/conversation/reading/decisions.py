@@ -28,6 +28,8 @@ def decide(
         said.add("no")
     if any(_withdraws(clause, language) for clause in statements) and "yes" not in said:
         said.add("no")
+    if any(wishes_not(clause, question, language) for clause in statements):
+        said.add("no")
     if "no" in said:
         return None if "yes" in said else False
     echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
@@ -39,12 +41,14 @@ def decide(
     asks_back = any(
         clause.asks and not clause.adds for clause in (*statements, *others) if clause not in echoes
     )
-    if not ("yes" in said or orders or ("weak_yes" in said and not asks_back and not statements)):
+    thanks = question.after_answer and any(language.has("clauses.thanks", c.plain) for c in own)
+    agrees = "weak_yes" in said and not (asks_back or statements or thanks)
+    if not ("yes" in said or orders or agrees):
         return None
     doubts = (
         clause.opener == "correction" or (clause.is_question and clause.opener is not None)
         for clause in own
-        if clause.plain not in ("actually", "sorry")
+        if clause.plain not in ("actually", "sorry") or _turns_away(clause, own, others)
     )
     qualified = (
         clause.joiner == "but"
@@ -55,6 +59,7 @@ def decide(
     )
     waits = (
         (language.has("values.conditions", clause.plain) and not clause.adds)
+        or language.has("values.replaces", clause.plain)
         or clause.joiner == "but"
         for clause in others
     )
@@ -79,6 +84,18 @@ def calls_off(
     return bool(others) and (
         turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
     )
+
+
+def _turns_away(clause: Clause, own: Sequence[Clause], others: Sequence[Clause]) -> bool:
+    """Whether a word such as "actually" comes after a yes, and leads to another request."""
+    return clause is not own[0] and any(not c.adds and c.start > clause.start for c in others)
+
+
+def wishes_not(clause: Clause, question: OpenQuestion, language: Language) -> bool:
+    """Whether the clause ends in a refusal, as "I want to keep it" does."""
+    found = language.cues("openers.no", at_end=True).search(clause.plain)
+    words = found[0].split() if found else []
+    return len(words) > 1 and language.stem(words[0]) not in question.verbs
 
 
 def _inquires(clause: Clause, language: Language) -> bool:

@@ -25,8 +25,11 @@ class Draft:
 
 
 class History(NamedTuple):
-    """The caller's fields, the requests before, and all that the customer has `written`."""
+    """The caller's fields, the requests before, those of them that were `served` together
+    last, and all that the customer has `written`.
+    """
 
     known: Mapping[str, Json]
     recent: Sequence[TrackedRequest]
+    served: Sequence[TrackedRequest]
     written: str

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fanfold.conversation.gather.matching import match_fields
 from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.candidates import Placed
+from fanfold.conversation.reading.profiles import is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Request
 
@@ -71,10 +72,9 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
     ):
         return None
     words = text.plain_in(span, matched)
-    cued = language.has("values.follow_ups", words) or any(
-        clause.opener in ("correction", "no") or language.has("values.corrections", clause.plain)
-        for clause in text.clauses
-    )
+    if is_no_order(text, span, profile):
+        return None
+    cued = language.has("values.follow_ups", words) or text.is_correction(text.clauses)
     rest = unexplained(text, span, matched, profile.fields)
     if language.has("values.questions", language.cues("values.follow_ups").sub(" ", words)) or rest:
         judged = ranker.judge(span, favoured=[intent])

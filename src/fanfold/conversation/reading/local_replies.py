@@ -15,7 +15,7 @@ from fanfold.conversation.moves import (
     Repeat,
     Unknown,
 )
-from fanfold.conversation.reading.decisions import calls_off, decide
+from fanfold.conversation.reading.decisions import calls_off, decide, wishes_not
 from fanfold.conversation.reading.new_topics import new_topic_clauses
 from fanfold.conversation.reading.picks import direct_pick, menu_pick, numbered_answers
 from fanfold.conversation.reading.profiles import asks_for_person
@@ -84,7 +84,10 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     moves += [NewRequest(segment.words(others))] if others else []
     moves += [PersonRequest(segment.words(people))] if people else []
     if not moves and len(segment.questions) == 1:
-        return [Answer(segment.questions[0].asker, segment.words(segment.clauses), attempt=True)]
+        words = segment.words(segment.clauses)
+        return [
+            Answer(segment.questions[0].asker, words, {} if segment.asides else None, attempt=True)
+        ]
     return moves
 
 
@@ -152,6 +155,8 @@ def _is_called_off(
 def _is_stray(segment: Segment, clause: Clause, can: Abilities, *, answered: bool) -> bool:
     """Whether a clause asks for something that is neither the open request nor another."""
     if clause.opener or not clause.asks or segment.has_value(clause):
+        return False
+    if any(q.takes_yes and wishes_not(clause, q, segment.language) for q in segment.questions):
         return False
     rest = segment.rest(clause).difference(*(q.topic | q.action for q in segment.questions))
     if any(question.takes_any_words or question.kind == "menu" for question in segment.questions):

@@ -4,7 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fanfold.conversation.language.text import Span
-from fanfold.conversation.reading.boundaries import clip_request, join_requests, split_request
+from fanfold.conversation.reading.boundaries import (
+    clip_request,
+    join_requests,
+    keep_lists_whole,
+    split_request,
+)
 from fanfold.conversation.reading.candidates import Placed, place, second_look
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
 from fanfold.conversation.reading.profiles import asks_for_person
@@ -30,7 +35,7 @@ def read_requests(
         apart[follow_up[0]] = follow_up[1]
     rest = text.blanked(list(apart))
     detection = detect(rest if apart else text.source)
-    found = list(place(rest, detection.requests))
+    found = keep_lists_whole(ranker, list(place(rest, detection.requests)))
     names = [request.category for request in detection.requests if request.category]
     placed = [
         each

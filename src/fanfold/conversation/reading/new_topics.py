@@ -26,12 +26,22 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
         if speaks and not clause.refuses and ranked < _MOST_RANKED:
             ranked += 1
             judged = _other_intent(segment, clause)
+        judged = judged or (None if speaks else _side_follow_up(segment, clause))
         if judged is not None:
             found.append(clause)
             intent = judged
         elif intent is not None and _goes_on(segment, clause, found, intent):
             found.append(clause)
     return found
+
+
+def _side_follow_up(segment: Segment, clause: Clause) -> str | None:
+    """The intent of the side question just answered, if the clause asks it again: "and 1039?"."""
+    question = segment.questions[0]
+    if question.side_intent is None or not (clause.is_question and clause.adds):
+        return None
+    given = segment.ranker.matches(question.side_intent, [clause.span])
+    return question.side_intent if given and given.keys().isdisjoint(question.asked) else None
 
 
 def _other_intent(segment: Segment, clause: Clause) -> str | None:

@@ -56,6 +56,9 @@ def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -
     """An option by its number in a clause of its own, or by what it is about."""
     words = segment.words(own)
     statements = [clause for clause in own if clause.opener is None]
+    picks = {pick_in(clause.plain, question, segment.language) for clause in statements}
+    if question.guesses and len(picks - {None}) > 1:
+        return None  # one would be served, and the others lost
     for clause in statements[:1]:
         adverb = (
             len(clause.plain.split()) == 1

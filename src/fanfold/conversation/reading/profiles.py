@@ -2,24 +2,28 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from fanfold.abl.program import Agent, Field, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import Language, plain
-from fanfold.conversation.language.text import Clause
+from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.conversation.routing.catalog import categories, purpose, trigger_categories
 from fanfold.conversation.routing.guards import routes_for
 from fanfold.conversation.routing.values import Slot, is_detour, slots_of
 
 _MOST_EXAMPLES = 50
 
+Mood: TypeAlias = Literal["wish", "inquiry", "statement"]
+
 
 @dataclass(frozen=True, slots=True)
 class IntentProfile:
     """`topic` has the stems of its description and examples, and `subject` those of the first
-    alone. One that `acts_unasked` has a side effect that nobody is asked to approve.
+    alone. One that `acts_unasked` has a side effect that nobody is asked to approve. `moods` are
+    those of its examples.
     """
 
     slots: Sequence[Slot]
@@ -27,6 +31,7 @@ class IntentProfile:
     subject: frozenset[str]
     acts: bool
     acts_unasked: bool
+    moods: frozenset[Mood]
 
     @property
     def fields(self) -> list[Field]:
@@ -51,11 +56,39 @@ def profile_for(
     ctx: AgentContext, routes: Sequence[Route], intent: str | None, language: Language
 ) -> IntentProfile:
     routes = tuple(route for route in routes if not is_detour(route))
-    topic, subject, acts, unasked = ctx.services.derive(
+    described = ctx.services.derive(
         ("profile", ctx.agent.name, routes, intent, language),
         lambda: _describe(ctx, routes, intent, language),
     )
-    return IntentProfile(slots_of(ctx, routes), topic, subject, acts, unasked)
+    return IntentProfile(slots_of(ctx, routes), *described)
+
+
+def mood_of(text: Text, span: Span) -> Mood:
+    """Words with no verb, such as "a table for two", count as a wish."""
+    clauses = [each for each in text.clauses_in(span) if not (each.opener or each.fragment)]
+    asking = [each for each in clauses if each.asks]
+    if asking:
+        return "inquiry" if all(map(text.asks_for_a_fact, asking)) else "wish"
+    states = (text.language.cues("clauses.subjects").match(each.plain) for each in clauses)
+    return "statement" if clauses and all(states) else "wish"
+
+
+def is_no_order(text: Text, span: Span, profile: IntentProfile | None) -> bool:
+    """Whether the words only ask about, or remark on, what would be done with no approval.
+
+    An intent's examples may show that it is asked for so: "I have lost my card".
+    """
+    if profile is None or not profile.acts_unasked:
+        return False
+    mood, words = mood_of(text, span), text.plain_in(span)
+    if mood == "wish" or mood in profile.moods:
+        return False
+    return mood == "inquiry" or not (
+        text.language.has("clauses.troubles", words)
+        or text.language.has("values.follow_ups", words)
+        or text.is_correction(text.clauses)
+        or len(text.language.stems(words) & profile.subject) > 1
+    )
 
 
 def identifiers(profiles: Iterable[IntentProfile]) -> list[Field]:
@@ -89,7 +122,7 @@ def asks_for_person(clause: Clause, language: Language) -> bool:
 
 def _describe(
     ctx: AgentContext, routes: Sequence[Route], intent: str | None, language: Language
-) -> tuple[frozenset[str], frozenset[str], bool, bool]:
+) -> tuple[frozenset[str], frozenset[str], bool, bool, frozenset[Mood]]:
     services, detector = ctx.services, ctx.services.detectors.get(ctx.agent.name)
     names = {
         intent,
@@ -101,7 +134,7 @@ def _describe(
     about = [text for each in taught for text in (each.name, each.description)]
     about += [*map(purpose, routes), *(f"{agent.name} {agent.goal.source}" for agent in targets)]
     subject = language.stems(" ".join(about).replace("_", " "))
-    examples = " ".join(text for each in taught for text in each.examples[:_MOST_EXAMPLES])
+    examples = [text for each in taught for text in each.examples[:_MOST_EXAMPLES]]
     acting = [
         tool
         for agent in targets
@@ -111,4 +144,6 @@ def _describe(
     unasked = any(
         not tool.needs_confirmation and tool.confirm != "when_side_effects" for tool in acting
     )
-    return subject | language.stems(examples), subject, bool(acting), unasked
+    texts = (Text(example, language) for example in examples)
+    moods = frozenset(mood_of(text, text.whole) for text in texts)
+    return subject | language.stems(" ".join(examples)), subject, bool(acting), unasked, moods

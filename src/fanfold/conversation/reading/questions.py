@@ -43,6 +43,12 @@ class OpenQuestion:
     reads: bool = False
     gives_back: bool = False
     """Its model reads the message anyway, and can give back one that is not for it."""
+    carried: Collection[str] = ()
+    """The fields of a request on a detour, which are not the asker's."""
+    after_answer: bool = False
+    """The reply that asked it also answered a request."""
+    side_intent: str | None = None
+    """The intent of a side question that has just been answered."""
     guesses: bool = False
     """It is a menu of what one request may have meant."""
 

@@ -14,7 +14,7 @@ from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.language import WORD, Language
 from fanfold.conversation.language.text import Clause, Span, Text
-from fanfold.conversation.reading.profiles import IntentProfile, identifiers
+from fanfold.conversation.reading.profiles import IntentProfile, identifiers, is_no_order
 from fanfold.intents.request import Ranking
 
 Rank: TypeAlias = Callable[[str], Ranking]
@@ -98,7 +98,8 @@ class Ranker:
         weak = len(explained[best]) < 2 or self._own_words(
             ranking.best, best, span
         ) > self._own_words(best, ranking.best, span)
-        if ranking.confidence >= FIRM and weak and best not in favoured:
+        firm = ranking.confidence >= FIRM and weak and best not in favoured
+        if firm or is_no_order(self.text, span, self.profiles.get(best)):
             best = ranking.best
         count, others = len(explained[best]), [name for name in scores if name != best]
         lead = scores[best] - max((scores[name] for name in others), default=0)
@@ -117,7 +118,7 @@ class Ranker:
         loose = (
             ranking.scores[best] < _LOOSE_FIT and count < 2 and self._has_strange_verb(best, span)
         )
-        if doubted := loose or self._undoes(best, span):
+        if doubted := loose or self._asks_otherwise(best, span):
             confidence = min(confidence, DOUBTFUL)
         order = tuple(
             dict.fromkeys(
@@ -173,7 +174,7 @@ class Ranker:
 
     def is_plain(self, intent: str, span: Span) -> bool:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
-        if self._undoes(intent, span) or self._has_strange_verb(intent, span):
+        if self._asks_otherwise(intent, span) or self._has_strange_verb(intent, span):
             return False
         if all(len(profile.slots) < 2 for profile in self.profiles.values()):
             return True
@@ -249,12 +250,14 @@ class Ranker:
         known = profile is None or any(verb is None or verb in profile.topic for verb in verbs)
         return bool(verbs) and not known
 
-    def _undoes(self, intent: str, span: Span) -> bool:
-        """Whether the words ask to reverse, end or alter what the intent does, which is near it
-        in meaning: "unblock" for "block", or "cancel my booking" for "book".
+    def _asks_otherwise(self, intent: str, span: Span) -> bool:
+        """Whether the words are near the intent in meaning, but only speak of what it does, or ask
+        to reverse, end or alter that: "unblock" for "block", or "cancel my booking" for "book".
         """
         if (profile := self.profiles.get(intent)) is None:
             return False
+        if is_no_order(self.text, span, profile):
+            return True
         language, verbs = self.text.language, self._verbs(span)
         groups = [group for group in language.verb_groups() if group.isdisjoint(profile.topic)]
         if verbs and all(any(verb in group for group in groups) for verb in verbs):

@@ -77,11 +77,7 @@ def moves_from_values(
 ) -> list[Move]:
     """The answer, correction and repeats that the matched values make for one question."""
     words, asker = segment.words(own), question.asker
-    corrects = bool(segment.turned_down(question)) or any(
-        clause.opener in ("correction", "no")
-        or segment.language.has("values.corrections", clause.plain)
-        for clause in own
-    )
+    corrects = bool(segment.turned_down(question)) or segment.text.is_correction(own)
     changed = named_change(question.fields, words, segment.ranker.mentions.locale)
     changed = changed or (
         {} if matches else swapped(segment.text, question.fields, question.values)
@@ -104,20 +100,21 @@ def moves_from_values(
         ]
         clause = segment.text.clause_at(match.spans[-1][0])
         if current is None and (
-            match.choices or match.alternatives or (name in paired and len(new) > 1)
+            match.choices or match.alternatives or len(new) > (1 if name in paired else MOST_VALUES)
         ):
-            choices[name] = new
+            choices[name] = new[:MOST_VALUES]
         elif current is None:
             values[name] = new[0]
             more += [{name: value} for value in new[1:]]
         elif (
             not new
-            or (match.choices and len(new) > 1)
+            or len(new) > (1 if match.choices else MOST_VALUES)
+            or (name in question.carried and not corrects)
             or not _may_change(segment, question, clause, match, corrects=corrects)
         ):
             continue
         elif (len(new) < len(match.values) and not (match.choices or corrects)) or (
-            _adds(segment, clause) and not corrects
+            _adds(segment, question, clause) and not corrects
         ):
             more += [{name: value} for value in new]
         else:
@@ -136,15 +133,22 @@ def moves_from_values(
         elif question.kind != "field" and values:  # an optional value, given before the yes
             moves = [Correction(asker, words, corrections | values)]
     if moves or question.kind != "field" or not values:
-        moves += [Repeat(asker, words, each) for each in more[:MOST_VALUES]]
+        moves += [Repeat(asker, words, each) for each in more]
     return moves
 
 
-def _adds(segment: Segment, clause: Clause) -> bool:
-    """Whether a clause gives its value as one more, and not in place of the present one."""
-    return (
-        clause.adds and not segment.language.has("clauses.commands", clause.plain.partition(" ")[0])
-    ) or segment.language.has("values.additions", clause.plain)
+def _adds(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
+    """Whether a clause gives its value as one more, and not in place of the present one.
+
+    A command does so if it is the request's own: "and cancel 1042", but not "and send it to Ely".
+    """
+    language, verb = segment.language, clause.plain.partition(" ")[0]
+    again = not language.has("clauses.commands", verb) or (
+        language.stem(verb) in question.subject and not language.has("values.it", clause.plain)
+    )
+    return (clause.adds and again) or language.has(
+        "values.additions", f"{clause.joiner} {clause.plain}"
+    )
 
 
 def _may_change(

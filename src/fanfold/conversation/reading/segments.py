@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.gather.matching import FieldMatch, is_turned_down, match_fields
-from fanfold.conversation.gather.scoring import Expectation
+from fanfold.conversation.gather.profile import profile_of
+from fanfold.conversation.gather.scoring import Expectation, is_unsuitable
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Clause, Span
+from fanfold.conversation.reading.profiles import is_no_order
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.ranking import Ranker, unexplained
 
@@ -16,7 +18,7 @@ class Segment:
     """Some `clauses` of a reply, at `span`, and the `questions` that they may answer.
 
     `fields` and `intents` are those of the questions. `matched` has the spans of the values that
-    the segment gives for those fields.
+    the segment gives for those fields. `asides` are clauses whose values answer nothing.
     """
 
     def __init__(
@@ -32,15 +34,54 @@ class Segment:
         self.intents = {
             name for question in questions for name in question.intents if not question.guesses
         }
-        self.matched = [
+        self.asides: list[Clause] = []
+        self.matched = self._matched()
+        self.asides = [clause for clause in clauses if self._is_aside(clause)]
+        self.matched = self._matched() if self.asides else self.matched
+
+    def _matched(self) -> list[Span]:
+        return [
             mention.span
-            for question in questions
+            for question in self.questions
             for matches in [self.matches(question, [self.span])]
             for field in question.fields
-            for mention in ranker.mentions.of(field, asked=field.name in question.asked)
-            if field.name in matches
-            and (mention.fit > 0 or mention.span in matches[field.name].spans)
+            for mention in self.ranker.mentions.of(field, asked=field.name in question.asked)
+            if field.name in matches and self.text.clause_at(mention.start) not in self.asides
+            if mention.fit > 0 or mention.span in matches[field.name].spans
         ]
+
+    def _is_aside(self, clause: Clause) -> bool:
+        """Whether a date or an option is only part of a question about something else, as in
+        "are you open on Sunday?", or is ruled out.
+        """
+        if any(question.takes_any_words for question in self.questions):
+            return False
+        subject = frozenset().union(*(question.subject for question in self.questions))
+        timely = [profile_of(field, self.language) for field in self.fields]
+        timely = [profile for profile in timely if profile.timely]
+        if timely and is_unsuitable(self.text, clause, subject.union(*(p.words for p in timely))):
+            return True
+        if not (self.has_value(clause) and self.text.asks_for_a_fact(clause)):
+            return False
+        given = [
+            (field, question)
+            for question in self.questions
+            for matches in [self.matches(question, [clause.span])]
+            for field in question.fields
+            if field.name in matches
+        ]
+        if all(field.pattern for field, _ in given):
+            return False
+        rest = self.rest(clause)
+        return (
+            bool(rest.difference(*(question.topic for question in self.questions)))
+            or (not rest and self.language.has("values.questions", clause.plain))
+            or any(
+                is_no_order(self.text, clause.span, self.ranker.profiles.get(intent))
+                for intent in self.intents
+                if rest
+            )
+        )
 
     def words(self, clauses: Sequence[Clause]) -> str:
         """The clauses as they were written, with the punctuation that ends each run of them."""
@@ -79,6 +120,12 @@ class Segment:
             question.subject,
             self.ranker.rivals,
         )
+        for aside in self.asides:
+            within = [
+                part
+                for start, end in within
+                for part in ((start, min(end, aside.start)), (max(start, aside.end), end))
+            ]
         return match_fields(self.ranker.mentions, question.fields, expected, within)
 
     def turned_down(self, question: OpenQuestion) -> list[str]:

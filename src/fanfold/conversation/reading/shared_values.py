@@ -102,6 +102,11 @@ def _match_for(draft: Draft, field: Field, mentions: Mentions) -> FieldMatch | N
 
 
 def _in_another(match: FieldMatch, draft: Draft, drafts: Sequence[Draft]) -> bool:
-    """Whether the match lies in the words of another request that takes values."""
-    spans = [each.span for each in drafts if each is not draft and each.span and each.profile.slots]
+    """Whether the match lies in the words of another request that takes values, or fits nothing."""
+    others = (each for each in drafts if each is not draft)
+    spans = [
+        e.span
+        for e in others
+        if e.span and (e.profile.slots or (not e.request.intent and not e.request.to))
+    ]
     return any(start <= match.spans[0][0] < end for start, end in spans)

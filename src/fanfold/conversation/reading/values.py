@@ -16,7 +16,11 @@ from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Span, Text
-from fanfold.conversation.reading.carried_values import fill_from_history, last_like
+from fanfold.conversation.reading.carried_values import (
+    fill_from_history,
+    last_like,
+    referred_matches,
+)
 from fanfold.conversation.reading.drafts import Draft, History
 from fanfold.conversation.reading.shared_values import shared_matches
 from fanfold.conversation.routing.values import Slot
@@ -46,7 +50,8 @@ async def read_values(
     written = " ".join(
         [ctx.turn_input, message, *(e.text for e in ctx.thread.history if e.role == "user")]
     )
-    history = History(known, [*ctx.agenda.recent, *ctx.routing.resumed], written)
+    recent = [*ctx.agenda.recent, *ctx.routing.resumed]
+    history = History(known, recent, ctx.agenda.last_served, written)
     requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
     secret = {field.name for field in fields if field.sensitive}
     for request in requests:
@@ -69,15 +74,22 @@ async def revise(
 
     await compute(fields, state)
     for each in fields:
-        old, new = before.get(each.name), request.values[each.name]
         if each.sensitive:
-            hide_as_written(ctx.scope, [raw[each.name], new], ctx.turn_input)
-        if old is not None and new is not None:
-            pattern = rf"(?<!\w){re.escape(to_text(old))}(?!\w)"
-            request.text = re.sub(
-                pattern, to_text(new).replace("\\", r"\\"), request.text, flags=re.I
-            )
-    request.exact = True
+            hide_as_written(ctx.scope, [raw[each.name], request.values[each.name]], ctx.turn_input)
+    changes = [(before.get(each.name), request.values[each.name]) for each in fields]
+    request.text, request.exact = reworded(request.text, changes), True
+
+
+def reworded(text: str, changes: Iterable[tuple[Json, Json]]) -> str:
+    """The text with each new value in place of its old one, all at once so that two may swap."""
+    pairs = [(to_text(old), to_text(new)) for old, new in changes if None not in (old, new)]
+    pattern = "|".join(f"({re.escape(old)})" for old, _ in pairs) or "(?!)"
+    return re.sub(
+        rf"(?<!\w)(?:{pattern})(?!\w)",
+        lambda found: pairs[(found.lastindex or 1) - 1][1],
+        text,
+        flags=re.IGNORECASE,
+    )
 
 
 def _read(
@@ -98,9 +110,10 @@ def _read(
     places = []
     for index, draft in enumerate(drafts):
         draft.shared = shared_matches(mentions, draft, drafts[:index], drafts, rivals)
+        draft.shared |= referred_matches(mentions.text.language, draft, history)
         places.append(len(requests))
         for number, request in enumerate(_variants(mentions, draft)):
-            request.split_from = places[-1] if number else None
+            request.split_from = _first_of_its_kind(mentions, drafts[: index + 1], places, number)
             fill_from_history(mentions, request, draft, history)
             for slot in draft.profile.slots:  # the customer is not told of a model's mistake
                 if request.rejected.get(slot.name) in _arguments(draft, slot):
@@ -110,6 +123,17 @@ def _read(
     for request in requests:
         request.needs = [places[need] if 0 <= need < len(places) else -1 for need in request.needs]
     return requests
+
+
+def _first_of_its_kind(
+    mentions: Mentions, drafts: Sequence[Draft], places: Sequence[int], number: int
+) -> int | None:
+    """The request that the last draft's is one more of: in a list, or as "my other order" is."""
+    *before, draft = drafts
+    same = before and draft.request.intent and before[-1].request.intent == draft.request.intent
+    if same and not draft.own and mentions.text.language.has("values.others", draft.words):
+        return places[-2]
+    return places[-1] if number else None
 
 
 def _own_matches(

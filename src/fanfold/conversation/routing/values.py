@@ -120,6 +120,8 @@ def remember(ctx: AgentContext, result: TaskResult) -> None:
     values = {n: v for n, v in request.values.items() if v is not None and n in lasting}
     kept = TrackedRequest(text="", intent=request.intent, to=request.to, values=values)
     recent[:] = [*(each for each in recent if each.to != kept.to), kept][-_RECENT:]
+    if result.status == "answered":
+        ctx.routing.served.append(kept)
     for name in ctx.agent.fields.keys() & request.stated:
         if request.values.get(name) is not None:
             set_path(ctx.thread.variables, name, request.values[name])

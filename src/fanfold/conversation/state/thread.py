@@ -144,6 +144,10 @@ class Agenda(Renamed):
     """Requests that are back from a detour, and are to be routed again."""
     recent: list[TrackedRequest] = Field(default_factory=list)
     """The latest requests that were started, oldest first, which a follow-up may refer to."""
+    last_served: list[TrackedRequest] = Field(default_factory=list)
+    """Those of the last turn that answered any, which "both" or "the first one" may refer to."""
+    just_served: bool = False
+    """That turn is the one before."""
     misses: int = 0
     """How many messages in a row were not understood."""
 
