@@ -190,6 +190,19 @@ SPECIALISTS = {
     ),
 }
 
+IDENTITY = """\
+  - TO: Identity
+    WHEN: intent.category == "cancel" AND email IS NOT SET
+    RETURN: true
+    ON_RETURN:
+      ACTION: resume_intent
+      MAP:
+        email: email
+"""
+IDENTIFIES = specialist(
+    "Identity", "Check who it is", "Thank you.", email='prompt: "Your email?"\ntype: email'
+)
+
 _KEYWORDS = {
     "cancel": "Cancel",
     "invoice": "Invoice",

@@ -9,6 +9,8 @@ from fanfold.testing import tool_call
 from tests.conversations.print_shop import (
     ASK_JOB,
     HOURS,
+    IDENTIFIES,
+    IDENTITY,
     JOB,
     ROUTES,
     TWO,
@@ -357,20 +359,6 @@ async def test_a_person_can_be_asked_for_at_a_reasoning_childs_question(thinking
     words = "can I talk to a person"
     turn = await thinking.say(words, answers=reading(request=words), specialist=thinker)
     assert turn.status == "escalated"
-
-
-IDENTITY = """\
-  - TO: Identity
-    WHEN: intent.category == "cancel" AND email IS NOT SET
-    RETURN: true
-    ON_RETURN:
-      ACTION: resume_intent
-      MAP:
-        email: email
-"""
-IDENTIFIES = specialist(
-    "Identity", "Check who it is", "Thank you.", email='prompt: "Your email?"\ntype: email'
-)
 
 
 @pytest.mark.parametrize("strategy", ["parallel", "graph", "sequential"])

@@ -66,10 +66,10 @@ async def test_a_conversation_is_followed_across_turns_from_any_event(serve):
     chat = await server.conversation()
     async with server.stream(f"{chat}/events") as events:
         live = []
-        for text in (BOTH, "One", "Two", "Three"):
+        for text in (BOTH, "Hi", "Hello", "Hey"):
             await server.post(f"{chat}/messages", {"text": text})
             live += await up_to(events, "run_end")
-    assert text_of(live) == f"{REPLY}You said: OneYou said: TwoYou said: Three"
+    assert text_of(live) == f"{REPLY}You said: HiYou said: HelloYou said: Hey"
 
     kept = stored(live)
     for place, last in enumerate(kept[:-1]):

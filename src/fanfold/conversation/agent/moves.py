@@ -170,7 +170,8 @@ async def _for_open(
     given, cancelled = moves.given.get(asker), bool(moves.cancelled)
     if None in moves.cancelled:
         cancel_everything(ctx)
-    if "person" in moves.given and len(moves.given) == 1 and moves.person is None:
+    offer = moves.given.get("person")
+    if offer is not None and offer.decision is False and len(moves.given) == 1:
         ctx.say(ctx.line("multi_intent_queue_declined_ack"))
         if asker == "person":
             return Answered()
@@ -317,6 +318,7 @@ async def _for_menu(
     if pick is None and moves.attempted and menu.guesses:
         message = ctx.message or ""
         if _correct_guesses(ctx, menu, message):
+            moves.attempted = False  # it was understood
             return Waiting()
         codes = [code for code in find_codes(message) if len(code) > 2]
         words = locale_of(ctx).text(message).words

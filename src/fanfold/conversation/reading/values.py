@@ -170,7 +170,13 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], history: History) -> 
             ]
             elsewhere = {to_text(value) for each in others for value in _arguments(each, slot)}
             elsewhere.discard(to_text(argued[0]))
-            first = all(drafts.index(each) > drafts.index(draft) for each in others)
+            listed = set(map(to_text, match.values))
+            first = not any(
+                to_text(value) in listed
+                for each in others
+                if drafts.index(each) < drafts.index(draft)
+                for value in _arguments(each, slot)
+            )
             left = tuple(
                 v
                 for v in match.values
