@@ -10,9 +10,9 @@ from tests.simulation.simulate import simulate
 SEEDS = 140
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, 70))
-def test_no_crash_fault_or_cancellation_loses_or_repeats_work(first):
-    seen = simulate(range(first, first + 70))
+@pytest.mark.timeout(600)
+def test_no_crash_fault_or_cancellation_loses_or_repeats_work():
+    seen = simulate(range(SEEDS))
     met = ("answered", "failed", "timed_out", "waiting", "crashes", "in doubt", "cancellations")
     met += ("own values", "corrected", "finished later")
     assert all(seen[each] for each in met), seen
