@@ -10,6 +10,7 @@ REPLY = "Both are booked for you."
 DESK = f"""\
 SUPERVISOR: Desk
 GOAL: "Look after guests"
+PERSONA: "A concierge who also chats"
 ON_START:
   RESPOND: "Welcome."
 {multi(strategy="parallel")}{delegates("Spa", "Taxi")}\
