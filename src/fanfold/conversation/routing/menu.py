@@ -18,7 +18,6 @@ def open_menu(ctx: AgentContext, requests: Sequence[TrackedRequest], *, guess: b
         ctx.ledger.settle(request, "waiting")
     if guess:
         options = _guesses(ctx, requests[0])
-        ctx = ctx
         labels = [
             label(ctx.agent, ctx.services.program, request.intent or "") for request in options
         ]
