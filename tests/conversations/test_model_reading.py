@@ -106,7 +106,9 @@ async def test_the_reading_is_bounded(confirming):
     turn = await confirming.say(", ".join(parts), answers=moves)
     (prompt,) = [p for p in confirming.model.prompts if p.output and p.output.name == "answers"]
     lists = prompt.output.schema["properties"].values()
-    assert (prompt.max_tokens, {each["maxItems"] for each in lists}, prompt.tools) == (500, {4}, ())
+    assert [each["maxItems"] for each in lists] == [1, 1, 1, 4] and prompt.tools == ()
+    longest = {each["items"]["properties"]["text"]["maxLength"] for each in lists}
+    assert longest == {len(", ".join(parts))} and prompt.max_tokens < 700
     (read,) = events(turn, "message_read")
     assert read["moves"] == [{"kind": "request", "words": " ".join(parts[:4])}]
 
@@ -156,3 +158,20 @@ async def test_one_reading_serves_two_open_questions(model_shop):
     await model_shop.say(f"{OBLIQUE}, and the boxes are in Gorgie", answers=moves)
     assert sorted(model_shop.done) == [("cancel", "4417"), ("courier", "Leith", "Gorgie")]
     assert model_shop.model.kinds.count("answers") == 1
+
+
+async def test_a_reading_that_fails_is_not_tried_again(model_shop):
+    await model_shop.say("Please cancel job 4417")
+    turn = await model_shop.say(
+        "the client has walked away from the whole thing", answers=http_error(500)
+    )
+    assert model_shop.model.kinds.count("answers") == 1
+    assert len(events(turn, "reading_fallback")) == 1
+    assert asked(turn) == ["confirmation"]
+
+
+async def test_a_specialist_does_not_read_again_what_the_model_has_read(model_shop):
+    await model_shop.say("I need a courier")
+    words = "we found somebody with a van so we are all sorted"
+    turn = await model_shop.say(words, answers=reading(answer=words))
+    assert [each["source"] for each in events(turn, "message_read")] == ["model"]

@@ -14,7 +14,8 @@ from tests.conversations.conftest import Shop
 from tests.conversations.print_shop import Clerk, events
 from tests.models.support import model_at
 
-pytestmark = pytest.mark.llama
+SLOW_MACHINE = 240
+pytestmark = [pytest.mark.llama, pytest.mark.timeout(SLOW_MACHINE + 30)]
 
 REPLIES = {
     "Please cancel job 4417": [
@@ -71,7 +72,8 @@ class Reader:
 )
 async def test_a_real_reading_parses_is_bounded_and_keeps_to_the_message(tmp_path, request_, words):
     reader = Reader(model_at(os.environ["LLAMA_SERVER_URL"]))
-    shop = Shop(tmp_path / "shop", reader).open()
+    runtime = {"branch_questions": "ask", "model_timeout": SLOW_MACHINE}
+    shop = Shop(tmp_path / "shop", reader).open(runtime=runtime)
     async with shop.project:
         await shop.chat.send(request_)
         turn = await shop.chat.send(words)

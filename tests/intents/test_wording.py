@@ -1,6 +1,6 @@
 import pytest
 
-from fanfold.intents.wording import is_pleasantry, rate_wording, says_dependent, yes_or_no
+from fanfold.intents.wording import is_pleasantry, rate_wording, says_dependent
 
 
 @pytest.mark.parametrize(
@@ -27,18 +27,6 @@ def test_greetings_thanks_and_farewells_are_pleasantries(text):
 @pytest.mark.parametrize("text", ["", "ok", "Hi, refund me", "morning flights", "history"])
 def test_anything_else_is_no_pleasantry(text):
     assert not is_pleasantry(text)
-
-
-@pytest.mark.parametrize(
-    ("answer", "texts"),
-    [
-        (True, ["y", "Yes please", "SURE!", "ok, go ahead", "yes, thanks", "why not"]),
-        (False, ["No thanks", "not now", "of course not", "no, I'm good", "don’t do it"]),
-        (None, ["", "thanks", "yes no", "not sure", "yes, but refund me", "nobody", "yesterday"]),
-    ],
-)
-def test_only_a_whole_short_answer_is_yes_or_no(answer, texts):
-    assert {text: yes_or_no(text) for text in texts} == dict.fromkeys(texts, answer)
 
 
 @pytest.mark.parametrize(

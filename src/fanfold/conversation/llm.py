@@ -9,6 +9,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import HandlerRetry
 from fanfold.conversation.state.outcomes import Failed
 from fanfold.engine.outcomes import StepFailed
+from fanfold.engine.retry import Retry
 from fanfold.models.calls import RETRY, call_model
 from fanfold.models.protocol import Message, Model, OnText, Prompt, Reply
 
@@ -77,6 +78,7 @@ async def ask_json(
     name: str,
     prompt: Prompt,
     *,
+    retry: Retry = RETRY,
     preview: Callable[[dict[str, Any] | None], None] | None = None,
 ) -> dict[str, Any]:
     """One journaled call. Raises `NoAnswer`.
@@ -97,6 +99,7 @@ async def ask_json(
             watched(model),
             prompt,
             timeout=execution.llm_timeout or ctx.settings.runtime.model_timeout,
+            retry=retry,
             fallback_model=watched(ctx.services.models.get(spare)) if spare else None,
         )
     except StepFailed as error:

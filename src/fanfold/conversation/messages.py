@@ -60,6 +60,7 @@ LINES = {
     ),
     "request_blocked": 'I didn\'t start {{about}}, since it depends on "{{need}}".',
     "request_left_out": "I haven't done {{about}}. Please send it again by itself.",
+    "request_called_off": "All right, I won't go on with {{about}}.",
     "request_pending": "I am waiting for an answer, and will write as soon as I have it.",
     "request_done": 'Done: "{{request}}".',
     "request_values": 'About "{{request}}":\n{{values}}',

@@ -40,11 +40,24 @@ class Correction:
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
-    """With no `asker`, everything that is open or queued is called off."""
+    """With no `asker`, everything that is open or queued is called off.
+
+    A task takes the later runs of its branch along, unless it is called off `alone`.
+    """
 
     asker: Asker | None
     words: str
+    alone: bool = False
     kind: Literal["cancel"] = "cancel"
+
+
+@dataclass(frozen=True, slots=True)
+class Unqueue:
+    """The request at this `place` in the queue is called off before it has been offered."""
+
+    place: int
+    words: str
+    kind: Literal["unqueue"] = "unqueue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +92,9 @@ class Unknown:
     kind: Literal["unknown"] = "unknown"
 
 
-Move: TypeAlias = Answer | Correction | Cancel | Repeat | NewRequest | PersonRequest | Unknown
+Move: TypeAlias = (
+    Answer | Correction | Cancel | Unqueue | Repeat | NewRequest | PersonRequest | Unknown
+)
 """Words that belong to none are background."""
 
 
@@ -105,7 +120,8 @@ class SortedMoves:
     """A message's moves by what they ask of the agent. `given` is by asker."""
 
     given: dict[Asker, Given] = field(default_factory=dict)
-    cancelled: list[Asker | None] = field(default_factory=list)
+    cancelled: dict[Asker | None, Cancel] = field(default_factory=dict)
+    unqueued: list[int] = field(default_factory=list)
     repeats: list[Repeat] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     request: str | None = None
@@ -135,7 +151,9 @@ def sort_moves(moves: Sequence[Move]) -> SortedMoves:
                     given, corrections=given.corrections | move.values, decision=None
                 )
             case Cancel():
-                found.cancelled.append(move.asker)
+                found.cancelled[move.asker] = move
+            case Unqueue():
+                found.unqueued.append(move.place)
             case Repeat():
                 found.repeats.append(move)
             case NewRequest():

@@ -52,25 +52,6 @@ _FILLER = re.compile(
     re.VERBOSE,
 )
 
-_YES = (
-    "y|yes|yeah|yea|yep|yup|aye|sure(?: thing)?|ok|okay|alright|all right|fine|correct|right"
-    "|absolutely|definitely|certainly|of course|(?:i )?(?:confirm|approve|agree)|confirmed|approved"
-    "|agreed|proceed|continue|go (?:ahead|on|for it)|carry on|(?:lets )?do (?:it|that)|please do"
-    "|sounds (?:good|great)|thats (?:right|correct|fine)|that would be (?:great|good)|why not"
-)
-_NO = (
-    "n|no|nope|nah|no (?:need|way)|not (?:now|yet|today|really|right now|anymore)|never ?mind"
-    "|(?:absolutely|definitely|certainly|of course) not|(?:id |i would )?rather not"
-    "|(?:dont|do not)(?: (?:do (?:it|that)|bother|proceed|go ahead))?|stop|decline|deny|reject"
-    "|(?:cancel|skip|forget|leave)(?: (?:it|that))?|(?:maybe )?later"
-)
-_SOFTENER = "please|thanks|thank you|cheers|oh|well|um|actually|then"
-_ANSWER_PART = re.compile(f"(?:(?P<no>{_NO})|(?P<yes>{_YES})|{_SOFTENER})(?: |$)")
-_CONTENTED = re.compile(
-    r"(?<=\bno )(thanks |thank you )?(im|thats|its) (good|fine|ok|okay|all)\b ?"
-)
-_NO_TWO_WORDS = re.compile(r"\bno (need|way)\b")
-
 
 def rate_wording(message: str) -> Rating:
     """Rate a message by a fixed table of whole words, in any case; the topmost row wins."""
@@ -93,13 +74,6 @@ def is_filler(text: str) -> bool:
     """Whether the text holds nothing but pleasantries and words such as "well" or "please"."""
     plain = _plain(text)
     return not plain or bool(_parts(plain, _COURTESY, _FILLER))
-
-
-def yes_or_no(text: str) -> bool | None:
-    """Read a whole short answer. None if it is neither, is both, or says anything more."""
-    plain = _CONTENTED.sub("", _NO_TWO_WORDS.sub("no", _plain(text)))
-    said = {part.lastgroup for part in _parts(plain, _ANSWER_PART)} - {None}
-    return said == {"yes"} if len(said) == 1 else None
 
 
 def says_dependent(message: str) -> bool:

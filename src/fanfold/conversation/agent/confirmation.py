@@ -7,11 +7,13 @@ from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.locale import language_for
+from fanfold.conversation.language import Language
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.outcomes import Waiting
 from fanfold.conversation.state.progress import PendingCall
 from fanfold.conversation.state.thread import Button, Question
-from fanfold.intents.wording import yes_or_no
 
 SECONDS_TO_ANSWER = 300
 _CLAUSES = re.compile(r"[,;\n]|\b(?:and|but)\b", re.IGNORECASE)
@@ -62,7 +64,11 @@ def hear(ctx: AgentContext) -> bool:
     """Note what the message approves or declines. False if it is about something else."""
     asked = {question.id for question in ctx.asked}
     waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]
-    answers = read_answers(waiting, ctx.message, ctx.reply_to) if ctx.message is not None else None
+    answers = (
+        read_answers(waiting, ctx.message, language_for(ctx), ctx.reply_to)
+        if ctx.message is not None
+        else None
+    )
     pressed = any(ctx.reply_to in (f"{each.id}_yes", f"{each.id}_no") for each in waiting)
     if ctx.given is not None and len(waiting) == 1 and not pressed:
         answers = None if ctx.given.decision is None else {waiting[0].id: ctx.given.decision}
@@ -84,14 +90,14 @@ def hear(ctx: AgentContext) -> bool:
 
 
 def read_answers(
-    waiting: Sequence[PendingCall], text: str, reply_to: str | None = None
+    waiting: Sequence[PendingCall], text: str, language: Language, reply_to: str | None = None
 ) -> dict[str, bool] | None:
     """The answers by question id: none for a yes or no that could mean several, and None for a
     message that is no answer at all.
     """
     if not waiting:
         return None
-    bare = yes_or_no(text)
+    bare = yes_or_no(text, language)
     for pending in waiting:
         if reply_to in (f"{pending.id}_yes", f"{pending.id}_no"):
             return {pending.id: reply_to == f"{pending.id}_yes"}
@@ -99,9 +105,9 @@ def read_answers(
             return {} if bare is None else {pending.id: bare}
     if bare is not None:
         return {waiting[0].id: bare} if len(waiting) == 1 else {}
-    if _ALL.search(text) and (every := yes_or_no(_ALL.sub(" ", text))) is not None:
+    if _ALL.search(text) and (every := yes_or_no(_ALL.sub(" ", text), language)) is not None:
         return {pending.id: every for pending in waiting}
-    return _numbered(waiting, text)
+    return _numbered(waiting, text, language)
 
 
 def withdraw(ctx: AgentContext, reason: str) -> None:
@@ -142,11 +148,13 @@ def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _numbered(waiting: Sequence[PendingCall], text: str) -> dict[str, bool] | None:
+def _numbered(
+    waiting: Sequence[PendingCall], text: str, language: Language
+) -> dict[str, bool] | None:
     ids, answers = {pending.number: pending.id for pending in waiting}, {}
     between = _BEFORE_A_NUMBER if text.lstrip()[:1].isdigit() else _CLAUSES
     for clause in filter(str.strip, between.split(_CLAUSES.sub(",", text))):
-        numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause))
+        numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause), language)
         if len(numbers) != 1 or int(numbers[0]) not in ids or approved is None:
             return None
         answers[ids[int(numbers[0])]] = approved

@@ -10,19 +10,12 @@ from fanfold.conversation.agent.admission import (
     model_judges_escalation,
     person_request,
 )
+from fanfold.conversation.agent.calling_off import call_off, cancel_everything
 from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
 from fanfold.conversation.agent.holding import fill_held, waiting_for
 from fanfold.conversation.agent.lifecycle import follow, run_agent
 from fanfold.conversation.agent.questions import open_questions
-from fanfold.conversation.agent.resuming import (
-    call_off,
-    cancel_everything,
-    for_tasks,
-    repeated,
-    reroute,
-    run_choice,
-    slots_for,
-)
+from fanfold.conversation.agent.resuming import for_tasks, repeated, reroute, run_choice, slots_for
 from fanfold.conversation.agent.supervise import MAX_SUSPENDED, begin, supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
@@ -58,7 +51,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
     questions = open_questions(ctx)
     moves = sort_moves(await _read(ctx, questions))
     ctx.routing.missed = bool(moves.unknown) and not (
-        moves.given or moves.request or moves.cancelled
+        moves.given or moves.request or moves.cancelled or moves.unqueued
     )
     for words in moves.unknown:
         ctx.ledger.drop(request := TrackedRequest(text=words), "no_intent")
@@ -91,18 +84,20 @@ async def _read(ctx: AgentContext, questions: Sequence[OpenQuestion]) -> list[Mo
     message, given = ctx.message or "", ctx.given
     if not questions:
         return _person_unasked(ctx, message)
-    person = can_get_a_person(ctx) and not (
-        questions[0].asker == "agent" and questions[0].reads and model_judges_escalation(ctx)
-    )
     asker = questions[0].asker
-    if given is None:
-        return await read_message(ctx, questions, person=person)
-    if (given.values is None and given.decision is None and given.pick is None) or len(
-        questions
-    ) > 1:
-        moves = await read_message(ctx, questions, person=person)
-        if asker != "agent" or any(isinstance(move, PersonRequest) for move in moves):
+    own = asker == "agent"
+    person = can_get_a_person(ctx) and not (
+        own and questions[0].reads and model_judges_escalation(ctx)
+    )
+    unread = given is None or (given.values, given.decision, given.pick) == (None, None, None)
+    if unread or len(questions) > 1:
+        moves, source = await read_message(ctx, questions, person=person)
+        if given is None or not own or any(isinstance(move, PersonRequest) for move in moves):
+            if source and not (own and all(isinstance(move, Answer) for move in moves)):
+                listed = [{"kind": move.kind, "words": move.words} for move in moves]
+                ctx.trace("message_read", source=source, moves=listed)
             return moves
+    assert given is not None
     corrections = [Correction(asker, message, given.corrections)] if given.corrections else []
     return [
         Answer(asker, message, given.values, given.choices, given.decision, given.pick),
@@ -170,6 +165,8 @@ async def _for_open(
     given, cancelled = moves.given.get(asker), bool(moves.cancelled)
     if None in moves.cancelled:
         cancel_everything(ctx)
+    elif moves.unqueued:
+        call_off(ctx, queue.take(ctx, moves.unqueued), by_name=True)
     offer = moves.given.get("person")
     if offer is not None and offer.decision is False and len(moves.given) == 1:
         ctx.say(ctx.line("multi_intent_queue_declined_ack"))

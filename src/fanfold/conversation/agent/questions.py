@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fanfold.abl.expressions.values import get_path, has_value
+from fanfold.abl.program import Field
 from fanfold.conversation.agent.confirmation import read_answers
 from fanfold.conversation.agent.digressions import by_keyword, matches_a_branch
 from fanfold.conversation.agent.holding import waiting_for
@@ -12,7 +13,15 @@ from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.agent.speech import pressed
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.fields import awaited, is_locked, is_plain, options_of, value_of
+from fanfold.conversation.gather.answers import is_coded
+from fanfold.conversation.gather.fields import (
+    awaited,
+    is_free,
+    is_locked,
+    is_plain,
+    options_of,
+    value_of,
+)
 from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.gather.values import match_option
 from fanfold.conversation.language import Language, plain
@@ -50,11 +59,18 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
         questions += [_of_task(ctx, index, task, language) for index, task in tasks.items()]
     elif asked:
         questions.append(_of_thread(ctx, _shown("agent", asked[-1].kind, asked), language))
+    if questions and (isinstance(questions[0].asker, int) or questions[0].asker == "held"):
+        questions[0] = _with_those_behind(ctx, questions[0], language)
     if agenda.just_served:
         last = agenda.last_served[-1]
         side = intent_name(ctx, last) if [last] == agenda.recent[-1:] else None
         questions = [
-            replace(each, after_answer=True, side_intent=None if side in each.intents else side)
+            replace(
+                each,
+                after_answer=True,
+                side_intent=None if side in each.intents else side,
+                side_values=last.values,
+            )
             for each in questions
         ]
     return questions + ([_shown("person", "offer", person)] if person else [])
@@ -70,6 +86,20 @@ def asking_context(ctx: AgentContext, task: Task) -> AgentContext | None:
         and thread.agent in ctx.services.program.agents
     )
     return replace(ctx, thread=thread, given=None) if known and thread else None
+
+
+def _with_those_behind(
+    ctx: AgentContext, question: OpenQuestion, language: Language
+) -> OpenQuestion:
+    later = [
+        _about(ctx, OpenQuestion(index, None), task.requests[:1], language)
+        for index, task in enumerate(ctx.agenda.plan.tasks)
+        if task.status == "pending" and isinstance(question.asker, int)
+    ]
+    queued = [
+        _about(ctx, OpenQuestion("offer", None), [each], language) for each in ctx.agenda.queue
+    ]
+    return replace(question, later=later, queued=queued)
 
 
 def _shown(asker: Asker, kind: QuestionKind | None, asked: Sequence[Question]) -> OpenQuestion:
@@ -145,6 +175,7 @@ def _of_held(
         question,
         fields=list(fields.values()),
         asked=[held.field],
+        free=_is_free(fields.get(held.field), language),
         values={name: value for name, value in question.values.items() if name != held.field},
         choices={held.field: choices} if choices else {},
         reads=ctx.model is not None,
@@ -182,6 +213,7 @@ def _of_task(ctx: AgentContext, index: int, task: Task, language: Language) -> O
     return replace(
         question,
         fields=list((fields | carried).values()),
+        free=any(_is_free(fields.get(name), language) for name in question.asked),
         values=values | {name: about.values[name] for name in carried},
         carried=list(carried),
     )
@@ -205,6 +237,7 @@ def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) ->
         question,
         asked=progress.gather.asked if question.kind == "field" else (),
         fields=fields,
+        free=any(_is_free(each, language) for each in fields if each.name in progress.gather.asked),
         values={
             field.name: value for field in fields if (value := value_of(ctx, field)) is not None
         },
@@ -228,7 +261,10 @@ def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) ->
 def _claims(ctx: AgentContext, text: str) -> bool:
     """Whether the agent's author has said what these words do, or they number its approvals."""
     progress, step = ctx.thread.progress, ctx.step
-    if len(progress.pending) > 1 and read_answers(progress.pending, text) is not None:
+    if (
+        len(progress.pending) > 1
+        and read_answers(progress.pending, text, language_for(ctx)) is not None
+    ):
         return True
     if pressed(ctx, text) or (step is not None and by_keyword(ctx, step, text)):
         return True
@@ -238,3 +274,7 @@ def _claims(ctx: AgentContext, text: str) -> bool:
     ):
         return True
     return not progress.pending and not progress.gather.asked and matches_a_branch(ctx, text)
+
+
+def _is_free(field: Field | None, language: Language) -> bool:
+    return field is not None and is_free(field) and not is_coded(field, language)

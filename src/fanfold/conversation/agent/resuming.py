@@ -6,7 +6,8 @@ from typing import Any
 
 from fanfold.abl.program import HandoffRoute
 from fanfold.conversation.agent.admission import admit
-from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
+from fanfold.conversation.agent.calling_off import cancel_tasks
+from fanfold.conversation.agent.corrections import refuse_late_correction
 from fanfold.conversation.agent.lifecycle import run_agent
 from fanfold.conversation.agent.questions import asking_context
 from fanfold.conversation.agent.supervise import conclude, is_composed, supervise
@@ -14,7 +15,6 @@ from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.fields import label
 from fanfold.conversation.gather.locale import language_for
-from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.moves import Given, SortedMoves
 from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
@@ -48,43 +48,75 @@ async def for_tasks(
     ctx: AgentContext, questions: Sequence[OpenQuestion], moves: SortedMoves
 ) -> Transition:
     """Give the plan's tasks what the message has for them, and go on with the plan."""
-    plan = ctx.agenda.plan
-    given = {asker: each for asker, each in moves.given.items() if isinstance(asker, int)}
-    cancelled = [asker for asker in moves.cancelled if isinstance(asker, int)]
     if None in moves.cancelled:
         return Answered()
-    if cancelled:
-        _cancel_tasks(ctx, cancelled)
+    plan = ctx.agenda.plan
+    given = {asker: each for asker, each in moves.given.items() if isinstance(asker, int)}
+    cancelled = {asker: each for asker, each in moves.cancelled.items() if isinstance(asker, int)}
+    declining = [at for q in questions if q.approves_a_task for at in cancelled if at == q.asker]
+    cancel_tasks(ctx, cancelled, declining)
+    given |= {at: Given(cancelled[at].words, decision=False) for at in declining}
+    afresh = await _correct_tasks(ctx, questions, given)
+    wish, first_added = None, len(plan.tasks)
+    for repeat in moves.repeats:
+        assert isinstance(repeat.asker, int)
+        wish = await _add_run(ctx, repeat.asker, repeat.values, given.get(repeat.asker)) or wish
+    if moves.attempted and not given and not afresh:
+        targets = [task.to.target for task in plan.having("waiting")]
+        ctx.emit("answer_ambiguous", targets=targets)
+        ctx.say(ctx.line("answer_unclear"))
+    outcome: Transition
+    if afresh:
+        outcome = await run_choice(ctx, afresh[0])
+    elif given or (cancelled and any(map(plan.is_ready, plan.tasks))):
+        outcome = await continue_plan(ctx, given, quiet=bool(moves.request or moves.person))
+    else:
+        outcome = Waiting() if plan.having("waiting") or not cancelled else Answered()
+    for request in (each for at in declining for each in plan.tasks[at].requests):
+        if request.status in ("answered", "refused") and request in ctx.ledger:
+            ctx.ledger.cancel(request)
+    for task in (each for each in plan.tasks[first_added:] if each.status == "pending"):
+        ctx.routing.notices.append(line_about(ctx, "multi_intent_queued_notice", task.requests))
+    return wish or outcome
+
+
+async def _correct_tasks(
+    ctx: AgentContext, questions: Sequence[OpenQuestion], given: dict[int, Given]
+) -> list[TrackedRequest]:
+    """Apply the corrections, and leave in `given` what the tasks are still to be told.
+
+    The result is the requests that have to be routed afresh.
+    """
+    plan, afresh = ctx.agenda.plan, []
     for question in questions:
         if isinstance(index := question.asker, int) and index in given and question.carried:
             given[index] = await _correct_carried(ctx, plan.tasks[index], question, given[index])
             if given[index] == Given(given[index].words, {}):
                 del given[index]
-    afresh = []
     for index in [index for index, each in given.items() if each.corrections]:
         task, asker = plan.tasks[index], asking_context(ctx, plan.tasks[index])
         if asker is not None and refuse_late_correction(ctx, asker, given[index].corrections):
             del given[index]
-        elif not await _correct_request(ctx, task, given[index].corrections):
-            task.status, task.thread, task.result = "cancelled", None, ""
+            continue
+        stays = await _correct_request(ctx, task, given[index].corrections)
+        _drop_twins(ctx, task)
+        if not stays:
+            plan.cancel(index)
             afresh.append(task.requests[0])
             del given[index]
-    wish = None
-    for repeat in moves.repeats:
-        assert isinstance(repeat.asker, int)
-        wish = await _add_run(ctx, repeat.asker, repeat.values, given.get(repeat.asker)) or wish
-    if afresh:
-        return await run_choice(ctx, afresh[0])
-    if moves.attempted and not given:
-        targets = [task.to.target for task in plan.having("waiting")]
-        ctx.emit("answer_ambiguous", targets=targets)
-        ctx.say(ctx.line("answer_unclear"))
-    if not given and not cancelled:
-        return wish or Waiting()
-    if cancelled and not given and not plan.having("pending"):
-        return Answered()
-    outcome = await continue_plan(ctx, given, quiet=bool(moves.request or moves.person))
-    return wish or outcome
+    return afresh
+
+
+def _drop_twins(ctx: AgentContext, corrected: Task) -> None:
+    """A later run whose values the corrected request now has would do the same thing twice."""
+    plan, values = ctx.agenda.plan, corrected.requests[0].values
+    for index, task in enumerate(plan.tasks):
+        own = {name: value for name, value in task.requests[0].values.items() if value is not None}
+        alike = own and all(values.get(name) == value for name, value in own.items())
+        if task.status == "pending" and task.to == corrected.to and alike:
+            plan.cancel(index)
+            for request in task.requests:
+                ctx.ledger.drop(request, "rephrased")
 
 
 async def continue_plan(
@@ -146,42 +178,6 @@ def slots_for(ctx: AgentContext, request: TrackedRequest) -> list[Slot]:
     return slots_of(ctx, [route])
 
 
-def call_off(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> Answered:
-    for request in requests:
-        ctx.ledger.cancel(request)
-    # "I have cancelled that" could be heard as the very action that was called off.
-    targets = {request.target or "" for request in requests}
-    if any(request.ranking or (request.to and request.to.detour) for request in requests):
-        targets.update(route.target for route in ctx.agent.routes)  # its own is not settled yet
-    agents = map(ctx.services.program.agents.get, targets)
-    acts = any(has_side_effects(ctx.services, a, tool) for a in agents if a for tool in a.tools)
-    ctx.say(
-        ctx.line(
-            "multi_intent_queue_declined_ack" if acts else "multi_intent_disambiguation_cancelled"
-        )
-    )
-    return Answered()
-
-
-def cancel_everything(ctx: AgentContext) -> None:
-    call_off(ctx, ctx.agenda.take_unfinished())
-
-
-def _cancel_tasks(ctx: AgentContext, indexes: Sequence[int]) -> None:
-    """With each go the later runs of its branch and, in a fan-out, whatever needs it."""
-    plan, gone = ctx.agenda.plan, set(indexes)
-    for index, task in enumerate(plan.tasks):
-        needs_one = fans_out(plan.strategy) and not gone.isdisjoint(task.needs)
-        if task.status == "pending" and (task.follows in gone or needs_one):
-            gone.add(index)
-    tasks = [plan.tasks[index] for index in sorted(gone)]
-    for task in tasks:
-        task.status, task.thread, task.result = "cancelled", None, ""
-    if ctx.agent.flow is not None and any(task.authored for task in tasks):
-        start_over(ctx)  # what follows in the flow may count on the child's work
-    call_off(ctx, [request for task in tasks for request in task.requests])
-
-
 def _by_slot(
     ctx: AgentContext, request: TrackedRequest, values: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -236,16 +232,16 @@ async def _add_run(
     )
     route = route_of(ctx.agent, task.to)
     resolve(ctx, request, [route] if route else [])
-    ctx.ledger.add(request)
+    ctx.ledger.add(*task.requests, request)
     wish = admit(ctx, [request])
     if request.status is None and request.to is not None:
-        ctx.routing.notices.append(line_about(ctx, "multi_intent_queued_notice", [request]))
         last = index
         for at, other in enumerate(plan.tasks):
-            last = at if other.follows == last else last
-        plan.tasks.append(
-            Task(requests=[request], to=request.to, message=request.text, follows=last)
-        )
+            last = at if other.follows == last and other.status != "cancelled" else last
+        run = Task(requests=[request], to=request.to, message=request.text, follows=last)
+        if not fans_out(plan.strategy):  # a chain asks one question at a time
+            run.needs = [at for at, other in enumerate(plan.tasks) if other.status == "pending"]
+        plan.tasks.append(run)
     return wish
 
 

@@ -137,7 +137,7 @@ def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
         return
     text, entries = locale_of(ctx).text(ctx.message), list(ctx.ledger)[earlier:]
     clauses = [clause for clause in text.clauses if clause.opener is None]
-    quotes = [plain(each.text) for each in entries if each.split_from is None]
+    quotes = [plain(each.quote) for each in entries if each.split_from is None]
     if not entries:
         left = [] if is_filler(ctx.message) or not clauses or ctx.agenda.paused else [ctx.message]
     elif all(quote in plain(ctx.message) for quote in quotes):  # only quotes show what is left out

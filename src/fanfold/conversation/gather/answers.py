@@ -14,33 +14,10 @@ from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.preferences import items, preferences
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.values import match_option, read_boolean
-from fanfold.conversation.language import plain
+from fanfold.conversation.language import Language, plain
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.rules.codes import find_codes
-from fanfold.intents.wording import is_filler, is_pleasantry, yes_or_no
-
-_CODE_NAME = re.compile(r"\b(?:id|number|num|no|code|ref|reference|pin|iban|sku|ssn|zip|otp|cvv)$")
-_CODE_PROMPT = re.compile(r"(?<!house )\b(?:id|number(?! of)|code|reference|digits)\b(?! and)")
-_TAKES_QUESTIONS = re.compile(r"\b(?:question|query|inquiry|enquiry|request|message)\b")
-_QUESTION = re.compile(
-    r"\?[\s!]*+$|^(?:(?:why|what|where|how|which|who) (?:do|does|is|are|can|would|should)"
-    r"|(?:can|could|do|would) (?:you|i))\b",
-    re.IGNORECASE,
-)
-_SHRUG = re.compile(
-    r"(?:sorry,? )?(?:i(?:['’]m| am)? )?(?:(?:do not|don['’]?t|can['’]?t|cannot) "
-    r"(?:know|have|remember|find)(?: it| that| one)?|not sure|no idea|dunno|forgot(?: it)?"
-    r"|(?:hold|hang) on|wait|(?:one|just a) (?:moment|second|sec)|let me (?:check|look|see))\W*",
-    re.IGNORECASE,
-)
-_OPENER = re.compile(r"(?:(?:yes|yeah|no|sure|ok|okay|oh|hi|hello|sorry|actually)[,!.] )+", re.I)
-_IT_IS = re.compile(r"(?:(?:it|that|this)(?:['’]?s| is| was)|i(?:['’]m| am)) ", re.IGNORECASE)
-_CLOSER = re.compile(r"[,.]? (?:please|thanks|thank you)[.!]?$", re.IGNORECASE)
-_TIME_OF_DAY = frozenset({"morning", "afternoon", "evening"})
-_CHANGE = re.compile(
-    r"\b(?:(?:change|update|correct|set) (?:the |my )?([\w ]{1,40}?) to"
-    r"|(?:actually|no|sorry),? (?:the|my) ([\w ]{1,40}?) (?:is|should be)) (?!wrong|not\b)",
-    re.IGNORECASE,
-)
+from fanfold.intents.wording import is_filler, is_pleasantry
 
 
 class LocalValues(NamedTuple):
@@ -76,32 +53,36 @@ def read_locally(mentions: Mentions, fields: Sequence[Field], expected: Expectat
     if rethinks and (found := _new_code(filled, text) or corrected):
         return LocalValues(found, {})
     if (value := bare_value(field, text, locale)) is not None:
-        beside = wants_code(field) or kind_of(field) == "boolean"
+        beside = wants_code(field, locale.cues) or kind_of(field) == "boolean"
         others = {name: each for name, each in values.items() if beside and str(each) != value}
         return LocalValues(others | {field.name: value}, {})
     rest = mentions.text.blanked([span for match in matches.values() for span in match.spans])
-    if (matches and not is_filler(_bare(field, rest))) or is_no_answer(field, text):
+    if (matches and not is_filler(_bare(field, rest, locale.cues))) or is_no_answer(
+        field, text, locale.cues
+    ):
         return LocalValues(values, choices)
-    return LocalValues(_attempt(field, text), {})
+    return LocalValues(_attempt(field, text, locale.cues), {})
 
 
 def bare_value(field: Field, text: str, locale: CustomerLocale) -> Json:
     """The whole answer as the value of the field asked, where it has no shape to be found by."""
-    bare = _bare(field, text)
+    bare = _bare(field, text, locale.cues)
     if kind_of(field) == "boolean":
-        whole = read_boolean(text)
+        whole = read_boolean(text, locale.cues)
         return (
-            read_boolean(text.replace(". ", ",", 1).partition(",")[0]) if whole is None else whole
+            read_boolean(text.replace(". ", ",", 1).partition(",")[0], locale.cues)
+            if whole is None
+            else whole
         )
     if option := match_option(field, options_of(field), bare.rstrip(".!")):
         return option
-    if field.preferences and (options_of(field) or not is_no_answer(field, text)):
+    if field.preferences and (options_of(field) or not is_no_answer(field, text, locale.cues)):
         return preferences(field, bare, locale) or None
     if not is_free(field):
         return None
-    if is_coded(field):
+    if is_coded(field, locale.cues):
         return _code(field, text, bare, locale)
-    if is_no_answer(field, text):
+    if is_no_answer(field, text, locale.cues):
         return None
     if field.list or field.range:
         parts = items(re.sub(r"^(?:between|from) ", "", bare).replace(" to ", ",", field.range))
@@ -111,19 +92,21 @@ def bare_value(field: Field, text: str, locale: CustomerLocale) -> Json:
     return bare
 
 
-def is_coded(field: Field) -> bool:
+def is_coded(field: Field, language: Language) -> bool:
     """Whether a string field holds a code, so that not just any words are its value."""
-    return wants_code(field) or _wants_digits(field)
+    return wants_code(field, language) or _wants_digits(field)
 
 
 def _wants_digits(field: Field) -> bool:
     return field.pattern is not None and bool(re.search(r"\\d|0-9", field.pattern.source))
 
 
-def wants_code(field: Field) -> bool:
+def wants_code(field: Field, language: Language) -> bool:
     """Whether a string field asks for an id or a number."""
     prompt = field.prompt.source.lower()
-    named = _CODE_NAME.search(label(field)) or _CODE_PROMPT.search(prompt)
+    named = language.as_typed("code_name").search(label(field)) or language.as_typed(
+        "code_prompt"
+    ).search(prompt)
     return bool(named) and field.type not in ("text", "free_text")
 
 
@@ -136,37 +119,48 @@ def plainly_fits(field: Field, text: str, locale: CustomerLocale) -> bool:
         return field.validation.regex.search(value)
     if field.pattern:
         return field.pattern.search(text)
-    return wants_code(field) and any(map(str.isdecimal, value))
+    return wants_code(field, locale.cues) and any(map(str.isdecimal, value))
 
 
-def is_no_answer(field: Field, text: str) -> bool:
+def is_no_answer(field: Field, text: str, language: Language) -> bool:
     """Whether a message is a pleasantry, a shrug or a question back."""
     text = text.strip()
-    if not any(map(str.isalnum, text)) or _SHRUG.fullmatch(text):
+    if not any(map(str.isalnum, text)) or language.as_typed("shrug").fullmatch(text):
+        return True
+    if language.cues("clauses.stalls").match(plain(text)):
         return True
     if is_pleasantry(text):
-        return text.lower() not in _TIME_OF_DAY
-    takes_questions = field.type == "free_text" or _TAKES_QUESTIONS.search(label(field))
-    return not takes_questions and bool(_QUESTION.search(text))
+        return not language.as_typed("time_of_day").fullmatch(text)
+    takes_questions = field.type == "free_text" or language.as_typed("takes_questions").search(
+        label(field)
+    )
+    return not takes_questions and bool(language.as_typed("question").search(text))
 
 
-def _attempt(field: Field, text: str) -> dict[str, Json]:
+def _attempt(field: Field, text: str, language: Language) -> dict[str, Json]:
     """The whole message, for the field's checks to accept or to reject with their reason."""
-    return {} if is_free(field) and not field.validation else {field.name: _bare(field, text)}
+    return (
+        {}
+        if is_free(field) and not field.validation
+        else {field.name: _bare(field, text, language)}
+    )
 
 
-def _bare(field: Field, text: str) -> str:
+def _bare(field: Field, text: str, language: Language) -> str:
     """An answer without the words around it, such as "Sure, my name is" and "thanks"."""
     text = text.strip()
     if field.type in ("text", "free_text"):
         return text
-    bare = _CLOSER.sub("", text[opener.end() :] if (opener := _OPENER.match(text)) else text)
+    opener = language.as_typed("opener").match(text)
+    bare = language.as_typed("closer").sub("", text[opener.end() if opener else 0 :])
     words = "|".join(map(re.escape, label(field).split()))
     if named := re.match(rf"(?:(?:my|the|our) )?(?:\w+ )?(?:{words})(?: is|:) ", bare, re.I):
         return bare[named.end() :].strip()
     # "It's Ada" gives a name, but "It's broken" is a description as it stands.
-    described = is_free(field) and not wants_code(field)
-    if (lead := _IT_IS.match(bare)) and not (described and bare[lead.end() :][:1].islower()):
+    described = is_free(field) and not wants_code(field, language)
+    if (lead := language.as_typed("it_is").match(bare)) and not (
+        described and bare[lead.end() :][:1].islower()
+    ):
         return bare[lead.end() :].strip()
     return bare or text
 
@@ -174,7 +168,11 @@ def _bare(field: Field, text: str) -> str:
 def _code(field: Field, text: str, bare: str, locale: CustomerLocale) -> Json:
     word = bare.strip("#.!\"' ")
     if word and len(word.split()) == 1 and not field.list:
-        idle = is_no_answer(field, text) or is_filler(word) or yes_or_no(word) is not None
+        idle = (
+            is_no_answer(field, text, locale.cues)
+            or is_filler(word)
+            or yes_or_no(word, locale.cues) is not None
+        )
         idle |= _wants_digits(field)
         if codes := find_codes(word):
             word, idle = (word.rstrip("?,") if len(codes) > 1 or not idle else codes[0]), False
@@ -221,7 +219,7 @@ def _new_code(filled: Sequence[Field], text: str) -> dict[str, Json]:
 
 def named_change(fields: Sequence[Field], text: str, locale: CustomerLocale) -> dict[str, Json]:
     """The new value in "change the address to ...", if those words name one field."""
-    change = _CHANGE.search(text)
+    change = locale.cues.as_typed("change").search(text)
     if change is None:
         return {}
     words = set((change[1] or change[2]).lower().split())

@@ -16,15 +16,16 @@ from fanfold.conversation.gather.fields import (
     is_plain,
     value_of,
 )
-from fanfold.conversation.gather.locale import CustomerLocale, locale_of
+from fanfold.conversation.gather.locale import CustomerLocale, language_for, locale_of
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.moves import Given
 from fanfold.conversation.rules.sensitive import hide_reply
-from fanfold.intents.wording import is_filler, yes_or_no
+from fanfold.intents.wording import is_filler
 
 
 async def extract(
@@ -50,7 +51,7 @@ async def extract(
     if any(field.sensitive for field in questions):
         hide_reply(ctx.scope, text)
     if guesses := [field for field in questions if field.name in state.inferred]:
-        agreed = yes_or_no(text) if ctx.given is None else ctx.given.decision
+        agreed = yes_or_no(text, language_for(ctx)) if ctx.given is None else ctx.given.decision
         confirmed = confirm(ctx, guesses, agreed=bool(agreed))
         if agreed is not None:
             return confirmed

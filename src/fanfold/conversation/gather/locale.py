@@ -21,8 +21,12 @@ class CustomerLocale:
     language: str = "en"
     region: str | None = None
 
+    @property
+    def cues(self) -> Language:
+        return language_of(self.language)
+
     def text(self, message: str) -> Text:
-        return Text(message, language_of(self.language))
+        return Text(message, self.cues)
 
 
 def locale_of(ctx: AgentContext) -> CustomerLocale:

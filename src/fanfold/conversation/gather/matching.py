@@ -240,6 +240,14 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
     replaces = (retracts and not later.adds and (bare or not later.asks or later.fragment)) or (
         later.start >= start and not listed and language.has("values.replaces", later.plain)
     )
+    # In "I work on Monday, but Thursday would suit", the first is only the reason for the second.
+    earlier = text.clause_at(one.mention.start)
+    replaces |= (
+        later.joiner == "but"
+        and later is not earlier
+        and not earlier.asks
+        and not one.field.pattern
+    )
     if replaces or (
         language.has("values.corrections", gap)
         and (
@@ -248,7 +256,12 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
         )
     ):
         return "instead"
-    if not bare or len(rest) > 4 or (language.has("values.not_in_lists", gap) and not listed):
+    if (
+        not bare
+        or later.joiner == "but"
+        or len(rest) > 4
+        or (language.has("values.not_in_lists", gap) and not listed)
+    ):
         return None
     if language.has("values.alternatives", gap):
         return "or"

@@ -5,15 +5,17 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as member
+from itertools import takewhile
 from typing import Any
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention
 from fanfold.conversation.gather.profile import Role, profile_of
 from fanfold.conversation.language.text import Clause, Span, Text, Word
 
 _REACH = 5
+_LONGEST_RUN = 8
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -29,6 +31,7 @@ class Surroundings:
     label: str | None
     unit: str | None
     next_word: Word | None
+    purpose: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +77,33 @@ def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
     unit = ahead[0].text if ahead else None
     if unit in language.function_words and unit != "us":
         unit = None
+    if unit and before[-1:] == telling[-1:] != [] and _labels_the_next(text, after):
+        unit = None
     return Surroundings(
         " ".join(before),
         language.stem(telling[-1]) if telling else None,
         language.stem(unit) if unit else None,
         ahead[0] if ahead else None,
+        _purpose(text, after),
     )
+
+
+def _labels_the_next(text: Text, at: int) -> bool:
+    """Whether the word begins pairs of a name and a number, as "night" in "day 305 night 112"."""
+    run = [
+        text.words[at],
+        *takewhile(lambda word: not word.after_pause, text.words[at + 1 : at + _LONGEST_RUN]),
+    ]
+    run = list(takewhile(lambda word: word.text not in text.language.function_words, run))
+    numbers = [word.text[0].isdecimal() and word.text[-1].isdecimal() for word in run]
+    return bool(run) and numbers == [False, True] * (len(run) // 2)
+
+
+def _purpose(text: Text, at: int) -> str | None:
+    """The stem of what the words from `at` say that a value is for: "9874 for the night"."""
+    words = takewhile(lambda word: not word.after_pause, text.words[at : at + 3])
+    found = text.language.cues("values.purposes").match(plain := " ".join(w.text for w in words))
+    return text.language.stem(plain.rpartition(" ")[2]) if found else None
 
 
 def is_denied(text: Text, around: Surroundings, field: Field) -> bool:
@@ -150,6 +174,7 @@ def _by_neighbours(
     own_label, own_unit = around.label in profile.words, around.unit in profile.words
     counts, last = kind_of(field) == "number", around.before.rpartition(" ")[2]
     own_label |= counts and around.label in profile.verbs
+    own_unit |= counts and around.purpose in language.stems(label(field))
     total = (1.5 if counts else 2) * own_label + 2 * own_unit + 0.7 * (last in profile.prepositions)
     if not counts and not (field.pattern and str(mention.value).isdecimal()):
         # An option that is also a common word, such as "may", needs a sign that it is a noun.
@@ -163,6 +188,8 @@ def _by_neighbours(
         return (
             total + (1.5 if noun or alone else -3 if verb else 0) + (around.unit in expected.topic)
         )
+    if counts and not own_unit and around.purpose in expected.units:
+        total -= 4
     if mention.money:
         total += (
             2 if "money" in profile.kinds else -4 if field.type == "integer" or not counts else 0.5

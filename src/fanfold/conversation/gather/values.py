@@ -11,7 +11,8 @@ from fanfold.conversation.gather.dates import read_moment
 from fanfold.conversation.gather.fields import kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.numbers import find_numbers
-from fanfold.intents.wording import yes_or_no
+from fanfold.conversation.language import Language
+from fanfold.conversation.language.text import yes_or_no
 
 PREFERENCES = ("accept", "desire", "avoid", "refuse")
 EMAIL = re.compile(r"(?<![\w.%+'-])\w[\w.%+'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b")
@@ -75,8 +76,8 @@ def unaccented(text: str) -> str:
     return _ACCENTED.sub(lambda letter: normalize("NFD", letter[0])[0], text)
 
 
-def read_boolean(text: str) -> bool | None:
-    return _BOOLEANS.get(text.strip(" .!").lower(), yes_or_no(text))
+def read_boolean(text: str, language: Language) -> bool | None:
+    return _BOOLEANS.get(text.strip(" .!").lower(), yes_or_no(text, language))
 
 
 def _items(field: Field, raw: Json, locale: CustomerLocale) -> list[Json]:
@@ -125,7 +126,7 @@ def _typed(field: Field, raw: Json, locale: CustomerLocale) -> Json:
         case "number":
             return _number(field, raw, locale)
         case "boolean":
-            return _given(read_boolean(to_text(raw)), "gather_invalid_boolean")
+            return _given(read_boolean(to_text(raw), locale.cues), "gather_invalid_boolean")
         case "date":
             return _date(field, to_text(raw), locale)
         case "email":

@@ -58,6 +58,10 @@ class Language:
             self._patterns[key] = re.compile(rf"\b(?:{'|'.join(entries)})\b" + "$" * at_end)
         return self._patterns[key]
 
+    def as_typed(self, name: str) -> re.Pattern[str]:
+        """A pattern of the table `answers`, which is for text that has not been made `plain`."""
+        return re.compile(self._data["answers"][name], re.IGNORECASE)
+
     def verb_groups(self) -> list[frozenset[str]]:
         return [frozenset(map(self.stem, group)) for group in self._data["verbs"].values()]
 

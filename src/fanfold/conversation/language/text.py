@@ -83,6 +83,11 @@ class Text:
         for at in reversed(range(1, len(clauses))):  # the mark at its end is the whole question's
             if clauses[at].fragment and clauses[at].is_question and clauses[at - 1].asks:
                 clauses[at - 1] = replace(clauses[at - 1], is_question=True)
+        contented, declined = self.language.cues("clauses.contented"), False
+        for at, clause in enumerate(clauses):
+            if declined and contented.fullmatch(clause.plain):
+                clauses[at] = replace(clause, opener="filler")
+            declined = clause.opener == "no" or (declined and clause.opener == "filler")
         return clauses
 
     @cached_property
@@ -242,3 +247,14 @@ def gaps(whole: Span, taken: Sequence[Span]) -> Iterator[Span]:
             yield at, start
         at = max(at, end)
     yield at, whole[1]
+
+
+def yes_or_no(answer: str, language: Language) -> bool | None:
+    """Read a whole short answer. None if it is neither, is both, or says anything more."""
+    clauses = Text(answer, language).clauses
+    if any(clause.opener is None for clause in clauses):
+        return None
+    said = {clause.opener for clause in clauses}
+    if said & {"no", "cancel"}:
+        return None if said & {"yes", "weak_yes"} else False
+    return True if said & {"yes", "weak_yes"} and "correction" not in said else None

@@ -91,10 +91,11 @@ def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request
     fields = [f for f in ranker.profiles[intent].fields if f.pattern and f.name in before]
     nouns = {word for field in fields for word in profile_of(field, language).words}
     noun = others[others.re.groups]
+    bare = not unexplained(ranker.text, clause.span, (), fields)
     return (
         bool(fields)
         and (language.stem(noun) in nouns or language.has("values.one", noun))
-        and (clause.fragment or ranker.judge(clause.span).intent == intent)
+        and (clause.fragment or bare or ranker.judge(clause.span).intent == intent)
     )
 
 
@@ -200,7 +201,9 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
     )
     theirs = ranker.profiles.get(request.category or "")
     if not rest - profile.topic and not (theirs and rest & (theirs.subject - profile.subject)):
-        asks_anew = (
+        # Whoever asks how one thing stands has not asked for the same to be done to it.
+        inquires = again and profile.acts and text.language.has("clauses.inquiries", clause.plain)
+        asks_anew = (inquires and clause.start >= span[0] - len(clause.joiner) - 1) or (
             text.language.has("values.questions", text.plain_in(span))
             and (request.confidence or 0) >= LIKELY
         )

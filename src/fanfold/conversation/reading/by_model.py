@@ -11,11 +11,14 @@ from fanfold.conversation.llm import NoAnswer, ask_json, cut
 from fanfold.conversation.moves import Answer, Cancel, Correction, Move, NewRequest
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.rules.sensitive import hide_codes, masked
+from fanfold.engine.retry import ONCE
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 MOST_MOVES = 4
 """Of each kind."""
-_MOST_TOKENS = 500
+_MOVE_TOKENS = 50
+"""Room for one move's JSON, apart from the words that it quotes."""
+_MOST_TOKENS = 2000
 _QUESTION_CHARS = 600
 _TASK = """\
 You read a customer's message while the questions below are open. Sort its parts into:
@@ -33,8 +36,9 @@ async def read_by_model(
     """The moves whose words are in the message. There are none if the call fails."""
     secret = any(field.sensitive for question in questions for field in question.fields)
     preview = (lambda _: hide_codes(ctx.scope, message)) if secret else None
-    try:
-        data = await ask_json(ctx, "read", _prompt(ctx, message, questions), preview=preview)
+    prompt = _prompt(ctx, message, questions)
+    try:  # once: the customer is waiting, and the local reading can stand in
+        data = await ask_json(ctx, "read", prompt, retry=ONCE, preview=preview)
     except NoAnswer as error:
         ctx.trace("reading_fallback", error=str(error))
         return []
@@ -96,28 +100,35 @@ def _prompt(ctx: AgentContext, message: str, questions: Sequence[OpenQuestion]) 
                 else cut(to_text(question.values[field.name]), 100)
             )
             lines.append(f"   Its field {field.name} has: {value}")
-    number_ = {"type": "integer", "enum": list(range(1, len(questions) + 1))}
-    text = {"type": "string"}
-    names = list(dict.fromkeys(name for question in questions for name in question.values))
-    decision = {"anyOf": [{"type": "string", "enum": ["yes", "no"]}, {"type": "null"}]}
-    lists = {
-        "answers": _object(question=number_, text=text, decision=decision),
-        "corrections": _object(question=number_, field=text | {"enum": names}, text=text),
-        "cancellations": _object(question=number_, text=text),
-        "requests": _object(text=text),
-    }
-    if not names:
-        del lists["corrections"]
-    schema = _object(
-        **{k: {"type": "array", "items": v, "maxItems": MOST_MOVES} for k, v in lists.items()}
-    )
+    lists = _lists(message, questions)
+    moves = sum(each["maxItems"] for each in lists.values())
     return Prompt(
         masked(ctx, "\n".join(lines)),
         [Message("user", message)],
-        output=OutputSchema("answers", schema),
+        output=OutputSchema("answers", _object(**lists)),
         temperature=0,
-        max_tokens=_MOST_TOKENS,
+        max_tokens=min(moves * (_MOVE_TOKENS + len(message) // 2), _MOST_TOKENS),
     )
+
+
+def _lists(message: str, questions: Sequence[OpenQuestion]) -> dict[str, dict[str, Any]]:
+    """A schema for each kind of move, with no room for more than the message can hold."""
+    number = {"type": "integer", "enum": list(range(1, len(questions) + 1))}
+    text = {"type": "string", "maxLength": len(message)}
+    names = [name for question in questions for name in question.values]
+    field = {"type": "string", "enum": list(dict.fromkeys(names))}
+    decision = {"anyOf": [{"type": "string", "enum": ["yes", "no"]}, {"type": "null"}]}
+    kinds = {
+        "answers": (len(questions), _object(question=number, text=text, decision=decision)),
+        "corrections": (len(names), _object(question=number, field=field, text=text)),
+        "cancellations": (len(questions), _object(question=number, text=text)),
+        "requests": (MOST_MOVES, _object(text=text)),
+    }
+    return {
+        kind: {"type": "array", "items": item, "maxItems": min(most, MOST_MOVES)}
+        for kind, (most, item) in kinds.items()
+        if most
+    }
 
 
 def _object(**properties: Any) -> dict[str, Any]:

@@ -21,6 +21,8 @@ class Draft:
     span: Span | None = None
     words: str = ""
     own: dict[str, FieldMatch] = field(default_factory=dict)
+    lists: dict[str, FieldMatch] = field(default_factory=dict)
+    """The lists in its words, of which other routing calls have taken some items."""
     shared: dict[str, FieldMatch] = field(default_factory=dict)
 
 

@@ -16,6 +16,7 @@ from fanfold.conversation.moves import (
     Unknown,
 )
 from fanfold.conversation.reading.decisions import calls_off, decide, wishes_not
+from fanfold.conversation.reading.narrowing import Narrowing, narrow
 from fanfold.conversation.reading.new_topics import new_topic_clauses
 from fanfold.conversation.reading.picks import direct_pick, menu_pick, numbered_answers
 from fanfold.conversation.reading.profiles import asks_for_person
@@ -60,15 +61,16 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     claimed = [each for each in segment.questions if each.claims(segment.words(segment.clauses))]
     people = [each for each in segment.clauses if asks_for_person(each, segment.language)]
     people = people if can.person and not claimed else []
-    others = new_topic_clauses(
-        segment, [clause for clause in segment.clauses if clause not in people]
-    )
-    own = [clause for clause in segment.clauses if clause not in (*people, *others)]
+    narrowing = Narrowing() if claimed else narrow(segment)
+    left = [clause for clause in segment.clauses if clause not in (*people, *narrowing.clauses)]
+    others = new_topic_clauses(segment, left)
+    own = [clause for clause in left if clause not in others]
     if len(claimed) == 1:
         apart = bool(others) and claimed[0].claims(segment.words(own))
         answer = Answer(claimed[0].asker, segment.words(own if apart else segment.clauses))
         return [answer, NewRequest(segment.words(others))] if apart else [answer]
-    moves = _for_questions(segment, own, others)
+    gone = {move.asker for move in narrowing.moves if isinstance(move, Cancel)}
+    moves = [*narrowing.moves, *_for_questions(segment, own, others, gone)]
     answered = {move.asker for move in moves if isinstance(move, Answer | Correction | Repeat)}
     strays = [
         clause
@@ -80,7 +82,7 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     elif strays:
         moves.append(Unknown(segment.words(strays)))
     own = [clause for clause in own if clause not in strays]
-    moves += _free_answer(segment, own, answered, alone=not (moves or others or people))
+    moves += _free_answer(segment, own, answered | gone, alone=not (moves or others or people))
     moves += [NewRequest(segment.words(others))] if others else []
     moves += [PersonRequest(segment.words(people))] if people else []
     if not moves and len(segment.questions) == 1:
@@ -91,7 +93,12 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     return moves
 
 
-def _for_questions(segment: Segment, own: Sequence[Clause], others: Sequence[Clause]) -> list[Move]:
+def _for_questions(
+    segment: Segment,
+    own: Sequence[Clause],
+    others: Sequence[Clause],
+    gone: Collection[Asker | None],
+) -> list[Move]:
     """What the `own` clauses do to each question: give values, pick, decide or call it off."""
     within = [(max(c.start - 1, segment.span[0]), min(c.end, segment.span[1])) for c in own]
     matches = {
@@ -102,7 +109,7 @@ def _for_questions(segment: Segment, own: Sequence[Clause], others: Sequence[Cla
         matches = assign_matches(segment, matches, own)
     deciding = _deciding(segment, own)
     moves: list[Move] = []
-    for question in segment.questions:
+    for question in (each for each in segment.questions if each.asker not in gone):
         found = moves_from_values(segment, question, matches[question.asker], own)
         moves += found
         if any(isinstance(move, Answer | Correction) for move in found):
@@ -117,8 +124,7 @@ def _for_questions(segment: Segment, own: Sequence[Clause], others: Sequence[Cla
             moves.append(pick)
         elif question in deciding:
             if (decision := decide(segment.text, question, own, others, repeated)) is not None:
-                said = [clause for clause in own if clause.opener] or own
-                moves.append(Answer(question.asker, segment.words(said), decision=decision))
+                moves.append(_decision(segment, question, own, decision=decision))
         elif (
             question.kind is not None
             and not deciding
@@ -127,6 +133,16 @@ def _for_questions(segment: Segment, own: Sequence[Clause], others: Sequence[Cla
             everything = any(segment.language.has("values.every", clause.plain) for clause in own)
             moves.append(Cancel(None if everything else question.asker, segment.words(own)))
     return moves
+
+
+def _decision(
+    segment: Segment, question: OpenQuestion, own: Sequence[Clause], *, decision: bool
+) -> Move:
+    """A "no" declines one action, but "never mind" calls off the request that it is part of."""
+    words = segment.words([clause for clause in own if clause.opener] or own)
+    if not decision and question.approves_a_task and any(c.opener == "cancel" for c in own):
+        return Cancel(question.asker, words)
+    return Answer(question.asker, words, decision=decision)
 
 
 def _deciding(segment: Segment, own: Sequence[Clause]) -> list[OpenQuestion]:
@@ -156,6 +172,8 @@ def _is_stray(segment: Segment, clause: Clause, can: Abilities, *, answered: boo
     """Whether a clause asks for something that is neither the open request nor another."""
     if clause.opener or not clause.asks or segment.has_value(clause):
         return False
+    if segment.language.has("clauses.stalls", clause.plain):
+        return False
     if any(q.takes_yes and wishes_not(clause, q, segment.language) for q in segment.questions):
         return False
     rest = segment.rest(clause).difference(*(q.topic | q.action for q in segment.questions))
@@ -172,7 +190,7 @@ def _is_stray(segment: Segment, clause: Clause, can: Abilities, *, answered: boo
 
 
 def _free_answer(
-    segment: Segment, own: Sequence[Clause], answered: Collection[Asker], *, alone: bool
+    segment: Segment, own: Sequence[Clause], answered: Collection[Asker | None], *, alone: bool
 ) -> list[Move]:
     """What is left is for the one question that takes any words."""
     takers = [q for q in segment.questions if q.takes_any_words and q.asker not in answered]

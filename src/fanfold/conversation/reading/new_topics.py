@@ -36,12 +36,24 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
 
 
 def _side_follow_up(segment: Segment, clause: Clause) -> str | None:
-    """The intent of the side question just answered, if the clause asks it again: "and 1039?"."""
+    """The intent of the side question just answered, if the clause asks it again.
+
+    "And 1039?" does. So does "sorry, I meant 1039", if that question had a value of its own.
+    """
     question = segment.questions[0]
-    if question.side_intent is None or not (clause.is_question and clause.adds):
+    if question.side_intent is None:
         return None
     given = segment.ranker.matches(question.side_intent, [clause.span])
-    return question.side_intent if given and given.keys().isdisjoint(question.asked) else None
+    if not given or not given.keys().isdisjoint(question.asked):
+        return None
+    own = [question.side_values.get(name) for name in given]
+    corrects = (
+        segment.text.is_correction(segment.clauses)
+        and not segment.turned_down(question)
+        and not segment.ranker.profiles[question.side_intent].acts
+        and all(value is not None and value not in question.values.values() for value in own)
+    )
+    return question.side_intent if corrects or (clause.is_question and clause.adds) else None
 
 
 def _other_intent(segment: Segment, clause: Clause) -> str | None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.answers import is_coded
-from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.moves import Asker
 from fanfold.conversation.state.thread import QuestionKind
 
@@ -31,6 +29,8 @@ class OpenQuestion:
     labels: Mapping[str, str] = field(default_factory=dict)
     asked: Sequence[str] = ()
     fields: Sequence[Field] = ()
+    free: bool = False
+    """Any words could be the value of a field that it asked for."""
     values: Mapping[str, Any] = field(default_factory=dict)
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     intents: Sequence[str] = ()
@@ -49,6 +49,11 @@ class OpenQuestion:
     """The reply that asked it also answered a request."""
     side_intent: str | None = None
     """The intent of a side question that has just been answered."""
+    side_values: Mapping[str, Any] = field(default_factory=dict)
+    later: Sequence["OpenQuestion"] = ()
+    """The tasks that wait their turn behind it. They have asked nothing yet."""
+    queued: Sequence["OpenQuestion"] = ()
+    """The requests in the queue, likewise."""
     guesses: bool = False
     """It is a menu of what one request may have meant."""
 
@@ -62,10 +67,12 @@ class OpenQuestion:
         return self.kind in ("confirmation", "offer") or booleans == [True]
 
     @property
+    def approves_a_task(self) -> bool:
+        return self.kind == "confirmation" and isinstance(self.asker, int)
+
+    @property
     def takes_any_words(self) -> bool:
         """Whether an answer to it has no shape to be known by."""
         if self.kind in ("input", None):
             return True
-        return self.kind == "field" and any(
-            is_free(field) and not is_coded(field) for field in self.asked_fields
-        )
+        return self.kind == "field" and self.free

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Discriminator
 
@@ -21,6 +21,7 @@ from fanfold.conversation.moves import (
     PersonRequest,
     Repeat,
     Unknown,
+    Unqueue,
 )
 from fanfold.conversation.reading.by_model import read_by_model
 from fanfold.conversation.reading.detection import classify_message, detector_mode
@@ -40,14 +41,21 @@ _SHORT = 4
 _MOVES = codec_for(list[Annotated[Move, Discriminator("kind")]])
 
 
+class Reading(NamedTuple):
+    """The `source` of a pressed button is None: nobody had to read it."""
+
+    moves: list[Move]
+    source: Literal["local", "model"] | None
+
+
 async def read_message(
     ctx: AgentContext, questions: Sequence[OpenQuestion], *, person: bool
-) -> list[Move]:
+) -> Reading:
     """The moves of `ctx.message`. `person` says that the agent can pass the customer to one."""
     message = ctx.message or ""
     named = [question for question in questions if ctx.reply_to in question.ids]
     if len(named) == 1 and ctx.reply_to in named[0].buttons:
-        return [Answer(named[0].asker, message, pick=ctx.reply_to)]
+        return Reading([Answer(named[0].asker, message, pick=ctx.reply_to)], None)
     questions = named if len(named) == 1 else questions
     mentions, own = mentions_in(ctx, message), questions[0].asker == "agent"
     profiles = {} if own else intent_profiles(ctx, mentions.text.language)
@@ -59,7 +67,7 @@ async def read_message(
     def read(rank: Rank) -> list[Move]:
         return read_reply(Ranker(mentions, profiles, rank), questions, can)
 
-    source = "local"
+    source: Literal["local", "model"] = "local"
     if mode is not None and profiles:
 
         async def work(_: Scope) -> list[Move]:
@@ -92,10 +100,7 @@ async def read_message(
         )
         for move in (move for move in moves if isinstance(move, NewRequest)):
             ctx.routing.detections["model", move.words] = detection  # it is not classified twice
-    if not own or any(not isinstance(move, Answer) for move in moves):
-        listed = [{"kind": move.kind, "words": move.words} for move in moves]
-        ctx.trace("message_read", source=source, moves=listed)
-    return moves
+    return Reading(moves, source)
 
 
 def _needs_model(
@@ -118,7 +123,7 @@ def _needs_model(
     if all(q.guesses or q.kind == "offer" for q in asking) and not any(q.values for q in asking):
         return False  # whatever is no pick is routed as new
     statements = [clause for clause in text.clauses if clause.opener is None]
-    if not statements or any(isinstance(move, PersonRequest) for move in moves):
+    if not statements or any(map(_is_beyond_a_model, moves)):
         return False
     if _is_left_to_asker(text, questions):
         return False
@@ -132,6 +137,11 @@ def _needs_model(
         short = count <= _SHORT and len(statements) == 1 and not statements[0].asks
         return not (short and any(q.takes_any_words for q in asking)) and count > 1
     return count > _SHORT * len(moves)
+
+
+def _is_beyond_a_model(move: Move) -> bool:
+    """A model is told of the open questions alone, and not of a person or of what waits behind."""
+    return isinstance(move, PersonRequest | Unqueue) or (isinstance(move, Cancel) and move.alone)
 
 
 def _is_left_to_asker(text: Text, questions: Sequence[OpenQuestion]) -> bool:
@@ -192,9 +202,8 @@ def _believed(
             taken.add(move.asker)
             used += [words] if isinstance(move, Answer) and words != plain(text.source) else []
         elif isinstance(move, Cancel):
-            moves.append(
-                Answer(move.asker, move.words, decision=False) if question.takes_yes else move
-            )
+            declines = question.takes_yes and not question.approves_a_task
+            moves.append(Answer(move.asker, move.words, decision=False) if declines else move)
             taken.add(move.asker)
         elif move.decision is not True or _may_be_yes(mentions, move.words, questions):
             moves.append(move)

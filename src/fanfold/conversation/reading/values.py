@@ -182,6 +182,7 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], history: History) -> 
                 for v in match.values
                 if to_text(v) not in elsewhere and (first or to_text(v) == to_text(argued[0]))
             )
+            draft.lists[slot.name] = match
             draft.own[slot.name] = (
                 match if left == match.values else FieldMatch(left, (), match.score)
             )
@@ -230,13 +231,13 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
                 )
             else:
                 request.values[name], request.choices[name] = None, list(match.values[:MOST_VALUES])
-        if count > 1:
-            request.exact = True
-            if draft.span and len(lists) == 1:
-                request.text = (
-                    _with_one_item(mentions.text, draft.span, next(iter(lists.values())), number)
-                    or request.text
-                )
+        request.exact |= count > 1
+        written = (lists if count > 1 else {}) | draft.lists
+        if draft.span and len(written) == 1 and not request.choices.keys() & written.keys():
+            ((name, whole),) = written.items()
+            item = matches[name].values[number if name in lists else 0]
+            if text := _with_one_item(mentions.text, draft.span, whole, whole.values.index(item)):
+                request.whole_text, request.text = request.text, text
         request.exact |= bool(draft.shared) or draft.follow_up
         yield request
 

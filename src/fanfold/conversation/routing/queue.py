@@ -1,6 +1,6 @@
 """Requests that wait their turn. Each is offered, and nothing queued runs unasked."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.naming import line_about, name_of
@@ -42,6 +42,13 @@ def unqueue(ctx: AgentContext, served: Sequence[TrackedRequest]) -> None:
         ]
         menu.options = list(filter(is_left, menu.options))
         agenda.menu = menu if menu.options else None
+
+
+def take(ctx: AgentContext, places: Collection[int]) -> list[TrackedRequest]:
+    """Remove the requests at these places of the queue."""
+    queue = ctx.agenda.queue
+    ctx.agenda.queue = [each for at, each in enumerate(queue) if at not in places]
+    return [queue[at] for at in places]
 
 
 def expire(ctx: AgentContext) -> list[TrackedRequest]:

@@ -118,7 +118,7 @@ def may_hold_more(message: str, requests: Sequence[TrackedRequest]) -> bool:
     """Whether the calls leave out a part of the message that could be a request held for later."""
     said, quotes = (
         " ".join(_words(message)),
-        [" ".join(_words(request.text)) for request in requests],
+        [" ".join(_words(request.quote)) for request in requests],
     )
     if says_dependent(message):
         return said not in quotes

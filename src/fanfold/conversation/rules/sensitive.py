@@ -9,11 +9,13 @@ from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.expressions.values import Json, get_path
 from fanfold.abl.program import Agent, Field, Program
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.language import language_of
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.thread import Thread
 from fanfold.engine.redaction import HIDDEN, Redactor, spellings
 from fanfold.engine.scope import Scope
-from fanfold.intents.wording import is_filler, yes_or_no
+from fanfold.intents.wording import is_filler
 
 # Every hidden value is searched for in every event, so one message may add only so many.
 _MOST_CODES = 20
@@ -35,7 +37,7 @@ def hide_answer(scope: Scope, program: Program, root: Thread, message: str) -> N
 
 def hide_reply(scope: Scope, text: str) -> None:
     """Hide the answer to a sensitive question, unless it is a word such as "no" or "thanks"."""
-    if not is_filler(text) and yes_or_no(text) is None:
+    if not is_filler(text) and yes_or_no(text, language_of("en")) is None:
         scope.hide(text)
         hide_codes(scope, text)
 

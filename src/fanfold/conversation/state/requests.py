@@ -87,6 +87,13 @@ class TrackedRequest(Renamed):
     served_with: dict[str, Any] = Field(default_factory=dict)
     """What its specialist had, by that agent's names, with sensitive values redacted."""
 
+    whole_text: str | None = Field(default=None, exclude=True)
+    """Its words as written, in the turn in which `text` was cut down to one item of a list."""
+
+    @property
+    def quote(self) -> str:
+        return self.whole_text or self.text
+
     @property
     def target(self) -> str | None:
         return self.served_by if self.to is None else self.to.target

@@ -115,6 +115,15 @@ class ActivePlan(BaseModel):
     def having(self, *statuses: str) -> list[Task]:
         return [task for task in self.tasks if task.status in statuses]
 
+    def cancel(self, index: int) -> None:
+        """Take a task out. If it had yet to start, those behind it wait for what it waited for."""
+        task = self.tasks[index]
+        for other in self.tasks if task.status == "pending" else ():
+            other.follows = task.follows if other.follows == index else other.follows
+            if index in other.needs:
+                other.needs = sorted({*other.needs, *task.needs} - {index})
+        task.status, task.thread, task.result = "cancelled", None, ""
+
     def is_ready(self, task: Task) -> bool:
         """Whether it has yet to start, and every task that it needs has had its say."""
         before = [*task.needs, *([] if task.follows is None else [task.follows])]

@@ -14,12 +14,12 @@ from fanfold.conversation.context import Transition
 from fanfold.conversation.gather.answers import plainly_fits
 from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import awaited, missing
-from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
 from fanfold.conversation.state.progress import OfferedButton
 from fanfold.conversation.state.thread import Button
-from fanfold.intents.wording import yes_or_no
 
 
 async def listen(walk: Walk, message: str) -> Transition:
@@ -70,7 +70,9 @@ def _is_answer(walk: Walk, message: str) -> bool:
     if walk.place.phase != "input":
         return False
     has_default = walk.step.then is not None or not all(b.condition for b in walk.step.on_input)
-    return matches_a_branch(ctx, message) or (has_default and yes_or_no(message) is not None)
+    return matches_a_branch(ctx, message) or (
+        has_default and yes_or_no(message, language_for(ctx)) is not None
+    )
 
 
 def _open_fields(walk: Walk) -> list[Field]:
