@@ -236,7 +236,11 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
     rest = language.cues("values.corrections").sub(" ", gap).split()
     bare = not language.content(rest) - profile_of(one.field, language).words
     listed = language.has("values.lists", gap)
-    retracts = any(each.opener in ("no", "correction") for each in text.clauses_in((start, end)))
+    retracts = any(
+        each.opener in ("no", "correction") or language.has("values.rethinks", each.plain)
+        for each in text.clauses_in((start, end))
+        if each.opener
+    )
     replaces = (retracts and not later.adds and (bare or not later.asks or later.fragment)) or (
         later.start >= start and not listed and language.has("values.replaces", later.plain)
     )

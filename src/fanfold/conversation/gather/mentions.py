@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, cast
 from unicodedata import normalize
 
@@ -29,7 +29,11 @@ _SURE_PHONE = re.compile(
 )
 
 _MOST_MENTIONS = 40
-_SHORTEST_MISSPELT = 7
+PRONOUN_FIT = -0.7
+"""That of "one", which is a pronoun unless it counts something."""
+_SHORTEST_MISSPELT = 6
+_TERSE = 6
+_CLIPPED = 3
 _JOINED_DIGITS = re.compile(r"\d[.,:/-]?$")
 _DIGITS_GO_ON = re.compile(r"\d|[.:/-]\d|,\d{3}(?!\d)")
 
@@ -103,7 +107,7 @@ class Mentions:
             if self.text.language.cues("values.one").fullmatch(
                 source[number.start : number.end].lower()
             ):
-                fit = -0.7  # it is a pronoun, unless it counts something
+                fit = PRONOUN_FIT
             yield Mention(number.start, number.end, number.value, fit, number.money)
 
     def _options(self, field: Field) -> list[Mention]:
@@ -116,7 +120,27 @@ class Mentions:
             if (option := _option(field, written)) is not None:
                 common = written.casefold() in language.function_words
                 found.append(Mention(match.start(), match.end(), option, -0.5 if common else 2))
-        return found or list(self._misspelt(field))
+        for each in chain(self._misspelt(field), self._shortened(field)):
+            if not any(each.start < other.end and other.start < each.end for other in found):
+                found.append(each)
+        return sorted(found, key=lambda mention: mention.start)
+
+    def _shortened(self, field: Field) -> Iterator[Mention]:
+        """Options cut short: a weekday anywhere, and any other in a message of a few words."""
+        language, terse = self.text.language, len(self.text.words) <= _TERSE
+        for word in self.text.words:
+            weekday = language.cues("values.short_weekdays").fullmatch(word.text)
+            clipped = terse and len(word.text) == _CLIPPED
+            if not (weekday or clipped) or word.text in language.function_words:
+                continue
+            meant = {
+                option
+                for spelling, option in _long_spellings(field).items()
+                if spelling.startswith(word.text[:_CLIPPED]) and " " not in spelling
+                if not weekday or language.has("values.weekdays", spelling)
+            }
+            if len(meant) == 1:
+                yield Mention(word.start, word.end, meant.pop(), 1.5 if terse else 0.5)
 
     def _misspelt(self, field: Field) -> Iterator[Mention]:
         """Long options with one letter too few or too many, or two letters swapped."""

@@ -14,7 +14,7 @@ _NUMBER = re.compile(
     (?P<tag>\#\ ?|\b(?:order|number|no|id|ticket|invoice|account|ref|reference|code|claim|case
         |booking|flight|room|pin|zip|ending(?:\ in)?|ends\ in)(?:\.|:|\ is)?\ \#?)?
     (?P<minus>(?<![\w-])[-−]|\b(?:minus|negative)\ +)?
-    (?:(?P<symbol>{_CURRENCY})\ ?|(?<![\w.:/])(?<!\d,)(?<![^\W\d]-))
+    (?:(?P<symbol>{_CURRENCY})\ ?|(?<=\bx)|(?<![\w.:/])(?<!\d,)(?<![^\W\d]-))
     (?P<digits>(?>\d{{1,3}}(?:[\u00a0\u202f']\d{{3}})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+))
     (?![:/]\d|(?:st|nd|rd|th|\ ?[ap]m)\b|[^\W\d]+\d)
     (?:\ ?(?P<scale>k|thousand|million|billion)\b)?

@@ -9,8 +9,8 @@ from itertools import takewhile
 from typing import Any
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import kind_of, label
-from fanfold.conversation.gather.mentions import Mention
+from fanfold.conversation.gather.fields import kind_of, label, options_of
+from fanfold.conversation.gather.mentions import PRONOUN_FIT, Mention
 from fanfold.conversation.gather.profile import Role, profile_of
 from fanfold.conversation.language.text import Clause, Span, Text, Word
 
@@ -142,6 +142,9 @@ def score(
     )
     total += _by_neighbours(text, field, mention, around, expected)
     total += _by_role(text, field, around, roles, expected)
+    if profile.timely and field.temporal != "past" and not clause.asks:
+        total += text.language.has("clauses.future", clause.plain)
+        total -= text.language.has("clauses.past", clause.plain)
     if clause.story == 1 and roles.get(field.name) == "source" and "target" in roles.values():
         return total + 1.5  # where a thing is now is where it starts from
     named = around.label in profile.words and field.pattern is not None
@@ -155,7 +158,8 @@ def is_unsuitable(text: Text, clause: Clause, subject: frozenset[str]) -> bool:
     the `subject` of the request.
     """
     cue = None if clause.asks else text.language.cues("clauses.unsuitable").search(clause.plain)
-    return cue is not None and subject.isdisjoint(text.language.stems(cue[0]))
+    meant = [cue[0], *text.language.entries("clauses.absences")] if cue else []
+    return bool(meant) and subject.isdisjoint(text.language.stems(" ".join(meant)))
 
 
 def _names_a_thing(text: Text, words: Sequence[str]) -> bool:
@@ -180,8 +184,11 @@ def _by_neighbours(
         # An option that is also a common word, such as "may", needs a sign that it is a noun.
         noun = last in language.determiners or last in ("to", "for", "in", "of", "on", "about")
         alone = around.next_word is None
-        if mention.fit >= 0:
-            return total
+        if mention.fit >= 0:  # in "a small flat", the option describes something else
+            foreign = around.unit is not None and not own_unit and around.unit not in expected.topic
+            return total - 0.6 * (
+                foreign and bool(options_of(field)) and not profile.timely and not own_label
+            )
         verb = around.next_word and language.cues("clauses.subjects").fullmatch(
             around.next_word.text
         )
@@ -190,6 +197,8 @@ def _by_neighbours(
         )
     if counts and not own_unit and around.purpose in expected.units:
         total -= 4
+    if mention.fit == PRONOUN_FIT and around.label and not (own_label or own_unit or around.unit):
+        total -= 2 * (around.label == language.stem(last) and around.label not in expected.topic)
     if mention.money:
         total += (
             2 if "money" in profile.kinds else -4 if field.type == "integer" or not counts else 0.5

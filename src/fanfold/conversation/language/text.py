@@ -168,7 +168,7 @@ class Text:
         return any(opens) and not language.function_words.issuperset(each.text for each in run)
 
     def _clauses(self, words: list[Word], sentence: int, before: Clause | None) -> Iterator[Clause]:
-        at = 0
+        at = int(self.language.has("clauses.joined_yes", " ".join(w.text for w in words[:2])))
         while at < len(words) and (found := self._opener(words[at : at + _LONGEST_OPENER])):
             opener, length = found
             if self._goes_on(words[at : at + length], words[at + length :]):

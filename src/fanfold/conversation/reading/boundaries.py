@@ -60,9 +60,12 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
             else ((span[0], last), (last, span[1]))
         )
         judged, stays = ranker.judge(own), ranker.judge(other)
+        is_plainly_another = judged.confidence >= (
+            LIKELY if judged.evidence and not valued else FIRM
+        ) or (clause.adds and stays.intent == request.category)
         if (
             (stays.intent != request.category or stays.confidence < LIKELY)
-            and not (terse and judged.confidence >= FIRM and stays.confidence >= FAINT)
+            and not (terse and is_plainly_another and stays.confidence >= FAINT)
         ) or (judged.intent == request.category and judged.confidence >= FAINT):
             continue
         known = judged.confidence >= (
@@ -70,8 +73,16 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         )
         if known or (at and clause.adds and rest and not valued):
             intent, confidence = (judged.intent, judged.confidence) if known else (None, 0.0)
+            kept = replace(request, needs=())
+            if stays.intent != request.category and stays.confidence >= FIRM and stays.evidence:
+                kept = replace(
+                    kept,
+                    category=stays.intent,
+                    confidence=round(stays.confidence, 3),
+                    ranking=stays.ranking,
+                )
             halves = [
-                (other, replace(request, needs=())),
+                (other, kept),
                 (own, Request("", intent, round(confidence, 3), ranking=judged.ranking)),
             ]
             return [
@@ -190,6 +201,8 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
     clause = text.clause_at(later)
     inside_a_clause = clause.start < later and text.plain_in((clause.start, later)) != clause.joiner
     inside_a_clause &= clause.start <= span[0] and span[1] <= clause.end + 2
+    if not given and host[0] < span and _only_points_back(text, host[0], other):
+        return True
     if not given:
         return (
             inside_a_clause
@@ -219,6 +232,21 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
     return not again and (
         (weak and replaced)
         or (inside_a_clause and not shared_id and (request.confidence or 0) < CERTAIN)
+    )
+
+
+def _only_points_back(text: Text, before: Span, part: Placed) -> bool:
+    """Whether words such as "could that be arranged?" only ask for what was stated `before`."""
+    language, (span, request) = text.language, part
+    plain_verbs = language.stems(" ".join(language.entries("clauses.plain_verbs")))
+    return (
+        language.stems(request.text) <= plain_verbs
+        and (request.confidence or 0) < FIRM
+        and not any(map(str.isdecimal, request.text))
+        and not any(clause.asks for clause in text.clauses_in(before))
+        and any(
+            language.has(f"values.{cues}", text.plain_in(span)) for cues in ("that", "pronouns")
+        )
     )
 
 

@@ -11,6 +11,8 @@ from fanfold.conversation.reading.profiles import is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Request
 
+_FEW_WORDS = 2
+
 
 class Recent(NamedTuple):
     """A request that was served lately."""
@@ -68,7 +70,8 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
     if not inside or (
         inside[0].fragment
         and inside[0] is not clauses[0]
-        and text.language.content(clauses[clauses.index(inside[0]) - 1].plain.split())
+        and language.content((before := clauses[clauses.index(inside[0]) - 1].plain).split())
+        and not language.has("values.sameness", before)
     ):
         return None
     words = text.plain_in(span, matched)
@@ -76,14 +79,20 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         return None
     cued = language.has("values.follow_ups", words) or text.is_correction(text.clauses)
     rest = unexplained(text, span, matched, profile.fields)
+    cued |= not rest and inside[-1].is_question and not profile.acts
+    confidence = FIRM
     if language.has("values.questions", language.cues("values.follow_ups").sub(" ", words)) or rest:
         judged = ranker.judge(span, favoured=[intent])
         if judged.intent != intent and judged.confidence >= DOUBTFUL:
             return None
         if rest - profile.topic:
-            unsure = cued and judged.confidence < LIKELY
-            return DOUBTFUL if unsure else None
-        if not cued and judged.confidence >= LIKELY:
+            if not cued or judged.confidence >= LIKELY:
+                return None
+            harmless = not profile.acts and len(rest - profile.topic) <= _FEW_WORDS
+            confidence = (
+                LIKELY if harmless and not ranker.has_strange_verb(intent, span) else DOUBTFUL
+            )
+        elif not cued and judged.confidence >= LIKELY:
             return None  # it is a whole request
     if any(len(ranker.explained(name, span)) > max(len(matched), 1) for name in ranker.profiles):
         return None
@@ -91,15 +100,15 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         if not (clause.asks or language.content(clause.plain.split())):
             continue
         other = ranker.judge(clause.span)
-        takes = other.intent and other.confidence >= LIKELY and ranker.matches(other.intent, [span])
+        takes = ranker.matches(other.intent or "", [span]) if other.confidence >= LIKELY else {}
         refers = clause.asks and language.has("values.pronouns", clause.plain)
         if (
             takes
             and other.intent != intent
             and (not cued or refers)
-            and not ranker.matches(other.intent or "", [clause.span])
+            and takes.keys().isdisjoint(ranker.matches(other.intent or "", [clause.span]))
         ):
             return None
         if clause.asks and not cued and other.confidence < LIKELY and refers:
             return None
-    return FIRM
+    return confidence

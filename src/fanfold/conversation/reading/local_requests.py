@@ -10,10 +10,10 @@ from fanfold.conversation.reading.boundaries import (
     keep_lists_whole,
     split_request,
 )
-from fanfold.conversation.reading.candidates import Placed, place, second_look
+from fanfold.conversation.reading.candidates import CERTAIN, Placed, place, second_look
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
 from fanfold.conversation.reading.profiles import asks_for_person
-from fanfold.conversation.reading.ranking import FIRM, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
 from fanfold.intents.request import Detection, Request
 
@@ -44,6 +44,7 @@ def read_requests(
             ranker, span, second_look(ranker, span, request, list(apart), names)
         )
     ]
+    placed = [(span, _unless_mistaken(ranker, span, request, person)) for span, request in placed]
     if apart:
         taken = {request.category for request in apart.values()}
         placed = [each for each in placed if _stands_beside(ranker, *each, taken)]
@@ -58,6 +59,18 @@ def read_requests(
     return replace(
         detection, requests=tuple(requests), relationship=relationship, sure=detection.sure and same
     )
+
+
+def _unless_mistaken(ranker: Ranker, span: Span, request: Request, person: str) -> Request:
+    """Passing a customer on cannot be taken back, so some word has to speak of a person."""
+    text = ranker.text
+    if request.category != person or person not in ranker.profiles:
+        return request
+    if (request.confidence or 0) >= CERTAIN or text.language.has(
+        "people.signs", text.plain_in(span)
+    ):
+        return request
+    return replace(request, confidence=min(request.confidence or 0, DOUBTFUL))
 
 
 def _people(ranker: Ranker, person: str) -> Iterator[Placed]:

@@ -26,6 +26,7 @@ _TELLING = 1.5
 _MISSPELT = 0.8
 _CLEAR_LEAD = 0.25
 _NEAR = 0.55
+_MANY_WORDS = 3
 _LOOSE_FIT = 0.85
 """A score under which words are only near an intent."""
 FAINT = 0.3
@@ -104,6 +105,13 @@ class Ranker:
         count, others = len(explained[best]), [name for name in scores if name != best]
         lead = scores[best] - max((scores[name] for name in others), default=0)
         alone = explained[best].difference(*(explained[name] for name in others))
+        near = [
+            name
+            for name in others
+            if ranking.scores[best] - ranking.scores[name] < _CLEAR_LEAD
+            if not self._only_inquires(name, span)
+        ]
+        apart = explained[best].difference(*(explained[name] for name in near))
         by_meaning = ranking.confidence if best == ranking.best else 0.0
         confidence = by_meaning or min(ranking.confidence, DOUBTFUL)
         if count > 1 and (alone or lead >= _CLEAR_LEAD):
@@ -112,12 +120,16 @@ class Ranker:
             count > 1
             or (alone and confidence >= FAINT)
             or (count and lead >= _CLEAR_LEAD and ranking.scores[best] >= _NEAR)
-            or (by_meaning >= FAINT and self._is_named(best, span))
+            or (apart and ranking.scores[best] >= _NEAR)
+            or ((by_meaning >= FAINT or alone or apart) and self._is_named(best, span))
         ):
             confidence = max(confidence, LIKELY)
         loose = (
-            ranking.scores[best] < _LOOSE_FIT and count < 2 and self._has_strange_verb(best, span)
+            ranking.scores[best] < _LOOSE_FIT and count < 2 and self.has_strange_verb(best, span)
         )
+        # Values alone do not carry words that are about something else.
+        overruled = best != ranking.best and ranking.confidence >= FIRM and best not in favoured
+        loose |= overruled and self.is_mostly_strange(best, span)
         if doubted := loose or self._asks_otherwise(best, span):
             confidence = min(confidence, DOUBTFUL)
         order = tuple(
@@ -156,25 +168,36 @@ class Ranker:
         stems = unexplained(self.text, span, both, fields)
         return len(stems & self.profiles[intent].topic - self.profiles[other].topic)
 
+    def is_mostly_strange(self, intent: str, span: Span) -> bool:
+        """Whether, values apart, the words are several that the intent is never spoken of with."""
+        if (profile := self.profiles.get(intent)) is None:
+            return False
+        matched = [each for match in self.matches(intent, [span]).values() for each in match.spans]
+        stems = unexplained(self.text, span, matched, profile.fields)
+        return len(stems) >= _MANY_WORDS and stems.isdisjoint(profile.topic)
+
     def _support(self, intent: str, span: Span, count: int) -> float:
         """What the values and the mood of the words add to an intent's score."""
         profile, language = self.profiles.get(intent), self.text.language
-        asking = [each for each in self.text.clauses_in(span) if each.asks and not each.fragment]
-        inquires = bool(asking) and all(
-            language.has("clauses.inquiries", each.plain) for each in asking
-        )
         others = (each.topic for name, each in self.profiles.items() if name != intent)
         stems = language.stems(
             self.text.plain_in(span, [c.span for c in self.text.clauses if c.refuses])
         )
         named = profile is not None and bool((stems & profile.subject).difference(*others))
-        return _PER_FIELD * (count + (count > 1) + named) - _FAVOUR * bool(
-            inquires and profile and profile.acts
+        return _PER_FIELD * (count + (count > 1) + named) - _FAVOUR * self._only_inquires(
+            intent, span
         )
+
+    def _only_inquires(self, intent: str, span: Span) -> bool:
+        """Whether the intent acts, and the words only ask how things stand."""
+        profile = self.profiles.get(intent)
+        asking = [each for each in self.text.clauses_in(span) if each.asks and not each.fragment]
+        inquiries = (self.text.language.has("clauses.inquiries", each.plain) for each in asking)
+        return bool(profile and profile.acts and asking) and all(inquiries)
 
     def is_plain(self, intent: str, span: Span) -> bool:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
-        if self._asks_otherwise(intent, span) or self._has_strange_verb(intent, span):
+        if self._asks_otherwise(intent, span) or self.has_strange_verb(intent, span):
             return False
         if all(len(profile.slots) < 2 for profile in self.profiles.values()):
             return True
@@ -242,9 +265,18 @@ class Ranker:
 
     def _verbs(self, span: Span) -> list[str | None]:
         asking = (each for each in self.text.clauses_in(span) if each.asks and not each.fragment)
-        return [_verb(clause, self.text.language) for clause in asking]
+        return [
+            None if self._opens_with_a_value(clause) else _verb(clause, self.text.language)
+            for clause in asking
+        ]
 
-    def _has_strange_verb(self, intent: str, span: Span) -> bool:
+    def _opens_with_a_value(self, clause: Clause) -> bool:
+        fields = (field for profile in self.profiles.values() for field in profile.fields)
+        return any(
+            each.start == clause.start for field in fields for each in self.mentions.of(field)
+        )
+
+    def has_strange_verb(self, intent: str, span: Span) -> bool:
         """Whether all that is asked to be done is something that the intent never speaks of."""
         profile, verbs = self.profiles.get(intent), self._verbs(span)
         known = profile is None or any(verb is None or verb in profile.topic for verb in verbs)

@@ -146,6 +146,8 @@ def _adds(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
     again = not language.has("clauses.commands", verb) or (
         language.stem(verb) in question.subject and not language.has("values.it", clause.plain)
     )
+    # "I have looked, and it's the 5th" says how things are, and adds nothing.
+    again &= clause.asks or not language.cues("values.it_is").match(clause.plain)
     return (clause.adds and again) or language.has(
         "values.additions", f"{clause.joiner} {clause.plain}"
     )

@@ -40,7 +40,7 @@ def shared_matches(
         if field.name in shared
         and (field.pattern or not _in_another(shared[field.name], draft, drafts))
     }
-    for each in lacking:
+    for each in (field for field in lacking if not _names_another(mentions, draft, field)):
         counts = kind_of(each) == "number" and not any(
             s.caller for s in profile.slots if s.field is each
         )
@@ -71,6 +71,16 @@ def shared_matches(
         elif matches:
             shared[each.name] = replace(matches[0], spans=())
     return shared
+
+
+def _names_another(mentions: Mentions, draft: Draft, field: Field) -> bool:
+    """Whether the request's own words hold a date or an option that was not taken for the field."""
+    start, end = draft.span or (0, 0)
+    used = [span for match in draft.own.values() for span in match.spans]
+    return field.pattern is None and any(
+        start <= each.start < end and each.fit >= CUED and each.span not in used
+        for each in mentions.of(field)
+    )
 
 
 def _just_before(

@@ -1,0 +1,109 @@
+"""Terse, roundabout and chatty ways to say the same thing, with no model."""
+
+import pytest
+
+from tests.conversations.print_shop import EXAMPLES, ROUTES, asked, counter, specialist
+
+DAYS = "options: [Monday, Tuesday, Wednesday, Thursday, Friday]"
+PROOF = specialist(
+    "Proof",
+    "Book a visit to see a proof",
+    "See you on {{day}}.",
+    day=f'prompt: "Which day?"\n{DAYS}',
+)
+HOLD = specialist(
+    "Hold",
+    "Hold deliveries while the customer is away",
+    "Nothing comes on {{day}}.",
+    day=f'prompt: "Which day?"\n{DAYS}',
+)
+
+
+@pytest.fixture
+def diary(local_shop, monkeypatch):
+    """The shop also books visits, and holds deliveries."""
+    monkeypatch.setitem(
+        EXAMPLES,
+        "proof",
+        ["Can I come in to see the proof?", "Book a proof viewing", "I'd like to view my proof"],
+    )
+    monkeypatch.setitem(
+        EXAMPLES,
+        "hold",
+        ["Hold my deliveries", "We are shut that day, don't deliver", "No deliveries please"],
+    )
+    routes = "".join(
+        f'  - TO: {name}\n    WHEN: intent.category == "{name.lower()}"\n    RETURN: true\n'
+        for name in ("Proof", "Hold")
+    )
+    intents = 'INTENTS:\n  proof: "Seeing a proof"\n  hold: "Holding deliveries"\n'
+    desk = counter(routes=ROUTES + routes).replace("INTENTS:\n", intents)
+    return local_shop.open(desk, agents={"Proof": PROOF, "Hold": HOLD})
+
+
+@pytest.mark.parametrize(
+    ("words", "call"),
+    [
+        ("proof viewing thurs", ("proof", "Thursday")),
+        ("can I come in to see the proof on weds", ("proof", "Wednesday")),
+        (
+            "I rang on Monday about the proof. I will come to see it Friday",
+            ("proof", "Friday"),
+        ),
+        ("I'm away on Tuesday, hold my deliveries", ("hold", "Tuesday")),
+        ("booklet quote x40, 12 pages", ("booklets", 40, 12)),
+        ("quote me 30 copies, well 35, of a booklet with 8 pages", ("booklets", 35, 8)),
+        ("courier from Leith to Gorige", ("courier", "Gorgie", "Leith")),
+        ("Just a quick one, a quote for booklets, 8 pages and 60 copies", ("booklets", 60, 8)),
+        (
+            "I have boxes for a courier from Leith to Gorgie. Could that be arranged?",
+            ("courier", "Gorgie", "Leith"),
+        ),
+    ],
+)
+async def test_a_value_is_read_however_it_is_put(diary, words, call):
+    turn = await diary.say(words)
+    assert diary.done == [call]
+    assert [each.status for each in turn.requests] == ["answered"]
+
+
+async def test_a_day_that_one_is_away_suits_no_visit(diary):
+    turn = await diary.say("I'm away on Tuesday, can I come in to see the proof?")
+    assert (diary.done, asked(turn)) == ([], ["field"])
+
+
+async def test_an_option_may_be_cut_short_in_a_terse_answer(local_shop):
+    await local_shop.say("I need a courier from Leith")
+    await local_shop.say("mor")
+    assert local_shop.done == [("courier", "Morningside", "Leith")]
+
+
+@pytest.mark.parametrize("yes", ["and yes", "all correct", "that's all fine"])
+async def test_a_yes_may_be_joined_to_what_came_before(local_shop, yes):
+    await local_shop.say("Please cancel job 4417")
+    await local_shop.say(yes)
+    assert local_shop.done == [("cancel", "4417")]
+
+
+async def test_saying_what_a_value_is_corrects_it_and_adds_no_request(local_shop):
+    await local_shop.say("Please cancel job 4417")
+    await local_shop.say("I have looked at the slip, and it's 5203")
+    turn = await local_shop.say("yes")
+    assert (local_shop.done, asked(turn)) == ([("cancel", "5203")], [])
+
+
+@pytest.mark.parametrize("words", ["same again, 5203", "and for the poster job 5203?"])
+async def test_a_follow_up_that_only_looks_may_have_words_of_its_own(local_shop, words):
+    await local_shop.say("Is job 4417 ready?")
+    await local_shop.say(words)
+    assert local_shop.done == [("progress", "4417"), ("progress", "5203")]
+
+
+@pytest.mark.parametrize("words", ["let me have it", "I want the best you have"])
+async def test_nobody_is_passed_on_who_has_not_spoken_of_a_person(local_shop, words):
+    assert (await local_shop.say(words)).status != "escalated"
+
+
+async def test_values_alone_do_not_carry_words_about_something_else(local_shop):
+    await local_shop.say("which bus runs through roadworks from Leith to Gorgie at night")
+    assert local_shop.done == []
