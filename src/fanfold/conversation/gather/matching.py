@@ -14,6 +14,7 @@ from fanfold.conversation.gather.profile import profile_of, roles_of
 from fanfold.conversation.gather.scoring import Expectation, is_denied, score, surroundings
 from fanfold.conversation.language.text import Clause, Span, Text
 
+_DASH = re.compile(r"[-–]| ?(?:-?>|→) ?")
 _TIE = 0.5
 _CLEAR_LEAD = 1.0
 _ASKED_FOR = 1.0
@@ -68,7 +69,10 @@ def match_fields(
     ranged = False  # "between 2 and 4" is "from 2 to 4"
     for group in _overlapping(found):
         around = surroundings(text, group[0][1].span, previous_end)
-        if ranged and text.language.cues("roles.onward").fullmatch(around.before):
+        dashed = previous_end and _DASH.fullmatch(text.source, previous_end, group[0][1].start)
+        if (dashed and len(set(roles.values())) > 1) or (
+            ranged and text.language.cues("roles.onward").fullmatch(around.before)
+        ):
             around = replace(around, before=text.language.entries("roles.target_before")[0])
         ranged = bool(text.language.cues("roles.ranges", at_end=True).search(around.before))
         previous_end = max(mention.end for _, mention in group)
@@ -214,6 +218,11 @@ def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidat
         lists = [
             each for each in lists if each in asked or (each in added and best(each) >= _ASKED_FOR)
         ]
+    elif not lists[0][0].field.pattern:  # of close rivals, that in the sentence which asks
+        sentences = {each.sentence for each in text.clauses if each.asks}
+        top = max(map(best, lists))
+        close = [each for each in lists if top - best(each) < _CLEAR_LEAD]
+        lists = [each for each in close if clause(each).sentence in sentences] or lists
     # Each clause may name a thing of its own, but a request has one amount or count.
     apart = bool(asked) and (kind_of(lists[0][0].field) != "number" or clause(lists[-1]).adds)
     groups: dict[object, list[list[Candidate]]] = {}
@@ -237,7 +246,7 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
     bare = not language.content(rest) - profile_of(one.field, language).words
     listed = language.has("values.lists", gap)
     retracts = any(
-        each.opener in ("no", "correction") or language.has("values.rethinks", each.plain)
+        each.opener in ("no", "cancel", "correction") or language.has("values.rethinks", each.plain)
         for each in text.clauses_in((start, end))
         if each.opener
     )
@@ -252,6 +261,7 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
         and not earlier.asks
         and not one.field.pattern
     )
+    replaces |= not earlier.asks and language.has("values.successions", gap)
     if replaces or (
         language.has("values.corrections", gap)
         and (
@@ -260,6 +270,8 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
         )
     ):
         return "instead"
+    if language.has("values.comparisons", gap) and earlier.asks:
+        return "and"
     if (
         not bare
         or later.joiner == "but"

@@ -186,6 +186,7 @@ def _by_neighbours(
         alone = around.next_word is None
         if mention.fit >= 0:  # in "a small flat", the option describes something else
             foreign = around.unit is not None and not own_unit and around.unit not in expected.topic
+            total += around.unit in expected.subject and not own_unit  # "the April statement"
             return total - 0.6 * (
                 foreign and bool(options_of(field)) and not profile.timely and not own_label
             )
@@ -205,7 +206,8 @@ def _by_neighbours(
         )
     elif around.unit is not None and not own_unit:
         total += _by_foreign_unit(text, field, around, expected)
-    if around.label in language.labels and not own_label and not own_unit:
+    numbers_it = not (own_unit or (counts and last == "for"))  # "room 4", but not "a room for 4"
+    if around.label in language.labels and numbers_it and not own_label:
         total -= 1 if around.label in expected.topic and not counts else 3.5 if counts else 6
     if _YEAR.fullmatch(text.source[mention.start : mention.end]) and "year" not in profile.words:
         total -= 5 * language.has("values.before_a_year", last)
@@ -278,6 +280,9 @@ def _role_of(text: Text, around: Surroundings, *, places: bool, verbs: bool) -> 
     for role in reversed(roles):
         if language.cues(f"roles.{role}_before", at_end=True).search(before):
             return role
+    ahead = around.next_word.text if around.next_word else ""
+    if verbs and language.has("values.replaces", f"{before} {ahead}"):
+        return "target"
     lists = ["verbs", "place_verbs"][: 1 + places] if verbs else []
     found = [
         (match.start(), role)

@@ -162,6 +162,9 @@ def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
         span = earlier[0][0], part[0][1]
         pairs = ((earlier, part), (part, earlier))
         hosts = [host[1] for host, other in pairs if _only_gives_values(ranker, host, other, span)]
+        if not hosts and _cuts_a_sentence(ranker, earlier, part):
+            best = ranker.judge(span).intent
+            hosts = [each for _, each in (earlier, part) if each.category == best] or [part[1]]
         if not hosts:
             joined.append(part)
             continue
@@ -174,6 +177,24 @@ def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
             )
         joined[-1] = span, second_look(ranker, span, request, (), [request.category or ""])
     return joined
+
+
+def _cuts_a_sentence(ranker: Ranker, earlier: Placed, later: Placed) -> bool:
+    """Whether the cut between two requests has no mark, though the writer uses punctuation."""
+    text, language, start = ranker.text, ranker.text.language, later[0][0]
+    clause = text.clause_at(start)
+    before, after = text.plain_in((clause.start, start)), text.plain_in(later[0])
+    if before in ("", clause.joiner) or language.cues("clauses.new_requests").match(after):
+        return False
+    if not language.stems(text.plain_in((earlier[0][0], start))):
+        return True
+    valued = all(ranker.explained(each.category or "", span) for span, each in (earlier, later))
+    return (
+        text.source[clause.end : clause.end + 1] in ("?", ".")
+        and clause.asks
+        and not valued
+        and not language.cues("values.conditions").match(after)
+    )
 
 
 def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) -> bool:
@@ -221,7 +242,7 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
             and (request.confidence or 0) >= LIKELY
         )
         named = theirs and (theirs.subject - profile.subject) & text.language.stems(request.text)
-        asks_anew |= again and bool(named) and (request.confidence or 0) >= FIRM
+        asks_anew |= again and (request.confidence or 0) >= (FIRM if named else CERTAIN)
         return not asks_anew or len(given) > len(ranker.explained(request.category or "", span))
     weak = (request.confidence or 0) < LIKELY
     replaced = any(

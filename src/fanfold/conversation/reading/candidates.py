@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.conversation.language.text import Span
-from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker
 from fanfold.intents.request import Request
 
 CERTAIN = 0.99
@@ -32,18 +32,22 @@ def second_look(
     Values that the request `beside` it could use count for that one's intent.
     """
     confidence = request.confidence or 0
-    if request.category and confidence >= ranker.firm and ranker.is_plain(request.category, span):
-        return request
     refusals = [clause.span for clause in ranker.text.clauses_in(span) if clause.refuses]
+    if (
+        request.category
+        and confidence >= ranker.firm
+        and ranker.is_plain(request.category, span)
+        and not (refusals and ranker.judge(span, without=refusals).by_meaning >= FAINT)
+    ):
+        return request
     favoured = [name for name in beside if len(ranker.explained(name, span)) > 1]
     judged = ranker.judge(span, without=[*without, *refusals], favoured=favoured)
     if judged.intent == request.category:
         agreed = judged.confidence if judged.doubted else max(judged.confidence, confidence)
         return replace(request, confidence=round(agreed, 3), ranking=judged.ranking)
     overrules = (
-        judged.evidence > 0
-        if request.category
-        else judged.evidence > 1 or judged.confidence >= FIRM
+        judged.evidence > (not request.category and judged.confidence < LIKELY)
+        or judged.confidence >= FIRM > confidence
     )
     if not overrules:
         contested = (

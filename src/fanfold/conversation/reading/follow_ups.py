@@ -96,6 +96,12 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
             return None  # it is a whole request
     if any(len(ranker.explained(name, span)) > max(len(matched), 1) for name in ranker.profiles):
         return None
+    repeats = cued and (
+        inside[-1].is_question
+        or inside[0].joiner == "and"
+        or language.has("values.repeats", words)
+        or text.is_correction(text.clauses)
+    )
     for clause in outside:
         if not (clause.asks or language.content(clause.plain.split())):
             continue
@@ -105,7 +111,7 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         if (
             takes
             and other.intent != intent
-            and (not cued or refers)
+            and (not repeats or refers)
             and takes.keys().isdisjoint(ranker.matches(other.intent or "", [clause.span]))
         ):
             return None

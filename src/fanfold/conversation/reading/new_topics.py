@@ -15,7 +15,7 @@ _WORDS_OF_A_TOPIC = 4
 def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Clause]:
     """The clauses that are for another intent, with those that go on from them."""
     found: list[Clause] = []
-    intent, ranked = None, 0
+    first, intent, ranked = None, None, 0
     for clause in (each for each in clauses if each.opener is None and segment.ranker.profiles):
         inquires = any(
             segment.language.has(name, clause.plain)
@@ -29,10 +29,25 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
         judged = judged or (None if speaks else _side_follow_up(segment, clause))
         if judged is not None:
             found.append(clause)
-            intent = judged
+            first, intent = first or judged, judged
         elif intent is not None and _goes_on(segment, clause, found, intent):
             found.append(clause)
-    return found
+    return [*_leading_up(segment, clauses, found, first), *found] if first else found
+
+
+def _leading_up(
+    segment: Segment, clauses: Sequence[Clause], found: Sequence[Clause], intent: str
+) -> list[Clause]:
+    """The clauses before a new request that name what it is about, and answer nothing."""
+    has = segment.ranker.matches(intent, [each.span for each in found])
+    return [
+        clause
+        for clause in clauses[: clauses.index(found[0])]
+        if clause.opener is None and clause.sentence == found[0].sentence
+        if not any(question.takes_any_words for question in segment.questions)
+        if segment.questions[0].guesses or not segment.has_value(clause)
+        if segment.ranker.matches(intent, [clause.span]).keys() - has.keys()
+    ]
 
 
 def _side_follow_up(segment: Segment, clause: Clause) -> str | None:

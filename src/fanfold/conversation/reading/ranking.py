@@ -272,9 +272,8 @@ class Ranker:
 
     def _opens_with_a_value(self, clause: Clause) -> bool:
         fields = (field for profile in self.profiles.values() for field in profile.fields)
-        return any(
-            each.start == clause.start for field in fields for each in self.mentions.of(field)
-        )
+        start = self.text.words[self.text.word_at(clause.start) + bool(clause.joiner)].start
+        return any(each.start == start for field in fields for each in self.mentions.of(field))
 
     def has_strange_verb(self, intent: str, span: Span) -> bool:
         """Whether all that is asked to be done is something that the intent never speaks of."""
@@ -340,7 +339,7 @@ def unexplained(
     language = text.language
     words = [word for word in text.words_in(span, matched) if not language.has("values.kin", word)]
     rest = " ".join(words)
-    for name in ("values.follow_ups", "values.corrections", "values.others"):
+    for name in ("clauses.emphasis", "values.follow_ups", "values.corrections", "values.others"):
         rest = language.cues(name).sub(" ", rest)
     own = (profile_of(field, language).words for field in fields)
     return language.content(rest.split()).difference(*own)

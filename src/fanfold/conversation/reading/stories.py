@@ -5,6 +5,7 @@ from dataclasses import replace
 from fanfold.conversation.language.text import Text
 from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
 from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
+from fanfold.intents.request import Request
 
 _PLAIN_STATEMENT = 0.92
 """The confidence from which a statement beside a request is one too."""
@@ -18,6 +19,8 @@ def without_story(ranker: Ranker, placed: list[Placed], *, alone: bool) -> list[
         for at, (span, _) in enumerate(placed)
         if any(clause.asks for clause in text.clauses_in(span))
     ]
+    if not asking:  # a statement that plainly fits an intent is the request
+        asking = [at for at, (_, each) in enumerate(placed) if _is_plain_statement(each)]
     placed = list(placed)
     for at in reversed(range(len(placed))):
         others = [other for other in asking if other != at]
@@ -43,16 +46,15 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
     (span, request), (host_span, asked) = part, host
     clauses = [clause for clause in text.clauses_in(span) if clause.opener is None]
     theirs = [clause for clause in text.clauses_in(host_span) if clause.opener is None]
-    if not clauses or not any(each.asks for each in theirs):
+    if not clauses or not theirs:
         return not clauses
+    asking = [each for each in theirs if each.asks] or theirs
     if request.category and language.has("values.conditions", clauses[0].plain.partition(" ")[0]):
         return False  # "if it has not shipped" is to be found out
-    refers = before and any(
-        language.has("values.pronouns", each.plain) for each in theirs if each.asks
+    refers = before and any(language.has("values.pronouns", each.plain) for each in asking)
+    added = (asking if before else clauses)[0].adds or any(
+        language.has("values.additions", each.plain) for each in clauses
     )
-    added = next(
-        each for each in (theirs if before else clauses) if each.asks or not before
-    ).adds or any(language.has("values.additions", each.plain) for each in clauses)
     confidence = request.confidence or 0
     if any(clause.asks for clause in clauses):
         lent = (
@@ -74,23 +76,28 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
     tells = any(not clause.fragment and len(clause.plain.split()) > TERSE for clause in clauses)
     if added or not tells:
         return confidence < DOUBTFUL and tells
-    names_its_own = (
-        any(
-            ranker.matches(request.category, [span]).get(field.name)
-            and ranker.matches(asked.category or "", [host_span]).get(field.name)
-            for field in ranker.profiles[request.category].fields
-            if field.pattern
-        )
-        if request.category in ranker.profiles
-        else True
+    profile = ranker.profiles.get(request.category)
+    if profile is None or _names_its_own(ranker, part, host):
+        return False
+    # What acts is asked for outright, and what has happened is told, unless it is a trouble.
+    past = all(language.has("clauses.past", each.plain) for each in clauses if not each.fragment)
+    unlikely = profile.acts or (past and "statement" not in profile.moods)
+    return (
+        (unlikely and not language.has("clauses.troubles", text.plain_in(span)))
+        or confidence < _PLAIN_STATEMENT
+        or (refers and confidence < CERTAIN)
     )
-    # What acts is asked for outright, unless the words tell of trouble.
-    acts = ranker.profiles[request.category].acts if request.category in ranker.profiles else False
-    if acts and not names_its_own and not language.has("clauses.troubles", text.plain_in(span)):
-        return True
-    return not names_its_own and (
-        confidence < _PLAIN_STATEMENT or (refers and confidence < CERTAIN)
-    )
+
+
+def _is_plain_statement(request: Request) -> bool:
+    return (request.confidence or 0) >= _PLAIN_STATEMENT
+
+
+def _names_its_own(ranker: Ranker, part: Placed, host: Placed) -> bool:
+    """Whether each of the two has an identifier for the same field."""
+    own, theirs = (ranker.matches(each.category or "", [span]) for span, each in (part, host))
+    fields = ranker.profiles[part[1].category or ""].fields
+    return any(field.pattern and field.name in own and field.name in theirs for field in fields)
 
 
 def _asks_or_fits(text: Text, part: Placed) -> bool:
