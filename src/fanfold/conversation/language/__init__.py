@@ -35,6 +35,9 @@ class Language:
         }
         self.determiners = frozenset(data["determiners"].split())
         self.labels = self.stems(data["values"]["labels"])
+        self.light_words = self.stems(
+            " ".join([data["clauses"]["light_words"], *data["clauses"]["plain_verbs"]])
+        )
         self.units = frozenset(map(self.stem, data["values"]["units"].split()))
         self.kinds = [
             FieldKind(

@@ -57,15 +57,9 @@ def second_look(
         )
         doubt = min(confidence, DOUBTFUL) if contested else confidence
         return replace(request, confidence=doubt, ranking=judged.ranking)
-    # What fits no intent by its meaning is not carried by its values alone.
-    unfit = (
-        not request.category
-        and judged.by_meaning < DOUBTFUL
-        and ranker.is_mostly_strange(judged.intent or "", span)
-    )
     return replace(
         request,
         category=judged.intent,
-        confidence=round(min(judged.confidence, DOUBTFUL if unfit else 1), 3),
+        confidence=round(judged.confidence, 3),
         ranking=judged.ranking,
     )

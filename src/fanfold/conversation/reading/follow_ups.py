@@ -39,11 +39,12 @@ def find_follow_up(
             text.clause_at(spans[0][0]).start,
             max(spans[-1][1], text.clause_at(spans[-1][1] - 1).end),
         )
-        while (first := text.clause_at(span[0])).fragment and span[0] > text.clauses[0].start:
-            before = text.clause_at(span[0] - 1)
+        while span[0] > text.clauses[0].start:
+            first, before = text.clause_at(span[0]), text.clause_at(span[0] - 1)
             if (
                 unexplained(text, before.span, (), profile.fields)
                 or first.sentence != before.sentence
+                or before.opener
             ):
                 break
             span = before.start, span[1]

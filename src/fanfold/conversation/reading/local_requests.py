@@ -12,6 +12,7 @@ from fanfold.conversation.reading.boundaries import (
 )
 from fanfold.conversation.reading.candidates import CERTAIN, Placed, place, second_look
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
+from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
@@ -44,13 +45,13 @@ def read_requests(
             ranker, span, second_look(ranker, span, request, list(apart), names)
         )
     ]
-    placed = [(span, _unless_mistaken(ranker, span, request, person)) for span, request in placed]
     if apart:
         taken = {request.category for request in apart.values()}
         placed = [each for each in placed if _stands_beside(ranker, *each, taken)]
     placed = without_story(ranker, join_requests(ranker, placed), alone=not apart)
     if apart:  # a request's words end where those that were set apart begin
         placed = [clip_request(text, span, request, apart) for span, request in placed]
+    placed = [(span, _checked(ranker, span, request, person)) for span, request in placed]
     requests = [request for _, request in sorted([*apart.items(), *placed], key=lambda e: e[0])]
     if apart or len(requests) != len(detection.requests):
         requests = [replace(request, needs=()) for request in requests]
@@ -61,11 +62,12 @@ def read_requests(
     )
 
 
-def _unless_mistaken(ranker: Ranker, span: Span, request: Request, person: str) -> Request:
-    """Passing a customer on cannot be taken back, so some word has to speak of a person."""
+def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Request:
+    """The request, doubted if its words are about something else."""
     text = ranker.text
-    if request.category != person or person not in ranker.profiles:
-        return request
+    if request.category != person:
+        return weigh_strange_words(ranker, span, request)
+    # Passing a customer on cannot be taken back, so some word has to speak of a person.
     if (request.confidence or 0) >= CERTAIN or text.language.has(
         "people.signs", text.plain_in(span)
     ):

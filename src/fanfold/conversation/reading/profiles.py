@@ -32,6 +32,7 @@ class IntentProfile:
     acts: bool
     acts_unasked: bool
     moods: frozenset[Mood]
+    example_count: int
 
     @property
     def fields(self) -> list[Field]:
@@ -122,7 +123,7 @@ def asks_for_person(clause: Clause, language: Language) -> bool:
 
 def _describe(
     ctx: AgentContext, routes: Sequence[Route], intent: str | None, language: Language
-) -> tuple[frozenset[str], frozenset[str], bool, bool, frozenset[Mood]]:
+) -> tuple[frozenset[str], frozenset[str], bool, bool, frozenset[Mood], int]:
     services, detector = ctx.services, ctx.services.detectors.get(ctx.agent.name)
     names = {
         intent,
@@ -146,4 +147,5 @@ def _describe(
     )
     texts = (Text(example, language) for example in examples)
     moods = frozenset(mood_of(text, text.whole) for text in texts)
-    return subject | language.stems(" ".join(examples)), subject, bool(acting), unasked, moods
+    topic = subject | language.stems(" ".join(examples))
+    return topic, subject, bool(acting), unasked, moods, len(examples)

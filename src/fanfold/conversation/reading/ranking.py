@@ -26,9 +26,6 @@ _TELLING = 1.5
 _MISSPELT = 0.8
 _CLEAR_LEAD = 0.25
 _NEAR = 0.55
-_MANY_WORDS = 3
-_LOOSE_FIT = 0.85
-"""A score under which words are only near an intent."""
 FAINT = 0.3
 DOUBTFUL = 0.5
 LIKELY = 0.65
@@ -85,7 +82,7 @@ class Ranker:
         self, span: Span, *, without: Sequence[Span] = (), favoured: Collection[str] = ()
     ) -> Judgement:
         """The words `without` those spans are ranked. The `favoured` intents win a close call."""
-        ranking = self._rank(self._for_ranking(span, without))
+        ranking = self._rank(self.wording(span, without))
         if ranking.best is None:
             return Judgement(None, 0.0)
         explained = self._explained_by_each(ranking, span, favoured)
@@ -124,13 +121,7 @@ class Ranker:
             or ((by_meaning >= FAINT or alone or apart) and self._is_named(best, span))
         ):
             confidence = max(confidence, LIKELY)
-        loose = (
-            ranking.scores[best] < _LOOSE_FIT and count < 2 and self.has_strange_verb(best, span)
-        )
-        # Values alone do not carry words that are about something else.
-        overruled = best != ranking.best and ranking.confidence >= FIRM and best not in favoured
-        loose |= overruled and self.is_mostly_strange(best, span)
-        if doubted := loose or self._asks_otherwise(best, span):
+        if doubted := self.asks_otherwise(best, span):
             confidence = min(confidence, DOUBTFUL)
         order = tuple(
             dict.fromkeys(
@@ -168,13 +159,20 @@ class Ranker:
         stems = unexplained(self.text, span, both, fields)
         return len(stems & self.profiles[intent].topic - self.profiles[other].topic)
 
-    def is_mostly_strange(self, intent: str, span: Span) -> bool:
-        """Whether, values apart, the words are several that the intent is never spoken of with."""
+    def fit(self, intent: str, words: str) -> float:
+        """The intent's score for any words, by their meaning alone."""
+        return self._rank(words).scores.get(intent, 0.0)
+
+    def strange_stems(self, intent: str, span: Span) -> set[str]:
+        """Those that are no value, and that the intent is never spoken of with, even misspelt."""
         if (profile := self.profiles.get(intent)) is None:
-            return False
-        matched = [each for match in self.matches(intent, [span]).values() for each in match.spans]
-        stems = unexplained(self.text, span, matched, profile.fields)
-        return len(stems) >= _MANY_WORDS and stems.isdisjoint(profile.topic)
+            return set()
+        apart = [each.span for field in profile.fields for each in self.mentions.of(field)]
+        apart += [each.span for each in self.text.clauses if each.opener or each.refuses]
+        stems = unexplained(self.text, span, apart, profile.fields)
+        stems |= set(filter(None, self._verbs(span)))
+        stems -= profile.topic | self.text.language.light_words
+        return {each for each in stems if not get_close_matches(each, profile.topic, 1, _MISSPELT)}
 
     def _support(self, intent: str, span: Span, count: int) -> float:
         """What the values and the mood of the words add to an intent's score."""
@@ -197,7 +195,7 @@ class Ranker:
 
     def is_plain(self, intent: str, span: Span) -> bool:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
-        if self._asks_otherwise(intent, span) or self.has_strange_verb(intent, span):
+        if self.asks_otherwise(intent, span):
             return False
         if all(len(profile.slots) < 2 for profile in self.profiles.values()):
             return True
@@ -207,7 +205,7 @@ class Ranker:
         )
         return not any(len(self.explained(name, span)) > max(own, 1) for name in wider)
 
-    def _for_ranking(self, span: Span, without: Sequence[Span]) -> str:
+    def wording(self, span: Span, without: Sequence[Span]) -> str:
         """The words spelt out, with "my order" for a bare order number, which says nothing."""
         language, words = self.text.language, self.text.blanked(without)[span[0] : span[1]]
         words = language.cues("clauses.lead_ins").sub(
@@ -281,7 +279,7 @@ class Ranker:
         known = profile is None or any(verb is None or verb in profile.topic for verb in verbs)
         return bool(verbs) and not known
 
-    def _asks_otherwise(self, intent: str, span: Span) -> bool:
+    def asks_otherwise(self, intent: str, span: Span) -> bool:
         """Whether the words are near the intent in meaning, but only speak of what it does, or ask
         to reverse, end or alter that: "unblock" for "block", or "cancel my booking" for "book".
         """

@@ -1,0 +1,70 @@
+"""Whether a request with words that its intent never uses is for that intent all the same.
+
+"Raise the limit on my card" is near "freeze my card" in meaning, but only by its noun.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from fanfold.conversation.language.text import Span
+from fanfold.conversation.reading.profiles import mood_of
+from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
+from fanfold.intents.request import Request
+
+# A logistic regression, rounded. The manual's page on conversations says what it was fitted on.
+_WEIGHTS = {
+    "bias": -2.1,
+    "confidence": 0.5,
+    "fit_of_strange_words": 3.0,
+    "fit_of_asking_clauses": 2.3,
+    "strange_words_asked": -0.5,
+    "strange_verb": -0.3,
+    "acts": -0.5,
+    "inquires_of_an_action": -2.5,
+    "few_examples": 0.9,
+    "values": 0.6,
+}
+_PLAIN = 1.0
+"""The log-odds from which a request is served though the detector was unsure of it."""
+_MOST_STRANGE = 4
+_ENOUGH_EXAMPLES = 8
+
+
+def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request:
+    """The request, with a confidence that allows for such words. It blocks if `ranker` does."""
+    intent, confidence = request.category or "", request.confidence or 0
+    if not (strange := ranker.strange_stems(intent, span)) or ranker.asks_otherwise(intent, span):
+        return request
+    signs = _signs(ranker, span, intent, strange) | {"bias": 1, "confidence": _logit(confidence)}
+    odds = sum(weight * signs[name] for name, weight in _WEIGHTS.items())
+    if odds < 0:
+        return replace(request, confidence=min(confidence, DOUBTFUL))
+    return replace(request, confidence=max(confidence, LIKELY)) if odds >= _PLAIN else request
+
+
+def _signs(ranker: Ranker, span: Span, intent: str, strange: Collection[str]) -> dict[str, float]:
+    text, profile = ranker.text, ranker.profiles[intent]
+    clauses = text.clauses_in(span)
+    said = [each for each in clauses if each.opener is None]
+    asking = [each for each in said if each.asks] or said
+    words = text.words_in(span)
+    asked = text.words_in(span, rest := [each.span for each in clauses if each not in asking])
+    mood = mood_of(text, span)
+    return {
+        "fit_of_strange_words": ranker.fit(
+            intent, " ".join(word for word in words if text.language.stem(word) in strange)
+        ),
+        "fit_of_asking_clauses": ranker.fit(intent, ranker.wording(span, rest)),
+        "strange_words_asked": min(len(text.language.content(asked) & set(strange)), _MOST_STRANGE),
+        "inquires_of_an_action": profile.acts and mood == "inquiry" and mood not in profile.moods,
+        "strange_verb": ranker.has_strange_verb(intent, span),
+        "acts": profile.acts,
+        "few_examples": max(1 - profile.example_count / _ENOUGH_EXAMPLES, 0),
+        "values": len(ranker.explained(intent, span)),
+    }
+
+
+def _logit(chance: float) -> float:
+    chance = min(max(chance, 0.01), 0.995)
+    return math.log(chance / (1 - chance))
