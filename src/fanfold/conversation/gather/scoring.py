@@ -114,6 +114,8 @@ def is_denied(text: Text, around: Surroundings, field: Field) -> bool:
     words = around.before.split()
     if field.pattern and text.language.has("clauses.refuses", around.before):
         return False
+    if text.language.cues("openers.correction", at_end=True).search(around.before):
+        return False
     for skipped in range(3):
         if text.language.cues("values.denials", at_end=True).search(" ".join(words)):
             return words[-1] != "no" or (skipped == 0 and len(words) > 1)
@@ -147,10 +149,26 @@ def score(
         total -= text.language.has("clauses.past", clause.plain)
     if clause.story == 1 and roles.get(field.name) == "source" and "target" in roles.values():
         return total + 1.5  # where a thing is now is where it starts from
+    if field.pattern and not clause.asks and _is_anothers(text, around, profile.words, expected):
+        return total - 4
     named = around.label in profile.words and field.pattern is not None
     if not (named or field.name in expected.asked):
         total -= clause.story**2 * (1.5 if field.pattern else 6)
     return total - clause.refuses
+
+
+def _is_anothers(
+    text: Text, around: Surroundings, own: frozenset[str], expected: Expectation
+) -> bool:
+    """Whether the value is given as the number of something else: "my member id is 771204"."""
+    language = text.language
+    found = language.cues("values.numberings", at_end=True).search(around.before)
+    noun = around.before[: found.start()].split()[-1:] if found else []
+    return (
+        bool(language.content(noun) - own - expected.subject)
+        and not language.has("values.any_number", noun[0])
+        and not language.has("values.kin", noun[0])
+    )
 
 
 def is_unsuitable(text: Text, clause: Clause, subject: frozenset[str]) -> bool:

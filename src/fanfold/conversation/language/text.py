@@ -83,6 +83,8 @@ class Text:
         for at in reversed(range(1, len(clauses))):  # the mark at its end is the whole question's
             if clauses[at].fragment and clauses[at].is_question and clauses[at - 1].asks:
                 clauses[at - 1] = replace(clauses[at - 1], is_question=True)
+            if self._is_polite_end(clauses[at - 1], clauses[at]):
+                clauses[at - 1] = replace(clauses[at - 1], asks=True)
         contented, declined = self.language.cues("clauses.contented"), False
         for at, clause in enumerate(clauses):
             if declined and contented.fullmatch(clause.plain):
@@ -140,6 +142,16 @@ class Text:
             letters[start:end] = " " * (end - start)
         return "".join(letters)
 
+    def _is_polite_end(self, before: Clause, clause: Clause) -> bool:
+        """Whether the "please" of "this and that please" is for the clause before too."""
+        stated = self.language.cues("clauses.subjects").match(before.plain)
+        return (
+            clause.joiner == "and"
+            and bool(self.language.cues("clauses.please", at_end=True).search(clause.plain))
+            and not (stated or before.opener or before.refuses)
+            and before.sentence == clause.sentence
+        )
+
     def _runs(self) -> Iterator[tuple[int, list[Word]]]:
         """Words with no punctuation or joining word among them, by their sentence's number."""
         run, sentence = list[Word](), 0
@@ -180,7 +192,7 @@ class Text:
                 part[0].start, part[-1].end, plain, sentence, opener=opener, is_question=asked
             )
         if at < len(words):
-            polite = any(word.text == "please" for word in words[:at])
+            polite = any(self.language.has("clauses.please", word.text) for word in words[:at])
             yield self._clause(words[at:], sentence, before, polite=polite)
 
     def _goes_on(self, opener: list[Word], rest: list[Word]) -> bool:

@@ -40,7 +40,7 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         valued &= not aside or any(field.pattern for field in profile.fields if field.name in given)
         if (
             not stands
-            or (rest & profile.topic and not valued)
+            or (rest & profile.topic and not valued and not _asks_more(ranker, clause, request))
             or not (rest or text.language.has("values.questions", clause.plain))
         ):
             continue
@@ -90,6 +90,11 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
                 for part, each in sorted(halves, key=lambda p: p[0])
             ]
     return [(span, request)]
+
+
+def _asks_more(ranker: Ranker, clause: Clause, request: Request) -> bool:
+    """Whether the clause adds a question with words that the request's intent never uses."""
+    return clause.adds and bool(ranker.strange_stems(request.category or "", clause.span))
 
 
 def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request) -> bool:
@@ -183,6 +188,8 @@ def _cuts_a_sentence(ranker: Ranker, earlier: Placed, later: Placed) -> bool:
     """Whether the cut between two requests has no mark, though the writer uses punctuation."""
     text, language, start = ranker.text, ranker.text.language, later[0][0]
     clause = text.clause_at(start)
+    if start >= clause.end:
+        return False
     before, after = text.plain_in((clause.start, start)), text.plain_in(later[0])
     if before in ("", clause.joiner) or language.cues("clauses.new_requests").match(after):
         return False

@@ -52,7 +52,7 @@ def second_look(
     if not overrules:
         contested = (
             judged.doubted
-            or (judged.confidence >= LIKELY and not ranker.explained(request.category or "", span))
+            or (judged.confidence >= FAINT and not ranker.explained(request.category or "", span))
             or not ranker.is_plain(request.category or "", span)
         )
         doubt = min(confidence, DOUBTFUL) if contested else confidence

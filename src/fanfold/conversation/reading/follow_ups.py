@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fanfold.conversation.gather.matching import match_fields
+from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.candidates import Placed
 from fanfold.conversation.reading.profiles import is_no_order
@@ -32,6 +33,9 @@ def find_follow_up(
         expected = replace(profile.expectation(ranker.rivals), filled=earlier.values)
         matches = match_fields(ranker.mentions, profile.fields, expected)
         spans = sorted(span for match in matches.values() for span in match.spans)
+        alone = sum(each.opener is None for each in text.clauses) == 1 and not profile.acts_unasked
+        if alone and not spans and swapped(text, profile.fields, earlier.values):
+            return text.whole, Request(text.source, earlier.intent, LIKELY, follow_up=True)
         if not spans:
             continue
         new = any(match.values != (earlier.values.get(name),) for name, match in matches.items())
@@ -82,7 +86,8 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
     rest = unexplained(text, span, matched, profile.fields)
     cued |= not rest and inside[-1].is_question and not profile.acts
     confidence = FIRM
-    if language.has("values.questions", language.cues("values.follow_ups").sub(" ", words)) or rest:
+    asks = language.has("values.questions", language.cues("values.follow_ups").sub(" ", words))
+    if asks or rest or any(ranker.verbs(span)):
         judged = ranker.judge(span, favoured=[intent])
         if judged.intent != intent and judged.confidence >= DOUBTFUL:
             return None

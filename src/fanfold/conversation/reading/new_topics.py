@@ -21,9 +21,9 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
             segment.language.has(name, clause.plain)
             for name in ("values.questions", "clauses.inquiries")
         )
-        speaks = segment.rest(clause) or inquires
+        speaks = segment.rest(clause) or inquires or any(segment.ranker.verbs(clause.span))
         judged = None
-        if speaks and not clause.refuses and ranked < _MOST_RANKED:
+        if speaks and not _asks_nothing(segment, clause) and ranked < _MOST_RANKED:
             ranked += 1
             judged = _other_intent(segment, clause)
         judged = judged or (None if speaks else _side_follow_up(segment, clause))
@@ -33,6 +33,12 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
         elif intent is not None and _goes_on(segment, clause, found, intent):
             found.append(clause)
     return [*_leading_up(segment, clauses, found, first), *found] if first else found
+
+
+def _asks_nothing(segment: Segment, clause: Clause) -> bool:
+    """Whether it refuses, or plays for time."""
+    stalls = segment.language.has("clauses.stalls", clause.plain) and not clause.is_question
+    return clause.refuses or stalls
 
 
 def _leading_up(
@@ -88,6 +94,10 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
     if judged.intent is None or judged.intent in segment.intents:
         return None
     answers = segment.has_value(clause)
+    declines = any(each.opener in ("no", "cancel") for each in segment.clauses)
+    states = segment.language.cues("clauses.subjects").match(clause.plain)
+    if declines and states and not (clause.asks or clause.adds or judged.evidence):
+        return None  # it is the reason for the no
     if any(question.takes_any_words for question in segment.questions):
         long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
         needed = LIKELY if clause.asks and clause.adds else FIRM

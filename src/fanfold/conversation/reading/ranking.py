@@ -170,7 +170,7 @@ class Ranker:
         apart = [each.span for field in profile.fields for each in self.mentions.of(field)]
         apart += [each.span for each in self.text.clauses if each.opener or each.refuses]
         stems = unexplained(self.text, span, apart, profile.fields)
-        stems |= set(filter(None, self._verbs(span)))
+        stems |= set(filter(None, self.verbs(span)))
         stems -= profile.topic | self.text.language.light_words
         return {each for each in stems if not get_close_matches(each, profile.topic, 1, _MISSPELT)}
 
@@ -261,7 +261,8 @@ class Ranker:
             (stems & profile.subject).difference(*others)
         )
 
-    def _verbs(self, span: Span) -> list[str | None]:
+    def verbs(self, span: Span) -> list[str | None]:
+        """What each asking clause wants done, or None where its verb says little."""
         asking = (each for each in self.text.clauses_in(span) if each.asks and not each.fragment)
         return [
             None if self._opens_with_a_value(clause) else _verb(clause, self.text.language)
@@ -275,7 +276,7 @@ class Ranker:
 
     def has_strange_verb(self, intent: str, span: Span) -> bool:
         """Whether all that is asked to be done is something that the intent never speaks of."""
-        profile, verbs = self.profiles.get(intent), self._verbs(span)
+        profile, verbs = self.profiles.get(intent), self.verbs(span)
         known = profile is None or any(verb is None or verb in profile.topic for verb in verbs)
         return bool(verbs) and not known
 
@@ -287,7 +288,7 @@ class Ranker:
             return False
         if is_no_order(self.text, span, profile):
             return True
-        language, verbs = self.text.language, self._verbs(span)
+        language, verbs = self.text.language, self.verbs(span)
         groups = [group for group in language.verb_groups() if group.isdisjoint(profile.topic)]
         if verbs and all(any(verb in group for group in groups) for verb in verbs):
             return True

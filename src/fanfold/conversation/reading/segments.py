@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fanfold.abl.expressions.values import to_text
+from fanfold.conversation.gather.fields import kind_of
 from fanfold.conversation.gather.matching import FieldMatch, is_turned_down, match_fields
 from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.gather.scoring import Expectation, is_unsuitable
@@ -112,6 +113,9 @@ class Segment:
     def matches(self, question: OpenQuestion, within: Sequence[Span]) -> dict[str, FieldMatch]:
         """The values that the words `within` give for the question's fields."""
         asked = self.turned_down(question) or (question.asked if len(question.asked) == 1 else ())
+        if not asked and question.kind == "confirmation" and self.text.is_correction(self.clauses):
+            counts = [field.name for field in question.fields if kind_of(field) == "number"]
+            asked = counts if len(counts) == 1 else ()
         expected = Expectation(
             asked,
             question.values,

@@ -12,6 +12,7 @@ from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
+from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import plain
@@ -143,6 +144,9 @@ def _own_matches(
     fields, expected = draft.profile.fields, draft.profile.expectation(rivals)
     if draft.follow_up and (earlier := last_like(draft, history)):
         expected = replace(expected, filled=earlier.values)
+        turned = swapped(mentions.text, fields, earlier.values)
+        if turned and not match_fields(mentions, fields, expected):
+            return {name: FieldMatch((value,), (), CUED) for name, value in turned.items()}
     if draft.span is not None:
         return match_fields(mentions, fields, expected, [draft.span])
     reworded = Mentions(mentions.locale.text(draft.request.text), mentions.locale)
