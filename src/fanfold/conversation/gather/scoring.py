@@ -160,8 +160,10 @@ def score(
 def _is_anothers(
     text: Text, around: Surroundings, own: frozenset[str], expected: Expectation
 ) -> bool:
-    """Whether the value is given as the number of something else: "my member id is 771204"."""
+    """Whether the value is a sum, or the number of something else: "my member id is 771204"."""
     language = text.language
+    if language.cues("values.estimates", at_end=True).search(around.before):
+        return True
     found = language.cues("values.numberings", at_end=True).search(around.before)
     noun = around.before[: found.start()].split()[-1:] if found else []
     return (

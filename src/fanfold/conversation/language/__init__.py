@@ -35,15 +35,14 @@ class Language:
         }
         self.determiners = frozenset(data["determiners"].split())
         self.labels = self.stems(data["values"]["labels"])
-        self.light_words = self.stems(
-            " ".join([data["clauses"]["light_words"], *data["clauses"]["plain_verbs"]])
-        )
+        light = (*data["clauses"]["light_words"].split(), *data["clauses"]["plain_verbs"])
+        self.light_words = frozenset(map(self.stem, (*light, *self.function_words)))
         self.units = frozenset(map(self.stem, data["values"]["units"].split()))
         self.kinds = [
             FieldKind(
                 kind["name"],
                 self.stems(kind["fields"]),
-                self.stems(kind["cues"]),
+                frozenset(map(self.stem, kind["cues"].split())),
                 self.stems(kind.get("verbs", "")),
             )
             for kind in data["kinds"]

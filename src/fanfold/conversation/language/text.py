@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from fanfold.conversation.language import WORD, Language, plain_word
@@ -61,8 +62,12 @@ class Text:
         for match in WORD.finditer(source):
             gap = source[end : match.start()]
             paused = gap != " " and bool(_SENTENCE_END.search(gap) or _PAUSE.search(gap))
-            self.words.append(Word(match.start(), match.end(), plain_word(match[0]), paused))
+            spelt = language.spellings.get(typed := plain_word(match[0]), typed)
+            self.words.append(Word(match.start(), match.end(), spelt, paused))
             end = match.end()
+        for at, (word, after) in enumerate(pairwise(self.words)):
+            if language.cues("clauses.slipped_and").fullmatch(f"{word.text} {after.text}"):
+                self.words[at] = word._replace(text=language.entries("clauses.joiners")[0])
         self._starts = [word.start for word in self.words]
 
     @property

@@ -1,7 +1,7 @@
 """Correcting where requests begin and end: splitting, joining and clipping them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -30,7 +30,7 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         # "Refund" is a word of the field `refund_method`, but "refund 1002" gives no method.
         fields = [field for field in profile.fields if field.name in given] if terse else ()
         rest = unexplained(text, clause.span, matched, fields or profile.fields)
-        stands = terse or (clause.asks and not clause.fragment)
+        stands = terse or (clause.asks and not clause.fragment) or _is_a_heading(text, clauses, at)
         valued = any(clause.start <= start < clause.end for start, _ in matched)
         if at and clause is clauses[-1] and _is_for_another(ranker, clause, span, request):
             parts = [(span[0], clause.start), (clause.start, span[1])]
@@ -90,6 +90,13 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
                 for part, each in sorted(halves, key=lambda p: p[0])
             ]
     return [(span, request)]
+
+
+def _is_a_heading(text: Text, clauses: Sequence[Clause], at: int) -> bool:
+    """Whether it opens the words with no subject, and another request is added to it."""
+    first, second, *_ = clauses
+    stated = text.language.cues("clauses.subjects").match(first.plain)
+    return at == 0 and not stated and second.adds and second.asks and not second.fragment
 
 
 def _asks_more(ranker: Ranker, clause: Clause, request: Request) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.conversation.language.text import Span
-from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Judgement, Ranker
 from fanfold.intents.request import Request
 
 CERTAIN = 0.99
@@ -45,11 +45,7 @@ def second_look(
     if judged.intent == request.category:
         agreed = judged.confidence if judged.doubted else max(judged.confidence, confidence)
         return replace(request, confidence=round(agreed, 3), ranking=judged.ranking)
-    overrules = (
-        judged.evidence > (not request.category and judged.confidence < LIKELY)
-        or judged.confidence >= FIRM > confidence
-    )
-    if not overrules:
+    if not _overrules(ranker, judged, request):
         contested = (
             judged.doubted
             or (judged.confidence >= FAINT and not ranker.explained(request.category or "", span))
@@ -63,3 +59,15 @@ def second_look(
         confidence=round(judged.confidence, 3),
         ranking=judged.ranking,
     )
+
+
+def _overrules(ranker: Ranker, judged: Judgement, request: Request) -> bool:
+    """Whether the second look is to be believed, where it differs from the detector."""
+    if judged.confidence >= FIRM > (request.confidence or 0) or judged.evidence > 1:
+        return True
+    if request.category or not judged.evidence:
+        return judged.evidence > 0
+    # A bare identifier is ranked as "my order", which is near every intent that has such words.
+    profile = ranker.profiles[judged.intent or ""]
+    risky = profile.acts and any(field.pattern for field in profile.fields)
+    return judged.confidence >= LIKELY and not risky

@@ -87,12 +87,13 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
     cued |= not rest and inside[-1].is_question and not profile.acts
     confidence = FIRM
     asks = language.has("values.questions", language.cues("values.follow_ups").sub(" ", words))
-    if asks or rest or any(ranker.verbs(span)):
+    commands = (language.has("clauses.commands", verb or "") for verb in ranker.verbs(span))
+    if asks or rest or any(commands):
         judged = ranker.judge(span, favoured=[intent])
         if judged.intent != intent and judged.confidence >= DOUBTFUL:
             return None
         if rest - profile.topic:
-            if not cued or judged.confidence >= LIKELY:
+            if not cued or (judged.confidence >= LIKELY and not text.is_correction(text.clauses)):
                 return None
             harmless = not profile.acts and len(rest - profile.topic) <= _FEW_WORDS
             confidence = (

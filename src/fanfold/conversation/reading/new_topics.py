@@ -36,9 +36,9 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
 
 
 def _asks_nothing(segment: Segment, clause: Clause) -> bool:
-    """Whether it refuses, or plays for time."""
-    stalls = segment.language.has("clauses.stalls", clause.plain) and not clause.is_question
-    return clause.refuses or stalls
+    """Whether it refuses, or says what the customer is doing meanwhile."""
+    meanwhile = segment.language.has("clauses.meanwhile", clause.plain) and not clause.is_question
+    return clause.refuses or meanwhile
 
 
 def _leading_up(

@@ -292,7 +292,7 @@ class Ranker:
         groups = [group for group in language.verb_groups() if group.isdisjoint(profile.topic)]
         if verbs and all(any(verb in group for group in groups) for verb in verbs):
             return True
-        return any(
+        return profile.acts and any(
             language.stem(word.removeprefix(prefix)) in profile.topic
             for word in self.text.words_in(span)
             for prefix in language.entries("values.reversing_prefixes")

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from fanfold.conversation.language.text import Text
 from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
+from fanfold.conversation.reading.profiles import mood_of
 from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
-from fanfold.intents.request import Request
 
 _PLAIN_STATEMENT = 0.92
 """The confidence from which a statement beside a request is one too."""
@@ -19,8 +19,9 @@ def without_story(ranker: Ranker, placed: list[Placed], *, alone: bool) -> list[
         for at, (span, _) in enumerate(placed)
         if any(clause.asks for clause in text.clauses_in(span))
     ]
-    if not asking:  # a statement that plainly fits an intent is the request
-        asking = [at for at, (_, each) in enumerate(placed) if _is_plain_statement(each)]
+    if placed and not asking:  # the statement that best fits an intent is the request
+        best = max(range(len(placed)), key=lambda at: placed[at][1].confidence or 0)
+        asking = [best] if (placed[best][1].confidence or 0) >= _PLAIN_STATEMENT else []
     placed = list(placed)
     for at in reversed(range(len(placed))):
         others = [other for other in asking if other != at]
@@ -79,18 +80,15 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
     profile = ranker.profiles.get(request.category)
     if profile is None or _names_its_own(ranker, part, host):
         return False
-    # What acts is asked for outright, and what has happened is told, unless it is a trouble.
-    past = all(language.has("clauses.past", each.plain) for each in clauses if not each.fragment)
-    unlikely = profile.acts or (past and "statement" not in profile.moods)
+    # What acts is asked for outright, and so is what no example only states.
+    untaught = profile.example_count > 0 and "statement" not in profile.moods
+    states = mood_of(text, span) == "statement"
+    unlikely = (profile.acts and (states or any(c.asks for c in theirs))) or (untaught and states)
     return (
         (unlikely and not language.has("clauses.troubles", text.plain_in(span)))
         or confidence < _PLAIN_STATEMENT
         or (refers and confidence < CERTAIN)
     )
-
-
-def _is_plain_statement(request: Request) -> bool:
-    return (request.confidence or 0) >= _PLAIN_STATEMENT
 
 
 def _names_its_own(ranker: Ranker, part: Placed, host: Placed) -> bool:
