@@ -27,7 +27,8 @@ class Requests:
         reads = [event.data for event in turn.events if event.type == "message_read"]
         repeats = sum(move["kind"] == "repeat" for read in reads for move in read["moves"])
         for target, _, orders in requests_in(message):
-            for ticket in (each for each in self.unfinished if each.target == target):
+            # So may asking about what nobody sells, if the specialist's model takes it on.
+            for ticket in (each for each in self.unfinished if target in (each.target, "Nobody")):
                 self.corrections[ticket].update(orders)
                 self.repeats[ticket] += repeats
         self.check_values(lines, acts)
@@ -41,6 +42,8 @@ class Requests:
         for ticket, line in lines:
             order = line.values.get("order")
             served.add((line.target, order) if ticket else line.target)
+            if ticket and line.status == "timed_out":  # what its own model had read is lost with it
+                served.update((line.target, each) for each in self.corrections[ticket])
             if ticket and ticket.orders and (order or line.status == "answered"):
                 by_desk = line.target == "Desk" and order is None
                 assert by_desk or order in self.own_orders(ticket), f"another's value in {line}"

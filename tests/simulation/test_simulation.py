@@ -18,6 +18,11 @@ def test_no_crash_fault_or_cancellation_loses_or_repeats_work():
     assert all(seen[each] for each in met), seen
 
 
+def test_rare_dialogues_give_each_request_one_fate_and_its_own_values():
+    seen = simulate([152, 249, 404, 945, 996, 1397, 1562, 2361, 3667, 4785], crashes=1)
+    assert seen["own values"]
+
+
 def forget_tool_results(monkeypatch):
     replay = step._Execution.replay
 

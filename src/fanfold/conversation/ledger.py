@@ -118,18 +118,22 @@ class Ledger:
         about = {"request": request.text, "confidence": request.confidence, "reason": reason}
         emit(self._scope, "intent_dropped", **about)
 
-    def close(self, outcome: Outcome, agent: str, *, routed: bool) -> None:
+    def close(self, outcome: Outcome, agent: str, *, routed: bool, others_wait: bool) -> None:
         """Leave no request without a status: what no task took, `agent` itself has served.
 
-        If it has `routed` others, though, it has passed over those that had a route.
+        If it has `routed` others, though, it has passed over those that had a route. Where
+        `others_wait`, a pause is theirs, and nothing would come back to those passed over.
         """
         status = status_of(outcome)
+        routed |= any(each.to is not None for each in self.having("waiting"))
         for request in self.having(None):
             has_route = request.to is not None and request.to.kind != "flow"
             if routed and has_route and status in ("answered", "waiting"):
                 self.drop(request, "not_routed_by_model")
                 continue
-            self.settle(request, status, getattr(outcome, "reason", None))
+            answered = has_route and others_wait and status == "waiting"
+            reason = getattr(outcome, "reason", None)
+            self.settle(request, "answered" if answered else status, reason)
             if has_route or request.to is None:
                 request.to, request.served_by = None, agent
 

@@ -211,7 +211,8 @@ def _close_ledger(ctx: AgentContext, outcome: Outcome) -> Outcome:
             ledger.settle(request, "queued", "it waits for an earlier request")
     for request in ctx.agenda.returned:
         ledger.record(request, "queued", "it waits for an earlier request")
-    ledger.close(outcome, ctx.agent.name, routed=bool(ctx.routing.taken))
+    others_wait = bool(ctx.agenda.unfinished())
+    ledger.close(outcome, ctx.agent.name, routed=bool(ctx.routing.taken), others_wait=others_wait)
     return outcome
 
 

@@ -262,6 +262,7 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
         and not one.field.pattern
     )
     replaces |= not earlier.asks and language.has("values.successions", gap)
+    replaces |= bool(language.cues("openers.correction", at_end=True).search(gap)) and not listed
     if replaces or (
         language.has("values.corrections", gap)
         and (

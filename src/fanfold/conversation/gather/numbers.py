@@ -28,6 +28,7 @@ _SCALED = re.compile(r"((?<=\d) (?:thousand|million|billion)\b)", re.IGNORECASE)
 _PRONOUN = re.compile(
     r"\b(the|this|that|no|any|which|each|another|new|old|other|last|next|first|second|wrong|same)"
     r" one\b|\b(?:a|an|the|my) \w+(?: \w+ed)? one\b(?! (?:night|day|person|week|hour))"
+    r"|\b(?:her|him|them) one\b(?! \w)"
     r"|\bone (of|more (?:thing|question)|moment|second|sec|thing|question)\b",
     re.IGNORECASE,
 )

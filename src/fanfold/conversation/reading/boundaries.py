@@ -258,7 +258,10 @@ def _only_gives_values(ranker: Ranker, host: Placed, other: Placed, both: Span) 
         named = theirs and (theirs.subject - profile.subject) & text.language.stems(request.text)
         asks_anew |= again and (request.confidence or 0) >= (FIRM if named else CERTAIN)
         return not asks_anew or len(given) > len(ranker.explained(request.category or "", span))
-    weak = (request.confidence or 0) < LIKELY
+    asks_its_own = any(each.is_question for each in text.clauses_in(span)) and not (
+        text.is_correction(text.clauses_in(both))
+    )
+    weak = (request.confidence or 0) < LIKELY and not (asks_its_own and host[0] < span)
     replaced = any(
         field in alone and together[field].single and together[field].values != alone[field].values
         for field in given

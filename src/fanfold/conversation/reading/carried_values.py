@@ -60,6 +60,7 @@ def fill_from_history(
 ) -> None:
     """Give each field that is still open the value last used, where that is what is meant."""
     language = mentions.text.language
+    history = history._replace(known=_still_known(mentions, draft, history))
     for slot in draft.profile.slots:
         if slot.name in request.values:
             continue
@@ -74,6 +75,19 @@ def fill_from_history(
         if another and value is None:
             request.choices[slot.name] = []
         request.values[slot.name] = value
+
+
+def _still_known(mentions: Mentions, draft: Draft, history: History) -> dict[str, Json]:
+    """The caller's values, less one that it took from words that are another field's."""
+    used = [span for match in draft.own.values() for span in match.spans]
+    mistaken = {
+        field.name
+        for field in draft.profile.fields
+        for each in mentions.of(field)
+        if each.value == history.known.get(field.name)
+        if any(start < each.end and each.start < end for start, end in used)
+    }
+    return {name: value for name, value in history.known.items() if name not in mistaken}
 
 
 def _only_a_remark(draft: Draft, slot: Slot, language: Language) -> bool:

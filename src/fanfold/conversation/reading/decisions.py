@@ -76,7 +76,7 @@ def calls_off(
         return False
     if any(_withdraws(clause, language) for clause in own):
         return True
-    if any(clause.opener == "cancel" for clause in own):
+    if any(clause.opener == "cancel" for clause in own) or _has_other_plans(own, language):
         return True
     if any(clause.refuses and _is_about(text, clause, question, ()) for clause in statements):
         return True
@@ -84,6 +84,15 @@ def calls_off(
     return bool(others) and (
         turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
     )
+
+
+def _has_other_plans(own: Sequence[Clause], language: Language) -> bool:
+    """Whether the words think better of the request, as "no, I'll ask at the counter" does."""
+    rethinks = any(
+        clause.opener == "no" or language.has("clauses.second_thoughts", clause.plain)
+        for clause in own
+    )
+    return rethinks and any(language.has("clauses.other_plans", clause.plain) for clause in own)
 
 
 def _turns_away(clause: Clause, own: Sequence[Clause], others: Sequence[Clause]) -> bool:

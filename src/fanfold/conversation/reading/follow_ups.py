@@ -115,10 +115,11 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         other = ranker.judge(clause.span)
         takes = ranker.matches(other.intent or "", [span]) if other.confidence >= LIKELY else {}
         refers = clause.asks and language.has("values.pronouns", clause.plain)
+        goes_on = clause.fragment and not clause.adds and clause.start > span[0]
         if (
             takes
             and other.intent != intent
-            and (not repeats or refers)
+            and (not repeats or refers or goes_on)
             and takes.keys().isdisjoint(ranker.matches(other.intent or "", [clause.span]))
         ):
             return None

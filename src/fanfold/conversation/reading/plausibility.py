@@ -27,6 +27,7 @@ _WEIGHTS = {
 }
 _PLAIN = 1.0
 """The log-odds from which a request is served though the detector was unsure of it."""
+_MANY_STRANGE = 3
 _MOST_STRANGE = 4
 _ENOUGH_EXAMPLES = 8
 
@@ -38,9 +39,17 @@ def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request
         return request
     signs = _signs(ranker, span, intent, strange) | {"bias": 1, "confidence": _logit(confidence)}
     odds = sum(weight * signs[name] for name, weight in _WEIGHTS.items())
-    if odds < 0:
+    if odds < 0 or _has_only_values(ranker, span, intent, strange):
         return replace(request, confidence=min(confidence, DOUBTFUL))
     return replace(request, confidence=max(confidence, LIKELY)) if odds >= _PLAIN else request
+
+
+def _has_only_values(ranker: Ranker, span: Span, intent: str, strange: Collection[str]) -> bool:
+    """Whether many words are about something else, and nothing but its values is the intent's."""
+    text, profile = ranker.text, ranker.profiles[intent]
+    values = [each for match in ranker.matches(intent, [span]).values() for each in match.spans]
+    own = text.language.content(text.words_in(span, values)) & profile.topic
+    return len(values) > 1 and len(strange) >= _MANY_STRANGE and not own
 
 
 def _signs(ranker: Ranker, span: Span, intent: str, strange: Collection[str]) -> dict[str, float]:

@@ -76,11 +76,9 @@ async def read_message(
         inputs = [message, [question.text for question in questions]]
         moves: list[Move] = await Step("detect", _MOVES).run(ctx.scope.next("reply"), work, inputs)
     else:
-        by_words = partial(
-            rank_by_words,
-            {} if policy.pipeline or _is_left_to_asker(mentions.text, questions) else profiles,
-            mentions.text.language,
-        )
+        judged = policy.pipeline or _is_left_to_asker(mentions.text, questions)
+        ranked = {} if judged and not _asks_of_another(mentions, questions) else profiles
+        by_words = partial(rank_by_words, ranked, mentions.text.language)
         moves = await compute(fields, partial(read, by_words), message)
     if _needs_model(ctx, mentions.text, questions, moves):
         told = _believed(mentions, questions, await read_by_model(ctx, message, questions), moves)
@@ -148,6 +146,17 @@ def _is_left_to_asker(text: Text, questions: Sequence[OpenQuestion]) -> bool:
     """One clause is one move, which an asker that can give it back may be left to tell."""
     clauses = [clause for clause in text.clauses if clause.opener is None and not clause.fragment]
     return questions[0].gives_back and (len(clauses) < 2 or questions[0].kind is None)
+
+
+def _asks_of_another(mentions: Mentions, questions: Sequence[OpenQuestion]) -> bool:
+    """Whether it asks about another identifier, which must not pass for the open request's."""
+    return any(
+        mentions.text.clause_at(each.start).asks and each.value != question.values[field.name]
+        for question in questions
+        for field in question.fields
+        if field.pattern and field.name in question.values
+        for each in mentions.of(field)
+    )
 
 
 def _believed(

@@ -132,7 +132,7 @@ def moves_from_values(
             )
         elif question.kind != "field" and values:  # an optional value, given before the yes
             moves = [Correction(asker, words, corrections | values)]
-    if moves or question.kind != "field" or not values:
+    if moves or not values:
         moves += [Repeat(asker, words, each) for each in more]
     return moves
 
@@ -157,7 +157,7 @@ def _may_change(
     segment: Segment, question: OpenQuestion, clause: Clause, match: FieldMatch, *, corrects: bool
 ) -> bool:
     """Whether another value for a filled field is meant for this request."""
-    if question.kind in ("input", None) or (question.takes_any_words and not corrects):
+    if question.kind is None or (question.takes_any_words and not corrects):
         return False
     sentence = [
         each for each in segment.clauses if each.sentence == clause.sentence and each.opener is None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from fanfold.abl.expressions.values import Json, has_value, to_text
+from fanfold.abl.expressions.values import Json, clear_path, has_value, set_path, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
@@ -54,12 +54,32 @@ async def read_values(
     recent = [*ctx.agenda.recent, *ctx.routing.resumed]
     history = History(known, recent, ctx.agenda.last_served, written)
     requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
+    _forget_untaken(ctx, mentions, callers.values(), requests)
     secret = {field.name for field in fields if field.sensitive}
     for request in requests:
         for name in secret & request.values.keys():
             found = [request.values[name], request.rejected.get(name), request.choices.get(name)]
             hide_as_written(ctx.scope, found, message)
     return requests
+
+
+def _forget_untaken(
+    ctx: AgentContext,
+    mentions: Mentions,
+    fields: Iterable[Field],
+    requests: Sequence[TrackedRequest],
+) -> None:
+    """The caller reads the whole message for its own fields. It keeps no value from it that its
+    requests have found to be something else, such as an amount.
+    """
+    for field in fields:
+        taken = [each.values[field.name] for each in requests if field.name in each.values]
+        value = value_of(ctx, field)
+        if value in taken or all(each.value != value for each in mentions.of(field)):
+            continue
+        clear_path(ctx.thread.variables, field.name)
+        if (kept := next(filter(has_value, taken), None)) is not None:
+            set_path(ctx.thread.variables, field.name, kept)
 
 
 async def revise(

@@ -101,7 +101,10 @@ def note_served(ctx: AgentContext, result: TaskResult) -> None:
         served = {
             n: request.values.get(slot.name) for slot in slots for n in slot.feeds or [slot.name]
         }
-        served |= {name: value for name in fields if has_value(value := get_path(had, name))}
+        held = {name: value for name in fields if has_value(value := get_path(had, name))}
+        if result.status == "timed_out":  # its thread is as it was before any correction
+            held = {name: value for name, value in held.items() if served.get(name) is None}
+        served |= held
         request.served_with = {
             n: HIDDEN if n in secret else v for n, v in served.items() if has_value(v)
         }
