@@ -59,7 +59,7 @@ async def classify(
             return Detection((), None, UNAVAILABLE, False, "breaker open")
         try:
             reply = await call_model(
-                scope.child("model"), model, prompt, timeout=timeout, retry=ONCE
+                scope.child("model"), model, prompt, timeout=timeout, retry=ONCE, allow_partial=True
             )
         except StepFailed as exc:
             breaker.failed()

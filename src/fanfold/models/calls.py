@@ -8,7 +8,7 @@ from fanfold.engine.outcomes import Failure
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.models.errors import ModelError
+from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.pacing import Pacer, Ticket
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
 
@@ -28,11 +28,13 @@ async def call_model(
     timeout: float | None = 60,
     retry: Retry = RETRY,
     fallback_model: Model | None = None,
+    allow_partial: bool = False,
 ) -> Reply:
     """One journaled step at `scope`: the recorded reply, or else a new one.
 
     `timeout` is in seconds per attempt. `fallback_model` gets attempts of its own, as the step
-    `fallback` under this one. A replay sends no text. Raises `StepFailed`.
+    `fallback` under this one. A replay sends no text. Raises `StepFailed`, for a cut or refused
+    reply too unless `allow_partial`.
     """
     stream, sent = TextOnce(on_text), prompt.to_dict()
 
@@ -44,7 +46,7 @@ async def call_model(
             reply = await ask(scope, model, prompt, stream.attempt())
             calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
             scope.note(reply={"text": reply.text, "tool_calls": calls, "finish": reply.finish})
-            return reply
+            return reply if allow_partial else require_whole(model.name, reply)
 
         step = Step("model", _REPLY, retry, timeout, fallback=fallback)
         return await step.run(scope, attempt, asked)

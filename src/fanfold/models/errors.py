@@ -11,6 +11,7 @@ from typing import Any
 
 from fanfold.engine.errors import StepError
 from fanfold.engine.redaction import scrub
+from fanfold.models.protocol import Reply
 
 _SHOWN_CHARS = 600
 # These come as a 429, but no wait of a minute or two will help.
@@ -100,6 +101,22 @@ def unreachable(model: str, place: str, error: BaseException, proxy: str | None)
 
 def broken_off(model: str) -> ModelError:
     return ModelError(f"the reply of {model} broke off before its end", code="network_error")
+
+
+def require_whole(model: str, reply: Reply) -> Reply:
+    """Raises if the reply was refused, or is an answer that was cut short.
+
+    Cut tool calls pass: the last is already an error, which goes back to the model.
+    """
+    if reply.finish == "refused":
+        raise ModelError(f"{model} refused to answer", code="reply_refused", permanent=True)
+    if reply.finish == "truncated" and not reply.tool_calls:
+        raise ModelError(
+            f"the reply of {model} ran out of tokens before its end; raise `max_tokens`, or ask "
+            "for less",
+            code="reply_truncated",
+        )
+    return reply
 
 
 def discarded(model: str, reason: str) -> ModelError:

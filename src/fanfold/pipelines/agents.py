@@ -15,6 +15,7 @@ from fanfold.engine.retry import ONCE, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
+from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.pipelines.compat.bridge import Provider, ProviderModel
 from fanfold.pipelines.flow import NOTHING, Host
@@ -101,7 +102,7 @@ class AgentNode(Leaf):
             elapsed = round((time.perf_counter() - began) * 1000, 1)
             trace.duration_ms = reply.extras.get("latency_ms", elapsed)
             scope.note(output=_shown(reply.text), finish=reply.finish)
-            output = self._output.parse(reply.text)
+            output = self._output.parse(require_whole(_name(model) or self.name, reply).text)
             return output
 
         # With tools, each model call is a step of its own, which is what gets retried and timed.

@@ -13,6 +13,7 @@ from fanfold.engine.outcomes import Failure, Outcome
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
+from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.pipelines.functions import FunctionStep
 from fanfold.pipelines.leaves import Call
@@ -88,7 +89,7 @@ async def _ask(
     stream = TextOnce(scope.text if scope.wants_text else None)
 
     async def attempt(scope: Scope) -> Reply:
-        reply = await ask(scope, model, prompt, stream.attempt())
+        reply = require_whole(model.name, await ask(scope, model, prompt, stream.attempt()))
         if not reply.tool_calls:
             check(reply.text)
         elif prompt.tool_choice == "none":

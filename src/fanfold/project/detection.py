@@ -78,7 +78,9 @@ class Finder:
         prompt, timeout = classifier_prompt(self._subject, text), self._settings.pipeline.timeout
 
         async def body(scope: Scope) -> Ending:
-            reply = await call_model(scope.child("model"), model, prompt, timeout=timeout)
+            reply = await call_model(
+                scope.child("model"), model, prompt, timeout=timeout, allow_partial=True
+            )
             found.append(read_reply(reply, text))
             return Ending("completed", "null")
 

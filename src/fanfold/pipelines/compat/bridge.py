@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from fanfold.engine.usage import Usage
-from fanfold.models.protocol import OnText, Prompt, Reply
+from fanfold.models.protocol import Finish, OnText, Prompt, Reply
 
 
 class Provider(Protocol):
@@ -24,7 +24,8 @@ class ProviderModel:
         if on_text is not None:
             on_text(response.content)
         usage = Usage.of_call(response.model, response.input_tokens, response.output_tokens)
-        return Reply(response.content, usage=usage, extras={"latency_ms": response.latency_ms})
+        finish: Finish = getattr(response, "finish", "stop")
+        return Reply(response.content, (), finish, usage, {"latency_ms": response.latency_ms})
 
     async def aclose(self) -> None:
         """A provider's connections are its own."""

@@ -5,9 +5,9 @@ import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from fanfold.models.protocol import Message, Prompt
+from fanfold.models.protocol import Finish, Message, Prompt
 from fanfold.models.providers import split_name
 from fanfold.models.registry import ModelConfig, Models
 
@@ -19,6 +19,7 @@ class LLMResponse(BaseModel):
     output_tokens: int
     latency_ms: float
     provider: str
+    finish: Finish = Field(default="stop", exclude=True, repr=False)
 
 
 class BaseProvider(ABC):
@@ -73,4 +74,5 @@ class LiteLLMProvider(BaseProvider):
             output_tokens=reply.usage.output_tokens,
             latency_ms=(time.perf_counter() - began) * 1000,
             provider=split_name(self.model)[0] or "unknown",
+            finish=reply.finish,
         )
