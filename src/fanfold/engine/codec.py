@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
+from fanfold.engine.keys import has_other_keys, pack, require_same_keys, unpack, with_keys_of
 from fanfold.engine.outcomes import Failure
 
 T = TypeVar("T")
@@ -61,17 +62,35 @@ PLAIN: Codec[Any] = Codec(lambda value: value, lambda value: value)
 """For values that are JSON data already."""
 
 
+KEYED: Codec[Any] = Codec(pack, unpack)
+"""For JSON data whose dicts may have numbers, None or tuples as keys."""
+
+
 @lru_cache(maxsize=1024)
-def codec_for(annotation: Any) -> Codec[Any]:
-    """The codec that restores values to `annotation`, through Pydantic."""
+def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
+    """The codec that restores values to `annotation`, through Pydantic.
+
+    With `keep_keys`, a dict whose type does not describe its keys keeps them too, or is refused.
+    """
     if annotation in (Any, str, int, bool, dict, list, None, type(None)):
-        return PLAIN
+        return KEYED if keep_keys else PLAIN
     from pydantic import TypeAdapter
 
     adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-    return Codec(
-        lambda value: adapter.dump_python(
-            value, mode="json", by_alias=True, round_trip=True, warnings=False
-        ),
-        lambda data: adapter.validate_python(data, strict=False, by_alias=True, by_name=True),
-    )
+    dump = partial(adapter.dump_python, by_alias=True, round_trip=True, warnings=False)
+    load = partial(adapter.validate_python, strict=False, by_alias=True, by_name=True)
+    if not keep_keys:
+        return Codec(partial(dump, mode="json"), load)
+
+    def dump_with_keys(value: Any) -> Any:
+        data = dump(value, mode="json")
+        try:
+            native = dump(value)
+        except TypeError:  # a set of models, which as dicts fit in no set
+            return pack(data)
+        if has_other_keys(native):
+            data = with_keys_of(native, data)
+            require_same_keys(native, dump(load(data)))
+        return pack(data)
+
+    return Codec(dump_with_keys, lambda data: load(unpack(data)))

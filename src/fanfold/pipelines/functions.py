@@ -9,7 +9,7 @@ from typing import Any, get_args, overload
 
 from pydantic.errors import PydanticUserError
 
-from fanfold.engine.codec import PLAIN, Codec, codec_for
+from fanfold.engine.codec import KEYED, Codec, codec_for
 from fanfold.engine.errors import StepError
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.runnable import tool_context
@@ -68,9 +68,9 @@ class FunctionStep(Leaf):
         if inspect.isgeneratorfunction(self.fn):
             returns = list[next(iter(get_args(returns)), Any)]  # type: ignore[misc]
         try:
-            return codec_for(returns)
+            return codec_for(returns, keep_keys=True)
         except PydanticUserError:  # storing the result then fails, and names the step and type
-            return PLAIN
+            return KEYED
 
     async def _step(self, scope: Scope, call: Call) -> Any:
         async def attempt(scope: Scope) -> Any:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from fanfold.engine.codec import dumps
+from fanfold.engine.codec import describe, dumps
 from fanfold.engine.errors import ChangedRun, SettingsError
 from fanfold.engine.journal import RunSpec
+from fanfold.engine.keys import pack, unpack, with_keys_of
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.results import plain
 
@@ -33,10 +34,12 @@ class Request:
     def of(cls, spec: RunSpec) -> Self:
         if spec.kind != "pipeline":
             raise SettingsError(f"run {spec.id} is a turn of a conversation, not a pipeline's run")
-        return cls(**json.loads(spec.input))
+        data = json.loads(spec.input)
+        return cls(**data | {"inputs": unpack(data.get("inputs", {}))})
 
     def to_json(self) -> str:
-        return dumps({name: getattr(self, name) for name in self.__slots__})
+        data = {name: getattr(self, name) for name in self.__slots__}
+        return dumps(data | {"inputs": pack(self.inputs)})
 
     def refuse_changes(self, run_id: str, stored: "Request") -> None:
         how = "resume(..., allow_changes=True)"
@@ -56,8 +59,8 @@ class Request:
 
 
 def stored_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The inputs as JSON data, and the names of those that were something else."""
-    data = {name: plain(value) for name, value in inputs.items()}
+    """The inputs as JSON data with their own keys, and the names of those that were not data."""
+    data = {name: with_keys_of(value, plain(value)) for name, value in inputs.items()}
     return data, [name for name, value in inputs.items() if not _same(value, data[name])]
 
 
@@ -74,7 +77,7 @@ def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
     return sorted(
         name
         for name in one.keys() | other.keys()
-        if name not in one or name not in other or dumps(one[name]) != dumps(other[name])
+        if name not in one or name not in other or describe(one[name]) != describe(other[name])
     )
 
 
