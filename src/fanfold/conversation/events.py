@@ -91,6 +91,7 @@ EventType: TypeAlias = Literal[
     "run_end",
     "run_start",
     "session_expired",
+    "step_changed",
     "step_end",
     "step_retry",
     "step_start",

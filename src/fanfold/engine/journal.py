@@ -19,6 +19,7 @@ class Record(NamedTuple):
     """One step. A later record of the same path replaces the earlier one.
 
     `value` is the result when `ok`, the failure when `failed`, and `null` when `started`.
+    `digest` is that of its inputs and then, after a space, any version of its code.
     """
 
     path: str
@@ -26,6 +27,14 @@ class Record(NamedTuple):
     digest: str
     value: JsonText
     usage: JsonText | None
+
+    @property
+    def inputs_digest(self) -> str:
+        return self.digest.partition(" ")[0]
+
+    @property
+    def version(self) -> str | None:
+        return self.digest.partition(" ")[2] or None
 
 
 class StoredEvent(NamedTuple):

@@ -37,7 +37,7 @@ class Step(Generic[T]):
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
     it is `idempotent` it gets one attempt. `replay_failure` overrides the run's rule.
     `fallback` answers in the step's place once its attempts are spent. `about` is added to
-    each of its events.
+    each of its events. `version` is recorded with it, and has no bearing on a replay.
     """
 
     kind: str
@@ -50,6 +50,7 @@ class Step(Generic[T]):
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
     about: Mapping[str, Any] | None = None
+    version: str | None = None
 
     @property
     def repeatable(self) -> bool:
@@ -85,7 +86,7 @@ class _Execution(Generic[T]):
         """The recorded result, or None if the step has to run."""
         step, rules = self.step, self.scope.run.rules
         self.earlier_usage = record.usage
-        changed = record.digest != self.digest
+        changed = record.inputs_digest != self.digest
         if changed and rules.on_change == "refuse" and record.status != "failed":
             raise ChangedRun(
                 f"step {self.scope.path} of run {self.scope.run.id} has other inputs or another "
@@ -233,4 +234,5 @@ class _Execution(Generic[T]):
                 total = Usage.from_dict(json.loads(usage))
                 total.add(self.scope.usage)
             usage = dumps(total.to_dict())
-        return Record(self.scope.path, status, self.digest, value, usage)
+        stamp = f"{self.digest} {self.step.version}" if self.step.version else self.digest
+        return Record(self.scope.path, status, stamp, value, usage)

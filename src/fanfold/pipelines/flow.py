@@ -30,7 +30,10 @@ HOST: ContextVar[Host] = ContextVar("fanfold_host")
 
 @dataclass(slots=True)
 class Session:
-    """What all the steps of one execution share. `flawed` says that a failure was collected."""
+    """What all the steps of one execution share. `flawed` says that a failure was collected.
+
+    `changed` names the steps whose stored results came from other code than they have now.
+    """
 
     host: Host
     run_id: str
@@ -41,6 +44,7 @@ class Session:
     distribute: Distribute | None = None
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False
+    changed: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import time
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from inspect import Parameter
@@ -18,6 +19,7 @@ from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
+from fanfold.pipelines.versions import differs, version_of
 from fanfold.tools.signature import is_context, signature_of
 
 
@@ -54,6 +56,7 @@ class FunctionStep(Leaf):
         self.idempotent = idempotent
         self.description = inspect.cleandoc(fn.__doc__ or "")
         self._returns = return_type(fn, Any)
+        self._version = version_of(fn)
         self._is_async = inspect.iscoroutinefunction(fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -90,8 +93,25 @@ class FunctionStep(Leaf):
             side_effects=self.side_effects,
             idempotent=self.idempotent,
             replay_failure=call.replay_failure,
+            version=self._version,
         )
-        return await step.run(scope, attempt, call.inputs)
+        attempts = call.trace.attempts
+        result = await step.run(scope, attempt, call.inputs)
+        if call.trace.attempts == attempts:
+            self._report_if_changed(scope, call.flow.session.changed)
+        return result
+
+    def _report_if_changed(self, scope: Scope, reported: set[str]) -> None:
+        record = scope.run.claim.records.get(scope.path)
+        if record and self.name not in reported and differs(record.version, self._version):
+            reported.add(self.name)
+            scope.emit("step_changed", name=self.name)
+            warnings.warn(
+                f"the code of {self.name} has changed since it ran in run {scope.run.id}, which "
+                "keeps its stored result; to run it again, use a new run id, or rename it and "
+                "resume with allow_changes",
+                stacklevel=1,
+            )
 
     def _bind(self, scope: Scope, inputs: dict[str, Any]) -> Callable[[], Any]:
         """As a fallback, it may be given inputs under the names that another step uses."""

@@ -24,6 +24,7 @@ def print_trace(run: RunInfo, events: Sequence[Event], *, everything: bool) -> N
     parts = [
         _heading(run, timeline, result),
         waterfall(timeline, screen, everything=everything),
+        _changed(events),
         _ending(run, timeline, result),
         _reasons(events, result, screen) if run.spec.kind == "turn" else iter(()),
     ]
@@ -42,6 +43,13 @@ def _heading(run: RunInfo, timeline: Timeline, result: dict[str, Any]) -> Iterat
         facts.append(counted(tokens, "token"))
     facts += [f"conversation {run.spec.conversation}"] if run.spec.conversation else []
     yield line(" · ".join(facts), "dim")
+
+
+def _changed(events: Sequence[Event]) -> Iterator[Text]:
+    for name in dict.fromkeys(each.data["name"] for each in events if each.type == "step_changed"):
+        yield line(
+            f"The code of {name} changed after it ran; its stored result was kept.", "yellow"
+        )
 
 
 def _ending(run: RunInfo, timeline: Timeline, result: dict[str, Any]) -> Iterator[Text]:
