@@ -72,3 +72,43 @@ async def test_a_pipeline_calls_an_abl_agent_whose_tool_is_a_pipeline_in_one_run
     inner = [path for path in started if path.startswith("Tracker#0/1")]
     assert len(inner) == len(set(inner))
     assert inner[-1].endswith("/wrap#0")
+
+
+NOTES = """\
+    AGENT: Notes
+    GOAL: "Keep notes"
+    MEMORY:
+      persistent:
+        - PATH: notes.all
+          SCOPE: %s
+          DEFAULT_VALUE: ""
+    FLOW:
+      save:
+        REASONING: false
+        SET: notes.all = notes.all + input
+        RESPOND: "Have {{notes.all}}."
+        THEN: COMPLETE
+"""
+
+
+def notes(scope):
+    Path("agents").mkdir()
+    write("agents/notes.agent.abl", NOTES % scope)
+    return Project.load(".", store="memory://")
+
+
+async def test_an_abl_step_saves_the_projects_memory_once_even_if_the_run_is_resumed():
+    end = make("end", "x", script=[ValueError(), "done"], retry=1)
+    async with notes("project") as project:
+        flow = project.agent("Notes") >> end
+        with pytest.raises(PipelineFailure):
+            await arun(flow, message="a", run_id="r")
+        assert (await arun(project.agent("Notes"), message="b")).output == "Have ab."
+        await aresume(flow, "r")
+        assert (await project.conversation().send("c")).reply == "Have abc."
+
+
+async def test_an_abl_step_that_writes_a_users_memory_fails():
+    async with notes("user") as project:
+        with pytest.raises(PipelineFailure, match=r"Notes wrote notes\.all.*has no user"):
+            await arun(project.agent("Notes"), message="a")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from fanfold.conversation import memory
@@ -16,13 +17,16 @@ from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import describe
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+
+_REMEMBER: Step[None] = Step("memory")
 
 
 class AgentStep:
     """It runs as a delegate does: its inputs fill its fields, and it cannot ask anything.
 
     An agent that routes, or that has no fields, takes a `message`. The output is what it says
-    or, if it says nothing, the values that it set.
+    or, if it says nothing, the values that it set. Persistent memory is written once it succeeds.
     """
 
     def __init__(self, turns: TurnRunner, name: str) -> None:
@@ -53,13 +57,31 @@ class AgentStep:
             ledger=Ledger(scope),
             site=CallSite(returns=True),
         )
-        before, recalled = ctx.thread.model_copy(deep=True), json.dumps(ctx.remembered)
+        before, recalled = ctx.thread.model_copy(deep=True), deepcopy(ctx.remembered)
         outcome = await run_turn(ctx)
-        if json.dumps(ctx.remembered) != recalled:
-            ctx.emit("memory_error", reason="a pipeline step does not write persistent memory")
         if isinstance(outcome, Waiting):
             raise StepError(f"{self.name} asked a question, which a step cannot: {ctx.reply.text}")
         if not isinstance(outcome, Answered | Completed):
             reason = getattr(outcome, "reason", outcome.kind)
             raise StepError(f"{self.name}: {reason}", code=getattr(outcome, "code", outcome.kind))
+        await self._remember(scope, recalled, ctx.remembered)
         return ctx.reply.text or values_set(ctx, before)
+
+    async def _remember(
+        self, scope: Scope, before: memory.Remembered, after: memory.Remembered
+    ) -> None:
+        """It goes to the project's store, which need not be the one that holds this run."""
+        changes = memory.changes(scope, before, after)
+        kept = {key.path for key in changes}
+        for name, value in after.items():
+            reach, _, path = name.partition(":")
+            if reach == "user" and value != before.get(name) and not kept & {name, path}:
+                raise StepError(
+                    f"{self.name} wrote {path}, which is a user's memory, and a pipeline's run has "
+                    "no user; give it SCOPE: project, or call the agent in a conversation",
+                    code="memory_error",
+                    permanent=True,
+                )
+        if changes:
+            store = self._turns.services.store
+            await _REMEMBER.run(scope.next("remember"), lambda _: store.remember(changes), None)

@@ -1,7 +1,7 @@
 """A store: the journal, and reading and erasing what it holds."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from fanfold.engine.journal import (
     Journal,
     JsonText,
     MemoryKey,
+    MemoryValue,
     Record,
     RunInfo,
     RunStatus,
@@ -65,6 +66,9 @@ class Store(Journal, Protocol):
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         """The persistent values that exist and have not expired."""
+
+    async def remember(self, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+        """Write persistent values apart from any run's ending. None erases one."""
 
     async def expect(self, run_id: str, key: str, ticket: str) -> None:
         """Let whoever shows `ticket`, the digest of a token, deliver the run's result `key`."""

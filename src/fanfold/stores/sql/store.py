@@ -3,7 +3,7 @@
 import asyncio
 import atexit
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from fanfold.engine.journal import (
     Ending,
     JsonText,
     MemoryKey,
+    MemoryValue,
     Record,
     RunInfo,
     RunSpec,
@@ -129,6 +130,9 @@ class SqlStore:
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         return await self._read(lambda db: reads.recall(db, keys))
+
+    async def remember(self, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+        await self._backend.ask("write", lambda db: writes.remember(db, memory))
 
     async def expect(self, run_id: str, key: str, ticket: str) -> None:
         await self._backend.ask("write", lambda db: inbox.expect(db, run_id, key, ticket))

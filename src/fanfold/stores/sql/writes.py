@@ -89,7 +89,7 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
-    await _remember(db, ending.memory)
+    await remember(db, ending.memory)
     return RunInfo(
         claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
     )
@@ -148,7 +148,7 @@ async def _update_conversation(
     )
 
 
-async def _remember(db: Db, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+async def remember(db: Db, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
     for key, value in memory.items():
         if value is None:
             await db.change("DELETE FROM memory WHERE scope = ? AND owner = ? AND path = ?", *key)
