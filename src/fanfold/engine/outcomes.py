@@ -1,8 +1,11 @@
 """How a step or a branch ended."""
 
 import asyncio
+import signal
+import threading
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from traceback import walk_tb
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from fanfold.engine.errors import FanfoldError, StepError
@@ -64,11 +67,27 @@ class StepFailed(FanfoldError):
 
 
 async def owning_cancellation(work: Awaitable[T]) -> T:
-    """Work that exits, or raises `CancelledError` though nobody cancelled it, has just failed."""
+    """Work that raises what is no `Exception`, though nobody is stopping it, has just failed."""
     try:
         return await work
-    except (asyncio.CancelledError, SystemExit) as exc:
-        task = asyncio.current_task()
-        if isinstance(exc, asyncio.CancelledError) and task is not None and task.cancelling():
+    except BaseException as exc:
+        if isinstance(exc, Exception) or _is_from_outside(exc):
             raise
         raise StepError(f"it raised {exc!r}") from exc
+
+
+def _is_from_outside(exc: BaseException) -> bool:
+    modules = [frame.f_globals.get("__name__") for frame, _ in walk_tb(exc.__traceback__)]
+    match exc:
+        case asyncio.CancelledError():
+            task = asyncio.current_task()
+            return task is not None and task.cancelling() > 0
+        case GeneratorExit():  # closing a coroutine raises it where that awaits
+            return len(modules) == 1
+        case KeyboardInterrupt():
+            # Ctrl-C raises it in any code under Python's own handler, and the second does so under
+            # that of `asyncio.run`.
+            unhandled = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            on_main = threading.current_thread() is threading.main_thread()
+            return (unhandled and on_main) or modules[-1] == "asyncio.runners"
+    return False

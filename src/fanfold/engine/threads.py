@@ -9,7 +9,7 @@ import contextvars
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any, TypeVar
 
@@ -62,9 +62,10 @@ def _run(call: Callable[[], Any], result: Future[Any]) -> None:
         return
     try:
         result.set_result(call())
-    except (StopIteration, SystemExit) as exc:  # either would break the loop that awaits it
-        error = RuntimeError(f"the function raised {exc!r}")
-        error.__cause__ = exc
-        result.set_exception(error)
     except BaseException as exc:
-        result.set_exception(exc)
+        error = exc
+        # These would break the task or the loop that awaits them. No signal reaches this thread.
+        if isinstance(exc, StopIteration | CancelledError) or not isinstance(exc, Exception):
+            error = RuntimeError(f"the function raised {exc!r}")
+            error.__cause__ = exc
+        result.set_exception(error)
