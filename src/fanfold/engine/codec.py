@@ -29,6 +29,9 @@ def _describe(value: Any) -> Any:
 
 
 _encode = json.JSONEncoder(separators=(",", ":"), default=_describe).encode
+_encode_unescaped = json.JSONEncoder(
+    separators=(",", ":"), default=_describe, ensure_ascii=False
+).encode
 
 
 def describe(value: Any) -> str:
@@ -43,6 +46,14 @@ def _with_text_keys(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _with_text_keys(item) for key, item in value.items()}
     return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def size_of(value: Any) -> int:
+    """The characters that a value takes as JSON, with no escapes for those outside ASCII."""
+    try:
+        return len(_encode_unescaped(value))
+    except TypeError:
+        return len(_encode_unescaped(_with_text_keys(value)))
 
 
 def digest(value: Any) -> str:

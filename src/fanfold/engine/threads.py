@@ -23,22 +23,36 @@ _IDLE_SECONDS = 5.0
 _slots = Slots(MAX_THREADS)
 _idle = threading.Semaphore(0)
 _calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+_caller_left: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("caller_left")
 
 
 async def in_thread(call: Callable[[], T]) -> T:
-    """Run `call` in a thread. If cancelled, return at once; the call runs on, unheard.
+    """Run `call` in a thread. If cancelled, return at once; the call runs on, unheard,
+    until it ends or comes to `stop_if_abandoned`.
 
     At most `MAX_THREADS` calls are awaited at once. An abandoned one no longer counts.
     """
     await _slots.acquire()
+    left = threading.Event()
     try:
+        context = contextvars.copy_context()
+        context.run(_caller_left.set, left)
         result: Future[T] = Future()
         if not _idle.acquire(blocking=False):
             threading.Thread(target=_serve, name="fanfold-call", daemon=True).start()
-        _calls.put((partial(contextvars.copy_context().run, call), result))
+        _calls.put((partial(context.run, call), result))
         return await asyncio.wrap_future(result)
+    except asyncio.CancelledError:
+        left.set()
+        raise
     finally:
         _slots.release()
+
+
+def stop_if_abandoned() -> None:
+    """End long work in a thread once nobody waits for it. Anywhere else, this does nothing."""
+    if (left := _caller_left.get(None)) is not None and left.is_set():
+        raise CancelledError
 
 
 def calls_under_way() -> int:

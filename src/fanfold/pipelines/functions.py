@@ -3,24 +3,34 @@
 import inspect
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+)
 from functools import cached_property, partial, update_wrapper
 from inspect import Parameter
-from typing import Any, get_args, overload
+from typing import Any, get_args, get_origin, overload
 
 from pydantic.errors import PydanticUserError
 
 from fanfold.engine.codec import KEYED, Codec, codec_for
+from fanfold.engine.collector import Collector
 from fanfold.engine.errors import StepError
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.engine.threads import in_thread
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.versions import differs, version_of
 from fanfold.tools.signature import is_context, signature_of
+
+_ITERATORS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
 
 
 class FunctionStep(Leaf):
@@ -68,7 +78,7 @@ class FunctionStep(Leaf):
     @cached_property
     def _codec(self) -> Codec[Any]:
         returns = self._returns
-        if inspect.isgeneratorfunction(self.fn):
+        if get_origin(returns) in _ITERATORS or returns in _ITERATORS:
             returns = list[next(iter(get_args(returns)), Any)]  # type: ignore[misc]
         try:
             return codec_for(returns, keep_keys=True)
@@ -79,9 +89,9 @@ class FunctionStep(Leaf):
         async def attempt(scope: Scope) -> Any:
             call.trace.attempts += 1
             bound, began = self._bind(scope, call.inputs), time.perf_counter()
-            result = bound() if self._is_async else await in_thread(partial(_exhausted, bound))
-            if inspect.isawaitable(result):
-                result = await result
+            limit = scope.run.rules.limits.step_result_bytes
+            collector = Collector(self.name, "step_result_bytes", limit)
+            result = await collector.result_of(bound, is_async=self._is_async)
             call.trace.duration_ms = round((time.perf_counter() - began) * 1000, 1)
             return result
 
@@ -154,11 +164,6 @@ def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     typed `ToolContext` carries an idempotency key. The other options are those of `@agent`.
     """
     return partial(FunctionStep, **options) if fn is None else FunctionStep(fn, **options)
-
-
-def _exhausted(call: Callable[[], Any]) -> Any:
-    result = call()
-    return list(result) if inspect.isgenerator(result) else result
 
 
 def _bad_input(message: str) -> StepError:

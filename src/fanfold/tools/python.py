@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from fanfold.engine.collector import Collector
 from fanfold.engine.errors import SettingsError, StepError
 from fanfold.engine.runnable import Runnable, tool_context
 from fanfold.engine.scope import Scope
-from fanfold.engine.threads import in_thread
 from fanfold.tools.signature import Parameters, signature_of, summary_of
 from fanfold.tools.tool import Arguments, Tool
 
@@ -51,17 +51,10 @@ def function_tool(
     parameters = Parameters(title, signature_of(fn), inner.__doc__)
     is_async = inspect.iscoroutinefunction(fn)
 
-    def blocking(args: list[Any], kwargs: dict[str, Any]) -> Any:
-        # Converted in the same thread, since a generator or a cursor still has work to do there.
-        result = fn(*args, **kwargs)
-        return result if inspect.isawaitable(result) else json_data(title, result)
-
     async def call(scope: Scope, arguments: Arguments) -> Any:
         args, kwargs = parameters.bind(arguments, partial(tool_context, scope))
-        result = (
-            fn(*args, **kwargs) if is_async else await in_thread(lambda: blocking(args, kwargs))
-        )
-        return json_data(title, await result) if inspect.isawaitable(result) else result
+        collector = _collector(scope, title)
+        return await collector.result_of(partial(fn, *args, **kwargs), is_async=is_async)
 
     about = summary_of(inner.__doc__)
     return Tool(title, about, parameters.schema, call, side_effects, idempotent)
@@ -78,30 +71,36 @@ def _runnable_tool(runnable: Runnable, name: str) -> Tool:
         schema = Parameters(name, signature).schema
 
     async def call(scope: Scope, arguments: Arguments) -> Any:
-        return json_data(name, await runnable.invoke(scope.child(runnable.name), arguments))
+        invoke = partial(runnable.invoke, scope.child(runnable.name), arguments)
+        return await _collector(scope, name).result_of(invoke, is_async=True)
 
     about = summary_of(getattr(runnable, "description", None))
     return Tool(name, about, schema, call, takes_steps=True)
 
 
-def json_data(tool: str, value: Any) -> Any:
-    """Models, dataclasses, dates, decimals, database rows and arrays as JSON data."""
-    try:
-        return to_jsonable_python(value, inf_nan_mode="null", fallback=_plain)
-    except (ValueError, TypeError, RecursionError) as exc:
-        raise StepError(
-            f"the result of {tool} cannot be stored: {exc}. "
-            "Return JSON data, a dataclass or a Pydantic model.",
-            code="unstorable",
-            permanent=True,
-        ) from exc
+def _collector(scope: Scope, tool: str) -> Collector:
+    """It makes JSON data of models, dataclasses, dates, decimals, database rows and arrays."""
 
+    def plain(value: Any) -> Any:
+        if hasattr(value, "keys") and hasattr(value, "__getitem__"):  # sqlite3.Row is no Mapping
+            return {key: value[key] for key in value.keys()}  # noqa: SIM118
+        if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+            return value.tolist()
+        if isinstance(value, Iterable):
+            return collector.items(value)
+        raise TypeError(f"it holds a {type(value).__name__}")
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "keys") and hasattr(value, "__getitem__"):  # sqlite3.Row is no Mapping
-        return {key: value[key] for key in value.keys()}  # noqa: SIM118
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    if isinstance(value, Iterable):
-        return list(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+    def json_data(value: Any) -> Any:
+        try:
+            return to_jsonable_python(value, inf_nan_mode="null", fallback=plain)
+        except (ValueError, TypeError, RecursionError) as exc:
+            raise StepError(
+                f"the result of {tool} cannot be stored: {exc}. "
+                "Return JSON data, a dataclass or a Pydantic model.",
+                code="unstorable",
+                permanent=True,
+            ) from exc
+
+    limit = scope.run.rules.limits.tool_result_bytes
+    collector = Collector(tool, "tool_result_bytes", limit, json_data)
+    return collector
