@@ -12,6 +12,7 @@ class Limits:
     message_chars: int = 32_000
     file_bytes: int = MB
     request_bytes: int = MB
+    model_reply_bytes: int = 4 * MB
     tool_result_bytes: int = MB
     step_result_bytes: int = 256 * MB
     nesting: int = 64

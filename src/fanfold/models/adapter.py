@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from fanfold.models.errors import ModelError
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.sizes import metering
 
 Body: TypeAlias = dict[str, Any]
 # What reading a reply raises when it does not have the promised shape.
@@ -76,7 +77,8 @@ class BaseAdapter(ABC):
                 made.append(concession.name)
         while True:
             try:
-                reply = await self.send(body, prompt, on_text)
+                with metering(self.name, prompt.max_reply_bytes) as meter:
+                    reply = await self.send(body, prompt, on_text and meter.counting(on_text))
             except ModelError as error:
                 if (further := self._way_round(error, body, made)) is None:
                     raise

@@ -28,6 +28,7 @@ from fanfold.models.errors import (
 from fanfold.models.history import finished, parse_call
 from fanfold.models.protocol import Finish, OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.sizes import metered_bytes
 
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "truncated",
@@ -145,8 +146,15 @@ class Adapter(BaseAdapter):
                 verify=self._tls,
                 trust_env=False,
                 follow_redirects=False,
+                event_hooks={"response": [_limit_body]},
             ),
         )
+
+
+async def _limit_body(response: Any) -> None:
+    """The SDK reads whole answers and errors itself, and has no limit to set."""
+    unlimited = response.aiter_bytes
+    response.aiter_bytes = lambda *args, **kw: metered_bytes(response, unlimited(*args, **kw))
 
 
 def _add(message: Body, event: Body) -> str:

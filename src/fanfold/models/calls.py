@@ -1,6 +1,7 @@
 """Calling a model from inside a run."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
@@ -11,6 +12,7 @@ from fanfold.engine.step import Step
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.pacing import Pacer, Ticket
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
+from fanfold.models.sizes import Meter
 
 RETRY = RetryPolicy(max_attempts=3, base_delay=0.25, max_delay=4.0)
 # For the call that is refused again and again while others are answered.
@@ -62,6 +64,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`.
     """
+    prompt = replace(prompt, max_reply_bytes=scope.run.rules.limits.model_reply_bytes)
     if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):
         with scope.waiting():
             await loading
@@ -70,7 +73,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     pacer: Pacer | None = getattr(model, "pacer", None)
     if pacer is None:
         async with scope.model_slot():
-            return _charged(scope, await model.complete(prompt, on_text))
+            return _charged(scope, model, await model.complete(prompt, on_text))
     tokens = _estimate(prompt) if pacer.counts_tokens else 0
     stream, refusals = TextOnce(on_text), 0
     while True:
@@ -92,7 +95,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
                     raise
             else:
                 pacer.answered(ticket, reply.usage.input_tokens + reply.usage.output_tokens)
-                return _charged(scope, reply)
+                return _charged(scope, model, reply)
 
 
 class TextOnce:
@@ -132,8 +135,9 @@ async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Ticket:
         return await pacer.enter(scope.run.id, tokens)
 
 
-def _charged(scope: Scope, reply: Reply) -> Reply:
+def _charged(scope: Scope, model: Model, reply: Reply) -> Reply:
     scope.charge(reply.usage)
+    Meter(model.name, scope.run.rules.limits.model_reply_bytes).check_reply(reply)
     if reply.adjusted:
         scope.note(adjusted=reply.adjusted)
     return reply

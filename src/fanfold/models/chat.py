@@ -10,6 +10,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from fanfold.engine.errors import LimitExceeded
 from fanfold.models.adapter import MALFORMED, BaseAdapter, Body
 from fanfold.models.chat_replies import ChatReply
 from fanfold.models.chat_requests import CONCESSIONS, chat_request, known_concessions
@@ -17,6 +18,7 @@ from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_
 from fanfold.models.errors import broken_off, refusal, unreachable, unreadable
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.sizes import Meter
 
 _PATH_AT_A_BARE_HOST = {"ollama": "/v1", "azure": "/openai/v1", "groq": "/openai/v1"}
 
@@ -46,9 +48,11 @@ class Adapter(BaseAdapter):
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
-                if response.status == 200 and response.content_type == "text/event-stream":
-                    return await self._streamed(response, prompt, on_text)
-                raw = await response.read()
+                meter, kind = Meter(self.name, prompt.max_reply_bytes), response.content_type
+                chunks = meter.body(response.content.iter_any(), response.status, kind)
+                if response.status == 200 and kind == "text/event-stream":
+                    return await self._streamed(chunks, prompt, on_text)
+                raw = b"".join([chunk async for chunk in chunks])
         except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError) as exc:
             raise broken_off(self.name) from exc
         except aiohttp.ClientError as exc:
@@ -70,12 +74,12 @@ class Adapter(BaseAdapter):
         await self._sessions.aclose()
 
     async def _streamed(
-        self, response: aiohttp.ClientResponse, prompt: Prompt, on_text: OnText | None
+        self, chunks: AsyncIterator[bytes], prompt: Prompt, on_text: OnText | None
     ) -> Reply:
         reply, ended = ChatReply(self.name), False
-        async for data in _event_data(response.content):
+        async for data in _event_data(chunks):
             if ended := data == b"[DONE]":
-                await _drain(response)
+                await _drain(chunks)
                 break
             try:
                 text = reply.add(json.loads(data))
@@ -121,17 +125,18 @@ def _parsed(raw: bytes) -> Any:
         return raw.decode(errors="replace")
 
 
-async def _drain(response: aiohttp.ClientResponse) -> None:
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
     """A connection is used again only if its response was read to the end."""
-    with suppress(TimeoutError, aiohttp.ClientError):
+    with suppress(TimeoutError, aiohttp.ClientError, LimitExceeded):
         async with asyncio.timeout(0.1):
-            await response.content.read()
+            async for _ in chunks:
+                pass
 
 
-async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """The `data` of each server-sent event. aiohttp's own lines are too short for some."""
     unread, data = bytearray(), list[bytes]()
-    async for chunk in stream.iter_any():
+    async for chunk in chunks:
         unread += chunk
         if b"\n" in chunk:
             *lines, unread = unread.split(b"\n")

@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from fanfold.engine.errors import SettingsError
@@ -13,6 +15,7 @@ from fanfold.models.chat_requests import CONCESSIONS, chat_request
 from fanfold.models.errors import ModelError, broken_off, refusal, unreachable
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.sizes import is_metering, metered_bytes
 
 _CREDENTIALS = ("_API_KEY", "_SECRET_ACCESS_KEY", "_TOKEN")
 
@@ -24,6 +27,8 @@ class Adapter(BaseAdapter):
         name = f"{target.provider}/{target.model}".removeprefix("/")
         super().__init__(replace(target, model=name))
         self._litellm = _import_quietly()
+        for client in filter(find_spec, ("httpx", "httpx2")):
+            _limit_bodies(import_module(client).Response)
         try:
             self._litellm.get_llm_provider(name)
         except self._litellm.BadRequestError as exc:
@@ -64,6 +69,21 @@ class Adapter(BaseAdapter):
             return unreachable(self.name, self.target.place, exc, None)
         headers = getattr(exc, "litellm_response_headers", None)
         return refusal(self.name, getattr(exc, "status_code", None) or 500, str(exc), headers)
+
+
+@cache
+def _limit_bodies(response_class: Any) -> None:
+    """LiteLLM makes a client for each provider, with no hook that they share.
+
+    So the limit is put on the class of their responses. It acts only during a call made here.
+    """
+    unlimited = response_class.aiter_bytes
+
+    def aiter_bytes(response: Any, *args: Any, **kwargs: Any) -> Any:
+        chunks = unlimited(response, *args, **kwargs)
+        return metered_bytes(response, chunks) if is_metering() else chunks
+
+    response_class.aiter_bytes = aiter_bytes
 
 
 def _import_quietly() -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
+from fanfold.engine.limits import Limits
 from fanfold.engine.usage import Usage
 
 OnText: TypeAlias = Callable[[str], None]
@@ -78,7 +79,8 @@ class Prompt:
     """Everything that one call sends.
 
     `tool_choice` is `auto`, `required`, `none` or a tool's name. `options` are further fields
-    for the request's body, in the vendor's own terms.
+    for the request's body, in the vendor's own terms. `max_reply_bytes` is not sent: it is how much
+    of the answer may be read.
     """
 
     system: str = ""
@@ -89,6 +91,7 @@ class Prompt:
     temperature: float | None = None
     max_tokens: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    max_reply_bytes: int = field(default=Limits().model_reply_bytes, compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         data = _given(
