@@ -2,11 +2,13 @@
 
 import asyncio
 import concurrent.futures
+import re
 from pathlib import Path
 
 import pytest
 
-from fanfold import Project, parallel, run, step
+from fanfold import PipelineFailure, Project, astream, parallel, run, step
+from fanfold.testing import tool_call
 from tests.pipelines.helpers import make, python, write
 
 AGENT = """\
@@ -102,3 +104,31 @@ def test_ctrl_c_inside_a_step_still_stops_the_program(start):
     """
     done = python(write("job.py", source))
     assert (done.stdout, done.returncode) == ("began\n", -2)
+
+
+async def test_a_long_text_is_cut_in_events_failures_and_what_a_model_is_told():
+    look = raising([ValueError("no such row: " + "data " * 1_000_000)] * 2, False)
+    asker = make("asker", tools=[look], script=[tool_call("look"), "Done."])
+    flow = parallel(step(retry=1)(look), asker, on_error="collect")
+    events = [event.to_dict() async for event in astream(flow)]
+    told = asker.model.prompts[-1].messages[-1].text
+    assert told == events[-1]["data"]["result"]["output"]["look"]["message"]
+    assert re.fullmatch(r"no such row: [dat ]{3900,3980}… \[4,99\d,\d+ more characters]", told)
+    assert len(str(events)) < 30_000
+
+
+@pytest.mark.parametrize("inside", [2, 7, 12])
+def test_a_cut_leaves_no_part_of_a_number(inside):
+    text = "x" * (3949 - inside) + " 4111 1111 1111 1111 " + "y" * 5000
+    with pytest.raises(PipelineFailure) as failed:
+        run(step(retry=1)(raising([ValueError(text)], False)))
+    assert "x … [" in str(failed.value)
+
+
+def test_an_exception_that_has_no_text_is_known_by_its_class():
+    class Mute(Exception):
+        def __str__(self):
+            raise TypeError
+
+    with pytest.raises(PipelineFailure, match="Mute"):
+        run(step(retry=1)(raising([Mute()], False)))

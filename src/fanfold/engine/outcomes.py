@@ -1,6 +1,7 @@
 """How a step or a branch ended."""
 
 import asyncio
+import re
 import signal
 import threading
 from collections.abc import Awaitable
@@ -12,6 +13,11 @@ from fanfold.engine.errors import FanfoldError, StepError
 from fanfold.engine.redaction import scrub
 
 T = TypeVar("T")
+
+MAX_MESSAGE_CHARS = 4000
+# Half of a sensitive value would slip past redaction, so a cut takes the whole of the last word,
+# and the groups of a number before it. The pattern reads the text backwards.
+_LAST_WORD = re.compile(r"\S*+(?:\s++(?=\S*\d)\S++){0,8}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +31,7 @@ class Failure:
 
     `step` is its path in the run and `error` the name of the exception's class. `code` is
     `error`, `timeout`, `in_doubt`, `not_started`, or the finer code of a model or tool error.
+    `message` has at most `MAX_MESSAGE_CHARS`.
     `cause` is the exception itself, and None when the failure was read back from the store.
     """
 
@@ -42,7 +49,7 @@ class Failure:
             return cls(step, inner.code, inner.error, inner.message, attempts, inner.cause)
         code = exc.code if isinstance(exc, StepError) else "error"
         name = type(exc).__name__
-        return cls(step, code, name, scrub(str(exc)) or name, attempts, exc)
+        return cls(step, code, name, _text_of(exc) or name, attempts, exc)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -52,6 +59,18 @@ class Failure:
             "message": self.message,
             "attempts": self.attempts,
         }
+
+
+def _text_of(exc: BaseException) -> str:
+    try:
+        text = scrub(str(exc))
+    except Exception:  # its own __str__ is broken
+        return ""
+    if len(text) <= MAX_MESSAGE_CHARS:
+        return text
+    head = text[: MAX_MESSAGE_CHARS - 50]
+    head = _LAST_WORD.sub("", head[::-1], count=1)[::-1]
+    return f"{head}… [{len(text) - len(head):,} more characters]"
 
 
 Outcome: TypeAlias = Success[T] | Failure

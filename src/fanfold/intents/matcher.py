@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.contrast import ASIDES, STRANGERS
 from fanfold.intents.encoder import Encoder, Floats
 from fanfold.intents.pieces import opening_words, plain, word_count
@@ -112,8 +113,15 @@ class Matcher:
         words = text.split()
         return " ".join([*map(mended, words[:_MOST_RESPELT]), *words[_MOST_RESPELT:]])
 
+    def spelt_like(self, text: str) -> Floats:
+        """For each intent, how like one of its examples a `plain` text is spelt."""
+        best = np.zeros(len(self._sizes))
+        np.maximum.at(best, self._labels, self._spelling.likeness(text))
+        return best[: len(self.prototypes)]
+
     def match(self, text: str) -> Match:
         """Match a text that is already in its `plain` form."""
+        stop_if_abandoned()
         vector = self._encoder.embed(text)
         meant, spelt = self._vectors @ vector, self._spelling.likeness(text)
         *fitted, aside, stranger = _kernel(meant, spelt) @ self._weights

@@ -12,6 +12,7 @@ from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, cut, plain
 from fanfold.intents.readings import Lattice, Part, Reading, Weights, probability
 from fanfold.intents.request import Detection, Ranking, Request
+from fanfold.intents.windows import LONG, MOST_WINDOWS, likeliest, windows_in
 from fanfold.intents.wording import is_pleasantry
 
 _SURE_OF_READING = 0.91
@@ -19,15 +20,10 @@ _SURE_OF_REQUEST = 0.8
 _FAINT = 0.3
 _STRANGE = 0.2
 
-_LONG = 2000
 # Every run of pieces is embedded, so the work grows with the text's length times the square of
 # their number. A message of up to so many characters gets so many pieces a window.
-_MOST_PIECES = ((200, 8), (280, 7), (_LONG, 6), (math.inf, 2))
+_MOST_PIECES = ((200, 8), (280, 7), (LONG, 6), (math.inf, 2))
 _MOST_REQUESTS = 12
-# A message is read in windows that end with a sentence if they can: of up to 500 characters, or
-# of about one sentence once it is long.
-_WINDOW = re.compile(r"(?s)\S(?:.{0,499}\Z|.{200,498}[.?!\n](?=\s)|.{200,498}[,;\s]|.{499})")
-_SENTENCE = re.compile(r"(?s)\S(?:.{30,198}?[.?!\n](?=\s)|.{0,199}\Z|.{80,198}[,;\s]|.{199})")
 _WANTING = re.compile(
     r"\?|\b(?:need|want|broken|down|wrong|missing|lost|stolen|fail\w*|error|problem|stopped|keeps"
     r"|can['’]?t|cannot|won['’]?t|(?:not|\w+n['’]t)\s+work\w*)\b",
@@ -85,10 +81,12 @@ class Reader:
             for one, ((start, end), needs) in zip(merged, placed, strict=True)
         )
         doubt = _doubt(found, chances, refused=refused, choice=relationship == "ambiguous")
+        if len(windows_in(asked)) > MOST_WINDOWS:
+            doubt = "the message is very long, and only its likeliest sentences were read closely"
         return Detection(requests, relationship, "local", sure=doubt is None, cause=doubt)
 
     def rank(self, text: str) -> Ranking:
-        if not (words := plain(text[:_LONG])):
+        if not (words := plain(text[:LONG])):
             return Ranking({}, 0.0)
         match = self._matcher.match(self._matcher.respelt(words))
         scores = sorted(
@@ -107,9 +105,9 @@ class Reader:
         return asked, bool(refusals)
 
     def lattices(self, asked: str, said: str) -> Iterator[tuple[int, Lattice]]:
-        """A lattice for each window of the text, with the window's offset."""
+        """A lattice for each window of the text that is read, with the window's offset."""
         most = next(pieces for length, pieces in _MOST_PIECES if len(asked) <= length)
-        for window in (_WINDOW if len(asked) <= _LONG else _SENTENCE).finditer(asked):
+        for window in likeliest(windows_in(asked), self._matcher):
             # A pronoun may point to something before the window.
             start = max(0, window.start() - _LOOK_BACK)
             text = " " * (window.start() - start) + window[0]
