@@ -1,5 +1,4 @@
 import asyncio
-import json
 import sqlite3
 import subprocess
 import sys
@@ -146,7 +145,7 @@ async def test_secrets_are_not_stored_and_sensitive_values_are_not_read_out(stor
 
     await execute(store, body)
     assert (await read_events(store, "r"))[1].data == {"text": "card [redacted]"}
-    assert json.loads((await store.records("r"))[0].value) == "[redacted]"
+    assert (await store.records("r"))[0].value.startswith('"[redacted:')
 
 
 @pytest.mark.parametrize("delay", [0, 0.0005, 0.002, 0.005, 0.03])

@@ -139,7 +139,7 @@ async def test_a_secret_is_sent_and_never_traced(serve, http, monkeypatch, keys,
     server = await serve(status(500, f"bad {secret}"), web.json_response({"echo": secret}))
     called = await call(http(server.url, retry=1, **keys))
     assert server.seen[0].headers[header] == value + secret
-    assert called.result == {"echo": "[redacted]"}
+    assert called.result == {"echo": secret}
     assert "s3cret" not in called.trace
 
 

@@ -60,7 +60,7 @@ async def exercise(remotes):
 async def test_a_stdio_server_is_started_once_restarted_after_a_crash_and_stopped():
     remotes = Remotes({}, {"stock": STDIO}, HERE)
     first = await exercise(remotes)
-    assert first["key"] == "[redacted]"
+    assert first["key"] == "stock-secret-1"
     failure = (await call(tool(remotes, "crash"))).failure
     assert failure.code == "network_error"
     assert "the disk is full" in failure.message

@@ -193,10 +193,11 @@ async def test_a_result_past_a_limit_is_refused():
     assert flat.failure is None
 
 
-async def test_secrets_are_removed_from_results():
+async def test_a_secret_in_a_result_is_passed_on_and_not_traced():
     secret = keep_secret('sk-"result"-é-12345')
     called = await call(as_tool(lambda: {"echo": [f"key {secret}"], secret: 1}))
-    assert called.result == {"echo": ["key [redacted]"], "[redacted]": 1}
+    assert called.result == {"echo": [f"key {secret}"], secret: 1}
+    assert called.events[-2].data["result"] == {"echo": ["key [redacted]"], "[redacted]": 1}
 
 
 async def test_a_runnable_takes_its_steps_inside_the_call():

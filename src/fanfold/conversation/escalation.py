@@ -1,5 +1,6 @@
 """Passing a conversation to a person, and taking it back."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,9 @@ from fanfold.abl.program import Escalate, HumanRouting
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.conversation.state.thread import Escalation, State
+from fanfold.engine.codec import describe
 from fanfold.engine.outcomes import StepFailed
+from fanfold.engine.redaction import scrub_json
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -155,7 +158,8 @@ async def _send(ctx: AgentContext, call: Escalation, type: str, **data: Any) -> 
     }
 
     async def work(scope: Scope) -> None:
-        await ctx.services.connections[name](payload | {"idempotency_key": scope.idempotency_key})
+        shown = json.loads(scrub_json(describe(payload)))
+        await ctx.services.connections[name](shown | {"idempotency_key": scope.idempotency_key})
 
     timeout = ctx.settings.runtime.tool_timeout
     step = Step[None]("transfer", retry=_RETRY, timeout=timeout, side_effects=True, idempotent=True)

@@ -4,7 +4,6 @@ A turn reads the store once, at its start, and writes to it once, with its end. 
 thread holds the values as plain variables.
 """
 
-import json
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -16,6 +15,7 @@ from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import dumps
 from fanfold.engine.journal import MemoryKey, MemoryValue
 from fanfold.engine.scope import Scope
+from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.step import Step
 from fanfold.engine.store import Store
 
@@ -35,7 +35,7 @@ async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
 
     async def read(_: Scope) -> Remembered:
         stored = await store.recall(list(keys.values()))
-        return {name: json.loads(stored[key]) for name, key in keys.items() if key in stored}
+        return {name: from_stored(stored[key]) for name, key in keys.items() if key in stored}
 
     remembered = await _RECALL.run(scope.next("recall"), read, sorted(keys))
     scope.hide([remembered.get(_name(item)) for item in declared if item.sensitive])
@@ -47,7 +47,7 @@ def changes(
 ) -> dict[MemoryKey, MemoryValue | None]:
     """What to commit with the turn's end."""
     return {
-        key: None if value is None else MemoryValue(dumps(value))
+        key: None if value is None else MemoryValue(to_stored(dumps(value)))
         for name, value in after.items()
         if value != before.get(name) and (key := _key(scope, name))
     }

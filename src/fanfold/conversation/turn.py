@@ -25,8 +25,10 @@ from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Job
 from fanfold.engine.errors import Suspended
 from fanfold.engine.journal import ConversationUpdate, Ending, RunSpec, StoredMessage
+from fanfold.engine.redaction import scrub, scrub_json
 from fanfold.engine.run import Caller, Rules
 from fanfold.engine.scope import Scope
+from fanfold.engine.secret_refs import from_stored, to_stored
 
 MAX_RESUMES = 3
 
@@ -100,7 +102,8 @@ class _Turn:
             ctx.ledger.settle(request, "waiting", "a remote agent has yet to answer")
         ctx.reply.lines = [self._speaker.shown] if self._speaker.shown else []
         ctx.say(ctx.line("request_pending"))
-        return Ending("waiting", dumps(turn_data(ctx, "pending", at_rest=True)), due=due)
+        result = scrub_json(dumps(turn_data(ctx, "pending", at_rest=True)))
+        return Ending("waiting", result, due=due)
 
     def cancel(self, scope: Scope) -> Ending:
         """Keep the text that was shown, and the answers of branches that had finished."""
@@ -115,7 +118,7 @@ class _Turn:
         services, given, stored = self._services, self._given, scope.run.claim.conversation
         self._state = state = State(thread=Thread(agent=services.entry))
         if stored is not None and stored.state is not None:
-            self._state = state = State.model_validate(json.loads(stored.state))
+            self._state = state = State.model_validate(from_stored(stored.state))
         here = [thread.agent for thread in state.thread.walk() if thread.elsewhere is None]
         if gone := [name for name in here if name not in services.program.agents]:
             emit(scope, "conversation_restarted", reason=f"the project no longer has {gone[0]}")
@@ -178,14 +181,14 @@ class _Turn:
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
-            StoredMessage(role, dumps(text), scope.run.id, now)
+            StoredMessage(role, dumps(scrub(text)), scope.run.id, now)
             for role, text in (("user", ctx.turn_input), (speaker, ctx.reply.text))
             if text
         ]
         return Ending(
             status=mishap or "completed",
-            result=dumps(turn_data(ctx, mishap or status, at_rest=status != "active")),
+            result=scrub_json(dumps(turn_data(ctx, mishap or status, at_rest=status != "active"))),
             flawed=any(request.status in ("failed", "timed_out") for request in ctx.ledger),
-            conversation=ConversationUpdate(status, dumps(state.model_dump()), messages),
+            conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )

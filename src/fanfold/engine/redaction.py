@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
@@ -10,6 +10,11 @@ _SHORTEST_SECRET = 8
 # Shorter numbers cannot be told from the counts and indexes that events are full of.
 _SHORTEST_NUMBER = 3
 HIDDEN = "[redacted]"
+_CREDENTIAL_NAME = re.compile(
+    r"auth(?!ors?\b)|key|token|secret|pass|pwd|credential|cookie|session|signature|jwt|bearer"
+    r"|^(?:sig|code)$",
+    re.IGNORECASE,
+)
 
 _secrets: tuple[str, ...] = ()
 
@@ -23,11 +28,55 @@ def keep_secret(value: str) -> str:
     return value
 
 
+def names_a_credential(name: str) -> bool:
+    """Whether a header or query parameter of this name carries one."""
+    return _CREDENTIAL_NAME.search(name) is not None
+
+
+def known_secrets() -> tuple[str, ...]:
+    """The longest first."""
+    return _secrets
+
+
 def scrub(text: str) -> str:
-    """`text`, plain or JSON, without any registered credential."""
-    for secret in _secrets:
-        text = text.replace(secret, HIDDEN)
+    """`text` without any registered credential."""
+    return without_values(text, _secrets)
+
+
+def without_values(text: str, values: Iterable[str]) -> str:
+    """`text` without those of the values that are long enough to be a credential."""
+    for value in values:
+        if len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, HIDDEN)
     return text
+
+
+def scrub_json(text: str) -> str:
+    """JSON text without any registered credential. A number that holds one becomes text."""
+    if scrub(text) == text:
+        return text
+
+    def scrubbed(leaf: str | float) -> str | float:
+        return leaf if (clean := scrub(str(leaf))) == str(leaf) else clean
+
+    return json.dumps(map_leaves(json.loads(text), scrubbed), separators=(",", ":"))
+
+
+def map_leaves(data: Any, change: Callable[[str | float], Any]) -> Any:
+    """JSON data with each text, number and key changed. Keys that come out alike are numbered."""
+    match data:
+        case dict():
+            changed: dict[Any, Any] = {}
+            for key, value in data.items():
+                new = change(key)
+                new = f"{new} {len(changed) + 1}" if new in changed else new
+                changed[new] = map_leaves(value, change)
+            return changed
+        case list() | tuple():
+            return [map_leaves(item, change) for item in data]
+        case str() | int() | float() if not isinstance(data, bool):
+            return change(data)
+    return data
 
 
 def spellings(value: Any) -> Iterator[str]:

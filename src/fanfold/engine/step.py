@@ -18,9 +18,9 @@ from fanfold.engine.errors import (
 )
 from fanfold.engine.journal import Record
 from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
-from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
+from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.usage import Usage
 
 T = TypeVar("T")
@@ -98,7 +98,7 @@ class _Execution(Generic[T]):
             raise await self._fail(self._in_doubt("was cut off before its result was stored"))
         if record.status == "ok" and not changed:
             try:
-                return (step.codec.load(json.loads(record.value)),)
+                return (step.codec.load(from_stored(record.value)),)
             except ValueError:  # its return type has changed, which is a change like any other
                 return await self.replay(record._replace(digest=""))
         if record.status == "failed":
@@ -189,10 +189,10 @@ class _Execution(Generic[T]):
     def _encode(self, value: T) -> tuple[str, T]:
         codec, limit = self.step.codec, self.scope.run.rules.limits.step_result_bytes
         try:
-            text = scrub(dumps(codec.dump(value)))
+            text = dumps(codec.dump(value))
             if len(text) > limit:
                 raise LimitExceeded(f"the result of {self.scope.name}", "step_result_bytes", limit)
-            return text, codec.load(json.loads(text))
+            return to_stored(text), codec.load(json.loads(text))
         except (TypeError, ValueError, RecursionError) as exc:
             raise StepError(
                 f"the result of {self.scope.name}, a {type(value).__name__}, cannot be stored: "

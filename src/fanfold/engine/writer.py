@@ -9,7 +9,7 @@ from typing import Any
 from fanfold.engine.codec import describe, dumps
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
-from fanfold.engine.redaction import Redactor, scrub
+from fanfold.engine.redaction import Redactor, scrub, scrub_json
 from fanfold.engine.store import with_result
 
 # An event waits this long for a step's result to share a commit with, so that a quick step
@@ -44,7 +44,7 @@ class Writer:
         if key is not None and key in self._claim.event_keys:
             return
         self._last_event += 1
-        text = scrub(describe(data))
+        text = scrub_json(describe(data))
         self._batch.events.append(
             StoredEvent(self._last_event, key, type, self.elapsed_ms, path, text)
         )
@@ -52,7 +52,9 @@ class Writer:
             self._timer = self._loop.call_later(_EVENT_DELAY, self._flush_soon)
 
     def text(self, path: str, data: dict[str, Any]) -> None:
-        event = Event(None, "text", self.elapsed_ms, path, self.redact(data))
+        event = Event(
+            None, "text", self.elapsed_ms, path, self.redact(data | {"text": scrub(data["text"])})
+        )
         self._tell(event, (listener for listener in self._listeners if listener.text))
 
     def hide(self, values: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from fanfold.engine.redaction import without_values
 from fanfold.models.errors import ModelError
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
@@ -81,6 +82,7 @@ class BaseAdapter(ABC):
                     reply = await self.send(body, prompt, on_text and meter.counting(on_text))
             except ModelError as error:
                 if (further := self._way_round(error, body, made)) is None:
+                    error.args = (without_values(str(error), self.target.headers.values()),)
                     raise
                 body, conceded = further.apply(body), (*conceded, further)
                 made.append(further.name)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
 from fanfold.engine.outcomes import Failure
+from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -64,7 +65,10 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`.
     """
-    prompt = replace(prompt, max_reply_bytes=scope.run.rules.limits.model_reply_bytes)
+    # A tool's answer may repeat the credential that it was called with.
+    messages = [replace(m, text=scrub(m.text)) if m.role == "tool" else m for m in prompt.messages]
+    limit = scope.run.rules.limits.model_reply_bytes
+    prompt = replace(prompt, messages=messages, max_reply_bytes=limit)
     if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):
         with scope.waiting():
             await loading

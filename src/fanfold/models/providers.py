@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanfold.engine.errors import SettingsError
-from fanfold.engine.redaction import keep_secret
+from fanfold.engine.redaction import keep_secret, names_a_credential
 from fanfold.models.protocol import Model
 
 
@@ -72,6 +72,8 @@ _PROVIDERS = {
 }
 _ELSEWHERE = _Provider(None, (), ())
 OPENAI_NAME = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d+($|[-:]))")
+# A server that checks no key is given a word such as "anything", which replies use too.
+_PLACEHOLDER_KEY = re.compile("[a-z]{1,11}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 Wire: TypeAlias = Literal["chat", "anthropic", "litellm"]
 
@@ -139,7 +141,9 @@ def locate(name: str, config: ModelConfig) -> Target:
         raise SettingsError(f"{key_variable} holds a character that no key has; paste it again")
     url = known.url if url is None else _checked_url(url, provider, f"{url_variable} of {name}")
     headers = _checked_headers(name, config.headers)
-    return Target(name, provider, model, url, key and keep_secret(key), key_variable, headers)
+    if key is not None and not _PLACEHOLDER_KEY.fullmatch(key):
+        keep_secret(key)
+    return Target(name, provider, model, url, key, key_variable, headers)
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -181,7 +185,7 @@ def _checked_url(url: str, provider: str, source: str) -> str:
         sound = False
     if not sound:
         raise SettingsError(f"{source} is not an address such as https://host:port/v1")
-    query = [value for key, value in parse_qsl(parts.query) if "version" not in key]
+    query = [value for key, value in parse_qsl(parts.query) if names_a_credential(key)]
     for secret in (parts.password or "", unquote(parts.password or ""), *query):
         keep_secret(secret)
     return parts._replace(path=parts.path.rstrip("/")).geturl()
@@ -191,5 +195,6 @@ def _checked_headers(name: str, headers: Mapping[str, str]) -> dict[str, str]:
     for header, value in headers.items():
         if not (_HEADER_NAME.fullmatch(header) and value.isascii() and value.isprintable()):
             raise SettingsError(f"header {header!r} of model {name} must be one line of ASCII")
-        keep_secret(value.rpartition(" ")[2] if header.lower() == "authorization" else value)
+        if names_a_credential(header):
+            keep_secret(value.strip().rpartition(" ")[2])
     return dict(headers)

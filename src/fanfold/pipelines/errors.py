@@ -6,7 +6,7 @@ from typing import Any
 from fanfold.engine.codec import describe
 from fanfold.engine.errors import ChangedRun, FanfoldError, StepError
 from fanfold.engine.outcomes import Failure
-from fanfold.engine.redaction import scrub
+from fanfold.engine.redaction import scrub_json
 
 
 class PipelineFailure(FanfoldError):
@@ -59,7 +59,7 @@ class BranchError(FanfoldError):
 
     @property
     def facts(self) -> dict[str, object]:
-        return {"branch": self.branch_name, "key": json.loads(scrub(describe(self.key)))}
+        return {"branch": self.branch_name, "key": json.loads(scrub_json(describe(self.key)))}
 
 
 def failed_at(run_id: str, node_name: str, failure: Failure) -> PipelineFailure:

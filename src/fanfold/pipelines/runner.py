@@ -12,7 +12,7 @@ from fanfold.engine.dispatch import Dispatcher, Job, LocalDispatcher, refuse_if_
 from fanfold.engine.errors import FanfoldError, RunNotFound, SettingsError
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Ending, RunInfo, RunSpec
-from fanfold.engine.redaction import scrub
+from fanfold.engine.redaction import scrub_json
 from fanfold.engine.run import Rules
 from fanfold.engine.scope import Scope
 from fanfold.engine.store import Store, read_events
@@ -132,7 +132,7 @@ class Runner:
                 spec.id, output, elapsed, tokens, session.traces, request.tags, usage.to_dict()
             )
             deliver(result)
-            return Ending("completed", scrub(dumps(as_data(result))), flawed=session.flawed)
+            return Ending("completed", scrub_json(dumps(as_data(result))), flawed=session.flawed)
 
         rules = Rules(
             replay_failures=False,

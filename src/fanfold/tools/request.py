@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, urlencode, urlsplit
 
-from fanfold.engine.redaction import keep_secret
+from fanfold.engine.redaction import keep_secret, names_a_credential
 from fanfold.tools.bindings import HttpBinding
 from fanfold.tools.errors import bad_arguments, misconfigured
 from fanfold.tools.placeholders import Given, Values, as_text
 
 _PAST_THE_HOST = re.compile(r"[^/]*//[^/?#]+[/?]")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CREDENTIAL = re.compile("authorization|key|token|secret")
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XML_NAME = re.compile(r"[^\W\d][\w.-]*")
@@ -93,7 +92,7 @@ def build_headers(tool: str, templates: Mapping[str, str], values: Values) -> di
             why = f"the header {written} cannot hold a line break or control character"
             raise bad_arguments(tool, why) if given else misconfigured(f"{tool}: {why}")
         text.encode()  # raises for half a surrogate pair, which aiohttp would drop unseen
-        if not given and _CREDENTIAL.search(name):
+        if not given and names_a_credential(name):
             keep_secret(text.strip().rpartition(" ")[2])
         if text:
             headers[name] = text

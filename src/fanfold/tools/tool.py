@@ -7,7 +7,6 @@ from typing import Any
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import LimitExceeded
-from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -54,8 +53,8 @@ async def call_tool(
     """
 
     async def attempt(scope: Scope) -> Any:
-        result, shown = _checked(scope, tool, await tool.call(scope, arguments))
-        scope.note(result=shown)
+        result = await tool.call(scope, arguments)
+        scope.note(result=_checked(scope, tool, result))
         return result
 
     scope.note(tool=tool.name, arguments=dict(arguments))
@@ -70,8 +69,8 @@ async def call_tool(
     return await step.run(scope, attempt, [tool.name, sorted(arguments.items())])
 
 
-def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
-    """The result without secrets, and as much of it as a trace shows."""
+def _checked(scope: Scope, tool: Tool, result: Any) -> Any:
+    """As much of the result as a trace shows. Raises `LimitExceeded`."""
     text = dumps(result)
     limit = scope.run.rules.limits.tool_result_bytes
     if len(text) > limit and _utf8_size(result) > limit:
@@ -79,10 +78,8 @@ def _checked(scope: Scope, tool: Tool, result: Any) -> tuple[Any, Any]:
     nesting = scope.run.rules.limits.nesting
     if text.count("[") + text.count("{") > nesting and _depth(result) > nesting:
         raise LimitExceeded(f"the nesting in the result of {tool.name}", "nesting", nesting)
-    if scrub(text) != text:
-        result = _scrubbed(result)
     # Described, not cut: half of a sensitive value would slip past redaction.
-    return result, result if len(text) <= _TRACED_CHARS else f"[{len(text):,} characters]"
+    return result if len(text) <= _TRACED_CHARS else f"[{len(text):,} characters]"
 
 
 def _utf8_size(data: Any) -> int:
@@ -95,14 +92,3 @@ def _depth(data: Any) -> int:
         depth += 1
         level = [item for each in level for item in (each.values() if type(each) is dict else each)]
     return depth
-
-
-def _scrubbed(data: Any) -> Any:
-    match data:
-        case dict():
-            return {_scrubbed(key): _scrubbed(value) for key, value in data.items()}
-        case list():
-            return [_scrubbed(item) for item in data]
-        case str() | int() if (clean := scrub(str(data))) != str(data):
-            return clean
-    return data

@@ -13,7 +13,7 @@ from fanfold.conversation.language import language_of
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.thread import Thread
-from fanfold.engine.redaction import HIDDEN, Redactor, spellings
+from fanfold.engine.redaction import HIDDEN, Redactor, scrub, spellings
 from fanfold.engine.scope import Scope
 from fanfold.intents.wording import is_filler
 
@@ -68,6 +68,7 @@ def holds_sensitive(ctx: AgentContext) -> bool:
 
 def masked(ctx: AgentContext, text: str) -> str:
     """Text for the customer, with each sensitive value shown as its field says."""
+    text = scrub(text)
     if not holds_sensitive(ctx):
         return text
     variables = ctx.env().variables

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fanfold.engine.journal import Record, RunInfo
 from fanfold.engine.keys import unpack
+from fanfold.engine.secret_refs import from_stored
 from fanfold.pipelines.compat.context import PipelineContext
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.request import Request
@@ -60,7 +61,7 @@ class _Reader:
                 return self._map(parts[0], path)
         place, record = self._records.get(path, (0, None))
         if record is not None and record.status == "ok":
-            return _Output(place, unpack(json.loads(record.value)))
+            return _Output(place, unpack(from_stored(record.value)))
         return self._output(parts[0], f"{path}/{parts[0]['name']}") if parts else None
 
     def _chain(self, parts: Sequence[Shape], path: str) -> _Output | None:
