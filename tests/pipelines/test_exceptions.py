@@ -125,6 +125,11 @@ def test_a_cut_leaves_no_part_of_a_number(inside):
     assert "x … [" in str(failed.value)
 
 
+def test_a_long_text_with_no_spaces_keeps_its_start():
+    with pytest.raises(PipelineFailure, match=r'\{"row":"data",'):
+        run(step(retry=1)(raising([ValueError('{"row":"data",' * 1000)], False)))
+
+
 def test_an_exception_that_has_no_text_is_known_by_its_class():
     class Mute(Exception):
         def __str__(self):

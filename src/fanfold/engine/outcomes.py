@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_MESSAGE_CHARS = 4000
 # Half of a sensitive value would slip past redaction, so a cut takes the whole of the last word,
 # and the groups of a number before it. The pattern reads the text backwards.
-_LAST_WORD = re.compile(r"\S*+(?:\s++(?=\S*\d)\S++){0,8}")
+_LAST_WORD = re.compile(r"""[^\s"',;]{0,256}+(?:\s++(?=\S{0,32}\d)\S{1,32}+){0,8}""")
 
 
 @dataclass(frozen=True, slots=True)
