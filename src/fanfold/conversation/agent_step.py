@@ -11,6 +11,7 @@ from fanfold.conversation.context import AgentContext, CallSite
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.child import values_set
+from fanfold.conversation.rules.sensitive import hide_values, learns_late
 from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.state.outcomes import Answered, Completed, Waiting
 from fanfold.conversation.state.thread import Thread
@@ -57,6 +58,9 @@ class AgentStep:
             ledger=Ledger(scope),
             site=CallSite(returns=True),
         )
+        hide_values(ctx)
+        if given is not None and learns_late(services.program, self.name):
+            scope.sensitive.veil()
         before, recalled = ctx.thread.model_copy(deep=True), deepcopy(ctx.remembered)
         outcome = await run_turn(ctx)
         if isinstance(outcome, Waiting):

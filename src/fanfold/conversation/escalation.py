@@ -12,6 +12,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.conversation.state.thread import Escalation, State
 from fanfold.engine.codec import describe
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.redaction import scrub_json
 from fanfold.engine.retry import RetryPolicy
@@ -67,14 +68,15 @@ async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
     if transfers:
         told = call.model_dump(include={*facts, "tags", "context", "remaining"})
         routing = {key: call.routing[key] for key in ("queue", "skills", "priority", "metadata")}
-        transcript = ctx.scope.run.writer.redact([s.model_dump() for s in ctx.thread.history])
+        history = [said.model_dump() for said in ctx.thread.history]
+        transcript = redact_record(history, ctx.scope.sensitive.redact)
         if not await _send(ctx, call, "escalation", **told, routing=routing, transcript=transcript):
             emit("escalation_rejected", reasonCode="TRANSFER_FAILED")
             _rest_trigger(state, call)
             ctx.say(ctx.line("escalation_failed"))
             return False
         emit("agent_transfer_initiated", provider=connection, queue=call.routing["queue"])
-    state.escalation = call
+    state.escalation, call.run = call, ctx.scope.run.id
     if call.transfer or not ctx.reply.lines:
         ctx.say(call.confirmation)
     return True

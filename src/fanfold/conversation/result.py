@@ -101,7 +101,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
                 "target": request.target,
                 "status": request.status,
                 "reason": redact(request.reason),
-                "values": redact(request.served_with),
+                "values": redact.by_name(request.served_with),
             }
             for number, request in enumerate(ctx.ledger, 1)
         ],

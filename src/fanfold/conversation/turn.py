@@ -15,7 +15,8 @@ from fanfold.conversation.reply import ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.returns import write
-from fanfold.conversation.rules.sensitive import hide_answer
+from fanfold.conversation.rules.carried_text import hide_carried, texts_in
+from fanfold.conversation.rules.sensitive import hide_answer, learns_late
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Completed, Failed
 from fanfold.conversation.state.records import READING, TurnInput
@@ -127,6 +128,9 @@ class _Turn:
                 agent=services.entry, variables=kept, history=state.thread.history
             )
         write(state.thread.variables, given.variables)
+        if learns_late(services.program, state.thread.agent):
+            scope.sensitive.veil()
+        self._earlier = texts_in(state.thread)
         hide_answer(scope, services.program, state.thread, given.text)
         self._speaker = ReplyStream(scope)
         message = given.text if given.type == "message" else None
@@ -178,6 +182,7 @@ class _Turn:
         state, scope = self._state, ctx.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()
+        hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [

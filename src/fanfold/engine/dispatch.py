@@ -135,7 +135,7 @@ class _Execution:
             return claim
         spans = spans_for(claim) if self._traced else None
         if spans is not None:
-            listeners = [*listeners, Listener(spans.tell)]
+            listeners = [*listeners, Listener(spans.tell, redacts_later=True)]
         writer = Writer(self._journal, claim, listeners)
         try:
             return await self._finish(Scope(Run(claim, writer, job.rules, job.caller)))

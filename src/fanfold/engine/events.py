@@ -8,8 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.journal import StoredEvent
-from fanfold.engine.redaction import Redactor
+from fanfold.engine.redaction import Redactor, Veil
+
+# These hold what is said to the customer, who cannot wait for the run's end.
+_SPOKEN = ("human_message", "rich_content")
+_VEIL = Veil()
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +31,10 @@ class Event:
     data: dict[str, Any]
 
     @classmethod
-    def read(cls, stored: StoredEvent, redact: Redactor) -> Self:
-        data = redact(json.loads(stored.data))
+    def read(cls, stored: StoredEvent, redact: Redactor, *, veiled: bool = False) -> Self:
+        """A `veiled` event keeps its structure and labels, and shows none of its data."""
+        veiled = veiled and stored.type not in _SPOKEN
+        data = redact_record(json.loads(stored.data), _VEIL if veiled else redact)
         return cls(stored.id, stored.type, stored.at_ms, stored.path, data)
 
     def to_dict(self) -> dict[str, Any]:
@@ -45,11 +52,13 @@ class Listener:
     """Is told a run's events once they are stored. Models stream only if one wants `text`.
 
     A cluster calls `queued` once it has accepted the run, which may be long before any event.
+    One that `redacts_later`, once the run has ended, is told events that are not veiled.
     """
 
     tell: Callable[[Event], None]
     text: bool = False
     queued: Callable[[], None] = lambda: None
+    redacts_later: bool = False
 
     def hear(self, event: Event) -> None:
         """A listener's fault is never the run's."""

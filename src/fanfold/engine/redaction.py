@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
 _SHORTEST_SECRET = 8
 # Shorter numbers cannot be told from the counts and indexes that events are full of.
 _SHORTEST_NUMBER = 3
+_LONGEST_VALUE = 256
+_HEAD, _GAP, _TAIL = 128, "\0…\0", 32
+_WORD = re.compile(r"\w")
 HIDDEN = "[redacted]"
 _CREDENTIAL_NAME = re.compile(
     r"auth(?!ors?\b)|key|token|secret|pass|pwd|credential|cookie|session|signature|jwt|bearer"
@@ -95,36 +98,94 @@ def spellings(value: Any) -> Iterator[str]:
             yield text
 
 
+def abridged(value: str) -> str:
+    """A long value as its two ends, by which a `Redactor` finds it just as well."""
+    return value if len(value) <= _LONGEST_VALUE else f"{value[:_HEAD]}{_GAP}{value[-_TAIL:]}"
+
+
 class Redactor:
-    """Hides a set of sensitive values wherever they stand in JSON data."""
+    """Hides credentials and a set of sensitive values wherever they stand in JSON data.
+
+    It compiles no pattern, which would cost far more than the search.
+    """
 
     def __init__(self, values: Iterable[str]) -> None:
-        self.values = frozenset(values)
-        forms = {form for value in self.values for form in _forms(value)}
-        choices = [_pattern(form) for form in sorted(forms, key=len, reverse=True)]
-        self._pattern = re.compile("|".join(choices), re.IGNORECASE) if choices else None
+        self._values = frozenset(values)
+        self._forms = {form for value in self._values for form in _forms(value)}
+        self.active = bool(self._values)
+        """False if it would leave a stored event as it is."""
 
     def __call__(self, data: Any) -> Any:
-        if self._pattern is None:
-            return data
-        match data:
-            case str():
-                return self._pattern.sub(HIDDEN, data)
-            case dict():
-                return {key: self(value) for key, value in data.items()}
-            case list():
-                return [self(item) for item in data]
-            case int() | float():
-                shown = self.values.intersection(spellings(data))
-                return HIDDEN if any(len(text) >= _SHORTEST_NUMBER for text in shown) else data
-        return data
+        return map_leaves(data, self._leaf) if self._values or _secrets else data
+
+    def by_name(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """For values whose keys are names that an author gave."""
+        return {name: self(value) for name, value in values.items()}
+
+    def _leaf(self, leaf: str | float) -> str | float:
+        if isinstance(leaf, str):
+            return self._text(scrub(leaf))
+        for text in spellings(leaf):
+            if scrub(text) != text or (len(text) >= _SHORTEST_NUMBER and text in self._values):
+                return HIDDEN
+        return leaf
+
+    def _text(self, text: str) -> str:
+        folded = _folded(text)
+        found = [(head, tail) for head, tail in self._forms if head in folded]
+        if not found:
+            return text
+        spans = [span for form in (*found, (HIDDEN, "")) for span in _spans(folded, *form)]
+        pieces, done = [], 0
+        for start, end in sorted(spans):
+            if start >= done:
+                pieces += [text[done:start], HIDDEN]
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
 
 
-def _forms(value: str) -> set[str]:
-    """A value as it is, and as it reads inside JSON that is itself quoted in a prompt."""
-    return {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
+class Veil(Redactor):
+    """Hides all data, for as long as it is not known which of it is sensitive."""
+
+    def __init__(self) -> None:
+        super().__init__(())
+        self.active = True
+
+    def __call__(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {HIDDEN: HIDDEN} if data else {}
+        if isinstance(data, list):
+            return [HIDDEN] if data else []
+        return data if data is None or data == "" or isinstance(data, bool) else HIDDEN
 
 
-def _pattern(text: str) -> str:
+def _forms(value: str) -> Iterator[tuple[str, str]]:
+    """A value as it is, and as it reads inside JSON that is itself quoted in a prompt.
+
+    Each form is its start and, if it is abridged, its end.
+    """
+    is_abridged = value.startswith(_GAP, _HEAD)
+    head, tail = (value[:_HEAD], value[_HEAD + len(_GAP) :]) if is_abridged else (value, "")
+    yield _folded(head), _folded(tail)
+    for only_ascii in (True, False):
+        start, end = (json.dumps(part, ensure_ascii=only_ascii)[1:-1] for part in (head, tail))
+        yield _folded(start), _folded(end)
+
+
+def _folded(text: str) -> str:
+    """In lower case, with each character still in its place."""
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+
+
+def _spans(text: str, head: str, tail: str) -> Iterator[tuple[int, int]]:
     """A short value is hidden only where it stands alone, so that "1" spares "q1" and "2014"."""
-    return re.escape(text) if len(text) > 3 else rf"(?<!\w){re.escape(text)}(?!\w)"
+    start = text.find(head)
+    if tail:  # if it is not there, the value was cut short
+        last = text.rfind(tail, start + len(head))
+        yield start, len(text) if last < 0 else last + len(tail)
+        return
+    while head and start >= 0:
+        end = start + len(head)
+        if len(head) > 3 or not _WORD.search(text[max(start - 1, 0) : start] + text[end : end + 1]):
+            yield start, end
+        start = text.find(head, end)

@@ -13,6 +13,7 @@ from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
+from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.usage import Usage
 
 _NOT_IN_A_NAME = re.compile("[/%\x00-\x1f\ud800-\udfff]")
@@ -74,9 +75,13 @@ class Scope:
         if text and self.wants_text:
             self.run.writer.text(self.path, {"text": text, **data})
 
+    @property
+    def sensitive(self) -> SensitiveValues:
+        return self.run.writer.sensitive
+
     def hide(self, value: Any) -> None:
         """Mark a value as sensitive: from now on it is redacted wherever events are read."""
-        self.run.writer.hide(spellings(value))
+        self.sensitive.hide(spellings(value))
 
     def charge(self, usage: Usage) -> None:
         """Count what the step at this place paid for, whether or not it goes on to succeed."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import (
     ConversationInfo,
@@ -19,6 +20,9 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.engine.redaction import Redactor
+from fanfold.engine.sensitive import SensitiveValues
+
+_UNDER_WAY = ("queued", "running", "interrupted")
 
 
 class Store(Journal, Protocol):
@@ -96,7 +100,18 @@ class Store(Journal, Protocol):
 
 
 async def redactor_for(store: Store, run_id: str) -> Redactor:
-    return Redactor(json.loads(value) for value in await store.sensitive(run_id))
+    return SensitiveValues(await store.sensitive(run_id), run_id).redact
+
+
+async def redaction_of(store: Store, run_id: str) -> tuple[Redactor, bool]:
+    """The run's redactor, and whether it is veiled. Ask after reading what is to be redacted."""
+    values = SensitiveValues(await store.sensitive(run_id), run_id)
+    if not values.veiled:
+        return values.redact, False
+    run = await store.run(run_id)
+    if run is None or run.status in _UNDER_WAY:
+        return values.redact, True
+    return await redactor_for(store, run_id), False  # it may have learnt more before it ended
 
 
 async def read_events(
@@ -104,8 +119,8 @@ async def read_events(
 ) -> list[Event]:
     """A run's stored events as its listeners heard them, with sensitive values hidden."""
     stored = await store.events(run_id, after=after, limit=limit)
-    redact = await redactor_for(store, run_id)
-    events = [Event.read(event, redact) for event in stored]
+    redact, veiled = await redaction_of(store, run_id)
+    events = [Event.read(event, redact, veiled=veiled) for event in stored]
     ends = bool(events) and events[-1].type == "run_end"
     if ends and (run := await store.run(run_id)) is not None:
         events[-1] = with_result(events[-1], run, redact)
@@ -115,4 +130,5 @@ async def read_events(
 def with_result(run_end: Event, run: RunInfo, redact: Redactor) -> Event:
     """A result can be large, so it is stored once, with the run, and joins its event here."""
     name = "turn" if run.spec.kind == "turn" else "result"
-    return replace(run_end, data={**run_end.data, name: redact(json.loads(run.result or "null"))})
+    result = redact_record(json.loads(run.result or "null"), redact)
+    return replace(run_end, data={**run_end.data, name: result})

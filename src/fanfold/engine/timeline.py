@@ -146,8 +146,7 @@ class Timeline:
             span.stretches[-1].end_ms = self.now_ms
         span.status, span.details = event.data["status"], event.data
         usage = event.data.get("usage", {})
-        counts = (usage.get("input_tokens"), usage.get("output_tokens"))
-        span.tokens += sum(count for count in counts if isinstance(count, int))
+        span.tokens += usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
 
     def _span(self, path: str) -> Span:
         if path not in self._spans:

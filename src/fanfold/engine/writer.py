@@ -1,15 +1,15 @@
 """The way from a run to its journal, and on to its listeners."""
 
 import asyncio
-import json
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fanfold.engine.codec import describe, dumps
+from fanfold.engine.codec import describe
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
-from fanfold.engine.redaction import Redactor, scrub, scrub_json
+from fanfold.engine.redaction import Redactor, scrub_json
+from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.store import with_result
 
 # An event waits this long for a step's result to share a commit with, so that a quick step
@@ -28,13 +28,19 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._zero = self._loop.time() - (time.time() - claim.started)
         self._last_event = claim.last_event
-        self.redact = Redactor(json.loads(value) for value in claim.sensitive)
+        self.sensitive = SensitiveValues(
+            claim.sensitive, claim.spec.id, lambda entry: self._batch.sensitive.append(entry)
+        )
         self._batch = Batch()
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._flusher: asyncio.Task[None] | None = None
         self._error: Exception | None = None
         self._closed = False
+
+    @property
+    def redact(self) -> Redactor:
+        return self.sensitive.redact
 
     @property
     def elapsed_ms(self) -> float:
@@ -52,15 +58,9 @@ class Writer:
             self._timer = self._loop.call_later(_EVENT_DELAY, self._flush_soon)
 
     def text(self, path: str, data: dict[str, Any]) -> None:
-        event = Event(
-            None, "text", self.elapsed_ms, path, self.redact(data | {"text": scrub(data["text"])})
-        )
+        shown = data | {"text": self.sensitive.redact_lasting(data["text"])}
+        event = Event(None, "text", self.elapsed_ms, path, shown)
         self._tell(event, (listener for listener in self._listeners if listener.text))
-
-    def hide(self, values: Iterable[str]) -> None:
-        if new := set(values) - self.redact.values:
-            self.redact = Redactor(self.redact.values | new)
-            self._batch.sensitive.extend(dumps(value) for value in sorted(new))
 
     def commit(self, record: Record | None = None) -> asyncio.Future[None]:
         """Store `record` and the events so far. Cancelling the wait does not stop the write."""
@@ -81,7 +81,7 @@ class Writer:
         run = await self._journal.finish(self._claim, self._batch, ending)
         if self._listeners:
             *before, last = self._batch.events
-            self._announce(before)
+            self._announce(before, veiled=False)
             run_end = with_result(Event.read(last, self.redact), run, self.redact)
             self._tell(run_end, self._listeners)
         return run
@@ -114,7 +114,7 @@ class Writer:
                 self._fail(exc, waiters + self._waiters)
                 break
             # Stored before it is announced: nobody may see a result that a crash could undo.
-            self._announce(batch.events)
+            self._announce(batch.events, veiled=self.sensitive.veiled)
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(None)
@@ -127,10 +127,14 @@ class Writer:
             if not waiter.done():
                 waiter.set_exception(error)
 
-    def _announce(self, events: Iterable[StoredEvent]) -> None:
-        if self._listeners:
-            for event in events:
-                self._tell(Event.read(event, self.redact), self._listeners)
+    def _announce(self, events: Iterable[StoredEvent], *, veiled: bool) -> None:
+        trusted = [each for each in self._listeners if each.redacts_later or not veiled]
+        others = [each for each in self._listeners if each not in trusted]
+        for event in events:
+            if trusted:
+                self._tell(Event.read(event, self.redact), trusted)
+            if others:
+                self._tell(Event.read(event, self.redact, veiled=True), others)
 
     def _tell(self, event: Event, listeners: Iterable[Listener]) -> None:
         for listener in listeners:

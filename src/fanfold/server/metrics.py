@@ -60,21 +60,21 @@ class Metrics:
         if event.type == "step_end" and (data["kind"] == "model" or "usage" in data):
             self._count_call(data)
         elif event.type == "fan_out_complete":
-            self._branches.inc(_number(data.get("failedCount")))
+            self._branches.inc(data["failedCount"])
         elif event.type == "run_end" and "turn" in data:
             self._count_turn(data["turn"] or {}, data["status"], event.at_ms)
         elif event.type == "run_end":
             self._pipelines.labels(data["status"]).inc()
 
     def _count_call(self, data: Mapping[str, Any]) -> None:
-        self._waits.observe(_number(data.get("waitedMs")) / 1000)
+        self._waits.observe(data.get("waitedMs", 0) / 1000)
         for name, counts in data.get("usage", {}).get("by_model", {}).items():
             if len(self._models) < _MOST_MODELS:  # a pipeline can make names up as it goes
                 self._models.add(name)
             model = name if name in self._models else "other"
-            self._calls.labels(model).inc(_number(counts["model_calls"]))
+            self._calls.labels(model).inc(counts["model_calls"])
             for kind in _TOKENS:
-                self._tokens.labels(model, kind).inc(_number(counts[f"{kind}_tokens"]))
+                self._tokens.labels(model, kind).inc(counts[f"{kind}_tokens"])
 
     def _count_turn(self, turn: Mapping[str, Any], run_status: str, at_ms: float) -> None:
         self._turns.labels(turn.get("status", run_status)).inc()
@@ -84,8 +84,3 @@ class Metrics:
         for request in turn.get("requests", ()):
             self._requests.labels(request["status"]).inc()
             self._dropped.inc(request["status"] == "dropped")
-
-
-def _number(value: object) -> float:
-    """A count that happens to equal a sensitive value arrives redacted."""
-    return value if isinstance(value, int | float) else 0

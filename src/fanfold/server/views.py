@@ -7,9 +7,11 @@ from typing import Any
 
 from fanfold.conversation.explain import explain
 from fanfold.conversation.state.thread import State
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.journal import ConversationInfo, RunInfo
-from fanfold.engine.redaction import Redactor
-from fanfold.engine.store import Store, read_events, redactor_for
+from fanfold.engine.redaction import HIDDEN
+from fanfold.engine.sensitive import redactors_by_run
+from fanfold.engine.store import Store, read_events, redaction_of
 from fanfold.server.following import open_run
 from fanfold.server.shapes import Escalation
 
@@ -29,11 +31,14 @@ def listed_run(run: RunInfo) -> dict[str, Any]:
 
 async def whole_run(store: Store, run: RunInfo) -> dict[str, Any]:
     events = await read_events(store, run.spec.id)
-    redact = await redactor_for(store, run.spec.id)
-    result, is_turn = redact(json.loads(run.result or "null")), run.spec.kind == "turn"
+    redact, veiled = await redaction_of(store, run.spec.id)
+    result = redact_record(json.loads(run.result or "null"), redact)
+    is_turn = run.spec.kind == "turn"
+    # Before its first event, nothing has looked for sensitive values in a turn's message.
+    message = json.loads(run.spec.input).get("text") if is_turn and events else None
     account = explain(events, (result or {}).get("requests", ()) if is_turn else ())
     return listed_run(run) | {
-        "message": redact(json.loads(run.spec.input).get("text")) if is_turn else None,
+        "message": HIDDEN if veiled and message else redact(message),
         "turn": result if is_turn else None,
         "result": None if is_turn else result,
         "events": [event.to_dict() for event in events],
@@ -44,8 +49,9 @@ async def whole_run(store: Store, run: RunInfo) -> dict[str, Any]:
 async def listed_conversation(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
     call = None
     if conversation.status == "escalated" and (state := _state(conversation)) and state.escalation:
-        redact = await _redactor(store, conversation)
-        call = redact(state.escalation.model_dump(include=set(Escalation.model_fields)))
+        told = state.escalation.model_dump(include=set(Escalation.model_fields))
+        redactor = redactors_by_run(await store.sensitive_in(conversation.id))
+        call = redact_record(told, redactor(state.escalation.run))
     return {
         "id": conversation.id,
         "status": conversation.status,
@@ -58,22 +64,20 @@ async def listed_conversation(store: Store, conversation: ConversationInfo) -> d
 
 async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
     messages = await store.messages(conversation.id)
-    redact = await _redactor(store, conversation)  # last, so that it covers all that was read
+    # Last, so that it covers all that was read.
+    redactor = redactors_by_run(await store.sensitive_in(conversation.id))
+    redact = redactor(messages[-1].run if messages else "")
     state = _state(conversation) if conversation.status == "active" else None
     asked = [] if state is None else list(state.thread.open_questions())
     return await listed_conversation(store, conversation) | {
         "messages": [
-            {"role": role, "text": redact(json.loads(text)), "run": run, "at": _time(at)}
+            {"role": role, "text": redactor(run)(json.loads(text)), "run": run, "at": _time(at)}
             for role, text, run, at in messages
         ],
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
         "actions": [{"id": b.id, "label": redact(b.label)} for q in asked for b in q.buttons],
         "open_run": await open_run(store, conversation.id),
     }
-
-
-async def _redactor(store: Store, conversation: ConversationInfo) -> Redactor:
-    return Redactor(json.loads(value) for value in await store.sensitive_in(conversation.id))
 
 
 def _state(conversation: ConversationInfo) -> State | None:

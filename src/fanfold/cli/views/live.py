@@ -13,6 +13,7 @@ from rich.text import Text
 from fanfold.cli.output import counted, harmless
 from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look
 from fanfold.engine.events import Event
+from fanfold.engine.redaction import HIDDEN
 from fanfold.engine.timeline import Span, Timeline
 
 _AGENT_KINDS = ("branch", "delegate", "handoff")
@@ -112,7 +113,7 @@ def _doing(span: Span) -> str:
     if span.status == "running":
         busy = [each.name for each in span.walk() if each.status == "running" and each is not span]
         return ", ".join(busy)
-    return str(span.details.get("request") or "")
+    return str(span.details.get("request") or "").replace(HIDDEN, "…")
 
 
 def _spinner() -> str:

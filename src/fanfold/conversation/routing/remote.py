@@ -21,6 +21,7 @@ from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Wait
 from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
 from fanfold.engine.codec import codec_for, digest
 from fanfold.engine.errors import StepError, StepTimeout, Suspended
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
@@ -85,7 +86,7 @@ class RemoteAgent:
         }
         history = [said.model_dump() for said in thread.history]
         extras = {"history": history, "summary": thread.briefing, "intent": ctx.intent}
-        context |= redact({name: value for name, value in extras.items() if value})
+        context |= redact_record({name: value for name, value in extras.items() if value}, redact)
         return {
             "role": "ROLE_USER",
             "contextId": place.context,

@@ -11,6 +11,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Failed, Returning
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task
+from fanfold.engine.redaction import HIDDEN
 
 
 def delegate_writes(
@@ -109,7 +110,7 @@ def message_to_replay(
             "latest_session_user_utterance": ctx.turn_input,
             "forwarded_return_message": forwarded,
         }.get(choice)
-        if not message or ctx.scope.run.writer.redact(message) != message:
+        if not message or HIDDEN in message or ctx.scope.run.writer.redact(message) != message:
             message = task.message
     if message:
         ctx.emit("resume_intent", resumeWith=choice, resumeMessage=message)

@@ -8,6 +8,7 @@ from fanfold.abl.expressions.values import Json, is_number, to_text
 from fanfold.abl.program import Guardrail
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.llm import NoAnswer, ask_json
+from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
@@ -44,6 +45,7 @@ async def check_guardrails(
         about = {"guardrail": rail.name, "kind": kind, "action": rail.action}
         ctx.trace("guardrail_violation", **about)
         verdict = test.respond(content, reasks)
+        hide_removed(ctx.scope, rail, kind, content, verdict)
         if not isinstance(verdict, Passed):
             return verdict
         content = verdict.content

@@ -20,6 +20,7 @@ from fanfold.intents.wording import is_filler
 # Every hidden value is searched for in every event, so one message may add only so many.
 _MOST_CODES = 20
 _LONGEST_SPELLING = 100
+_SHAPES = ("credit_card", "ssn")
 
 
 def hide_answer(scope: Scope, program: Program, root: Thread, message: str) -> None:
@@ -32,38 +33,57 @@ def hide_answer(scope: Scope, program: Program, root: Thread, message: str) -> N
             hide_reply(scope, message)
     for agent in program.agents.values():
         for name in agent.sensitive:
-            scope.hide(list(_volunteered(agent, name, message)))
+            scope.sensitive.guess(spellings(list(_volunteered(agent, name, message))))
+    if any(agent.sensitive for agent in program.agents.values()):
+        scope.sensitive.keep(spellings([Regex(PII[kind]).extract(message) for kind in _SHAPES]))
+
+
+def learns_late(program: Program, first: str) -> bool:
+    """Whether a turn can tell of a text before it knows that the text is to be hidden.
+
+    Only the input checks of the agent that reads the message `first` come before every event.
+    """
+    return any(agent.sensitive for agent in program.agents.values()) or any(
+        rail.check is None or rail.kind != "input" or name != first
+        for name, agent in program.agents.items()
+        for rail in agent.guardrails
+        if rail.action != "warn"
+    )
 
 
 def hide_reply(scope: Scope, text: str) -> None:
     """Hide the answer to a sensitive question, unless it is a word such as "no" or "thanks"."""
     if not is_filler(text) and yes_or_no(text, language_of("en")) is None:
-        scope.hide(text)
+        scope.sensitive.guess(spellings(text))
         hide_codes(scope, text)
 
 
 def hide_codes(scope: Scope, text: str) -> None:
-    scope.hide([code for code in find_codes(text) if len(code) > 2][:_MOST_CODES])
+    scope.sensitive.guess([code for code in find_codes(text) if len(code) > 2][:_MOST_CODES])
 
 
 def hide_as_written(scope: Scope, value: Json, text: str) -> None:
-    """Hide a value, and the way that the text spells it if that has other spaces or dashes."""
-    scope.hide(value)
+    """Hide a value that may yet be rejected, and the text's own spelling of it."""
+    scope.sensitive.guess(spellings(value))
     for spelling in spellings(value):
         letters = [re.escape(letter) for letter in spelling if letter.isalnum()]
         if 2 < len(letters) <= _LONGEST_SPELLING:
             written = re.search(r"[\W_]{0,2}".join(letters), text, re.IGNORECASE)
-            scope.hide(written and written[0])
+            scope.sensitive.guess(spellings(written and written[0]))
 
 
 def hide_values(ctx: AgentContext) -> None:
-    """Hide what the agent's sensitive variables hold now."""
-    if ctx.agent.sensitive:
-        ctx.scope.hide([get_path(ctx.env().variables, name) for name in ctx.agent.sensitive])
+    """Hide what the agent's sensitive variables hold now, and show what its other fields do."""
+    agent, sensitive = ctx.agent, ctx.scope.sensitive
+    if agent.sensitive or sensitive.guesses:
+        variables = ctx.env().variables
+        sensitive.keep(spellings([get_path(variables, name) for name in agent.sensitive]))
+        plain = agent.fields.keys() - agent.sensitive
+        sensitive.release(spellings([get_path(variables, name) for name in plain]))
 
 
 def holds_sensitive(ctx: AgentContext) -> bool:
-    return bool(ctx.agent.sensitive or ctx.scope.run.writer.redact.values)
+    return bool(ctx.agent.sensitive or ctx.scope.sensitive.any_known)
 
 
 def masked(ctx: AgentContext, text: str) -> str:
@@ -71,17 +91,15 @@ def masked(ctx: AgentContext, text: str) -> str:
     text = scrub(text)
     if not holds_sensitive(ctx):
         return text
+    hide_values(ctx)
     variables = ctx.env().variables
     for name in sorted(ctx.agent.sensitive):
         for value in spellings(get_path(variables, name)):
             shown = displayed(ctx.agent.fields.get(name), value)
             pieces = text.split(HIDDEN)
             text = HIDDEN.join(Redactor([value])(piece).replace(HIDDEN, shown) for piece in pieces)
-    # Rejected values and other agents' are only known by their text. Plain words among them may
-    # have been no value at all, and would be cut out of every later sentence.
-    hidden = ctx.scope.run.writer.redact.values
-    coded = Redactor(value for value in hidden if len(value) > 2 and re.search(r"[\d@]", value))
-    return str(coded(text))
+    # Other agents' values and this turn's rejected ones are only known by their text.
+    return str(ctx.scope.sensitive.redact_codes(text))
 
 
 def displayed(field: Field | None, value: str) -> str:
@@ -96,15 +114,14 @@ def displayed(field: Field | None, value: str) -> str:
 
 
 def _volunteered(agent: Agent, name: str, message: str) -> Iterator[str | None]:
-    """What a message holds that has the field's pattern, its name before it, or a known shape."""
+    """What a message holds that has the field's pattern or shape, or its name before it."""
     field, entity = agent.fields.get(name), agent.entities.get(name)
     if field and field.pattern:
         yield field.pattern.extract(message, field.pattern_group)
     if entity and entity.pattern:
         yield entity.pattern.extract(message)
-    for kind, source in PII.items():
-        if kind in ("credit_card", "ssn") or (field and field.type == kind):
-            yield Regex(source).extract(message)
+    if field and field.type in PII:
+        yield Regex(PII[field.type]).extract(message)
     words = "[ _]".join(map(re.escape, name.rpartition(".")[2].split("_")))
     if named := re.search(rf"\b{words}(?: is|:| =)? (.{{1,60}})", message, re.IGNORECASE):
         yield from (code for code in find_codes(named[1])[:1] if named[1].startswith(code))

@@ -53,8 +53,7 @@ def of_model_call(step: Data) -> tuple[str, Attributes]:
     name, attributes = _operation("chat", "gen_ai.request.model", model if slash else full_name)
     attributes["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider) if slash else "custom"
     for count, attribute in _TOKENS.items() if used else ():
-        counts = [each[count] for each in used.values()]
-        attributes[attribute] = sum(each for each in counts if isinstance(each, int))
+        attributes[attribute] = sum(each[count] for each in used.values())
     if finish := step.get("finish") or step.get("reply", {}).get("finish"):
         attributes["gen_ai.response.finish_reasons"] = [finish]
     return name, attributes

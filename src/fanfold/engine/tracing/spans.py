@@ -1,13 +1,13 @@
 """One execution of a run, made into spans as its events are stored."""
 
 import time
-from collections.abc import Callable
-from typing import Any
 
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider, set_span_in_context
 
+from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import Claim
+from fanfold.engine.redaction import Redactor
 from fanfold.engine.tracing import conventions
 from fanfold.engine.tracing.conventions import Attributes, Data
 from fanfold.engine.tracing.provider import captures_content
@@ -53,10 +53,10 @@ class Spans:
         elif event.type != "run_start":
             self._around(path).add_event(event.type, conventions.facts(data), at)
 
-    def close(self, redact: Callable[[Any], Any]) -> None:
+    def close(self, redact: Redactor) -> None:
         """End whatever the execution left open, as it does when it is interrupted."""
         for span, step, at in self._held or ():
-            _end_with_content(span, redact(step), at)
+            _end_with_content(span, redact_record(step, redact), at)
         now = time.time_ns()
         for path in reversed(list(self._open)):
             self._cut_off(path, now)
@@ -77,8 +77,8 @@ class Spans:
             self._open[path] = self._start(path, name, attributes, at)
         error = conventions.error_type(step)
         if step["kind"] != "model" and "usage" in step:  # it called its model with no step between
-            took = step["durationMs"] if isinstance(step["durationMs"], int | float) else 0
-            self._start(path, *conventions.of_model_call(step), at - int(took * 1e6)).end(at)
+            began = at - int(step["durationMs"] * 1e6)
+            self._start(path, *conventions.of_model_call(step), began).end(at)
         span = self._open.pop(path)
         span.update_name(name)
         span.set_attributes(attributes | {"fanfold.attempts": step["attempts"]})

@@ -66,4 +66,6 @@ async def _values(store: Store, program: Program, run: RunInfo) -> Any:
     agent = program.agents.get(thread.agent)
     declared = {*agent.fields, *agent.memory.session} - agent.sensitive if agent else set()
     redact = await redactor_for(store, run.spec.id)
-    return redact({name: value for name, value in thread.variables.items() if name in declared})
+    return redact.by_name(
+        {name: value for name, value in thread.variables.items() if name in declared}
+    )

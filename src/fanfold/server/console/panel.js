@@ -5,6 +5,7 @@ import { badge, counted, duration, h, put, quiet, runBadge, tell } from "./dom.j
 import { Waterfall } from "./waterfall.js";
 
 const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
+const HIDDEN = "[redacted]";
 
 export class Panel {
   #head = h("div", { class: "head" });
@@ -67,7 +68,7 @@ export class Panel {
   /** Until the turn ends there is no ledger, so the requests are read from its events. */
   #note({ type, data }) {
     const update = (text, facts) =>
-      this.#found.set(text, { text, status: "running", ...this.#found.get(text), ...facts });
+      text !== HIDDEN && this.#found.set(text, { text, status: "running", ...this.#found.get(text), ...facts });
     if (type === "pipeline_classify") {
       for (const { text, category, confidence } of data.intents) update(text, { intent: category, confidence });
     } else if (type === "multi_intent_target_resolved") update(data.request, { target: data.target });
