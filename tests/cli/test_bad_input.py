@@ -157,7 +157,7 @@ def test_a_newer_store_is_refused(fanfold, desk):
 
 
 def test_a_locked_store_is_given_up_on(fanfold, desk, monkeypatch):
-    monkeypatch.setattr("fanfold.stores.sqlite.database.LOCK_WAIT", 0.1)
+    monkeypatch.setattr("fanfold.stores.sqlite.connections.LOCK_WAIT", 0.1)
     fanfold("chat", desk, "-m", BOTH)
     with closing(sqlite3.connect(".fanfold/store.db")) as db:
         db.execute("BEGIN EXCLUSIVE")

@@ -80,7 +80,7 @@ class Disk:
         try:
             if not fails or self._lands:
                 self.db.execute("BEGIN")
-                result = SqliteDb(self.db, self._database.owners).perform(operation)
+                result = SqliteDb(self.db, self._database, None).perform(operation)
                 self.db.execute("COMMIT")
             if fails:
                 raise StoreError("the disk failed")

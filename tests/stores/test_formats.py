@@ -78,7 +78,8 @@ async def test_a_file_of_format_1_is_migrated_to_the_tables_of_a_new_one(old_fil
             return db.execute("SELECT type, name, sql FROM sqlite_master ORDER BY name").fetchall()
 
     assert layout("old.db") == layout("new.db")
-    assert {name for kind, name, _ in layout("new.db") if kind == "table"} == set(schema.TABLES)
+    tables = {name for kind, name, _ in layout("new.db") if kind == "table"}
+    assert tables == {*schema.TABLES, "upkeep"}
 
 
 async def test_a_copy_carries_on_and_is_not_copied_over(old_file, store, monkeypatch):

@@ -54,7 +54,7 @@ async def test_an_unusable_store_is_named_and_left_untouched(change, says):
 
 
 async def test_a_locked_store_says_so_and_a_run_given_up_meanwhile_is_interrupted(monkeypatch):
-    monkeypatch.setattr("fanfold.stores.sqlite.database.LOCK_WAIT", 0.05)
+    monkeypatch.setattr("fanfold.stores.sqlite.connections.LOCK_WAIT", 0.05)
     store = SqliteStore("s.db")
     claim = await store.claim(spec())
     with closing(sqlite3.connect("s.db")) as db:
@@ -64,20 +64,6 @@ async def test_a_locked_store_says_so_and_a_run_given_up_meanwhile_is_interrupte
         await store.release(claim)
         assert (await store.run("r")).status == "interrupted"
     assert (await store.claim(spec())).previous == "interrupted"
-
-
-async def test_erased_text_is_gone_from_the_disk(tmp_path):
-    store = SqliteStore("s.db")
-    users = [f"user-{n:02}-" for n in range(12)]
-    claims = [await store.claim(spec(user)) for user in users]
-    for n in range(60):
-        records = [Record(f"{user}{n}", "ok", "", user * (n % 23), None) for user in users]
-        await asyncio.gather(*map(store.append, claims, [Batch([each]) for each in records]))
-    for user in users[::2] + users[1::2]:
-        await store.erase_user(user)
-        assert not any(
-            user.encode() in file.read_bytes() for file in tmp_path.glob("*") if file.is_file()
-        )
 
 
 @pytest.mark.parametrize("url", ["mysql://me:hunter2@db/x", "sqlite://me:hunter2@x", "hunter2"])

@@ -26,7 +26,10 @@ _UNDER_WAY = ("queued", "running", "interrupted")
 
 
 class Store(Journal, Protocol):
-    """It opens on first use, and serves any event loop in any thread."""
+    """It opens on first use, and serves any event loop in any thread.
+
+    Erased rows are gone when the call returns, and their bytes after the next compaction.
+    """
 
     async def run(self, run_id: str) -> RunInfo | None: ...
 
@@ -84,6 +87,9 @@ class Store(Journal, Protocol):
 
     async def received(self, run_id: str, key: str) -> JsonText | None: ...
 
+    async def has_room(self) -> bool:
+        """False while its disk is full. Erasing works even then."""
+
     async def erase_conversation(self, conversation_id: str) -> int:
         """Erase it with its messages, runs and memory. Returns the number of runs erased."""
 
@@ -96,7 +102,8 @@ class Store(Journal, Protocol):
     async def erase_runs(self, *, ended_before: float) -> int:
         """Erase old runs that have ended; conversations go on without them. Returns how many."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Compacts the store first, if anything was erased."""
 
 
 async def redactor_for(store: Store, run_id: str) -> Redactor:

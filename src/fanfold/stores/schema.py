@@ -52,6 +52,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             run BIGINT NOT NULL, ticket TEXT NOT NULL, key TEXT NOT NULL, value TEXT,
             PRIMARY KEY (run, ticket))""",
     ),
+    (),  # a run may have the status `erased`
 )
 FORMAT = len(MIGRATIONS)
 

@@ -39,14 +39,18 @@ async def list_agents(request: Request) -> Json:
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health(request: Request) -> Json:
-    """200 while the store answers and the server is not stopping."""
+    """200 while the store answers and has room, and the server is not stopping."""
     service = service_of(request)
     if service.draining:
         raise Problem(503, "stopping", "the server is stopping", SOON)
     try:
         await service.store.runs(limit=1)
+        has_room = await service.store.has_room()
     except StoreError:  # its text names the store, and this route needs no key
         raise Problem(503, "unavailable", "the store cannot be read", SOON) from None
+    if not has_room:
+        detail = "the store's disk is full; free some space, or run `fanfold prune`"
+        raise Problem(503, "disk_full", detail, SOON)
     return Json({"status": "ok"})
 
 

@@ -6,16 +6,19 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from fanfold.stores.postgres.disk import Disk
 from fanfold.stores.postgres.presence import Presence
 from fanfold.stores.sql.db import Row
 
 
 class PostgresDb:
     locking = "FOR UPDATE"
+    piece: int | None = None
 
-    def __init__(self, connection: Any, presence: Presence) -> None:
+    def __init__(self, connection: Any, presence: Presence, disk: Disk) -> None:
         self._connection = connection
         self._presence = presence
+        self._disk = disk
         self._alive: dict[str, bool] = {}
 
     def using(self, index: str) -> str:
@@ -49,6 +52,9 @@ class PostgresDb:
             query = "SELECT NOT pg_try_advisory_xact_lock_shared(hashtextextended(?, 0))"
             ((self._alive[owner],),) = await self.rows(query, owner)
         return self._alive.get(owner, True)
+
+    async def has_room(self) -> bool:
+        return await self._disk.has_room(self._connection)
 
 
 @lru_cache(maxsize=256)

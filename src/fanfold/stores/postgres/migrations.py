@@ -2,6 +2,7 @@
 
 from fanfold.engine.errors import StoreError
 from fanfold.stores import schema
+from fanfold.stores.postgres.disk import KEEP_RESERVE
 from fanfold.stores.sql.db import Db
 
 SCHEMA = "fanfold"
@@ -24,6 +25,7 @@ async def migrate(db: Db, name: str) -> None:
         for migration in schema.MIGRATIONS[version:]:
             for statement in migration:
                 await db.change(statement.format(serial=_SERIAL))
+        await db.change(KEEP_RESERVE)
         await db.change("UPDATE format SET version = ?", schema.FORMAT)
 
 

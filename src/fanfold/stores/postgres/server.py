@@ -12,8 +12,10 @@ import asyncpg
 
 from fanfold.stores.postgres import errors
 from fanfold.stores.postgres.db import PostgresDb
+from fanfold.stores.postgres.disk import Disk
 from fanfold.stores.postgres.migrations import SCHEMA, migrate
 from fanfold.stores.postgres.presence import Presence
+from fanfold.stores.postgres.vacuum import Vacuum
 from fanfold.stores.sql.db import Mode, Operation
 
 T = TypeVar("T")
@@ -47,6 +49,8 @@ class Server:
         self._migrated = False
         self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tidied = time.monotonic()
+        self._disk = Disk()
+        self._vacuum = Vacuum(self._execute)
 
     async def perform(
         self, mode: Mode, operation: Operation[T], key: str = "", patience: float | None = None
@@ -57,7 +61,15 @@ class Server:
         async with self._keys.setdefault(key, asyncio.Lock()) if key else nullcontext():
             while True:
                 try:
-                    return await self._attempt(mode, operation, write)
+                    result = await self._attempt(mode, operation, write)
+                    if mode == "erase":
+                        self._vacuum.schedule()
+                    return result
+                except asyncpg.DiskFullError as exc:
+                    self._disk.full = True
+                    if mode != "erase" or write is None or not write.leaves_receipt:
+                        raise errors.explain(self._name, exc) from None
+                    write.leaves_receipt = False  # only that takes room, and erasing may repeat
                 except Exception as exc:
                     passing = isinstance(exc, errors.PASSING) and not isinstance(exc, ValueError)
                     if not passing or time.monotonic() > give_up:
@@ -66,14 +78,20 @@ class Server:
 
     async def close(self) -> None:
         await self.presence.close()
+        await self._vacuum.close()
         if self._pool is not None:
             self._pool.terminate()
+
+    async def _execute(self, statement: str) -> None:
+        """Outside any transaction, for however long it takes."""
+        async with self._connection(None) as connection:
+            await connection.execute(statement)
 
     async def _attempt(self, mode: Mode, operation: Operation[T], write: "_Write | None") -> T:
         if not self._migrated:
             await self._migrate()
         async with self._connection(_ANSWER_SECONDS[mode]) as connection:
-            db = PostgresDb(connection, self.presence)
+            db = PostgresDb(connection, self.presence, self._disk)
             if write is None:
                 return await operation(db)
             if time.monotonic() > self._tidied + _RECEIPT_SECONDS / 10:
@@ -89,7 +107,7 @@ class Server:
             self._connection(_ANSWER_SECONDS["erase"]) as connection,
             _transaction(connection),
         ):
-            await migrate(PostgresDb(connection, self.presence), self._name)
+            await migrate(PostgresDb(connection, self.presence, self._disk), self._name)
         self._migrated = True
 
     @asynccontextmanager
@@ -130,8 +148,11 @@ class _Write:
         self._key = key
         self._receipt = os.urandom(16).hex()
         self._result: Any = None
+        self.leaves_receipt = True
 
     async def once(self, db: PostgresDb) -> Any:
+        if not self.leaves_receipt:
+            return await self._operation(db)
         first = await db.change(
             "INSERT INTO receipts (id) SELECT ? FROM pg_advisory_xact_lock(hashtextextended(?, 1))"
             " ON CONFLICT DO NOTHING",

@@ -11,6 +11,8 @@ Mode: TypeAlias = Literal["read", "write", "erase", "bulk"]
 """`bulk` is a write that may take any time, and is never repeated."""
 
 NO_LIMIT = 2**62
+COMPACTION_SECONDS = 30.0
+"""The longest that an erasure waits for a compaction to begin, while its store stays open."""
 
 
 class Db(Protocol):
@@ -21,6 +23,9 @@ class Db(Protocol):
 
     locking: str
     """Ends a query, to keep other writers from its rows until the transaction ends."""
+
+    piece: int | None
+    """How many rows an erasure may delete in one transaction. None if it holds up nobody else."""
 
     def using(self, index: str) -> str:
         """Follows a table's name, for a planner that must be told its index."""
@@ -40,6 +45,9 @@ class Db(Protocol):
 
     async def alive(self, owner: str) -> bool: ...
 
+    async def has_room(self) -> bool:
+        """False while the disk is full."""
+
 
 class Backend(Protocol):
     """Runs each operation in a transaction. Writes with the same `key` go one at a time, those
@@ -53,7 +61,10 @@ class Backend(Protocol):
         """Write, with nobody to hear the answer."""
 
     def close(self) -> asyncio.Future[None]:
-        """Close once all that was asked is done. A later operation opens the database again."""
+        """Close once all that was asked is done, and what was erased has been compacted away.
+
+        A later operation opens the database again.
+        """
 
     def stop(self, wait: float = 0) -> None:
         """As `close`, from outside any event loop."""

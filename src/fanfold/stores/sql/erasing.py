@@ -1,56 +1,116 @@
-"""Deleting. Each operation returns the number of runs that it erased."""
+"""Deleting. Where writers take turns, a large erasure is done in pieces that let others pass."""
 
 import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeAlias
 
-from fanfold.stores.sql.db import Db
+from fanfold.stores.schema import TABLES
+from fanfold.stores.sql.db import Db, one
 
+Erasure: TypeAlias = Callable[["Eraser"], Awaitable[None]]
 
-async def conversation(db: Db, conversation_id: str) -> int:
-    erased = await _runs(db, "conversation = ?", conversation_id)
-    for rows in (
-        "conversations WHERE id",
-        "messages WHERE conversation",
-        "memory WHERE scope = 'conversation' AND owner",
-        "sensitive WHERE scope = 'conversation' AND owner",
-    ):
-        await db.change(f"DELETE FROM {rows} = ?", conversation_id)
-    return erased
+ERASED = "status = 'erased'"
+"""A run that is gone for every reader, though some of its steps and events are yet to go."""
 
-
-async def user(db: Db, user_id: str) -> int:
-    theirs = await db.rows(
-        "SELECT id FROM conversations WHERE user_id = ?"
-        " UNION SELECT conversation FROM runs WHERE user_id = ?",
-        user_id,
-        user_id,
-    )
-    erased = sum([await conversation(db, each) for (each,) in theirs if each is not None])
-    erased += await _runs(db, "user_id = ?", user_id)
-    await db.change("DELETE FROM memory WHERE scope = 'user' AND owner = ?", user_id)
-    return erased
+# No run's id may hold a tab.
+_HIDE = f"""UPDATE runs SET {ERASED}, id = '\t' || seq, name = '', conversation = NULL,
+    user_id = NULL, parent = NULL, ended = NULL, origin = NULL, input = 'null', result = NULL
+    WHERE seq = ?"""
 
 
-async def run(db: Db, run_id: str) -> int:
-    erased = await _runs(db, "id = ?", run_id)
-    return erased + await _runs(db, "parent = ?", run_id)
+class Progress(NamedTuple):
+    runs: int
+    done: bool
 
 
-async def old_runs(db: Db, ended_before: float) -> int:
-    await db.change("DELETE FROM memory WHERE expires <= ?", time.time())
-    # The `|| ''` keeps SQLite on the index of end times.
-    ended = "ended < ? AND status || '' IN ('completed', 'failed', 'cancelled')"
-    return await _runs(db, ended, ended_before)
+async def next_piece(db: Db, erasure: Erasure) -> Progress:
+    """Do as much of an erasure as one transaction may, after any that was left half done."""
+    eraser = Eraser(db)
+    try:
+        await eraser.sweep()
+        await erasure(eraser)
+    except _PieceEnded:
+        return Progress(eraser.runs, False)
+    return Progress(eraser.runs, True)
 
 
-async def _runs(db: Db, where: str, value: str | float) -> int:
-    """Locks them first, so that a write under way is erased too, and a later one fenced."""
-    chosen = f"FROM runs WHERE {where}"
-    await db.rows(f"SELECT count(*) FROM (SELECT 1 {chosen} ORDER BY seq {db.locking}) held", value)
-    for rows in (
-        "records WHERE run IN (SELECT seq",
-        "events WHERE run IN (SELECT seq",
-        "inbox WHERE run IN (SELECT seq",
-        "sensitive WHERE scope = 'run' AND owner IN (SELECT id",
-    ):
-        await db.change(f"DELETE FROM {rows} {chosen})", value)
-    return await db.change(f"DELETE {chosen}", value)
+class _PieceEnded(Exception):
+    pass
+
+
+class Eraser:
+    """What leads to a row goes after that row, so an erasure that is repeated finds the rest."""
+
+    def __init__(self, db: Db) -> None:
+        self.runs = 0
+        self._db = db
+        self._left = db.piece
+
+    async def conversation(self, conversation_id: str) -> None:
+        await self._runs("conversation = ?", conversation_id)
+        await self._rows("messages", "conversation = ?", conversation_id)
+        for table in ("memory", "sensitive"):
+            await self._rows(table, "scope = 'conversation' AND owner = ?", conversation_id)
+        await self._rows("conversations", "id = ?", conversation_id)
+
+    async def user(self, user_id: str) -> None:
+        theirs = await self._db.rows(
+            "SELECT id FROM conversations WHERE user_id = ?"
+            " UNION SELECT conversation FROM runs WHERE user_id = ? AND conversation IS NOT NULL",
+            *(user_id, user_id),
+        )
+        for (conversation_id,) in theirs:
+            await self.conversation(conversation_id)
+        await self._runs("user_id = ?", user_id)
+        await self._rows("memory", "scope = 'user' AND owner = ?", user_id)
+
+    async def run(self, run_id: str) -> None:
+        await self._runs("id = ?", run_id)
+        await self._runs("parent = ?", run_id)
+
+    async def old_runs(self, ended_before: float) -> None:
+        await self._rows("memory", "expires <= ?", time.time())
+        # The `|| ''` keeps SQLite on the index of end times.
+        ended = "ended < ? AND status || '' IN ('completed', 'failed', 'cancelled')"
+        await self._runs(ended, ended_before)
+
+    async def sweep(self) -> None:
+        await self._drop(ERASED)
+
+    async def _runs(self, where: str, *values: object) -> None:
+        db, chosen = self._db, f"FROM runs WHERE {where}"
+        if self._left is None:
+            # Locked first, so that a write under way is erased too, and a later one fenced.
+            held = f"SELECT 1 {chosen} ORDER BY seq {db.locking}"
+            await db.rows(f"SELECT count(*) FROM ({held}) held", *values)
+            await self._rows(
+                "sensitive", f"scope = 'run' AND owner IN (SELECT id {chosen})", *values
+            )
+            self.runs += await self._drop(where, *values)
+            return
+        # Hidden first, since a run that had lost only some of its steps would repeat them.
+        while run := await one(db, f"SELECT seq, id {chosen} LIMIT 1", *values):
+            await db.change("DELETE FROM sensitive WHERE scope = 'run' AND owner = ?", run[1])
+            self.runs += await db.change(_HIDE, run[0])
+            self._count(1)
+            await self.sweep()
+
+    async def _drop(self, where: str, *values: object) -> int:
+        for table in ("records", "events", "inbox"):
+            await self._rows(table, f"run IN (SELECT seq FROM runs WHERE {where})", *values)
+        return await self._rows("runs", where, *values)
+
+    async def _rows(self, table: str, where: str, *values: object) -> int:
+        if self._left is not None:
+            key = TABLES[table]
+            where = f"({key}) IN (SELECT {key} FROM {table} WHERE {where} LIMIT ?)"
+            values = (*values, self._left)
+        deleted = await self._db.change(f"DELETE FROM {table} WHERE {where}", *values)
+        self._count(deleted)
+        return deleted
+
+    def _count(self, rows: int) -> None:
+        if self._left is not None:
+            self._left -= rows
+            if not self._left:
+                raise _PieceEnded

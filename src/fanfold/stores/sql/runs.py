@@ -6,6 +6,7 @@ from typing import Any
 from fanfold.engine.journal import ENDED, Claim, RunInfo, RunSpec, RunStatus
 from fanfold.stores.claims import StoredRun
 from fanfold.stores.sql.db import NO_LIMIT, Db, Row, one
+from fanfold.stores.sql.erasing import ERASED
 
 _COLUMNS = (
     "seq, id, kind, name, conversation, user_id, origin,"
@@ -54,7 +55,7 @@ class Runs:
         before: str | None,
         limit: int | None,
     ) -> list[RunInfo]:
-        where = ["parent IS NULL", "flawed = 1" if flawed else "TRUE"]
+        where = ["parent IS NULL", f"NOT {ERASED}", "flawed = 1" if flawed else "TRUE"]
         values: list[Any] = []
         if conversation is not None:
             where.append("conversation = ?")

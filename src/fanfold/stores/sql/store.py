@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import time
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -143,19 +144,33 @@ class SqlStore:
     async def received(self, run_id: str, key: str) -> JsonText | None:
         return await self._read(lambda db: inbox.received(db, run_id, key))
 
+    async def has_room(self) -> bool:
+        return await self._read(lambda db: db.has_room())
+
     async def erase_conversation(self, conversation_id: str) -> int:
-        return await self._backend.ask(
-            "erase", lambda db: erasing.conversation(db, conversation_id)
-        )
+        return await self._erase(lambda eraser: eraser.conversation(conversation_id))
 
     async def erase_user(self, user_id: str) -> int:
-        return await self._backend.ask("erase", lambda db: erasing.user(db, user_id))
+        return await self._erase(lambda eraser: eraser.user(user_id))
 
     async def erase_run(self, run_id: str) -> bool:
-        return bool(await self._backend.ask("erase", lambda db: erasing.run(db, run_id)))
+        return bool(await self._erase(lambda eraser: eraser.run(run_id)))
 
     async def erase_runs(self, *, ended_before: float) -> int:
-        return await self._backend.ask("erase", lambda db: erasing.old_runs(db, ended_before))
+        return await self._erase(lambda eraser: eraser.old_runs(ended_before))
+
+    async def _erase(self, erasure: erasing.Erasure) -> int:
+        erased = 0
+        while True:
+            began = time.monotonic()
+            runs, done = await self._backend.ask(
+                "erase", lambda db: erasing.next_piece(db, erasure)
+            )
+            erased += runs
+            if done:
+                return erased
+            # Another process polls for the write lock, and would never find it free.
+            await asyncio.sleep(min(time.monotonic() - began, 0.1))
 
     async def aclose(self) -> None:
         """Runs still claimed through this store become interrupted. Using it again reopens it."""

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fanfold.stores.sqlite.connections import LOCK_WAIT
+
 if TYPE_CHECKING:
     from filelock import BaseFileLock
-
-LOCK_WAIT = 5.0
 
 
 class Owners:
@@ -40,14 +40,14 @@ class LockFileOwners(Owners):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._folder = folder
+        self.folder = folder
         self._held: BaseFileLock | None = None
 
     def alive(self, owner: str) -> bool:
         if owner == self.me:
             return True
-        path = self._folder / f"{owner}.lock"
-        if path.parent != self._folder or not path.exists():
+        path = self.folder / f"{owner}.lock"
+        if path.parent != self.folder or not path.exists():
             return False
         with self._guard():
             return _held_or_removed(path)
@@ -60,18 +60,22 @@ class LockFileOwners(Owners):
             with suppress(OSError):  # the next process to join removes it
                 Path(held.lock_file).unlink()
 
+    def lock(self, name: str, *, wait: float) -> "BaseFileLock":
+        """A lock that the store's processes share. A negative `wait` has no end."""
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return _lock(self.folder / name, wait)
+
     def _announce(self, name: str) -> None:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
         with self._guard():
-            for path in self._folder.glob("*.lock"):
+            for path in self.folder.glob("*.lock"):
                 _held_or_removed(path)
-            held = _lock(self._folder / f"{name}.lock", 0)
+            held = _lock(self.folder / f"{name}.lock", 0)
             held.acquire()
             self._held = held
 
     def _guard(self) -> "BaseFileLock":
         """Testing a lock takes it for a moment, in which a second test would see an owner."""
-        return _lock(self._folder / "guard", LOCK_WAIT)
+        return self.lock("guard", wait=LOCK_WAIT)
 
 
 def _held_or_removed(path: Path) -> bool:

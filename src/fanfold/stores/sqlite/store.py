@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fanfold.stores.sql.store import SqlStore
-from fanfold.stores.sqlite.database import FileDatabase
+from fanfold.stores.sqlite.file import FileDatabase
 from fanfold.stores.sqlite.worker import Worker
 
 

@@ -1,6 +1,7 @@
 """The thread that talks to SQLite, so that no event loop ever waits for the disk."""
 
 import asyncio
+import logging
 import queue
 import sqlite3
 import threading
@@ -8,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from fanfold.engine.errors import SettingsError, StoreError
 from fanfold.stores.sql.db import Mode, Operation
+from fanfold.stores.sqlite.connections import is_full
 from fanfold.stores.sqlite.database import Database
 from fanfold.stores.sqlite.db import SqliteDb
 
@@ -54,7 +57,7 @@ class Worker:
         if (thread := self._thread) is not None and thread.is_alive():
             self._put(_Job("close", None, None))
             if wait:
-                thread.join(wait)
+                thread.join(None if self._database.has_erased else wait)
 
     def _put(self, job: _Job) -> None:
         with self._lock:
@@ -94,20 +97,28 @@ class Worker:
         try:
             if mode == "close":
                 self._database.close()
-                return
-            db = self._database.connect(create=mode == "write")
-            while not self._transact(db, "BEGIN" if mode == "read" else "BEGIN IMMEDIATE", jobs):
-                pass
-            if mode == "erase":
-                self._database.purge()
+            elif mode == "write":
+                self._commit(mode, jobs)
+            else:  # even to read takes room, for the index of the log
+                self._database.with_room(partial(self._commit, mode, jobs))
         except Exception as exc:
             for job in jobs:
                 job.error = job.error or self._explain(exc)
+                if mode == "close" and job.future is None:
+                    logging.getLogger("fanfold").warning("%s", job.error)
 
-    def _transact(self, db: sqlite3.Connection, begin: str, jobs: list[_Job]) -> bool:
+    def _commit(self, mode: Mode, jobs: list[_Job], piece: int | None = None) -> None:
+        db = self._database.connect(create=mode == "write")
+        while not self._transact(db, mode, jobs, piece):
+            pass
+
+    def _transact(
+        self, db: sqlite3.Connection, mode: Mode, jobs: list[_Job], piece: int | None
+    ) -> bool:
         """False if a job failed half done: all is undone, and the others must go again."""
-        shared = SqliteDb(db, self._database.owners)
-        db.execute(begin)
+        shared = SqliteDb(db, self._database, piece)
+        db.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+        before = db.total_changes
         try:
             for job in jobs:
                 if job.error is None and job.operation is not None:
@@ -115,9 +126,16 @@ class Worker:
                     try:
                         job.result = shared.perform(job.operation)
                     except Exception as exc:
+                        if mode == "erase" and is_full(exc):
+                            raise
                         job.error = self._explain(exc)
                         if db.total_changes != changes or not db.in_transaction:
                             return False
+            changed = db.total_changes != before
+            if mode == "erase":
+                self._database.note_erasure(changed=changed)
+            elif changed:
+                self._database.note_write(shared.largest_row)
             db.execute("COMMIT")
             return True
         finally:
