@@ -54,13 +54,14 @@ async def test_after_kill_9_a_restart_finishes_what_was_cut_off_and_repeats_noth
     assert len(endpoint.prompts) == 2
 
 
-async def test_another_projects_runs_are_left_alone_but_can_be_cancelled(serve, desk):
+async def test_another_folders_runs_are_left_alone_but_can_be_cancelled(serve, desk):
     server = await serve()
     _, run, _ = await held_turn(server, desk)
     desk.hold("ratio")
     await server.post(*PIPELINE)
     server.kill()
 
+    desk.settings('name = "desk"')
     other = await serve(folder=shutil.copytree(desk.folder, desk.folder.with_name("other")))
     assert (await other.events(f"/v1/runs/{run}/events"))[-1].type != "run_end"
     assert [each["status"] for each in (await other.get("/v1/runs"))["runs"]] == ["interrupted"] * 2

@@ -35,7 +35,11 @@ class Simulation:
     def __init__(self, seed, folder):
         self.world = world = World(seed)
         (folder / "all.agent.abl").write_text(world.source)
-        settings = world.settings | {"model": ScriptedModel(""), "store": "memory://"}
+        settings = world.settings | {
+            "name": "desk",
+            "model": ScriptedModel(""),
+            "store": "memory://",
+        }
         self.folder = load_folder(folder, settings, tools=world.tools)
         self.dice = world.dice("trouble")
         self.seen = Counter()

@@ -13,6 +13,14 @@ ModelName = Annotated[
     str | None,
     typer.Option("--model", metavar="NAME", help="A model, such as openai/gpt-4o-mini."),
 ]
+Whose = Annotated[
+    str | None,
+    typer.Option(
+        "--project",
+        metavar="PROJECT",
+        help="A project's folder or name. Default: the working directory's project, or else all.",
+    ),
+]
 StoreUrl = Annotated[
     str | None,
     typer.Option("--store", metavar="URL", help="The store, such as sqlite:///.fanfold/store.db."),

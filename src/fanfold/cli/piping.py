@@ -24,9 +24,10 @@ def execute(
     *,
     model: str | None,
     store: str | None,
+    name: str | None = None,
 ) -> None:
     """Call it once the pipeline's file is loaded: the flags beat that file's `configure()`."""
-    configure(model=model, store=store)
+    configure(model=model, store=store, name=name)
     runner = configured_runner()
     for warning in left_behind(runner.settings, {"--model": model}):
         output.warn(warning)

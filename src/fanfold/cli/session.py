@@ -8,11 +8,13 @@ import signal
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.cli import output
 from fanfold.engine.errors import Interrupted, SettingsError
 from fanfold.settings import load_settings
+from fanfold.settings.projects import is_project, own_part
 from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -99,13 +101,13 @@ def session(
 
 @contextmanager
 def project_session(
-    path: str, *, model: str | None, store: str | None
+    path: str, *, model: str | None, store: str | None, name: str | None = None
 ) -> Iterator[tuple[Session, "Project"]]:
     from fanfold.project.folder import load_folder
     from fanfold.project.project import Project
     from fanfold.settings.dispatchers import left_behind
 
-    project = Project(load_folder(path, {"model": model, "store": store}))
+    project = Project(load_folder(path, {"model": model, "store": store, "name": name}))
     for warning in (*project.warnings, *left_behind(project._folder.settings, {"--model": model})):
         output.warn(warning)
     turns = project._turns
@@ -119,10 +121,31 @@ def store_url(flag: str | None) -> str:
     return str(flag or load_settings().store)
 
 
-def ask_store(url: str | None, question: "Callable[[Store], Coroutine[Any, Any, T]]") -> T:
+def ask_store(
+    url: str | None,
+    question: "Callable[[Store], Coroutine[Any, Any, T]]",
+    project: str | None = None,
+) -> T:
+    """Asks the part of the store that is `project`'s, or else the working directory's."""
     store = open_store(store_url(url))
+
+    async def ask() -> T:
+        return await question(await _part(store, project))
+
     with session(store.aclose) as opened:
-        return opened.wait(question(store))
+        return opened.wait(ask())
+
+
+async def _part(store: "Store", project: str | None) -> "Store":
+    folder = Path(project or ".").expanduser()
+    if folder.is_dir() and is_project(settings := load_settings(folder), folder):
+        return own_part(store, settings, folder)
+    if project is None:
+        return store
+    if project not in (known := await store.projects()):
+        has = f"; it has {', '.join(known)}" if known else ""
+        raise SettingsError(f"{project} is no project's folder, nor a name in the store{has}")
+    return store.of(project)
 
 
 @contextmanager

@@ -74,13 +74,15 @@ class ClusterDispatcher:
         stored: Callable[[str, str | None], None],
         text: Callable[[str, str | None, Event], None],
     ) -> None:
-        """Until cancelled, tell of the runs that others dispatched, by run and conversation."""
+        """Until cancelled, tell of the project's runs that other processes dispatched."""
         with self.store.notices.subscribe(None) as inbox:
             while not await self._listening():
                 await asyncio.sleep(POLL_SECONDS)
             while True:
                 notice = await inbox.get()
                 if notice is None or notice["run"] in self._following:
+                    continue
+                if notice["project"] not in ("", self.store.project):
                     continue
                 if "text" in notice:
                     text(notice["run"], notice["conversation"], Event(**notice["text"]))

@@ -16,7 +16,7 @@ _LONGEST_TEXT = 300
 
 
 def about_run(run_id: str) -> str:
-    """Each message has `run` and `conversation`, and `text`, or `stored` and `over`."""
+    """Each message has `run`, `conversation` and `project`, and `text`, or `stored` and `over`."""
     return f"run {run_id}"
 
 
@@ -84,6 +84,5 @@ class Reporter:
 
     def _send(self, **news: Any) -> None:
         spec = self._spec
-        self._notices.send(
-            about_run(spec.id), {"run": spec.id, "conversation": spec.conversation, **news}
-        )
+        names = {"run": spec.id, "conversation": spec.conversation, "project": spec.project}
+        self._notices.send(about_run(spec.id), names | news)

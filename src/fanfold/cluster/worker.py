@@ -128,14 +128,14 @@ class Worker:
             beating.cancel()
 
     async def _move_on(self, line: str, token: int) -> Next:
-        ticket = await self._store.handovers.head(line)
+        ticket = await self._head(line)
         if ticket is None or not ticket.is_ready:
             return _next_for(ticket)
         if await self._owner_answers(ticket):
             # Temporal lost sight of a healthy worker. Taking over would cut its steps off.
             while not self._stopping and ticket is not None and await self._owner_answers(ticket):
                 await asyncio.sleep(_WATCH_SECONDS)
-                ticket = await self._store.handovers.head(line)
+                ticket = await self._head(line)
             return _AT_ONCE
         if ticket.token >= token:
             return Next(0, starts=ticket.token >> _ATTEMPT_BITS)
@@ -147,7 +147,10 @@ class Worker:
         self._executions.add(task)
         task.add_done_callback(self._forget)
         await asyncio.shield(task)
-        return _next_for(await self._store.handovers.head(line))
+        return _next_for(await self._head(line))
+
+    async def _head(self, line: str) -> Ticket | None:
+        return await self._store.handovers.head(line, self._options.task_queue)
 
     async def _owner_answers(self, ticket: Ticket) -> bool:
         owner = news.to_owner(ticket.run.spec.id, ticket.token)

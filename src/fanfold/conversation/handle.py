@@ -115,7 +115,7 @@ class Conversation:
         profile = json.loads(stored.profile)
         if stored.state is not None:  # presets are written once, and then belong to the agent
             profile.pop("variables", None)
-        unique = uuid.uuid4().hex if message_id is None else digest([self.id, message_id])
+        unique = uuid.uuid4().hex if message_id is None else digest([stored.key, message_id])
         return RunSpec(
             id=f"r_{unique[:24]}",
             kind="turn",

@@ -59,8 +59,8 @@ class Handovers(Protocol):
     async def withdraw(self, spec: RunSpec) -> bool:
         """Erase a queued run that no worker has ever claimed. False if one has."""
 
-    async def head(self, line: str) -> Ticket | None:
-        """The first unfinished run of a line."""
+    async def head(self, line: str, task_queue: str) -> Ticket | None:
+        """The first unfinished run of a line, in the project that gave this queue a run of it."""
 
     async def status(self, run_id: str) -> RunStatus | None:
         """As stored, so `running` even if its owner is gone."""

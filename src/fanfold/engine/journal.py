@@ -62,7 +62,10 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class RunSpec:
-    """What it takes to execute a run again: its `input`, and the `origin` of its code."""
+    """What it takes to execute a run again: its `input`, and the `origin` of its code.
+
+    The store fills in `project`, which is empty for a pipeline that is run outside any.
+    """
 
     id: str
     kind: Literal["turn", "pipeline"]
@@ -71,6 +74,7 @@ class RunSpec:
     origin: JsonText | None = None
     conversation: str | None = None
     user_id: str | None = None
+    project: str = field(default="", compare=False)
 
     @property
     def line(self) -> str:
@@ -103,7 +107,10 @@ class RunInfo:
 
 @dataclass(frozen=True, slots=True)
 class ConversationInfo:
-    """`profile` is what the host said of it, and `state` what its last turn left, if any."""
+    """`profile` is what the host said of it, and `state` what its last turn left, if any.
+
+    The store fills in `key`, which no other project's conversation of this id has.
+    """
 
     id: str
     user_id: str | None
@@ -111,6 +118,7 @@ class ConversationInfo:
     status: str = "active"
     state: JsonText | None = None
     updated: float = 0.0
+    key: str = field(default="", compare=False)
 
 
 class StoredMessage(NamedTuple):

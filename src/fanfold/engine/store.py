@@ -1,9 +1,9 @@
 """A store: the journal, and reading and erasing what it holds."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol, Self, TypeAlias
 
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
@@ -24,12 +24,26 @@ from fanfold.engine.sensitive import SensitiveValues
 
 _UNDER_WAY = ("queued", "running", "interrupted")
 
+OwnerOf: TypeAlias = Callable[[Mapping[str, Any]], str]
+"""Names the project of rows that were stored before projects had names, given their origin."""
+
 
 class Store(Journal, Protocol):
     """It opens on first use, and serves any event loop in any thread.
 
     Erased rows are gone when the call returns, and their bytes after the next compaction.
     """
+
+    project: str | None
+    """Whose data it reads, writes and erases. With None, it reads and erases everybody's."""
+
+    def of(self, project: str | None, owner_of: OwnerOf | None = None) -> Self:
+        """The same store as one project sees it. Closing either closes both."""
+
+    async def projects(
+        self, *, conversation: str | None = None, user_id: str | None = None
+    ) -> list[str]:
+        """All that have data in the store, or those that have this conversation or user."""
 
     async def run(self, run_id: str) -> RunInfo | None: ...
 

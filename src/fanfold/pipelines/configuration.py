@@ -15,6 +15,7 @@ from fanfold.pipelines.runner import Runner
 from fanfold.settings import load_settings
 from fanfold.settings.dispatchers import dispatcher_for
 from fanfold.settings.models import models_for
+from fanfold.settings.projects import is_project, own_part
 from fanfold.settings.source import FILE_NAME
 from fanfold.stores.urls import open_store
 
@@ -75,6 +76,8 @@ def current_runner() -> Runner:
     if runner is None or source != defaults.source:
         settings = load_settings(folder, defaults.overrides)
         store = _store(folder, settings.store)
+        if is_project(settings, folder):
+            store = own_part(store, settings, folder)
         dispatcher = dispatcher_for(settings, store, folder)
         runner = Runner(settings, store, models_for(settings), dispatcher, True, defaults.mirror)
         defaults.runner, defaults.source = runner, source

@@ -20,6 +20,7 @@ from fanfold.engine.events import Listener
 from fanfold.intents.local import LocalDetector
 from fanfold.project.folder import Folder, load_folder
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
+from fanfold.settings.projects import own_part
 from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ def _services(folder: Folder) -> Services:
         program,
         folder.entry,
         settings,
-        store,
+        own_part(store, settings, folder.path),
         folder.models,
         folder.tools,
         folder.connections,

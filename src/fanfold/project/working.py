@@ -50,7 +50,8 @@ class Workshop:
             self._runner = Runner(settings, services.store, services.models)
         else:
             self._runner = Runner(settings, open_store(settings.store), models_for(settings))
-        self._cluster = cluster_dispatcher(settings, self._runner.store, path)
+        # It sees every project's runs, so as to fail those that reach it by mistake.
+        self._cluster = cluster_dispatcher(settings, self._runner.store.of(None), path)
         self._nodes: dict[Origin, tuple[int, Node]] = {}
         self._loading = asyncio.Lock()
 
@@ -77,11 +78,19 @@ class Workshop:
                 for warning in self._project.warnings:
                     log.warning("warning: %s", warning)
                 await self._project._turns.prepare()
+                await self._runner.store.run("")  # a first use assigns an earlier release's rows
             for each in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(each, lambda *_: loop.call_soon_threadsafe(signalled))
             await Worker(self._cluster.store, self._cluster.temporal, self._job).serve(stop, hurry)
 
     async def _job(self, spec: RunSpec) -> Job:
+        name = self._runner.store.project
+        if name is not None and spec.project not in ("", name):
+            raise SettingsError(
+                f"run {spec.id} is of the project `{spec.project}`, and its worker's is `{name}`; "
+                "set the same `name` in fanfold.toml on every machine, and give each project a "
+                "`task_queue` of its own"
+            )
         if spec.kind == "pipeline":
             return await self._pipeline_job(spec)
         if self._project is None:

@@ -114,7 +114,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         host, port, *_ = (sockets or [])[0].getsockname()
         host = f"[{host}]" if ":" in host else host
-        log.info("Serving %s at http://%s:%d", self._service.release.folder.path.name, host, port)
+        log.info("Serving %s at http://%s:%d", self._service.store.project, host, port)
 
     async def main_loop(self) -> None:
         ticking = asyncio.create_task(super().main_loop())

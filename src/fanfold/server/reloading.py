@@ -82,8 +82,10 @@ class Reloader:
 
     def _load(self) -> Release:
         now, first = load_settings(self._path, self._overrides), self._first
-        if (now.store, now.cluster) != (first.store, first.cluster):
-            raise FanfoldError("`store` or [cluster] has changed; restart the server to use it")
+        if (now.name, now.store, now.cluster) != (first.name, first.store, first.cluster):
+            raise FanfoldError(
+                "`name`, `store` or [cluster] has changed; restart the server to use it"
+            )
         for name, module in list(sys.modules.items()):  # what tools.py and pipelines.py import
             file = getattr(module, "__dict__", {}).get("__file__")
             if file and self._is_source(Path(file)) and name.partition(".")[0] not in _OWN:

@@ -67,6 +67,8 @@ def _merged(
 
 def _conflicts(settings: Settings) -> Iterator[Fault]:
     """What is wrong between keys that are each well formed."""
+    if (own := settings.name) is not None and not (0 < len(own) <= 256 and own.isprintable()):
+        yield Fault(("name",), "`name` is 1 to 256 printable characters", 'write name = "shop"')
     for name, server in settings.mcp.items():
         if (server.command is None) == (server.url is None):
             message = f"`mcp.{name}` needs a `command` or a `url`"

@@ -117,6 +117,7 @@ class Settings:
     not take effect.
     """
 
+    name: str | None = None
     entry: str | None = None
     model: NameOrObject = None
     store: NameOrObject = "sqlite:///.fanfold/store.db"

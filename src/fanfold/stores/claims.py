@@ -56,6 +56,8 @@ def sensitive_owner(spec: RunSpec) -> tuple[str, str]:
 
 
 def check_same_run(spec: RunSpec, stored: RunSpec) -> None:
+    if spec.project and stored.project not in ("", spec.project):
+        raise SettingsError(f"the run id {spec.id!r} is taken by another project; choose another")
     if (spec.kind, spec.conversation) != (stored.kind, stored.conversation):
         other = "a pipeline" if stored.kind == "pipeline" else "a turn of another conversation"
         raise SettingsError(f"the run id {spec.id!r} is taken by {other}; choose another")

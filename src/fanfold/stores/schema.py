@@ -52,7 +52,69 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             run BIGINT NOT NULL, ticket TEXT NOT NULL, key TEXT NOT NULL, value TEXT,
             PRIMARY KEY (run, ticket))""",
     ),
-    (),  # a run may have the status `erased`
+    # Rows belong to a project, and a run may have the status `erased`. Until a project opens the
+    # store, earlier rows are marked, in place of a name, with a tab and the origin of their runs.
+    (
+        "ALTER TABLE conversations RENAME TO old_conversations",
+        """CREATE TABLE conversations (
+            id TEXT NOT NULL, project TEXT NOT NULL, key TEXT NOT NULL, user_id TEXT,
+            status TEXT NOT NULL, updated DOUBLE PRECISION NOT NULL, profile TEXT NOT NULL,
+            state TEXT, PRIMARY KEY (id, project))""",
+        """INSERT INTO conversations SELECT id, '\t' || coalesce((SELECT origin FROM runs
+                WHERE conversation = old_conversations.id ORDER BY seq DESC LIMIT 1), '{{}}'),
+            id, user_id, status, updated, profile, state FROM old_conversations""",
+        "DROP TABLE old_conversations",
+        "CREATE INDEX conversations_by_update ON conversations (updated)",
+        "CREATE INDEX conversations_by_status ON conversations (status, updated)",
+        "CREATE INDEX conversations_by_user ON conversations (user_id) WHERE user_id IS NOT NULL",
+        "ALTER TABLE runs RENAME TO old_runs",
+        """CREATE TABLE runs (
+            project TEXT NOT NULL,
+            seq {serial}, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, name TEXT NOT NULL,
+            conversation TEXT, user_id TEXT, status TEXT NOT NULL, owner TEXT,
+            token BIGINT NOT NULL, resumes INTEGER NOT NULL, flawed INTEGER NOT NULL,
+            started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
+            steps INTEGER NOT NULL DEFAULT 0, task_queue TEXT, parent TEXT,
+            streamed INTEGER NOT NULL DEFAULT 0, cancelling INTEGER NOT NULL DEFAULT 0,
+            woken INTEGER NOT NULL DEFAULT 0, due DOUBLE PRECISION,
+            origin TEXT, input TEXT NOT NULL, result TEXT)""",
+        """INSERT INTO runs SELECT coalesce((SELECT project FROM conversations
+            WHERE id = old_runs.conversation), '\t' || origin, ''), old_runs.* FROM old_runs""",
+        "DROP TABLE old_runs",
+        "CREATE INDEX runs_by_status ON runs (status, seq)",
+        "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",
+        "CREATE INDEX runs_flawed ON runs (seq) WHERE flawed = 1",
+        "CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL",
+        """CREATE INDEX runs_by_conversation ON runs (conversation, seq)
+            WHERE conversation IS NOT NULL""",
+        "CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL",
+        """CREATE UNIQUE INDEX one_open_turn ON runs (conversation, project)
+            WHERE kind = 'turn' AND status IN ('running', 'waiting', 'interrupted')""",
+        "ALTER TABLE messages ADD COLUMN project TEXT NOT NULL DEFAULT ''",
+        """UPDATE messages SET project = coalesce(
+            (SELECT project FROM conversations WHERE id = messages.conversation), '')""",
+        "ALTER TABLE sensitive ADD COLUMN project TEXT NOT NULL DEFAULT ''",
+        """UPDATE sensitive SET project = coalesce(CASE scope
+            WHEN 'run' THEN (SELECT project FROM runs WHERE id = sensitive.owner)
+            ELSE (SELECT project FROM conversations WHERE id = sensitive.owner) END, '')""",
+        "ALTER TABLE memory RENAME TO old_memory",
+        """CREATE TABLE memory (
+            scope TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL, project TEXT NOT NULL,
+            expires DOUBLE PRECISION, value TEXT NOT NULL,
+            PRIMARY KEY (scope, owner, path, project))""",
+        # Nothing says who wrote a value, so each project that could have read it gets a copy.
+        """INSERT INTO memory SELECT scope, owner, path, coalesce(project, '\t{{}}'), expires, value
+            FROM old_memory LEFT JOIN (
+                SELECT 'conversation' AS scope, id AS owner, project FROM conversations
+                UNION SELECT 'user', user_id, project FROM conversations
+                UNION SELECT 'project', '', project FROM conversations
+            ) readers USING (scope, owner)""",
+        "DROP TABLE old_memory",
+        "CREATE INDEX memory_by_expiry ON memory (expires) WHERE expires IS NOT NULL",
+        "CREATE TABLE unassigned (project TEXT NOT NULL PRIMARY KEY)",
+        """INSERT INTO unassigned SELECT project FROM runs WHERE project != ''
+            UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 
@@ -69,9 +131,10 @@ TABLES = {
     "records": "seq",
     "events": "run, id",
     "sensitive": "seq",
-    "conversations": "id",
+    "conversations": "id, project",
     "messages": "seq",
-    "memory": "scope, owner, path",
+    "memory": "scope, owner, path, project",
     "inbox": "run, ticket",
+    "unassigned": "project",
 }
 """Every table, with its primary key."""

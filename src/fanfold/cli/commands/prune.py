@@ -1,12 +1,15 @@
 import re
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import StoreUrl
+from fanfold.cli.options import StoreUrl, Whose
 from fanfold.engine.errors import SettingsError
+
+if TYPE_CHECKING:
+    from fanfold.engine.store import Store
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 
@@ -22,6 +25,7 @@ def prune(
     user: Annotated[
         str | None, typer.Option(metavar="ID", help="A customer's conversations, runs and memory.")
     ] = None,
+    project: Whose = None,
     store: StoreUrl = None,
 ) -> None:
     """Erase old runs, a conversation, or all of a customer.
@@ -35,14 +39,36 @@ def prune(
     match older_than, conversation, user:
         case str(age), None, None:
             before = time.time() - _seconds(age)
-            erased = ask_store(store, lambda opened: opened.erase_runs(ended_before=before))
+            erased = ask_store(
+                store, lambda opened: opened.erase_runs(ended_before=before), project
+            )
         case None, str(chat), None:
-            erased = ask_store(store, lambda opened: opened.erase_conversation(chat))
+            erased = ask_store(store, lambda opened: _erase_conversation(opened, chat), project)
         case None, None, str(customer):
-            erased = ask_store(store, lambda opened: opened.erase_user(customer))
+            erased = ask_store(store, lambda opened: _erase_user(opened, customer), project)
         case _:
             raise SettingsError("give exactly one of --older-than, --conversation and --user")
     output.say(f"Erased {output.counted(erased, 'run')}.")
+
+
+async def _erase_conversation(store: "Store", conversation: str) -> int:
+    if store.project is None:
+        _refuse_several("conversation", await store.projects(conversation=conversation))
+    return await store.erase_conversation(conversation)
+
+
+async def _erase_user(store: "Store", user: str) -> int:
+    if store.project is None:
+        _refuse_several("user", await store.projects(user_id=user))
+    return await store.erase_user(user)
+
+
+def _refuse_several(what: str, projects: list[str]) -> None:
+    if len(projects) > 1:
+        raise SettingsError(
+            f"the projects {', '.join(projects)} each have a {what} of that id; "
+            "name one with --project"
+        )
 
 
 def _seconds(age: str) -> float:

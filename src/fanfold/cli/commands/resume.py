@@ -38,7 +38,7 @@ def resume(
     from fanfold.cli.session import ask_store, store_url
 
     url = store_url(store)
-    if (run := ask_store(url, lambda opened: opened.run(run_id))) is None:
+    if (run := ask_store(url, lambda opened: opened.of(None).run(run_id))) is None:
         raise RunNotFound(run_id)
     with output.json_lines(as_json) as emit:
         if run.spec.kind == "turn":
@@ -58,7 +58,13 @@ def resume(
             emit,
             model=model,
             store=url,
+            name=_project_of(run.spec),
         )
+
+
+def _project_of(spec: "RunSpec") -> str | None:
+    """A run stays its project's, wherever it is resumed from. An earlier release's has no name."""
+    return spec.project if spec.project and spec.project.isprintable() else None
 
 
 def _resume_turn(
@@ -70,7 +76,8 @@ def _resume_turn(
     origin = json.loads(spec.origin or "{}")
     if not (path := path or origin.get("project")):
         raise SettingsError(f"run {spec.id} does not say which project it is from; name the folder")
-    with project_session(path, model=model or origin.get("model"), store=store) as opened:
+    model = model or origin.get("model")
+    with project_session(path, model=model, store=store, name=_project_of(spec)) as opened:
         session, project = opened
         talk = Talk(session, emit)
         talk.show(session.wait(project.resume(spec.id)).to_dict())

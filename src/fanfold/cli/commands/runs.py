@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl
+from fanfold.cli.options import AsJson, StoreUrl, Whose
 
 if TYPE_CHECKING:
     from fanfold.engine.journal import RunInfo
@@ -20,6 +20,7 @@ def runs(
         int | None,
         typer.Option(metavar="N", min=1, max=10**9, help=f"Default: {_SHOWN}, or all with --json."),
     ] = None,
+    project: Whose = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,7 +34,9 @@ def runs(
 
     most = limit or (None if as_json else _SHOWN)
     found = ask_store(
-        store, lambda opened: opened.runs(conversation=conversation, limit=most and most + 1)
+        store,
+        lambda opened: opened.runs(conversation=conversation, limit=most and most + 1),
+        project,
     )
     with output.json_lines(as_json) as emit:
         if emit is not None:

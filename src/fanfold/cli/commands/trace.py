@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl
+from fanfold.cli.options import AsJson, StoreUrl, Whose
 from fanfold.engine.errors import FanfoldError, RunNotFound
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def trace(
     everything: Annotated[
         bool, typer.Option("--all", help="Draw every item of a wide map.")
     ] = False,
+    project: Whose = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -32,7 +33,7 @@ def trace(
     """
     from fanfold.cli.session import ask_store
 
-    run, events = ask_store(store, lambda opened: _read(opened, run_id))
+    run, events = ask_store(store, lambda opened: _read(opened, run_id), project)
     with output.json_lines(as_json) as emit:
         if emit is not None:
             for event in events:
@@ -50,6 +51,6 @@ async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Even
         if not (latest := await store.runs(limit=1)):
             raise FanfoldError("no runs are stored; `fanfold chat` and `fanfold run` make them")
         run_id = latest[0].spec.id
-    if (run := await store.run(run_id)) is None:
+    if (run := await store.of(None).run(run_id)) is None:
         raise RunNotFound(run_id)
     return run, await read_events(store, run_id)

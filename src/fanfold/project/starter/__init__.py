@@ -1,8 +1,12 @@
 """The project that `fanfold new` writes: everything under `files/`."""
 
+import json
 from pathlib import Path
 
 from fanfold.engine.errors import SettingsError
+from fanfold.settings import Settings
+from fanfold.settings.projects import project_name
+from fanfold.settings.source import FILE_NAME
 
 FIRST_MESSAGE = "Where is order 1001, and can I return order 1002?"
 
@@ -21,8 +25,15 @@ def write_starter(folder: Path) -> list[Path]:
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("xb") as file:
+            if name == Path(FILE_NAME):
+                file.write(_name_line(folder).encode())
             file.write((_FILES / sources[name]).read_bytes())
     return names
+
+
+def _name_line(folder: Path) -> str:
+    name = json.dumps(project_name(Settings(), folder), ensure_ascii=False)
+    return f"name = {name}  # its stored conversations and memory go by this\n"
 
 
 def _refuse_if_taken(path: Path) -> None:

@@ -23,7 +23,7 @@ async def list_agents(request: Request) -> Json:
     model, agents = folder.settings.model, folder.program.agents.values()
     return Json(
         {
-            "project": folder.path.name,
+            "project": service.store.project,
             "entry": folder.entry,
             "model": getattr(model, "name", model),
             "agents": [_agent(agent) for agent in agents],
@@ -44,7 +44,7 @@ async def health(request: Request) -> Json:
     if service.draining:
         raise Problem(503, "stopping", "the server is stopping", SOON)
     try:
-        await service.store.runs(limit=1)
+        await service.store.run("")
         has_room = await service.store.has_room()
     except StoreError:  # its text names the store, and this route needs no key
         raise Problem(503, "unavailable", "the store cannot be read", SOON) from None

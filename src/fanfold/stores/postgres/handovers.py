@@ -17,11 +17,14 @@ _MOST_STRAGGLERS = 100
 
 
 class Handovers:
-    def __init__(self, backend: Backend, runs: Runs) -> None:
+    def __init__(self, backend: Backend, runs: Runs, project: str | None) -> None:
         self._backend = backend
         self._runs = runs
+        self._project = project
 
     async def accept(self, spec: RunSpec, reopen: Collection[RunStatus], terms: Terms) -> Accepted:
+        spec = replace(spec, project=self._project or spec.project)
+
         async def accept(db: Db) -> Accepted:
             own = await self._runs.find(db, spec.id, lock=True)
             if own is None:
@@ -39,16 +42,17 @@ class Handovers:
             await self._backend.ask("write", lambda db: db.change(untouched, spec.id), spec.line)
         )
 
-    async def head(self, line: str) -> Ticket | None:
+    async def head(self, line: str, task_queue: str) -> Ticket | None:
         kind, _, name = line.partition("/")
+        in_line = f"{'id' if kind == 'run' else 'conversation'} = ? AND {_UNFINISHED}"
         query = (
-            "SELECT id, woken, streamed, cancelling FROM runs"
-            f" WHERE {'id' if kind == 'run' else 'conversation'} = ? AND {_UNFINISHED}"
+            f"SELECT id, woken, streamed, cancelling FROM runs WHERE {in_line} AND project = "
+            f"(SELECT project FROM runs WHERE {in_line} AND task_queue = ? ORDER BY seq LIMIT 1)"
             " ORDER BY status = 'queued', seq LIMIT 1"
         )
 
         async def head(db: Db) -> Ticket | None:
-            while (row := await one(db, query, name)) is not None:
+            while (row := await one(db, query, name, name, task_queue)) is not None:
                 if (own := await self._runs.find(db, row[0])) is not None:
                     run, (woken, streamed, cancelling) = own.info, map(bool, row[1:])
                     overdue = run.due is not None and run.due <= time.time()
@@ -85,7 +89,8 @@ class Handovers:
             AND CASE status
                 WHEN 'running' THEN pg_try_advisory_xact_lock_shared(hashtextextended(owner, 0))
                 WHEN 'queued' THEN NOT EXISTS (SELECT FROM runs WHERE kind = 'turn'
-                    AND conversation = late.conversation AND status IN ('running', 'waiting'))
+                    AND conversation = late.conversation AND project = late.project
+                    AND status IN ('running', 'waiting'))
                 ELSE TRUE END
             ORDER BY seq LIMIT ?"""
         rows = await self._backend.ask(
@@ -98,19 +103,21 @@ async def _accept_new(db: Db, spec: RunSpec, terms: Terms) -> Accepted:
     if spec.conversation is not None and not terms.wait:
         # A turn that was interrupted before there was a cluster is simply finished first.
         query = (
-            f"SELECT 1 FROM runs WHERE conversation = ? AND {_UNFINISHED}"
+            f"SELECT 1 FROM runs WHERE conversation = ? AND project = ? AND {_UNFINISHED}"
             " AND (task_queue IS NOT NULL OR status = 'waiting') LIMIT 1"
         )
-        if await one(db, query, spec.conversation):
+        if await one(db, query, spec.conversation, spec.project):
             raise ConversationBusy(spec.conversation)
     now = time.time()
     await db.change(
         """INSERT INTO runs (id, kind, name, conversation, user_id, origin, input, started,
-            task_queue, parent, streamed, status, token, resumes, flawed, cancelling)
+            task_queue, parent, streamed, status, token, resumes, flawed, cancelling, project)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', 0, 0, 0,
-            coalesce((SELECT cancelling FROM runs WHERE id = ?), 0))""",
+            coalesce((SELECT cancelling FROM runs WHERE id = ?), 0),
+            coalesce((SELECT project FROM runs WHERE id = ?), ?))""",
         *(spec.id, spec.kind, spec.name, spec.conversation, spec.user_id, spec.origin, spec.input),
         *(now, terms.task_queue, terms.parent, int(terms.streamed), terms.parent),
+        *(terms.parent, spec.project),
     )
     return Accepted(RunInfo(spec, "queued", now), None)
 

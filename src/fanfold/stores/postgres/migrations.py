@@ -25,6 +25,7 @@ async def migrate(db: Db, name: str) -> None:
         for migration in schema.MIGRATIONS[version:]:
             for statement in migration:
                 await db.change(statement.format(serial=_SERIAL))
+        await db.count_on("runs")  # a migration copies that table
         await db.change(KEEP_RESERVE)
         await db.change("UPDATE format SET version = ?", schema.FORMAT)
 

@@ -104,7 +104,7 @@ class Server:
 
     async def _migrate(self) -> None:
         async with (
-            self._connection(_ANSWER_SECONDS["erase"]) as connection,
+            self._connection(None) as connection,
             _transaction(connection),
         ):
             await migrate(PostgresDb(connection, self.presence, self._disk), self._name)

@@ -34,7 +34,10 @@ class PostgresStore(SqlStore):
         self._appends = Group(self._thread, _commit)
         super().__init__(self._thread)
         self.notices = Notices(self._thread, subscribers)
-        self.handovers = Handovers(self._thread, self._runs)
+
+    @property
+    def handovers(self) -> Handovers:
+        return Handovers(self._thread, self._runs, self.project)
 
     async def append(self, claim: Claim, batch: Batch) -> None:
         stored = unstoppable()

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from fanfold.stores.schema import TABLES
 from fanfold.stores.sql.db import Db, one
+from fanfold.stores.sql.projects import owned_by, runs_of
 
 Erasure: TypeAlias = Callable[["Eraser"], Awaitable[None]]
 
@@ -46,33 +47,37 @@ class Eraser:
         self._db = db
         self._left = db.piece
 
-    async def conversation(self, conversation_id: str) -> None:
-        await self._runs("conversation = ?", conversation_id)
-        await self._rows("messages", "conversation = ?", conversation_id)
+    async def conversation(self, project: str | None, conversation_id: str) -> None:
+        own, values = owned_by(project), (conversation_id, project)
+        await self._runs(f"conversation = ? AND {own}", *values)
+        await self._rows("messages", f"conversation = ? AND {own}", *values)
         for table in ("memory", "sensitive"):
-            await self._rows(table, "scope = 'conversation' AND owner = ?", conversation_id)
-        await self._rows("conversations", "id = ?", conversation_id)
+            await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
+        await self._rows("conversations", f"id = ? AND {own}", *values)
 
-    async def user(self, user_id: str) -> None:
+    async def user(self, project: str | None, user_id: str) -> None:
+        own, values = owned_by(project), (user_id, project)
         theirs = await self._db.rows(
-            "SELECT id FROM conversations WHERE user_id = ?"
-            " UNION SELECT conversation FROM runs WHERE user_id = ? AND conversation IS NOT NULL",
-            *(user_id, user_id),
+            f"SELECT project, id FROM conversations WHERE user_id = ? AND {own}"
+            " UNION SELECT project, conversation FROM runs"
+            f" WHERE user_id = ? AND {own} AND conversation IS NOT NULL",
+            *values,
+            *values,
         )
-        for (conversation_id,) in theirs:
-            await self.conversation(conversation_id)
-        await self._runs("user_id = ?", user_id)
-        await self._rows("memory", "scope = 'user' AND owner = ?", user_id)
+        for conversation in theirs:
+            await self.conversation(*conversation)
+        await self._runs(f"user_id = ? AND {own}", *values)
+        await self._rows("memory", f"scope = 'user' AND owner = ? AND {own}", *values)
 
-    async def run(self, run_id: str) -> None:
-        await self._runs("id = ?", run_id)
-        await self._runs("parent = ?", run_id)
+    async def run(self, project: str | None, run_id: str) -> None:
+        for column in ("id", "parent"):
+            await self._runs(f"{column} = ? AND {runs_of(project)}", run_id, project)
 
-    async def old_runs(self, ended_before: float) -> None:
+    async def old_runs(self, project: str | None, ended_before: float) -> None:
         await self._rows("memory", "expires <= ?", time.time())
         # The `|| ''` keeps SQLite on the index of end times.
         ended = "ended < ? AND status || '' IN ('completed', 'failed', 'cancelled')"
-        await self._runs(ended, ended_before)
+        await self._runs(f"{ended} AND {runs_of(project)}", ended_before, project)
 
     async def sweep(self) -> None:
         await self._drop(ERASED)

@@ -12,8 +12,9 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.stores.sql.db import NO_LIMIT, Db, one
+from fanfold.stores.sql.projects import owned_by
 
-CONVERSATION = "id, user_id, profile, status, state, updated"
+CONVERSATION = "id, user_id, profile, status, state, updated, key"
 
 
 async def records(db: Db, run_id: str) -> list[Record]:
@@ -36,42 +37,54 @@ async def events(db: Db, run_id: str, after: int, limit: int | None) -> list[Sto
     return [StoredEvent._make(row) for row in rows]
 
 
-async def sensitive(db: Db, scope: str, owner: str) -> list[JsonText]:
-    rows = await db.rows("SELECT value FROM sensitive WHERE scope = ? AND owner = ?", scope, owner)
-    return [value for (value,) in rows]
+async def sensitive(db: Db, project: str | None, scope: str, owner: str) -> list[JsonText]:
+    query = f"SELECT value FROM sensitive WHERE scope = ? AND owner = ? AND {owned_by(project)}"
+    return [value for (value,) in await db.rows(query, scope, owner, project)]
 
 
 async def sensitive_of_run(db: Db, run_id: str) -> list[JsonText]:
-    row = await one(db, "SELECT conversation FROM runs WHERE id = ?", run_id)
+    row = await one(db, "SELECT conversation, project FROM runs WHERE id = ?", run_id)
     if row is None or row[0] is None:
-        return await sensitive(db, "run", run_id)
-    return await sensitive(db, "conversation", row[0])
+        return await sensitive(db, None, "run", run_id)
+    return await sensitive(db, row[1], "conversation", row[0])
 
 
-async def conversation(db: Db, conversation_id: str | None) -> ConversationInfo | None:
-    row = await one(db, f"SELECT {CONVERSATION} FROM conversations WHERE id = ?", conversation_id)
+async def conversation(
+    db: Db, project: str | None, conversation_id: str | None
+) -> ConversationInfo | None:
+    query = f"SELECT {CONVERSATION} FROM conversations WHERE id = ? AND {owned_by(project)}"
+    row = await one(db, query, conversation_id, project)
     return None if row is None else ConversationInfo(*row)
 
 
-async def conversations(db: Db, status: str | None, limit: int | None) -> list[ConversationInfo]:
-    where, values = ("", []) if status is None else ("WHERE status = ?", [status])
+async def conversations(
+    db: Db, project: str | None, status: str | None, limit: int | None
+) -> list[ConversationInfo]:
+    where, values = ("", []) if status is None else ("AND status = ?", [status])
     rows = await db.rows(
-        f"SELECT {CONVERSATION} FROM conversations {where} ORDER BY updated DESC LIMIT ?",
+        f"SELECT {CONVERSATION} FROM conversations WHERE {owned_by(project)} {where}"
+        " ORDER BY updated DESC LIMIT ?",
+        project,
         *values,
         NO_LIMIT if limit is None else limit,
     )
     return [ConversationInfo(*row) for row in rows]
 
 
-async def messages(db: Db, conversation_id: str) -> list[StoredMessage]:
-    query = "SELECT role, text, run, at FROM messages WHERE conversation = ? ORDER BY seq"
-    return [StoredMessage._make(row) for row in await db.rows(query, conversation_id)]
+async def messages(db: Db, project: str | None, conversation_id: str) -> list[StoredMessage]:
+    query = (
+        "SELECT role, text, run, at FROM messages"
+        f" WHERE conversation = ? AND {owned_by(project)} ORDER BY seq"
+    )
+    return [StoredMessage._make(row) for row in await db.rows(query, conversation_id, project)]
 
 
-async def recall(db: Db, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
+async def recall(
+    db: Db, project: str | None, keys: Sequence[MemoryKey]
+) -> dict[MemoryKey, JsonText]:
     query = (
         "SELECT value FROM memory WHERE scope = ? AND owner = ? AND path = ?"
-        " AND (expires IS NULL OR expires > ?)"
+        f" AND {owned_by(project)} AND (expires IS NULL OR expires > ?)"
     )
     now = time.time()
-    return {key: value for key in keys for (value,) in await db.rows(query, *key, now)}
+    return {key: value for key in keys for (value,) in await db.rows(query, *key, project, now)}

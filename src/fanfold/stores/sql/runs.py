@@ -7,9 +7,10 @@ from fanfold.engine.journal import ENDED, Claim, RunInfo, RunSpec, RunStatus
 from fanfold.stores.claims import StoredRun
 from fanfold.stores.sql.db import NO_LIMIT, Db, Row, one
 from fanfold.stores.sql.erasing import ERASED
+from fanfold.stores.sql.projects import runs_of
 
 _COLUMNS = (
-    "seq, id, kind, name, conversation, user_id, origin,"
+    "seq, id, kind, name, conversation, user_id, origin, project,"
     " status, owner, token, resumes, steps, flawed, started, ended, due"
 )
 _WHOLE = f"SELECT {_COLUMNS}, input, result FROM runs"
@@ -40,23 +41,28 @@ class Runs:
         row = await one(
             db,
             f"{_WHOLE} {db.using('one_open_turn')} WHERE conversation = ? AND id != ?"
-            " AND kind = 'turn' AND status IN ('running', 'waiting', 'interrupted')",
+            " AND project = ? AND kind = 'turn'"
+            " AND status IN ('running', 'waiting', 'interrupted')",
             spec.conversation,
             spec.id,
+            spec.project,
         )
         return None if row is None else (await self._read(db, row)).info
 
     async def listed(
         self,
         db: Db,
+        project: str | None,
         conversation: str | None,
         status: Collection[RunStatus] | None,
         flawed: bool,
         before: str | None,
         limit: int | None,
     ) -> list[RunInfo]:
-        where = ["parent IS NULL", f"NOT {ERASED}", "flawed = 1" if flawed else "TRUE"]
-        values: list[Any] = []
+        where = ["parent IS NULL", f"NOT {ERASED}", runs_of(project)]
+        values: list[Any] = [project]
+        if flawed:
+            where.append("flawed = 1")
         if conversation is not None:
             where.append("conversation = ?")
             values.append(conversation)
@@ -80,15 +86,15 @@ class Runs:
         return found[:limit]
 
     async def _read(self, db: Db, row: Row) -> StoredRun:
-        seq, run_id, kind, name, conversation, user_id, origin = row[:7]
-        status, owner, token, resumes, steps, flawed, started, ended, due, input, result = row[7:]
+        seq, run_id, kind, name, conversation, user_id, origin, project = row[:8]
+        status, owner, token, resumes, steps, flawed, started, ended, due, input, result = row[8:]
         if status == "running":
             alive = await db.alive(owner)
             status = self.given_up.get((run_id, token, started), status if alive else "interrupted")
         # A reopened run keeps its last ending in the row, in case the new attempt is refused.
         if status not in ENDED and status != "waiting":
             ended, result, flawed = None, None, False
-        spec = RunSpec(run_id, kind, name, input, origin, conversation, user_id)
+        spec = RunSpec(run_id, kind, name, input, origin, conversation, user_id, project)
         due = due if status == "waiting" else None
         info = RunInfo(spec, status, started, ended, result, bool(flawed), due)
         return StoredRun(seq, info, token, resumes, steps)

@@ -2,11 +2,13 @@
 
 import asyncio
 import atexit
+import copy
 import time
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from dataclasses import replace
+from typing import Self, TypeVar
 
 from fanfold.engine.errors import StoreError
 from fanfold.engine.journal import (
@@ -25,7 +27,8 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
-from fanfold.stores.sql import erasing, inbox, reads, writes
+from fanfold.engine.store import OwnerOf
+from fanfold.stores.sql import erasing, inbox, projects, reads, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.runs import Runs, tenure
 
@@ -33,15 +36,33 @@ T = TypeVar("T")
 
 
 class SqlStore:
+    _whole: "SqlStore"
+
     def __init__(self, backend: Backend) -> None:
+        self.project: str | None = None
+        self._first_use: projects.FirstUse | None = None
         self._runs = Runs()
         self._backend = backend
         weakref.finalize(self, backend.stop).atexit = False
         _stores.add(self)
 
+    def of(self, project: str | None, owner_of: OwnerOf | None = None) -> Self:
+        part = copy.copy(self)
+        part._whole = self  # which stops the backend once it is dropped
+        part.project, part._first_use = project, None
+        if project is not None and owner_of is not None:
+            part._first_use = projects.FirstUse(self._backend, project, owner_of)
+        return part
+
+    async def projects(
+        self, *, conversation: str | None = None, user_id: str | None = None
+    ) -> list[str]:
+        return await self._read(lambda db: projects.names(db, conversation, user_id))
+
     async def claim(
         self, spec: RunSpec, *, reopen: Collection[RunStatus] = (), token: int | None = None
     ) -> Claim | RunInfo | Behind:
+        spec = replace(spec, project=self.project or spec.project)
         answer: Claim | RunInfo | Behind | None = None
 
         async def take(db: Db) -> Claim | RunInfo | Behind:
@@ -53,6 +74,7 @@ class SqlStore:
             if isinstance(answer, Claim):
                 await writes.release(db, {tenure(answer): answer.previous or "interrupted"})
 
+        await self._ready()
         await self._store_releases()
         try:
             return await self._backend.ask("write", take, spec.line)
@@ -83,7 +105,10 @@ class SqlStore:
 
     async def run(self, run_id: str) -> RunInfo | None:
         stored = await self._read(lambda db: self._runs.find(db, run_id))
-        return None if stored is None else stored.info
+        if stored is None:
+            return None
+        visible = self.project is None or stored.info.spec.project in ("", self.project)
+        return stored.info if visible else None
 
     async def runs(
         self,
@@ -95,7 +120,9 @@ class SqlStore:
         limit: int | None = None,
     ) -> list[RunInfo]:
         listed = self._runs.listed
-        return await self._read(lambda db: listed(db, conversation, status, flawed, before, limit))
+        return await self._read(
+            lambda db: listed(db, self.project, conversation, status, flawed, before, limit)
+        )
 
     async def records(self, run_id: str) -> list[Record]:
         return await self._read(lambda db: reads.records(db, run_id))
@@ -109,31 +136,35 @@ class SqlStore:
         return await self._read(lambda db: reads.sensitive_of_run(db, run_id))
 
     async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
-        return await self._read(lambda db: reads.sensitive(db, "conversation", conversation_id))
+        return await self._read(
+            lambda db: reads.sensitive(db, self.project, "conversation", conversation_id)
+        )
 
     async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
+        await self._ready()
         return await self._backend.ask(
             "write",
-            lambda db: writes.open_conversation(db, conversation),
+            lambda db: writes.open_conversation(db, self.project or "", conversation),
             f"conversation/{conversation.id}",
         )
 
     async def conversation(self, conversation_id: str) -> ConversationInfo | None:
-        return await self._read(lambda db: reads.conversation(db, conversation_id))
+        return await self._read(lambda db: reads.conversation(db, self.project, conversation_id))
 
     async def conversations(
         self, *, status: str | None = None, limit: int | None = None
     ) -> list[ConversationInfo]:
-        return await self._read(lambda db: reads.conversations(db, status, limit))
+        return await self._read(lambda db: reads.conversations(db, self.project, status, limit))
 
     async def messages(self, conversation_id: str) -> list[StoredMessage]:
-        return await self._read(lambda db: reads.messages(db, conversation_id))
+        return await self._read(lambda db: reads.messages(db, self.project, conversation_id))
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
-        return await self._read(lambda db: reads.recall(db, keys))
+        return await self._read(lambda db: reads.recall(db, self.project, keys))
 
     async def remember(self, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
-        await self._backend.ask("write", lambda db: writes.remember(db, memory))
+        await self._ready()
+        await self._backend.ask("write", lambda db: writes.remember(db, self.project or "", memory))
 
     async def expect(self, run_id: str, key: str, ticket: str) -> None:
         await self._backend.ask("write", lambda db: inbox.expect(db, run_id, key, ticket))
@@ -148,18 +179,19 @@ class SqlStore:
         return await self._read(lambda db: db.has_room())
 
     async def erase_conversation(self, conversation_id: str) -> int:
-        return await self._erase(lambda eraser: eraser.conversation(conversation_id))
+        return await self._erase(lambda eraser: eraser.conversation(self.project, conversation_id))
 
     async def erase_user(self, user_id: str) -> int:
-        return await self._erase(lambda eraser: eraser.user(user_id))
+        return await self._erase(lambda eraser: eraser.user(self.project, user_id))
 
     async def erase_run(self, run_id: str) -> bool:
-        return bool(await self._erase(lambda eraser: eraser.run(run_id)))
+        return bool(await self._erase(lambda eraser: eraser.run(self.project, run_id)))
 
     async def erase_runs(self, *, ended_before: float) -> int:
-        return await self._erase(lambda eraser: eraser.old_runs(ended_before))
+        return await self._erase(lambda eraser: eraser.old_runs(self.project, ended_before))
 
     async def _erase(self, erasure: erasing.Erasure) -> int:
+        await self._ready()
         erased = 0
         while True:
             began = time.monotonic()
@@ -176,8 +208,13 @@ class SqlStore:
         """Runs still claimed through this store become interrupted. Using it again reopens it."""
         await self._backend.close()
 
-    def _read(self, operation: Operation[T]) -> asyncio.Future[T]:
-        return self._backend.ask("read", operation)
+    async def _read(self, operation: Operation[T]) -> T:
+        await self._ready()
+        return await self._backend.ask("read", operation)
+
+    async def _ready(self) -> None:
+        if self._first_use is not None:
+            await self._first_use.wait()
 
 
 _stores: weakref.WeakSet[SqlStore] = weakref.WeakSet()

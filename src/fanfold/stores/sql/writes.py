@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from fanfold.engine.codec import digest
 from fanfold.engine.errors import Fenced
 from fanfold.engine.journal import (
     ENDED,
@@ -32,17 +33,18 @@ async def claim(
     db: Db, runs: Runs, spec: RunSpec, reopen: Collection[RunStatus], token: int | None
 ) -> Claim | RunInfo | Behind:
     own = await runs.find(db, spec.id, lock=True)
-    open_turn = await runs.open_turn(db, spec)
+    open_turn = await runs.open_turn(db, spec if own is None else own.info.spec)
     granted = decide(spec, own, open_turn, reopen=reopen, token=token, now=time.time())
     if not isinstance(granted, Claim):
         return granted
     if own is not None:
         granted = await _with_history(db, granted, own, in_cluster=token is not None)
     await _store_claim(db, granted)
+    project = granted.spec.project
     return replace(
         granted,
-        sensitive=await reads.sensitive(db, *sensitive_owner(spec)),
-        conversation=await reads.conversation(db, spec.conversation),
+        sensitive=await reads.sensitive(db, project, *sensitive_owner(spec)),
+        conversation=await reads.conversation(db, project, spec.conversation),
     )
 
 
@@ -68,9 +70,9 @@ async def add(db: Db, batches: Sequence[tuple[int, Claim, Batch]]) -> None:
         [(seq, *event) for seq, _, batch in batches for event in batch.events],
     )
     await db.many(
-        "INSERT INTO sensitive (scope, owner, value) VALUES (?, ?, ?)",
+        "INSERT INTO sensitive (scope, owner, value, project) VALUES (?, ?, ?, ?)",
         [
-            (*sensitive_owner(claim.spec), value)
+            (*sensitive_owner(claim.spec), value, claim.spec.project)
             for _, claim, batch in batches
             for value in batch.sensitive
         ],
@@ -89,7 +91,7 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
-    await remember(db, ending.memory)
+    await remember(db, claim.spec.project, ending.memory)
     return RunInfo(
         claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
     )
@@ -106,13 +108,14 @@ async def _store_claim(db: Db, claim: Claim) -> None:
     spec = claim.spec
     await db.change(
         """INSERT INTO runs (id, kind, name, conversation, user_id, origin, input,
-            owner, token, resumes, steps, started, status, flawed)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', 0)
+            owner, token, resumes, steps, started, project, status, flawed)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', 0)
         ON CONFLICT (id) DO UPDATE SET name = excluded.name, origin = excluded.origin,
             input = excluded.input, owner = excluded.owner, token = excluded.token,
             resumes = excluded.resumes, steps = excluded.steps, woken = 0, status = 'running'""",
         *(spec.id, spec.kind, spec.name, spec.conversation, spec.user_id, spec.origin, spec.input),
         *(await db.me(), claim.token, claim.resumes, len(claim.records), claim.started),
+        spec.project,
     )
 
 
@@ -136,38 +139,50 @@ async def _update_conversation(
     db: Db, spec: RunSpec, update: ConversationUpdate, now: float
 ) -> None:
     await db.change(
-        """INSERT INTO conversations (id, user_id, status, updated, state, profile)
-        VALUES (?, ?, ?, ?, ?, '{}')
-        ON CONFLICT (id) DO UPDATE
+        """INSERT INTO conversations (id, project, key, user_id, status, updated, state, profile)
+        VALUES (?, ?, ?, ?, ?, ?, ?, '{}')
+        ON CONFLICT (id, project) DO UPDATE
         SET status = excluded.status, updated = excluded.updated, state = excluded.state""",
-        *(spec.conversation, spec.user_id, update.status, now, update.state),
+        *(spec.conversation, spec.project, _key(spec.project, spec.conversation)),
+        *(spec.user_id, update.status, now, update.state),
     )
     await db.many(
-        "INSERT INTO messages (conversation, role, text, run, at) VALUES (?, ?, ?, ?, ?)",
-        [(spec.conversation, *message) for message in update.messages],
+        "INSERT INTO messages (conversation, project, role, text, run, at)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        [(spec.conversation, spec.project, *message) for message in update.messages],
     )
 
 
-async def remember(db: Db, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+async def remember(db: Db, project: str, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
     for key, value in memory.items():
         if value is None:
-            await db.change("DELETE FROM memory WHERE scope = ? AND owner = ? AND path = ?", *key)
+            await db.change(
+                "DELETE FROM memory WHERE scope = ? AND owner = ? AND path = ? AND project = ?",
+                *key,
+                project,
+            )
         else:
             await db.change(
-                "INSERT INTO memory (scope, owner, path, value, expires) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (scope, owner, path)"
+                "INSERT INTO memory (scope, owner, path, project, value, expires)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (scope, owner, path, project)"
                 " DO UPDATE SET value = excluded.value, expires = excluded.expires",
                 *key,
+                project,
                 *value,
             )
 
 
-async def open_conversation(db: Db, new: ConversationInfo) -> ConversationInfo:
-    if (stored := await reads.conversation(db, new.id)) is not None:
+async def open_conversation(db: Db, project: str, new: ConversationInfo) -> ConversationInfo:
+    if (stored := await reads.conversation(db, project, new.id)) is not None:
         return stored
-    new = replace(new, updated=new.updated or time.time())
+    new = replace(new, updated=new.updated or time.time(), key=_key(project, new.id))
     await db.change(
-        f"INSERT INTO conversations ({reads.CONVERSATION}) VALUES (?, ?, ?, ?, ?, ?)",
-        *(new.id, new.user_id, new.profile, new.status, new.state, new.updated),
+        f"INSERT INTO conversations ({reads.CONVERSATION}, project)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        *(new.id, new.user_id, new.profile, new.status, new.state, new.updated, new.key, project),
     )
     return new
+
+
+def _key(project: str, conversation_id: str | None) -> str:
+    return digest([project, conversation_id])
