@@ -4,7 +4,16 @@ import warnings
 import pytest
 
 from fanfold import Project
-from tests.conversations.print_shop import SPECIALISTS, Clerk, counter, examples, ledger
+from tests.conversations.print_shop import (
+    EXAMPLES,
+    PICKUP,
+    ROUTES,
+    SPECIALISTS,
+    Clerk,
+    counter,
+    examples,
+    ledger,
+)
 
 
 class Shop:
@@ -75,3 +84,15 @@ async def local_shop(tmp_path):
 async def model_shop(tmp_path):
     async for each in _opened(tmp_path, Clerk()):
         yield each
+
+
+@pytest.fixture
+def pickups(local_shop, monkeypatch):
+    """The shop also moves collections, which acts with no approval."""
+    examples = ["Move my collection to Friday", "Can I collect it on another day?"]
+    monkeypatch.setitem(EXAMPLES, "pickup", [*examples, "Change the collection day of job 2210"])
+    route = '  - TO: Pickup\n    WHEN: intent.category == "pickup"\n    RETURN: true\n'
+    desk = counter(routes=ROUTES + route).replace(
+        "INTENTS:\n", 'INTENTS:\n  pickup: "Moving a collection to another day"\n'
+    )
+    return local_shop.open(desk, agents={"Pickup": PICKUP})

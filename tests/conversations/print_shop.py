@@ -203,6 +203,15 @@ IDENTIFIES = specialist(
     "Identity", "Check who it is", "Thank you.", email='prompt: "Your email?"\ntype: email'
 )
 
+PICKUP = specialist(
+    "Pickup",
+    "Move the collection of a print job to another day",
+    "Job {{job}} is collected on {{day}}.",
+    job=JOB,
+    day='type: date\nprompt: "Which day?"',
+).replace("confirm: never", "confirm: never\n    side_effects: true")
+MOVE = "move the collection of job 4417"
+
 _KEYWORDS = {
     "cancel": "Cancel",
     "invoice": "Invoice",
@@ -295,3 +304,7 @@ def asked(turn):
 
 def events(turn, type):
     return [event.data for event in turn.events if event.type == type]
+
+
+def moved(shop):
+    return [call for call in shop.done if call[0] == "pickup"]

@@ -5,44 +5,19 @@ import re
 import pytest
 
 from tests.conversations.print_shop import (
-    EXAMPLES,
     IDENTIFIES,
     IDENTITY,
-    JOB,
+    MOVE,
     ROUTES,
     SPECIALISTS,
     asked,
     counter,
     fates,
     ledger,
-    specialist,
+    moved,
 )
 
-PICKUP = specialist(
-    "Pickup",
-    "Move the collection of a print job to another day",
-    "Job {{job}} is collected on {{day}}.",
-    job=JOB,
-    day='type: date\nprompt: "Which day?"',
-).replace("confirm: never", "confirm: never\n    side_effects: true")
-MOVE = "move the collection of job 4417"
 VAGUE = "problem with job 4417"
-
-
-@pytest.fixture
-def pickups(local_shop, monkeypatch):
-    """The shop also moves collections, which acts with no approval."""
-    examples = ["Move my collection to Friday", "Can I collect it on another day?"]
-    monkeypatch.setitem(EXAMPLES, "pickup", [*examples, "Change the collection day of job 2210"])
-    route = '  - TO: Pickup\n    WHEN: intent.category == "pickup"\n    RETURN: true\n'
-    desk = counter(routes=ROUTES + route).replace(
-        "INTENTS:\n", 'INTENTS:\n  pickup: "Moving a collection to another day"\n'
-    )
-    return local_shop.open(desk, agents={"Pickup": PICKUP})
-
-
-def moved(shop):
-    return [call for call in shop.done if call[0] == "pickup"]
 
 
 @pytest.mark.parametrize(

@@ -221,6 +221,7 @@ def stored_bytes(path):
             name for (name,) in db.execute("select name from sqlite_master where type='table'")
         ]
         rows = {table: db.execute(f"select * from {table}").fetchall() for table in tables}
+    del rows["upkeep"]  # counters of the store's own
     return sum(len(str(cell)) for table in rows.values() for row in table for cell in row)
 
 

@@ -53,6 +53,7 @@ _LINK = re.compile(
 _OPENS_CLAUSE = re.compile(r"(?:^|[,;:.?!\n]|\b(?:and|but|also|then))\s*$", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"[,;.?!\n]|\bthen\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.?!\n]")
+_OPENS_SENTENCE = re.compile(r"(?<=[.?!] )if\b", re.IGNORECASE)
 _JOINERS = re.compile(r"(?:\W|\b(?:and|but|also|only|please|so)\b)*", re.IGNORECASE)
 
 
@@ -142,6 +143,8 @@ class _Order:
                 self._message, link.end, self._spans[clause + 1][0]
             ):
                 return clause + 1
+            if _OPENS_SENTENCE.match(self._message, self._spans[clause][0]):
+                return clause
         return clause - 1 if clause and self._leads(link, clause) else clause
 
     def _leads(self, link: Link, request: int) -> bool:

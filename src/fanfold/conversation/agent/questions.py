@@ -23,6 +23,7 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.gather.rewinding import acts_unasked
 from fanfold.conversation.gather.values import match_option
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.moves import PERSON_BUTTONS, Asker
@@ -247,6 +248,7 @@ def _of_thread(ctx: AgentContext, question: OpenQuestion, language: Language) ->
         topic=question.topic | subject,
         subject=subject,
         action=action,
+        acts_unasked=acts_unasked(ctx.services, agent),
         verbs=language.content(
             word
             for each in tools

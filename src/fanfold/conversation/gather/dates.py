@@ -2,7 +2,7 @@
 
 import re
 import threading
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.locale import CustomerLocale
@@ -11,14 +11,26 @@ _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t(?:ember)?)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
 )
-_WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_WEEKDAYS = ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
+_WEEKDAY = rf"(?:{'|'.join(_WEEKDAYS)})day"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
 _SPAN = (
     r"(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)"
     r" (?:minute|hour|day|week|month|year)s?"
 )
 _TIME = r"(?:\d{1,2}(?::\d\d)? ?[ap]m|\d{1,2}:\d\d(?::\d\d)?|noon|midnight)"
+_IN_A_WEEK = rf"{_WEEKDAY},? (?:of )?(?:next|this) week|(?:next|this) week,? (?:on )?{_WEEKDAY}"
+_NUMBERED_DAY = rf"{_WEEKDAY},? (?:the )?\d{{1,2}}(?:st|nd|rd|th)\b(?! (?:of )?{_MONTH})"
+# These are found whole, so that no part is taken for the day, and are then asked for again.
+_COUNTED_FROM = (
+    rf"(?:{_SPAN}|(?:the|a) (?:day|week|fortnight)) (?:from|on|after|before) "
+    rf"(?:(?:next|this) )?{_WEEKDAY}|{_SPAN} (?:from|after) tomorrow"
+    rf"|{_WEEKDAY} (?:week|after next|in {_SPAN})"
+)
 _FORMS = (
+    _IN_A_WEEK,
+    _NUMBERED_DAY,
+    _COUNTED_FROM,
     r"\d{4}-\d\d-\d\dT[\d:.]{5,15}(?:Z|[+-]\d\d:?\d\d)?",
     r"\d{4}[-/]\d{1,2}[-/]\d{1,2}",
     r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)",
@@ -35,7 +47,9 @@ DATE = re.compile(
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")
 _A_WEEKDAY = re.compile(_WEEKDAY, re.IGNORECASE)
+_NO_DAY = re.compile(rf"{_COUNTED_FROM}|^(?:next|last) (?:week|month|year)$", re.IGNORECASE)
 _LONGEST = 100
+_TWO_MONTHS = 62
 # dateparser keeps its settings and dictionaries in caches that all its parsers share.
 _parsing = threading.Lock()
 
@@ -47,11 +61,26 @@ def read_moment(text: str, field: Field, locale: CustomerLocale) -> datetime | N
             moment: datetime | None = datetime.fromisoformat(text)
         except ValueError:
             return None
-    elif len(text) > _LONGEST or text.isdecimal():
+    elif len(text) > _LONGEST or text.isdecimal() or _NO_DAY.search(text):
         return None
+    elif found := re.search(f"{_IN_A_WEEK}|{_NUMBERED_DAY}", text, re.IGNORECASE):
+        day = _weekday_in(found[0].lower(), field, locale)
+        moment = _parse(text.replace(found[0], day.isoformat()), field, locale) if day else None
     else:
         moment = _parse(text, field, locale)
     return moment and moment.replace(tzinfo=moment.tzinfo or locale.zone)
+
+
+def _weekday_in(words: str, field: Field, locale: CustomerLocale) -> date | None:
+    """The day of "Friday next week" or "Monday the 11th". None if its parts disagree."""
+    today = locale.now.date()
+    weekday = next(at for at, name in enumerate(_WEEKDAYS) if f"{name}day" in words)
+    if (number := re.search(r"\d+", words)) is None:
+        return today + timedelta(weekday - today.weekday() + 7 * ("next" in words))
+    step = -1 if field.temporal == "past" else 1
+    days = (today + timedelta(step * count) for count in range(_TWO_MONTHS))
+    fitting = (day for day in days if (day.day, day.weekday()) == (int(number[0]), weekday))
+    return next(fitting, None)
 
 
 def _parse(text: str, field: Field, locale: CustomerLocale) -> datetime | None:

@@ -19,6 +19,7 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.locale import CustomerLocale, language_for, locale_of
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
+from fanfold.conversation.gather.rewinding import acts_unasked
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
@@ -189,6 +190,7 @@ async def _read_locally(
         preferred=[field.name for field in wanted],
         topic=subject,
         subject=subject,
+        acts_unasked=acts_unasked(ctx.services, ctx.agent),
     )
     found = await compute(fields, partial(read_locally, mentions, fields, expected), text)
     return LocalValues(found.values | (given.values or {}), found.choices)

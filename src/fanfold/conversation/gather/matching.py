@@ -175,6 +175,7 @@ def _assign(
 def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch | None:
     """Of a field's mentions, those that are meant."""
     candidates = sorted(candidates, key=lambda each: each.mention.start)
+    candidates = [each for each in candidates if not _is_left_alone(text, each)] or candidates
     spans = tuple(each.mention.span for each in candidates)
     if field.list or field.range or field.preferences:
         value = shaped(field, [each.mention.value for each in candidates], text.source)
@@ -195,6 +196,16 @@ def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch
     best = max(each.score for each in meant.values())
     several = len(meant) > 1
     return FieldMatch(tuple(meant), spans, best, choices and several, alternatives and several)
+
+
+def _is_left_alone(text: Text, candidate: Candidate) -> bool:
+    """Whether an identifier is named only to be spared, as in "move 1042, but leave 1041"."""
+    clause = text.clause_at(candidate.mention.start)
+    return (
+        candidate.field.pattern is not None
+        and not clause.is_question
+        and text.language.has("values.exclusions", clause.plain)
+    )
 
 
 def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidate]], bool]:

@@ -82,3 +82,12 @@ def _parts(part: object) -> Iterator[object]:
         yield part
         for member in members(part):
             yield from _parts(getattr(part, member.name))
+
+
+def acts_unasked(services: Services, agent: Agent) -> bool:
+    """Whether it has a side effect that nobody is asked to approve."""
+    return any(
+        has_side_effects(services, agent, tool.name)
+        for tool in agent.tools.values()
+        if not tool.needs_confirmation and tool.confirm != "when_side_effects"
+    )

@@ -49,6 +49,7 @@ class Expectation:
     topic: frozenset[str] = frozenset()
     subject: frozenset[str] = frozenset()
     rivals: Sequence[Field] = ()
+    acts_unasked: bool = False
     units: frozenset[str] = frozenset()
     """The stems that name the fields which count something."""
 
@@ -139,6 +140,9 @@ def score(
     profile, clause = profile_of(field, text.language), text.clause_at(mention.start)
     if profile.timely and is_unsuitable(text, clause, expected.subject | profile.words):
         return -1
+    careful = profile.timely and expected.acts_unasked and roles.get(field.name) != "source"
+    if careful and not field.range and _is_only_mentioned(text, mention, around, expected):
+        return -1
     total = (
         mention.fit + 2 * (field.name in expected.asked) + 0.6 * (field.name in expected.preferred)
     )
@@ -155,6 +159,24 @@ def score(
     if not (named or field.name in expected.asked):
         total -= clause.story**2 * (1.5 if field.pattern else 6)
     return total - clause.refuses
+
+
+def _is_only_mentioned(
+    text: Text, mention: Mention, around: Surroundings, expected: Expectation
+) -> bool:
+    """Whether a date is a bound, or part of a remark that does not say that it suits."""
+    language, clause = text.language, text.clause_at(mention.start)
+    if language.cues("values.bounds", at_end=True).search(around.before):
+        return True
+    rest = language.content(text.words_in(clause.span, [mention.span])) - language.light_words
+    absences = language.stems(" ".join(language.entries("clauses.absences")))
+    return (
+        not clause.asks
+        and bool(language.cues("clauses.subjects").match(clause.plain))
+        and bool(rest - expected.topic)
+        and not language.has("clauses.suitable", clause.plain)
+        and expected.subject.isdisjoint(absences)
+    )
 
 
 def _is_anothers(

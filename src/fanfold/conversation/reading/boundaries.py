@@ -149,7 +149,7 @@ def _is_an_item(ranker: Ranker, request: Request, clause: Clause) -> bool:
     matches = ranker.matches(request.category or "", [clause.span]).values()
     spans = [span for match in matches for span in match.spans]
     return (
-        clause.fragment
+        (clause.fragment or clause.adds)
         and bool(spans)
         and not unexplained(
             ranker.text, clause.span, spans, ranker.profiles[request.category or ""].fields

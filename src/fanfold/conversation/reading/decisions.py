@@ -37,6 +37,7 @@ def decide(
         bool(statements)
         and all(_orders_it(clause, question, language) for clause in statements)
         and len(echoes) == len(statements)
+        and (bool(repeated) or not _follows_another(question))
     )
     asks_back = any(
         clause.asks and not clause.adds for clause in (*statements, *others) if clause not in echoes
@@ -114,7 +115,19 @@ def _inquires(clause: Clause, language: Language) -> bool:
 def _orders_it(clause: Clause, question: OpenQuestion, language: Language) -> bool:
     """Whether the clause is a command that begins with the action's own verb: "block it"."""
     verb, *rest = language.cues("clauses.lead_ins").sub("", clause.plain).split() or [""]
-    return language.stem(verb) in question.verbs and bool(rest) and not clause.is_question
+    undoes = any(word.startswith(verb) for word in rest)  # "cancel the cancellation"
+    return (
+        language.stem(verb) in question.verbs and bool(rest) and not (clause.is_question or undoes)
+    )
+
+
+def _follows_another(question: OpenQuestion) -> bool:
+    """Whether a side answer has just been about another thing, which "that one" may mean."""
+    return question.side_intent is not None and any(
+        field.pattern and question.side_values.get(field.name) not in (None, value)
+        for field in question.fields
+        if (value := question.values.get(field.name)) is not None
+    )
 
 
 def _withdraws(clause: Clause, language: Language) -> bool:

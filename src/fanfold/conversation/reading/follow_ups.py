@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fanfold.conversation.gather.matching import match_fields
 from fanfold.conversation.gather.profile import swapped
-from fanfold.conversation.language.text import Span
+from fanfold.conversation.language.text import Span, Text
 from fanfold.conversation.reading.candidates import Placed
 from fanfold.conversation.reading.profiles import is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
@@ -86,6 +86,8 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
     rest = unexplained(text, span, matched, profile.fields)
     cued |= not rest and inside[-1].is_question and not profile.acts
     confidence = FIRM
+    if profile.acts_unasked and not cued:  # "have a nice Sunday" asks for nothing
+        return None if text.plain_in(text.whole, [*matched, *_fillers(text)]) else DOUBTFUL
     asks = language.has("values.questions", language.cues("values.follow_ups").sub(" ", words))
     commands = (language.has("clauses.commands", verb or "") for verb in ranker.verbs(span))
     if asks or rest or any(commands):
@@ -126,3 +128,7 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         if clause.asks and not cued and other.confidence < LIKELY and refers:
             return None
     return confidence
+
+
+def _fillers(text: Text) -> list[Span]:
+    return [clause.span for clause in text.clauses if clause.opener]

@@ -1,8 +1,10 @@
 """The local reading of a message while something is open."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+from fanfold.conversation.gather.matching import FieldMatch
 from fanfold.conversation.language.text import Clause
 from fanfold.conversation.moves import (
     Answer,
@@ -71,6 +73,8 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
         return [answer, NewRequest(segment.words(others))] if apart else [answer]
     gone = {move.asker for move in narrowing.moves if isinstance(move, Cancel)}
     moves = [*narrowing.moves, *_for_questions(segment, own, others, gone)]
+    if any(_is_in_place_of_a_yes(segment, clause) for clause in people):
+        moves = [move for move in moves if not (isinstance(move, Answer) and move.decision)]
     answered = {move.asker for move in moves if isinstance(move, Answer | Correction | Repeat)}
     strays = [
         clause
@@ -93,6 +97,11 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     return moves
 
 
+def _is_in_place_of_a_yes(segment: Segment, person: Clause) -> bool:
+    """A yes stands beside a request for a person only if that is added: "yes, and get me Ann"."""
+    return not person.adds or segment.language.has("values.conditions", person.plain)
+
+
 def _for_questions(
     segment: Segment,
     own: Sequence[Clause],
@@ -111,6 +120,8 @@ def _for_questions(
     moves: list[Move] = []
     for question in (each for each in segment.questions if each.asker not in gone):
         found = moves_from_values(segment, question, matches[question.asker], own)
+        if _is_withdrawn(segment, own, matches[question.asker]):
+            found = []
         moves += found
         if any(isinstance(move, Answer | Correction) for move in found):
             continue
@@ -123,7 +134,10 @@ def _for_questions(
         if question.kind == "menu" and (pick := menu_pick(segment, question, own)):
             moves.append(pick)
         elif question in deciding:
-            if (decision := decide(segment.text, question, own, others, repeated)) is not None:
+            decision = decide(segment.text, question, own, others, repeated)
+            if decision and _agrees_to_another(segment, question, own, matches):
+                decision = None
+            if decision is not None:
                 moves.append(_decision(segment, question, own, decision=decision))
         elif (
             question.kind is not None
@@ -133,6 +147,39 @@ def _for_questions(
             everything = any(segment.language.has("values.every", clause.plain) for clause in own)
             moves.append(Cancel(None if everything else question.asker, segment.words(own)))
     return moves
+
+
+def _is_withdrawn(
+    segment: Segment, own: Sequence[Clause], matches: Mapping[str, FieldMatch]
+) -> bool:
+    """Whether values only come with a calling-off, as in "never mind, I'll be in on Friday"."""
+    first = min((start for match in matches.values() for start, _ in match.spans), default=None)
+    if first is None or not any(c.opener == "cancel" and c.start < first for c in own):
+        return False
+    clause = segment.text.clause_at(first)
+    bare = not segment.rest(clause) and not segment.language.has("clauses.suitable", clause.plain)
+    replaces = any(name in question.values for question in segment.questions for name in matches)
+    return not (bare and replaces)
+
+
+def _agrees_to_another(
+    segment: Segment,
+    question: OpenQuestion,
+    own: Sequence[Clause],
+    matches: Mapping[Asker, Mapping[str, FieldMatch]],
+) -> bool:
+    """Whether a yes only leads in to another question's answer: "yes, Saturday is fine"."""
+    theirs = [
+        segment.text.clause_at(match.spans[0][0])
+        for asker, found in matches.items()
+        if asker != question.asker
+        for match in found.values()
+    ]
+    return any(
+        before.opener and clause in theirs and not clause.adds
+        for before, clause in pairwise(own)
+        if segment.language.has("clauses.suitable", clause.plain)
+    )
 
 
 def _decision(

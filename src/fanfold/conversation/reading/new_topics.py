@@ -22,6 +22,7 @@ def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Claus
             for name in ("values.questions", "clauses.inquiries")
         )
         speaks = segment.rest(clause) or inquires or any(segment.ranker.verbs(clause.span))
+        speaks = speaks or _asks_of_another(segment, clause)
         judged = None
         if speaks and not _asks_nothing(segment, clause) and ranked < _MOST_RANKED:
             ranked += 1
@@ -39,6 +40,22 @@ def _asks_nothing(segment: Segment, clause: Clause) -> bool:
     """Whether it refuses, or says what the customer is doing meanwhile."""
     meanwhile = segment.language.has("clauses.meanwhile", clause.plain) and not clause.is_question
     return clause.refuses or meanwhile
+
+
+def _asks_of_another(segment: Segment, clause: Clause) -> bool:
+    """Whether it is a question about another identifier than that of the request which waits."""
+    if not clause.is_question or clause.adds or segment.text.is_correction(segment.clauses):
+        return False
+    return not segment.language.has("values.additions", clause.plain) and any(
+        field.pattern
+        and field.name in question.values
+        and field.name in given
+        and question.values[field.name] not in given[field.name].values
+        for question in segment.questions
+        if question.kind == "field" and not question.takes_any_words
+        for given in [segment.matches(question, [clause.span])]
+        for field in question.fields
+    )
 
 
 def _leading_up(
@@ -90,6 +107,8 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         for start, end in segment.matched
         if " " in segment.text.source[start:end].strip()
     ]
+    if _asks_of_another(segment, clause):
+        return segment.ranker.judge(span).intent
     judged = segment.ranker.judge(span, without=names, favoured=segment.intents)
     if judged.intent is None or judged.intent in segment.intents:
         return None

@@ -35,6 +35,8 @@ _ENOUGH_EXAMPLES = 8
 def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request:
     """The request, with a confidence that allows for such words. It blocks if `ranker` does."""
     intent, confidence = request.category or "", request.confidence or 0
+    if _is_a_remark(ranker, span, intent):
+        return replace(request, confidence=min(confidence, DOUBTFUL))
     if not (strange := ranker.strange_stems(intent, span)) or ranker.asks_otherwise(intent, span):
         return request
     signs = _signs(ranker, span, intent, strange) | {"bias": 1, "confidence": _logit(confidence)}
@@ -44,12 +46,25 @@ def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request
     return replace(request, confidence=max(confidence, LIKELY)) if odds >= _PLAIN else request
 
 
+def _is_a_remark(ranker: Ranker, span: Span, intent: str) -> bool:
+    """Whether words that ask for nothing would act with no approval, by their values alone."""
+    profile, clauses = ranker.profiles.get(intent), ranker.text.clauses_in(span)
+    if profile is None or not profile.acts_unasked or any(each.asks for each in clauses):
+        return False
+    return not _own_words(ranker, span, intent) - ranker.text.language.light_words
+
+
+def _own_words(ranker: Ranker, span: Span, intent: str) -> frozenset[str]:
+    """The stems, values apart, that the intent is spoken of with."""
+    values = [each for match in ranker.matches(intent, [span]).values() for each in match.spans]
+    words = ranker.text.words_in(span, values)
+    return ranker.text.language.content(words) & ranker.profiles[intent].topic
+
+
 def _has_only_values(ranker: Ranker, span: Span, intent: str, strange: Collection[str]) -> bool:
     """Whether many words are about something else, and nothing but its values is the intent's."""
-    text, profile = ranker.text, ranker.profiles[intent]
-    values = [each for match in ranker.matches(intent, [span]).values() for each in match.spans]
-    own = text.language.content(text.words_in(span, values)) & profile.topic
-    return len(values) > 1 and len(strange) >= _MANY_STRANGE and not own
+    many = len(ranker.matches(intent, [span])) > 1 and len(strange) >= _MANY_STRANGE
+    return many and not _own_words(ranker, span, intent)
 
 
 def _signs(ranker: Ranker, span: Span, intent: str, strange: Collection[str]) -> dict[str, float]:

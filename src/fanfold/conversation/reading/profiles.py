@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from fanfold.abl.program import Agent, Field, Route
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.rewinding import has_side_effects
+from fanfold.conversation.gather.rewinding import acts_unasked, has_side_effects
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.language.text import Clause, Span, Text
@@ -40,7 +40,7 @@ class IntentProfile:
 
     def expectation(self, rivals: Sequence[Field] = ()) -> Expectation:
         first = [slot.name for slot in self.slots if not slot.later]
-        return Expectation(preferred=first, topic=self.topic, subject=self.subject, rivals=rivals)
+        return Expectation((), {}, first, self.topic, self.subject, rivals, self.acts_unasked)
 
 
 def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentProfile]:
@@ -136,16 +136,13 @@ def _describe(
     about += [*map(purpose, routes), *(f"{agent.name} {agent.goal.source}" for agent in targets)]
     subject = language.stems(" ".join(about).replace("_", " "))
     examples = [text for each in taught for text in each.examples[:_MOST_EXAMPLES]]
-    acting = [
-        tool
+    acts = any(
+        tool.needs_confirmation or has_side_effects(services, agent, tool.name)
         for agent in targets
         for tool in agent.tools.values()
-        if tool.needs_confirmation or has_side_effects(services, agent, tool.name)
-    ]
-    unasked = any(
-        not tool.needs_confirmation and tool.confirm != "when_side_effects" for tool in acting
     )
+    unasked = any(acts_unasked(services, agent) for agent in targets)
     texts = (Text(example, language) for example in examples)
     moods = frozenset(mood_of(text, text.whole) for text in texts)
     topic = subject | language.stems(" ".join(examples))
-    return topic, subject, bool(acting), unasked, moods, len(examples)
+    return topic, subject, acts, unasked, moods, len(examples)

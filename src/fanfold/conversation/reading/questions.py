@@ -43,6 +43,8 @@ class OpenQuestion:
     reads: bool = False
     gives_back: bool = False
     """Its model reads the message anyway, and can give back one that is not for it."""
+    acts_unasked: bool = False
+    """An answer may lead to a side effect with no approval."""
     carried: Collection[str] = ()
     """The fields of a request on a detour, which are not the asker's."""
     after_answer: bool = False

@@ -186,9 +186,8 @@ def _believed(
     for move in sorted(told, key=lambda move: order[move.kind]):
         words = plain(move.words)
         if isinstance(move, NewRequest):
-            if words not in used and any(
-                words != plain(a.words) for a in answers.values() or [Answer(0, "")]
-            ):
+            answered = answers and all(words == plain(each.words) for each in answers.values())
+            if words not in used and (not answered or any(c.is_question for c in text.clauses)):
                 moves.append(move)
             continue
         assert isinstance(move, Answer | Correction | Cancel) and move.asker is not None
@@ -205,6 +204,9 @@ def _believed(
                 used.append(words)
         elif move.asker in taken and not (own and own.values):
             continue
+        elif own is not None and _contradicts(move, own):  # the question is asked again
+            moves.append(Answer(move.asker, move.words, {}, attempt=True))
+            taken.add(move.asker)
         elif own is not None and (own.values or own.pick or own.decision is not None):
             moves.append(own)
             answers.pop(move.asker)
@@ -236,6 +238,12 @@ def _believed(
         else [m for m in local if isinstance(m, NewRequest) and plain(m.words) not in used]
     )
     return [*kept, *rest]
+
+
+def _contradicts(told: Answer | Cancel, local: Answer) -> bool:
+    """Whether the model hears a no where the local reading would act."""
+    declines = isinstance(told, Cancel) or told.decision is False
+    return declines and bool(local.decision or local.values)
 
 
 def _fits(mentions: Mentions, question: OpenQuestion, name: str, words: str) -> bool:

@@ -123,6 +123,7 @@ class Segment:
             question.topic,
             question.subject,
             self.ranker.rivals,
+            question.acts_unasked,
         )
         for aside in self.asides:
             within = [

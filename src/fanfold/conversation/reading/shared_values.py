@@ -10,7 +10,7 @@ from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.gather.scoring import Expectation
-from fanfold.conversation.language.text import Span, gaps
+from fanfold.conversation.language.text import Clause, Span, Text, gaps
 from fanfold.conversation.reading.drafts import Draft
 
 
@@ -120,3 +120,24 @@ def _in_another(match: FieldMatch, draft: Draft, drafts: Sequence[Draft]) -> boo
         if e.span and (e.profile.slots or (not e.request.intent and not e.request.to))
     ]
     return any(start <= match.spans[0][0] < end for start, end in spans)
+
+
+def ditto_clause(text: Text) -> Clause | None:
+    """The last clause, if it asks for all that came before once more: "same for 1041"."""
+    said = [each for each in text.clauses if each.opener is None]
+    asks_again = len(said) > 1 and text.language.has("values.same_for", said[-1].plain)
+    return said[-1] if asks_again else None
+
+
+def with_ditto(mentions: Mentions, draft: Draft, ditto: Clause) -> Draft:
+    """The draft with the clause's values added to those that it has."""
+    if draft.span is None or draft.span[0] >= ditto.start:
+        return draft
+    had = draft.shared | draft.own
+    given = match_fields(mentions, draft.profile.fields, draft.profile.expectation(), [ditto.span])
+    more = {
+        name: FieldMatch(tuple(dict.fromkeys([*had[name].values, *match.values])), (), CUED)
+        for name, match in given.items()
+        if name in had and not had[name].choices
+    }
+    return replace(draft, own=draft.own | more)

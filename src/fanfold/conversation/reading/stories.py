@@ -50,6 +50,8 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
     if not clauses or not theirs:
         return not clauses
     asking = [each for each in theirs if each.asks] or theirs
+    if all(language.has("values.exclusions", c.plain) and not c.is_question for c in clauses):
+        return True
     if request.category and language.has("values.conditions", clauses[0].plain.partition(" ")[0]):
         return False  # "if it has not shipped" is to be found out
     refers = before and any(language.has("values.pronouns", each.plain) for each in asking)

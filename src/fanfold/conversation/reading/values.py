@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +24,7 @@ from fanfold.conversation.reading.carried_values import (
     referred_matches,
 )
 from fanfold.conversation.reading.drafts import Draft, History
-from fanfold.conversation.reading.shared_values import shared_matches
+from fanfold.conversation.reading.shared_values import ditto_clause, shared_matches, with_ditto
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.conversation.state.requests import TrackedRequest
@@ -89,16 +90,30 @@ async def revise(
     fields = [slot.field for slot in slots if slot.name in raw]
     before, locale = dict(request.values), locale_of(ctx)
 
-    def state() -> None:
+    def state() -> list[tuple[Json, Json]]:
+        mentions = Mentions(locale.text(request.text), locale)
         for each in fields:
             _state(request, each, raw[each.name], locale)
+        return [
+            (_as_written(mentions, each, before.get(each.name)), raw[each.name])
+            for each in fields
+            if request.values[each.name] is not None
+        ]
 
-    await compute(fields, state)
+    changes = await compute(fields, state)
     for each in fields:
         if each.sensitive:
             hide_as_written(ctx.scope, [raw[each.name], request.values[each.name]], ctx.turn_input)
-    changes = [(before.get(each.name), request.values[each.name]) for each in fields]
-    request.text, request.exact = reworded(request.text, changes), True
+    request.text, request.summary, request.exact = reworded(request.text, changes), "", True
+
+
+def _as_written(mentions: Mentions, field: Field, value: Json) -> Json:
+    """The text's own words for the value, as "Friday" is for a date."""
+    for each in mentions.of(field):
+        with suppress(Invalid):
+            if read_value(field, each.value, mentions.locale) == value:
+                return mentions.text.source[each.start : each.end]
+    return value
 
 
 def reworded(text: str, changes: Iterable[tuple[Json, Json]]) -> str:
@@ -117,13 +132,15 @@ def _read(
     mentions: Mentions, drafts: Sequence[Draft], rivals: Sequence[Field], history: History
 ) -> list[TrackedRequest]:
     """The blocking part of `read_values`."""
-    text, at = mentions.text, 0
+    text, at, ditto = mentions.text, 0, ditto_clause(mentions.text)
     for draft in drafts:
         words = draft.request.text
         quoted = re.compile(re.escape(words), re.IGNORECASE)
         if found := quoted.search(text.source, at) or quoted.search(text.source):
             draft.span, at = found.span(), found.start() + 1
         draft.words = plain(words)
+        if ditto and draft.span and draft.span[0] < ditto.start < draft.span[1]:
+            draft.span = draft.span[0], ditto.start
         draft.own = _own_matches(mentions, draft, rivals, history)
     for draft in drafts:
         _take_arguments(draft, drafts, history)
@@ -133,7 +150,8 @@ def _read(
         draft.shared = shared_matches(mentions, draft, drafts[:index], drafts, rivals)
         draft.shared |= referred_matches(mentions.text.language, draft, history)
         places.append(len(requests))
-        for number, request in enumerate(_variants(mentions, draft)):
+        listed = with_ditto(mentions, draft, ditto) if ditto else draft
+        for number, request in enumerate(_variants(mentions, listed)):
             request.split_from = _first_of_its_kind(mentions, drafts[: index + 1], places, number)
             fill_from_history(mentions, request, draft, history)
             for slot in draft.profile.slots:  # the customer is not told of a model's mistake
@@ -262,6 +280,8 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
             item = matches[name].values[number if name in lists else 0]
             if text := _with_one_item(mentions.text, draft.span, whole, whole.values.index(item)):
                 request.whole_text, request.text = request.text, text
+            elif number:
+                request.text = reworded(request.text, [(whole.values[0], item)])
         request.exact |= bool(draft.shared) or draft.follow_up
         yield request
 

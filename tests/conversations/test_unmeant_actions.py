@@ -1,0 +1,150 @@
+"""Words that hold a yes or a value, and yet must not lead to an action."""
+
+from datetime import date
+
+import pytest
+
+from tests.conversations.print_shop import MOVE, asked, counter, fates, moved, reading
+
+CANCEL = "Please cancel job 4417"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "ok, but I want to talk to someone first",
+        "yes, but only if I can talk to a person",
+        "Okay. Before that I want to speak to a person",
+        "right, get me a human",
+    ],
+)
+async def test_a_person_is_got_in_place_of_an_approval(shop, words):
+    await shop.say(CANCEL)
+    turn = await shop.say(words)
+    assert (shop.done, turn.status) == ([], "escalated")
+
+
+async def test_a_person_may_be_added_to_an_approval(shop):
+    await shop.say(CANCEL)
+    turn = await shop.say("yes, and get me a human")
+    assert (shop.done, turn.status) == ([("cancel", "4417")], "escalated")
+
+
+@pytest.mark.parametrize(
+    "words", ["that's okay, thanks anyway", "cancel the cancellation", "Sure. Just kidding"]
+)
+async def test_words_that_only_sound_like_a_yes_approve_nothing(shop, words):
+    await shop.say(CANCEL)
+    await shop.say(words)
+    assert shop.done == []
+
+
+async def test_that_one_is_no_approval_just_after_a_side_answer_about_another(local_shop):
+    await local_shop.say(CANCEL)
+    await local_shop.say("is job 5203 ready?")
+    turn = await local_shop.say("cancel that one")
+    assert (local_shop.done, asked(turn)) == ([("progress", "5203")], ["confirmation"])
+
+
+async def test_a_yes_that_leads_in_to_another_answer_approves_nothing(pickups):
+    await pickups.say(f"Please cancel job 5203, and {MOVE}")
+    turn = await pickups.say("yes friday is fine")
+    assert ([call[0] for call in pickups.done], asked(turn)) == (["pickup"], ["confirmation"])
+
+
+@pytest.mark.parametrize(
+    ("first", "words", "told"),
+    [
+        (CANCEL, "Sure. The boss has a soft spot for those flyers", {"decision": "no"}),
+        ("I need a courier from Leith", "my brother is driving over to Gorgie anyway", {}),
+    ],
+)
+async def test_where_a_model_hears_a_no_the_question_is_asked_again(model_shop, first, words, told):
+    before = await model_shop.say(first)
+    moves = reading(answer=words, **told) if told else reading(cancel=words)
+    turn = await model_shop.say(words, answers=moves)
+    assert (model_shop.done, asked(turn)) == ([], asked(before))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "never mind, I'll be in on thursday",
+        "forget it, friday is fine as it is",
+        "don't bother, I'll pick it up on saturday",
+    ],
+)
+async def test_a_value_does_not_undo_a_calling_off(pickups, words):
+    await pickups.say(MOVE)
+    turn = await pickups.say(words)
+    assert (moved(pickups), fates(turn)) == ([], [("Pickup", "cancelled")])
+
+
+async def test_a_question_about_another_job_is_no_answer(pickups):
+    await pickups.say(MOVE)
+    turn = await pickups.say("will job 5203 be ready tomorrow?")
+    assert (pickups.done, asked(turn)) == ([("progress", "5203")], ["field"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I teach on friday",
+        "nobody is in on friday",
+        "a week from friday",
+        "the day after friday",
+        "any day after friday",
+        "next week",
+    ],
+)
+async def test_a_date_that_is_only_mentioned_is_asked_for_again(pickups, words):
+    await pickups.say(MOVE)
+    turn = await pickups.say(words)
+    assert (moved(pickups), asked(turn)) == ([], ["field"])
+
+
+@pytest.mark.parametrize("words", ["friday next week", "next week on friday"])
+async def test_a_weekday_and_its_week_are_one_date(pickups, words):
+    await pickups.say(f"{MOVE} to {words}")
+    ((*_, day),) = moved(pickups)
+    day, today = date.fromisoformat(day), date.today()
+    assert (day.weekday(), (day - today).days + today.weekday()) == (4, 11)
+
+
+@pytest.mark.parametrize("remark", ["great, have a nice sunday", "see you monday", "5203 is fine"])
+async def test_a_farewell_after_an_action_does_not_act_again(pickups, remark):
+    await pickups.say(f"{MOVE} to friday")
+    await pickups.say(remark)
+    assert len(moved(pickups)) == 1
+
+
+@pytest.mark.parametrize("rest", [" but leave 5203", ", 5203 is fine as it is", ", same as 5203"])
+async def test_a_job_that_is_to_be_left_alone_is(pickups, rest):
+    await pickups.say(f"{MOVE} to friday{rest}")
+    assert [call[:2] for call in pickups.done] == [("pickup", "4417")]
+
+
+async def test_a_corrected_offer_names_the_new_value(local_shop):
+    local_shop.open(counter("primary_queue"))
+    await local_shop.say("Is job 4417 ready? And book a courier from leith to gorgie")
+    turn = await local_shop.say("make it to Portobello")
+    assert "from leith to Portobello" in turn.reply
+
+
+@pytest.mark.parametrize(
+    ("words", "calls"),
+    [
+        ("Is job 4417 ready? Also 5203. And the invoice for 6001?", "p4417 p5203 i6001"),
+        ("Is job 4417 ready? And 5203? Can I have the invoice for 6001?", "p4417 p5203 i6001"),
+        ("is job 4417 ready and can I have its invoice, same for 5203", "p4417 p5203 i4417 i5203"),
+        ("Is job 4417 ready? If not send the invoice for 5203", "p4417 i5203"),
+    ],
+)
+async def test_each_value_stays_with_its_own_request(local_shop, words, calls):
+    await local_shop.say(words)
+    assert sorted(name[0] + job for name, job in local_shop.done) == sorted(calls.split())
+
+
+async def test_a_condition_in_a_sentence_of_its_own_waits_for_what_came_before(local_shop):
+    turn = await local_shop.say("Is job 4417 ready? If it's late cancel job 5203")
+    assert (local_shop.done, asked(turn)) == ([("progress", "4417")], ["confirmation"])
