@@ -110,7 +110,7 @@ async def test_the_reading_is_bounded(confirming):
     longest = {each["items"]["properties"]["text"]["maxLength"] for each in lists}
     assert longest == {len(", ".join(parts))} and prompt.max_tokens < 700
     (read,) = events(turn, "message_read")
-    assert read["moves"] == [{"kind": "request", "words": " ".join(parts[:4])}]
+    assert read["moves"] == [{"kind": "request", "words": ", and ".join(parts[:4])}]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ async def test_a_remark_after_an_action_does_not_act_again(pickups, remark):
 
 async def test_a_follow_up_after_an_action_does_act_again(pickups):
     await pickups.say(f"{MOVE} to friday")
-    await pickups.say("actually make it monday")
+    await pickups.say("can you do monday instead")
     assert len(set(moved(pickups))) == 2
 
 

@@ -4,7 +4,16 @@ from datetime import date
 
 import pytest
 
-from tests.conversations.print_shop import MOVE, asked, counter, fates, moved, reading
+from tests.conversations.print_shop import (
+    MOVE,
+    asked,
+    counter,
+    fates,
+    moved,
+    reading,
+    route,
+    specialist,
+)
 
 CANCEL = "Please cancel job 4417"
 
@@ -95,6 +104,7 @@ async def test_a_question_about_another_job_is_no_answer(pickups):
         "the day after friday",
         "any day after friday",
         "next week",
+        "after friday",
     ],
 )
 async def test_a_date_that_is_only_mentioned_is_asked_for_again(pickups, words):
@@ -148,3 +158,88 @@ async def test_each_value_stays_with_its_own_request(local_shop, words, calls):
 async def test_a_condition_in_a_sentence_of_its_own_waits_for_what_came_before(local_shop):
     turn = await local_shop.say("Is job 4417 ready? If it's late cancel job 5203")
     assert (local_shop.done, asked(turn)) == ([("progress", "4417")], ["confirmation"])
+
+
+@pytest.mark.parametrize("words", ["Yes, sorry, wrong job", "yes, the other one", "Please do not"])
+async def test_a_yes_that_names_a_mistake_approves_nothing(shop, words):
+    await shop.say(CANCEL)
+    await shop.say(words)
+    assert shop.done == []
+
+
+async def test_a_yes_to_more_of_a_side_question_approves_nothing(local_shop):
+    await local_shop.say(CANCEL)
+    await local_shop.say("can I have the invoice for 5203?")
+    turn = await local_shop.say("yes please send the invoice again")
+    assert (set(local_shop.done), asked(turn)) == ({("invoice", "5203")}, ["confirmation"])
+
+
+@pytest.mark.parametrize(("answer", "cancelled"), [("yes", [("cancel", "4417")]), ("no", [])])
+async def test_a_question_with_no_word_of_an_intent_is_routed_by_the_model(
+    model_shop, answer, cancelled
+):
+    await model_shop.say(CANCEL)
+    turn = await model_shop.say(
+        f"{answer}, and where is 5203?", routes=[route("Progress", "where is 5203?", job="5203")]
+    )
+    assert (model_shop.done, asked(turn)) == ([*cancelled, ("progress", "5203")], [])
+
+
+async def test_each_request_that_a_model_reads_at_a_pause_is_in_the_ledger(model_shop):
+    await model_shop.say(CANCEL)
+    requests = [{"text": "is 5203 ready"}, {"text": "do you sell hats?"}]
+    turn = await model_shop.say(
+        "is 5203 ready and do you sell hats?", answers=reading() | {"requests": requests}
+    )
+    assert {("Progress", "answered"), (None, "dropped")} <= set(fates(turn))
+
+
+async def test_a_correction_goes_to_the_request_whose_value_it_denies(local_shop):
+    await local_shop.say("Is job 5203 ready, and please cancel job 4417")
+    await local_shop.say("sorry, I meant 5204, not 5203")
+    await local_shop.say("yes")
+    assert local_shop.done == [("progress", "5203"), ("progress", "5204"), ("cancel", "4417")]
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ["no wait, the invoice is for 6001"],
+        ["the second, but it's 6001"],
+        ["sorry, I meant 6001, not 5203", "2"],
+        ["no wait, it's 6001", "2", "6001"],
+    ],
+)
+async def test_one_request_on_a_menu_is_corrected(local_shop, replies):
+    local_shop.open(counter("disambiguate"))
+    for words in ["Is job 4417 ready, and can I have the invoice for 5203?", *replies]:
+        await local_shop.say(words)
+    assert local_shop.done == [("invoice", "6001")]
+
+
+async def test_a_correction_of_what_was_just_answered_does_not_decline_an_offer(local_shop):
+    local_shop.open(counter("primary_queue"))
+    await local_shop.say("Is job 4417 ready, and can I have the invoice for 5203?")
+    turn = await local_shop.say("no wait, it's 4418")
+    assert (len(local_shop.done), local_shop.done[-1][1], asked(turn)) == (2, "4418", ["offer"])
+
+
+async def test_a_correction_after_an_unapproved_action_says_that_it_stands(pickups):
+    await pickups.say(f"{MOVE} to friday")
+    turn = await pickups.say("sorry, I meant saturday")
+    assert (len(moved(pickups)), asked(turn)) == (1, ["menu"])
+    assert turn.reply.startswith("What I have already done stands")
+
+
+async def test_another_job_is_asked_for_in_a_follow_up(local_shop):
+    for words in ("Is job 4417 ready?", "and my other job?", "5203"):
+        await local_shop.say(words)
+    assert local_shop.done == [("progress", "4417"), ("progress", "5203")]
+
+
+async def test_children_put_a_count_of_people_in_doubt(local_shop):
+    people = 'type: number\nprompt: "How many?"'
+    tour = specialist("Courier", "Book a courier", "Booked.", people=people)
+    local_shop.open(agents={"Courier": tour})
+    turn = await local_shop.say("Book a courier for 2 adults and 3 children")
+    assert (local_shop.done, "2 or 5" in turn.reply) == ([], True)

@@ -28,6 +28,7 @@ LINES = {
     "gather_prompt": "Please provide: {{fields}}",
     "gather_choice": "{{prompt}} Do you mean {{others}} or {{last}}?",
     "gather_correction_refused": "It is too late to change the {{fields}}.",
+    "request_already_done": "What I have already done stands, so this would be a new request.",
     "gather_confirm_inferred": "I have {{value}} as the {{field}}. Is that right?",
     "gather_correction_applied": "I've updated the {{fields}}.",
     "gather_date_not_in_future": "That date is in the past.",

@@ -14,6 +14,7 @@ from fanfold.conversation.agent.calling_off import call_off, cancel_everything
 from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
 from fanfold.conversation.agent.holding import fill_held, waiting_for
 from fanfold.conversation.agent.lifecycle import follow, run_agent
+from fanfold.conversation.agent.menu_corrections import correct_guesses, correct_menu
 from fanfold.conversation.agent.questions import open_questions
 from fanfold.conversation.agent.resuming import for_tasks, repeated, reroute, run_choice, slots_for
 from fanfold.conversation.agent.supervise import MAX_SUSPENDED, begin, supervise
@@ -34,16 +35,16 @@ from fanfold.conversation.reading.menus import PAUSE
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.replies import read_message
-from fanfold.conversation.reading.values import revise, reworded
+from fanfold.conversation.reading.values import revise
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.guards import resolve, route_of
-from fanfold.conversation.routing.naming import line_about, name_of
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import ActivePlan, Menu, requests_in
+from fanfold.conversation.state.thread import ActivePlan, requests_in
 
 
 async def take_message(ctx: AgentContext) -> Outcome:
@@ -299,9 +300,7 @@ async def _for_menu(
         ctx.agenda.menu = None
         return call_off(ctx, requests)
     if given is not None and given.corrections:
-        for request in requests:
-            await revise(ctx, request, slots_for(ctx, request), given.corrections)
-        menu.labels = [name_of(ctx, [request]) for request in requests]
+        await correct_menu(ctx, menu, given)
     if pick is not None and pick.isdecimal():
         ctx.agenda.menu, choice = None, menu.options[int(pick) - 1]
         ctx.trace_request("multi_intent_disambiguate_choice", choice, index=int(pick))
@@ -314,7 +313,7 @@ async def _for_menu(
         return None
     if pick is None and moves.attempted and menu.guesses:
         message = ctx.message or ""
-        if _correct_guesses(ctx, menu, message):
+        if correct_guesses(ctx, menu, message):
             moves.attempted = False  # it was understood
             return Waiting()
         codes = [code for code in find_codes(message) if len(code) > 2]
@@ -334,16 +333,3 @@ async def _for_menu(
     if pick == PAUSE or (pick is None and moves.attempted):
         ctx.say(ctx.line(f"multi_intent_disambiguation_{'paused' if pick else 'reprompt'}"))
     return Waiting()
-
-
-def _correct_guesses(ctx: AgentContext, menu: Menu, message: str) -> bool:
-    """Put another code in the words that a menu guesses at, if that is all the message does."""
-    text, old = locale_of(ctx).text(message), find_codes(menu.options[0].text)
-    new = [code for code in find_codes(message) if code not in old]
-    asks = any(clause.asks for clause in text.clauses)
-    denies = any(text.language.has("values.denials", clause.plain) for clause in text.clauses)
-    if asks or len(old) != 1 or len(new) != 1 or not (denies or text.is_correction(text.clauses)):
-        return False
-    for option in menu.options:
-        option.text = reworded(option.text, [(old[0], new[0])])
-    return True

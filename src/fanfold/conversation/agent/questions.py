@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from fanfold.abl.expressions.values import get_path, has_value
+from fanfold.abl.expressions.values import get_path, has_value, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.agent.confirmation import read_answers
 from fanfold.conversation.agent.digressions import by_keyword, matches_a_branch
@@ -33,6 +33,7 @@ from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.routing.guards import route_of, routes_for
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing.values import is_detour, slots_of
+from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import HeldRequests, Menu, Question, QuestionKind, Task
 
@@ -64,7 +65,9 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
         questions[0] = _with_those_behind(ctx, questions[0], language)
     if agenda.just_served:
         last = agenda.last_served[-1]
-        side = intent_name(ctx, last) if [last] == agenda.recent[-1:] else None
+        codes = find_codes(ctx.message or "")
+        named = any(to_text(value) in codes for value in last.values.values())
+        side = intent_name(ctx, last) if named or [last] == agenda.recent[-1:] else None
         questions = [
             replace(
                 each,
@@ -160,7 +163,10 @@ def _of_menu(
     question = replace(
         shown, ids={*shown.ids, *numbers}, buttons=numbers, labels=labels, guesses=menu.guesses
     )
-    return question if menu.guesses else _about(ctx, question, menu.options, language)
+    if menu.guesses:
+        return question
+    question = replace(question, options=[each.values for each in menu.options])
+    return _about(ctx, question, menu.options, language)
 
 
 def _of_held(

@@ -47,7 +47,9 @@ DATE = re.compile(
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")
 _A_WEEKDAY = re.compile(_WEEKDAY, re.IGNORECASE)
-_NO_DAY = re.compile(rf"{_COUNTED_FROM}|^(?:next|last) (?:week|month|year)$", re.IGNORECASE)
+_NO_DAY = re.compile(
+    rf"{_COUNTED_FROM}|^(?:next|last) (?:week|month|year)$|^(?:after|before) ", re.IGNORECASE
+)
 _LONGEST = 100
 _TWO_MONTHS = 62
 # dateparser keeps its settings and dictionaries in caches that all its parsers share.

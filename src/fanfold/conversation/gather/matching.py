@@ -89,7 +89,29 @@ def match_fields(
             )
     assigned = _assign(text, _carry_along_lists(text, scored), expected)
     chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
-    return {field.name: match for field, match in chosen.items() if match is not None}
+    taken = [span for match in chosen.values() if match for span in match.spans]
+    return {
+        field.name: _with_minors(mentions, field, match, taken)
+        for field, match in chosen.items()
+        if match is not None
+    }
+
+
+def _with_minors(
+    mentions: Mentions, field: Field, match: FieldMatch, taken: Sequence[Span]
+) -> FieldMatch:
+    """A count of people is in doubt if children are counted beside it, and no field is for them."""
+    text, language = mentions.text, mentions.text.language
+    if not match.single or field.range or "people" not in profile_of(field, language).kinds:
+        return match
+    minors = sum(
+        each.value
+        for each in mentions.of(field)
+        if kind_of(field) == "number" and each.span not in taken
+        if language.has("values.minors", surroundings(text, each.span, 0).unit or "")
+    )
+    (count,) = match.values
+    return replace(match, values=(count, count + minors), choices=True) if minors else match
 
 
 def _mentions(mentions: Mentions, field: Field, *, asked: bool) -> list[Mention]:

@@ -30,6 +30,8 @@ def decide(
         said.add("no")
     if any(wishes_not(clause, question, language) for clause in statements):
         said.add("no")
+    if _is_for_a_side_answer(question, own, others):
+        return None
     if "no" in said:
         return None if "yes" in said else False
     echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
@@ -85,6 +87,16 @@ def calls_off(
     return bool(others) and (
         turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
     )
+
+
+def _is_for_a_side_answer(
+    question: OpenQuestion, own: Sequence[Clause], others: Sequence[Clause]
+) -> bool:
+    """Whether a yes or no only leads in to more about a side answer: "no wait, it's 1041"."""
+    if question.side_intent is None or not others or others[0].adds:
+        return False
+    agrees = any(clause.opener in ("yes", "weak_yes") for clause in own)
+    return not others[0].is_question and (agrees or not others[0].asks)
 
 
 def _has_other_plans(own: Sequence[Clause], language: Language) -> bool:

@@ -26,6 +26,7 @@ from fanfold.conversation.routing.catalog import (
     trigger_categories,
 )
 from fanfold.conversation.routing.guards import resolve, resolve_intent, route_of, routes_for
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, has_phrase
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
@@ -201,6 +202,8 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
         )
         if source == "local" and (each.confidence or 0) < policy_of(ctx).threshold:
             profile = replace(profile, slots=())  # its values are read once it is picked
+            if each.follow_up and profile.acts_unasked:
+                ctx.say(line_about(ctx, "request_already_done", [request]))
         drafts.append(Draft(request, profile, each.follow_up))
     requests = await read_values(ctx, message, drafts, identifiers(profiles.values()))
     for request in requests:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fanfold.conversation.gather.matching import match_fields
+from fanfold.conversation.gather.matching import is_turned_down, match_fields
 from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.language.text import Span, Text
 from fanfold.conversation.reading.candidates import Placed
@@ -27,15 +27,14 @@ def find_follow_up(
 ) -> Placed | None:
     """Words that only give a new value for a recent request, as "and 1039?" does."""
     text = ranker.text
-    for earlier in recent:
+    for earlier in sorted(recent, key=lambda each: not _is_denied(ranker, each)):
         if (profile := ranker.profiles.get(earlier.intent)) is None:
             continue
         expected = replace(profile.expectation(ranker.rivals), filled=earlier.values)
         matches = match_fields(ranker.mentions, profile.fields, expected)
         spans = sorted(span for match in matches.values() for span in match.spans)
-        alone = sum(each.opener is None for each in text.clauses) == 1 and not profile.acts_unasked
-        if alone and not spans and swapped(text, profile.fields, earlier.values):
-            return text.whole, Request(text.source, earlier.intent, LIKELY, follow_up=True)
+        if not spans and (request := _without_a_value(ranker, earlier)):
+            return text.whole, request
         if not spans:
             continue
         new = any(match.values != (earlier.values.get(name),) for name, match in matches.items())
@@ -59,11 +58,44 @@ def find_follow_up(
         confidence = _follows(ranker, earlier.intent, span, spans)
         if confidence is None:
             return None
-        if earlier is not recent[0] and profile.acts_unasked:
+        # What was done with no approval stays done, so a correction would do it a second time.
+        retracts = any(
+            each.opener == "correction" or text.language.has("values.restatements", each.plain)
+            for each in text.clauses
+        )
+        if profile.acts_unasked and (earlier is not recent[0] or retracts):
             confidence = DOUBTFUL
         words = text.source[span[0] : span[1]]
         return span, Request(words, earlier.intent, confidence, follow_up=True)
     return None
+
+
+def _without_a_value(ranker: Ranker, earlier: Recent) -> Request | None:
+    """The request again for "the other way round", or for "my other order", which is asked for."""
+    text, profile = ranker.text, ranker.profiles[earlier.intent]
+    said = [each for each in text.clauses if each.opener is None]
+    if len(said) != 1 or profile.acts_unasked:
+        return None
+    if swapped(text, profile.fields, earlier.values):
+        return Request(text.source, earlier.intent, LIKELY, follow_up=True)
+    identified = [f for f in profile.fields if f.pattern and f.name in earlier.values]
+    words = text.language.cues("values.follow_ups").sub(" ", said[0].plain)
+    bare = not unexplained(text, said[0].span, (), identified)
+    asks = text.language.has("values.questions", words)
+    another = text.language.has("values.others", words) and (said[0].adds or words != said[0].plain)
+    if identified and bare and another and not asks:
+        return Request(text.source, earlier.intent, LIKELY)
+    return None
+
+
+def _is_denied(ranker: Ranker, earlier: Recent) -> bool:
+    """Whether the words say that a value of that request was wrong: "1041, not 1040"."""
+    profile = ranker.profiles.get(earlier.intent)
+    return any(
+        is_turned_down(ranker.mentions, field, earlier.values[field.name])
+        for field in (profile.fields if profile else ())
+        if field.name in earlier.values
+    )
 
 
 def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -> float | None:

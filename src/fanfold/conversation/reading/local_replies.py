@@ -65,7 +65,7 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     people = people if can.person and not claimed else []
     narrowing = Narrowing() if claimed else narrow(segment)
     left = [clause for clause in segment.clauses if clause not in (*people, *narrowing.clauses)]
-    others = new_topic_clauses(segment, left)
+    others = new_topic_clauses(segment, left, can_route=can.routes or bool(segment.ranker.profiles))
     own = [clause for clause in left if clause not in others]
     if len(claimed) == 1:
         apart = bool(others) and claimed[0].claims(segment.words(own))
@@ -124,6 +124,8 @@ def _for_questions(
             found = []
         moves += found
         if any(isinstance(move, Answer | Correction) for move in found):
+            if question.options and (pick := menu_pick(segment, question, own)):
+                moves.append(pick)
             continue
         repeated = [
             span
@@ -232,6 +234,8 @@ def _is_stray(segment: Segment, clause: Clause, can: Abilities, *, answered: boo
             and clause is not segment.clauses[0]
             and all(q.kind == "field" for q in segment.questions)
         )
+    if answered and clause.adds and segment.language.has("values.questions", clause.plain):
+        return True  # "yes, and where is it?" has no word of its own, but asks something
     reads = any(question.reads for question in segment.questions)
     return bool(rest) and (answered or not (reads or can.routes))
 

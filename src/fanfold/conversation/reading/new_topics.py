@@ -8,15 +8,19 @@ from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY
 from fanfold.conversation.reading.segments import Segment
 
 _MOST_RANKED = 12
+_UNRANKED = "?"
+"""The intent of a request that only routing can place."""
 _WORDS_OF_A_TOPIC = 4
 """Fewer are an answer where any words may be: "the blue one" is no new topic."""
 
 
-def new_topic_clauses(segment: Segment, clauses: Sequence[Clause]) -> list[Clause]:
+def new_topic_clauses(
+    segment: Segment, clauses: Sequence[Clause], *, can_route: bool
+) -> list[Clause]:
     """The clauses that are for another intent, with those that go on from them."""
     found: list[Clause] = []
     first, intent, ranked = None, None, 0
-    for clause in (each for each in clauses if each.opener is None and segment.ranker.profiles):
+    for clause in (each for each in clauses if each.opener is None and can_route):
         inquires = any(
             segment.language.has(name, clause.plain)
             for name in ("values.questions", "clauses.inquiries")
@@ -44,17 +48,19 @@ def _asks_nothing(segment: Segment, clause: Clause) -> bool:
 
 def _asks_of_another(segment: Segment, clause: Clause) -> bool:
     """Whether it is a question about another identifier than that of the request which waits."""
-    if not clause.is_question or clause.adds or segment.text.is_correction(segment.clauses):
-        return False
-    return not segment.language.has("values.additions", clause.plain) and any(
-        field.pattern
-        and field.name in question.values
-        and field.name in given
-        and question.values[field.name] not in given[field.name].values
+    language = segment.language
+    inquires = language.has("values.questions", clause.plain)
+    inquires &= segment.text.asks_for_a_fact(clause)
+    for_a_value = any(each.kind == "field" for each in segment.questions)
+    adds = clause.adds or language.has("values.additions", clause.plain)
+    sudden = clause.is_question and not adds and not segment.text.is_correction(segment.clauses)
+    return (inquires or (for_a_value and sudden)) and any(
+        field.pattern and question.values[field.name] not in given[field.name].values
         for question in segment.questions
-        if question.kind == "field" and not question.takes_any_words
+        if not question.takes_any_words
         for given in [segment.matches(question, [clause.span])]
         for field in question.fields
+        if field.name in question.values and field.name in given
     )
 
 
@@ -108,7 +114,7 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         if " " in segment.text.source[start:end].strip()
     ]
     if _asks_of_another(segment, clause):
-        return segment.ranker.judge(span).intent
+        return segment.ranker.judge(span).intent or _UNRANKED
     judged = segment.ranker.judge(span, without=names, favoured=segment.intents)
     if judged.intent is None or judged.intent in segment.intents:
         return None
@@ -129,7 +135,9 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         return None
     corrects = segment.language.has("values.corrections", clause.plain)
     if answers and (corrects or not judged.evidence):
-        return judged.intent if clause.asks and judged.confidence >= FIRM else None
+        own = frozenset().union(*(question.topic for question in segment.questions))
+        named = segment.rest(clause) & segment.ranker.profiles[judged.intent].subject - own
+        return judged.intent if named or (clause.asks and judged.confidence >= FIRM) else None
     if answers and judged.by_meaning < DOUBTFUL and judged.evidence <= _given_in(segment, span):
         return None
     needed = DOUBTFUL if clause.asks or clause.adds else LIKELY if judged.evidence else FIRM

@@ -74,7 +74,7 @@ def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -
         and len(own) == len(segment.clauses)
     ):
         return Cancel(question.asker, words)
-    if question.guesses or not statements or not segment.language.stems(words):
+    if question.guesses or not any(map(segment.rest, statements)):
         return None
     judged = segment.ranker.judge(
         (statements[0].start, statements[-1].end), favoured=question.intents

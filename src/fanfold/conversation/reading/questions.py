@@ -56,6 +56,8 @@ class OpenQuestion:
     """The tasks that wait their turn behind it. They have asked nothing yet."""
     queued: Sequence["OpenQuestion"] = ()
     """The requests in the queue, likewise."""
+    options: Sequence[Mapping[str, Any]] = ()
+    """The values of each request on a menu of several."""
     guesses: bool = False
     """It is a menu of what one request may have meant."""
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import label
+from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.matching import FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
@@ -197,13 +197,19 @@ class Ranker:
         """Whether the values in the words give no cause to doubt that they are for this intent."""
         if self.asks_otherwise(intent, span):
             return False
-        if all(len(profile.slots) < 2 for profile in self.profiles.values()):
-            return True
-        own = len(self.explained(intent, span))
-        wider = (
-            name for name, profile in self.profiles.items() if len(profile.slots) > max(own, 1)
+        wider = [
+            name for name in self.profiles if name != intent and self._may_fill(name, span) > 1
+        ]
+        own = max(len(self.explained(intent, span)), 1) if wider else 0
+        return not any(len(self.explained(name, span)) > own for name in wider)
+
+    def _may_fill(self, intent: str, span: Span) -> int:
+        """A quick upper bound on how many of the intent's fields the words give values for."""
+        return sum(
+            kind_of(field) == "number"  # "a night" is a count too
+            or any(span[0] <= each.start < span[1] for each in self.mentions.of(field))
+            for field in self.profiles[intent].fields
         )
-        return not any(len(self.explained(name, span)) > max(own, 1) for name in wider)
 
     def wording(self, span: Span, without: Sequence[Span]) -> str:
         """The words spelt out, with "my order" for a bare order number, which says nothing."""

@@ -233,7 +233,7 @@ def _believed(
         move for move in missed if not any(plain(move.words) in plain(words) for words in requests)
     ]
     rest = (
-        [NewRequest(" ".join(requests))]
+        [NewRequest(", and ".join(requests))]
         if requests
         else [m for m in local if isinstance(m, NewRequest) and plain(m.words) not in used]
     )

@@ -99,7 +99,10 @@ def moves_from_values(
             if to_text(value).casefold() != to_text(current).casefold()
         ]
         clause = segment.text.clause_at(match.spans[-1][0])
-        if current is None and (
+        if current is None and (had := [each.get(name) for each in question.options]):
+            if any(had) and match.single and new[0] not in had:  # for one of the menu's requests
+                corrections[name] = new[0]
+        elif current is None and (
             match.choices or match.alternatives or len(new) > (1 if name in paired else MOST_VALUES)
         ):
             choices[name] = new[:MOST_VALUES]
