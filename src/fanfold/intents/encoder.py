@@ -1,6 +1,7 @@
 """The sentence encoder: an ONNX model and its tokenizer, from a folder or the Hugging Face Hub."""
 
 import logging
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -59,8 +60,8 @@ class Encoder:
             "token_type_ids": np.zeros_like(ids),
         }
         output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        vector: Floats = output.reshape(-1, output.shape[-1]).mean(axis=0)
-        return vector / np.linalg.norm(vector)
+        vector: Floats = output.reshape(-1, output.shape[-1]).sum(axis=0)
+        return vector / math.sqrt(vector @ vector)
 
 
 def load_encoder(name: str) -> Encoder:

@@ -74,6 +74,7 @@ class Matcher:
         self._texts += [text for text, kept in zip(STRANGERS, far, strict=True) if kept]
         self._vectors = np.vstack([vectors, strangers[far]])
         self._labels = np.append(labels, np.full(far.sum(), len(groups) - 1))
+        self._rows = [np.flatnonzero(self._labels == label) for label in range(len(intents))]
         self._words = {
             word for group in groups[: len(intents)] for text in group for word in text.split()
         }
@@ -128,9 +129,9 @@ class Matcher:
         fits = self.prototypes @ vector
         scores = np.array(fitted) + _PROTOTYPE_WEIGHT * fits
         intent = int(scores.argmax())
-        own = self._labels == intent
-        nearest = int(np.where(own, meant, -1).argmax())
-        rival = np.delete(scores, intent).max(initial=0.15)
+        own = self._rows[intent]
+        nearest = int(own[meant[own].argmax()])
+        rival = max([0.15, *sorted(scores.tolist())[-2:-1]])
         sparse = 1 / self._sizes[intent]
         signs = {
             "bias": 1.0,
@@ -154,7 +155,8 @@ class Matcher:
 
 
 def _kernel(meant: Floats, spelt: Floats) -> Floats:
-    return ((1 + meant) / 2) ** 3 + _SPELLING_WEIGHT * spelt
+    half = (1 + meant) / 2
+    return half * half * half + _SPELLING_WEIGHT * spelt
 
 
 def _usual_fit(vectors: Floats, sums: Floats) -> float:

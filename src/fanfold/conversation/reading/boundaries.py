@@ -13,6 +13,7 @@ from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, 
 from fanfold.intents.request import Request
 
 _MOST_CLAUSES = 8
+_UNDOUBTED = 0.95
 
 
 def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
@@ -171,6 +172,11 @@ def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
     joined = placed[:1]
     for part in placed[1:]:
         earlier = joined[-1]
+        if earlier[1].category != part[1].category and all(
+            _is_a_plain_question(ranker.text, *each) for each in (earlier, part)
+        ):
+            joined.append(part)
+            continue
         span = earlier[0][0], part[0][1]
         pairs = ((earlier, part), (part, earlier))
         hosts = [host[1] for host, other in pairs if _only_gives_values(ranker, host, other, span)]
@@ -189,6 +195,18 @@ def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
             )
         joined[-1] = span, second_look(ranker, span, request, (), [request.category or ""])
     return joined
+
+
+def _is_a_plain_question(text: Text, span: Span, request: Request) -> bool:
+    """Whether it is one whole clause that asks, and the detector has no doubt of it."""
+    clauses = text.clauses_in(span)
+    return (
+        (request.confidence or 0) >= _UNDOUBTED
+        and len(clauses) == 1
+        and clauses[0].asks
+        and not clauses[0].fragment
+        and text.plain_in(span).endswith(clauses[0].plain)
+    )
 
 
 def _cuts_a_sentence(ranker: Ranker, earlier: Placed, later: Placed) -> bool:

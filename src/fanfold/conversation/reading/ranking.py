@@ -270,10 +270,8 @@ class Ranker:
     def verbs(self, span: Span) -> list[str | None]:
         """What each asking clause wants done, or None where its verb says little."""
         asking = (each for each in self.text.clauses_in(span) if each.asks and not each.fragment)
-        return [
-            None if self._opens_with_a_value(clause) else _verb(clause, self.text.language)
-            for clause in asking
-        ]
+        verbs = ((clause, _verb(clause, self.text.language)) for clause in asking)
+        return [None if verb and self._opens_with_a_value(each) else verb for each, verb in verbs]
 
     def _opens_with_a_value(self, clause: Clause) -> bool:
         fields = (field for profile in self.profiles.values() for field in profile.fields)
