@@ -107,8 +107,8 @@ async def test_a_slow_input_guardrail_keeps_every_tool_and_text_back(chat_with):
     assert (looked, heard[-1].data["turn"]["requests"][0]["status"]) == ([], "refused")
 
 
-async def test_a_judged_guardrail_with_no_model_is_traced(chat_with):
-    source = guarded("kind: input", 'llm_check: "Is it abuse?"', "action: block")
+async def test_a_judged_warning_with_no_model_is_traced(chat_with):
+    source = guarded("kind: input", 'llm_check: "Is it abuse?"', "action: warn")
     turn = await (await chat_with(source + 'COMPLETE:\n  - WHEN: true\n    RESPOND: "Hi."')).send(
         "x"
     )

@@ -45,6 +45,7 @@ EventType: TypeAlias = Literal[
     "flow_step",
     "gather_extraction",
     "gather_fallback",
+    "guardrail_error",
     "guardrail_skipped",
     "guardrail_violation",
     "handoff",

@@ -160,6 +160,7 @@ _DECISIONS: dict[str, Callable[[Data], str | None]] = {
         "plan_held": "Nothing runs until the customer gives {field}, which a route needs.",
         "routing_retry": "The model wrote text where a routing call was due.",
         "resume_intent": "A specialist handed back, and the message was routed again.",
+        "guardrail_error": "The guardrail {guardrail} could not be judged: {reason}.",
         "guardrail_violation": "The guardrail {guardrail} was tripped.",
         "escalation": "The conversation was escalated: {reason}.",
         "conversation_restarted": "The conversation began afresh, because {reason}.",

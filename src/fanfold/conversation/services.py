@@ -44,6 +44,10 @@ class Services:
         """Whether the agent's model is asked even about a message that is just a value."""
         return False
 
+    def judges_guardrails(self, agent: Agent) -> bool:
+        """Whether the agent's `llm_check`s are run, as they always are outside a scenario."""
+        return True
+
     def model_for(self, agent: Agent) -> Model | None:
         name = agent.execution.model or self.settings.model
         return None if name is None else self.models.get(name)

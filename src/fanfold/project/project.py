@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class Project:
     """Use it with `async with`, or call `aclose()`."""
 
-    def __init__(self, folder: Folder, *, served: bool = False) -> None:
+    def __init__(self, folder: Folder, *, served: bool = False, scripted: bool = False) -> None:
         self._folder = folder
         services = replace(
             _services(folder), called_back=served and bool(folder.settings.public_url)
@@ -39,6 +39,8 @@ class Project:
         origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
         dispatcher = dispatcher_for(folder.settings, services.store, folder.path)
         self._turns = TurnRunner(services, dispatcher, dumps(origin))
+        if not scripted:
+            _check_judges(services)
         self.warnings = (*folder.warnings, *_check_models(services))
         """What will not work as written, such as a tool that nothing binds."""
 
@@ -161,6 +163,27 @@ def _services(folder: Folder) -> Services:
         folder.connections,
         detectors,
     )
+
+
+def _check_judges(services: Services) -> None:
+    """Refuse an `llm_check` that no model can judge, since it would stop all that it guards."""
+    for agent in services.program.agents.values():
+        rails = [rail for rail in agent.guardrails if rail.asks_a_model and rail.action != "warn"]
+        if not rails:
+            continue
+        needs = (
+            f"{agent.at.file}: the guardrail `{rails[0].name}` of {agent.name} has an llm_check, "
+            "which only a model can judge"
+        )
+        if (model := agent.execution.model or services.settings.model) is None:
+            raise SettingsError(
+                f"{needs}, and none is set. Set one with --model, FANFOLD_MODEL, or `model` in "
+                "fanfold.toml; or write a `check` in its place"
+            )
+        try:
+            services.models.check(model)
+        except SettingsError as error:
+            raise SettingsError(f"{needs}, and {error}") from None
 
 
 def _check_models(services: Services) -> list[str]:

@@ -28,7 +28,7 @@ def equal(left: Json, right: Json) -> bool:
     return bool(left == right)
 
 
-def _magnitude(value: Json) -> float | None:
+def magnitude(value: Json) -> float | None:
     if isinstance(value, list | tuple):
         return len(value)
     return int(value) if isinstance(value, bool) else to_number(value)
@@ -36,7 +36,7 @@ def _magnitude(value: Json) -> float | None:
 
 def _ordered(test: Operator) -> Operator:
     def compare(left: Json, right: Json) -> bool:
-        first, second = _magnitude(left), _magnitude(right)
+        first, second = magnitude(left), magnitude(right)
         if first is not None and second is not None:
             return bool(test(first, second))
         return isinstance(left, str) and isinstance(right, str) and test(left, right)

@@ -77,6 +77,10 @@ class Guardrail:
     fix_expression: Expression | None = None
     max_length: int | None = None
 
+    @property
+    def asks_a_model(self) -> bool:
+        return self.check is None and self.llm_check is not None
+
 
 @record
 class OnStart:

@@ -189,7 +189,8 @@ def _with_prose(cx: Context, line: Line, found: Condition, use: str, unquoted: b
     elif use == "enabled":
         cx.report("ENABLED_WHEN_SEMANTIC_REFERENCE", at, "ENABLED_WHEN cannot be prose", help)
     elif use == "warn":
-        message = f"no model judges prose here, so it is always {'false' if unquoted else 'true'}"
+        result = f"always {'false' if unquoted else 'true'}, or as a rule always broken"
+        message = f"no model judges prose here, so it is {result}"
         cx.report("FF_PROSE_CONDITION", at, message, help)
     if unquoted and use in ("judged", "warn"):
         message = "this is not an expression, so it is read as prose"

@@ -144,7 +144,7 @@ def _prepare(
     except BadArgument as error:
         invocation.refuse(ctx, "validation_error", str(error))
         return invocation
-    if move := enforce(ctx, check_before_call(ctx, tool.name, invocation.arguments)):
+    if move := enforce(ctx, check_before_call(ctx, tool, invocation.arguments)):
         return move
     if not confirmation.needs_confirmation(ctx, tool):
         return invocation

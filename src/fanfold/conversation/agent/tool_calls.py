@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.abl.program import Tool
-from fanfold.conversation.context import AgentContext
+from fanfold.conversation.agent.constraints import enforce
+from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault, HandlerRetry
+from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
-from fanfold.conversation.state.outcomes import Outcome
 from fanfold.engine.codec import digest
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
@@ -31,7 +32,7 @@ class Invocation:
     arguments: dict[str, Any]
     value: Any = None
     fault: Fault | None = None
-    ends: Outcome | None = None
+    ends: Transition = None
 
     @property
     def result(self) -> Any:
@@ -96,6 +97,10 @@ async def _admit(ctx: AgentContext, call: Invocation) -> None:
         return _blocked(ctx, call, verdict)
     if isinstance(verdict, Passed) and isinstance(verdict.content, dict):
         call.arguments = verdict.content
+    # A guardrail may have changed the arguments, and a wait for approval the values.
+    if breach := check_before_call(ctx, call.tool, call.arguments, again=True):
+        call.ends = enforce(ctx, breach)
+        return call.refuse(ctx, "blocked", breach.reason, line="")
     if call.fingerprint in ctx.thread.progress.doubts:
         call.refuse(ctx, "in_doubt", f"the same call of {name} may have acted already")
     return None

@@ -132,7 +132,7 @@ class Round:
             arguments = coerced(tool, with_defaults(ctx, tool, unmasked(ctx, given)))
         except BadArgument as error:
             return self._refuse(call, f"Not run: {error}.")
-        self.move = enforce(ctx, check_before_call(ctx, tool.name, arguments))
+        self.move = enforce(ctx, check_before_call(ctx, tool, arguments))
         invocation = Invocation(tool, arguments)
         if not confirmation.needs_confirmation(ctx, tool):
             return {call.id: invocation}

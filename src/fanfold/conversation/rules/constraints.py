@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from fanfold.abl.expressions.compiled import Condition
 from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import Json, clear_path
-from fanfold.abl.program import Constraint, Escalate, Goto, Target
+from fanfold.abl.program import Constraint, Escalate, Goto, Target, Tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
 from fanfold.conversation.rules.sensitive import masked
@@ -20,24 +22,38 @@ def check_constraints(ctx: AgentContext, **names: Json) -> Breach | None:
     return _check(ctx, rules, ctx.env(**names)) if rules else None
 
 
-def check_before_call(ctx: AgentContext, tool: str, arguments: Mapping[str, Json]) -> Breach | None:
-    env = ctx.env(tool_args=arguments) if ctx.agent.execution.guardrail_builtins else ctx.env()
-    return _check(ctx, (rule for rule in ctx.agent.constraints if rule.before_tool == tool), env)
+def check_before_call(
+    ctx: AgentContext, tool: Tool, arguments: Mapping[str, Json], *, again: bool = False
+) -> Breach | None:
+    """The tool's rules, in which a parameter's name means the argument that will be sent.
+
+    A call that is checked `again`, as it is about to run, meets only the rules that can stop it.
+    """
+    rules = [rule for rule in ctx.agent.constraints if rule.before_tool == tool.name]
+    rules = [rule for rule in rules if not (again and _lets_pass(rule))]
+    if not rules:
+        return None
+    sent = {each.name: None for each in tool.parameters} | dict(arguments)
+    builtins = {"tool_args": arguments} if ctx.agent.execution.guardrail_builtins else {}
+    # An argument cannot vouch for a trusted value of its name, so the rule must hold for both.
+    trusted = {*ctx.host, *ctx.thread.locked} - {"channel", "env"}
+    untrusted = {name: value for name, value in sent.items() if name not in trusted}
+    readings = [sent] if untrusted == sent else [sent, untrusted]
+    return _check(ctx, rules, *(ctx.env().bind(names | builtins) for names in readings))
 
 
 def check_before_results(ctx: AgentContext) -> Breach | None:
     return _check(ctx, (rule for rule in ctx.agent.constraints if rule.before_results), ctx.env())
 
 
-def _check(ctx: AgentContext, rules: Iterable[Constraint], env: Env) -> Breach | None:
+def _check(ctx: AgentContext, rules: Iterable[Constraint], *envs: Env) -> Breach | None:
     """The first blocking breach, with the text of those before it that let the agent go on."""
     breaches = []
     for rule in rules:
-        if not _fails(rule, env):
+        if (env := next((each for each in envs if _fails(rule, each)), None)) is None:
             continue
         # Rules are checked many times a turn, and one that stops nothing would speak each time.
-        lets_pass = rule.kind == "warn" or (rule.on_fail.proceed and not rule.on_fail.collect)
-        if lets_pass and ctx.scope.count(f"constraint {_key(rule)}"):
+        if _lets_pass(rule) and ctx.scope.count(f"constraint {_key(rule)}"):
             continue
         if rule.kind == "warn":
             message = rule.on_fail.respond and rule.on_fail.respond.text.render(env)
@@ -52,12 +68,23 @@ def _check(ctx: AgentContext, rules: Iterable[Constraint], env: Env) -> Breach |
 
 
 def _fails(rule: Constraint, env: Env) -> bool:
+    """A rule that cannot be judged is broken. One with no BEFORE first waits for its values."""
     scoped = _is_scoped(rule)
-    applies = True if rule.when is None else rule.when.outcome(env)
-    if applies is False or (not scoped and (applies is None or rule.condition.undecided(env))):
+
+    def awaits_values(condition: Condition) -> bool:
+        return not scoped and bool(condition.unset(env)) and condition.outcome(env) is None
+
+    if rule.when is not None and (
+        awaits_values(rule.when) or judge(rule.when, env, needs_values=scoped) is False
+    ):
         return False
-    outcome = rule.condition.outcome(env)
-    return scoped if outcome is None else outcome == (rule.kind == "restrict")
+    if (not scoped and rule.condition.undecided(env)) or awaits_values(rule.condition):
+        return False
+    return judge(rule.condition, env, needs_values=scoped) in (None, rule.kind == "restrict")
+
+
+def _lets_pass(rule: Constraint) -> bool:
+    return rule.kind == "warn" or (rule.on_fail.proceed and not rule.on_fail.collect)
 
 
 def _breach(ctx: AgentContext, rule: Constraint, env: Env) -> Breach:

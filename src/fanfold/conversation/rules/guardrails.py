@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.inspection import redact_pii
+from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import Json, is_number, to_text
 from fanfold.abl.program import Guardrail
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.events import EventType
 from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
@@ -70,16 +72,20 @@ class _Test:
     kind: str
 
     async def is_violated(self, content: Json) -> bool:
-        if self.rail.llm_check is None or self.rail.check is not None:
+        """Content that cannot be judged is in violation, unless the guardrail only warns."""
+        if not self.rail.asks_a_model:
             return self._offends(content)
+        if not self.ctx.services.judges_guardrails(self.ctx.agent):
+            self._trace("guardrail_skipped", "the scenario does not script it")
+            return False
         system = _JUDGE.format(kind=self.kind.replace("_", " "), check=self.rail.llm_check)
         prompt = Prompt(system, [Message("user", to_text(content) or "(empty)")], output=_JUDGEMENT)
         try:
             return self._judged(await ask_json(self.ctx, "guardrail", prompt))
         except NoAnswer as error:
-            about = {"guardrail": self.rail.name, "kind": self.kind, "reason": str(error)}
-            self.ctx.emit("guardrail_skipped", agent=self.ctx.thread.agent, **about)
-            return False
+            warns = self.rail.action == "warn"
+            self._trace("guardrail_skipped" if warns else "guardrail_error", str(error))
+            return not warns
 
     def respond(self, content: Json, reasks: int | None) -> Verdict:
         rail, env = self.rail, self._bind(content)
@@ -110,7 +116,12 @@ class _Test:
         return next((mended for mended in attempts if not self._offends(mended)), None)
 
     def _offends(self, content: Json) -> bool:
-        return self.rail.check is not None and self.rail.check.holds(self._bind(content))
+        check = self.rail.check
+        holds = check is not None and judge(check, self._bind(content), needs_values=False)
+        return self.rail.action != "warn" if holds is None else holds
+
+    def _trace(self, event: EventType, reason: str) -> None:
+        self.ctx.trace(event, guardrail=self.rail.name, kind=self.kind, reason=reason)
 
     def _bind(self, content: Json) -> Env:
         """A check that reaches into data, as `tool_input.amount` does, gets it; others get text."""

@@ -60,7 +60,7 @@ class Stage:
         folder = replace(folder, settings=replace(folder.settings, remotes=nowhere))
         if scripted:
             folder = replace(folder, models=_OneModel(self._model(CLASSIFIER)))
-        self.project = Project(folder)
+        self.project = Project(folder, scripted=scripted)
         services = self.project._turns.services
         self._check_names(services)
         mocked: dict[str, Any] = {
@@ -214,6 +214,9 @@ class _Scripted(Services):
     def reads_bare_values(self, agent: Agent) -> bool:
         """A script of an agent's fields has an answer for every message."""
         return f"{agent.name}.fields" in self.speakers
+
+    def judges_guardrails(self, agent: Agent) -> bool:
+        return self.model is None or f"{agent.name}.guardrail" in self.speakers
 
     def model_for(self, agent: Agent) -> Model | None:
         usual = super().model_for(agent)

@@ -87,7 +87,8 @@ def _land(walk: Walk, jump: Jump) -> Transition:
 
 async def _advance(walk: Walk) -> Transition:
     ctx, progress = walk.ctx, walk.ctx.thread.progress
-    if progress.collecting and (waiting := collect(ctx, walk.extraction)):
+    confirming = progress.pending and progress.cursors  # a digression's call, amid collecting
+    if progress.collecting and not confirming and (waiting := collect(ctx, walk.extraction)):
         return waiting
     if progress.cursors:
         return await scripts.go_on(ctx)

@@ -1,0 +1,187 @@
+"""A rule judges what will be sent, and one that cannot be judged is broken."""
+
+import pytest
+
+from fanfold import FanfoldError
+from fanfold.cli.app import invoke
+from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.agents.support import events, talker
+
+PAYER = """
+AGENT: Payer
+GOAL: "Pay"
+TOOLS:
+  pay(amount?: number, note?: string, tier?: string) -> object
+    confirm: {confirm}
+CONSTRAINTS:
+  - {rule}
+    ON_FAIL: "No."
+"""
+GUARDED = """
+AGENT: Guarded
+GOAL: "Help"
+GUARDRAILS:
+  rail:
+    kind: {kind}
+    {test}
+    action: {action}
+    message: "No."
+FLOW:
+  greet:
+    REASONING: false
+    RESPOND: "Hi."
+    THEN: COMPLETE
+"""
+JUDGED = 'llm_check: "Is it abuse?"'
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def payer(load, paid):
+    def pay(**arguments):
+        paid.append(arguments)
+
+    async def payer(rule, arguments, confirm="never", more=""):
+        model = talker([tool_call("pay", **arguments)], "Paid.")
+        return await load(PAYER.format(rule=rule, confirm=confirm) + more, tools=[pay], model=model)
+
+    return payer
+
+
+@pytest.mark.parametrize(
+    ("rule", "variables", "arguments", "runs"),
+    [
+        ("REQUIRE amount <= 200", {"amount": 50}, {"amount": 5000}, False),
+        ("REQUIRE amount <= 200", {"amount": 5000}, {"amount": 50}, True),
+        ("REQUIRE amount <= 200", {}, {"amount": 50}, True),
+        ("REQUIRE amount <= 200", {"amount": 50}, {}, False),
+        ("RESTRICT amount > 200", {}, {}, False),
+        ("RESTRICT note > 200", {}, {"note": "$5,000"}, False),
+        ('RESTRICT note > "200"', {}, {"note": "$5,000"}, False),
+        ("RESTRICT note > 200", {}, {"note": "50"}, True),
+        ("RESTRICT TO_NUMBER(note) > 200", {}, {"note": "$5,000"}, False),
+        ('RESTRICT amount startsWith "5"', {}, {"amount": 5000}, False),
+        ('REQUIRE standing != "banned"', {}, {}, False),
+        ('REQUIRE standing != "banned"', {"standing": "good"}, {}, True),
+        ('REQUIRE LOWER(standing) != "banned"', {}, {}, False),
+        ("REQUIRE NOT account.frozen", {"account": {}}, {}, False),
+        ('REQUIRE standing IS NOT SET OR standing != "banned"', {}, {}, True),
+        ("REQUIRE standing == null", {}, {}, True),
+        ("REQUIRE COALESCE(amount, 0) <= 200", {}, {}, True),
+        ("REQUIRE vip == true OR amount <= 200", {}, {"amount": 50}, True),
+        ("REQUIRE vip == true OR amount <= 200", {}, {"amount": 500}, False),
+        ("RESTRICT vip == false AND amount > 200", {}, {"amount": 50}, True),
+        ("RESTRICT vip == false AND amount > 200", {}, {"amount": 500}, False),
+        ('REQUIRE "the customer is honest"', {}, {}, False),
+        ('WARN standing != "banned"', {}, {}, True),
+    ],
+)
+async def test_a_rule_before_a_call(payer, paid, rule, variables, arguments, runs):
+    project = await payer(f"{rule} BEFORE calling pay", arguments)
+    turn = await project.conversation(variables=variables).send("Pay")
+    assert (turn.reply, len(paid)) == (("Paid.", 1) if runs else ("No.", 0))
+
+
+@pytest.mark.parametrize(("variables", "reply"), [({}, "No."), ({"plan": "gold"}, "Paid.")])
+async def test_a_rule_applies_unless_its_when_is_known_to_be_false(payer, variables, reply):
+    rule = 'REQUIRE amount <= 200 BEFORE calling pay WHEN plan == "basic"'
+    project = await payer(rule, {"amount": 500})
+    assert (await project.conversation(variables=variables).send("Pay")).reply == reply
+
+
+@pytest.mark.parametrize(
+    ("rule", "variables", "reply"),
+    [
+        ("RESTRICT total > 200", {"total": "$5,000"}, "No."),
+        ("REQUIRE 10 / total < 200", {"total": 0}, "No."),
+        ("RESTRICT total > 200", {}, "Paid."),
+        ("RESTRICT total > 200", {"total": ""}, "Paid."),
+        ("RESTRICT total * 2 > 200 OR other > 1", {}, "Paid."),
+    ],
+)
+async def test_a_rule_with_no_before_waits_for_values_and_then_must_be_judged(
+    payer, rule, variables, reply
+):
+    project = await payer(rule, {})
+    assert (await project.conversation(variables=variables).send("Pay")).reply == reply
+
+
+async def test_an_argument_does_not_stand_in_for_what_the_host_said(payer, paid):
+    project = await payer('REQUIRE tier == "gold" BEFORE calling pay', {"tier": "gold"})
+    turn = await project.conversation(context={"tier": "basic"}).send("Pay")
+    assert (turn.reply, paid) == ("No.", [])
+
+
+async def test_a_rule_judges_the_arguments_as_a_guardrail_left_them(payer, paid):
+    rail = (
+        "GUARDRAILS:\n  short:\n    kind: tool_input\n    check: true\n    action: fix\n"
+        "    fix_strategy: truncate\n    max_length: 4\n"
+    )
+    project = await payer(
+        'RESTRICT note == "root" BEFORE calling pay', {"note": "roots"}, more=rail
+    )
+    assert ((await project.conversation().send("Pay")).reply, paid) == ("No.", [])
+
+
+async def test_a_rule_is_judged_again_after_the_wait_for_approval(payer, paid):
+    project = await payer('REQUIRE standing == "good" BEFORE calling pay', {}, confirm="always")
+    asked = await project.conversation("c", context={"standing": "good"}).send("Pay")
+    turn = await project.conversation("c", context={"standing": "banned"}).send("yes")
+    assert (asked.questions[0].kind, turn.reply, paid) == ("confirmation", "No.", [])
+
+
+@pytest.mark.parametrize("kind", ["input", "output"])
+@pytest.mark.parametrize(
+    "judgement",
+    [http_error(400), http_error(401), "I cannot help with that.", {"violation": "true"}, {}],
+)
+@pytest.mark.parametrize(
+    ("action", "reply", "event"),
+    [
+        ("block", "No.", "guardrail_error"),
+        ("redact", "No.", "guardrail_error"),
+        ("warn", "Hi.", "guardrail_skipped"),
+    ],
+)
+async def test_content_that_a_model_did_not_judge(chat_with, kind, judgement, action, reply, event):
+    source = GUARDED.format(kind=kind, test=JUDGED, action=action)
+    turn = await (await chat_with(source, model=ScriptedModel(lambda _: judgement))).send("Hello")
+    assert (turn.reply, len(events(turn, event))) == (reply, 1)
+
+
+@pytest.mark.parametrize("check", ["input * 2 > 5", "input > 200"])
+@pytest.mark.parametrize(("action", "reply"), [("block", "No."), ("warn", "Hi.")])
+async def test_a_check_that_cannot_be_evaluated(chat_with, check, action, reply):
+    chat = await chat_with(GUARDED.format(kind="input", test=f"check: {check}", action=action))
+    turn = await chat.send("Hello")
+    assert (turn.reply, bool(events(turn, "expression_error"))) == (reply, True)
+
+
+@pytest.mark.parametrize(
+    ("execution", "why"), [("", "none is set"), ("EXECUTION:\n  model: groq/x\n", "GROQ_API_KEY")]
+)
+async def test_a_project_whose_check_no_model_can_judge_does_not_start(
+    load, monkeypatch, execution, why
+):
+    monkeypatch.delenv("GROQ_API_KEY", raising=False)
+    with pytest.raises(FanfoldError, match=f"`rail` of Guarded has an llm_check.*{why}"):
+        await load(GUARDED.format(kind="input", test=JUDGED, action="block") + execution)
+
+
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        ("", "Hi."),
+        ("model:\n  Guarded: []\n", "Hi."),
+        ("model:\n  Guarded.guardrail:\n    - data: {violation: true, score: 1}\n", "No."),
+    ],
+)
+def test_a_scenario_plays_whether_or_not_it_scripts_the_check(tmp_path, model, reply):
+    (tmp_path / "a.agent.abl").write_text(GUARDED.format(kind="input", test=JUDGED, action="block"))
+    scenario = tmp_path / "one.yaml"
+    scenario.write_text(f"{model}turns:\n  - say: Hello\n    expect:\n      reply: {reply}\n")
+    assert invoke(["test", str(tmp_path), str(scenario)]) == 0
