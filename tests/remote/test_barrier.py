@@ -158,6 +158,7 @@ async def test_with_no_server_left_a_message_ends_the_overdue_turn_first(
         desk.kill()
         monkeypatch.setattr("fanfold.engine.journal.RunInfo.is_due", lambda run, now: True)
         async with Project.load(tmp_path / "desk", model=ScriptedModel(routing)) as project:
-            assert (await project.conversation("c").send("Hi")).reply == "Hello."
+            reply = (await project.conversation("c").send("Hi")).reply
+            assert "Spa is done." in reply and reply.endswith("\n\nHello.")
             first = await project.resume(pending["run"])
     assert [request.status for request in first.requests] == ["answered", "failed"]

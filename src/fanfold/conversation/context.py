@@ -56,6 +56,7 @@ class AgentContext:
 
     `asked` holds the questions that the thread had open when the message came, and `reply_to` the
     id of a question or button that the message names. `buttons` are offered with the reply.
+    `unanswerable` are the ids of open confirmations that the message cannot be meant for.
     `input` is what expressions read under that name, where it is not the message.
     `given` is what a reading has found in the message for this agent.
     `following_up` names the tools whose `on_result` or `on_error` is running.
@@ -72,6 +73,7 @@ class AgentContext:
     ledger: Ledger
     site: CallSite = field(default_factory=CallSite)
     reply_to: str | None = None
+    unanswerable: frozenset[str] = frozenset()
     given: Given | None = None
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
@@ -172,6 +174,7 @@ class AgentContext:
             self.run_child,
             Ledger(scope),
             site,
+            unanswerable=self.unanswerable,
             earlier_calls=self.earlier_calls,
         )
 

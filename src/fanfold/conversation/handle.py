@@ -5,9 +5,11 @@ import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
+from fanfold.conversation.delivery import mark_delivered, open_confirmations
 from fanfold.conversation.result import Turn
-from fanfold.conversation.runner import TurnRunner
+from fanfold.conversation.runner import TurnRunner, refuse_other_message
 from fanfold.conversation.state.records import TurnInput
+from fanfold.conversation.state.thread import State
 from fanfold.engine.codec import describe, digest, dumps
 from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError
 from fanfold.engine.events import Event, Listener, stream
@@ -52,7 +54,8 @@ class Conversation:
     ) -> Turn:
         """Answer a message. One with a `message_id` that was sent before gets the same turn.
 
-        `reply_to` names a question or an action of the turn before.
+        `reply_to` names a question or an action of the turn before; with any other, the message
+        is refused in the reply. Raises `ChangedRun` if the `message_id` was another message's.
         """
         return await self._take(self._message(text, reply_to), message_id)
 
@@ -107,11 +110,23 @@ class Conversation:
         self, given: TurnInput, message_id: str | None, listeners: Sequence[Listener] = ()
     ) -> Turn:
         await self._turns.prepare()
-        turn = await self._turns.take(self._spec(given, message_id, await self._open()), listeners)
+        spec = await self._accept(given, message_id, await self._open())
+        turn = await self._turns.take(spec, listeners)
         self._profile.pop("variables", None)
         return turn
 
+    async def _accept(
+        self, given: TurnInput, message_id: str | None, stored: ConversationInfo
+    ) -> RunSpec:
+        """The run that answers a message, which may be one that is sent again."""
+        store, spec = self._turns.services.store, self._spec(given, message_id, stored)
+        if message_id is not None and (earlier := await store.run(spec.id)) is not None:
+            refuse_other_message(spec, earlier.spec)
+            await mark_delivered(store, earlier)
+        return spec
+
     def _spec(self, given: TurnInput, message_id: str | None, stored: ConversationInfo) -> RunSpec:
+        given = given.model_copy(update={"shown": _shown(stored)})
         profile = json.loads(stored.profile)
         if stored.state is not None:  # presets are written once, and then belong to the agent
             profile.pop("variables", None)
@@ -125,6 +140,12 @@ class Conversation:
             conversation=self.id,
             user_id=stored.user_id,
         )
+
+
+def _shown(stored: ConversationInfo) -> list[str]:
+    if stored.state is None or '"confirmation"' not in stored.state:  # spares most turns the parse
+        return []
+    return open_confirmations(State.model_validate(json.loads(stored.state)).thread)
 
 
 def _checked(what: str, value: str) -> str:

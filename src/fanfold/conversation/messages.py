@@ -22,6 +22,8 @@ LINES = {
     "tool_confirmation_declined": "All right, I won't go ahead with that.",
     "tool_confirmation_yes": "Yes",
     "tool_confirmation_no": "No",
+    "reply_stale": "That question is no longer open.",
+    "reply_missed": "I haven't acted on your last message, as this had not reached you yet:",
     "constraint_blocked": "I can't go ahead with that.",
     "guardrail_blocked": "I can't help with that.",
     # Gathering

@@ -1,21 +1,37 @@
 """Taking turns: one at a time in each conversation, an interrupted one first."""
 
 import asyncio
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
 from weakref import WeakValueDictionary
 
 from fanfold.conversation.reading.detection import local_mode
 from fanfold.conversation.result import Turn, read_turn
 from fanfold.conversation.services import Services
+from fanfold.conversation.state.records import TurnInput
 from fanfold.conversation.turn import turn_job
-from fanfold.engine.dispatch import Dispatcher
-from fanfold.engine.errors import ConversationBusy, RunAborted, RunBusy
+from fanfold.engine.dispatch import Dispatcher, Job
+from fanfold.engine.errors import ChangedRun, ConversationBusy, RunAborted, RunBusy
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Behind, RunInfo, RunSpec
 from fanfold.engine.store import read_events
 from fanfold.engine.threads import in_thread
 
 _POLL_SECONDS = 0.05
+
+
+def message_of(spec: RunSpec) -> str:
+    """The fingerprint of a turn's message."""
+    return TurnInput.model_validate(json.loads(spec.input)).fingerprint
+
+
+def refuse_other_message(spec: RunSpec, stored: RunSpec) -> None:
+    if spec.input != stored.input and message_of(spec) != message_of(stored):
+        raise ChangedRun(
+            f"this message_id belongs to another message of conversation {spec.conversation}, so "
+            "this one was not taken; send it with a new id"
+        )
 
 
 class TurnRunner:
@@ -43,23 +59,32 @@ class TurnRunner:
         self._ready = True
 
     async def take(
-        self, spec: RunSpec, listeners: Sequence[Listener] = (), *, join: bool = True
+        self,
+        spec: RunSpec,
+        listeners: Sequence[Listener] = (),
+        *,
+        join: bool = True,
+        attended: bool = True,
     ) -> Turn:
         """Execute a turn or, if it has ended already, tell it again.
 
         Raises `ConversationBusy` if another is running and the settings say not to wait. If this
-        very turn is running, `join` waits for its result; without it, that is `RunBusy`.
+        very turn is running, `join` waits for its result; without it, that is `RunBusy`. Raises
+        `ChangedRun` if the stored turn is another message's. Unless it is `attended`, the
+        customer does not get the result.
         """
         await self.prepare()
         heard: list[Event] = []
         watched = [*listeners, Listener(heard.append)]
         settings = self.services.settings
+        job = partial(turn_job, self.services, spec, attended=attended)
         # A cluster keeps the line itself, in the store.
         if settings.runtime.on_busy == "wait" and settings.cluster.temporal is None:
             async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
-                run = await self._execute(spec, watched, wait=True, join=join)
+                run = await self._execute(job, watched, wait=True, join=join)
         else:
-            run = await self._execute(spec, watched, wait=False, join=join)
+            run = await self._execute(job, watched, wait=False, join=join)
+        refuse_other_message(spec, run.spec)
         turn = read_turn(run, await self._events(run, heard))
         for event in () if heard else turn.events:
             for listener in listeners:
@@ -75,13 +100,13 @@ class TurnRunner:
         return await read_events(store, run.spec.id)
 
     async def _execute(
-        self, spec: RunSpec, listeners: Sequence[Listener], *, wait: bool, join: bool
+        self, job: Callable[[], Job], listeners: Sequence[Listener], *, wait: bool, join: bool
     ) -> RunInfo:
         while True:
             if self.closed:
                 raise RunAborted("the process stopped before this message's turn; send it again")
             try:
-                ended = await self.dispatcher.dispatch(turn_job(self.services, spec), listeners)
+                ended = await self.dispatcher.dispatch(job(), listeners)
             except RunBusy:  # the same message, sent again: its one turn answers both
                 if not join:
                     raise
@@ -98,6 +123,6 @@ class TurnRunner:
 
     async def _finish_first(self, spec: RunSpec) -> None:
         try:
-            await self.dispatcher.dispatch(turn_job(self.services, spec))
+            await self.dispatcher.dispatch(turn_job(self.services, spec, attended=False))
         except (RunBusy, ConversationBusy):  # another process got there first
             return

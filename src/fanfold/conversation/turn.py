@@ -4,24 +4,25 @@ import json
 from copy import deepcopy
 from typing import Any, Literal
 
-from fanfold.conversation import escalation, memory
+from fanfold.conversation import delivery, escalation, memory
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import emit
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.ledger import Ledger
-from fanfold.conversation.reply import ReplyBuffer, ReplyStream
+from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.carried_text import hide_carried, texts_in
+from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.sensitive import hide_answer, learns_late
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Completed, Failed
 from fanfold.conversation.state.records import READING, TurnInput
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
-from fanfold.conversation.state.thread import HistoryEntry, State, Thread
+from fanfold.conversation.state.thread import HistoryEntry, State, Thread, UndeliveredReply
 from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Job
 from fanfold.engine.errors import Suspended
@@ -34,9 +35,10 @@ from fanfold.engine.secret_refs import from_stored, to_stored
 MAX_RESUMES = 3
 
 
-def turn_job(services: Services, spec: RunSpec) -> Job:
+def turn_job(services: Services, spec: RunSpec, *, attended: bool = True) -> Job:
+    """The reply of a turn that is not `attended` is kept, to be delivered with the next."""
     given, settings = TurnInput(**json.loads(spec.input)), services.settings
-    turn = _Turn(services, given)
+    turn = _Turn(services, given, attended)
     rules = Rules(
         model_slots=settings.runtime.max_model_calls,
         process_model_slots=settings.runtime.max_model_calls_total,
@@ -49,7 +51,9 @@ def turn_job(services: Services, spec: RunSpec) -> Job:
 
 
 class _Turn:
-    def __init__(self, services: Services, given: TurnInput) -> None:
+    def __init__(self, services: Services, given: TurnInput, attended: bool) -> None:
+        self._attended = attended
+        self._lead = ""
         self._services = services
         self._given = given
         self._ctx: AgentContext | None = None
@@ -61,6 +65,14 @@ class _Turn:
             self._note(ctx, "failed", f"it was resumed {MAX_RESUMES} times and never finished")
             ctx.say(ctx.line("error_default"))
             return self._ending(ctx, "failed")
+        store, spec = self._services.store, scope.run.claim.spec
+        missed = await delivery.undelivered_reply(store, spec, state, self._given)
+        if missed is not None and self._must_read_first(missed):
+            await self._deliver(ctx, missed)
+            return self._ending(ctx)
+        if missed is not None:
+            self._lead = missed.text
+            self._speaker.line(missed.text)
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif state.escalation is not None and ctx.message is not None:
@@ -69,12 +81,38 @@ class _Turn:
         elif state.completed:
             self._note(ctx, "refused", "the conversation is complete")
             ctx.say(ctx.line("conversation_complete"))
+        elif delivery.is_stale(self._services.program, state, ctx.reply_to):
+            await self._refuse(ctx, "its reply_to names nothing that is open")
+            ctx.say(ctx.line("reply_stale"))
+            for question in state.thread.open_questions():
+                ctx.say(question.text)
         elif ctx.message is not None or not state.started:
             try:
                 return await self._run_agent(ctx)
             except Suspended as waiting:
                 return self._pending(ctx, waiting.due)
         return self._ending(ctx)
+
+    def _must_read_first(self, missed: UndeliveredReply) -> bool:
+        """Whether the message could answer that reply, or ask again for what it reports."""
+        state = self._state
+        asks = not (state.completed or state.escalation) and any(state.thread.open_questions())
+        return asks or missed.message == self._given.fingerprint
+
+    async def _deliver(self, ctx: AgentContext, missed: UndeliveredReply) -> None:
+        await self._refuse(ctx, "the reply before it had not been delivered")
+        if missed.message != self._given.fingerprint:
+            ctx.say(ctx.line("reply_missed"))
+        ctx.say(missed.text)
+        for thread in ctx.thread.walk():
+            for pending in thread.progress.pending:
+                pending.asked_at = ctx.scope.now().timestamp()
+
+    async def _refuse(self, ctx: AgentContext, reason: str) -> None:
+        """No agent gets the message. It is stored, so guardrails still say what to hide of it."""
+        if ctx.message:
+            await check_guardrails(ctx, "input", ctx.message)
+        self._note(ctx, "refused", reason)
 
     async def _run_agent(self, ctx: AgentContext) -> Ending:
         state, services = self._state, self._services
@@ -83,6 +121,7 @@ class _Turn:
         opening, state.started = not state.started, True
         outcome = await run_turn(ctx, opening=opening)
         state.completed = isinstance(outcome, Completed)
+        state.actions = [button.id for button in ctx.buttons]
         if (call := ctx.thread.escalation) is not None:
             ctx.thread.escalation = None
             if not await escalation.escalate(ctx, state, call):
@@ -133,6 +172,8 @@ class _Turn:
         self._earlier = texts_in(state.thread)
         hide_answer(scope, services.program, state.thread, given.text)
         self._speaker = ReplyStream(scope)
+        self._seen = {question.id for question in state.thread.open_questions()}
+        self._seen -= set(state.unshown)
         message = given.text if given.type == "message" else None
         self._ctx = AgentContext(
             services=services,
@@ -145,6 +186,7 @@ class _Turn:
             run_child=run_turn,
             ledger=Ledger(scope),
             reply_to=given.reply_to,
+            unanswerable=delivery.unanswerable_confirmations(state, given),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
         claim = scope.run.claim
@@ -176,6 +218,21 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
+    def _note_delivery(self, ctx: AgentContext, reply: str, *, cancelled: bool) -> None:
+        """Record what the customer has yet to see of this turn."""
+        state, given = self._state, self._given
+        new = [each for each in state.thread.open_questions() if each.id not in self._seen]
+        state.unshown = [each.id for each in new if cancelled and each.text not in reply]
+        if not self._attended and reply and given.type != "human":
+            state.undelivered = UndeliveredReply(
+                run=ctx.scope.run.id,
+                message=given.fingerprint,
+                text=reply,
+                questions=[each.id for each in new],
+            )
+        elif reply:
+            state.undelivered = None
+
     def _ending(
         self, ctx: AgentContext, mishap: Literal["failed", "cancelled"] | None = None
     ) -> Ending:
@@ -190,9 +247,13 @@ class _Turn:
             for role, text in (("user", ctx.turn_input), (speaker, ctx.reply.text))
             if text
         ]
+        data = turn_data(ctx, mishap or status, at_rest=status != "active")
+        if mishap != "cancelled":  # or else it is part of what was shown
+            data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
+        self._note_delivery(ctx, data["reply"], cancelled=mishap == "cancelled")
         return Ending(
             status=mishap or "completed",
-            result=scrub_json(dumps(turn_data(ctx, mishap or status, at_rest=status != "active"))),
+            result=scrub_json(dumps(data)),
             flawed=any(request.status in ("failed", "timed_out") for request in ctx.ledger),
             conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from fanfold.conversation.agent_step import AgentStep
+from fanfold.conversation.delivery import mark_delivered
 from fanfold.conversation.handle import Conversation
 from fanfold.conversation.result import Turn
 from fanfold.conversation.routing.catalog import local_intents
@@ -17,6 +18,7 @@ from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
+from fanfold.engine.journal import ENDED
 from fanfold.intents.local import LocalDetector
 from fanfold.project.folder import Folder, load_folder
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
@@ -136,7 +138,10 @@ class Project:
                 f"run {run_id} is a turn of {run.spec.name}, which {self._folder.path} does not "
                 "have; name the project that it belongs to"
             )
-        return await self._turns.take(run.spec, listeners, join=False)
+        turn = await self._turns.take(run.spec, listeners, join=False)
+        if run.status in ENDED:
+            await mark_delivered(self._turns.services.store, run)
+        return turn
 
 
 def _services(folder: Folder) -> Services:

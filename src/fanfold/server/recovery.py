@@ -23,7 +23,9 @@ async def resume_interrupted(service: Service) -> None:
     resumed = 0
     for listed in reversed(await service.store.runs(status=["interrupted"])):
         run = await service.store.run(listed.spec.id)
-        if run is not None and not service.draining and (launch := service.resume(run.spec)):
+        if run is None or service.draining:
+            continue
+        if launch := service.resume(run.spec, attended=False):
             launch.task.add_done_callback(partial(_report, launch.run))
             resumed += 1
     if resumed:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fanfold.abl import Diagnostic
 from fanfold.conversation.result import Turn
+from fanfold.conversation.runner import message_of
 from fanfold.conversation.turn import turn_job
 from fanfold.engine.codec import digest
 from fanfold.engine.dispatch import Job, LocalDispatcher
@@ -61,7 +62,7 @@ class Service:
         anywhere = spec.kind == "turn" and self.settings.cluster.temporal is not None
         return replace(listener, text=True) if anywhere else listener
 
-    def take_turn(self, spec: RunSpec, *, admit: bool = True) -> Launch:
+    def take_turn(self, spec: RunSpec, *, admit: bool = True, attended: bool = True) -> Launch:
         """Start a turn, or join it if it is under way. Its result is the `Turn`.
 
         Unless `admit` is off, as for work that was accepted before, this may raise `Problem`.
@@ -70,11 +71,13 @@ class Service:
         async def execute(launch: Launch) -> Turn:
             while True:
                 try:
-                    return await launch.release.turns.take(spec, [launch.listener], join=False)
+                    return await launch.release.turns.take(
+                        spec, [launch.listener], join=False, attended=attended
+                    )
                 except RunBusy:
                     await self._wait_for_owner(launch)
 
-        return self._launch(spec.id, spec.id, spec, execute, admit)
+        return self._launch((spec.id, message_of(spec)), spec.id, spec, execute, admit)
 
     def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> Launch:
         """As `take_turn`. Its result is the stored `RunInfo`."""
@@ -101,12 +104,12 @@ class Service:
 
         return self._launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
 
-    def resume(self, spec: RunSpec) -> Launch | None:
-        """Finish a stored run. None if it is not this project's."""
+    def resume(self, spec: RunSpec, *, attended: bool) -> Launch | None:
+        """Finish a stored run, `attended` if a client follows it. None if it is not ours."""
         origin = json.loads(spec.origin or "{}")
         if spec.kind == "turn":
             ours = origin.get("project") == str(self.release.folder.path)
-            return self.take_turn(spec, admit=False) if ours else None
+            return self.take_turn(spec, admit=False, attended=attended) if ours else None
         node = self.release.pipelines.get(origin.get("name"))
         if node is None or spec.origin != self.release.origin(origin["name"]).to_json():
             return None
@@ -124,7 +127,7 @@ class Service:
         """
         run = await self.store.run(run_id)
         if run is not None and not self.draining:
-            self.resume(run.spec)
+            self.resume(run.spec, attended=run.status != "interrupted")
 
     async def cancel(self, spec: RunSpec) -> None:
         """Raises `RunBusy` if another process is executing the run and cannot be told."""

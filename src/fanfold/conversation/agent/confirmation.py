@@ -76,7 +76,7 @@ def hear(ctx: AgentContext) -> bool:
         return False
     now, expired = ctx.scope.now().timestamp(), False
     for pending in waiting:
-        if (approved := answers.get(pending.id)) is None:
+        if (approved := answers.get(pending.id)) is None or pending.id in ctx.unanswerable:
             continue
         if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
             pending.asked_at, expired = now, True

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Thread
+from fanfold.engine.codec import digest
 
 READING = 2
 """Raised whenever a release may read a message into other steps than the one before did."""
@@ -19,10 +20,17 @@ class TurnInput(BaseModel):
     reading: int = READING
     text: str = ""
     reply_to: str | None = None
+    shown: list[str] | None = None
+    """The ids of the confirmations that were open when the message was sent."""
     resolve: bool | str = False
     channel: str | None = None
     context: dict[str, Any] = {}
     variables: dict[str, Any] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for a message that is sent again."""
+        return digest([self.type, self.text, self.reply_to])
 
 
 class ChildRecord(BaseModel):

@@ -268,6 +268,18 @@ class Thread(BaseModel):
                 yield from task.thread.walk()
 
 
+class UndeliveredReply(BaseModel):
+    """The reply of a turn that was finished with nobody waiting for it.
+
+    `message` is the fingerprint of what it answers, and `questions` the ids that it first asked.
+    """
+
+    run: str
+    message: str
+    text: str
+    questions: list[str]
+
+
 class State(BaseModel):
     thread: Thread
     started: bool = False
@@ -275,6 +287,11 @@ class State(BaseModel):
     earlier_calls: list[Record] = Field(default_factory=list)
     """Side effects of an earlier release's turn, kept while a question of that turn is open."""
     escalation: Escalation | None = None
+    undelivered: UndeliveredReply | None = None
+    unshown: list[str] = Field(default_factory=list)
+    """The ids of confirmations that a cancelled turn left open before it had shown them."""
+    actions: list[str] = Field(default_factory=list)
+    """The ids of the buttons that the last reply offered apart from its questions."""
 
 
 Task.model_rebuild()

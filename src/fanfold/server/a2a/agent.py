@@ -129,7 +129,7 @@ class ProjectAgent(RequestHandler):
             conversation, channel="a2a", variables=variables
         )
         given = chat._message("\n".join(part.text for part in message.parts), None)
-        spec = chat._spec(given, message.message_id, await chat._open())
+        spec = await chat._accept(given, message.message_id, await chat._open())
         if asking and asking.spec.id != spec.id and state_of(asking) != "INPUT_REQUIRED":
             raise errors.UnsupportedOperationError("that task awaits no message; start a new one")
         await service.take_turn(spec).stored()
@@ -174,7 +174,6 @@ def _as_a2a_errors() -> Iterator[None]:
         yield
     except (FanfoldError, Problem) as error:
         problem = problem_of(error)
-        kind = (
-            errors.InvalidParamsError if problem.status_code in (413, 422) else errors.InternalError
-        )
+        callers_fault = problem.status_code in (413, 422) or problem.code == "changed_run"
+        kind = errors.InvalidParamsError if callers_fault else errors.InternalError
         raise kind(problem.detail) from None

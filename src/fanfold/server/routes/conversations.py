@@ -39,7 +39,7 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
         raise Problem(409, "conversation_exists", detail)
     turn = None
     if new.start:
-        spec = chat._spec(TurnInput(type="start"), WELCOME, stored)
+        spec = await chat._accept(TurnInput(type="start"), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
     location = {"Location": f"/v1/conversations/{quote(chat.id)}"}
     return Json({"id": chat.id, "turn": turn}, 201, location)
@@ -52,7 +52,7 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
-    return await _take(request, chat._spec(given, body.message_id, stored))
+    return await _take(request, await chat._accept(given, body.message_id, stored))
 
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
@@ -62,7 +62,7 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
     given = chat._from_person(body.text, body.resolve, stored)
-    return await _take(request, chat._spec(given, None, stored))
+    return await _take(request, await chat._accept(given, None, stored))
 
 
 @router.get("/conversations", response_model=shapes.Conversations)
