@@ -1,7 +1,7 @@
 # UNTESTED: these containers have never been started, as no container engine was at hand.
 #
 # A cluster on one machine, to try things on. See docs/operations.md.
-#   FANFOLD_API_KEY=… POSTGRES_PASSWORD=… PROJECT=./desk docker compose up --build
+#   FANFOLD_API_KEY=… FANFOLD_SECRET_KEY=… POSTGRES_PASSWORD=… PROJECT=./desk docker compose up --build
 # The password goes into a URL, so use letters and digits.
 name: fanfold
 
@@ -16,6 +16,7 @@ x-fanfold: &fanfold
     FANFOLD_STORE: postgresql://fanfold:${POSTGRES_PASSWORD:?choose a password}@postgres/fanfold
     FANFOLD_TEMPORAL: temporal:7233
     FANFOLD_API_KEY: ${FANFOLD_API_KEY:?choose a key}
+    FANFOLD_SECRET_KEY: ${FANFOLD_SECRET_KEY:?choose a key of 32 characters or more}
     FANFOLD_MODEL:
     OPENAI_API_KEY:
     ANTHROPIC_API_KEY:

@@ -20,6 +20,7 @@ def isolated(tmp_path, monkeypatch):
     for name in os.environ:
         if name.startswith(("FANFOLD_", "OPENAI_", "ANTHROPIC_", "OTEL_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("FANFOLD_SECRET_KEY", "0123456789abcdef" * 4)
     monkeypatch.chdir(tmp_path)
 
 

@@ -35,8 +35,8 @@ METHODS = {
     },
     fanfold.Conversation: {
         "start": "self",
-        "send": "self text message_id reply_to",
-        "stream": "self text message_id reply_to",
+        "send": "self text message_id reply_to context",
+        "stream": "self text message_id reply_to context",
         "human": "self text resolve",
     },
 }

@@ -5,6 +5,12 @@ import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
+from fanfold.conversation.credentials import (
+    credential_entries,
+    keep_credentials,
+    stored_context,
+    unencrypted,
+)
 from fanfold.conversation.delivery import mark_delivered, open_confirmations
 from fanfold.conversation.result import Turn
 from fanfold.conversation.runner import TurnRunner, refuse_other_message
@@ -14,6 +20,8 @@ from fanfold.engine.codec import describe, digest, dumps
 from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError
 from fanfold.engine.events import Event, Listener, stream
 from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.engine.redaction import run_secrets
+from fanfold.engine.secret_refs import from_stored, to_stored
 
 LONGEST_ID = 256
 WELCOME = "\0start"  # the message id of the turn of ON_START
@@ -21,6 +29,10 @@ WELCOME = "\0start"  # the message id of the turn of ON_START
 
 class NotEscalated(FanfoldError):
     """A person wrote to a conversation that its agents have."""
+
+
+class OpenedOtherwise(SettingsError):
+    """A conversation of this id exists, for another user or with other details."""
 
 
 class Conversation:
@@ -50,24 +62,35 @@ class Conversation:
         return await self._take(TurnInput(type="start"), WELCOME)
 
     async def send(
-        self, text: str, *, message_id: str | None = None, reply_to: str | None = None
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        reply_to: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Answer a message. One with a `message_id` that was sent before gets the same turn.
 
         `reply_to` names a question or an action of the turn before; with any other, the message
         is refused in the reply. Raises `ChangedRun` if the `message_id` was another message's.
+        The keys of `context` replace the conversation's own, from this message on.
         """
-        return await self._take(self._message(text, reply_to), message_id)
+        return await self._take(self._message(text, reply_to), message_id, context=context)
 
     def stream(
-        self, text: str, *, message_id: str | None = None, reply_to: str | None = None
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        reply_to: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[Event, None]:
         """As `send`, with events and text as they happen. The last, `run_end`, has the turn.
 
         Closing the stream early cancels the turn.
         """
         given = self._message(text, reply_to)
-        return stream(lambda listener: self._take(given, message_id, [listener]))
+        return stream(lambda listener: self._take(given, message_id, [listener], context))
 
     async def human(self, text: str | None = None, *, resolve: bool | str = False) -> Turn:
         """Write to an escalated conversation as the person who took it, or `resolve` it.
@@ -98,44 +121,104 @@ class Conversation:
         return TurnInput(text=text, reply_to=reply_to)
 
     async def _open(self) -> ConversationInfo:
-        new = ConversationInfo(self.id, self._user_id, dumps(self._profile))
+        new = ConversationInfo(self.id, self._user_id, self._to_stored(self._profile))
         stored = await self._turns.services.store.open_conversation(new)
         if self._user_id not in (None, stored.user_id):
-            raise SettingsError(
+            raise OpenedOtherwise(
                 f"conversation {self.id} was not opened for user {self._user_id}; use another id"
             )
         return stored
 
+    async def _reopen(self) -> ConversationInfo:
+        """As `_open`, but an existing one must have the same details. Credentials may be fresh."""
+        stored = await self._open()
+        known, details = from_stored(stored.profile), dict(self._profile)
+        context, had = details.pop("context", {}), known.get("context", {})
+        changed = {name: value for name, value in context.items() if had.get(name) != value}
+        fresh = credential_entries(self._turns.services, changed)
+        if fresh != changed or not details.items() <= known.items():
+            raise OpenedOtherwise(f"conversation {self.id} was opened with other details")
+        return await self._merge_context(stored, fresh)
+
+    async def _merge_context(
+        self, stored: ConversationInfo, context: Mapping[str, Any]
+    ) -> ConversationInfo:
+        """It also encrypts what an earlier release stored. Other entries stay as they are stored,
+        so that a process without their key does not lose them.
+        """
+        services = self._turns.services
+        exposed = unencrypted(services, json.loads(stored.profile).get("context", {}))
+        if not (entries := stored_context(services, exposed | dict(context))):
+            return stored
+
+        def merge(text: str) -> str:
+            profile = json.loads(text)
+            return dumps(profile | {"context": profile.get("context", {}) | entries})
+
+        return await services.store.change_profile(self.id, merge) or stored
+
+    def _to_stored(self, data: Mapping[str, Any]) -> str:
+        """A profile or a turn's input, in which no credential can be read."""
+        services, rest = self._turns.services, dict(data)
+        services.models.keep_keys()
+        if not (context := rest.pop("context", None)):
+            return to_stored(dumps(rest))
+        with run_secrets():
+            keep_credentials(services, context)
+            rest = json.loads(to_stored(dumps(rest)))
+        return dumps(rest | {"context": stored_context(services, context)})
+
     async def _take(
-        self, given: TurnInput, message_id: str | None, listeners: Sequence[Listener] = ()
+        self,
+        given: TurnInput,
+        message_id: str | None,
+        listeners: Sequence[Listener] = (),
+        context: Mapping[str, Any] | None = None,
     ) -> Turn:
         await self._turns.prepare()
-        spec = await self._accept(given, message_id, await self._open())
+        spec = await self._accept(given, message_id, await self._open(), context)
         turn = await self._turns.take(spec, listeners)
         self._profile.pop("variables", None)
         return turn
 
     async def _accept(
-        self, given: TurnInput, message_id: str | None, stored: ConversationInfo
+        self,
+        given: TurnInput,
+        message_id: str | None,
+        stored: ConversationInfo,
+        context: Mapping[str, Any] | None = None,
     ) -> RunSpec:
-        """The run that answers a message, which may be one that is sent again."""
-        store, spec = self._turns.services.store, self._spec(given, message_id, stored)
+        """The run that answers a message. One that is sent again changes no context."""
+        store, fresh = self._turns.services.store, json.loads(describe(dict(context or {})))
+        spec = self._spec(given, message_id, stored, fresh)
         if message_id is not None and (earlier := await store.run(spec.id)) is not None:
             refuse_other_message(spec, earlier.spec)
             await mark_delivered(store, earlier)
+            return spec
+        await self._merge_context(stored, fresh)
+        if "context" in self._profile:
+            self._profile["context"] |= fresh
         return spec
 
-    def _spec(self, given: TurnInput, message_id: str | None, stored: ConversationInfo) -> RunSpec:
+    def _spec(
+        self,
+        given: TurnInput,
+        message_id: str | None,
+        stored: ConversationInfo,
+        context: dict[str, Any],
+    ) -> RunSpec:
         given = given.model_copy(update={"shown": _shown(stored)})
-        profile = json.loads(stored.profile)
+        profile = from_stored(stored.profile)
         if stored.state is not None:  # presets are written once, and then belong to the agent
             profile.pop("variables", None)
+        profile |= self._profile
+        profile["context"] = profile.get("context", {}) | context
         unique = uuid.uuid4().hex if message_id is None else digest([stored.key, message_id])
         return RunSpec(
             id=f"r_{unique[:24]}",
             kind="turn",
             name=self._turns.services.entry,
-            input=dumps(given.model_dump() | profile | self._profile),
+            input=self._to_stored(given.model_dump() | profile),
             origin=self._turns.origin,
             conversation=self.id,
             user_id=stored.user_id,

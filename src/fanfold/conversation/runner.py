@@ -1,7 +1,6 @@
 """Taking turns: one at a time in each conversation, an interrupted one first."""
 
 import asyncio
-import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakValueDictionary
@@ -15,6 +14,7 @@ from fanfold.engine.dispatch import Dispatcher, Job
 from fanfold.engine.errors import ChangedRun, ConversationBusy, RunAborted, RunBusy
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Behind, RunInfo, RunSpec
+from fanfold.engine.secret_refs import for_display
 from fanfold.engine.store import read_events
 from fanfold.engine.threads import in_thread
 
@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.05
 
 def message_of(spec: RunSpec) -> str:
     """The fingerprint of a turn's message."""
-    return TurnInput.model_validate(json.loads(spec.input)).fingerprint
+    return TurnInput.model_validate(for_display(spec.input)).fingerprint
 
 
 def refuse_other_message(spec: RunSpec, stored: RunSpec) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from fanfold.conversation import delivery, escalation, memory
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.credentials import keep_credentials
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import emit
 from fanfold.conversation.gather.rewinding import has_side_effects
@@ -37,7 +38,7 @@ MAX_RESUMES = 3
 
 def turn_job(services: Services, spec: RunSpec, *, attended: bool = True) -> Job:
     """The reply of a turn that is not `attended` is kept, to be delivered with the next."""
-    given, settings = TurnInput(**json.loads(spec.input)), services.settings
+    given, settings = TurnInput(**from_stored(spec.input)), services.settings
     turn = _Turn(services, given, attended)
     rules = Rules(
         model_slots=settings.runtime.max_model_calls,
@@ -156,6 +157,7 @@ class _Turn:
 
     def _open(self, scope: Scope) -> AgentContext:
         services, given, stored = self._services, self._given, scope.run.claim.conversation
+        keep_credentials(services, given.context)
         self._state = state = State(thread=Thread(agent=services.entry))
         if stored is not None and stored.state is not None:
             self._state = state = State.model_validate(from_stored(stored.state))

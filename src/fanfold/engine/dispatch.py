@@ -11,6 +11,7 @@ from fanfold.engine.errors import ChangedRun, FanfoldError, Interrupted, RunAbor
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Behind, Claim, Ending, Journal, RunInfo, RunSpec, RunStatus
 from fanfold.engine.outcomes import Failure
+from fanfold.engine.redaction import run_secrets
 from fanfold.engine.run import Caller, Rules, Run
 from fanfold.engine.scope import Scope
 from fanfold.engine.tracing.provider import spans_for
@@ -117,7 +118,8 @@ class _Execution:
         self._journal = journal
         self._stop: Literal["cancel", "interrupt"] | None = None
         self._body: asyncio.Timeout | None = None
-        self.task = asyncio.create_task(self._execute(listeners, token))
+        with run_secrets():
+            self.task = asyncio.create_task(self._execute(listeners, token))
 
     async def stop(self, how: Literal["cancel", "interrupt"]) -> None:
         if self._stop is None:

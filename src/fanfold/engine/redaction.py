@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
@@ -13,6 +15,8 @@ _LONGEST_VALUE = 256
 _HEAD, _GAP, _TAIL = 128, "\0…\0", 32
 _WORD = re.compile(r"\w")
 HIDDEN = "[redacted]"
+LOST = "[credential unavailable]"
+"""Stands for a stored credential that cannot be decrypted. No call is sent with it."""
 _CREDENTIAL_NAME = re.compile(
     r"auth(?!ors?\b)|key|token|secret|pass|pwd|credential|cookie|session|signature|jwt|bearer"
     r"|^(?:sig|code)$",
@@ -20,6 +24,7 @@ _CREDENTIAL_NAME = re.compile(
 )
 
 _secrets: tuple[str, ...] = ()
+_run_secrets: ContextVar[set[str]] = ContextVar("run_secrets")
 
 
 def keep_secret(value: str) -> str:
@@ -31,6 +36,27 @@ def keep_secret(value: str) -> str:
     return value
 
 
+@contextmanager
+def run_secrets() -> Iterator[None]:
+    """The extent of `keep_for_run`: this block, and the tasks and threads that it starts."""
+    token = _run_secrets.set(set(_run_secrets.get(())))
+    try:
+        yield
+    finally:
+        _run_secrets.reset(token)
+
+
+def keep_for_run(value: str) -> str:
+    """As `keep_secret`, for a customer's credential: a process sees too many to keep them all."""
+    if len(value) >= _SHORTEST_SECRET:
+        _run_secrets.get(set()).update((value, json.dumps(value)[1:-1]))
+    return value
+
+
+def is_run_secret(value: str) -> bool:
+    return value in _run_secrets.get(())
+
+
 def names_a_credential(name: str) -> bool:
     """Whether a header or query parameter of this name carries one."""
     return _CREDENTIAL_NAME.search(name) is not None
@@ -38,12 +64,13 @@ def names_a_credential(name: str) -> bool:
 
 def known_secrets() -> tuple[str, ...]:
     """The longest first."""
-    return _secrets
+    own = _run_secrets.get(None)
+    return tuple(sorted({*_secrets, *own}, key=len, reverse=True)) if own else _secrets
 
 
 def scrub(text: str) -> str:
     """`text` without any registered credential."""
-    return without_values(text, _secrets)
+    return without_values(text, known_secrets())
 
 
 def without_values(text: str, values: Iterable[str]) -> str:
@@ -116,7 +143,7 @@ class Redactor:
         """False if it would leave a stored event as it is."""
 
     def __call__(self, data: Any) -> Any:
-        return map_leaves(data, self._leaf) if self._values or _secrets else data
+        return map_leaves(data, self._leaf) if self._values or known_secrets() else data
 
     def by_name(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """For values whose keys are names that an author gave."""

@@ -1,10 +1,10 @@
 """The seam through which either front door calls the other, inside one run."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
+from fanfold.engine.redaction import LOST
 from fanfold.engine.scope import Scope
 
 
@@ -44,11 +44,20 @@ class ToolContext:
         return cls(
             caller.user_id,
             caller.channel,
-            deepcopy(caller.context),
+            _without_lost(caller.context),
             scope.idempotency_key,
             run.id,
             run.claim.spec.conversation,
         )
+
+
+def _without_lost(data: Any) -> Any:
+    """A copy that lacks the credentials that could not be decrypted."""
+    if isinstance(data, Mapping):
+        return {key: _without_lost(item) for key, item in data.items() if item != LOST}
+    if isinstance(data, list):
+        return [_without_lost(item) for item in data if item != LOST]
+    return data
 
 
 tool_context = ToolContext._at

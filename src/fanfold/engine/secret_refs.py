@@ -1,7 +1,8 @@
 """Credentials in data that a run goes on with: stored as references, and restored on reading.
 
-A reference holds a short fingerprint of the credential, which is looked for among those that the
-process knows and in its environment.
+A reference to one of the process's own credentials holds a short fingerprint, which is looked for
+among those that the process knows and in its environment. A run's credential can be found nowhere
+else, so its reference holds it encrypted.
 """
 
 import hashlib
@@ -9,41 +10,99 @@ import json
 import logging
 import os
 import re
+from collections.abc import Collection
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 from fanfold.engine.codec import dumps
-from fanfold.engine.redaction import HIDDEN, keep_secret, known_secrets, map_leaves, scrub
+from fanfold.engine.encryption import KEY_VARIABLE, decrypt, encrypt
+from fanfold.engine.redaction import (
+    HIDDEN,
+    LOST,
+    is_run_secret,
+    keep_for_run,
+    keep_secret,
+    known_secrets,
+    map_leaves,
+    scrub,
+)
 
 _OPEN = "[redacted:"
 # Text that only looks like a reference is escaped, so that nobody can ask for a credential by one.
 _ESCAPED = f"{_OPEN}]"
 _NUMBER = f"{_OPEN}number]"
-_REFERENCE = re.compile(rf"{re.escape(_OPEN)}([0-9a-f]{{8}})?]")
+_REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{8}})|encrypted:([\w=-]+))?]", re.ASCII)
+
+log = logging.getLogger("fanfold")
 
 
-def to_stored(text: str) -> str:
-    """JSON text with a reference in place of each credential."""
-    if _OPEN not in text and scrub(text) == text:
+def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
+    """JSON text with a reference in place of each credential.
+
+    `credentials` are encrypted where they are a whole value, however short they are.
+    """
+    if not credentials and _OPEN not in text and scrub(text) == text:
         return text
-    references = {secret: f"{_OPEN}{_fingerprint(secret)}]" for secret in known_secrets()}
-    references[_OPEN] = _ESCAPED
-    pattern = re.compile("|".join(map(re.escape, references)))
+    pattern = re.compile("|".join(map(re.escape, (*known_secrets(), _OPEN))))
+
+    @cache
+    def reference(secret: str) -> str:
+        if secret in credentials or is_run_secret(secret):
+            return f"{_OPEN}encrypted:{encrypt(secret)}]"
+        return _ESCAPED if secret == _OPEN else f"{_OPEN}{_fingerprint(secret)}]"
 
     def refer(leaf: str | float) -> str | float:
+        if isinstance(leaf, str) and leaf in credentials:
+            return reference(leaf)
         written = leaf if isinstance(leaf, str) else dumps(leaf)
-        stored, count = pattern.subn(lambda found: references[found[0]], written)
+        stored, count = pattern.subn(lambda found: reference(found[0]), written)
         return leaf if not count else stored if isinstance(leaf, str) else _NUMBER + stored
 
     return dumps(map_leaves(json.loads(text), refer))
 
 
 def from_stored(text: str) -> Any:
-    """The data that `to_stored` was given. A credential that is no longer known stays hidden."""
+    """The data that `to_stored` was given.
+
+    A credential that is no longer known stays hidden, and one that cannot be decrypted is `LOST`.
+    """
     data = json.loads(text)
     if _OPEN not in text:
         return data
-    wanted = set(filter(None, _REFERENCE.findall(text)))
+    references = _REFERENCE.findall(text)
+    secrets = _find({fingerprint for fingerprint, _ in references if fingerprint})
+    secrets |= {token: _decrypted(token) for token in {token for _, token in references if token}}
+
+    def restore(leaf: str | float) -> Any:
+        if not isinstance(leaf, str):
+            return leaf
+        written = _REFERENCE.sub(
+            lambda found: secrets.get(name, HIDDEN) if (name := found[1] or found[2]) else _OPEN,
+            leaf.removeprefix(_NUMBER),
+        )
+        is_number = leaf.startswith(_NUMBER) and HIDDEN not in written and LOST not in written
+        return json.loads(written) if is_number else written
+
+    return map_leaves(data, restore)
+
+
+def has_references(text: str) -> bool:
+    return _OPEN in text
+
+
+def for_display(text: str) -> Any:
+    """The data that `to_stored` was given, with each credential hidden."""
+    shown = _REFERENCE.sub(
+        lambda found: _OPEN if found[0] == _ESCAPED else HIDDEN, text.replace(_NUMBER, "")
+    )
+    return json.loads(shown)
+
+
+def _find(wanted: set[str]) -> dict[str, str]:
+    """The credentials that have these fingerprints."""
+    if not wanted:
+        return {}
     variables = [value.strip() for value in os.environ.values()]
     encoded = [quote(value, safe="", errors="replace") for value in variables]
     secrets = {
@@ -52,21 +111,17 @@ def from_stored(text: str) -> Any:
         if (fingerprint := _fingerprint(candidate)) in wanted
     }
     if wanted - secrets.keys():
-        logging.getLogger("fanfold").warning(
+        log.warning(
             "a stored value held a credential that is no longer set; %s takes its place", HIDDEN
         )
+    return secrets
 
-    def restore(leaf: str | float) -> Any:
-        if not isinstance(leaf, str):
-            return leaf
-        written = _REFERENCE.sub(
-            lambda found: secrets.get(found[1], HIDDEN) if found[1] else _OPEN,
-            leaf.removeprefix(_NUMBER),
-        )
-        is_number = leaf.startswith(_NUMBER) and HIDDEN not in written
-        return json.loads(written) if is_number else written
 
-    return map_leaves(data, restore)
+def _decrypted(token: str) -> str:
+    if (secret := decrypt(token)) is None:
+        log.warning("a stored credential was encrypted under another key; see %s", KEY_VARIABLE)
+        return LOST
+    return keep_for_run(secret)
 
 
 def _fingerprint(secret: str) -> str:

@@ -76,6 +76,11 @@ class Store(Journal, Protocol):
     async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
         """Create the conversation unless it exists, and return it as stored."""
 
+    async def change_profile(
+        self, conversation_id: str, change: Callable[[JsonText], JsonText]
+    ) -> ConversationInfo | None:
+        """Rewrite a conversation's profile in one transaction, and return it as stored."""
+
     async def conversation(self, conversation_id: str) -> ConversationInfo | None: ...
 
     async def conversations(

@@ -29,7 +29,9 @@ class Writer:
         self._zero = self._loop.time() - (time.time() - claim.started)
         self._last_event = claim.last_event
         self.sensitive = SensitiveValues(
-            claim.sensitive, claim.spec.id, lambda entry: self._batch.sensitive.append(entry)
+            claim.sensitive,
+            claim.spec.id,
+            lambda entry: self._batch.sensitive.append(scrub_json(entry)),
         )
         self._batch = Batch()
         self._waiters: list[asyncio.Future[None]] = []

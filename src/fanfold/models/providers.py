@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -25,6 +25,9 @@ class ModelConfig:
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     api_key: str | None = field(default=None, repr=False)  # given in code, never in a file
+
+    def __post_init__(self) -> None:
+        _keep_key(self.api_key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +116,18 @@ def variables(config: ModelConfig) -> tuple[str, ...]:
     return (*known.url_variables, *keys)
 
 
+def keep_keys(configs: Iterable[ModelConfig]) -> None:
+    """Register every key that is set as a secret, whether or not its model has been called."""
+    usual = [name for provider in _PROVIDERS.values() for name in provider.key_variables]
+    for variable in (*usual, *(config.api_key_env for config in configs if config.api_key_env)):
+        _keep_key(os.environ.get(variable))
+
+
+def _keep_key(key: str | None) -> None:
+    if key and not _PLACEHOLDER_KEY.fullmatch(key.strip()):
+        keep_secret(key.strip())
+
+
 def locate(name: str, config: ModelConfig) -> Target:
     """Raises `SettingsError` if the model cannot be called as things stand."""
     assert isinstance(config.model, str)
@@ -141,8 +156,7 @@ def locate(name: str, config: ModelConfig) -> Target:
         raise SettingsError(f"{key_variable} holds a character that no key has; paste it again")
     url = known.url if url is None else _checked_url(url, provider, f"{url_variable} of {name}")
     headers = _checked_headers(name, config.headers)
-    if key is not None and not _PLACEHOLDER_KEY.fullmatch(key):
-        keep_secret(key)
+    _keep_key(key)
     return Target(name, provider, model, url, key, key_variable, headers)
 
 

@@ -10,7 +10,7 @@ from fanfold.engine.threads import in_thread
 from fanfold.models.errors import ModelError
 from fanfold.models.pacing import Pacer
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
-from fanfold.models.providers import ModelConfig, locate, split_name, variables
+from fanfold.models.providers import ModelConfig, keep_keys, locate, split_name, variables
 
 __all__ = ["ModelConfig", "Models"]
 
@@ -39,6 +39,10 @@ class Models:
         """Raise `SettingsError` for an unknown provider, or a missing key or extra."""
         if isinstance(model := self.get(name), _NamedModel):
             model.check()
+
+    def keep_keys(self) -> None:
+        """Make the models' keys known as secrets, before something that may hold one is stored."""
+        keep_keys(self._configs.values())
 
     async def aclose(self) -> None:
         """Close the running loop's connections. `asyncio.run` does so too, as it ends."""

@@ -1,6 +1,5 @@
 """What a run was asked to do, as it is stored: enough to execute it again elsewhere."""
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from fanfold.engine.codec import describe, dumps
 from fanfold.engine.errors import ChangedRun, SettingsError
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.keys import pack, unpack, with_keys_of
+from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.results import plain
 
@@ -34,12 +34,12 @@ class Request:
     def of(cls, spec: RunSpec) -> Self:
         if spec.kind != "pipeline":
             raise SettingsError(f"run {spec.id} is a turn of a conversation, not a pipeline's run")
-        data = json.loads(spec.input)
+        data = from_stored(spec.input)
         return cls(**data | {"inputs": unpack(data.get("inputs", {}))})
 
     def to_json(self) -> str:
         data = {name: getattr(self, name) for name in self.__slots__}
-        return dumps(data | {"inputs": pack(self.inputs)})
+        return to_stored(dumps(data | {"inputs": pack(self.inputs)}))
 
     def refuse_changes(self, run_id: str, stored: "Request") -> None:
         how = "resume(..., allow_changes=True)"

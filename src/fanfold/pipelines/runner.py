@@ -73,6 +73,7 @@ class Runner:
                 request = replace(request, inputs=stored.inputs, objects=stored.objects)
             request.refuse_changes(run_id, stored)
             request = replace(request, rerun=stored.rerun and run.status != "completed")
+        self.models.keep_keys()
         spec = _spec(run_id or new_run_id(), node, request, origin)
         return await self._dispatch(node, spec, request, inputs, listeners)
 
@@ -104,6 +105,7 @@ class Runner:
         )
         if not allow_changes:
             request.refuse_changes(run_id, stored)
+        self.models.keep_keys()
         spec = _spec(run_id, node, request, origin)
         return await self._dispatch(node, spec, request, inputs, listeners)
 

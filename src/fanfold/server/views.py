@@ -10,6 +10,7 @@ from fanfold.conversation.state.thread import State
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.journal import ConversationInfo, RunInfo
 from fanfold.engine.redaction import HIDDEN
+from fanfold.engine.secret_refs import for_display
 from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import Store, read_events, redaction_of
 from fanfold.server.following import open_run
@@ -35,7 +36,7 @@ async def whole_run(store: Store, run: RunInfo) -> dict[str, Any]:
     result = redact_record(json.loads(run.result or "null"), redact)
     is_turn = run.spec.kind == "turn"
     # Before its first event, nothing has looked for sensitive values in a turn's message.
-    message = json.loads(run.spec.input).get("text") if is_turn and events else None
+    message = for_display(run.spec.input).get("text") if is_turn and events else None
     account = explain(events, (result or {}).get("requests", ()) if is_turn else ())
     return listed_run(run) | {
         "message": HIDDEN if veiled and message else redact(message),
@@ -81,7 +82,7 @@ async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, 
 
 
 def _state(conversation: ConversationInfo) -> State | None:
-    return State.model_validate(json.loads(conversation.state)) if conversation.state else None
+    return State.model_validate(for_display(conversation.state)) if conversation.state else None
 
 
 def _time(seconds: float) -> str:

@@ -3,8 +3,9 @@
 import time
 from contextlib import suppress
 
+from fanfold.engine.encryption import KEY_VARIABLE
 from fanfold.engine.errors import StepError
-from fanfold.engine.redaction import scrub
+from fanfold.engine.redaction import LOST, scrub
 
 SANDBOX_ADVICE = (
     "fanfold does not isolate code, so it does not run `sandbox` tools; "
@@ -16,6 +17,16 @@ _QUOTED_CHARS = 300
 def bad_arguments(tool: str, why: str) -> StepError:
     """The caller's mistake. Its text goes back to a model, which may try again."""
     return StepError(f"bad arguments for {tool}: {why}", code="validation_error", permanent=True)
+
+
+def refuse_lost_credential(data: object) -> None:
+    """Raise if what is about to be sent holds a credential that could not be decrypted."""
+    if LOST in str(data):
+        message = (
+            "the call needs a stored credential that was encrypted under another key, so it was "
+            f"not sent; set {KEY_VARIABLE} to that key, or pass a fresh credential in `context`"
+        )
+        raise StepError(message, code="auth_failure", permanent=True)
 
 
 def misconfigured(why: str) -> StepError:

@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.engine.codec import describe
 from fanfold.engine.errors import StepError, StepTimeout
 from fanfold.engine.limits import MB
+from fanfold.engine.redaction import keep_for_run
 from fanfold.engine.run import Caller
 from fanfold.engine.scope import Scope
 from fanfold.tools.auth import ClientToken, auth_templates, token_request
@@ -48,7 +49,7 @@ class Endpoint:
 
     async def call(self, parameters: Collection[str], scope: Scope, arguments: Arguments) -> Any:
         if self._binding.auth == "oauth2_user":
-            self._hide_user_token(scope)
+            self._require_user_token(scope)
         request = self._request(parameters, arguments, scope.run.caller)
         if request.method != "GET":
             request = _with({"idempotency-key": scope.idempotency_key}, request)
@@ -66,13 +67,13 @@ class Endpoint:
         values = Values(self._config, arguments, parameters, caller)
         return build_request(self._name, self._binding, values, arguments)
 
-    def _hide_user_token(self, scope: Scope) -> None:
+    def _require_user_token(self, scope: Scope) -> None:
         template = self._binding.auth_config.token or "{{caller.access_token}}"
         token = Values(self._config, caller=scope.run.caller).fill(template)
         if not token:
             message = f"{self._name} acts for the user, but the host's context has no {template}"
             raise StepError(message, code="auth_failure", permanent=True)
-        scope.hide(token)
+        keep_for_run(token)
 
     async def _send_with_token(self, request: Request, limit: int) -> Any:
         """A token may be revoked before it expires, so a refused one is replaced, once."""

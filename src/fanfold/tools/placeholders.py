@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from fanfold.engine.redaction import keep_secret
 from fanfold.engine.run import Caller
-from fanfold.tools.errors import misconfigured
+from fanfold.tools.errors import misconfigured, refuse_lost_credential
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}|\{([A-Za-z_][\w.]*)\}")
 _CONFIG = ("config", "env", "secrets", "_secret")
@@ -92,4 +92,5 @@ class Values:
             raise misconfigured(f"{{{{{root}}}}} is neither a parameter nor a `config.NAME`")
         for key in filter(None, rest.split(".")):
             value = value.get(key) if isinstance(value, Mapping) else None
+        refuse_lost_credential(value)
         return Given(f"{root}.{rest}" if rest else root, value)

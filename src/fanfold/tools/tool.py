@@ -10,6 +10,7 @@ from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
+from fanfold.tools.errors import refuse_lost_credential
 
 Arguments = Mapping[str, Any]
 
@@ -53,6 +54,7 @@ async def call_tool(
     """
 
     async def attempt(scope: Scope) -> Any:
+        refuse_lost_credential(arguments)
         result = await tool.call(scope, arguments)
         scope.note(result=_checked(scope, tool, result))
         return result

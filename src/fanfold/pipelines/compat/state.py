@@ -1,12 +1,12 @@
 """State stores. The built-in ones are views of a journal; a user's own is a mirror."""
 
-import json
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.journal import ENDED, Batch, Claim, Ending, RunSpec
+from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.store import Store
 from fanfold.pipelines.compat.context import PipelineContext
 from fanfold.pipelines.compat.view import context_of
@@ -41,12 +41,12 @@ class _JournalView(StateStore):
         spec = RunSpec(_saved(run_id), "pipeline", "saved context", "null")
         claim = await self._journal.claim(spec, reopen=ENDED)
         assert isinstance(claim, Claim)
-        await self._journal.finish(claim, Batch(), Ending("completed", ctx.to_json()))
+        await self._journal.finish(claim, Batch(), Ending("completed", to_stored(ctx.to_json())))
 
     async def load(self, run_id: str) -> PipelineContext | None:
         saved = await self._journal.run(_saved(run_id))
         if saved is not None and saved.result is not None:
-            return PipelineContext.from_dict(json.loads(saved.result))
+            return PipelineContext.from_dict(from_stored(saved.result))
         run = await self._journal.run(run_id)
         return None if run is None else context_of(run, await self._journal.records(run_id))
 

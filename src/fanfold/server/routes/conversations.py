@@ -1,16 +1,14 @@
 """Conversations: opening, writing to, reading, following and erasing them."""
 
-import json
 from contextlib import ExitStack
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
-from fanfold.conversation.handle import WELCOME
+from fanfold.conversation.handle import WELCOME, OpenedOtherwise
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
-from fanfold.engine.errors import SettingsError
 from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.server import shapes, views
 from fanfold.server.following import Cursor, follow_conversation, present
@@ -31,12 +29,10 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
         service.admit()
     chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
     try:
-        stored = await chat._open()
-    except SettingsError:  # it is another user's
-        stored = None
-    if stored is None or not chat._profile.items() <= json.loads(stored.profile).items():
+        stored = await chat._reopen()
+    except OpenedOtherwise:
         detail = f"conversation {chat.id} exists, and was opened with other details; use another id"
-        raise Problem(409, "conversation_exists", detail)
+        raise Problem(409, "conversation_exists", detail) from None
     turn = None
     if new.start:
         spec = await chat._accept(TurnInput(type="start"), WELCOME, stored)
@@ -52,7 +48,7 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
-    return await _take(request, await chat._accept(given, body.message_id, stored))
+    return await _take(request, await chat._accept(given, body.message_id, stored, body.context))
 
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)

@@ -5,7 +5,7 @@ import atexit
 import copy
 import time
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Self, TypeVar
@@ -146,6 +146,16 @@ class SqlStore:
             "write",
             lambda db: writes.open_conversation(db, self.project or "", conversation),
             f"conversation/{conversation.id}",
+        )
+
+    async def change_profile(
+        self, conversation_id: str, change: Callable[[JsonText], JsonText]
+    ) -> ConversationInfo | None:
+        await self._ready()
+        return await self._backend.ask(
+            "write",
+            lambda db: writes.change_profile(db, self.project or "", conversation_id, change),
+            f"conversation/{conversation_id}",
         )
 
     async def conversation(self, conversation_id: str) -> ConversationInfo | None:

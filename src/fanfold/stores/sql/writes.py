@@ -1,7 +1,7 @@
 """The journal's operations. Each runs inside a transaction, and refuses before it writes."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from fanfold.engine.codec import digest
@@ -14,6 +14,7 @@ from fanfold.engine.journal import (
     ConversationInfo,
     ConversationUpdate,
     Ending,
+    JsonText,
     MemoryKey,
     MemoryValue,
     RunInfo,
@@ -182,6 +183,19 @@ async def open_conversation(db: Db, project: str, new: ConversationInfo) -> Conv
         *(new.id, new.user_id, new.profile, new.status, new.state, new.updated, new.key, project),
     )
     return new
+
+
+async def change_profile(
+    db: Db, project: str, conversation_id: str, change: Callable[[JsonText], JsonText]
+) -> ConversationInfo | None:
+    if (stored := await reads.conversation(db, project, conversation_id)) is None:
+        return None
+    profile = change(stored.profile)
+    await db.change(
+        "UPDATE conversations SET profile = ? WHERE id = ? AND project = ?",
+        *(profile, conversation_id, project),
+    )
+    return replace(stored, profile=profile)
 
 
 def _key(project: str, conversation_id: str | None) -> str:

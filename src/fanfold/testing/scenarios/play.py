@@ -1,6 +1,5 @@
 """Finding a project's scenarios, and playing one."""
 
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from fanfold.conversation.events import EVENT_TYPES
 from fanfold.engine.errors import LimitExceeded, SettingsError
+from fanfold.engine.secret_refs import from_stored
 from fanfold.settings import load_settings
 from fanfold.settings.reader import suggestion
 from fanfold.testing.scenarios.clock import VirtualClock
@@ -72,7 +72,7 @@ async def _play(path: Path, case: Case, clock: VirtualClock, model: str | None) 
                 return [f"{case.at('turns', index)}: {refusal}"]
             stored = await clock.store.conversation(chat.id)
             assert stored is not None and stored.state is not None
-            variables = json.loads(stored.state)["thread"]["variables"]
+            variables = from_stored(stored.state)["thread"]["variables"]
             failures = [
                 f"{case.at('turns', index, 'expect', *key)}: {text}"
                 for key, text in differences(step.expect, turn, variables, stage.calls)
