@@ -232,6 +232,27 @@ async def test_a_yes_that_waited_its_turn_does_not_approve_what_was_asked_meanwh
         assert (await chat.send("yes")).reply == "Closed."
 
 
+async def test_a_question_that_a_cancelled_turn_never_showed_is_asked_again(bank):
+    hook = "HOOKS:\n  after_turn:\n    CALL: balance\n"
+    (bank.folder / "agents" / "bank.agent.abl").write_text(BANK + hook)
+    reached = asyncio.Event()
+
+    async def balance():
+        if not reached.is_set():
+            reached.set()
+            await asyncio.Event().wait()
+
+    async with Project.load(bank.folder, tools={"balance": balance}) as project:
+        chat = project.conversation()
+        sending = asyncio.create_task(chat.send("go"))
+        await reached.wait()
+        sending.cancel()
+        await asyncio.wait([sending])
+        turn = await chat.send("yes")
+        assert (turn.reply, bank.calls) == ("Shall I go ahead with this: Send?", [])
+        assert (await chat.send("yes")).reply == SENT
+
+
 @pytest.mark.parametrize("other", [{"text": "no"}, {"text": "go", "reply_to": "help"}])
 async def test_a_message_id_belongs_to_one_message(bank, other):
     first = await bank.say("go", message_id="1")

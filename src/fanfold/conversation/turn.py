@@ -224,7 +224,8 @@ class _Turn:
         """Record what the customer has yet to see of this turn."""
         state, given = self._state, self._given
         new = [each for each in state.thread.open_questions() if each.id not in self._seen]
-        state.unshown = [each.id for each in new if cancelled and each.text not in reply]
+        read = reply if self._speaker.heard else ""
+        state.unshown = [each.id for each in new if cancelled and each.text not in read]
         if not self._attended and reply and given.type != "human":
             state.undelivered = UndeliveredReply(
                 run=ctx.scope.run.id,
