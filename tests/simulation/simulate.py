@@ -81,6 +81,7 @@ class Simulation:
         began = loop.time()
         self.whole, self.acts = await self.send(chat, last), self.world.log.acts
         took = loop.time() - began
+        self.doubts = await self.in_doubt()
         await self.follow(self.whole, last)
         self.seen.update(request.status for request in self.whole.requests)
         chosen = self.dice.sample(disk.images, min(crashes or len(disk.images), len(disk.images)))
@@ -97,7 +98,7 @@ class Simulation:
         turn = await self.send(chat, number)
         again = {event.path for event in turn.events[heard:] if event.type == "step_start"}
         assert not again & done, f"journaled steps ran twice: {again & done}"
-        self.check_resumed(turn, acted + self.world.log.acts)
+        await self.check_resumed(turn, acted + self.world.log.acts)
         self.seen["crashes"] += 1
 
     async def after_a_store_error(self, image, write, number):
@@ -107,7 +108,7 @@ class Simulation:
             assert disk.writes <= write, "a store error went unnoticed"
         self.world.log.attempts.clear()
         chat._turns.services.breaker.succeeded()
-        self.check_resumed(await self.send(chat, number), self.world.log.acts)
+        await self.check_resumed(await self.send(chat, number), self.world.log.acts)
 
     async def after_a_cancellation(self, image, seconds, number):
         _, chat = self.process(image)
@@ -141,10 +142,14 @@ class Simulation:
         lost = called - ledger if turn.status != "cancelled" else None
         assert not lost, f"requests are missing from the ledger: {lost}"
 
-    def check_resumed(self, turn, acts):
+    async def in_doubt(self):
+        return {doubt.call.key for doubt in await self.store.doubts()}
+
+    async def check_resumed(self, turn, acts):
         once = Counter(act.key for act in acts if act.effect == "once")
         assert max(once.values(), default=0) <= 1, "a side effect was repeated"
-        if any(event.data.get("status") == "in_doubt" for event in turn.events):
+        ends = [(event.data.get("status"), event.data.get("errorType")) for event in turn.events]
+        if ("in_doubt", "StepError") in ends or await self.in_doubt() != self.doubts:
             self.seen["in doubt"] += 1  # so it may rightly end in another way
             return
         assert set(acts) == set(self.acts), "a tool acted under a new key, or never acted"

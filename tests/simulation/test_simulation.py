@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -34,7 +35,7 @@ def forget_tool_results(monkeypatch):
 
 
 def repeat_what_is_in_doubt(monkeypatch):
-    monkeypatch.setattr(step.Step, "repeatable", True)
+    monkeypatch.setattr(step._Execution, "recall", AsyncMock(return_value=None))
 
 
 def lose_a_request(monkeypatch):

@@ -15,6 +15,7 @@ from fanfold.engine.journal import (
     MemoryValue,
     Record,
     RunSpec,
+    SideEffect,
     StoredEvent,
     StoredMessage,
 )
@@ -53,6 +54,31 @@ async def test_a_higher_token_fences_the_owner_and_spares_its_neighbours(store):
     fenced, _ = await asyncio.gather(*appends, return_exceptions=True)
     assert isinstance(fenced, Fenced)
     assert (await store.records("r"), await store.records("s")) == ([], [STEP])
+
+
+@pytest.mark.parametrize("conversation", ["c", None])
+async def test_a_side_effect_is_in_doubt_once_its_run_is_gone_and_is_settled_once(
+    store, conversation
+):
+    spec = RunSpec("r", "turn" if conversation else "pipeline", "desk", "0", None, conversation)
+    call = SideEffect("k", "r", "pay#0", "", "Till", "pay", "f", "started", 1.0)
+    claim = await store.claim(spec)
+    await store.append(claim, Batch(side_effects={"k": call, "gone": call._replace(key="gone")}))
+    await store.append(claim, Batch(side_effects={"gone": None}))
+    assert (await store.doubts(), await store.settle("k", True, "1")) == ([], None)
+
+    await store.release(claim)
+    [doubt] = await store.doubts(conversation=conversation, run="r")
+    assert (doubt.call, doubt.conversation) == (call, conversation)
+    assert await store.settle("k", True, "1") == doubt
+    assert await store.settle("k", False, None) is None
+    claim = await store.claim(spec)
+    assert claim.side_effects == [call._replace(status="unreported", result="1")]
+
+    await store.finish(claim, Batch(side_effects={"k": call._replace(status="in_doubt")}), DONE)
+    assert len(await store.doubts()) == 1
+    await (store.erase_conversation("c") if conversation else store.erase_run("r"))
+    assert await store.doubts() == []
 
 
 async def test_a_write_that_fails_half_way_leaves_nothing(store):

@@ -1,10 +1,15 @@
 """Conversations that the first release left paused or cut off: every later one carries them on."""
 
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
+from fanfold.engine.codec import digest
+from fanfold.engine.doubts import list_doubts, settle
+from fanfold.stores.urls import open_store
 from tests.stores.format_1.pauses.inn import (
     CUT_OFF,
     HERE,
@@ -130,3 +135,39 @@ async def test_a_side_effect_that_was_cut_off_is_neither_repeated_nor_claimed(in
 
     assert DRIVEN in (await inn.chat.send("Call me a taxi to the station")).reply
     assert inn.calls == [TAXI]
+
+
+async def settle_the_one_doubt(*, done):
+    store = open_store("sqlite:///old.db")
+    [doubt] = await list_doubts(store)
+    await settle(store, doubt["key"], done=done)
+    await store.aclose()
+    return doubt["tool"], doubt["arguments"]
+
+
+@pytest.mark.parametrize("done", [True, False])
+@pytest.mark.parametrize("name", ["cut_in_doubt"])
+async def test_a_side_effect_that_was_cut_off_waits_to_be_settled(inn, name, done):
+    await send_again(inn, name)
+    assert "couldn't confirm" in (await inn.chat.send("Send up some towels")).reply
+    assert await settle_the_one_doubt(done=done) == ("send_towels", {})
+    assert SENT in (await inn.chat.send("Send up some towels")).reply
+    assert inn.calls == ([] if done else [TOWELS])
+
+
+@pytest.mark.parametrize("name", ["child_field", "parked_child", "suspended_plan"])
+async def test_a_doubt_that_a_child_kept_holds_for_the_conversation(name, monkeypatch):
+    shutil.copy(HERE / "store.db", "old.db")
+    with closing(sqlite3.connect("old.db")) as db, db:
+        [(state,)] = db.execute("SELECT state FROM conversations WHERE id = ?", [name])
+        head, _, tail = state.rpartition('"doubts":[]')
+        assert '"doubts":[]' in head
+        doubts = f'"doubts":["{digest(["send_towels", []])}"]'
+        db.execute("UPDATE conversations SET state = ? WHERE id = ?", [head + doubts + tail, name])
+    monkeypatch.setattr(time, "time", clock_at(WRITTEN + 60))
+    inn = Inn("old.db", name)
+    async with inn.project:
+        for _ in range(2):
+            await inn.chat.send("Send up some towels")
+        assert TOWELS not in inn.calls
+        assert await settle_the_one_doubt(done=False) == ("send_towels", {})

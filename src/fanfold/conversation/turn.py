@@ -8,12 +8,13 @@ from fanfold.conversation import delivery, escalation, memory
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials
-from fanfold.conversation.earlier_calls import EarlierCalls
+from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.events import emit
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
+from fanfold.conversation.routing.child import accounted
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.carried_text import hide_carried, texts_in
@@ -64,7 +65,7 @@ class _Turn:
         ctx, state = self._open(scope), self._state
         if scope.run.claim.resumes > MAX_RESUMES:
             self._note(ctx, "failed", f"it was resumed {MAX_RESUMES} times and never finished")
-            ctx.say(ctx.line("error_default"))
+            self._apologise(ctx, None)
             return self._ending(ctx, "failed")
         store, spec = self._services.store, scope.run.claim.spec
         missed = await delivery.undelivered_reply(store, spec, state, self._given)
@@ -120,7 +121,8 @@ class _Turn:
         self._recalled = await memory.recall(ctx.scope, services.store, services.program)
         ctx.remembered = deepcopy(self._recalled)
         opening, state.started = not state.started, True
-        outcome = await run_turn(ctx, opening=opening)
+        ended = await run_turn(ctx, opening=opening)
+        outcome = accounted(ctx, ended)
         state.completed = isinstance(outcome, Completed)
         state.actions = [button.id for button in ctx.buttons]
         if (call := ctx.thread.escalation) is not None:
@@ -129,13 +131,20 @@ class _Turn:
                 for request in ctx.ledger.having("escalated"):
                     ctx.ledger.settle(request, "failed", "no person could be reached")
         elif isinstance(outcome, Failed):
-            stock = "request_in_doubt" if outcome.code == "in_doubt" else "error_default"
-            ctx.say(outcome.advice or line_about(ctx, stock, [TrackedRequest(text=ctx.turn_input)]))
-            return self._ending(ctx, "failed" if outcome.code == "llm_error" else None)
+            self._apologise(ctx, outcome)
+            no_model = isinstance(ended, Failed) and ended.code == "llm_error"
+            return self._ending(ctx, "failed" if no_model else None)
         elif ctx.ledger and not ctx.reply.lines:
             done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
         return self._ending(ctx)
+
+    def _apologise(self, ctx: AgentContext, failure: Failed | None) -> None:
+        doubted = ctx.scope.side_effects.doubted(ctx.scope)
+        in_doubt = doubted or (failure is not None and failure.code == "in_doubt")
+        stock = "request_in_doubt" if in_doubt else "error_default"
+        advice = failure.advice if failure else None
+        ctx.say(advice or line_about(ctx, stock, [TrackedRequest(text=ctx.turn_input)]))
 
     def _pending(self, ctx: AgentContext, due: float) -> Ending:
         """Remote agents are still out. No state is committed: waking replays the whole turn."""
@@ -160,7 +169,10 @@ class _Turn:
         keep_credentials(services, given.context)
         self._state = state = State(thread=Thread(agent=services.entry))
         if stored is not None and stored.state is not None:
-            self._state = state = State.model_validate(from_stored(stored.state))
+            data = from_stored(stored.state)
+            self._state = state = State.model_validate(data)
+            if '"doubts":["' in stored.state:
+                keep_earlier_doubts(scope, data["thread"])
         here = [thread.agent for thread in state.thread.walk() if thread.elsewhere is None]
         if gone := [name for name in here if name not in services.program.agents]:
             emit(scope, "conversation_restarted", reason=f"the project no longer has {gone[0]}")
@@ -200,7 +212,13 @@ class _Turn:
                 for name in each.tools
                 if has_side_effects(services, each, name)
             }
-            self._ctx.earlier_calls.left += EarlierCalls.of_run(scope, acting).left
+            once = {
+                name
+                for tools in services.tools.values()
+                for name, tool in tools.items()
+                if not tool.idempotent
+            }
+            self._ctx.earlier_calls.left += EarlierCalls.of_run(scope, acting, once).left
         return self._ctx
 
     def _take_from_person(self, ctx: AgentContext) -> None:
@@ -244,6 +262,7 @@ class _Turn:
         now = scope.now().timestamp()
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
+        _account_for_calls(ctx, mishap is not None)
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
             StoredMessage(role, dumps(scrub(text)), scope.run.id, now)
@@ -261,3 +280,13 @@ class _Turn:
             conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )
+
+
+def _account_for_calls(ctx: AgentContext, went_wrong: bool) -> None:
+    """Forget the calls that the reply tells of. One that only asks a question tells of none."""
+    scope, questions = ctx.scope, ctx.thread.open_questions()
+    asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
+    if went_wrong:
+        scope.side_effects.failed(scope, ctx.thread.agent)
+    elif not asked.issuperset(ctx.reply.lines):
+        scope.side_effects.reported()

@@ -1,5 +1,8 @@
 """What can go wrong, sorted by whose fault it is and by what it ends."""
 
+UNANSWERED = ("in_doubt", "timeout", "unstorable", "limit")
+"""The codes of failures that never show whether a call has acted."""
+
 
 class FanfoldError(Exception):
     """An error whose text is meant for the user: it says what happened and what to do."""
@@ -41,11 +44,22 @@ class RunNotFound(FanfoldError, LookupError):
         self.run_id = run_id
 
 
+class DoubtNotFound(FanfoldError, LookupError):
+    """The store has no call in doubt under this key."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(
+            f"no call {key!r:.80} is in doubt; it may be settled already. "
+            "`fanfold doubts` and GET /v1/doubts list them"
+        )
+
+
 class StepError(FanfoldError):
     """One attempt at a step failed, for a reason that the retry loop can act on.
 
     `code` sorts the failure (`rate_limit`, `auth_failure`, `network_error`, `timeout`, ...).
     A `permanent` error is not tried again. `retry_after` is the least wait, in seconds.
+    `may_have_acted` says that the call may have reached its target, and gave no usable answer.
     """
 
     def __init__(
@@ -55,11 +69,13 @@ class StepError(FanfoldError):
         code: str = "error",
         permanent: bool = False,
         retry_after: float | None = None,
+        may_have_acted: bool = False,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.permanent = permanent
         self.retry_after = retry_after
+        self.may_have_acted = may_have_acted or code in UNANSWERED
 
 
 class StepTimeout(StepError, TimeoutError):

@@ -13,6 +13,7 @@ RunStatus: TypeAlias = Literal[
     "queued", "running", "interrupted", "waiting", "completed", "failed", "cancelled"
 ]
 ENDED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
+SideEffectStatus: TypeAlias = Literal["started", "in_doubt", "done", "unreported", "not_done"]
 
 
 class Record(NamedTuple):
@@ -48,16 +49,47 @@ class StoredEvent(NamedTuple):
     data: JsonText
 
 
+class SideEffect(NamedTuple):
+    """A call with side effects, known by its idempotency `key`.
+
+    `run` and `path` say which step answers for it, and `node` which step of a pipeline that is
+    part of. One that is `unreported` has acted, but nobody has heard so: the next call with the
+    same `fingerprint` gets its `result`, and is not made. `not_done` is known not to have acted.
+    """
+
+    key: str
+    run: str
+    path: str
+    node: str
+    agent: str
+    tool: str
+    fingerprint: str
+    status: SideEffectStatus
+    at: float
+    arguments: JsonText = "{}"
+    result: JsonText | None = None
+
+
+class Doubt(NamedTuple):
+    """A call that may or may not have acted, and whose it is."""
+
+    call: SideEffect
+    project: str
+    conversation: str | None
+
+
 @dataclass(slots=True)
 class Batch:
     """What one commit adds to a run.
 
-    `sensitive` values are kept for the run's conversation, or for the run if it has none.
+    `sensitive` values and `side_effects` are kept for the run's conversation, or for the run if
+    it has none. The latter go by key, and None erases one.
     """
 
     records: list[Record] = field(default_factory=list)
     events: list[StoredEvent] = field(default_factory=list)
     sensitive: list[JsonText] = field(default_factory=list)
+    side_effects: dict[str, SideEffect | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +215,7 @@ class Claim:
     last_event: int = 0
     sensitive: Sequence[JsonText] = ()
     conversation: ConversationInfo | None = None
+    side_effects: Sequence[SideEffect] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
 from fanfold.engine.sensitive import SensitiveValues
+from fanfold.engine.side_effects import SideEffects
 from fanfold.engine.usage import Usage
 
 _NOT_IN_A_NAME = re.compile("[/%\x00-\x1f\ud800-\udfff]")
@@ -24,17 +25,26 @@ class Scope:
 
     Paths and events are numbered in the order that code asks for them, so one scope belongs to
     one task: give each concurrent branch a child of its own, made before they start.
+
+    In a pipeline's run, `node` is the path of the outermost step or agent that it is part of.
     """
 
-    __slots__ = ("_counts", "clocks", "name", "notes", "path", "run", "usage")
+    __slots__ = ("_counts", "clocks", "key", "name", "node", "notes", "path", "run", "usage")
 
     def __init__(
-        self, run: Run, path: str = "", name: str = "", clocks: tuple[Clock, ...] = ()
+        self,
+        run: Run,
+        path: str = "",
+        name: str = "",
+        clocks: tuple[Clock, ...] = (),
+        node: str = "",
     ) -> None:
         self.run = run
         self.path = path
         self.name = name
         self.clocks = clocks
+        self.node = node
+        self.key: str | None = None
         self.notes: dict[str, Any] = {}
         self.usage: Usage | None = None
         self._counts: dict[str, int] = {}
@@ -79,6 +89,10 @@ class Scope:
     def sensitive(self) -> SensitiveValues:
         return self.run.writer.sensitive
 
+    @property
+    def side_effects(self) -> SideEffects:
+        return self.run.writer.side_effects
+
     def hide(self, value: Any) -> None:
         """Mark a value as sensitive: from now on it is redacted wherever events are read."""
         self.sensitive.hide(spellings(value))
@@ -100,7 +114,8 @@ class Scope:
 
     @property
     def idempotency_key(self) -> str:
-        return digest([self.run.id, self.path])
+        """Its own, unless the step here repeats a call that was first made elsewhere."""
+        return self.key or digest([self.run.id, self.path])
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -139,4 +154,5 @@ class Scope:
 
     def _under(self, name: str, number: str) -> "Scope":
         part = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", name) + number
-        return Scope(self.run, f"{self.path}/{part}" if self.path else part, name, self.clocks)
+        path = f"{self.path}/{part}" if self.path else part
+        return Scope(self.run, path, name, self.clocks, self.node)

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import PLAIN, Codec, digest, dumps
 from fanfold.engine.errors import (
+    UNANSWERED,
     ChangedRun,
     LimitExceeded,
     RunAborted,
@@ -16,11 +18,12 @@ from fanfold.engine.errors import (
     StepTimeout,
     Suspended,
 )
-from fanfold.engine.journal import Record
-from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
+from fanfold.engine.journal import Record, SideEffect
+from fanfold.engine.outcomes import Failure, StepFailed, may_have_acted, owning_cancellation
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored, to_stored
+from fanfold.engine.side_effects import Action
 from fanfold.engine.usage import Usage
 
 T = TypeVar("T")
@@ -35,7 +38,8 @@ class Step(Generic[T]):
 
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
-    it is `idempotent` it gets one attempt. `replay_failure` overrides the run's rule.
+    it is `idempotent` it gets one attempt. With an `action`, it is also remembered among the
+    `SideEffects` of its conversation or run. `replay_failure` overrides the run's rule.
     `fallback` answers in the step's place once its attempts are spent. `about` is added to
     each of its events. `version` is recorded with it, and has no bearing on a replay.
     """
@@ -47,6 +51,7 @@ class Step(Generic[T]):
     deadline: float | None = None
     side_effects: bool = False
     idempotent: bool = False
+    action: Action | None = None
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
     about: Mapping[str, Any] | None = None
@@ -67,11 +72,23 @@ class Step(Generic[T]):
         record = scope.run.adopted.get(scope.path) or scope.run.claim.records.get(scope.path)
         if record is not None and (replayed := await execution.replay(record)) is not None:
             return replayed[0]
+        if self.action is not None and (reused := await execution.recall(record)) is not None:
+            return reused[0]
         return await execution.perform(work)
 
 
 class _Execution(Generic[T]):
-    __slots__ = ("attempts", "began", "digest", "earlier_usage", "scope", "step", "writer")
+    __slots__ = (
+        "attempts",
+        "began",
+        "call",
+        "digest",
+        "earlier_usage",
+        "may_have_acted",
+        "scope",
+        "step",
+        "writer",
+    )
 
     def __init__(self, step: Step[T], scope: Scope, inputs_digest: str) -> None:
         self.step = step
@@ -81,6 +98,8 @@ class _Execution(Generic[T]):
         self.began = self.writer.elapsed_ms
         self.attempts = 0
         self.earlier_usage: str | None = None
+        self.call: SideEffect | None = None
+        self.may_have_acted = False
 
     async def replay(self, record: Record) -> tuple[T] | None:
         """The recorded result, or None if the step has to run."""
@@ -94,7 +113,7 @@ class _Execution(Generic[T]):
             )
         if changed and rules.on_change == "doubt" and step.side_effects:
             raise await self._fail(self._in_doubt("ran before with other inputs"))
-        if record.status == "started" and not step.repeatable:
+        if record.status == "started" and not step.repeatable and step.action is None:
             raise await self._fail(self._in_doubt("was cut off before its result was stored"))
         if record.status == "ok" and not changed:
             try:
@@ -104,18 +123,72 @@ class _Execution(Generic[T]):
         if record.status == "failed":
             failure = Failure(**json.loads(record.value))
             wanted = rules.replay_failures if step.replay_failure is None else step.replay_failure
-            may_have_acted = failure.code in ("in_doubt", "timeout") and not step.repeatable
-            if may_have_acted or (wanted and not changed):
+            unsettled = is_unanswered(record) and not step.repeatable and step.action is None
+            if unsettled or (wanted and not changed):
+                if is_unanswered(record) and step.action and not step.repeatable:
+                    failure = replace(failure, code="in_doubt")
+                if failure.code == "in_doubt":
+                    self.scope.side_effects.refused(self.scope)
                 raise StepFailed(failure)
         return None
 
+    async def recall(self, record: Record | None) -> tuple[T] | None:
+        """The result of the same call, if that has acted, or None if this one is to be made."""
+        step, scope, known = self.step, self.scope, self.scope.side_effects
+        assert step.action is not None
+        call = self.call = known.new(scope, step.action, time.time())
+        unanswered = record is not None and is_unanswered(record)
+        own = known.made_at(scope) if record is None or record.status != "ok" else None
+        doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call.fingerprint)
+        if own and own.status in ("done", "unreported") and own.fingerprint == call.fingerprint:
+            return (await self._reuse(own),)
+        if step.idempotent:
+            if first := next((each for each in doubts if each.node == call.node), None):
+                self.call, scope.key = call._replace(key=first.key, at=first.at), first.key
+                self.may_have_acted = True
+                return None
+        elif doubts:
+            first = doubts[0]
+            if not first.path:  # an earlier release kept no more than its fingerprint
+                known.mark(call._replace(key=first.key, at=first.at), "in_doubt")
+            known.refused(scope)
+            failure = self._in_doubt("may have acted already", first.key)
+            raise await self._fail(failure if unanswered else replace(failure, attempts=0))
+        elif unanswered and own is None:  # an earlier release kept only its record
+            known.mark(call, "in_doubt")
+            raise await self._fail(self._in_doubt("may have acted already"))
+        same = known.unreported(call)
+        return None if same is None else (await self._reuse(same),)
+
+    async def _reuse(self, earlier: SideEffect) -> T:
+        step, known = self.step, self.scope.side_effects
+        assert step.action is not None and self.call is not None
+        call = self.call._replace(key=earlier.key, at=earlier.at)
+        text = earlier.result or dumps(step.action.presumed)
+        try:
+            value = step.codec.load(from_stored(text))
+        except (TypeError, ValueError):
+            known.mark(call, "in_doubt")
+            why = "was settled as done, but with no result that fits its return type"
+            raise await self._fail(self._in_doubt(why, call.key)) from None
+        known.mark(call, "done", text)
+        self._emit("step_start")
+        self._end("ok", reused=earlier.key)
+        await self.writer.commit(self._record("ok", text))
+        return value
+
     async def perform(self, work: Callable[[Scope], Awaitable[T]]) -> T:
+        call, known = self.call, self.scope.side_effects
         self._emit("step_start")
         try:
+            if call is not None:
+                known.mark(call, "started")
             if self.step.side_effects:
                 await self.writer.commit(self._record("started", "null"))
             text, value = self._encode(await self._answer(work))
         except asyncio.CancelledError:
+            if call is not None:
+                known.mark(call, "in_doubt" if self.attempts or self.may_have_acted else "not_done")
             self._end("cancelled")
             raise
         except Suspended:
@@ -124,12 +197,33 @@ class _Execution(Generic[T]):
         except RunAborted:
             raise
         except Exception as exc:
-            failure = Failure.of(self.scope.path, exc, self.attempts)
+            failure = self._account_for(exc)
         else:
+            if call is not None:
+                known.finished(self.scope)
+                known.mark(call, "done", text)
             self._end("ok")
             await self.writer.commit(self._record("ok", text))
             return value
         raise await self._fail(failure)
+
+    def _account_for(self, exc: Exception) -> Failure:
+        """The step's failure, which is `in_doubt` if it, or a call inside it, may have acted."""
+        scope, known = self.scope, self.scope.side_effects
+        failure = Failure.of(scope.path, exc, self.attempts)
+        if self.call is not None and (self.may_have_acted or may_have_acted(exc)):
+            known.mark(self.call, "in_doubt")
+            if self.step.idempotent:
+                return failure
+            doubt = self._in_doubt("may have acted").message
+            return replace(failure, code="in_doubt", message=f"{failure.message}; {doubt}")
+        if self.call is not None:
+            known.forget(self.call)
+        known.failed(scope)
+        if failure.code == "in_doubt" or not known.doubted(scope):
+            return failure
+        why = f"{failure.message}; a call that it made is in doubt, as `fanfold doubts` shows"
+        return replace(failure, code="in_doubt", message=why)
 
     async def _answer(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         step = self.step
@@ -140,6 +234,7 @@ class _Execution(Generic[T]):
             except RunAborted:
                 raise
             except Exception as exc:
+                self.may_have_acted |= may_have_acted(exc)
                 delay = self._delay_after(exc)
                 if delay is None and step.fallback is None:
                     raise
@@ -200,10 +295,13 @@ class _Execution(Generic[T]):
                 code="unstorable",
             ) from exc
 
-    def _in_doubt(self, why: str) -> Failure:
+    def _in_doubt(self, why: str, key: str | None = None) -> Failure:
+        key = key or self.scope.idempotency_key
+        listed = self.call is not None
         error = StepError(
             f"{self.scope.name} has side effects and {why}, so it is in doubt and was not "
-            f"repeated; check whether it acted (idempotency key {self.scope.idempotency_key})",
+            f"repeated; check whether it acted (idempotency key {key})"
+            + (", and say so with `fanfold settle`" if listed else ""),
             code="in_doubt",
         )
         return Failure.of(self.scope.path, error)
@@ -236,3 +334,11 @@ class _Execution(Generic[T]):
             usage = dumps(total.to_dict())
         stamp = f"{self.digest} {self.step.version}" if self.step.version else self.digest
         return Record(self.scope.path, status, stamp, value, usage)
+
+
+def is_unanswered(record: Record) -> bool:
+    """Whether this is the record of a call that was made, and did not say how it went."""
+    if record.status != "failed":
+        return record.status == "started"
+    failure = Failure(**json.loads(record.value))
+    return failure.code in UNANSWERED and failure.attempts > 0

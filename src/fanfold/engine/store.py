@@ -9,6 +9,7 @@ from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import (
     ConversationInfo,
+    Doubt,
     Journal,
     JsonText,
     MemoryKey,
@@ -72,6 +73,14 @@ class Store(Journal, Protocol):
 
     async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
         """The sensitive values of a conversation, whose runs may have been pruned."""
+
+    async def doubts(
+        self, *, conversation: str | None = None, run: str | None = None
+    ) -> list[Doubt]:
+        """The calls in doubt, oldest first. One that a living process is making is not."""
+
+    async def settle(self, key: str, done: bool, result: JsonText | None) -> Doubt | None:
+        """Store whether a call in doubt has acted. None if there is no such call."""
 
     async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:
         """Create the conversation unless it exists, and return it as stored."""

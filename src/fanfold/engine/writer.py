@@ -10,6 +10,7 @@ from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
 from fanfold.engine.redaction import Redactor, scrub_json
 from fanfold.engine.sensitive import SensitiveValues
+from fanfold.engine.side_effects import SideEffects
 from fanfold.engine.store import with_result
 
 # An event waits this long for a step's result to share a commit with, so that a quick step
@@ -34,6 +35,9 @@ class Writer:
             lambda entry: self._batch.sensitive.append(scrub_json(entry)),
         )
         self._batch = Batch()
+        self.side_effects = SideEffects(
+            claim, lambda key, call: self._batch.side_effects.update({key: call})
+        )
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._flusher: asyncio.Task[None] | None = None

@@ -139,7 +139,7 @@ class AgentNode(Leaf):
 
     def _prompt(self, call: Call) -> Prompt:
         return Prompt(
-            self._system(),
+            "\n\n".join(filter(None, (self._system(), call.reminder))),
             (Message("user", user_prompt(call.inputs)),),
             temperature=self.temperature,
             max_tokens=self.max_tokens,

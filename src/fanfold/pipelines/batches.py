@@ -88,6 +88,9 @@ class Batches:
         flow.session.traces.extend(result.agent_traces)
         records = [_moved(each, path, start) for each in await runner.store.records(run_id)]
         run.adopt(records)
+        # They stay the batch's own, and only keep this run from making the same calls.
+        doubts = await runner.store.doubts(run=run_id)
+        scope.side_effects.adopt(each.call._replace(node=scope.path) for each in doubts)
         await asyncio.gather(*map(run.writer.commit, records))
 
 

@@ -24,6 +24,7 @@ from fanfold.engine.errors import StepError
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
+from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
@@ -102,6 +103,7 @@ class FunctionStep(Leaf):
             call.timeout,
             side_effects=self.side_effects,
             idempotent=self.idempotent,
+            action=Action(self.name, call.inputs) if self.side_effects else None,
             replay_failure=call.replay_failure,
             version=self._version,
         )
@@ -160,7 +162,7 @@ def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a step of a function. One that is not async runs in a thread.
 
     Its result is stored as JSON and restored to its return type. With `side_effects` it gets
-    one attempt, and is not repeated after a crash, unless it is also `idempotent`. A parameter
+    one attempt, and is not repeated while in doubt, unless it is also `idempotent`. A parameter
     typed `ToolContext` carries an idempotency key. The other options are those of `@agent`.
     """
     return partial(FunctionStep, **options) if fn is None else FunctionStep(fn, **options)

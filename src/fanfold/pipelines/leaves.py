@@ -8,6 +8,7 @@ from inspect import Parameter
 from typing import Any, ClassVar, get_type_hints
 
 from fanfold.engine.outcomes import Failure, StepFailed
+from fanfold.engine.reminders import reminder
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import failed_at
@@ -19,7 +20,10 @@ from fanfold.pipelines.results import AgentTrace
 
 @dataclass(slots=True)
 class Call:
-    """One use of a leaf. `trace` is shared with the leaves that stand in for it."""
+    """One use of a leaf. `trace` is shared with the leaves that stand in for it.
+
+    `reminder` tells a fallback what those before it did.
+    """
 
     flow: Flow
     inputs: dict[str, Any]
@@ -27,6 +31,7 @@ class Call:
     retry: RetryPolicy
     timeout: float
     replay_failure: bool | None
+    reminder: str = ""
 
 
 class Leaf(Node):
@@ -68,6 +73,8 @@ class Leaf(Node):
 
     async def _execute(self, scope: Scope, flow: Flow) -> Any:
         trace = AgentTrace(self.name, "ok", 0.0, attempts=0)
+        if outermost := not scope.node and scope.run.claim.spec.kind == "pipeline":
+            scope.node = scope.path
         try:
             output = await self._answer(scope, flow, self._inputs(flow), trace)
         except StepFailed as exc:
@@ -75,11 +82,13 @@ class Leaf(Node):
             _keep(trace, flow)
             error = failed_at(scope.run.id, self.name, exc.failure)
             raise error from error.cause
+        if outermost:
+            scope.side_effects.finished(scope)
         _keep(trace, flow)
         return output
 
     async def _answer(
-        self, scope: Scope, flow: Flow, inputs: dict[str, Any], trace: AgentTrace
+        self, scope: Scope, flow: Flow, inputs: dict[str, Any], trace: AgentTrace, told: str = ""
     ) -> Any:
         call = Call(
             flow,
@@ -88,11 +97,13 @@ class Leaf(Node):
             self.retry or flow.retry or self.DEFAULT_RETRY,
             self.timeout or flow.timeout or self.DEFAULT_TIMEOUT,
             self._fell_back(scope) or flow.replay_failure,
+            told,
         )
         try:
             return await self._step(scope, call)
         except StepFailed as exc:
-            if self.fallback is None or exc.failure.code == "in_doubt":
+            doubted = exc.failure.code == "in_doubt" or scope.side_effects.doubted(scope)
+            if self.fallback is None or (doubted and not self._fell_back(scope)):
                 raise
             failure = exc.failure
         finally:
@@ -104,8 +115,18 @@ class Leaf(Node):
     async def _stand_in(self, scope: Scope, primary: Call, failure: Failure) -> Any:
         trace = primary.trace
         attempts = trace.attempts
+        own = scope.child(self.name)
+        mine = scope.side_effects.under(own)
+        done = [
+            each
+            for each in scope.side_effects.under(scope)
+            if each.status == "unreported" and each not in mine
+        ]
+        told = [primary.reminder, await reminder(scope.next("reminder"), done)]
         try:
-            return await self._answer(scope.child(self.name), primary.flow, primary.inputs, trace)
+            return await self._answer(
+                own, primary.flow, primary.inputs, trace, "\n\n".join(filter(None, told))
+            )
         finally:
             trace.attempts = attempts or trace.attempts
             trace.error = f"primary failed, fell back: {failure.message}"

@@ -134,7 +134,8 @@ class Runner:
                 spec.id, output, elapsed, tokens, session.traces, request.tags, usage.to_dict()
             )
             deliver(result)
-            return Ending("completed", scrub_json(dumps(as_data(result))), flawed=session.flawed)
+            flawed = session.flawed or scope.side_effects.any_in_doubt
+            return Ending("completed", scrub_json(dumps(as_data(result))), flawed=flawed)
 
         rules = Rules(
             replay_failures=False,

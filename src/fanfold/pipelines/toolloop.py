@@ -1,7 +1,7 @@
 """An agent with tools: the model is asked, and its calls are answered, until it has a reply."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, Too
 from fanfold.pipelines.functions import FunctionStep
 from fanfold.pipelines.leaves import Call
 from fanfold.tools.python import as_tool
-from fanfold.tools.tool import Tool, call_tool
+from fanfold.tools.tool import REPEATED, Tool, call_tool
 
 MAX_ROUNDS = 25
 MAX_CALLS_AT_ONCE = 32
@@ -68,11 +68,19 @@ class Toolbox:
     async def _answer_all(
         self, calls: Sequence[ToolCall], timeout: float, scope: Scope
     ) -> list[Message]:
-        placed = [(scope.next(call.name), call) for call in calls]
+        placed = [(scope.next(call.name), call) for call in self._without_repeats(calls)]
         outcomes = await fan_out(
             placed, lambda pair: self._answer(*pair, timeout), limit=MAX_CALLS_AT_ONCE
         )
         return [_result(call, outcome) for call, outcome in zip(calls, outcomes, strict=True)]
+
+    def _without_repeats(self, calls: Sequence[ToolCall]) -> Iterator[ToolCall]:
+        """The calls, with an error in place of each that would repeat a side effect."""
+        for index, call in enumerate(calls):
+            acts = call.name in self._tools and self._tools[call.name].side_effects
+            before = ((each.name, each.arguments) for each in calls[:index])
+            repeats = acts and call.arguments is not None and (call.name, call.arguments) in before
+            yield replace(call, arguments=None, error=REPEATED) if repeats else call
 
     async def _answer(self, scope: Scope, call: ToolCall, timeout: float) -> Any:
         if call.name not in self._tools:

@@ -11,10 +11,17 @@ from fanfold.engine.errors import FanfoldError
 from fanfold.server.a2a import routes as a2a
 from fanfold.server.guard import Guard
 from fanfold.server.problems import answer_error
-from fanfold.server.routes import conversations, pages, project, runs
+from fanfold.server.routes import conversations, doubts, pages, project, runs
 from fanfold.server.service import Service
 
-ROUTERS = (conversations.router, runs.router, project.router, a2a.router, pages.router)
+ROUTERS = (
+    conversations.router,
+    runs.router,
+    doubts.router,
+    project.router,
+    a2a.router,
+    pages.router,
+)
 KEYLESS = ("/healthz", "/", "/console/*", *a2a.KEYLESS)
 
 

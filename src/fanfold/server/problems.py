@@ -24,6 +24,7 @@ _KNOWN: tuple[tuple[type[Exception], int, str], ...] = (
     (errors.Fenced, 409, "taken_over"),
     (NotEscalated, 409, "not_escalated"),
     (errors.RunNotFound, 404, "not_found"),
+    (errors.DoubtNotFound, 404, "not_found"),
     (errors.LimitExceeded, 413, "too_large"),
     (errors.SettingsError, 422, "invalid_request"),
     (errors.Interrupted, 503, "interrupted"),

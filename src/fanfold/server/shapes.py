@@ -55,6 +55,25 @@ class NewRun(_Body):
     run_id: PathId | None = None
 
 
+class Settlement(_Body):
+    done: bool
+    result: Any = None
+
+
+class Doubt(BaseModel):
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+    agent: str | None
+    conversation: str | None
+    run: str
+    started: str
+
+
+class Doubts(BaseModel):
+    doubts: list[Doubt]
+
+
 class Opened(BaseModel):
     id: str
     turn: Turn | None

@@ -111,6 +111,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             ) readers USING (scope, owner)""",
         "DROP TABLE old_memory",
         "CREATE INDEX memory_by_expiry ON memory (expires) WHERE expires IS NOT NULL",
+        """CREATE TABLE side_effects (
+            seq {serial}, project TEXT NOT NULL, scope TEXT NOT NULL, owner TEXT NOT NULL,
+            key TEXT NOT NULL UNIQUE, run TEXT NOT NULL, path TEXT NOT NULL, node TEXT NOT NULL,
+            agent TEXT NOT NULL, tool TEXT NOT NULL, fingerprint TEXT NOT NULL,
+            status TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, arguments TEXT NOT NULL,
+            result TEXT)""",
+        "CREATE INDEX side_effects_by_owner ON side_effects (scope, owner)",
         "CREATE TABLE unassigned (project TEXT NOT NULL PRIMARY KEY)",
         """INSERT INTO unassigned SELECT project FROM runs WHERE project != ''
             UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
@@ -135,6 +142,7 @@ TABLES = {
     "messages": "seq",
     "memory": "scope, owner, path, project",
     "inbox": "run, ticket",
+    "side_effects": "seq",
     "unassigned": "project",
 }
 """Every table, with its primary key."""

@@ -34,7 +34,11 @@ def misconfigured(why: str) -> StepError:
 
 
 def refusal(who: str, status: int, body: str = "", retry_after: str | None = None) -> StepError:
-    """An HTTP answer that is no success. Only 429 and 5xx are worth another try."""
+    """An HTTP answer that is no success. Only 429 and 5xx are worth another try.
+
+    A server that fails, or a gateway before it, cannot say how far the request got. With 501 and
+    503 it says that it did not take the request up.
+    """
     codes = {401: "auth_failure", 403: "auth_failure", 429: "rate_limit"}
     said = " ".join(scrub(body).split())[:_QUOTED_CHARS]
     return StepError(
@@ -42,6 +46,7 @@ def refusal(who: str, status: int, body: str = "", retry_after: str | None = Non
         code=codes.get(status, "server_error" if status >= 500 else "http_error"),
         permanent=status != 429 and status < 500,
         retry_after=_seconds(retry_after) if retry_after else None,
+        may_have_acted=status >= 500 and status not in (501, 503),
     )
 
 

@@ -95,6 +95,7 @@ class Endpoint:
         try:
             return await self._send(f"the token request of {self._name}", request, MB)
         except StepError as exc:
+            exc.may_have_acted = False  # the call itself is yet to be sent
             if exc.code == "http_error":  # OAuth refuses bad credentials with 400
                 exc.code = "auth_failure"
             raise

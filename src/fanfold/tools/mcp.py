@@ -93,7 +93,9 @@ class Session:
                 return _data(tool, await client.call_tool(tool, dict(arguments), meta=meta))
             except ConnectionClosedError as exc:
                 self._client.discard(client)
-                raise self._lost(exc) from None
+                lost = self._lost(exc)
+                lost.may_have_acted = True
+                raise lost from None
             except MCPError as exc:
                 if heard.no_session or isinstance(exc, SessionNotFoundError):
                     self._client.discard(client)
@@ -112,7 +114,9 @@ class Session:
                 async with asyncio.timeout(_CONNECT_SECONDS):
                     await stack.enter_async_context(client)
             except Exception as exc:
-                raise heard.refusal or self._lost(exc) from None
+                unsent = heard.refusal or self._lost(exc)
+                unsent.may_have_acted = False
+                raise unsent from None
             yield client
 
     async def _transport(self, stack: AsyncExitStack) -> Any:

@@ -9,11 +9,13 @@ from fanfold.engine.codec import dumps
 from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
+from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
 from fanfold.tools.errors import refuse_lost_credential
 
 Arguments = Mapping[str, Any]
 
+REPEATED = "Not run: it repeats another call of this round, whose result holds for both."
 _TRACED_CHARS = 8192
 
 
@@ -41,6 +43,7 @@ async def call_tool(
     tool: Tool,
     arguments: Arguments,
     *,
+    agent: str = "",
     side_effects: bool = False,
     timeout: float | None = None,
     default_timeout: float | None = None,
@@ -59,13 +62,15 @@ async def call_tool(
         scope.note(result=_checked(scope, tool, result))
         return result
 
+    acts = side_effects or tool.side_effects
     scope.note(tool=tool.name, arguments=dict(arguments))
     step: Step[Any] = Step(
         "tool",
         retry=retry or tool.retry,
         timeout=tool.timeout or timeout or (None if tool.takes_steps else default_timeout),
-        side_effects=side_effects or tool.side_effects,
+        side_effects=acts,
         idempotent=tool.idempotent,
+        action=Action(tool.name, arguments, agent, {"success": True}) if acts else None,
     )
     # A model may list the same arguments in another order when its call is made again.
     return await step.run(scope, attempt, [tool.name, sorted(arguments.items())])

@@ -31,6 +31,18 @@ def open_session() -> aiohttp.ClientSession:
 
 async def send(session: aiohttp.ClientSession, who: str, request: Request, limit: int) -> Any:
     """The answer as JSON data, of at most `limit` bytes. Raises `StepError` unless it is 2xx."""
+    redirects: list[int] = []
+    try:
+        return await _follow(session, who, request, limit, redirects)
+    except StepError as exc:
+        # A server that has acted on a request may send its client elsewhere for the result.
+        exc.may_have_acted |= any(status in (302, 303) for status in redirects)
+        raise
+
+
+async def _follow(
+    session: aiohttp.ClientSession, who: str, request: Request, limit: int, redirects: list[int]
+) -> Any:
     try:
         for _ in range(_MOST_REDIRECTS + 1):
             async with session.request(
@@ -42,13 +54,15 @@ async def send(session: aiohttp.ClientSession, who: str, request: Request, limit
             ) as response:
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
                     return await _answer(who, response, limit)
+                redirects.append(response.status)
                 request = _redirected(who, request, response)
     except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError):
         raise misconfigured(f"{who} has, or was sent to, an address that cannot be used") from None
     except (aiohttp.ClientError, OSError) as exc:
         # The text of some of aiohttp's errors holds the whole request, credentials and all.
-        why = exc if isinstance(exc, aiohttp.ClientConnectorError) else type(exc).__name__
-        raise StepError(f"{who} got no answer: {why}", code="network_error") from None
+        unsent = isinstance(exc, aiohttp.ClientConnectorError)
+        why = f"{who} got no answer: {exc if unsent else type(exc).__name__}"
+        raise StepError(why, code="network_error", may_have_acted=not unsent) from None
     raise StepError(f"{who} was redirected too often", code="http_error", permanent=True)
 
 
@@ -95,5 +109,6 @@ async def _answer(who: str, response: aiohttp.ClientResponse, limit: int) -> Any
         with suppress(ValueError, RecursionError):
             return json.loads(text, parse_constant=lambda _: None)
     if "json" in response.content_type:
-        raise StepError(f"{who} answered with broken JSON", code="http_error", permanent=True)
+        why = f"{who} answered with broken JSON"
+        raise StepError(why, code="http_error", permanent=True, may_have_acted=True)
     return text

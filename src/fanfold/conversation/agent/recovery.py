@@ -17,6 +17,8 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     handler = find_handler(ctx, fault)
     if handler is None:
         return unhandled(ctx, fault)
+    if fault.kind == "llm_error":  # whatever the handler says, it cannot tell of the model's calls
+        ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     then = handler.then
     action = then if isinstance(then, str) else type(then).__name__.lower()
     ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)

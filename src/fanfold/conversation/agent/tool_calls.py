@@ -12,14 +12,14 @@ from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
-from fanfold.engine.codec import digest
+from fanfold.engine.errors import StepTimeout
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
+from fanfold.engine.side_effects import fingerprint
 from fanfold.tools.tool import call_tool
 
 MAX_CALLS_AT_ONCE = 16
-_DOUBTS_KEPT = 100
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Invocation:
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.tool.name, sorted(self.arguments.items())])
+        return fingerprint(self.tool.name, self.arguments)
 
     def refuse(self, ctx: AgentContext, code: str, reason: str, line: str | None = None) -> None:
         self.fault = Fault("tool_error", code, reason, line=line)
@@ -70,22 +70,19 @@ async def run_calls(
             scope,
             bound,
             call.arguments,
+            agent=ctx.thread.agent,
             side_effects=call.tool.side_effects,
             timeout=call.tool.timeout or ctx.agent.execution.tool_timeout,
             default_timeout=ctx.settings.runtime.tool_timeout,
             retry=HandlerRetry(ctx, "tool_error", bound.retry) if retries else None,
         )
 
-    # A cancelled turn is stored as it stands, and must not leave a call to be made again.
-    progress, doubts = ctx.thread.progress, ctx.thread.progress.doubts
-    progress.doubts = doubts + [call.fingerprint for call, _ in ready if _acts_once(ctx, call.tool)]
     outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
-    progress.doubts = doubts
-    for (call, _), outcome in zip(ready, outcomes, strict=True):
+    for (call, scope), outcome in zip(ready, outcomes, strict=True):
         if isinstance(outcome, Failure):
-            _fail(ctx, call, outcome)
+            _fail(call, outcome)
         else:
-            await _accept(ctx, call, outcome.value)
+            await _accept(ctx, call, scope, outcome.value)
 
 
 async def _admit(ctx: AgentContext, call: Invocation) -> None:
@@ -101,40 +98,25 @@ async def _admit(ctx: AgentContext, call: Invocation) -> None:
     if breach := check_before_call(ctx, call.tool, call.arguments, again=True):
         call.ends = enforce(ctx, breach)
         return call.refuse(ctx, "blocked", breach.reason, line="")
-    if call.fingerprint in ctx.thread.progress.doubts:
-        call.refuse(ctx, "in_doubt", f"the same call of {name} may have acted already")
     return None
 
 
-async def _accept(ctx: AgentContext, call: Invocation, value: Any) -> None:
+async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any) -> None:
     verdict = await check_guardrails(ctx, "tool_output", value)
     if isinstance(verdict, Blocked):
         _blocked(ctx, call, verdict)
-        if _acts_once(ctx, call.tool):
-            _doubt(ctx, call)
+        if made := scope.side_effects.made_at(scope):  # its answer is of no use to anybody
+            scope.side_effects.mark(made, "in_doubt")
     elif isinstance(verdict, Passed):
         call.value = verdict.content
 
 
-def _fail(ctx: AgentContext, call: Invocation, failure: Failure) -> None:
-    code, timed_out = failure.code, failure.code == "timeout"
-    if code == "in_doubt" or (timed_out and _acts_once(ctx, call.tool)):
-        code = "in_doubt"
-        _doubt(ctx, call)
-    call.fault = Fault("tool_error", code, failure.message, timed_out)
+def _fail(call: Invocation, failure: Failure) -> None:
+    timed_out = failure.code == "timeout" or failure.error == StepTimeout.__name__
+    call.fault = Fault("tool_error", failure.code, failure.message, timed_out)
 
 
 def _blocked(ctx: AgentContext, call: Invocation, verdict: Blocked) -> None:
     call.refuse(ctx, "blocked", verdict.reason, line="")
     outcome = block(ctx, verdict)
     call.ends = outcome if verdict.escalate else None
-
-
-def _acts_once(ctx: AgentContext, tool: Tool) -> bool:
-    bound = ctx.services.tools[ctx.thread.agent][tool.name]
-    return (tool.side_effects or bound.side_effects) and not bound.idempotent
-
-
-def _doubt(ctx: AgentContext, call: Invocation) -> None:
-    progress = ctx.thread.progress
-    progress.doubts = [*progress.doubts, call.fingerprint][-_DOUBTS_KEPT:]

@@ -1,5 +1,6 @@
 """A reasoning pass: the model and its tools, round after round, until it has an answer."""
 
+import json
 from collections.abc import Callable
 
 from fanfold.conversation.agent import confirmation
@@ -17,7 +18,10 @@ from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
 from fanfold.conversation.state.outcomes import Waiting
+from fanfold.engine.codec import dumps
+from fanfold.engine.journal import SideEffect
 from fanfold.engine.outcomes import StepFailed
+from fanfold.engine.reminders import reminder
 from fanfold.models.protocol import Message, Prompt, Reply
 
 
@@ -41,9 +45,12 @@ class _Pass:
         self.exchange: list[Message] = []
         self.reasks = 0
         self.streamed = False
+        self.earlier = _earlier_calls(box)
+        self.reminder = ""
 
     async def run(self) -> str | Transition:
         ctx, step = self.ctx, self.box.step
+        self.reminder = await reminder(ctx.scope.next("reminder"), self.earlier)
         if is_paused(ctx) and (move := await self._resume()):
             return move
         most = step.max_turns if step else ctx.agent.execution.max_iterations
@@ -70,6 +77,7 @@ class _Pass:
             system_prompt(ctx),
             step_prompt(ctx, box.step) if box.step else "",
             box.briefing(),
+            self.reminder,
             routing_instructions(ctx) if ctx.agent.routes else "",
         )
         return Prompt(system, [*history_messages(ctx), *bounded(self.exchange)], box.specs())
@@ -114,7 +122,10 @@ class _Pass:
             self.reasks += 1
             self.exchange.append(Message("user", verdict.instruction))
             return None
-        return block(ctx, verdict) if isinstance(verdict, Blocked) else str(verdict.content)
+        if isinstance(verdict, Blocked):
+            return block(ctx, verdict)
+        ctx.scope.side_effects.told(ctx.scope, (each.key for each in self.earlier))
+        return str(verdict.content)
 
     def _may_be_silent(self, reply: Reply) -> bool:
         """A COMPLETE rule may speak instead, and a step may be there to decide, not to talk."""
@@ -155,5 +166,25 @@ class _Pass:
             done = ctx.line(
                 "tool_confirmation_done", **confirmation.action_names(ctx, call.tool.name)
             )
-            ctx.say(done if call.fault is None else call.fault.line or ctx.line("error_default"))
+            ctx.say(done if call.fault is None else call.fault.line or _sorry(ctx, call.fault))
         return self._pause()
+
+
+def _earlier_calls(box: Toolbox) -> list[SideEffect]:
+    """What an attempt that failed did with the model's tools, less what a model may not see."""
+    ctx, calls = box.ctx, []
+    guarded = any(rail.kind == "tool_output" for rail in ctx.agent.guardrails)
+    for call in ctx.scope.side_effects.left_by(ctx.thread.agent, ctx.scope):
+        if (tool := box.own_tools().get(call.tool)) is not None:
+            hidden = {each.name for each in tool.parameters if each.hidden}
+            shown = {k: v for k, v in json.loads(call.arguments).items() if k not in hidden}
+            result = None if guarded else call.result
+            calls.append(call._replace(arguments=dumps(shown), result=result))
+    return calls
+
+
+def _sorry(ctx: AgentContext, fault: Fault) -> str:
+    if fault.code != "in_doubt":
+        return ctx.line("error_default")
+    this = ctx.line("request_this")
+    return ctx.line("request_in_doubt", request=this, about=this)

@@ -22,16 +22,19 @@ from fanfold.conversation.agent.triggers import ESCALATE_TOOL, check_triggers, e
 from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import find_handler
 from fanfold.conversation.gather.extraction import record_fields
+from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import unmasked
 from fanfold.conversation.rules.constraints import check_before_call, check_constraints
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.outcomes import Refused, Returning
 from fanfold.models.protocol import Message, ToolCall
+from fanfold.tools.tool import REPEATED
 
 MAX_CALLS = 100
 RESULTS_CHARS = 64_000
 _MAX_PENDING = 10
+_IN_DOUBT = "Tell the customer so plainly, and do not ask them to try again."
 
 
 class Round:
@@ -45,6 +48,7 @@ class Round:
         self.results: dict[str, Message] = {}
         self.move: Transition = None
         self.wrote = False
+        self._acting: list[tuple[str, dict[str, Any]]] = []
 
     async def run(self, calls: Sequence[ToolCall], text: str) -> list[Message]:
         ctx = self.ctx
@@ -132,6 +136,10 @@ class Round:
             arguments = coerced(tool, with_defaults(ctx, tool, unmasked(ctx, given)))
         except BadArgument as error:
             return self._refuse(call, f"Not run: {error}.")
+        if (tool.name, arguments) in self._acting:
+            return self._refuse(call, REPEATED, "repeated")
+        if has_side_effects(ctx.services, ctx.agent, tool.name):
+            self._acting.append((tool.name, arguments))
         self.move = enforce(ctx, check_before_call(ctx, tool, arguments))
         invocation = Invocation(tool, arguments)
         if not confirmation.needs_confirmation(ctx, tool):
@@ -150,8 +158,10 @@ class Round:
         else:
             self.move = answer
 
-    def _refuse(self, call: ToolCall, why: str) -> dict[str, Invocation]:
-        self.ctx.trace("tool_refused", tool=call.name, code="validation_error", reason=why)
+    def _refuse(
+        self, call: ToolCall, why: str, code: str = "validation_error"
+    ) -> dict[str, Invocation]:
+        self.ctx.trace("tool_refused", tool=call.name, code=code, reason=why)
         self._tell(call.id, why, error=True)
         return {}
 
@@ -164,4 +174,6 @@ def _told(invocation: Invocation) -> str:
     fault = invocation.fault
     if fault is not None and fault.code == "validation_error":
         return to_text({"success": False, "error": {"code": fault.code, "message": fault.reason}})
+    if fault is not None and fault.code == "in_doubt":
+        return to_text(invocation.result | {"advice": _IN_DOUBT})
     return to_text(invocation.result) or "null"

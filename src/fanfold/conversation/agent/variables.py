@@ -69,6 +69,6 @@ def expire_if_idle(ctx: AgentContext) -> None:
         for name in thread.variables.keys() - kept:
             del thread.variables[name]
         thread.history, ctx.asked = [], []
-        thread.progress = Progress(doubts=before.doubts)
+        thread.progress = Progress()
         ctx.say(ctx.line("session_expired"))
     thread.progress.active_at = now

@@ -22,7 +22,14 @@ from fanfold.conversation.moves import Given
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
 from fanfold.conversation.routing.values import opening_fields, slots_of, trusted_names
-from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.state.outcomes import (
+    Answered,
+    Completed,
+    Failed,
+    Outcome,
+    Refused,
+    Waiting,
+)
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
 from fanfold.engine.codec import codec_for
@@ -250,7 +257,8 @@ async def run_as_step(
     async def work(scope: Scope) -> ChildRecord:
         thread = Thread.model_validate(stored)  # a deep copy, made quickly
         ctx = replace(child, thread=thread, remembered=deepcopy(child.remembered))
-        outcome = await run_turn(ctx)
+        outcome = accounted(ctx, await run_turn(ctx))
+        acted = scope.side_effects.under(scope) if isinstance(outcome, Failed) else []
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
         return ChildRecord(
             thread=ctx.thread,
@@ -261,6 +269,7 @@ async def run_as_step(
             ledger=list(ctx.ledger),
             buttons=ctx.buttons,
             duration_ms=round(writer.elapsed_ms - began, 1),
+            acted=[each.tool for each in acted if each.status == "unreported"],
         )
 
     child.scope.note(target=child.thread.agent, request=child.message)
@@ -276,6 +285,19 @@ async def run_as_step(
             thread=child.thread, outcome=failed, lines=child.reply.lines, duration_ms=took
         )
     return result
+
+
+def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
+    """How an agent's part ended, given its side effects. A call in doubt outweighs any failure."""
+    scope, known, progress = ctx.scope, ctx.scope.side_effects, ctx.thread.progress
+    if isinstance(outcome, Failed | Refused):
+        lost = known.failed(scope, ctx.thread.agent)
+        progress.unreported += lost if progress.place is not None else []
+    elif isinstance(outcome, Answered | Completed | Waiting):
+        progress.unreported = known.told(scope, progress.unreported)
+    if isinstance(outcome, Failed) and known.doubted(scope):
+        return Failed(outcome.reason, "in_doubt")
+    return outcome
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:

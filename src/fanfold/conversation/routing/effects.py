@@ -106,7 +106,7 @@ def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
     # A guard that turns a request away is routing at work, and no failure of the route.
     if rule is None or (result.status == "refused" and not result.task.authored):
         return failure.code == "timeout"
-    if rule.action == "respond":
+    if rule.action == "respond" and failure.code != "in_doubt":
         stock = "delegate_failed" if kind == "delegate" else "invalid_handoff"
         result.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
     elif rule.action == "escalate":

@@ -106,7 +106,8 @@ async def _run_chain(
             ctx.emit(event, target=task.to.target, failedCount=len(plan.having("failed")))
     if several and not plan.having("pending", "waiting"):
         ctx.emit("multi_intent_sequential_executed", targets=[t.to.target for t in plan.tasks])
-        if len(plan.having("failed")) == len(plan.tasks) and not composed:
+        may_retry = not ctx.scope.side_effects.doubted(ctx.scope)
+        if len(plan.having("failed")) == len(plan.tasks) and may_retry and not composed:
             ctx.routing.notices.append(ctx.line("multi_intent_all_failed"))
     return executed
 
@@ -122,7 +123,7 @@ def _set_aside(ctx: AgentContext, result: TaskResult, asking: Thread) -> Reroute
         return None
     if not isinstance(record.outcome, Returning) or not record.outcome.message:
         return None
-    asking.progress.doubts, task.thread = record.thread.progress.doubts, asking
+    task.thread = asking
     ctx.routing.hidden.add(task.to.target)
     ctx.agenda.suspended.append(ctx.agenda.plan)
     ctx.agenda.plan = ActivePlan()

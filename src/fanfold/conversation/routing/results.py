@@ -15,7 +15,10 @@ from fanfold.conversation.state.outcomes import Failed
 _OWN_WORDS = {"refused", "question", "blocked", "routing", "no_model"}
 _PLAIN_WORDS = {
     "timeout": "it took too long",
-    "in_doubt": "it is not known whether it went through, so it must not be tried again",
+    "in_doubt": (
+        "it is not known whether it went through, so it must not be tried again, and the customer "
+        "must not be asked to"
+    ),
 }
 _LINES = {
     "refused": "request_refused",
@@ -46,6 +49,8 @@ def for_model(result: TaskResult) -> str:
         return f"{about} succeeded: {result.response}"
     code = result.failure.code
     why = result.error if code in _OWN_WORDS else _PLAIN_WORDS.get(code, "it met an error")
+    if result.record is not None and result.record.acted:
+        why = f"{why}, after these had gone through: {', '.join(result.record.acted)}"
     return f"{about} failed: {why}" + (f". It said: {result.text}" if result.text else "")
 
 

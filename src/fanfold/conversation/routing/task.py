@@ -82,6 +82,10 @@ async def run_task(
     )
     task.thread = record.thread
     result = _result(ctx, task, route, options, record)
+    if result.failure is not None or result.status == "dropped":
+        child.scope.side_effects.failed(child.scope, record.thread.agent)
+    if result.failure is not None and result.failure.code == "in_doubt":
+        child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
     return replace(
         result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
     )

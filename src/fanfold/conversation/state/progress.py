@@ -127,8 +127,8 @@ class Progress(BaseModel):
     pending: list[PendingCall] = Field(default_factory=list)
     exchange: list[dict[str, Any]] = Field(default_factory=list)
     """The model's calls and their results, while some of them are `pending`."""
-    doubts: list[str] = Field(default_factory=list)
-    """Digests of the latest calls that may have acted, and so are never made again."""
+    unreported: list[str] = Field(default_factory=list)
+    """The keys of calls that its flow made before it failed, and will tell of if it goes on."""
 
     withheld: int = 0
     """How many times running a constraint has withheld completion."""

@@ -37,6 +37,7 @@ class ChildRecord(BaseModel):
     """All that a child did, so that a replay of its record leaves its caller just the same.
 
     `values` are the non-sensitive variables that it set, and `remembered` its persistent writes.
+    `acted` names the tools with side effects that it called with success, if it then failed.
     """
 
     thread: Thread
@@ -47,6 +48,7 @@ class ChildRecord(BaseModel):
     ledger: list[TrackedRequest] = []
     buttons: list[Button] = []
     duration_ms: float = 0.0
+    acted: list[str] = []
 
     @property
     def text(self) -> str:

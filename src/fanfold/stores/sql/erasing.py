@@ -17,6 +17,7 @@ ERASED = "status = 'erased'"
 _HIDE = f"""UPDATE runs SET {ERASED}, id = '\t' || seq, name = '', conversation = NULL,
     user_id = NULL, parent = NULL, ended = NULL, origin = NULL, input = 'null', result = NULL
     WHERE seq = ?"""
+_KEPT_BY_OWNER = ("side_effects", "sensitive")  # the second hides values in the first
 
 
 class Progress(NamedTuple):
@@ -51,7 +52,7 @@ class Eraser:
         own, values = owned_by(project), (conversation_id, project)
         await self._runs(f"conversation = ? AND {own}", *values)
         await self._rows("messages", f"conversation = ? AND {own}", *values)
-        for table in ("memory", "sensitive"):
+        for table in ("memory", *_KEPT_BY_OWNER):
             await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
         await self._rows("conversations", f"id = ? AND {own}", *values)
 
@@ -88,14 +89,14 @@ class Eraser:
             # Locked first, so that a write under way is erased too, and a later one fenced.
             held = f"SELECT 1 {chosen} ORDER BY seq {db.locking}"
             await db.rows(f"SELECT count(*) FROM ({held}) held", *values)
-            await self._rows(
-                "sensitive", f"scope = 'run' AND owner IN (SELECT id {chosen})", *values
-            )
+            for table in _KEPT_BY_OWNER:
+                await self._rows(table, f"scope = 'run' AND owner IN (SELECT id {chosen})", *values)
             self.runs += await self._drop(where, *values)
             return
         # Hidden first, since a run that had lost only some of its steps would repeat them.
         while run := await one(db, f"SELECT seq, id {chosen} LIMIT 1", *values):
-            await db.change("DELETE FROM sensitive WHERE scope = 'run' AND owner = ?", run[1])
+            for table in _KEPT_BY_OWNER:
+                await db.change(f"DELETE FROM {table} WHERE scope = 'run' AND owner = ?", run[1])
             self.runs += await db.change(_HIDE, run[0])
             self._count(1)
             await self.sweep()

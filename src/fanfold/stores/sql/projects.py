@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from fanfold.engine.store import OwnerOf
 from fanfold.stores.sql.db import Backend, Db, one
 
-_OWNED_TABLES = ("runs", "conversations", "messages", "sensitive", "memory")
+_OWNED_TABLES = ("runs", "conversations", "messages", "sensitive", "memory", "side_effects")
 _MOST_NAMED = 5
 
 

@@ -16,6 +16,7 @@ from fanfold.engine.journal import (
     Behind,
     Claim,
     ConversationInfo,
+    Doubt,
     Ending,
     JsonText,
     MemoryKey,
@@ -28,7 +29,7 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.engine.store import OwnerOf
-from fanfold.stores.sql import erasing, inbox, projects, reads, writes
+from fanfold.stores.sql import erasing, inbox, projects, reads, side_effects, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.runs import Runs, tenure
 
@@ -138,6 +139,22 @@ class SqlStore:
     async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
         return await self._read(
             lambda db: reads.sensitive(db, self.project, "conversation", conversation_id)
+        )
+
+    async def doubts(
+        self, *, conversation: str | None = None, run: str | None = None
+    ) -> list[Doubt]:
+        scope = None if conversation is None else "conversation"
+        return await self._read(
+            lambda db: side_effects.doubts(
+                db, self._runs, self.project, scope=scope, owner=conversation, run=run
+            )
+        )
+
+    async def settle(self, key: str, done: bool, result: JsonText | None) -> Doubt | None:
+        await self._ready()
+        return await self._backend.ask(
+            "write", lambda db: side_effects.settle(db, self._runs, self.project, key, done, result)
         )
 
     async def open_conversation(self, conversation: ConversationInfo) -> ConversationInfo:

@@ -22,7 +22,7 @@ from fanfold.engine.journal import (
     RunStatus,
 )
 from fanfold.stores.claims import StoredRun, decide, sensitive_owner
-from fanfold.stores.sql import reads
+from fanfold.stores.sql import reads, side_effects
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
@@ -46,6 +46,7 @@ async def claim(
         granted,
         sensitive=await reads.sensitive(db, project, *sensitive_owner(spec)),
         conversation=await reads.conversation(db, project, spec.conversation),
+        side_effects=await side_effects.of_owner(db, granted.spec),
     )
 
 
@@ -78,6 +79,7 @@ async def add(db: Db, batches: Sequence[tuple[int, Claim, Batch]]) -> None:
             for value in batch.sensitive
         ],
     )
+    await side_effects.write(db, [(claim, batch) for _, claim, batch in batches])
 
 
 async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:

@@ -1,0 +1,194 @@
+"""The calls with side effects that a conversation, or a pipeline's run, has to remember.
+
+A call is remembered from before it starts until whoever asked for it has heard how it went. This
+is the one place that changes its status, but for an operator who settles it in the store.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from fanfold.engine.codec import describe, digest
+from fanfold.engine.journal import Claim, JsonText, SideEffect, SideEffectStatus
+from fanfold.engine.redaction import scrub_json
+
+_KEPT_CHARS = 8192
+
+
+class Place(Protocol):
+    """What is needed of a `Scope`."""
+
+    path: str
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What a step does to the world. `presumed` is its result if it is settled without one."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    agent: str = ""
+    presumed: Any = None
+
+
+def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
+    """The same for two calls that differ only in the order of their arguments."""
+    return digest([tool, sorted(arguments.items())])
+
+
+class SideEffects:
+    """`save` is given each change by key, and None for a call that is forgotten."""
+
+    def __init__(self, claim: Claim, save: Callable[[str, SideEffect | None], None]) -> None:
+        self._run = claim.spec.id
+        self._save = save
+        self._by_node: dict[str, dict[str, SideEffect]] = defaultdict(dict)
+        self._doubts: dict[str, dict[str, SideEffect]] = {}
+        self._refused: dict[str, set[str]] = defaultdict(set)
+        self._told: dict[str, str] = {}
+        self.adopt(claim.side_effects)
+        for call in claim.side_effects:
+            if call.status == "started":  # by an execution that is no more
+                self.mark(call, "in_doubt")
+
+    @property
+    def any_in_doubt(self) -> bool:
+        return bool(self._doubts)
+
+    def adopt(self, calls: Iterable[SideEffect]) -> None:
+        """Know of calls that are stored already."""
+        for call in calls:
+            self._remove(call)
+            self._by_node[call.node][call.key] = call
+            if call.status == "in_doubt":
+                self._doubts.setdefault(call.fingerprint, {})[call.key] = call
+
+    def new(self, place: Place, action: Action, at: float) -> SideEffect:
+        """A call at this place. It is remembered once it is marked."""
+        shown = {name: _abridged(value) for name, value in action.arguments.items()}
+        return SideEffect(
+            key=digest([self._run, place.path]),
+            run=self._run,
+            path=place.path,
+            node=place.node,
+            agent=action.agent,
+            tool=action.tool,
+            fingerprint=fingerprint(action.tool, action.arguments),
+            status="started",
+            at=at,
+            arguments=scrub_json(describe(shown)),
+        )
+
+    def mark(
+        self, call: SideEffect, status: SideEffectStatus, result: JsonText | None = None
+    ) -> None:
+        call = call._replace(status=status, result=result)
+        self.adopt([call])
+        self._save(call.key, call)
+
+    def forget(self, call: SideEffect) -> None:
+        self._remove(call)
+        self._save(call.key, None)
+
+    def made_at(self, place: Place) -> SideEffect | None:
+        """The call that an earlier execution made at this place, or took over."""
+        calls = self._by_node.get(place.node, {})
+        here = (each for each in calls.values() if (each.run, each.path) == (self._run, place.path))
+        return next(here, None) or calls.get(digest([self._run, place.path]))
+
+    def in_doubt(self, fingerprint: str) -> list[SideEffect]:
+        return list(self._doubts.get(fingerprint, {}).values())
+
+    def unreported(self, call: SideEffect) -> SideEffect | None:
+        """The same call, which acted for work that then failed."""
+        same = (each for each in self._of(call.node) if each.fingerprint == call.fingerprint)
+        return next((each for each in same if each.status == "unreported"), None)
+
+    def refused(self, place: Place) -> None:
+        """A call was not made here, since the same one is in doubt."""
+        self._refused[place.node].add(place.path)
+
+    def doubted(self, place: Place) -> bool:
+        """Whether work at or under this place has left a call in doubt, or has met one."""
+        return any(each.status == "in_doubt" for each in self.under(place)) or any(
+            _is_under(path, place) for path in self._refused.get(place.node, ())
+        )
+
+    def under(self, place: Place) -> list[SideEffect]:
+        """The calls that this run has made at or under a place."""
+        own = (each for each in self._of(place.node) if each.run == self._run)
+        return [each for each in own if _is_under(each.path, place)]
+
+    def left_by(self, agent: str, place: Place) -> list[SideEffect]:
+        """What an agent must know when it starts here: its calls that nobody has heard of."""
+        here = self.under(place)
+        return [
+            each
+            for each in self._of(place.node)
+            if each.agent == agent
+            and (each.status == "unreported" or (each.status == "in_doubt" and each not in here))
+        ]
+
+    def told(self, place: Place, keys: Iterable[str]) -> list[str]:
+        """The work here has answered in the knowledge of these calls. Gives those still known."""
+        told = {key: place.path for key in keys if key in self._by_node.get(place.node, ())}
+        self._told |= told
+        return list(told)
+
+    def failed(self, place: Place, agent: str | None = None) -> list[str]:
+        """The work here has failed, so nobody hears of what it, or `agent` before a pause, did.
+
+        Gives the keys of those calls.
+        """
+        self._told = {
+            key: path for key, path in self._told.items() if not _is_under(f"{path}/", place)
+        }
+        paused = [each for each in self._of(place.node) if each.agent == agent]
+        lost = [
+            *(each for each in paused if each.run != self._run and each.status == "done"),
+            *(each for each in self.under(place) if each.status in ("done", "unreported")),
+        ]
+        for call in lost:
+            if call.status == "done":
+                self.mark(call, "unreported", call.result)
+        return [call.key for call in lost]
+
+    def finished(self, place: Place) -> None:
+        """The work here has a stored result, which stands for the calls that it made."""
+        for call in self.under(place):
+            if call.status != "in_doubt":
+                self.forget(call)
+
+    def reported(self) -> None:
+        """The customer is being told how the turn went."""
+        for call in self._of(""):
+            told = call.status == "unreported" and call.key in self._told
+            if told or call.status in ("done", "not_done"):
+                self.forget(call)
+
+    def _of(self, node: str) -> list[SideEffect]:
+        return list(self._by_node.get(node, {}).values())
+
+    def _remove(self, call: SideEffect) -> None:
+        if (known := self._by_node.get(call.node, {}).pop(call.key, None)) is None:
+            return
+        if not self._by_node[call.node]:
+            del self._by_node[call.node]
+        if known.status == "in_doubt":
+            del self._doubts[known.fingerprint][known.key]
+            if not self._doubts[known.fingerprint]:
+                del self._doubts[known.fingerprint]
+
+
+def _is_under(path: str, place: Place) -> bool:
+    if not place.path:
+        return bool(path)
+    return path == place.path or path.startswith(f"{place.path}/")
+
+
+def _abridged(value: Any) -> Any:
+    # Described, not cut: half of a sensitive value would slip past redaction.
+    size = len(describe(value))
+    return value if size <= _KEPT_CHARS else f"[{size:,} characters]"

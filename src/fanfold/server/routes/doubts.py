@@ -1,0 +1,26 @@
+"""Calls with side effects that may or may not have acted: listing and settling them."""
+
+from fastapi import Request
+
+from fanfold.engine import doubts
+from fanfold.server import shapes
+from fanfold.server.problems import Json
+from fanfold.server.routes.reading import api_router, service_of
+
+router = api_router("doubts")
+
+
+@router.get("/doubts", response_model=shapes.Doubts)
+async def list_doubts(
+    request: Request, conversation: shapes.Id | None = None, run: shapes.Id | None = None
+) -> Json:
+    """The calls in doubt, oldest first, with sensitive values hidden."""
+    store = service_of(request).store
+    return Json({"doubts": await doubts.list_doubts(store, conversation=conversation, run=run)})
+
+
+@router.post("/doubts/{key}/settle", response_model=shapes.Doubt)
+async def settle_doubt(request: Request, key: str, body: shapes.Settlement) -> Json:
+    """Say whether the call acted. One that was `done` may be given the `result` that was lost."""
+    store = service_of(request).store
+    return Json(await doubts.settle(store, key, done=body.done, result=body.result))

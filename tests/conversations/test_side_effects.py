@@ -1,0 +1,374 @@
+"""A customer who repeats a request is not charged twice, whoever made the call."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from fanfold import Project, ToolContext, step
+from fanfold.cli.app import invoke
+from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.cli.commands import finish, start
+from tests.tools.servers import serve, status  # noqa: F401
+
+PAY = """AGENT: Pay
+GOAL: "Pay the bill"
+TOOLS:
+  charge(amount: number) -> object
+    description: "Charge the card"
+    side_effects: true
+    confirm: never
+  look() -> object
+    description: "Look"
+"""
+FLOW = """FLOW:
+  pay:
+    REASONING: false
+    CALL: charge
+      WITH:
+        amount: 40
+      AS: paid
+    THEN: check
+  check:
+    REASONING: false
+{gather}    CALL: look
+    RESPOND: "Paid: {{{{paid.receipt}}}}."
+    THEN: COMPLETE
+"""
+PAY_FLOW = PAY + FLOW.format(gather="")
+PAY_AGAIN = PAY_FLOW.replace(
+    "THEN: COMPLETE\n",
+    """THEN: more
+  more:
+    REASONING: false
+    RESPOND: "More?"
+    ON_INPUT:
+      - ELSE:
+        THEN: pay
+""",
+)
+DESK = 'SUPERVISOR: Desk\nGOAL: "Serve"\nDELEGATE:\n  - TO: Pay\n    PURPOSE: "Pay the bill"\n'
+DESKS = {
+    "alone": "",
+    "delegate": DESK,
+    "handoff": DESK.replace("DELEGATE", "HANDOFF").replace("PURPOSE", "DESCRIPTION"),
+}
+IN_DOUBT = "I couldn't confirm whether that went through, so I haven't tried it again."
+
+
+class Shop:
+    """Each call of a tool first does the next of the things in its list, if there is one."""
+
+    def __init__(self, source, *, idempotent=False, **settings):
+        self.keys, self.charges, self.looks = [], [], []
+
+        @step(side_effects=True, idempotent=idempotent)
+        async def charge(amount: float, ctx: ToolContext):
+            self.keys.append(ctx.idempotency_key)
+            if self.charges:
+                return await self.charges.pop(0)()
+            return {"receipt": f"R-{len(self.keys)}"}
+
+        async def look():
+            return await self.looks.pop(0)() if self.looks else {}
+
+        Path("all.agent.abl").write_text(source)
+        tools = {"look": look} | ({} if Path("fanfold.toml").exists() else {"charge": charge})
+        self.project = Project.load(".", tools=tools, **settings)
+        self.chat = self.project.conversation("c")
+
+    async def pay(self):
+        return (await self.chat.send("Pay the bill")).reply
+
+
+@pytest.fixture
+async def shop():
+    shops = []
+
+    def open_shop(*arguments, **options):
+        shops.append(Shop(*arguments, **options))
+        return shops[-1]
+
+    yield open_shop
+    for each in shops:
+        await each.project.aclose()
+
+
+@pytest.fixture
+def command(capfd):
+    async def run(*arguments):
+        capfd.readouterr()
+        assert await asyncio.to_thread(invoke, [*arguments, "--json"]) == 0
+        return [json.loads(line) for line in capfd.readouterr().out.splitlines()]
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def no_signal_handlers(monkeypatch):
+    """Commands run in a thread here, where none can be set."""
+    monkeypatch.setattr(asyncio.SelectorEventLoop, "add_signal_handler", lambda *_: None)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+
+async def hang():
+    await asyncio.Event().wait()
+
+
+async def unstorable():
+    return {"at": object()}
+
+
+async def lose_the_connection():
+    try:
+        raise ConnectionResetError
+    except OSError as error:
+        raise RuntimeError("the bank hung up") from error
+
+
+async def break_down():
+    raise RuntimeError("no")
+
+
+@pytest.mark.parametrize("mishap", [hang, unstorable, lose_the_connection])
+@pytest.mark.parametrize("desk", DESKS)
+async def test_a_call_without_a_usable_answer_is_not_made_again(shop, desk, mishap):
+    shop = shop(DESKS[desk] + PAY_FLOW, runtime={"tool_timeout": 0.2 if mishap is hang else 30})
+    shop.charges.append(mishap)
+    assert [await shop.pay() for _ in range(3)] == [IN_DOUBT] * 3
+    assert len(shop.keys) == 1
+
+
+async def test_a_call_that_its_delegates_time_limit_cuts_off_is_in_doubt(shop):
+    shop = shop(DESK + "    TIMEOUT: 1s\n    ON_FAILURE: RESPOND\n" + PAY_FLOW)
+    shop.charges.append(hang)
+    assert [await shop.pay(), await shop.pay()] == [IN_DOUBT] * 2
+    assert len(shop.keys) == 1
+
+
+@pytest.mark.parametrize("desk", DESKS)
+async def test_a_cancelled_call_is_in_doubt_and_one_under_way_is_not(shop, command, desk):
+    shop, called = shop(DESKS[desk] + PAY_FLOW), asyncio.Event()
+    shop.charges.append(lambda: called.set() or hang())
+    turn = asyncio.create_task(shop.pay())
+    await called.wait()
+    assert await command("doubts") == []
+    turn.cancel()
+    await asyncio.wait([turn])
+
+    assert await shop.pay() == IN_DOUBT
+    [doubt] = await command("doubts", "--conversation", "c")
+    assert [doubt["key"]] == shop.keys
+    assert (doubt["tool"], doubt["arguments"], doubt["agent"]) == ("charge", {"amount": 40}, "Pay")
+
+
+@pytest.mark.parametrize("desk", DESKS)
+async def test_a_tools_own_error_leaves_no_doubt(shop, desk):
+    shop = shop(DESKS[desk] + PAY_FLOW)
+    shop.charges.append(break_down)
+    assert "Sorry" in await shop.pay()
+    assert await shop.pay() == "Paid: R-2."
+
+
+async def test_a_call_settled_as_done_gives_its_result_once(shop, command):
+    shop = shop(DESK + PAY_FLOW)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done", "--result", '{"receipt": "R-77"}')
+    assert await command("doubts") == []
+    assert [await shop.pay(), await shop.pay()] == ["Paid: R-77.", "Paid: R-2."]
+
+
+async def test_a_call_settled_as_not_done_is_made_again(shop, command):
+    shop = shop(DESK + PAY_FLOW)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "not-done")
+    assert await shop.pay() == "Paid: R-2."
+
+
+async def test_a_doubt_outlasts_pruning_and_goes_with_its_conversation(shop, command):
+    shop = shop(DESK + PAY_FLOW)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    assert await asyncio.to_thread(invoke, ["prune", "--older-than", "0s"]) == 0
+    assert await command("runs") == []
+    assert await shop.pay() == IN_DOUBT
+    assert (await shop.project.conversation("other").send("Pay the bill")).reply == "Paid: R-2."
+    await shop.project.forget(conversation="c")
+    assert await command("doubts") == []
+
+
+async def test_an_operator_sees_no_sensitive_argument(shop, command):
+    ask = 'GATHER:\n  amount:\n    prompt: "Sum?"\n    type: number\n    sensitive: true\n'
+    shop = shop(PAY + ask + FLOW.format(gather="").replace("amount: 40", "amount: amount"))
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await shop.chat.send("987654")
+    assert [each["arguments"] for each in await command("doubts")] == [{"amount": "[redacted]"}]
+
+
+async def test_an_idempotent_call_in_doubt_is_repeated_under_its_first_key(shop, command):
+    shop = shop(DESK + PAY_FLOW, idempotent=True)
+    shop.charges.append(lose_the_connection)
+    assert [await shop.pay() for _ in range(3)] == [IN_DOUBT, "Paid: R-2.", "Paid: R-3."]
+    assert shop.keys[0] == shop.keys[1] != shop.keys[2]
+    assert await command("doubts") == []
+
+
+@pytest.mark.parametrize("desk", DESKS)
+async def test_a_flow_that_acted_and_then_failed_goes_on_from_the_result(shop, desk):
+    shop = shop(DESKS[desk] + (PAY_FLOW if desk == "delegate" else PAY_AGAIN))
+    shop.looks += [break_down, break_down]
+    assert all(["Sorry" in await shop.pay(), "Sorry" in await shop.pay()])
+    assert "Paid: R-1." in await shop.pay()
+    assert len(shop.keys) == 1
+    assert "Paid: R-2." in await shop.pay()
+
+
+async def test_a_call_before_a_bare_question_is_remembered_if_the_flow_then_fails(shop):
+    gather = '    GATHER:\n      - colour:\n          prompt: "Colour?"\n'
+    flow = FLOW.format(gather=gather + "          options: [red, blue]\n")
+    shop = shop(DESK + PAY + flow, runtime={"branch_questions": "ask"})
+    shop.looks.append(break_down)
+    assert "Colour?" in await shop.pay()
+    assert "Sorry" in (await shop.chat.send("red")).reply
+    await shop.pay()
+    assert (await shop.chat.send("red")).reply == "Paid: R-1."
+
+
+async def test_each_request_after_a_success_runs(shop):
+    shop = shop(DESK + PAY_FLOW)
+    assert [await shop.pay(), await shop.pay()] == ["Paid: R-1.", "Paid: R-2."]
+
+
+def clerk(*afterwards, calls=1, listens=True):
+    """A model that charges, and then gives these answers in turn."""
+    afterwards = list(afterwards)
+
+    def answer(prompt):
+        last = prompt.messages[-1]
+        if "You are Desk" in prompt.system:
+            return last.text if last.role == "tool" else tool_call("delegate_to_Pay")
+        if last.role == "tool":
+            return afterwards.pop(0) if afterwards else f"Paid: {last.text}"
+        if listens and '"receipt":"R-1"' in prompt.system:
+            return "It is paid already."
+        return [tool_call("charge", amount=40)] * calls
+
+    return ScriptedModel(answer)
+
+
+@pytest.mark.parametrize("listens", [True, False])
+@pytest.mark.parametrize("desk", ["alone", "delegate"])
+async def test_a_model_that_acted_and_then_failed_is_told_what_it_did(shop, desk, listens):
+    shop = shop(DESKS[desk] + PAY, model=clerk(http_error(400), listens=listens))
+    first = await shop.pay()
+    assert desk == "alone" or "had gone through: charge" in first
+    assert ("paid already" if listens else "R-1") in await shop.pay()
+    assert len(shop.keys) == 1
+    assert "R-2" in await shop.pay()
+
+
+async def test_a_model_is_reminded_of_no_result_that_a_guardrail_would_judge(shop):
+    rail = 'GUARDRAILS:\n  rail:\n    kind: tool_output\n    check: "false"\n    action: redact\n'
+    shop = shop(DESK + PAY + rail, model=(model := clerk(http_error(400))))
+    await shop.pay()
+    await shop.pay()
+    assert any("it went through" in prompt.system for prompt in model.prompts)
+    assert not any("gave" in prompt.system for prompt in model.prompts)
+
+
+async def test_a_model_that_fails_after_a_call_in_doubt_does_not_ask_for_another_try(shop):
+    shop = shop(PAY, model=clerk(http_error(400)))
+    shop.charges.append(unstorable)
+    assert await shop.pay() == IN_DOUBT
+    assert "do not ask them to try again" in await shop.pay()
+    assert len(shop.keys) == 1
+
+
+async def test_a_call_that_a_round_repeats_runs_once(shop):
+    shop = shop(PAY, model=clerk(calls=3))
+    assert "repeats another call" in await shop.pay()
+    assert len(shop.keys) == 1
+
+
+async def drop(request):
+    request.transport.close()
+    return web.Response()
+
+
+@pytest.mark.parametrize(
+    ("answers", "in_doubt"),
+    [
+        (lambda: [drop], True),
+        (lambda: [status(500)], True),
+        (lambda: [status(504)], True),
+        (lambda: [web.Response(text='{"a', content_type="application/json")], True),
+        (lambda: [status(303, Location="/receipt"), status(404)], True),
+        (lambda: [status(402)], False),
+        (lambda: [status(429)], False),
+        (lambda: [status(503)], False),
+    ],
+)
+async def test_a_post_is_in_doubt_unless_it_was_refused(shop, serve, answers, in_doubt):  # noqa: F811
+    bank = await serve(*answers())
+    Path("fanfold.toml").write_text(f'[tools.charge]\nendpoint = "{bank.url}"\nmethod = "POST"\n')
+    shop = shop(DESK + PAY_FLOW)
+    replies = [await shop.pay(), await shop.pay()]
+    assert (replies == [IN_DOUBT] * 2) is in_doubt
+    assert sum(each.method == "POST" for each in bank.seen) == (1 if in_doubt else 2)
+
+
+async def test_a_post_that_found_no_server_is_not_in_doubt(shop, serve, command):  # noqa: F811
+    bank = await serve()
+    await bank.stop()
+    Path("fanfold.toml").write_text(f'[tools.charge]\nendpoint = "{bank.url}"\nmethod = "POST"\n')
+    assert "Sorry" in await shop(DESK + PAY_FLOW).pay()
+    assert await command("doubts") == []
+
+
+KILLING = """import os, pathlib
+
+def note(name):
+    with open("calls", "a") as calls:
+        calls.write(name + " ")
+    if name == "{fatal}" and pathlib.Path("calls").read_text().count(name) == 1:
+        os.kill(os.getpid(), 9)
+
+def charge(amount: float):
+    note("charge")
+    return {{"receipt": "R-1"}}
+
+def look():
+    note("look")
+    return {{}}
+"""
+
+
+def killed_in(tool):
+    Path("all.agent.abl").write_text(DESK + PAY_FLOW)
+    Path("tools.py").write_text(KILLING.format(fatal=tool))
+    assert pay().status == -9
+
+
+def pay():
+    return finish(start("chat", ".", "--conversation", "c", "-m", "Pay the bill"))
+
+
+def charges():
+    return Path("calls").read_text().count("charge")
+
+
+def test_a_call_that_was_killed_is_in_doubt_until_it_is_settled():
+    killed_in("charge")
+    [doubt] = finish(start("doubts", "--json")).values
+    assert IN_DOUBT in pay().out
+    assert doubt["key"] in finish(start("doubts")).out
+    assert finish(start("settle", doubt["key"], "done", "--result", '{"receipt": 7}')).status == 0
+    assert "Paid: 7." in pay().out
+    assert charges() == 1
+    again = finish(start("settle", doubt["key"], "not-done"))
+    assert (again.status, "may be settled already" in again.err) == (1, True)
