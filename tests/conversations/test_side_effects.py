@@ -354,8 +354,8 @@ def killed_in(tool):
     assert pay().status == -9
 
 
-def pay():
-    return finish(start("chat", ".", "--conversation", "c", "-m", "Pay the bill"))
+def pay(words="Pay the bill"):
+    return finish(start("chat", ".", "--conversation", "c", "-m", words))
 
 
 def charges():
@@ -372,3 +372,12 @@ def test_a_call_that_was_killed_is_in_doubt_until_it_is_settled():
     assert charges() == 1
     again = finish(start("settle", doubt["key"], "not-done"))
     assert (again.status, "may be settled already" in again.err) == (1, True)
+
+
+@pytest.mark.parametrize("words", ["Pay the bill", "Please pay the bill"])
+def test_a_customer_who_got_no_reply_and_asks_again_pays_once(words):
+    killed_in("look")
+    assert "Paid: R-1." in pay(words).out
+    assert charges() == 1
+    pay()
+    assert charges() == 2

@@ -75,6 +75,7 @@ class _Turn:
         if missed is not None:
             self._lead = missed.text
             self._speaker.line(missed.text)
+            scope.side_effects.missed(scope)
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif state.escalation is not None and ctx.message is not None:
@@ -238,6 +239,15 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
+    def _account_for_calls(self, ctx: AgentContext, went_wrong: bool) -> None:
+        """Forget the calls that the reply tells of. One that only asks a question tells of none."""
+        scope, questions = ctx.scope, ctx.thread.open_questions()
+        asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
+        if went_wrong:
+            scope.side_effects.failed(scope, ctx.thread.agent)
+        elif self._lead or not asked.issuperset(ctx.reply.lines):
+            scope.side_effects.reported(delivered=self._attended)
+
     def _note_delivery(self, ctx: AgentContext, reply: str, *, cancelled: bool) -> None:
         """Record what the customer has yet to see of this turn."""
         state, given = self._state, self._given
@@ -262,7 +272,7 @@ class _Turn:
         now = scope.now().timestamp()
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
-        _account_for_calls(ctx, mishap is not None)
+        self._account_for_calls(ctx, mishap is not None)
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
             StoredMessage(role, dumps(scrub(text)), scope.run.id, now)
@@ -280,13 +290,3 @@ class _Turn:
             conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )
-
-
-def _account_for_calls(ctx: AgentContext, went_wrong: bool) -> None:
-    """Forget the calls that the reply tells of. One that only asks a question tells of none."""
-    scope, questions = ctx.scope, ctx.thread.open_questions()
-    asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
-    if went_wrong:
-        scope.side_effects.failed(scope, ctx.thread.agent)
-    elif not asked.issuperset(ctx.reply.lines):
-        scope.side_effects.reported()

@@ -161,12 +161,23 @@ class SideEffects:
             if call.status != "in_doubt":
                 self.forget(call)
 
-    def reported(self) -> None:
-        """The customer is being told how the turn went."""
+    def missed(self, place: Place) -> None:
+        """The reply to earlier calls goes out only with that of the work here, which may be a
+        second request for them.
+        """
+        earlier = [c for c in self._of(place.node) if c.run != self._run and c.status == "done"]
+        for call in earlier:
+            self.mark(call, "unreported", call.result)
+        self.told(place, (call.key for call in earlier))
+
+    def reported(self, *, delivered: bool) -> None:
+        """The turn's reply tells of its calls. If it is not `delivered` yet, they are kept."""
         for call in self._of(""):
             told = call.status == "unreported" and call.key in self._told
-            if told or call.status in ("done", "not_done"):
+            if delivered and (told or call.status in ("done", "not_done")):
                 self.forget(call)
+            elif told:
+                self.mark(call, "done", call.result)
 
     def _of(self, node: str) -> list[SideEffect]:
         return list(self._by_node.get(node, {}).values())
