@@ -5,7 +5,9 @@ import pytest
 
 from fanfold.conversation.agent import moves, routing_tools
 from fanfold.engine import step
+from fanfold.engine.side_effects import SideEffects
 from fanfold.engine.slots import Slots
+from tests.simulation import payments
 from tests.simulation.simulate import simulate
 
 SEEDS = 140
@@ -89,3 +91,22 @@ def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, finding):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=finding):
         simulate(range(SEEDS))
+
+
+def test_a_customer_who_asks_until_there_is_a_receipt_pays_once():
+    seen = payments.simulate(range(60))
+    assert all(seen[each] for each in ("repeats", "crash", "cancel", "done", "not done")), seen
+
+
+@pytest.mark.parametrize(
+    ("method", "answer", "finding"),
+    [
+        ("in_doubt", [], "happened twice"),
+        ("failed", [], "happened twice"),
+        ("told", [], "never took effect"),
+    ],
+)
+def test_the_payments_catch_a_planted_bug(monkeypatch, method, answer, finding):
+    monkeypatch.setattr(SideEffects, method, lambda *_: answer)
+    with pytest.raises(AssertionError, match=finding):
+        payments.simulate(range(SEEDS))
