@@ -127,6 +127,8 @@ class Shop:
             await self.settle_all(store.of("shop"))
         first = len(disk.images)
         mishap = self.dice.choice(["crash", "cancel", None, None, None])
+        # Or it would cancel the turn that was cut off, whose calls then count as unreported.
+        mishap = None if mishap == "cancel" and await store.runs(status=["interrupted"]) else mishap
         id = str(self.dice.random())
         with suppress(TimeoutError):
             async with asyncio.timeout(self.dice.uniform(0, 5) if mishap == "cancel" else None):

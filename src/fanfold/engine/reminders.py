@@ -1,8 +1,9 @@
 """What a model is told of the side effects of an earlier attempt at its work."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from fanfold.engine.codec import describe
+from fanfold.engine.codec import Codec, describe
 from fanfold.engine.journal import SideEffect
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored
@@ -14,16 +15,27 @@ _HEAD = (
     "An earlier attempt made these calls and did not finish, so nobody has heard how they went. "
     "Do not make them again, and say plainly what is known of each:"
 )
-_REMIND: Step[str] = Step("reminder")
 
 
-async def reminder(scope: Scope, calls: Sequence[SideEffect]) -> str:
-    """A paragraph for a prompt, or "". It is a step, so that a replay has the same prompt."""
+class Reminder(NamedTuple):
+    """A paragraph for a prompt, and the keys of the calls that it says went through."""
+
+    text: str = ""
+    done: Sequence[str] = ()
+
+
+_REMIND: Step[Reminder] = Step("reminder", Codec(list, Reminder._make))
+
+
+async def reminder(scope: Scope, calls: Sequence[SideEffect]) -> Reminder:
+    """It is a step, so that a replay has the same prompt. With no calls, it is empty."""
     if not calls and scope.path not in scope.run.claim.records:
-        return ""
+        return Reminder()
 
-    async def write(scope: Scope) -> str:
-        return "\n".join([_HEAD, *(_line(scope, call) for call in calls[-_MOST_CALLS:])])
+    async def write(scope: Scope) -> Reminder:
+        latest = calls[-_MOST_CALLS:]
+        text = "\n".join([_HEAD, *(_line(scope, call) for call in latest)])
+        return Reminder(text, [call.key for call in latest if call.status == "unreported"])
 
     return await _REMIND.run(scope, write, None)
 

@@ -137,14 +137,16 @@ class SideEffects:
         self._told |= told
         return list(told)
 
+    def told_under(self, place: Place) -> list[str]:
+        return [key for key, path in self._told.items() if _is_under(f"{path}/", place)]
+
     def failed(self, place: Place, agent: str | None = None) -> list[str]:
         """The work here has failed, so nobody hears of what it, or `agent` before a pause, did.
 
         Gives the keys of those calls.
         """
-        self._told = {
-            key: path for key, path in self._told.items() if not _is_under(f"{path}/", place)
-        }
+        for key in self.told_under(place):
+            del self._told[key]
         paused = [each for each in self._of(place.node) if each.agent == agent]
         lost = [
             *(each for each in paused if each.run != self._run and each.status == "done"),

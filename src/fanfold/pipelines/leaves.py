@@ -122,7 +122,7 @@ class Leaf(Node):
             for each in scope.side_effects.under(scope)
             if each.status == "unreported" and each not in mine
         ]
-        told = [primary.reminder, await reminder(scope.next("reminder"), done)]
+        told = [primary.reminder, (await reminder(scope.next("reminder"), done)).text]
         try:
             return await self._answer(
                 own, primary.flow, primary.inputs, trace, "\n\n".join(filter(None, told))

@@ -18,10 +18,10 @@ from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
 from fanfold.conversation.state.outcomes import Waiting
+from fanfold.engine import reminders
 from fanfold.engine.codec import dumps
 from fanfold.engine.journal import SideEffect
 from fanfold.engine.outcomes import StepFailed
-from fanfold.engine.reminders import reminder
 from fanfold.models.protocol import Message, Prompt, Reply
 
 
@@ -45,12 +45,13 @@ class _Pass:
         self.exchange: list[Message] = []
         self.reasks = 0
         self.streamed = False
-        self.earlier = _earlier_calls(box)
-        self.reminder = ""
+        self.earlier = reminders.Reminder()
 
     async def run(self) -> str | Transition:
         ctx, step = self.ctx, self.box.step
-        self.reminder = await reminder(ctx.scope.next("reminder"), self.earlier)
+        self.earlier = await reminders.reminder(
+            ctx.scope.next("reminder"), _earlier_calls(self.box)
+        )
         if is_paused(ctx) and (move := await self._resume()):
             return move
         most = step.max_turns if step else ctx.agent.execution.max_iterations
@@ -77,7 +78,7 @@ class _Pass:
             system_prompt(ctx),
             step_prompt(ctx, box.step) if box.step else "",
             box.briefing(),
-            self.reminder,
+            self.earlier.text,
             routing_instructions(ctx) if ctx.agent.routes else "",
         )
         return Prompt(system, [*history_messages(ctx), *bounded(self.exchange)], box.specs())
@@ -124,7 +125,7 @@ class _Pass:
             return None
         if isinstance(verdict, Blocked):
             return block(ctx, verdict)
-        ctx.scope.side_effects.told(ctx.scope, (each.key for each in self.earlier))
+        ctx.scope.side_effects.told(ctx.scope, self.earlier.done)
         return str(verdict.content)
 
     def _may_be_silent(self, reply: Reply) -> bool:

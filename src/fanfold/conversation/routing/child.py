@@ -270,6 +270,7 @@ async def run_as_step(
             buttons=ctx.buttons,
             duration_ms=round(writer.elapsed_ms - began, 1),
             acted=[each.tool for each in acted if each.status == "unreported"],
+            told=scope.side_effects.told_under(scope),
         )
 
     child.scope.note(target=child.thread.agent, request=child.message)
@@ -284,6 +285,7 @@ async def run_as_step(
         return ChildRecord(
             thread=child.thread, outcome=failed, lines=child.reply.lines, duration_ms=took
         )
+    child.scope.side_effects.told(child.scope, result.told)
     return result
 
 

@@ -38,6 +38,7 @@ class ChildRecord(BaseModel):
 
     `values` are the non-sensitive variables that it set, and `remembered` its persistent writes.
     `acted` names the tools with side effects that it called with success, if it then failed.
+    `told` has the keys of an earlier attempt's calls that its answer tells of.
     """
 
     thread: Thread
@@ -49,6 +50,7 @@ class ChildRecord(BaseModel):
     buttons: list[Button] = []
     duration_ms: float = 0.0
     acted: list[str] = []
+    told: list[str] = []
 
     @property
     def text(self) -> str:
