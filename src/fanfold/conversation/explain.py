@@ -26,7 +26,7 @@ _MOVES = {
     "answer": "an answer",
     "correction": "a correction",
     "cancel": "calling something off",
-    "unqueue": "calling off a queued request",
+    "withdraw": "calling off one of several requests",
     "repeat": "the same request with another value",
     "request": "a new request",
     "person": "a request for a person",

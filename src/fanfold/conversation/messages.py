@@ -48,6 +48,7 @@ LINES = {
     "courtesy": "Glad to help. Just write if you need anything else.",
     "capabilities": "I can help with:\n{{options}}",
     "request_this": "that",
+    "request_earlier": "your earlier message",
     "request_answer": 'About "{{request}}": {{answer}}',
     "nothing_open": "There is nothing open to call off.",
     "request_unknown": "I can't help with {{about}}.",

@@ -52,21 +52,26 @@ class Cancel:
 
 
 @dataclass(frozen=True, slots=True)
-class Unqueue:
-    """The request at this `place` in the queue is called off before it has been offered."""
+class Withdraw:
+    """One of the asker's several requests is called off. The queue's are those of the offer."""
 
+    asker: Asker
     place: int
     words: str
-    kind: Literal["unqueue"] = "unqueue"
+    kind: Literal["withdraw"] = "withdraw"
 
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """The asker's request once more, with other `values`: "and 3311 too"."""
+    """The asker's request once more, with other `values`: "and 3311 too".
+
+    If the asker has several requests, `place` may say which.
+    """
 
     asker: Asker
     words: str
     values: dict[str, Any]
+    place: int | None = None
     kind: Literal["repeat"] = "repeat"
 
 
@@ -93,7 +98,7 @@ class Unknown:
 
 
 Move: TypeAlias = (
-    Answer | Correction | Cancel | Unqueue | Repeat | NewRequest | PersonRequest | Unknown
+    Answer | Correction | Cancel | Withdraw | Repeat | NewRequest | PersonRequest | Unknown
 )
 """Words that belong to none are background."""
 
@@ -117,11 +122,11 @@ class Given:
 
 @dataclass
 class SortedMoves:
-    """A message's moves by what they ask of the agent. `given` is by asker."""
+    """A message's moves by what they ask of the agent. `withdrawn` has the places of requests."""
 
     given: dict[Asker, Given] = field(default_factory=dict)
     cancelled: dict[Asker | None, Cancel] = field(default_factory=dict)
-    unqueued: list[int] = field(default_factory=list)
+    withdrawn: dict[Asker, list[int]] = field(default_factory=dict)
     repeats: list[Repeat] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     request: str | None = None
@@ -152,8 +157,8 @@ def sort_moves(moves: Sequence[Move]) -> SortedMoves:
                 )
             case Cancel():
                 found.cancelled[move.asker] = move
-            case Unqueue():
-                found.unqueued.append(move.place)
+            case Withdraw():
+                found.withdrawn.setdefault(move.asker, []).append(move.place)
             case Repeat():
                 found.repeats.append(move)
             case NewRequest():

@@ -10,6 +10,7 @@ from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.state.outcomes import Answered
 from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.thread import Task
 
 
 def call_off(
@@ -22,10 +23,9 @@ def call_off(
         for request in requests:
             ctx.say(line_about(ctx, "request_called_off", [request]))
         return Answered()
-    # "I have cancelled that" could be heard as the very action that was called off.
+    # "I have cancelled that" could be heard as an action that the desk can take.
     targets = {request.target or "" for request in requests}
-    if any(request.ranking or (request.to and request.to.detour) for request in requests):
-        targets.update(route.target for route in ctx.agent.routes)  # its own is not settled yet
+    targets.update(route.target for route in ctx.agent.routes)
     agents = map(ctx.services.program.agents.get, targets)
     acts = any(has_side_effects(ctx.services, a, tool) for a in agents if a for tool in a.tools)
     key = "multi_intent_queue_declined_ack" if acts else "multi_intent_disambiguation_cancelled"
@@ -35,6 +35,13 @@ def call_off(
 
 def cancel_everything(ctx: AgentContext) -> None:
     call_off(ctx, ctx.agenda.take_unfinished())
+
+
+def withdraw_from_task(ctx: AgentContext, task: Task, places: Collection[int]) -> None:
+    """Call off some of the requests that wait for a detour to end."""
+    call_off(ctx, [task.requests[place] for place in places], by_name=True)
+    task.requests = [each for place, each in enumerate(task.requests) if place not in places]
+    task.message = "\n".join(request.text for request in task.requests)
 
 
 def cancel_tasks(

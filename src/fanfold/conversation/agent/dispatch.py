@@ -1,14 +1,17 @@
 """Routing a message ahead of the agent's own model."""
 
 from fanfold.conversation.agent.admission import admit
+from fanfold.conversation.agent.calling_off import call_off
 from fanfold.conversation.agent.supervise import capabilities, supervise
 from fanfold.conversation.agent.transfers import due_handoff, run_due_delegates
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.fields import missing
 from fanfold.conversation.gather.mentions import mentions_in
+from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.reading.detection import detector_mode, find_requests
 from fanfold.conversation.reading.profiles import intent_profiles
 from fanfold.conversation.reading.ranking import FIRM
+from fanfold.conversation.reading.retracted_requests import retracted
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.catalog import trigger_categories
 from fanfold.conversation.routing.plan import Found, is_small_talk
@@ -44,6 +47,13 @@ async def route_message(ctx: AgentContext) -> Transition:
             ctx.ledger.drop(request, "small_talk")
         ctx.say(line)
         return Answered()
+    mentions = mentions_in(ctx, found.message)
+    if retraction(mentions.text, mentions.text.clauses):
+        gone = retracted(mentions, requests, intent_profiles(ctx, mentions.text.language))
+        others = any(each not in gone for each in requests)
+        call_off(ctx, gone, by_name=others)
+        if not others:
+            return Answered()
     queue.unqueue(ctx, requests)
     return await supervise(ctx, found)
 

@@ -17,7 +17,7 @@ from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.values import own_values, refresh
 from fanfold.conversation.state.outcomes import Waiting
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import HeldRequests
+from fanfold.conversation.state.thread import HeldRequests, requests_in
 
 
 async def wanted_field(ctx: AgentContext, found: Found, plan: Plan) -> str | None:
@@ -78,7 +78,9 @@ def ask_for_held(ctx: AgentContext, held: HeldRequests) -> None:
 def waiting_for(held: HeldRequests) -> list[TrackedRequest]:
     """The requests that the next answer is for. One about "my other order" is asked apart."""
     name = held.field
-    lacking = [each for each in held.requests if name in each.values and each.values[name] is None]
+    lacking = [
+        each for each in requests_in(held) if name in each.values and each.values[name] is None
+    ]
     return [each for each in lacking if each.choices.get(name) == lacking[0].choices.get(name)]
 
 
@@ -89,6 +91,7 @@ async def fill_held(ctx: AgentContext, held: HeldRequests, given: Given) -> None
     variables, lacking = ctx.thread.variables, waiting_for(held)
     before = get_path(variables, field.name)
     clear_path(variables, field.name)
+    ctx.thread.progress.gather.choices.pop(field.name, None)  # they are not this answer's
     reader = replace(ctx, message=given.words, given=given)
     extraction = await extract(reader, ctx.agent.gather, asked=[field.name], corrections=True)
     for rejection in extraction.rejected:

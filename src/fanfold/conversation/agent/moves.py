@@ -14,10 +14,10 @@ from fanfold.conversation.agent.calling_off import call_off, cancel_everything
 from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
 from fanfold.conversation.agent.holding import fill_held, waiting_for
 from fanfold.conversation.agent.lifecycle import follow, run_agent
-from fanfold.conversation.agent.menu_corrections import correct_guesses, correct_menu
+from fanfold.conversation.agent.menu_replies import answer_menu
 from fanfold.conversation.agent.questions import open_questions
 from fanfold.conversation.agent.resuming import for_tasks, repeated, reroute, run_choice, slots_for
-from fanfold.conversation.agent.supervise import MAX_SUSPENDED, begin, supervise
+from fanfold.conversation.agent.supervise import make_way, supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.moves import (
@@ -31,7 +31,6 @@ from fanfold.conversation.moves import (
     sort_moves,
 )
 from fanfold.conversation.reading.detection import detector_mode
-from fanfold.conversation.reading.menus import PAUSE
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.replies import read_message
@@ -41,10 +40,9 @@ from fanfold.conversation.routing.guards import resolve, route_of
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.policy import policy_of
-from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Waiting
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import ActivePlan, requests_in
+from fanfold.conversation.state.thread import requests_in
 
 
 async def take_message(ctx: AgentContext) -> Outcome:
@@ -52,7 +50,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
     questions = open_questions(ctx)
     moves = sort_moves(await _read(ctx, questions))
     ctx.routing.missed = bool(moves.unknown) and not (
-        moves.given or moves.request or moves.cancelled or moves.unqueued
+        moves.given or moves.request or moves.cancelled or moves.withdrawn
     )
     for words in moves.unknown:
         ctx.ledger.drop(request := TrackedRequest(text=words), "no_intent")
@@ -65,7 +63,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
         ctx.agenda.queue.append(TrackedRequest(text=moves.request))  # it is left for the person
     elif moves.request is not None:
         ctx.agenda.ending |= isinstance(outcome, Completed)
-        _make_way(ctx)
+        make_way(ctx)
         ctx.message, ctx.given, ctx.reply_to, ctx.asked = moves.request, None, None, []
         outcome = await reroute(ctx, await run_agent(ctx))
     if moves.person is not None and not isinstance(outcome, Escalating):
@@ -130,32 +128,11 @@ async def _get_a_person(ctx: AgentContext, words: str) -> Outcome | None:
     request = person_request(ctx, words)
     if request.to is None:
         return call_a_person(ctx, request)
-    _make_way(ctx)
+    make_way(ctx)
     ctx.asked = []
     return await reroute(
         ctx, await follow(ctx, await supervise(ctx, Found([request], "choice", words)))
     )
-
-
-def _make_way(ctx: AgentContext, *, rephrased: bool = False) -> None:
-    """Set aside whatever waits, to be asked again when the new request has been served.
-
-    A menu of guesses is dropped if its request has been `rephrased`.
-    """
-    agenda = ctx.agenda
-    if agenda.held is not None:
-        agenda.set_aside.append(agenda.held)
-        agenda.held, ctx.thread.progress.gather.asked = None, []
-    if (menu := agenda.menu) is not None and not menu.paused:
-        agenda.menu = None
-        if menu.guesses and rephrased:
-            ctx.ledger.drop(menu.options[0], "rephrased")
-        else:
-            agenda.set_aside.append(menu)
-    while len(agenda.set_aside) > MAX_SUSPENDED:
-        for request in requests_in(agenda.set_aside.pop(0)):
-            ctx.ledger.drop(request, "too_many_unfinished")
-    begin(ctx, ActivePlan())
 
 
 async def _for_open(
@@ -163,11 +140,11 @@ async def _for_open(
 ) -> Outcome | None:
     """None says that the message is the agent's own to handle."""
     asker = questions[0].asker
-    given, cancelled = moves.given.get(asker), bool(moves.cancelled)
+    given = moves.given.get(asker)
     if None in moves.cancelled:
         cancel_everything(ctx)
-    elif moves.unqueued:
-        call_off(ctx, queue.take(ctx, moves.unqueued), by_name=True)
+    elif "offer" in moves.withdrawn:
+        call_off(ctx, queue.take(ctx, moves.withdrawn["offer"]), by_name=True)
     offer = moves.given.get("person")
     if offer is not None and offer.decision is False and len(moves.given) == 1:
         ctx.say(ctx.line("multi_intent_queue_declined_ack"))
@@ -178,9 +155,9 @@ async def _for_open(
     if asker == "agent":
         return await _for_agent(ctx, given, moves)
     if asker == "menu":
-        transition = await _for_menu(ctx, given, moves, cancelled=cancelled)
+        transition = await answer_menu(ctx, moves)
     elif asker == "held":
-        transition = await _for_held(ctx, given, moves, cancelled=cancelled)
+        transition = await _for_held(ctx, given, moves)
     elif asker == "offer":
         transition = await _for_offer(ctx, given, moves)
     else:
@@ -228,27 +205,35 @@ async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves)
     return None
 
 
-async def _for_held(
-    ctx: AgentContext, given: Given | None, moves: SortedMoves, *, cancelled: bool
-) -> Transition:
+async def _for_held(ctx: AgentContext, given: Given | None, moves: SortedMoves) -> Transition:
     held = ctx.agenda.held
     if held is None:
         return Answered()
-    if cancelled:
+    waiting = requests_in(held)
+    if moves.cancelled:
         ctx.agenda.held, ctx.thread.progress.gather.asked = None, []
-        return call_off(ctx, requests_in(held))
-    if given is None:
+        return call_off(ctx, waiting)
+    call_off(ctx, [waiting[place] for place in moves.withdrawn.get("held", ())], by_name=True)
+    repeats = []
+    for repeat in moves.repeats:
+        meant = None if repeat.place is None else waiting[repeat.place]
+        if meant is not None and meant.values.get(held.field) is None:
+            await revise(ctx, meant, slots_for(ctx, meant), repeat.values)
+        else:
+            repeats.append((repeat.values, meant))
+    lacking = waiting_for(held)
+    if given is None and lacking and not repeats:
         return Waiting()
-    ctx.agenda.held, lacking = None, waiting_for(held)
-    for request in lacking or held.requests:
+    ctx.agenda.held, given = None, given or Given("", {})
+    for request in lacking or requests_in(held):
         others = {n: v for n, v in (given.values or {}).items() if n not in ctx.agent.fields}
         await revise(ctx, request, slots_for(ctx, request), given.corrections | others)
     if given.values != {} or given.choices:
         await fill_held(ctx, held, given)
     requests = list(held.requests)
-    for repeat in moves.repeats:
-        for request in lacking:
-            requests.append(again := await repeated(ctx, request, repeat.values))
+    for values, meant in repeats:
+        for request in lacking if meant is None else [meant]:
+            requests.append(again := await repeated(ctx, request, values))
             again.split_from = (
                 next(at for at, each in enumerate(requests) if each is request)
                 if request.split_from is None
@@ -257,7 +242,8 @@ async def _for_held(
     for request in (each for each in requests if each.status in ("waiting", None)):
         ctx.ledger.reopen(request)
         route = route_of(ctx.agent, request.to) if request.to else None
-        if route is not None and (given.corrections or request.split_from is not None):
+        revised = given.corrections or moves.repeats or request.split_from is not None
+        if route is not None and revised:
             resolve(ctx, request, [route])
     return await supervise(ctx, Found(requests, held.source, held.message, held.relationship))
 
@@ -288,48 +274,3 @@ async def _for_offer(ctx: AgentContext, given: Given | None, moves: SortedMoves)
     ctx.ledger.drop(request, "declined")
     ctx.say(ctx.line("multi_intent_queue_declined_ack"))
     return Answered()
-
-
-async def _for_menu(
-    ctx: AgentContext, given: Given | None, moves: SortedMoves, *, cancelled: bool
-) -> Transition:
-    if (menu := ctx.agenda.menu) is None:
-        return Answered()
-    requests, pick = requests_in(menu), given.pick if given else None
-    if cancelled:
-        ctx.agenda.menu = None
-        return call_off(ctx, requests)
-    if given is not None and given.corrections:
-        await correct_menu(ctx, menu, given)
-    if pick is not None and pick.isdecimal():
-        ctx.agenda.menu, choice = None, menu.options[int(pick) - 1]
-        ctx.trace_request("multi_intent_disambiguate_choice", choice, index=int(pick))
-        ctx.ledger.add(choice)
-        queue.enqueue(
-            ctx, [] if menu.guesses else [each for each in requests if each is not choice]
-        )
-        return await run_choice(ctx, choice, read=menu.guesses)
-    if pick is None and moves.attempted and menu.paused:
-        return None
-    if pick is None and moves.attempted and menu.guesses:
-        message = ctx.message or ""
-        if correct_guesses(ctx, menu, message):
-            moves.attempted = False  # it was understood
-            return Waiting()
-        codes = [code for code in find_codes(message) if len(code) > 2]
-        words = locale_of(ctx).text(message).words
-        if codes or (
-            len(words) > 1
-            and not any(word.text.isdecimal() and len(word.text) == 1 for word in words)
-        ):
-            _make_way(ctx, rephrased=True)
-            if len(words) == 1:  # a value may tell what was meant
-                ctx.message = f"{requests[0].text} {message}"
-            return None
-    if pick is not None:
-        menu.paused = pick == PAUSE
-    if pick is not None or not (moves.request or moves.person):
-        ctx.ledger.add(*requests)
-    if pick == PAUSE or (pick is None and moves.attempted):
-        ctx.say(ctx.line(f"multi_intent_disambiguation_{'paused' if pick else 'reprompt'}"))
-    return Waiting()

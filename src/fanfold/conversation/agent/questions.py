@@ -30,12 +30,19 @@ from fanfold.conversation.moves import PERSON_BUTTONS, Asker
 from fanfold.conversation.reading.detection import intent_name
 from fanfold.conversation.reading.profiles import IntentProfile, profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
-from fanfold.conversation.routing.guards import route_of, routes_for
+from fanfold.conversation.routing.guards import route_of, serving_routes
 from fanfold.conversation.routing.strategies import fans_out
-from fanfold.conversation.routing.values import is_detour, slots_of
+from fanfold.conversation.routing.values import slots_of
 from fanfold.conversation.rules.codes import find_codes
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import HeldRequests, Menu, Question, QuestionKind, Task
+from fanfold.conversation.state.thread import (
+    HeldRequests,
+    Menu,
+    Question,
+    QuestionKind,
+    Task,
+    requests_in,
+)
 
 
 def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
@@ -55,13 +62,14 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
     elif agenda.held is not None:
         questions.append(_of_held(ctx, agenda.held, asked, language))
     elif offered:
-        questions.append(_about(ctx, _shown("offer", "offer", asked), agenda.queue[:1], language))
+        offer = _about(ctx, _shown("offer", "offer", asked), agenda.queue[:1], language)
+        questions.append(_with_parts(ctx, offer, agenda.queue, language))
     elif live or floor:
         tasks = live or dict([floor.popitem()])
         questions += [_of_task(ctx, index, task, language) for index, task in tasks.items()]
     elif asked:
         questions.append(_of_thread(ctx, _shown("agent", asked[-1].kind, asked), language))
-    if questions and (isinstance(questions[0].asker, int) or questions[0].asker == "held"):
+    if questions and questions[0].asker not in ("agent", "offer"):
         questions[0] = _with_those_behind(ctx, questions[0], language)
     if agenda.just_served:
         last = agenda.last_served[-1]
@@ -100,10 +108,27 @@ def _with_those_behind(
         for index, task in enumerate(ctx.agenda.plan.tasks)
         if task.status == "pending" and isinstance(question.asker, int)
     ]
-    queued = [
-        _about(ctx, OpenQuestion("offer", None), [each], language) for each in ctx.agenda.queue
+    return replace(question, later=later, queued=_each(ctx, "offer", ctx.agenda.queue, language))
+
+
+def _with_parts(
+    ctx: AgentContext,
+    question: OpenQuestion,
+    requests: Sequence[TrackedRequest],
+    language: Language,
+) -> OpenQuestion:
+    if len(requests) < 2 and question.kind != "menu":
+        return question
+    return replace(question, parts=_each(ctx, question.asker, requests, language))
+
+
+def _each(
+    ctx: AgentContext, asker: Asker, requests: Sequence[TrackedRequest], language: Language
+) -> list[OpenQuestion]:
+    return [
+        _about(ctx, OpenQuestion(asker, None, place=place), [request], language)
+        for place, request in enumerate(requests)
     ]
-    return replace(question, later=later, queued=queued)
 
 
 def _shown(asker: Asker, kind: QuestionKind | None, asked: Sequence[Question]) -> OpenQuestion:
@@ -148,10 +173,8 @@ def _about(
 
 
 def _profile(ctx: AgentContext, request: TrackedRequest, language: Language) -> IntentProfile:
-    route = route_of(ctx.agent, request.to) if request.to else None
-    name = intent_name(ctx, request)
-    routes = [route] if route and not is_detour(route) else routes_for(ctx.agent, name)
-    return profile_for(ctx, routes, name, language)
+    routes = serving_routes(ctx.agent, request)
+    return profile_for(ctx, routes, intent_name(ctx, request), language)
 
 
 def _of_menu(
@@ -165,8 +188,7 @@ def _of_menu(
     )
     if menu.guesses:
         return question
-    question = replace(question, options=[each.values for each in menu.options])
-    return _about(ctx, question, menu.options, language)
+    return _with_parts(ctx, _about(ctx, question, menu.options, language), menu.options, language)
 
 
 def _of_held(
@@ -179,7 +201,7 @@ def _of_held(
         fields.setdefault(held.field, ctx.agent.fields[held.field])
     choices = lacking[0].choices.get(held.field) if lacking else None
     return replace(
-        question,
+        _with_parts(ctx, question, requests_in(held), language),
         fields=list(fields.values()),
         asked=[held.field],
         free=_is_free(fields.get(held.field), language),
@@ -215,10 +237,11 @@ def _of_task(ctx: AgentContext, index: int, task: Task, language: Language) -> O
                 value := get_path(child.thread.variables, name)
             ):
                 fields[name], values[name] = replace(slot.field, name=name), value
-    waiting = about.fields if task.to.detour and not task.authored else ()
+    on_detour = task.to.detour and not task.authored
+    waiting = about.fields if on_detour else ()
     carried = {f.name: f for f in waiting if f.name in about.values and f.name not in fields}
     return replace(
-        question,
+        _with_parts(ctx, question, task.requests if on_detour else (), language),
         fields=list((fields | carried).values()),
         free=any(_is_free(fields.get(name), language) for name in question.asked),
         values=values | {name: about.values[name] for name in carried},

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import HandoffRoute
 from fanfold.conversation.agent.admission import admit
-from fanfold.conversation.agent.calling_off import cancel_tasks
+from fanfold.conversation.agent.calling_off import cancel_tasks, withdraw_from_task
 from fanfold.conversation.agent.corrections import refuse_late_correction
 from fanfold.conversation.agent.lifecycle import run_agent
 from fanfold.conversation.agent.questions import asking_context
@@ -20,12 +21,13 @@ from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.values import read_values, revise, reworded
+from fanfold.conversation.routing.effects import send_back
 from fanfold.conversation.routing.execute import execute
-from fanfold.conversation.routing.guards import refusal, resolve, route_of, routes_for
+from fanfold.conversation.routing.guards import refusal, resolve, route_of, serving_routes
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.strategies import fans_out
-from fanfold.conversation.routing.values import Slot, is_detour, slots_of
+from fanfold.conversation.routing.values import Slot, slots_of
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import (
     Answered,
@@ -55,6 +57,9 @@ async def for_tasks(
     cancelled = {asker: each for asker, each in moves.cancelled.items() if isinstance(asker, int)}
     declining = [at for q in questions if q.approves_a_task for at in cancelled if at == q.asker]
     cancel_tasks(ctx, cancelled, declining)
+    for index, places in moves.withdrawn.items():
+        if isinstance(index, int):
+            withdraw_from_task(ctx, plan.tasks[index], places)
     given |= {at: Given(cancelled[at].words, decision=False) for at in declining}
     afresh = await _correct_tasks(ctx, questions, given)
     wish, first_added = None, len(plan.tasks)
@@ -125,6 +130,9 @@ async def continue_plan(
     """Continue a plan that an earlier turn began. If `quiet`, its questions come last."""
     plan = ctx.agenda.plan
     for index, task in enumerate(plan.tasks):
+        if index not in given and _is_needless_detour(ctx, task):
+            send_back(ctx, task, {})
+            task.status, task.thread = "done", None
         if index in given or task.status in ("pending", "waiting"):
             for request in task.requests if ctx.site.top or not task.authored else ():
                 ctx.ledger.record(request, "waiting" if task.status == "waiting" else "queued")
@@ -139,6 +147,14 @@ async def continue_plan(
     if ctx.agent.flow is not None:
         return outcome if plan.tasks[0].to.kind == "flow" else Reroute(None)
     return await due_handoff(ctx) or outcome
+
+
+def _is_needless_detour(ctx: AgentContext, task: Task) -> bool:
+    """Whether it waits for a check that has been made since, for another request."""
+    if task.status != "waiting" or not task.to.detour or task.authored:
+        return False
+    route = route_of(ctx.agent, task.to)
+    return route is not None and refusal(ctx, task.requests[0], route) is not None
 
 
 async def run_choice(
@@ -172,10 +188,7 @@ async def repeated(
 
 
 def slots_for(ctx: AgentContext, request: TrackedRequest) -> list[Slot]:
-    route = route_of(ctx.agent, request.to) if request.to else None
-    if route is None or is_detour(route):
-        return slots_of(ctx, routes_for(ctx.agent, request.intent or ""))
-    return slots_of(ctx, [route])
+    return slots_of(ctx, serving_routes(ctx.agent, request))
 
 
 def _by_slot(
@@ -226,10 +239,16 @@ async def _add_run(
     """Let a task's specialist run once more after it, with other values."""
     plan = ctx.agenda.plan
     task = plan.tasks[index]
+    if task.to.detour:
+        await _carry_too(ctx, task, values)
+        return None
     beside = {**(given.values or {}), **given.corrections} if given else {}
-    request = await repeated(
-        ctx, task.requests[0], _by_slot(ctx, task.requests[0], beside | dict(values))
-    )
+    own = _by_slot(ctx, task.requests[0], values)
+    for other in plan.having("pending"):
+        if other.to == task.to and is_completed_by(other.requests[0], own):
+            await revise(ctx, other.requests[0], slots_for(ctx, other.requests[0]), own)
+            return None
+    request = await repeated(ctx, task.requests[0], _by_slot(ctx, task.requests[0], beside) | own)
     route = route_of(ctx.agent, task.to)
     resolve(ctx, request, [route] if route else [])
     ctx.ledger.add(*task.requests, request)
@@ -243,6 +262,23 @@ async def _add_run(
             run.needs = [at for at, other in enumerate(plan.tasks) if other.status == "pending"]
         plan.tasks.append(run)
     return wish
+
+
+async def _carry_too(ctx: AgentContext, task: Task, values: Mapping[str, Any]) -> None:
+    """Let one more request wait for the detour to end."""
+    if not any(is_completed_by(each, values) for each in task.requests):
+        if len(task.requests) == 1:
+            task.requests[0].text = task.message  # which is what would have been routed again
+        task.requests.append(again := await repeated(ctx, task.requests[-1], values))
+        ctx.ledger.record(again, "waiting")
+
+
+def is_completed_by(request: TrackedRequest, values: Mapping[str, Any]) -> bool:
+    """Whether the values name the request by one that it has, and differ from none."""
+    had = {name: request.values[name] for name in values if request.values.get(name) is not None}
+    return bool(had) and all(
+        to_text(value).casefold() == to_text(values[name]).casefold() for name, value in had.items()
+    )
 
 
 async def reroute(ctx: AgentContext, outcome: Outcome) -> Outcome:

@@ -1,7 +1,7 @@
 """The model's routing calls: the tools that it is offered, and what becomes of its calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fanfold.abl.program import Route
 from fanfold.conversation.agent.admission import admit
@@ -10,13 +10,14 @@ from fanfold.conversation.agent.supervise import complete_after, conclude, execu
 from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.language import plain
 from fanfold.conversation.reading.drafts import Draft
-from fanfold.conversation.reading.profiles import profile_for
+from fanfold.conversation.reading.profiles import IntentProfile, profile_for
 from fanfold.conversation.reading.values import read_values
 from fanfold.conversation.routing import queue, tool_specs
 from fanfold.conversation.routing.catalog import label
-from fanfold.conversation.routing.guards import destination, resolve, routes_to
+from fanfold.conversation.routing.guards import destination, resolve, routes_to, serving_routes
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
 from fanfold.conversation.routing.merge import summary, tell
@@ -171,15 +172,34 @@ async def _with_values(
     ctx: AgentContext, message: str, read: Sequence[tuple[TrackedRequest, list[Route]]]
 ) -> list[TrackedRequest]:
     """The calls' requests, each with its own values and the route that those let it take."""
-    language = language_for(ctx)
+    drafts = []
     for request, routes in read:
         request.to = destination(ctx.agent, routes[0]) if routes else None
-    drafts = [Draft(each, profile_for(ctx, routes, None, language)) for each, routes in read]
+        on_detour = request.to is not None and request.to.detour
+        profile = profile_for(ctx, routes, None, language_for(ctx))
+        drafts.append(Draft(request, _carried(ctx, message, request) if on_detour else profile))
     requests = await read_values(ctx, message, drafts)
     for request in requests:
         to = request.to
         resolve(ctx, request, routes_to(ctx.agent, to.target, to.kind) if to else [])
     return requests
+
+
+def _carried(ctx: AgentContext, message: str, request: TrackedRequest) -> IntentProfile:
+    """The identifiers of a request on a detour, so that it can be repaired while it waits.
+
+    Several that are no plain list are left for the model to sort out when it is back.
+    """
+    mentions = mentions_in(ctx, message)
+    text = mentions.text
+    profile = profile_for(ctx, serving_routes(ctx.agent, request), None, text.language)
+    one_clause = sum(not (each.opener or each.fragment) for each in text.clauses) < 2
+    slots = [
+        slot
+        for slot in profile.slots
+        if slot.field.pattern and (one_clause or len(mentions.of(slot.field)) < 2)
+    ]
+    return replace(profile, slots=slots)
 
 
 async def _execute_calls(ctx: AgentContext, found: Found, lead: str) -> tuple[Plan, Executed]:

@@ -21,7 +21,7 @@ from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Waiting
-from fanfold.conversation.state.thread import ActivePlan, Menu, Task
+from fanfold.conversation.state.thread import ActivePlan, Menu, Task, requests_in
 
 MAX_SUSPENDED = 3
 _LIKELY_GUESSES = 3
@@ -131,6 +131,27 @@ def begin(ctx: AgentContext, active: ActivePlan) -> None:
             for request in task.requests:
                 ctx.ledger.drop(request, "too_many_unfinished")
     agenda.plan = active
+
+
+def make_way(ctx: AgentContext, *, rephrased: bool = False) -> None:
+    """Set aside whatever waits, to be asked again when the new request has been served.
+
+    A menu of guesses is dropped if its request has been `rephrased`.
+    """
+    agenda = ctx.agenda
+    if agenda.held is not None:
+        agenda.set_aside.append(agenda.held)
+        agenda.held, ctx.thread.progress.gather.asked = None, []
+    if (menu := agenda.menu) is not None and not menu.paused:
+        agenda.menu = None
+        if menu.guesses and rephrased:
+            ctx.ledger.drop(menu.options[0], "rephrased")
+        else:
+            agenda.set_aside.append(menu)
+    while len(agenda.set_aside) > MAX_SUSPENDED:
+        for request in requests_in(agenda.set_aside.pop(0)):
+            ctx.ledger.drop(request, "too_many_unfinished")
+    begin(ctx, ActivePlan())
 
 
 def is_composed(ctx: AgentContext) -> bool:

@@ -12,6 +12,7 @@ from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of, roles_of
 from fanfold.conversation.gather.scoring import Expectation, is_denied, score, surroundings
+from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.language.text import Clause, Span, Text
 
 _DASH = re.compile(r"[-–]| ?(?:-?>|→) ?")
@@ -198,6 +199,8 @@ def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch
     """Of a field's mentions, those that are meant."""
     candidates = sorted(candidates, key=lambda each: each.mention.start)
     candidates = [each for each in candidates if not _is_left_alone(text, each)] or candidates
+    if len(candidates) > 1 and (run := retraction(text, text.clauses)):
+        candidates = [c for c in candidates if c.mention.start > run[0].start] or candidates
     spans = tuple(each.mention.span for each in candidates)
     if field.list or field.range or field.preferences:
         value = shaped(field, [each.mention.value for each in candidates], text.source)

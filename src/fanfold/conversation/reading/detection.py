@@ -202,7 +202,8 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
         )
         if source == "local" and (each.confidence or 0) < policy_of(ctx).threshold:
             profile = replace(profile, slots=())  # its values are read once it is picked
-            if each.follow_up and profile.acts_unasked:
+            done = (intent_name(ctx, r) for r in ctx.agenda.recent if r.status == "answered")
+            if each.follow_up and profile.acts_unasked and name in done:
                 ctx.say(line_about(ctx, "request_already_done", [request]))
         drafts.append(Draft(request, profile, each.follow_up))
     requests = await read_values(ctx, message, drafts, identifiers(profiles.values()))

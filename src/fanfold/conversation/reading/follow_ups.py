@@ -8,7 +8,7 @@ from fanfold.conversation.gather.matching import is_turned_down, match_fields
 from fanfold.conversation.gather.profile import swapped
 from fanfold.conversation.language.text import Span, Text
 from fanfold.conversation.reading.candidates import Placed
-from fanfold.conversation.reading.profiles import is_no_order
+from fanfold.conversation.reading.profiles import IntentProfile, is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Request
 
@@ -66,7 +66,9 @@ def find_follow_up(
         if profile.acts_unasked and (earlier is not recent[0] or retracts):
             confidence = DOUBTFUL
         words = text.source[span[0] : span[1]]
-        return span, Request(words, earlier.intent, confidence, follow_up=True)
+        whole = unexplained(text, span, spans, profile.fields) & profile.subject
+        follows = not whole or _keeps_values(text, span, profile)
+        return span, Request(words, earlier.intent, confidence, follow_up=follows)
     return None
 
 
@@ -160,6 +162,19 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         if clause.asks and not cued and other.confidence < LIKELY and refers:
             return None
     return confidence
+
+
+def _keeps_values(text: Text, span: Span, profile: IntentProfile) -> bool:
+    """Whether words with a verb of their own take over the last request's other values.
+
+    Where that acts with no approval, they have to say so: "move 1041 too".
+    """
+    words = text.plain_in(span)
+    return (
+        not profile.acts_unasked
+        or text.is_correction(text.clauses)
+        or any(text.language.has(f"values.{cues}", words) for cues in ("sameness", "likewise"))
+    )
 
 
 def _fillers(text: Text) -> list[Span]:

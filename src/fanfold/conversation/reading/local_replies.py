@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeGuard
 
 from fanfold.conversation.gather.matching import FieldMatch
+from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.language.text import Clause
 from fanfold.conversation.moves import (
     Answer,
@@ -16,7 +18,9 @@ from fanfold.conversation.moves import (
     PersonRequest,
     Repeat,
     Unknown,
+    Withdraw,
 )
+from fanfold.conversation.reading.additions import find_additions
 from fanfold.conversation.reading.decisions import calls_off, decide, wishes_not
 from fanfold.conversation.reading.narrowing import Narrowing, narrow
 from fanfold.conversation.reading.new_topics import new_topic_clauses
@@ -67,12 +71,22 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     left = [clause for clause in segment.clauses if clause not in (*people, *narrowing.clauses)]
     others = new_topic_clauses(segment, left, can_route=can.routes or bool(segment.ranker.profiles))
     own = [clause for clause in left if clause not in others]
+    if not claimed and (run := retraction(segment.text, left)):
+        taken_back = left[left.index(run[0]) - 1]
+        if taken_back in others:  # it is called off as it is routed
+            others = _in_order(others, run)
+            own = [clause for clause in own if clause not in run]
+        elif not _is_restated(segment, left[left.index(run[-1]) + 1 :]):
+            return _after_retraction(segment, run, can)
     if len(claimed) == 1:
         apart = bool(others) and claimed[0].claims(segment.words(own))
         answer = Answer(claimed[0].asker, segment.words(own if apart else segment.clauses))
         return [answer, NewRequest(segment.words(others))] if apart else [answer]
-    gone = {move.asker for move in narrowing.moves if isinstance(move, Cancel)}
-    moves = [*narrowing.moves, *_for_questions(segment, own, others, gone)]
+    additions = find_additions(segment, own)
+    own = [clause for clause in own if clause not in additions.clauses]
+    others = _in_order(others, additions.ask)
+    gone = {move.asker for move in narrowing.moves if _ends_its_question(move)}
+    moves = [*narrowing.moves, *_for_questions(segment, own, others, gone), *additions.moves]
     if any(_is_in_place_of_a_yes(segment, clause) for clause in people):
         moves = [move for move in moves if not (isinstance(move, Answer) and move.decision)]
     answered = {move.asker for move in moves if isinstance(move, Answer | Correction | Repeat)}
@@ -82,7 +96,7 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
         if _is_stray(segment, clause, can, answered=bool(moves or others or people))
     ]
     if strays and can.routes:
-        others = sorted([*others, *strays], key=lambda clause: clause.start)
+        others = _in_order(others, strays)
     elif strays:
         moves.append(Unknown(segment.words(strays)))
     own = [clause for clause in own if clause not in strays]
@@ -95,6 +109,33 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
             Answer(segment.questions[0].asker, words, {} if segment.asides else None, attempt=True)
         ]
     return moves
+
+
+def _in_order(some: Sequence[Clause], more: Sequence[Clause]) -> list[Clause]:
+    return sorted([*some, *more], key=lambda clause: clause.start)
+
+
+def _is_restated(segment: Segment, after: Sequence[Clause]) -> bool:
+    """Whether a bare value or a yes follows a retraction, as in "scratch that, Saturday"."""
+    return any(
+        each.opener == "yes" or (segment.has_value(each) and not segment.rest(each))
+        for each in after[:1]
+    )
+
+
+def _after_retraction(segment: Segment, run: Sequence[Clause], can: Abilities) -> list[Move]:
+    """What is taken back does nothing. After a mere "no, wait", the question is asked again."""
+    if all(clause.opener != "cancel" for clause in run):
+        words = segment.words(segment.clauses)
+        return [Answer(each.asker, words, {}, attempt=True) for each in segment.questions[:1]]
+    span = run[0].start, segment.span[1]
+    clauses = segment.text.clauses_in(span)
+    return _moves(Segment(segment.ranker, segment.questions, clauses, span), can)
+
+
+def _ends_its_question(move: Move) -> TypeGuard[Cancel | Withdraw]:
+    offered = isinstance(move, Withdraw) and (move.asker, move.place) == ("offer", 0)
+    return offered or isinstance(move, Cancel)
 
 
 def _is_in_place_of_a_yes(segment: Segment, person: Clause) -> bool:
@@ -124,7 +165,7 @@ def _for_questions(
             found = []
         moves += found
         if any(isinstance(move, Answer | Correction) for move in found):
-            if question.options and (pick := menu_pick(segment, question, own)):
+            if question.kind == "menu" and (pick := menu_pick(segment, question, own)):
                 moves.append(pick)
             continue
         repeated = [
@@ -161,6 +202,7 @@ def _is_withdrawn(
     clause = segment.text.clause_at(first)
     bare = not segment.rest(clause) and not segment.language.has("clauses.suitable", clause.plain)
     replaces = any(name in question.values for question in segment.questions for name in matches)
+    replaces |= any(start < first for start, _ in segment.matched)
     return not (bare and replaces)
 
 

@@ -1,12 +1,14 @@
 """Calling off some of several requests: "not 1043", "only 1042", "forget the invoice"."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.language.text import Clause
-from fanfold.conversation.moves import Cancel, Move, Repeat, Unqueue
+from fanfold.conversation.moves import Cancel, Move, Repeat, Withdraw
+from fanfold.conversation.reading.menus import place_in
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.segments import Segment
 
@@ -19,11 +21,13 @@ class Narrowing(NamedTuple):
 
 
 def narrow(segment: Segment) -> Narrowing:
-    """What the segment calls off by name, where requests wait behind the one that has asked."""
+    """What the segment calls off by name, where several requests wait."""
     first = segment.questions[0]
-    if not (first.later or first.queued):
+    asking = [each for each in segment.questions if each.asker != "person" and not each.guesses]
+    requests = [part for each in asking for part in each.parts or [each]]
+    requests += [*first.later, *first.queued]
+    if len(requests) < 2:
         return Narrowing()
-    requests = [q for q in segment.questions if q.asker != "person"] + [*first.later, *first.queued]
     gone: list[OpenQuestion] = []
     used: list[Clause] = []
     for at, clause in enumerate(segment.clauses):
@@ -37,19 +41,22 @@ def narrow(segment: Segment) -> Narrowing:
     if not gone:
         return Narrowing()
     words = segment.words(used)
-    moves: list[Move] = [
-        Unqueue(place, words) for place, each in enumerate(first.queued) if _is_in(each, gone)
-    ]
+    whole = [each for each in asking if each.parts and all(_is_in(p, gone) for p in each.parts)]
+    whole = [each for each in whole if each.asker != "offer"]
+    moves: list[Move] = [Cancel(each.asker, words, alone=True) for each in whole]
     moves += [
         Cancel(each.asker, words, alone=True)
+        if each.place is None
+        else Withdraw(each.asker, each.place, words)
         for each in requests
-        if _is_in(each, gone) and not _is_in(each, first.queued)
+        if _is_in(each, gone) and all(each.asker != other.asker for other in whole)
     ]
     rest = [each for each in segment.clauses if each not in used and each.opener is None]
-    if not (new := _new_values(segment, requests, rest)):
+    shown = requests if first.kind == "menu" else [requests[0], *asking]
+    if any(_new_values(segment, each, requests, rest) for each in gone if _is_in(each, shown)):
+        return Narrowing()  # "not 1042, it's 1044" is a correction
+    if not (new := _new_values(segment, first, requests, rest)):
         return Narrowing(moves, used)
-    if _is_in(first, gone):  # "not 1042, it's 1044" is a correction
-        return Narrowing()
     return Narrowing([*moves, Repeat(first.asker, segment.words(rest), new)], [*used, *rest])
 
 
@@ -61,14 +68,18 @@ def _dropped_by(
 ) -> list[OpenQuestion]:
     """The requests that the clauses rule out, if they say nothing else."""
     language, words = segment.language, clauses[0].plain
-    named = segment.named(requests, clauses)
+    placed = _by_place(segment, clauses[0])
+    named = placed or segment.named(requests, clauses)
     singles_out = language.has("values.only", words)
     if singles_out and not named and language.has("values.this_one", words):
         named = [requests[0]]
     drops = language.cues("clauses.drops").search(words)
+    if not drops and (drops := language.cues("clauses.revokes").match(words)):
+        named = placed or _revoked(segment, requests, clauses[0], drops[0])
     about = frozenset().union(*(each.topic | each.action for each in named))
     cues = language.stems(drops[0]) if drops else frozenset[str]()
-    if not named or frozenset().union(*map(segment.rest, clauses)) - about - cues:
+    rest = frozenset().union(*map(segment.rest, clauses[bool(placed) :]))
+    if not named or rest - about - cues:
         return []
     denies = clauses[0].refuses or language.has("values.denials", words)
     # In "never mind, 1043 please", the pause parts the two.
@@ -77,9 +88,9 @@ def _dropped_by(
     )
     if denies or runs_on or (drops and cues.isdisjoint(requests[0].verbs)):
         return [] if singles_out and denies else named
-    if not singles_out:
+    if not singles_out or language.has("clauses.for_now", words):
         return []
-    by_value = any(map(segment.has_value, clauses)) or not language.stems(words)
+    by_value = not placed and (any(map(segment.has_value, clauses)) or not language.stems(words))
     return [
         each
         for each in requests
@@ -87,17 +98,45 @@ def _dropped_by(
     ]
 
 
+def _by_place(segment: Segment, clause: Clause) -> list[OpenQuestion]:
+    """The requests of a menu that a clause names as "the second one" or "the rest"."""
+    language, menu, words = segment.language, segment.questions[0], clause.plain
+    if menu.kind != "menu":
+        return []
+    for cues in ("clauses.drops", "clauses.revokes", "values.denials", "values.only"):
+        words = language.cues(cues).sub(" ", words)
+    if language.has("values.remainder", words):
+        picks = {place_in(each.plain, len(menu.parts), language) for each in segment.clauses}
+        return [each for each in menu.parts if picks - {None} and each.place not in picks]
+    place = place_in(words, len(menu.parts), language)
+    return [] if place is None else [menu.parts[place]]
+
+
+def _revoked(
+    segment: Segment, requests: Sequence[OpenQuestion], clause: Clause, verb: str
+) -> list[OpenQuestion]:
+    """Those that "cancel the invoice" calls off. "Cancel the order" may ask for one instead."""
+    named = replace(clause, plain=clause.plain.removeprefix(verb))
+    stem, stems = segment.language.stem(verb), segment.language.stems(named.plain)
+    wanted = (p.subject for p in segment.ranker.profiles.values() if stem in p.subject)
+    if segment.has_value(clause) or any((stems - {stem}) & subject for subject in wanted):
+        return []
+    return segment.named(requests, [named])
+
+
 def _new_values(
-    segment: Segment, requests: Sequence[OpenQuestion], clauses: Sequence[Clause]
+    segment: Segment,
+    request: OpenQuestion,
+    requests: Sequence[OpenQuestion],
+    clauses: Sequence[Clause],
 ) -> dict[str, Any]:
-    """What bare clauses give for the open request's filled fields, and no request has yet."""
-    first = requests[0]
+    """What bare clauses give for the request's filled fields, and none of `requests` has yet."""
     had = {to_text(value) for each in requests for value in each.values.values()}
     bare = [each.span for each in clauses if not each.asks and not segment.rest(each)]
     return {
         name: match.values[0]
-        for name, match in segment.matches(first, bare).items()
-        if name in first.values and match.single and to_text(match.values[0]) not in had
+        for name, match in segment.matches(request, bare).items()
+        if name in request.values and match.single and to_text(match.values[0]) not in had
     }
 
 

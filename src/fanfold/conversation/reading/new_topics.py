@@ -116,8 +116,10 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
     if _asks_of_another(segment, clause):
         return segment.ranker.judge(span).intent or _UNRANKED
     judged = segment.ranker.judge(span, without=names, favoured=segment.intents)
-    if judged.intent is None or judged.intent in segment.intents:
+    if judged.intent is None:
         return None
+    if judged.intent in segment.intents:
+        return judged.intent if _is_not_on_offer(segment, clause, span, judged.intent) else None
     answers = segment.has_value(clause)
     declines = any(each.opener in ("no", "cancel") for each in segment.clauses)
     states = segment.language.cues("clauses.subjects").match(clause.plain)
@@ -142,6 +144,23 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         return None
     needed = DOUBTFUL if clause.asks or clause.adds else LIKELY if judged.evidence else FIRM
     return judged.intent if judged.confidence >= needed else None
+
+
+def _is_not_on_offer(segment: Segment, clause: Clause, span: Span, intent: str) -> bool:
+    """Whether it asks for what a menu or an offer has, but for another identifier."""
+    question = segment.questions[0]
+    if question.kind not in ("menu", "offer") or not clause.asks or clause.fragment:
+        return False
+    if segment.text.is_correction(segment.clauses) or segment.turned_down(question):
+        return False
+    offered = [each for each in question.parts or [question] if intent in each.intents]
+    given = segment.matches(question, [span])
+    return any(
+        None not in had and not had.issuperset(given[field.name].values)
+        for field in question.fields
+        if field.pattern and field.name in given
+        for had in [{each.values.get(field.name) for each in offered}]
+    )
 
 
 def _given_in(segment: Segment, span: Span) -> int:

@@ -67,19 +67,45 @@ def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -
         )
         if not adverb and (pick := pick_in(clause.plain, question, segment.language)):
             return Answer(question.asker, words, pick=pick)
+    declines = question.guesses or segment.language.has("values.neither", plain(words))
     if (
-        question.guesses
+        declines
         and not statements
         and any(c.opener in ("no", "cancel") for c in own)
         and len(own) == len(segment.clauses)
     ):
         return Cancel(question.asker, words)
-    if question.guesses or not any(map(segment.rest, statements)):
+    if question.guesses or any(_rules_out(segment, clause) for clause in own):
         return None
+    said = " ".join(clause.plain for clause in own if clause.opener in (None, "no"))
+    if segment.language.cues("values.every").match(said) and not segment.matched:
+        return Answer(question.asker, words, pick=question.buttons[0])  # the others are offered
+    if not any(map(segment.rest, statements)):
+        given = segment.matches(question, [segment.span]).items()
+        having = [
+            each
+            for each in question.parts
+            if given and all(match.values == (each.values.get(name),) for name, match in given)
+        ]
+        return _pick(question, words, [each.place for each in having])
     judged = segment.ranker.judge(
         (statements[0].start, statements[-1].end), favoured=question.intents
     )
     meant = [at for at, name in enumerate(question.intents) if name == judged.intent]
-    if len(meant) == 1 and judged.confidence >= DOUBTFUL:
-        return Answer(question.asker, words, pick=str(meant[0] + 1))
-    return None
+    named = segment.named([question.parts[at] for at in meant], statements)
+    places = [each.place for each in named] or meant
+    return _pick(question, words, places) if judged.confidence >= DOUBTFUL else None
+
+
+def _pick(question: OpenQuestion, words: str, places: Sequence[int | None]) -> Answer | None:
+    if len(places) != 1 or places[0] is None:
+        return None
+    return Answer(question.asker, words, pick=question.buttons[places[0]])
+
+
+def _rules_out(segment: Segment, clause: Clause) -> bool:
+    """Whether the clause may name a request only to call it off."""
+    language = segment.language
+    drops = language.cues("clauses.drops").match(clause.plain)
+    own = frozenset().union(*(question.subject for question in segment.questions))
+    return clause.refuses or bool(drops and own.isdisjoint(language.stems(drops[0])))

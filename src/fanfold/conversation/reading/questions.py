@@ -56,8 +56,10 @@ class OpenQuestion:
     """The tasks that wait their turn behind it. They have asked nothing yet."""
     queued: Sequence["OpenQuestion"] = ()
     """The requests in the queue, likewise."""
-    options: Sequence[Mapping[str, Any]] = ()
-    """The values of each request on a menu of several."""
+    parts: Sequence["OpenQuestion"] = ()
+    """Each of its requests, where it is asked for several."""
+    place: int | None = None
+    """Which of its asker's requests it is, if it is one of `parts` or `queued`."""
     guesses: bool = False
     """It is a menu of what one request may have meant."""
 

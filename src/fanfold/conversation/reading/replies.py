@@ -11,6 +11,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.language import plain
+from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.language.text import Text
 from fanfold.conversation.moves import (
     Answer,
@@ -21,7 +22,7 @@ from fanfold.conversation.moves import (
     PersonRequest,
     Repeat,
     Unknown,
-    Unqueue,
+    Withdraw,
 )
 from fanfold.conversation.reading.by_model import read_by_model
 from fanfold.conversation.reading.detection import classify_message, detector_mode
@@ -121,7 +122,7 @@ def _needs_model(
     if all(q.guesses or q.kind == "offer" for q in asking) and not any(q.values for q in asking):
         return False  # whatever is no pick is routed as new
     statements = [clause for clause in text.clauses if clause.opener is None]
-    if not statements or any(map(_is_beyond_a_model, moves)):
+    if not statements or any(map(_is_beyond_a_model, moves)) or retraction(text, text.clauses):
         return False
     if _is_left_to_asker(text, questions):
         return False
@@ -139,7 +140,7 @@ def _needs_model(
 
 def _is_beyond_a_model(move: Move) -> bool:
     """A model is told of the open questions alone, and not of a person or of what waits behind."""
-    return isinstance(move, PersonRequest | Unqueue) or (isinstance(move, Cancel) and move.alone)
+    return isinstance(move, PersonRequest | Withdraw) or (isinstance(move, Cancel) and move.alone)
 
 
 def _is_left_to_asker(text: Text, questions: Sequence[OpenQuestion]) -> bool:

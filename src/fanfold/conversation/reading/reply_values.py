@@ -99,8 +99,13 @@ def moves_from_values(
             if to_text(value).casefold() != to_text(current).casefold()
         ]
         clause = segment.text.clause_at(match.spans[-1][0])
-        if current is None and (had := [each.get(name) for each in question.options]):
-            if any(had) and match.single and new[0] not in had:  # for one of the menu's requests
+        adds = adds_a_value(segment, question, clause) and not corrects
+        if current is None and question.kind == "menu":  # its requests have different values
+            had = [each.values.get(name) for each in question.parts]
+            new = [value for value in new if any(had) and value not in had]
+            if adds:
+                more += [{name: value} for value in new[:MOST_VALUES]]
+            elif new and match.single:
                 corrections[name] = new[0]
         elif current is None and (
             match.choices or match.alternatives or len(new) > (1 if name in paired else MOST_VALUES)
@@ -112,13 +117,11 @@ def moves_from_values(
         elif (
             not new
             or len(new) > (1 if match.choices else MOST_VALUES)
-            or (name in question.carried and not corrects)
+            or (name in question.carried and not (corrects or adds))
             or not _may_change(segment, question, clause, match, corrects=corrects)
         ):
             continue
-        elif (len(new) < len(match.values) and not (match.choices or corrects)) or (
-            _adds(segment, question, clause) and not corrects
-        ):
+        elif adds or (len(new) < len(match.values) and not (match.choices or corrects)):
             more += [{name: value} for value in new]
         else:
             corrections[name] = new[0]
@@ -140,7 +143,7 @@ def moves_from_values(
     return moves
 
 
-def _adds(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
+def adds_a_value(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
     """Whether a clause gives its value as one more, and not in place of the present one.
 
     A command does so if it is the request's own: "and cancel 1042", but not "and send it to Ely".

@@ -292,7 +292,10 @@ def _with_one_item(text: Text, span: Span, match: FieldMatch, number: int) -> st
         return ""
     first, last, own = min(match.spans), max(match.spans), match.spans[number]
     source = text.source
-    return source[span[0] : first[0]] + source[own[0] : own[1]] + source[last[1] : span[1]]
+    end, clause = source[last[1] : span[1]], text.clause_at(first[0])
+    if not plain(end) and clause.end <= sorted(match.spans)[1][0]:  # "Is 1042 paid? Is 1038?"
+        end = source[first[1] : clause.end] + end
+    return source[span[0] : first[0]] + source[own[0] : own[1]] + end
 
 
 def _state(request: TrackedRequest, field: Field, raw: Json, locale: CustomerLocale) -> None:

@@ -117,6 +117,17 @@ def routes_for(agent: Agent, intent: str) -> list[Route]:
     return testing or routes_to(agent, intent) or ([] if intent in BUILT_IN else untested[:1])
 
 
+def serving_routes(agent: Agent, request: TrackedRequest) -> list[Route]:
+    """The request's route or, while it is on a detour or has none, those that it may take."""
+    route = route_of(agent, request.to) if request.to else None
+    if route is not None and not is_detour(route):
+        return [route]
+    if request.intent or route is None:
+        return routes_for(agent, request.intent or "")
+    tested = [each for name in categories(route) for each in routes_for(agent, name)]
+    return list(dict.fromkeys(tested)) or list(agent.routes)
+
+
 def cycle(ctx: AgentContext, to: Destination) -> str | None:
     """Why going to this target would loop or run too deep, or None."""
     if to.kind == "flow":

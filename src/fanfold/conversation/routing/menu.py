@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.guards import is_enabled, resolve_intent, route_of
-from fanfold.conversation.routing.naming import line_about, name_of
+from fanfold.conversation.routing.naming import is_earlier_message, line_about, name_of
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Menu
@@ -39,7 +39,10 @@ def replace_menu(ctx: AgentContext, menu: Menu) -> None:
 
 
 def show_menu(ctx: AgentContext, menu: Menu) -> None:
-    if menu.guesses:
+    if menu.guesses and is_earlier_message(ctx, menu.options[0]):
+        earlier = ctx.line("request_earlier")
+        lines = [ctx.line("guess_header", about=earlier, request=name_of(ctx, menu.options[:1]))]
+    elif menu.guesses:
         lines = [line_about(ctx, "guess_header", menu.options[:1])]
     else:
         lines = [ctx.line("multi_intent_disambiguate_header")]

@@ -55,5 +55,11 @@ def words_of(requests: Sequence[TrackedRequest]) -> str:
     return "; ".join(request.text for request in requests)
 
 
+def is_earlier_message(ctx: AgentContext, request: TrackedRequest) -> bool:
+    """Whether it is all of a message before this one."""
+    said = (plain(entry.text) for entry in ctx.thread.history if entry.role == "user")
+    return plain(request.text) in said and not _is_whole(ctx, [request])
+
+
 def _is_whole(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> bool:
     return any(plain(request.text) == plain(ctx.turn_input) for request in requests)

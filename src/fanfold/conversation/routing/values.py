@@ -122,6 +122,7 @@ def remember(ctx: AgentContext, result: TaskResult) -> None:
     lasting = {field.name for field in fields if not (field.transient or field.sensitive)}
     values = {n: v for n, v in request.values.items() if v is not None and n in lasting}
     kept = TrackedRequest(text="", intent=request.intent, to=request.to, values=values)
+    ctx.ledger.settle(kept, result.status)
     recent[:] = [*(each for each in recent if each.to != kept.to), kept][-_RECENT:]
     if result.status == "answered":
         ctx.routing.served.append(kept)
