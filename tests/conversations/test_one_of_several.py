@@ -230,3 +230,43 @@ async def test_a_check_is_not_made_twice_for_a_request_that_came_during_it(local
         await local_shop.say(words)
     turn = await local_shop.say("yes")
     assert ledger(turn)[-1] == ("Cancel", "waiting", {"job": "4417"})
+
+
+@pytest.mark.parametrize("words", ["sorry, 6088 not {}", "6088 instead of {}"])
+@pytest.mark.parametrize(("old", "left"), [("4417", "5203"), ("5203", "4417")])
+async def test_a_value_in_place_of_one_of_several_replaces_it(shop, words, old, left):
+    await shop.say("Please cancel jobs 4417 and 5203")
+    turn = await shop.say(words.format(old), answers=reading(correct="6088"))
+    while turn.questions:
+        turn = await shop.say("yes")
+    assert sorted(shop.done) == [("cancel", left), ("cancel", "6088")]
+
+
+@pytest.mark.parametrize(
+    ("words", "jobs"),
+    [
+        ("both", ["4417", "5203"]),
+        ("them", ["4417", "5203"]),
+        ("the first one", ["4417"]),
+        ("it", ["5203"]),
+    ],
+)
+async def test_words_point_back_past_a_follow_up(shop, words, jobs):
+    await shop.say("Is job 4417 ready?")
+    await shop.say("Is job 5203 ready?")
+    await shop.say(f"Send me the invoice for {words}")
+    assert shop.done[2:] == [("invoice", job) for job in jobs]
+
+
+@pytest.mark.parametrize("jobs", [["4417"], ["4417", "5203", "6088"]])
+async def test_both_is_asked_about_unless_there_are_two(local_shop, jobs):
+    for job in jobs:
+        await local_shop.say(f"Is job {job} ready?")
+    turn = await local_shop.say("Send me the invoice for both")
+    assert (len(local_shop.done), asked(turn)) == (len(jobs), ["field"])
+
+
+async def test_an_answer_stands_beside_a_correction_by_name(pickups):
+    await pickups.say(MOVE)
+    await pickups.say("Tuesday - sorry, the job is 5203")
+    assert days(pickups) == {"5203": "Tuesday"}

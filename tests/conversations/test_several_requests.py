@@ -127,3 +127,8 @@ async def test_an_answer_may_say_what_each_number_is_for(local_shop):
     await local_shop.say("Quote me for booklets")
     await local_shop.say("12 for the pages, 40 for the copies")
     assert local_shop.done == [("booklets", 40, 12)]
+
+
+async def test_a_question_about_a_job_is_not_swallowed_by_the_next(local_shop):
+    await local_shop.say("Is 4417 ready today? When do you close?")
+    assert sorted(local_shop.done) == [("hours",), ("progress", "4417")]

@@ -243,3 +243,17 @@ async def test_children_put_a_count_of_people_in_doubt(local_shop):
     local_shop.open(agents={"Courier": tour})
     turn = await local_shop.say("Book a courier for 2 adults and 3 children")
     assert (local_shop.done, "2 or 5" in turn.reply) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Is job 4417 ready? I need it by Friday.",
+        "I need job 4417 for Friday",
+        "Job 4417 was supposed to be collected on Friday",
+        "The collection of job 4417 didn't happen on Friday",
+    ],
+)
+async def test_a_deadline_or_a_complaint_moves_nothing(pickups, words):
+    await pickups.say(words)
+    assert moved(pickups) == []

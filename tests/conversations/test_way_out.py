@@ -209,3 +209,18 @@ async def test_check_knows_whether_a_branch_may_ask(shop, setting, warns):
     assert ("FF_BRANCH_MUST_ASK" in checked.stdout + checked.stderr) == warns
     turn = await shop.say("When do you open, and I need a courier")
     assert fates(turn) == [("Hours", "answered"), ("Courier", "failed" if warns else "waiting")]
+
+
+@pytest.mark.parametrize("first", ["Is job 4417 ready?", "Please cancel job 4417"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "thanks, talk to you later",
+        "I'll speak to my partner",
+        "hold on, I need to talk to my business partner",
+    ],
+)
+async def test_talk_of_talking_is_no_request_for_a_person(local_shop, first, words):
+    await local_shop.say(first)
+    turn = await local_shop.say(words)
+    assert (turn.status != "escalated", ("cancel", "4417") in local_shop.done) == (True, False)

@@ -16,3 +16,9 @@ def test_only_a_whole_short_answer_is_yes_or_no(answer, texts):
     assert {text: yes_or_no(text, language_of("en")) for text in texts} == dict.fromkeys(
         texts, answer
     )
+
+
+async def test_a_reason_for_ending_something_does_not_undo_the_yes(shop):
+    await shop.say("Please cancel job 4417")
+    await shop.say("yes, I don't need it any more")
+    assert shop.done == [("cancel", "4417")]

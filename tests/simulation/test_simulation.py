@@ -56,13 +56,13 @@ def ignore_the_model_call_limit(monkeypatch):
 
 
 def forget_what_a_side_question_interrupts(monkeypatch):
-    begin = moves.begin
+    make_way = moves.make_way
 
-    def forgetful(ctx, plan):
-        begin(ctx, plan)
+    def forgetful(ctx):
+        make_way(ctx)
         ctx.agenda.suspended.clear()
 
-    monkeypatch.setattr(moves, "begin", forgetful)
+    monkeypatch.setattr(moves, "make_way", forgetful)
 
 
 def give_all_requests_one_value(monkeypatch):

@@ -56,8 +56,7 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     outcome = await reroute(ctx, outcome or Answered())
     outcome = await _finish_suspended(ctx, outcome)
     outcome = _close_ledger(ctx, await _close(ctx, outcome))
-    ctx.agenda.last_served = ctx.routing.served or ctx.agenda.last_served
-    ctx.agenda.just_served = bool(ctx.routing.served)
+    ctx.agenda.note_served(ctx.routing.served)
     sync_memory(ctx)
     _note_exchange(ctx, heard)
     _hand_over(ctx)

@@ -141,7 +141,8 @@ def score(
     if profile.timely and is_unsuitable(text, clause, expected.subject | profile.words):
         return -1
     careful = profile.timely and expected.acts_unasked and roles.get(field.name) != "source"
-    if careful and not field.range and _is_only_mentioned(text, mention, around, expected):
+    careful &= not field.range
+    if careful and _is_only_mentioned(text, mention, around, expected, profile.prepositions):
         return -1
     total = (
         mention.fit + 2 * (field.name in expected.asked) + 0.6 * (field.name in expected.preferred)
@@ -162,11 +163,17 @@ def score(
 
 
 def _is_only_mentioned(
-    text: Text, mention: Mention, around: Surroundings, expected: Expectation
+    text: Text, mention: Mention, around: Surroundings, expected: Expectation, own: Collection[str]
 ) -> bool:
-    """Whether a date is a bound, or part of a remark that does not say that it suits."""
+    """Whether a date is a deadline, or part of a remark that does not say that it suits.
+
+    A field that asks "by when?" has that preposition for its `own`.
+    """
     language, clause = text.language, text.clause_at(mention.start)
-    if language.cues("values.bounds", at_end=True).search(around.before):
+    bound = language.cues("values.bounds", at_end=True).search(around.before)
+    if bound and bound[0] not in own:
+        return True
+    if language.has("clauses.deadlines" if clause.asks else "clauses.overdue", clause.plain):
         return True
     rest = language.content(text.words_in(clause.span, [mention.span])) - language.light_words
     absences = language.stems(" ".join(language.entries("clauses.absences")))

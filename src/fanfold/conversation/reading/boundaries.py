@@ -39,9 +39,10 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         # In "cancel it, and do you sell gift cards?", "cards" is no value.
         aside = profile.acts and text.asks_for_a_fact(clause) and bool(rest - profile.topic)
         valued &= not aside or any(field.pattern for field in profile.fields if field.name in given)
+        more = _asks_more(ranker, clause, request) or _names_a_thing(ranker, clause)
         if (
             not stands
-            or (rest & profile.topic and not valued and not _asks_more(ranker, clause, request))
+            or (rest & profile.topic and not valued and not more)
             or not (rest or text.language.has("values.questions", clause.plain))
         ):
             continue
@@ -103,6 +104,12 @@ def _is_a_heading(text: Text, clauses: Sequence[Clause], at: int) -> bool:
 def _asks_more(ranker: Ranker, clause: Clause, request: Request) -> bool:
     """Whether the clause adds a question with words that the request's intent never uses."""
     return clause.adds and bool(ranker.strange_stems(request.category or "", clause.span))
+
+
+def _names_a_thing(ranker: Ranker, clause: Clause) -> bool:
+    """Whether it is a question about an identifier, of whichever intent."""
+    named = (each for field in ranker.rivals for each in ranker.mentions.of(field))
+    return clause.is_question and any(clause.start <= each.start < clause.end for each in named)
 
 
 def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request) -> bool:

@@ -1,6 +1,8 @@
 """Values that a request carries over from earlier in the conversation."""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
@@ -17,28 +19,49 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 def referred_matches(language: Language, draft: Draft, history: History) -> dict[str, FieldMatch]:
-    """What "both", "the first one" or "it" means, after a turn that was about several things."""
+    """What "both", "the first one" or "it" means, after answers about several things."""
     matches: dict[str, FieldMatch] = {}
     for field in draft.profile.fields if not draft.follow_up else ():
         name = field.name
         if not field.pattern or name in draft.own or name in draft.shared:
             continue
-        had = {
-            to_text(each.values[name]): each.values[name]
-            for each in history.served
-            if name in each.values
-        }
-        values = tuple(had.values())
+        values = _values_of(history.served, name)
         latest = next((each for each in reversed(history.recent) if name in each.values), None)
-        if len(values) < 2 or latest is None or latest.values[name] not in values:
+        if latest is None or latest.values[name] not in values:
             continue
-        if (place := _place(language, draft.words, field, len(values))) is not None:
+        if len(values) < 2:
+            earlier = [*history.before, *history.served]
+            if match := _across_turns(language, draft.words, field, earlier):
+                matches[name] = match
+        elif (place := _place(language, draft.words, field, len(values))) is not None:
             matches[name] = FieldMatch((values[place],), (), CUED)
         elif language.has("values.plurals", draft.words):
             matches[name] = FieldMatch(values, (), CUED)
         elif not language.has("values.others", draft.words):
             matches[name] = FieldMatch(values, (), CUED, choices=True)
     return matches
+
+
+def _values_of(requests: Sequence[TrackedRequest], name: str) -> tuple[Json, ...]:
+    had = (each.values[name] for each in requests if name in each.values)
+    return tuple({to_text(value): value for value in had}.values())
+
+
+def _across_turns(
+    language: Language, words: str, field: Field, served: Sequence[TrackedRequest]
+) -> FieldMatch | None:
+    """ "It" is the last of several turns' values. "Both" and "the first" are plain only of two."""
+    alike = [*takewhile(lambda each: each.to == served[-1].to, reversed(served))]
+    followed = _values_of(alike[::-1], field.name)
+    if len(followed) > 1 and language.has("values.they", words):
+        return FieldMatch(followed, (), CUED)
+    values = _values_of(served, field.name)
+    place = _place(language, words, field, len(values))
+    if not language.has("values.pairs", words) and (place is None or len(values) < 2):
+        return None
+    if len(values) != 2:
+        return FieldMatch(values if len(values) > 2 else (), (), CUED, choices=True)
+    return FieldMatch(values if place is None else (values[place],), (), CUED)
 
 
 def _place(language: Language, words: str, field: Field, count: int) -> int | None:

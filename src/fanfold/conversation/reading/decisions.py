@@ -20,6 +20,7 @@ def decide(
     A yes stands only if nothing qualifies it. `repeated` are values that are said once more.
     """
     language = text.language
+    own = [clause for clause in own if not _is_a_motive(clause, own, question, language)]
     said = {_polarity(clause, question, language) for clause in own if clause.opener} - {None}
     if "unclear" in said:
         return None
@@ -86,6 +87,19 @@ def calls_off(
     turns_away = any(clause.opener == "no" for clause in own) and not question.takes_any_words
     return bool(others) and (
         turns_away or any(language.has("values.replaces", clause.plain) for clause in others)
+    )
+
+
+def _is_a_motive(
+    clause: Clause, own: Sequence[Clause], question: OpenQuestion, language: Language
+) -> bool:
+    """Whether it says why something is to be ended: "yes, I don't need it any more"."""
+    ending = language.stems(" ".join(language.entries("verbs.ending")))
+    return (
+        clause.opener == "cancel"
+        and own[0].opener == "yes"
+        and language.has("clauses.motives", clause.plain)
+        and not ending.isdisjoint(question.verbs)
     )
 
 

@@ -28,10 +28,11 @@ class Draft:
 
 class History(NamedTuple):
     """The caller's fields, the requests before, those of them that were `served` together
-    last, and all that the customer has `written`.
+    last or in the turns `before`, and all that the customer has `written`.
     """
 
     known: Mapping[str, Json]
     recent: Sequence[TrackedRequest]
     served: Sequence[TrackedRequest]
+    before: Sequence[TrackedRequest]
     written: str

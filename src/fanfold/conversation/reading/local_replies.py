@@ -263,7 +263,9 @@ def _is_stray(segment: Segment, clause: Clause, can: Abilities, *, answered: boo
     """Whether a clause asks for something that is neither the open request nor another."""
     if clause.opener or not clause.asks or segment.has_value(clause):
         return False
-    if segment.language.has("clauses.stalls", clause.plain):
+    if any(
+        segment.language.has(f"clauses.{cues}", clause.plain) for cues in ("stalls", "consults")
+    ):
         return False
     if any(q.takes_yes and wishes_not(clause, q, segment.language) for q in segment.questions):
         return False

@@ -14,7 +14,7 @@ from fanfold.conversation.reading.candidates import CERTAIN, Placed, place, seco
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
 from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
-from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, Ranker
+from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
 from fanfold.intents.request import Detection, Request
 
@@ -65,6 +65,9 @@ def read_requests(
 def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Request:
     """The request, doubted if its words are about something else."""
     text = ranker.text
+    said = [each for each in text.clauses_in(span) if each.opener is None]
+    if said and all(text.language.has("clauses.consults", each.plain) for each in said):
+        return replace(request, confidence=min(request.confidence or 0, FAINT))
     if request.category != person:
         return weigh_strange_words(ranker, span, request)
     # Passing a customer on cannot be taken back, so some word has to speak of a person.
@@ -72,7 +75,7 @@ def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Reque
         "people.signs", text.plain_in(span)
     ):
         return request
-    return replace(request, confidence=min(request.confidence or 0, DOUBTFUL))
+    return replace(request, confidence=min(request.confidence or 0, FAINT))
 
 
 def _people(ranker: Ranker, person: str) -> Iterator[Placed]:

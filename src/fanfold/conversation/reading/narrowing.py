@@ -52,12 +52,15 @@ def narrow(segment: Segment) -> Narrowing:
         if _is_in(each, gone) and all(each.asker != other.asker for other in whole)
     ]
     rest = [each for each in segment.clauses if each not in used and each.opener is None]
+    given = [*rest, *(each for each in used if each.opener is None)]
     shown = requests if first.kind == "menu" else [requests[0], *asking]
-    if any(_new_values(segment, each, requests, rest) for each in gone if _is_in(each, shown)):
+    if any(_new_values(segment, each, requests, given) for each in gone if _is_in(each, shown)):
         return Narrowing()  # "not 1042, it's 1044" is a correction
-    if not (new := _new_values(segment, first, requests, rest)):
+    if not (new := _new_values(segment, first, requests, given)):
         return Narrowing(moves, used)
-    return Narrowing([*moves, Repeat(first.asker, segment.words(rest), new)], [*used, *rest])
+    return Narrowing(
+        [*moves, Repeat(first.asker, segment.words(rest or used), new)], [*used, *rest]
+    )
 
 
 def _dropped_by(

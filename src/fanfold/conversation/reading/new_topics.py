@@ -42,8 +42,10 @@ def new_topic_clauses(
 
 def _asks_nothing(segment: Segment, clause: Clause) -> bool:
     """Whether it refuses, or says what the customer is doing meanwhile."""
-    meanwhile = segment.language.has("clauses.meanwhile", clause.plain) and not clause.is_question
-    return clause.refuses or meanwhile
+    busy = any(
+        segment.language.has(f"clauses.{cues}", clause.plain) for cues in ("meanwhile", "consults")
+    )
+    return clause.refuses or (busy and not clause.is_question)
 
 
 def _asks_of_another(segment: Segment, clause: Clause) -> bool:

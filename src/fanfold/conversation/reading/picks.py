@@ -16,7 +16,9 @@ from fanfold.conversation.reading.ranking import DOUBTFUL
 from fanfold.conversation.reading.segments import Segment
 from fanfold.intents.wording import is_filler
 
-_NUMBERED = re.compile(r"(?:^|(?<=[\s,;]))(\d{1,2})(?:[.)]\s+|:(?!\d\d\b)\s*)")
+_NUMBERED = re.compile(
+    r"(?:^|(?<=[\s,;]))(\d{1,2})(?:[.)]\s+|:(?!\d\d\b)\s*|(?<=^\d)\s+(?=[A-Za-z]+-?\d|\d{4}))"
+)
 
 
 def direct_pick(text: Text, questions: Sequence[OpenQuestion]) -> list[Move]:

@@ -70,7 +70,11 @@ def mood_of(text: Text, span: Span) -> Mood:
     asking = [each for each in clauses if each.asks]
     if asking:
         return "inquiry" if all(map(text.asks_for_a_fact, asking)) else "wish"
-    states = (text.language.cues("clauses.subjects").match(each.plain) for each in clauses)
+    states = (
+        text.language.cues("clauses.subjects").match(each.plain)
+        or text.language.has("clauses.finite", each.plain)
+        for each in clauses
+    )
     return "statement" if clauses and all(states) else "wish"
 
 
@@ -88,7 +92,10 @@ def is_no_order(text: Text, span: Span, profile: IntentProfile | None) -> bool:
         text.language.has("clauses.troubles", words)
         or text.language.has("values.follow_ups", words)
         or text.is_correction(text.clauses)
-        or len(text.language.stems(words) & profile.subject) > 1
+        or (
+            len(text.language.stems(words) & profile.subject) > 1
+            and not text.language.has("clauses.overdue", words)
+        )
     )
 
 

@@ -97,6 +97,10 @@ class Ranker:
             ranking.best, best, span
         ) > self._own_words(best, ranking.best, span)
         firm = ranking.confidence >= FIRM and weak and best not in favoured
+        # Values alone do not turn a plain request into one that acts with no approval.
+        unasked = best in self.profiles and self.profiles[best].acts_unasked
+        if unasked and ranking.confidence >= FIRM and best not in favoured:
+            firm |= not self._own_words(best, ranking.best, span)
         if firm or is_no_order(self.text, span, self.profiles.get(best)):
             best = ranking.best
         count, others = len(explained[best]), [name for name in scores if name != best]

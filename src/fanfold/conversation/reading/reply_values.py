@@ -9,6 +9,7 @@ from fanfold.conversation.gather.answers import named_change
 from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.gather.matching import CUED, FieldMatch
 from fanfold.conversation.gather.profile import roles_of, swapped
+from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Clause
 from fanfold.conversation.moves import (
     Answer,
@@ -47,6 +48,7 @@ def assign_matches(
                 if (
                     not rivals
                     or named == [question]
+                    or (not named and match.single and _is_for_all(segment, contenders, name))
                     or (not named and match.score - max(rivals.values()) >= 1)
                 ):
                     mine.append((value, span))
@@ -54,6 +56,24 @@ def assign_matches(
                 values, spans = zip(*mine, strict=True)
                 kept[question.asker][name] = replace(match, values=values, spans=spans)
     return kept
+
+
+def _is_for_all(segment: Segment, questions: Sequence[OpenQuestion], name: str) -> bool:
+    """Whether one value answers questions that all ask for the same field.
+
+    An identifier does, where nothing is done with it unasked. Otherwise the words must say so.
+    """
+    language, words = segment.language, segment.text.plain_in(segment.span)
+    if any(name not in each.asked for each in questions):
+        return False
+    if language.has("values.every", words) or language.has("values.sameness", words):
+        return True
+    return len(segment.matched) == len(questions) and all(
+        not each.acts_unasked and field.pattern
+        for each in questions
+        for field in each.asked_fields
+        if field.name == name
+    )
 
 
 def match_choice(
@@ -91,7 +111,16 @@ def moves_from_values(
         else {}
     )
     choices, more = {}, list[dict[str, Any]]()
-    for name, match in ({} if changed else matches).items():
+    if changed:  # what was asked for may be given beside it
+        named = " ".join(plain(to_text(value)) for value in changed.values())
+        matches = {
+            name: match
+            for name, match in matches.items()
+            if name in question.asked and name not in changed
+            if segment.text.plain_in(match.spans[0]) not in named
+            if not segment.rest(segment.text.clause_at(match.spans[0][0]))
+        }
+    for name, match in matches.items():
         current = question.values.get(name)
         new = [
             value

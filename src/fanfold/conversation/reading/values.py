@@ -53,7 +53,7 @@ async def read_values(
         [ctx.turn_input, message, *(e.text for e in ctx.thread.history if e.role == "user")]
     )
     recent = [*ctx.agenda.recent, *ctx.routing.resumed]
-    history = History(known, recent, ctx.agenda.last_served, written)
+    history = History(known, recent, ctx.agenda.last_served, ctx.agenda.served_before, written)
     requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
     _forget_untaken(ctx, mentions, callers.values(), requests)
     secret = {field.name for field in fields if field.sensitive}

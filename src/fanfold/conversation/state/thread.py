@@ -34,6 +34,8 @@ StrategyName: TypeAlias = Literal[
 ]
 QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer"]
 
+_SERVED_BEFORE = 5
+
 
 class Button(BaseModel):
     id: str
@@ -155,6 +157,8 @@ class Agenda(Renamed):
     """The latest requests that were started, oldest first, which a follow-up may refer to."""
     last_served: list[TrackedRequest] = Field(default_factory=list)
     """Those of the last turn that answered any, which "both" or "the first one" may refer to."""
+    served_before: list[TrackedRequest] = Field(default_factory=list)
+    """The latest of the turns before it, oldest first."""
     just_served: bool = False
     """That turn is the one before."""
     misses: int = 0
@@ -165,6 +169,12 @@ class Agenda(Renamed):
         """Whether routing waits for the customer."""
         choosing = self.menu is not None and not self.menu.paused
         return bool(choosing or self.held or self.plan.having("waiting"))
+
+    def note_served(self, served: list[TrackedRequest]) -> None:
+        self.just_served = bool(served)
+        if served:
+            before = [*self.served_before, *self.last_served][-_SERVED_BEFORE:]
+            self.served_before, self.last_served = before, served
 
     def unfinished(self) -> list[TrackedRequest]:
         """Every request that waits: for an answer, for its turn, or for a pick."""
