@@ -227,3 +227,16 @@ async def test_swapped_values_are_swapped_in_the_requests_words(local_shop):
 async def test_a_pasted_text_leaves_the_question_open(local_shop, words):
     before = await local_shop.say("I need a courier")
     assert (await local_shop.say(words)).questions[0].text == before.questions[0].text
+
+
+@pytest.mark.parametrize(
+    "story", ["The last lot cost me 2400", "Someone on your 5550 line said to ask"]
+)
+async def test_a_sum_or_the_desks_own_number_is_no_identifier(local_shop, story):
+    await local_shop.say(f"{story}. Is my job ready?")
+    assert local_shop.done == []
+
+
+async def test_what_is_waved_away_is_not_served(local_shop):
+    await local_shop.say("Never mind the invoice for 4417, is it ready?")
+    assert local_shop.done == [("progress", "4417")]

@@ -193,6 +193,8 @@ def _is_anothers(
     language = text.language
     if language.cues("values.estimates", at_end=True).search(around.before):
         return True
+    if language.cues("values.your", at_end=True).search(around.before) and around.unit:
+        return around.unit not in own | expected.subject  # "your 555200 helpline"
     found = language.cues("values.numberings", at_end=True).search(around.before)
     noun = around.before[: found.start()].split()[-1:] if found else []
     return (

@@ -94,6 +94,8 @@ class Text:
         for at, clause in enumerate(clauses):
             if declined and contented.fullmatch(clause.plain):
                 clauses[at] = replace(clause, opener="filler")
+            if 0 < at < len(clauses) - 1 and self._is_dismissed(*clauses[at - 1 : at + 2]):
+                clauses[at] = replace(clause, asks=False, refuses=True)
             declined = clause.opener == "no" or (declined and clause.opener == "filler")
         return clauses
 
@@ -146,6 +148,17 @@ class Text:
         for start, end in spans:
             letters[start:end] = " " * (end - start)
         return "".join(letters)
+
+    def _is_dismissed(self, before: Clause, clause: Clause, after: Clause) -> bool:
+        """Whether "never mind" runs on into the clause, and what is wanted comes after a pause."""
+        paused = [self.words[self.word_at(each.start)].after_pause for each in (clause, after)]
+        return (
+            before.opener == "cancel"
+            and bool(self.language.cues("clauses.dismissals").fullmatch(before.plain))
+            and paused == [False, True]
+            and not (clause.opener or clause.is_question or after.opener or after.adds)
+            and not after.fragment
+        )
 
     def _is_polite_end(self, before: Clause, clause: Clause) -> bool:
         """Whether the "please" of "this and that please" is for the clause before too."""

@@ -63,7 +63,7 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         )
         judged, stays = ranker.judge(own), ranker.judge(other)
         is_plainly_another = judged.confidence >= (
-            LIKELY if judged.evidence and not valued else FIRM
+            LIKELY if (judged.evidence and not valued) or (terse and clause.is_question) else FIRM
         ) or (clause.adds and stays.intent == request.category)
         if (
             (stays.intent != request.category or stays.confidence < LIKELY)
@@ -167,7 +167,7 @@ def _is_an_item(ranker: Ranker, request: Request, clause: Clause) -> bool:
 
 def _trimmed(text: Text, span: Span) -> str:
     """The words of a span, without separators at its ends or a leading "and"."""
-    words = text.source[span[0] : span[1]].strip(" ,;+&")
+    words = text.source[span[0] : span[1]].lstrip(" ?!.").strip(" ,;+&")
     first, _, rest = words.partition(" ")
     return (
         rest if rest and text.language.cues("clauses.joiners").fullmatch(first.lower()) else words

@@ -50,7 +50,10 @@ def _values_of(requests: Sequence[TrackedRequest], name: str) -> tuple[Json, ...
 def _across_turns(
     language: Language, words: str, field: Field, served: Sequence[TrackedRequest]
 ) -> FieldMatch | None:
-    """ "It" is the last of several turns' values. "Both" and "the first" are plain only of two."""
+    """What a word points back to, where the last turn had one value. "It" is that value.
+
+    "They" are those that one thing was asked for, turn after turn. "Both" needs there to be two.
+    """
     alike = [*takewhile(lambda each: each.to == served[-1].to, reversed(served))]
     followed = _values_of(alike[::-1], field.name)
     if len(followed) > 1 and language.has("values.they", words):
