@@ -111,8 +111,9 @@ async def test_steps_get_the_real_result_on_a_first_run_and_a_resume(key, tmp_pa
     assert key.encode() not in stored(tmp_path)
 
 
+# The two keys have the same BLAKE2 hash of 32 bits.
 @pytest.mark.parametrize(
-    ("later", "used"), [("sk-first-key-1", "sk-first-key-1"), ("sk-second-key-2", "[redacted]")]
+    ("later", "used"), [("sk-00077198", "sk-00077198"), ("sk-00112110", "[redacted]")]
 )
 def test_another_process_finds_the_credential_in_its_environment(tmp_path, later, used):
     source = '''
@@ -126,8 +127,8 @@ def test_another_process_finds_the_credential_in_its_environment(tmp_path, later
         print(fanfold.run(read >> use, run_id="r").output)
     '''
     (tmp_path / "job.py").write_text(dedent(source))
-    with ScriptedEndpoint(["sk-first-key-1"]) as endpoint:
-        for key, arguments in ("sk-first-key-1", []), (later, ["!"]):
+    with ScriptedEndpoint(["sk-00077198"]) as endpoint:
+        for key, arguments in ("sk-00077198", []), (later, ["!"]):
             done = subprocess.run(
                 [sys.executable, "job.py", *arguments],
                 cwd=tmp_path,
@@ -138,7 +139,7 @@ def test_another_process_finds_the_credential_in_its_environment(tmp_path, later
             )
     assert done.stdout == f"{used}!\n"
     assert ("no longer set" in done.stderr) == (used == "[redacted]")
-    assert b"sk-first" not in stored(tmp_path)
+    assert b"sk-00077198" not in stored(tmp_path)
 
 
 async def test_a_conversation_keeps_the_real_result_and_shows_none(key, chat_with, disk, tmp_path):
@@ -164,13 +165,13 @@ async def test_text_that_looks_like_a_stored_reference_gets_no_credential(key, t
         return f"<{key}>"
 
     await arun(leak)
-    reference = b"[redacted:" + stored(tmp_path).partition(b"<[redacted:")[2][:9]
+    reference = b"[redacted:" + stored(tmp_path).partition(b"<[redacted:")[2][:33]
 
     @step
     def repeat() -> str:
         return reference.decode()
 
-    assert len(reference) == 19
+    assert len(reference) == 43
     assert [(await arun(repeat, run_id="r")).output for _ in range(2)] == [reference.decode()] * 2
 
 

@@ -1,6 +1,6 @@
 """Credentials in data that a run goes on with: stored as references, and restored on reading.
 
-A reference to one of the process's own credentials holds a short fingerprint, which is looked for
+A reference to one of the process's own credentials holds a fingerprint, which is looked for
 among those that the process knows and in its environment. A run's credential can be found nowhere
 else, so its reference holds it encrypted.
 """
@@ -32,7 +32,7 @@ _OPEN = "[redacted:"
 # Text that only looks like a reference is escaped, so that nobody can ask for a credential by one.
 _ESCAPED = f"{_OPEN}]"
 _NUMBER = f"{_OPEN}number]"
-_REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{8}})|encrypted:([\w=-]+))?]", re.ASCII)
+_REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{32}})|encrypted:([\w=-]+))?]", re.ASCII)
 
 log = logging.getLogger("fanfold")
 
@@ -125,4 +125,4 @@ def _decrypted(token: str) -> str:
 
 
 def _fingerprint(secret: str) -> str:
-    return hashlib.blake2b(secret.encode(errors="replace"), digest_size=4).hexdigest()
+    return hashlib.blake2b(secret.encode(errors="replace"), digest_size=16).hexdigest()
