@@ -185,3 +185,57 @@ def test_a_scenario_plays_whether_or_not_it_scripts_the_check(tmp_path, model, r
     scenario = tmp_path / "one.yaml"
     scenario.write_text(f"{model}turns:\n  - say: Hello\n    expect:\n      reply: {reply}\n")
     assert invoke(["test", str(tmp_path), str(scenario)]) == 0
+
+
+@pytest.mark.parametrize(
+    ("action", "message", "violation", "reply", "judged"),
+    [
+        ("block", "Hello", False, "Hi.", ["Hello"]),
+        ("block", "Hello", True, "No.", ["Hello"]),
+        ("block", "Hello. Mail a@b.example", False, "No.", []),
+        ("filter", "Hello. Mail a@b.example", False, "Hi.", ["Hello."]),
+        ("filter", "Hello. Mail a@b.example", True, "No.", ["Hello."]),
+    ],
+)
+async def test_a_model_judges_what_the_same_guardrails_check_lets_through(
+    chat_with, action, message, violation, reply, judged
+):
+    both = f"check: abl.contains_email(input)\n    {JUDGED}"
+    model = ScriptedModel(lambda _: {"violation": violation, "score": int(violation)})
+    chat = await chat_with(GUARDED.format(kind="input", test=both, action=action), model=model)
+    assert (await chat.send(message)).reply == reply
+    assert [prompt.messages[0].text for prompt in model.prompts] == judged
+
+
+@pytest.mark.parametrize(
+    ("test", "why"),
+    [
+        (f"check: false\n    {JUDGED}", "has an llm_check"),
+        ("provider: moderation", "FF_INEFFECTIVE_GUARD"),
+        ("provider: moderation\n    check: false", "FF_INEFFECTIVE_GUARD"),
+        ("check: abl.contains_url(output)", "FF_INEFFECTIVE_GUARD"),
+    ],
+)
+async def test_a_guardrail_that_cannot_run_whole_stops_its_project_unless_it_warns(load, test, why):
+    with pytest.raises(FanfoldError, match=why):
+        await load(GUARDED.format(kind="input", test=test, action="block"))
+    project = await load(GUARDED.format(kind="input", test=test, action="warn"))
+    assert (await project.conversation().send("Hello")).reply == "Hi."
+
+
+@pytest.mark.parametrize("severities", ["{high: {}}", "\n      high: {}"])
+async def test_a_guardrail_that_would_block_only_by_severity_stops_its_project(load, severities):
+    def guarded(action):
+        test = f"check: false\n    severity_actions: {severities.replace('{}', action)}"
+        return GUARDED.format(kind="input", test=test, action="warn")
+
+    with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
+        await load(guarded("block"))
+    assert (await (await load(guarded("warn"))).conversation().send("Hello")).reply == "Hi."
+
+
+@pytest.mark.parametrize("checkpoint", ["calling pya", "paying"])
+async def test_a_rule_with_a_mistyped_checkpoint_stops_its_project(load, checkpoint):
+    rule = f"REQUIRE amount <= 200 BEFORE {checkpoint}"
+    with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
+        await load(PAYER.format(confirm="never", rule=rule))

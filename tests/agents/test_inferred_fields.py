@@ -78,10 +78,14 @@ async def test_a_value_that_the_model_judges_invalid_is_asked_for_again(chat_wit
     assert done == "=pear"
 
 
-@pytest.mark.parametrize("failing", [False, True])
-async def test_a_value_that_no_model_can_judge_is_taken_and_traced(chat_with, failing):
-    model = ScriptedModel(lambda _: http_error(400)) if failing else None
-    chat = await chat_with(form(snack=JUDGED), model=model)
+async def test_a_value_that_the_model_fails_to_judge_is_asked_for_again(chat_with):
+    chat = await chat_with(form(snack=JUDGED), model=ScriptedModel(lambda _: http_error(400)))
+    _, again = await replies(chat, "Hello", "brick")
+    assert "A fruit, please." in again
+
+
+async def test_with_no_model_a_value_for_it_to_judge_is_taken_and_traced(chat_with):
+    chat = await chat_with(form(snack=JUDGED), model=None)
     await chat.send("Hello")
     turn = await chat.send("brick")
     assert turn.reply == "=brick"

@@ -59,7 +59,7 @@ class Constraint:
 
 @record
 class Guardrail:
-    """It has a `check`, which is true on a violation, or an `llm_check`."""
+    """It has either a `check`, which is true on a violation, or an `llm_check`."""
 
     name: str
     kind: GuardrailKind = "output"
@@ -79,7 +79,7 @@ class Guardrail:
 
     @property
     def asks_a_model(self) -> bool:
-        return self.check is None and self.llm_check is not None
+        return self.llm_check is not None
 
 
 @record

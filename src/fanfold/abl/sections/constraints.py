@@ -70,12 +70,12 @@ def _constraint(
         help = "set `guardrail_builtins: true` under EXECUTION"
         cx.report("GUARDRAIL_BUILTIN_NOT_BOUND", head.span("tool_args"), message, help)
     found.update(conditions)
-    if "before" in lines and not _checkpoint(cx, lines["before"], found):
+    if "before" in lines and not _checkpoint(cx, lines["before"], found, warns=kind == "warn"):
         return []
     return [Constraint(kind=kind, **found)]
 
 
-def _checkpoint(cx: Context, line: Line, found: Found) -> bool:
+def _checkpoint(cx: Context, line: Line, found: Found, *, warns: bool) -> bool:
     if line.value.split() == ["returning", "results"]:
         found["before_results"] = True
     elif tool := _BEFORE_TOOL.fullmatch(line.value):
@@ -83,11 +83,12 @@ def _checkpoint(cx: Context, line: Line, found: Found) -> bool:
         if name not in cx.tools:
             message = f"unknown tool `{name}`, so this rule never runs"
             help = cx.suggest(name, cx.tools) or "give its signature under `TOOLS:`"
-            cx.report("FF_UNDECLARED_TOOL", line.span(name), message, help)
+            fault = "FF_INEFFECTIVE_GUARD" if cx.tools and not warns else "FF_UNDECLARED_TOOL"
+            cx.report(fault, line.span(name), message, help)
     else:
         message = f"`BEFORE {line.value}` is not a checkpoint, so this rule does nothing"
         help = "write `BEFORE calling tool_name` or `BEFORE returning results`"
-        cx.report("W824", line.value_at, message, help)
+        cx.report("W824" if warns else "FF_INEFFECTIVE_GUARD", line.value_at, message, help)
         return False
     return True
 

@@ -1,10 +1,12 @@
 """COMPLETE and GUARDRAILS."""
 
+from dataclasses import replace
+
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Completion, Guardrail
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, root
-from fanfold.abl.reading.shapes import Named, items, named
+from fanfold.abl.reading.shapes import Named, items, named, pairs
 from fanfold.abl.reading.tables import Table, keep
 from fanfold.abl.sections import bodies, calls, responses
 
@@ -59,34 +61,54 @@ _GUARDRAIL = Table(
         "fix_expression": code.expression,
         "max_length": scalars.positive,
         "provider": keep,
+        "severity_actions": keep,
     },
-    idle="category severity_actions streaming* filter_min_length description",
+    idle="category streaming* filter_min_length description",
 )
 
 
 def read_guardrails(cx: Context, lines: list[Line]) -> tuple[Guardrail, ...]:
-    found = [one for entry in named(lines, "name") if (one := _guardrail(cx, entry))]
+    found = [one for entry in named(lines, "name") for one in _guardrails(cx, entry)]
     return tuple(sorted(found, key=lambda guardrail: guardrail.priority))
 
 
-def _guardrail(cx: Context, entry: Named) -> Guardrail | None:
+def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
+    """One for each of its tests, so that a model judges what the `check` has left."""
     read = _GUARDRAIL.read(cx, entry.keys)
-    if provider := read.pop("provider", None):
-        cx.unsupported(provider, "a guardrail `provider`", "write a `check` or an `llm_check`")
+    provider, severities = read.pop("provider", None), read.pop("severity_actions", None)
+    warns = read.get("action", "warn") == "warn"
+    if provider:
+        advice = "write a `check` or an `llm_check` in its place"
+        _unsupported(cx, provider, "a guardrail `provider`", advice, harmless=warns)
+    if severities:
+        stricter = warns and any(each.value != "warn" for each in pairs(cx, severities))
+        _unsupported(cx, severities, "`severity_actions`", "set `action`", harmless=not stricter)
     if "check" not in read and "llm_check" not in read:
         if not provider:
             cx.missing(entry.head, f"guardrail `{entry.name}`", "check")
-        return None
+        return []
     found = Guardrail(name=entry.name, **read)
     for name in map(root, found.check.paths if found.check else ()):
         if name in _TEXT_NAMES - _BOUND[found.kind] - {"text", "input"} - cx.declared:
             message = f"`{name}` has no value in a guardrail of kind `{found.kind}`"
             at = read.lines["check"].span(name)
-            cx.report("GUARDRAIL_BUILTIN_NOT_BOUND", at, message, "read `text` instead")
+            fault = "GUARDRAIL_BUILTIN_NOT_BOUND" if warns else "FF_INEFFECTIVE_GUARD"
+            cx.report(fault, at, message, "read `text` instead")
     if found.action == "reask" and found.kind != "output":
         message = "only output can be asked for again, so other content is blocked"
         cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "use `block`")
     if found.action == "fix" and not found.fix_strategy:
         message = "`fix` has no `fix_strategy`, so it blocks"
         cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "add `fix_strategy:`")
-    return found
+    if found.check is None or found.llm_check is None:
+        return [found]
+    return [replace(found, llm_check=None), replace(found, check=None)]
+
+
+def _unsupported(cx: Context, line: Line, what: str, help: str, *, harmless: bool) -> None:
+    if harmless:
+        cx.unsupported(line, what, help)
+    else:
+        message = f"fanfold does not run {what}, so this guardrail would stop nothing"
+        cx.report("FF_INEFFECTIVE_GUARD", line.key_at, message, help)
+        line.skip()

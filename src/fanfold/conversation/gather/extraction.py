@@ -139,12 +139,16 @@ async def _read(
     names = [field.name for field in questions]
     reading = await read_with_model(ctx, told, names, text, locale) if consulted else None
     if reading is None:
-        for field in wanted:
-            if is_judged(field) and field.name in local:
-                ctx.trace("validation_skipped", field=field.name)
+        unjudged = frozenset(f.name for f in wanted if is_judged(f) and f.name in local)
+        if not consulted:
+            for name in sorted(unjudged):
+                ctx.trace("validation_skipped", field=name)
+            unjudged = frozenset()
         rest = [field for field in _inferable(ctx, open_) if field.name not in local]
         earlier = await _recollect(ctx, rest, "", locale)
-        return Candidates(earlier | local, inferred=dict.fromkeys(earlier, 1.0)), consulted
+        return Candidates(
+            earlier | local, unjudged, inferred=dict.fromkeys(earlier, 1.0)
+        ), consulted
     candidates = reading.candidates | settled
     if not candidates and not reading.elsewhere and not sole and ctx.given and ctx.given.values:
         return Candidates(
