@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import uuid
 from contextlib import asynccontextmanager
@@ -25,6 +26,16 @@ async def sql(url, statement, *values):
         return [tuple(row) for row in await connection.fetch(statement, *values)]
     finally:
         await connection.close()
+
+
+async def found_in_files(url, pattern):
+    """The matches in the files of a database's tables and indexes, as the server reads them out."""
+    await sql(url, "CHECKPOINT")
+    files = """SELECT pg_read_binary_file(folder || name, true) FROM (
+        SELECT format('base/%s/', oid) AS folder FROM pg_database WHERE datname = current_database()
+    ) own, pg_ls_dir(folder) name"""
+    stored = b"".join(content or b"" for (content,) in await sql(url, files))
+    return sorted({found.decode() for found in re.findall(pattern.encode(), stored)})
 
 
 @asynccontextmanager

@@ -13,12 +13,10 @@ from pathlib import Path
 import pytest
 
 from fanfold.engine.errors import Fenced, StoreError
-from fanfold.engine.journal import Batch, Ending, Record, RunSpec
+from fanfold.engine.journal import Batch, Record, RunSpec
 from fanfold.stores.sql import erasing
 from fanfold.stores.sqlite import SqliteStore, compaction
-from fanfold.stores.urls import open_store
 from tests.server.serving import until
-from tests.services import sql
 
 USERS = [f"user-{n:03}" for n in range(200)]
 GONE, KEPT = USERS[::2], USERS[1::2]
@@ -206,30 +204,3 @@ async def test_a_large_erasure_lets_others_pass_and_never_shows_half_a_run(file,
 
     await file.erase_user("somebody else")
     assert ask("SELECT count(*) FROM records UNION ALL SELECT id FROM runs") == [(0,), ("large",)]
-
-
-@pytest.mark.services
-@pytest.mark.parametrize("closed", [True, False])
-async def test_postgresql_is_vacuumed_once_for_many_erasures(database, monkeypatch, closed):
-    store = open_store(database)
-    for user in USERS:
-        await store.finish(await store.claim(spec(user)), Batch(), Ending("completed", "1"))
-    await sql(database, "ANALYZE")
-
-    async def known():
-        rows = await sql(database, "SELECT histogram_bounds::text FROM pg_stats")
-        return set(re.findall(r"user-\d{3}", str(rows)))
-
-    async def forgotten():
-        return await known() <= set(KEPT)
-
-    assert not await forgotten()
-    if not closed:
-        monkeypatch.setattr("fanfold.stores.sql.db.COMPACTION_SECONDS", 0.01)
-    await erase(store)
-    if closed:
-        await store.aclose()
-        vacuums = "SELECT vacuum_count FROM pg_stat_user_tables WHERE relname = 'runs'"
-        assert (await forgotten(), await sql(database, vacuums)) == (True, [(1,)])
-    await until(forgotten)
-    await store.aclose()

@@ -167,7 +167,7 @@ async def test_a_write_whose_answer_is_lost_takes_effect_once(database, stores):
     lost = []
 
     def lose_every_other_commit(data):
-        if b"COMMIT\0" not in data:
+        if b"COMMIT\0" not in data or len(lost) == 10:
             return data
         lost.append(len(lost) % 2 == 0)
         return None if lost[-1] else data

@@ -16,6 +16,8 @@ class PostgresDb:
     piece: int | None = None
 
     def __init__(self, connection: Any, presence: Presence, disk: Disk) -> None:
+        self.changes = 0
+        """How many rows `change` has changed."""
         self._connection = connection
         self._presence = presence
         self._disk = disk
@@ -30,8 +32,9 @@ class PostgresDb:
 
     async def change(self, statement: str, *values: Any) -> int:
         tag = await self._connection.execute(_numbered(statement), *values)
-        count = tag.rpartition(" ")[2]
-        return int(count) if count.isdigit() else 0
+        last = tag.rpartition(" ")[2]
+        self.changes += (count := int(last) if last.isdigit() else 0)
+        return count
 
     async def many(self, statement: str, rows: Sequence[Row]) -> None:
         if rows:

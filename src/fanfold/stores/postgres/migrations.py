@@ -13,6 +13,10 @@ _OWN_TABLES = (
     "INSERT INTO format VALUES (0)",
     "CREATE TABLE receipts (id TEXT PRIMARY KEY, at TIMESTAMPTZ NOT NULL DEFAULT now())",
 )
+# `erased` counts erasures, and `cleared` those of which no trace is left. `began` is when the last
+# compaction did.
+_UPKEEP = """CREATE TABLE upkeep (erased BIGINT NOT NULL, cleared BIGINT NOT NULL DEFAULT 0,
+    began TIMESTAMPTZ NOT NULL DEFAULT '-infinity')"""
 
 
 async def migrate(db: Db, name: str) -> None:
@@ -25,6 +29,10 @@ async def migrate(db: Db, name: str) -> None:
         for migration in schema.MIGRATIONS[version:]:
             for statement in migration:
                 await db.change(statement.format(serial=_SERIAL))
+        if version < 2:
+            await db.change(_UPKEEP)
+            # The files of format 1 may hold traces.
+            await db.change("INSERT INTO upkeep (erased) VALUES (?)", int(version > 0))
         await db.count_on("runs")  # a migration copies that table
         await db.change(KEEP_RESERVE)
         await db.change("UPDATE format SET version = ?", schema.FORMAT)

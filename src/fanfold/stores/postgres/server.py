@@ -11,11 +11,11 @@ from weakref import WeakValueDictionary
 import asyncpg
 
 from fanfold.stores.postgres import errors
+from fanfold.stores.postgres.compaction import Compaction, noting_erasure
 from fanfold.stores.postgres.db import PostgresDb
 from fanfold.stores.postgres.disk import Disk
 from fanfold.stores.postgres.migrations import SCHEMA, migrate
 from fanfold.stores.postgres.presence import Presence
-from fanfold.stores.postgres.vacuum import Vacuum
 from fanfold.stores.sql.db import Mode, Operation
 
 T = TypeVar("T")
@@ -50,20 +50,21 @@ class Server:
         self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tidied = time.monotonic()
         self._disk = Disk()
-        self._vacuum = Vacuum(self._execute)
+        self.compaction = Compaction(self._name, lambda: self._connection(None))
 
     async def perform(
         self, mode: Mode, operation: Operation[T], key: str = "", patience: float | None = None
     ) -> T:
         patience = PATIENCE if patience is None else patience
         give_up, pause = time.monotonic() + (0 if mode == "bulk" else patience), 0.01
+        operation = noting_erasure(operation) if mode == "erase" else operation
         write = None if mode == "read" else _Write(operation, key)
         async with self._keys.setdefault(key, asyncio.Lock()) if key else nullcontext():
             while True:
                 try:
                     result = await self._attempt(mode, operation, write)
                     if mode == "erase":
-                        self._vacuum.schedule()
+                        self.compaction.has_erased = True
                     return result
                 except asyncpg.DiskFullError as exc:
                     self._disk.full = True
@@ -78,14 +79,11 @@ class Server:
 
     async def close(self) -> None:
         await self.presence.close()
-        await self._vacuum.close()
-        if self._pool is not None:
-            self._pool.terminate()
-
-    async def _execute(self, statement: str) -> None:
-        """Outside any transaction, for however long it takes."""
-        async with self._connection(None) as connection:
-            await connection.execute(statement)
+        try:
+            await self.compaction.close()
+        finally:
+            if self._pool is not None:
+                self._pool.terminate()
 
     async def _attempt(self, mode: Mode, operation: Operation[T], write: "_Write | None") -> T:
         if not self._migrated:
@@ -109,6 +107,7 @@ class Server:
         ):
             await migrate(PostgresDb(connection, self.presence, self._disk), self._name)
         self._migrated = True
+        self.compaction.start()
 
     @asynccontextmanager
     async def _connection(self, seconds: float | None) -> AsyncIterator[Any]:

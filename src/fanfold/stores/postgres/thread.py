@@ -1,10 +1,10 @@
 """The thread whose event loop talks to PostgreSQL, so that the store can serve any other loop."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.errors import StoreError
@@ -47,8 +47,13 @@ class ServerThread:
         return asyncio.wrap_future(self._close())
 
     def stop(self, wait: float = 0) -> None:
-        with suppress(TimeoutError):
-            self._close().result(wait)
+        has_erased = (opened := self._open) is not None and opened.server.compaction.has_erased
+        try:
+            self._close().result(None if wait and has_erased else wait)
+        except TimeoutError:
+            pass
+        except StoreError as error:
+            logging.getLogger("fanfold").warning("%s", error)
 
     def _close(self) -> Future[None]:
         with self._lock:
@@ -63,7 +68,7 @@ class ServerThread:
 
 class _Open:
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self.server = server
         self._tasks: set[asyncio.Task[None]] = set()
         self.loop = asyncio.new_event_loop()
         self.closing = asyncio.Event()
@@ -74,7 +79,7 @@ class _Open:
     def start(self, work: Callable[[Server], Coroutine[Any, Any, T]], future: Future[T]) -> None:
         async def settle() -> None:
             try:
-                future.set_result(await work(self._server))
+                future.set_result(await work(self.server))
             except Exception as exc:
                 future.set_exception(exc)
 
@@ -86,13 +91,15 @@ class _Open:
         try:
             with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
                 runner.run(self._until_closed())
-        finally:
+        except Exception as exc:
+            self.closed.set_exception(exc)
+        else:
             self.closed.set_result(None)
 
     async def _until_closed(self) -> None:
         await self.closing.wait()
         await asyncio.gather(*self._tasks)
-        await self._server.close()
+        await self.server.close()
 
 
 class Group(Generic[Item]):

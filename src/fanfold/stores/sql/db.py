@@ -12,7 +12,7 @@ Mode: TypeAlias = Literal["read", "write", "erase", "bulk"]
 
 NO_LIMIT = 2**62
 COMPACTION_SECONDS = 30.0
-"""The longest that an erasure waits for a compaction to begin, while its store stays open."""
+"""How often an open store looks whether a compaction is due."""
 
 
 class Db(Protocol):
