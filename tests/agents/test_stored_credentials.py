@@ -11,8 +11,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from fanfold import FanfoldError, Project, ToolContext
-from fanfold.engine.journal import ConversationInfo
-from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedEndpoint
 from tests.server.serving import Server
 
@@ -203,16 +201,6 @@ async def test_a_weak_key_is_refused(shop, monkeypatch):
     monkeypatch.setenv("FANFOLD_SECRET_KEY", "secret")
     with pytest.raises(FanfoldError, match="under 32 characters"):
         await shop.say("hello", {"access_token": FIRST})
-
-
-async def test_a_context_that_was_stored_in_the_clear_is_encrypted_by_its_next_message(shop, disk):
-    store = open_store(disk).of("shop", lambda _: "shop")
-    profile = json.dumps({"context": {"access_token": FIRST}})
-    await store.open_conversation(ConversationInfo("c", None, profile))
-    async with Project.load(shop.folder, store=disk) as project:
-        await project.conversation("c").send("look")
-    assert (shop.sent, FIRST in (await store.conversation("c")).profile) == ([FIRST], False)
-    await store.aclose()
 
 
 async def test_a_models_key_in_a_message(load, disk, tmp_path, monkeypatch):

@@ -37,10 +37,12 @@ def stored_context(services: Services, context: Mapping[str, Any]) -> dict[str, 
     return dict(json.loads(stored))
 
 
-def unencrypted(services: Services, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries of a stored context that hold a credential in the clear."""
+def encrypt_exposed(services: Services, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A store's `EncryptContext`."""
     entries = credential_entries(services, stored)
-    return {name: value for name, value in entries.items() if not has_references(dumps(value))}
+    exposed = {name: value for name, value in entries.items() if not has_references(dumps(value))}
+    keep_credentials(services, exposed)
+    return stored_context(services, exposed)
 
 
 def credential_entries(services: Services, context: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from fanfold.conversation.credentials import (
     credential_entries,
     keep_credentials,
     stored_context,
-    unencrypted,
 )
 from fanfold.conversation.delivery import mark_delivered, open_confirmations
 from fanfold.conversation.result import Turn
@@ -143,12 +142,9 @@ class Conversation:
     async def _merge_context(
         self, stored: ConversationInfo, context: Mapping[str, Any]
     ) -> ConversationInfo:
-        """It also encrypts what an earlier release stored. Other entries stay as they are stored,
-        so that a process without their key does not lose them.
-        """
+        """Other entries stay as stored, so that a process without their key does not lose them."""
         services = self._turns.services
-        exposed = unencrypted(services, json.loads(stored.profile).get("context", {}))
-        if not (entries := stored_context(services, exposed | dict(context))):
+        if not (entries := stored_context(services, context)):
             return stored
 
         def merge(text: str) -> str:

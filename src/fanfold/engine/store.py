@@ -28,6 +28,11 @@ _UNDER_WAY = ("queued", "running", "interrupted")
 OwnerOf: TypeAlias = Callable[[Mapping[str, Any]], str]
 """Names the project of rows that were stored before projects had names, given their origin."""
 
+EncryptContext: TypeAlias = Callable[[Mapping[str, Any]], dict[str, Any]]
+"""Gives the entries of a stored context that held a credential in the clear, encrypted, and keeps
+those credentials for the run.
+"""
+
 
 class Store(Journal, Protocol):
     """It opens on first use, and serves any event loop in any thread.
@@ -40,6 +45,11 @@ class Store(Journal, Protocol):
 
     def of(self, project: str | None, owner_of: OwnerOf | None = None) -> Self:
         """The same store as one project sees it. Closing either closes both."""
+
+    def encrypting(self, contexts: EncryptContext | None = None) -> Self:
+        """The same store, whose first use encrypts the credentials that format 1 kept in the clear:
+        in pipeline runs and, with `contexts`, in conversations.
+        """
 
     async def projects(
         self, *, conversation: str | None = None, user_id: str | None = None

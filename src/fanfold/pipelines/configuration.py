@@ -78,6 +78,7 @@ def current_runner() -> Runner:
         store = _store(folder, settings.store)
         if is_project(settings, folder):
             store = own_part(store, settings, folder)
+        store = store.encrypting()
         dispatcher = dispatcher_for(settings, store, folder)
         runner = Runner(settings, store, models_for(settings), dispatcher, True, defaults.mirror)
         defaults.runner, defaults.source = runner, source

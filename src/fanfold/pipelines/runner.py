@@ -67,13 +67,13 @@ class Runner:
         inputs = listed(node, inputs, self.settings.limits.map_items)
         shape = as_pipeline(node)._shape()
         request = Request(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
+        self.models.keep_keys()
         if run_id is not None and (run := await self.store.run(run_id)) is not None:
             stored = Request.of(run.spec)
             if not inputs:
                 request = replace(request, inputs=stored.inputs, objects=stored.objects)
             request.refuse_changes(run_id, stored)
             request = replace(request, rerun=stored.rerun and run.status != "completed")
-        self.models.keep_keys()
         spec = _spec(run_id or new_run_id(), node, request, origin)
         return await self._dispatch(node, spec, request, inputs, listeners)
 
@@ -89,6 +89,7 @@ class Runner:
         listeners: Sequence[Listener] = (),
     ) -> RunResult:
         """`inputs` take the place of stored inputs of the same names. Raises `RunNotFound`."""
+        self.models.keep_keys()
         if (run := await self.store.run(run_id)) is None:
             raise RunNotFound(run_id)
         stored = Request.of(run.spec)
@@ -105,7 +106,6 @@ class Runner:
         )
         if not allow_changes:
             request.refuse_changes(run_id, stored)
-        self.models.keep_keys()
         spec = _spec(run_id, node, request, origin)
         return await self._dispatch(node, spec, request, inputs, listeners)
 

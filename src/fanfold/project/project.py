@@ -4,11 +4,13 @@ import difflib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from fanfold.conversation.agent_step import AgentStep
+from fanfold.conversation.credentials import encrypt_exposed
 from fanfold.conversation.delivery import mark_delivered
 from fanfold.conversation.handle import Conversation
 from fanfold.conversation.result import Turn
@@ -158,7 +160,8 @@ def _services(folder: Folder) -> Services:
         if agent.routes
     }
     store = open_store(settings.store) if isinstance(settings.store, str) else settings.store
-    return Services(
+    folder.models.keep_keys()
+    services = Services(
         program,
         folder.entry,
         settings,
@@ -168,6 +171,7 @@ def _services(folder: Folder) -> Services:
         folder.connections,
         detectors,
     )
+    return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 
 
 def _check_judges(services: Services) -> None:

@@ -78,7 +78,7 @@ class Workshop:
                 for warning in self._project.warnings:
                     log.warning("warning: %s", warning)
                 await self._project._turns.prepare()
-                await self._runner.store.run("")  # a first use assigns an earlier release's rows
+                await self._runner.store.run("")  # a first use migrates an earlier release's rows
             for each in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(each, lambda *_: loop.call_soon_threadsafe(signalled))
             await Worker(self._cluster.store, self._cluster.temporal, self._job).serve(stop, hurry)

@@ -54,22 +54,25 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ),
     # Rows belong to a project, and a run may have the status `erased`. Until a project opens the
     # store, earlier rows are marked, in place of a name, with a tab and the origin of their runs.
+    # They are `unencrypted` until it has looked for credentials in them.
     (
         "ALTER TABLE conversations RENAME TO old_conversations",
         """CREATE TABLE conversations (
             id TEXT NOT NULL, project TEXT NOT NULL, key TEXT NOT NULL, user_id TEXT,
-            status TEXT NOT NULL, updated DOUBLE PRECISION NOT NULL, profile TEXT NOT NULL,
-            state TEXT, PRIMARY KEY (id, project))""",
+            status TEXT NOT NULL, updated DOUBLE PRECISION NOT NULL,
+            unencrypted INTEGER NOT NULL DEFAULT 0, profile TEXT NOT NULL, state TEXT,
+            PRIMARY KEY (id, project))""",
         """INSERT INTO conversations SELECT id, '\t' || coalesce((SELECT origin FROM runs
                 WHERE conversation = old_conversations.id ORDER BY seq DESC LIMIT 1), '{{}}'),
-            id, user_id, status, updated, profile, state FROM old_conversations""",
+            id, user_id, status, updated, 1, profile, state FROM old_conversations""",
         "DROP TABLE old_conversations",
         "CREATE INDEX conversations_by_update ON conversations (updated)",
         "CREATE INDEX conversations_by_status ON conversations (status, updated)",
         "CREATE INDEX conversations_by_user ON conversations (user_id) WHERE user_id IS NOT NULL",
+        "CREATE INDEX conversations_unencrypted ON conversations (project) WHERE unencrypted = 1",
         "ALTER TABLE runs RENAME TO old_runs",
         """CREATE TABLE runs (
-            project TEXT NOT NULL,
+            project TEXT NOT NULL, unencrypted INTEGER NOT NULL DEFAULT 0,
             seq {serial}, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, name TEXT NOT NULL,
             conversation TEXT, user_id TEXT, status TEXT NOT NULL, owner TEXT,
             token BIGINT NOT NULL, resumes INTEGER NOT NULL, flawed INTEGER NOT NULL,
@@ -79,8 +82,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             woken INTEGER NOT NULL DEFAULT 0, due DOUBLE PRECISION,
             origin TEXT, input TEXT NOT NULL, result TEXT)""",
         """INSERT INTO runs SELECT coalesce((SELECT project FROM conversations
-            WHERE id = old_runs.conversation), '\t' || origin, ''), old_runs.* FROM old_runs""",
+            WHERE id = old_runs.conversation), '\t' || origin, ''),
+            CASE kind WHEN 'pipeline' THEN 1 ELSE 0 END, old_runs.* FROM old_runs""",
         "DROP TABLE old_runs",
+        "CREATE INDEX runs_unencrypted ON runs (project) WHERE unencrypted = 1",
         "CREATE INDEX runs_by_status ON runs (status, seq)",
         "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",
         "CREATE INDEX runs_flawed ON runs (seq) WHERE flawed = 1",

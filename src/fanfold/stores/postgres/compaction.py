@@ -121,7 +121,8 @@ class Compaction:
         """The planner's statistics quote values, such as the ids of the busiest customers."""
         if await connection.fetchval(_OWNS_DATABASE):
             with suppress(TimeoutError):
-                return await rewrite_locked(connection, "pg_catalog.pg_statistic")
+                await rewrite_locked(connection, "pg_catalog.pg_statistic")
+                return
         log.warning(
             "the files of the store %s may still have samples of what was erased; "
             "have the database's owner run VACUUM FULL pg_statistic",

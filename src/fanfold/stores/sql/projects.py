@@ -1,9 +1,7 @@
 """Whose rows are whose. A `project` of None stands for all of them."""
 
-import asyncio
 import json
 import logging
-from weakref import WeakValueDictionary
 
 from fanfold.engine.store import OwnerOf
 from fanfold.stores.sql.db import Backend, Db, one
@@ -39,40 +37,19 @@ async def names(db: Db, conversation: str | None, user_id: str | None) -> list[s
     return sorted(name for (name,) in rows if name and name.isprintable())
 
 
-class FirstUse:
-    """What a project does before it first uses a store."""
-
-    def __init__(self, backend: Backend, project: str, owner_of: OwnerOf) -> None:
-        self._backend = backend
-        self._project = project
-        self._owner_of = owner_of
-        self._done = False
-        self._lines = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
-
-    async def wait(self) -> None:
-        """Callers go on in the order in which they came."""
-        if self._done and not self._lines:
-            return
-        async with self._lines.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            if not self._done:
-                await self._assign_earlier_rows()
-                await self._tell_of_other_names()
-                self._done = True
-
-    async def _assign_earlier_rows(self) -> None:
-        rows = await self._backend.ask("read", lambda db: db.rows("SELECT project FROM unassigned"))
-        if owners := {mark: self._owner_of(json.loads(mark)) for (mark,) in rows}:
-            await self._backend.ask("bulk", lambda db: _assign(db, owners), "unassigned")
-
-    async def _tell_of_other_names(self) -> None:
-        if others := await self._backend.ask("read", lambda db: _only_others(db, self._project)):
-            logging.getLogger("fanfold").warning(
-                "the store has no conversations of the project `%s`, only of %s. If this is the "
-                "same project, adopt them with name = %s in its fanfold.toml",
-                self._project,
-                ", ".join(f"`{name}`" for name in others),
-                json.dumps(others[0], ensure_ascii=False),
-            )
+async def move_in(backend: Backend, project: str, owner_of: OwnerOf) -> None:
+    """Give earlier rows to their projects, and tell of a store that has only other names."""
+    rows = await backend.ask("read", lambda db: db.rows("SELECT project FROM unassigned"))
+    if owners := {mark: owner_of(json.loads(mark)) for (mark,) in rows}:
+        await backend.ask("bulk", lambda db: _assign(db, owners), "unassigned")
+    if others := await backend.ask("read", lambda db: _only_others(db, project)):
+        logging.getLogger("fanfold").warning(
+            "the store has no conversations of the project `%s`, only of %s. If this is the "
+            "same project, adopt them with name = %s in its fanfold.toml",
+            project,
+            ", ".join(f"`{name}`" for name in others),
+            json.dumps(others[0], ensure_ascii=False),
+        )
 
 
 async def _assign(db: Db, owners: dict[str, str]) -> None:

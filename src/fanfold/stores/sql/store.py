@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self, TypeVar
 
 from fanfold.engine.errors import StoreError
@@ -28,9 +29,11 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
-from fanfold.engine.store import OwnerOf
+from fanfold.engine.store import EncryptContext, OwnerOf
 from fanfold.stores.sql import erasing, inbox, projects, reads, side_effects, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
+from fanfold.stores.sql.earlier_credentials import encrypt_earlier
+from fanfold.stores.sql.first_use import FirstUse
 from fanfold.stores.sql.runs import Runs, tenure
 
 T = TypeVar("T")
@@ -41,7 +44,7 @@ class SqlStore:
 
     def __init__(self, backend: Backend) -> None:
         self.project: str | None = None
-        self._first_use: projects.FirstUse | None = None
+        self._first_use: FirstUse | None = None
         self._runs = Runs()
         self._backend = backend
         weakref.finalize(self, backend.stop).atexit = False
@@ -52,7 +55,16 @@ class SqlStore:
         part._whole = self  # which stops the backend once it is dropped
         part.project, part._first_use = project, None
         if project is not None and owner_of is not None:
-            part._first_use = projects.FirstUse(self._backend, project, owner_of)
+            part._first_use = FirstUse(partial(projects.move_in, self._backend, project, owner_of))
+        return part
+
+    def encrypting(self, contexts: EncryptContext | None = None) -> Self:
+        async def encrypt() -> None:
+            await self._ready()
+            await encrypt_earlier(self._backend, self.project, contexts)
+
+        part = self.of(self.project)
+        part._first_use = FirstUse(encrypt)
         return part
 
     async def projects(
