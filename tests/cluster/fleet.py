@@ -1,9 +1,13 @@
 """Real `fanfold worker` and `fanfold serve` processes around one project."""
 
 import asyncio
+import hashlib
+import os
 import subprocess
 import sys
 import uuid
+
+from temporalio.client import Client
 
 from fanfold import Project
 from fanfold.stores.urls import open_store
@@ -13,11 +17,23 @@ from tests.services import address, sql
 FANFOLD = [sys.executable, "-m", "fanfold"]
 
 
-class Worker:
+class Folder:
+    """A project with no model, in place of the desk."""
+
     def __init__(self, folder):
+        self.folder = folder
+
+    def settings(self, text):
+        (self.folder / "fanfold.toml").write_text(text)
+
+
+class Worker:
+    def __init__(self, folder, env):
         self._log = folder.parent / f"worker-{uuid.uuid4().hex[:8]}.log"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([*FANFOLD, "worker", folder], stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [*FANFOLD, "worker", folder], stdout=log, stderr=log, env=os.environ | env
+            )
 
     @property
     def log(self):
@@ -55,8 +71,8 @@ class Fleet:
             f'task_queue = "{self.task_queue}"\nheartbeat_timeout = {heartbeat}\n{more}'
         )
 
-    async def workers(self, count=1):
-        started = [Worker(self.desk.folder) for _ in range(count)]
+    async def workers(self, count=1, **env):
+        started = [Worker(self.desk.folder, env) for _ in range(count)]
         self._processes += started
         return await asyncio.gather(*(worker.ready() for worker in started))
 
@@ -86,6 +102,11 @@ class Fleet:
             self.url, "SELECT owner FROM runs WHERE status = 'running' AND id LIKE $1", run
         )
         return next(each for each in self._processes if name.startswith(f"{each.process.pid}-"))
+
+    async def workflow(self, conversation):
+        key = hashlib.sha256(f"{self.task_queue}/conversation/{conversation}".encode()).hexdigest()
+        temporal = await Client.connect(address("TEST_TEMPORAL"))
+        return temporal.get_workflow_handle(f"{self.task_queue}/{key}")
 
     async def stored(self, name):
         """Wait until the one run has the result of a step of this name."""

@@ -7,11 +7,10 @@ from collections import Counter
 
 import aiohttp
 import pytest
-from temporalio.client import Client
 
 from tests.server.desk import BOTH, REPLY, TOOLS
 from tests.server.serving import ASYNC, until
-from tests.services import address, sql, stopped
+from tests.services import sql, stopped
 
 pytestmark = pytest.mark.services
 
@@ -157,8 +156,7 @@ async def test_a_restart_under_load_loses_and_repeats_nothing(fleet, endpoint, s
 async def test_a_run_is_finished_even_if_temporal_forgets_it(fleet):
     await fleet.workers(2)
     sending = await half_done(fleet)
-    temporal = await Client.connect(address("TEST_TEMPORAL"))
-    await temporal.get_workflow_handle(f"{fleet.task_queue}/conversation/c").terminate()
+    await (await fleet.workflow("c")).terminate()
     (await fleet.owner()).kill()
     fleet.desk.let_go("spa")
     assert ((await sending).reply, fleet.desk.calls) == (REPLY, ["spa", "spa", "taxi"])

@@ -3,7 +3,6 @@ import json
 import socket
 
 import pytest
-from temporalio.client import Client
 
 from fanfold import ConversationBusy
 from fanfold.engine.errors import StoreError
@@ -11,12 +10,11 @@ from fanfold.engine.handover import Terms
 from fanfold.engine.journal import RunSpec
 from tests.server.desk import BOTH, REPLY
 from tests.server.serving import ASYNC, until, up_to
-from tests.services import address
 
 pytestmark = pytest.mark.services
 
 
-async def test_a_worker_answers_and_only_ids_pass_through_temporal(fleet, endpoint):
+async def test_a_worker_answers(fleet, endpoint):
     await fleet.workers()
     chat = fleet.project().conversation("c1")
     events = [event async for event in chat.stream(BOTH, message_id="m")]
@@ -24,14 +22,6 @@ async def test_a_worker_answers_and_only_ids_pass_through_temporal(fleet, endpoi
     assert (turn.reply, fleet.desk.calls, len(endpoint.prompts)) == (REPLY, ["spa", "taxi"], 2)
     assert [event for event in events if event.id] == turn.events
     assert "".join(event.data["text"] for event in events if event.type == "text") == REPLY
-
-    temporal = await Client.connect(address("TEST_TEMPORAL"))
-    workflow = temporal.get_workflow_handle(f"{fleet.task_queue}/conversation/c1")
-    await workflow.result()
-    history = b"".join(
-        event.SerializeToString() for event in (await workflow.fetch_history()).events
-    )
-    assert [word for word in (b"c1", b"massage", b"booked") if word in history] == [b"c1"]
 
     status, out, _ = await fleet.command("chat", ".", "--conversation", "c1", "-m", "Hi", "--json")
     assert (status, json.loads(out)["reply"]) == (0, "You said: Hi")

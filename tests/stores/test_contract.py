@@ -173,3 +173,14 @@ async def test_a_limited_list_looks_past_runs_of_another_status(store):
     claims = [await store.claim(turn(name, name)) for name in "abcdef"]
     await store.release(claims[0])
     assert [run.spec.id for run in await store.runs(status=["interrupted"], limit=2)] == ["a"]
+
+
+async def test_changes_of_a_profile_made_together_all_count_and_stay_in_their_project(store):
+    shop, clinic = store.of("shop"), store.of("clinic")
+    for each in (shop, clinic):
+        await each.open_conversation(ConversationInfo("c", None, "0"))
+    await asyncio.gather(*(shop.change_profile("c", lambda n: str(int(n) + 1)) for _ in range(20)))
+    assert [(await each.conversation("c")).profile for each in (shop, clinic)] == ["20", "0"]
+
+    await shop.erase_conversation("c")
+    assert (await shop.change_profile("c", str), await shop.conversation("c")) == (None, None)

@@ -9,6 +9,7 @@ import pytest
 from fanfold.engine.errors import RunBusy, SettingsError, StoreError
 from fanfold.engine.journal import (
     Batch,
+    ConversationInfo,
     ConversationUpdate,
     Ending,
     Record,
@@ -247,3 +248,13 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
     with pytest.raises(SettingsError, match=r"fanfold\[postgres\]"):
         open_store("postgresql:///x")
+
+
+@services
+async def test_processes_that_change_one_profile_lose_no_change(database, stores):
+    several = [stores(database) for _ in range(4)]
+    await several[0].open_conversation(ConversationInfo("c", None, "0"))
+    await asyncio.gather(
+        *(each.change_profile("c", lambda n: str(int(n) + 1)) for each in several * 10)
+    )
+    assert (await several[0].conversation("c")).profile == "40"

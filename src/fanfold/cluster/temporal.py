@@ -1,4 +1,4 @@
-"""The connection to Temporal. Only ids are sent over it."""
+"""The connection to Temporal. Only digests of ids are sent over it."""
 
 import asyncio
 import os
@@ -15,13 +15,12 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from fanfold.cluster.options import Cluster
 from fanfold.cluster.workflow import SIGNAL, WORKFLOW, Line
-from fanfold.engine.codec import digest
 from fanfold.engine.errors import SettingsError, Unreachable
+from fanfold.engine.handover import line_key
 from fanfold.engine.redaction import keep_secret, scrub
 
 ANSWER_SECONDS = 4.0
 
-_LONGEST_NAME = 200
 _ADVICE = {
     RPCStatusCode.NOT_FOUND: "create that namespace, or check `namespace` under [cluster]",
     RPCStatusCode.UNAUTHENTICATED: "check the key that `api_key_env` under [cluster] names",
@@ -62,11 +61,12 @@ class Temporal:
         """Have a worker look at this line. Doing so needlessly is harmless."""
         client, options = await self.client(), self.options
         queue = self.batch_queue if batch else options.task_queue
+        key = line_key(line, options.task_queue)
         async with self._asking():
             await client.start_workflow(
                 WORKFLOW,
-                Line(line, queue, options.heartbeat_timeout),
-                id=f"{options.task_queue}/{line if len(line) <= _LONGEST_NAME else digest(line)}",
+                Line(key, queue, options.heartbeat_timeout),
+                id=f"{options.task_queue}/{key}",
                 task_queue=options.task_queue,
                 start_signal=SIGNAL,
                 # A frozen worker can swallow a workflow's task just as well as an activity.

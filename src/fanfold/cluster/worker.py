@@ -120,7 +120,7 @@ class Worker:
             log.info("run %s is left to another worker", stop.run_id)
             return _AT_ONCE
         except Exception as exc:
-            log.warning("%s will be tried again: %s", line.name, exc)
+            log.warning("line %s will be tried again: %s", line.name, exc)
             # Its text stays here, since it may quote a customer.
             quiet = ApplicationErrorCategory.BENIGN
             raise ApplicationError(type(exc).__name__, category=quiet) from None
@@ -128,14 +128,14 @@ class Worker:
             beating.cancel()
 
     async def _move_on(self, line: str, token: int) -> Next:
-        ticket = await self._head(line)
+        ticket = await self._store.handovers.head(line)
         if ticket is None or not ticket.is_ready:
             return _next_for(ticket)
         if await self._owner_answers(ticket):
             # Temporal lost sight of a healthy worker. Taking over would cut its steps off.
             while not self._stopping and ticket is not None and await self._owner_answers(ticket):
                 await asyncio.sleep(_WATCH_SECONDS)
-                ticket = await self._head(line)
+                ticket = await self._store.handovers.head(line)
             return _AT_ONCE
         if ticket.token >= token:
             return Next(0, starts=ticket.token >> _ATTEMPT_BITS)
@@ -147,10 +147,7 @@ class Worker:
         self._executions.add(task)
         task.add_done_callback(self._forget)
         await asyncio.shield(task)
-        return _next_for(await self._head(line))
-
-    async def _head(self, line: str) -> Ticket | None:
-        return await self._store.handovers.head(line, self._options.task_queue)
+        return _next_for(await self._store.handovers.head(line))
 
     async def _owner_answers(self, ticket: Ticket) -> bool:
         owner = news.to_owner(ticket.run.spec.id, ticket.token)

@@ -21,7 +21,9 @@ _LONGEST_RUN = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Line:
-    """`starts` counts the activities started for it, and is the high half of an owner's token."""
+    """`name` is its `line_key`. `starts` counts the activities started for it, and is the high half
+    of an owner's token.
+    """
 
     name: str
     task_queue: str

@@ -1,6 +1,7 @@
 """The seam between a cluster and the store that its machines share."""
 
 import asyncio
+import hashlib
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -47,6 +48,11 @@ class Ticket:
     cancelling: bool
 
 
+def line_key(line: str, task_queue: str) -> str:
+    """What a line is called outside the store, where its id could not be erased."""
+    return hashlib.sha256(f"{task_queue}/{line}".encode()).hexdigest()
+
+
 class Handovers(Protocol):
     """Runs that wait for a worker. Those of one line (`RunSpec.line`) go in the order accepted."""
 
@@ -59,8 +65,10 @@ class Handovers(Protocol):
     async def withdraw(self, spec: RunSpec) -> bool:
         """Erase a queued run that no worker has ever claimed. False if one has."""
 
-    async def head(self, line: str, task_queue: str) -> Ticket | None:
-        """The first unfinished run of a line, in the project that gave this queue a run of it."""
+    async def head(self, key: str) -> Ticket | None:
+        """The first unfinished run of the line with this `line_key`, in the project that gave that
+        queue a run of it.
+        """
 
     async def status(self, run_id: str) -> RunStatus | None:
         """As stored, so `running` even if its owner is gone."""

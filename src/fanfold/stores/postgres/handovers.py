@@ -8,12 +8,17 @@ from fanfold.engine.errors import ConversationBusy
 from fanfold.engine.handover import Accepted, Terms, Ticket
 from fanfold.engine.journal import ENDED, RunInfo, RunSpec, RunStatus
 from fanfold.stores.claims import StoredRun, check_same_run
-from fanfold.stores.sql.db import Backend, Db, one
+from fanfold.stores.sql.db import Backend, Db, Row, one
 from fanfold.stores.sql.runs import Runs
 
 # The `|| ''` keeps the planner off the index of statuses, which is long when workers fall behind.
 _UNFINISHED = "status || '' IN ('queued', 'running', 'interrupted', 'waiting')"
 _MOST_STRAGGLERS = 100
+
+LINE_KEY = r"""encode(sha256(decode(replace(
+    task_queue || coalesce('/conversation/' || conversation, '/run/' || id),
+    E'\\', E'\\\\'), 'escape')), 'hex')"""
+"""A run's `line_key`, in functions that an index may use."""
 
 
 class Handovers:
@@ -42,17 +47,22 @@ class Handovers:
             await self._backend.ask("write", lambda db: db.change(untouched, spec.id), spec.line)
         )
 
-    async def head(self, line: str, task_queue: str) -> Ticket | None:
-        kind, _, name = line.partition("/")
-        in_line = f"{'id' if kind == 'run' else 'conversation'} = ? AND {_UNFINISHED}"
-        query = (
-            f"SELECT id, woken, streamed, cancelling FROM runs WHERE {in_line} AND project = "
-            f"(SELECT project FROM runs WHERE {in_line} AND task_queue = ? ORDER BY seq LIMIT 1)"
-            " ORDER BY status = 'queued', seq LIMIT 1"
-        )
+    async def head(self, key: str) -> Ticket | None:
+        async def first(db: Db) -> Row | None:
+            # The `+ 0` keeps the planner on the index of lines.
+            given = f"FROM runs WHERE {LINE_KEY} = ? AND {_UNFINISHED} ORDER BY seq + 0 LIMIT 1"
+            if (run := await one(db, f"SELECT id, conversation, project {given}", key)) is None:
+                return None
+            column, name = ("id", run[0]) if run[1] is None else ("conversation", run[1])
+            return await one(
+                db,
+                f"SELECT id, woken, streamed, cancelling FROM runs WHERE {column} = ?"
+                f" AND project = ? AND {_UNFINISHED} ORDER BY status = 'queued', seq LIMIT 1",
+                *(name, run[2]),
+            )
 
         async def head(db: Db) -> Ticket | None:
-            while (row := await one(db, query, name, name, task_queue)) is not None:
+            while (row := await first(db)) is not None:
                 if (own := await self._runs.find(db, row[0])) is not None:
                     run, (woken, streamed, cancelling) = own.info, map(bool, row[1:])
                     overdue = run.due is not None and run.due <= time.time()

@@ -3,6 +3,7 @@
 from fanfold.engine.errors import StoreError
 from fanfold.stores import schema
 from fanfold.stores.postgres.disk import KEEP_RESERVE
+from fanfold.stores.postgres.handovers import LINE_KEY
 from fanfold.stores.sql.db import Db
 
 SCHEMA = "fanfold"
@@ -30,6 +31,7 @@ async def migrate(db: Db, name: str) -> None:
             for statement in migration:
                 await db.change(statement.format(serial=_SERIAL))
         if version < 2:
+            await db.change(f"CREATE INDEX runs_by_line ON runs (({LINE_KEY}))")
             await db.change(_UPKEEP)
             # The files of format 1 may hold traces.
             await db.change("INSERT INTO upkeep (erased) VALUES (?)", int(version > 0))
