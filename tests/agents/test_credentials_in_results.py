@@ -113,9 +113,11 @@ async def test_steps_get_the_real_result_on_a_first_run_and_a_resume(key, tmp_pa
 
 # The two keys have the same BLAKE2 hash of 32 bits.
 @pytest.mark.parametrize(
-    ("later", "used"), [("sk-00077198", "sk-00077198"), ("sk-00112110", "[redacted]")]
+    ("later", "said"), [("sk-00077198", "sk-00077198!\n"), ("sk-00112110", "")]
 )
-def test_another_process_finds_the_credential_in_its_environment(tmp_path, later, used):
+def test_another_process_finds_the_credential_in_its_environment_or_runs_no_step(
+    tmp_path, later, said
+):
     source = '''
         import sys, fanfold
         @fanfold.agent("openai/scripted")
@@ -137,8 +139,7 @@ def test_another_process_finds_the_credential_in_its_environment(tmp_path, later
                 text=True,
                 check=False,
             )
-    assert done.stdout == f"{used}!\n"
-    assert ("no longer set" in done.stderr) == (used == "[redacted]")
+    assert (done.stdout, "no longer set" in done.stderr) == (said, not said)
     assert b"sk-00077198" not in stored(tmp_path)
 
 

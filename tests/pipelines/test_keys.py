@@ -71,6 +71,7 @@ def test_a_result_keeps_its_keys(returns, value):
         (list[dict], [{DAY: 1}]),
         (dict[str, str], {1: "Ada"}),
         (list[dict], [{1: "Ada", "1": "Bo"}]),
+        (dict[str, int], {"half \ud800": 1}),
     ],
 )
 def test_keys_that_would_change_fail_the_step(returns, value):

@@ -204,3 +204,84 @@ async def test_a_large_erasure_lets_others_pass_and_never_shows_half_a_run(file,
 
     await file.erase_user("somebody else")
     assert ask("SELECT count(*) FROM records UNION ALL SELECT id FROM runs") == [(0,), ("large",)]
+
+
+async def test_a_slow_reader_costs_another_pass_and_leaves_no_trace(file, monkeypatch):
+    await filled(file)
+    await erase(file)
+    clear, freeze = compaction.clear_gaps, compaction._freeze
+    with closing(sqlite3.connect("s.db", check_same_thread=False)) as db:
+
+        def begin_to_read(path):
+            monkeypatch.setattr(compaction, "clear_gaps", clear)
+            monkeypatch.setattr(compaction, "_freeze", lambda *a: (db.rollback(), freeze(*a)))
+            db.executescript("BEGIN; SELECT count(*) FROM runs")
+            with closing(sqlite3.connect(path)) as writer, writer:
+                writer.execute("UPDATE runs SET name = 'renamed'")
+
+        monkeypatch.setattr(compaction, "clear_gaps", begin_to_read)
+        await file.aclose()
+    assert (on_disk(), ask("PRAGMA integrity_check")) == (KEPT, [("ok",)])
+
+
+async def test_a_page_whose_header_is_damaged_is_left_as_it_is(file):
+    await filled(file)
+    await file.aclose()
+    ((root, size),) = ask(
+        "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = 'upkeep'"
+    )
+    stored, at = bytearray(file.path.read_bytes()), (root - 1) * size
+    stored[at + 5 : at + 7] = size.to_bytes(2)  # which says that the page has no cells
+    file.path.write_bytes(stored)
+    compaction.clear_gaps(file.path, [root])
+    assert file.path.read_bytes() == stored
+
+
+WRITER = """
+import asyncio, itertools, sys
+from fanfold.engine.journal import Batch, Ending, Record, RunSpec
+from fanfold.stores.sqlite import SqliteStore
+
+async def main(store):
+    for number in itertools.count():
+        run = f"{sys.argv[1]}-{number}"
+        claim = await store.claim(RunSpec(run, "pipeline", "p", "0"))
+        records = [Record(str(n), "ok", "", run * n**2, None) for n in range(30)]
+        await store.finish(claim, Batch(records), Ending("completed", "1"))
+        print(run, flush=True)
+
+asyncio.run(main(SqliteStore("s.db")))
+"""
+KILLED_HALF_WAY = """
+import asyncio, itertools, os, sys
+from fanfold.stores.sqlite import SqliteStore, pages
+
+clear, count = pages._Pages.clear, itertools.count()
+pages._Pages.clear = lambda *a: os.kill(os.getpid(), 9) if next(count) == 200 else clear(*a)
+store = SqliteStore("s.db")
+asyncio.run(store.erase_user(sys.argv[1]))
+asyncio.run(store.aclose())
+"""
+
+
+async def test_processes_that_are_killed_while_one_compacts_lose_nothing(file):
+    await filled(file)
+    await file.aclose()
+    stored = []
+    for number, user in enumerate(GONE[:3]):
+        command = [sys.executable, "-c", WRITER, f"w{number}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as writer:
+            try:
+                stored.append(writer.stdout.readline().strip())
+                killed = subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, user])
+            finally:
+                writer.kill()
+            stored += writer.stdout.read().split()
+        assert (killed.returncode, ask("PRAGMA integrity_check")) == (-9, [("ok",)])
+
+    for user in GONE:
+        await file.erase_user(user)
+    await file.aclose()
+    for run in stored:
+        assert [each.value for each in await file.records(run)] == [run * n**2 for n in range(30)]
+    assert on_disk() == KEPT

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
-from fanfold.engine.keys import has_other_keys, pack, require_same_keys, unpack, with_keys_of
+from fanfold.engine.keys import (
+    has_other_keys,
+    pack,
+    require_same_keys,
+    require_unicode_keys,
+    unpack,
+    with_keys_of,
+)
 from fanfold.engine.outcomes import Failure
 
 T = TypeVar("T")
@@ -99,6 +106,7 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
             native = dump(value)
         except TypeError:  # a set of models, which as dicts fit in no set
             return pack(data)
+        require_unicode_keys(native)
         if has_other_keys(native):
             data = with_keys_of(native, data)
             require_same_keys(native, dump(load(data)))

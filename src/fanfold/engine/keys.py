@@ -54,6 +54,17 @@ def require_same_keys(value: Any, restored: Any) -> None:
             require_same_keys(item, other)
 
 
+def require_unicode_keys(value: Any) -> None:
+    """Raises `UnicodeEncodeError` for a key with a lone surrogate, which Pydantic would replace."""
+    if isinstance(value, dict):
+        for key in value:
+            if isinstance(key, str):
+                key.encode()
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        require_unicode_keys(item)
+
+
 def _is_packed(data: Any) -> bool:
     return isinstance(data, dict) and _PACKED in data
 

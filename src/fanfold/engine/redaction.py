@@ -16,7 +16,7 @@ _HEAD, _GAP, _TAIL = 128, "\0…\0", 32
 _WORD = re.compile(r"\w")
 HIDDEN = "[redacted]"
 LOST = "[credential unavailable]"
-"""Stands for a stored credential that cannot be decrypted. No call is sent with it."""
+"""Stands for a stored credential that cannot be restored. No call is sent with it."""
 _CREDENTIAL_NAME = re.compile(
     r"auth(?!ors?\b)|key|token|secret|pass|pwd|credential|cookie|session|signature|jwt|bearer"
     r"|^(?:sig|code)$",

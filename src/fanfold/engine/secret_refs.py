@@ -65,7 +65,7 @@ def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
 def from_stored(text: str) -> Any:
     """The data that `to_stored` was given.
 
-    A credential that is no longer known stays hidden, and one that cannot be decrypted is `LOST`.
+    A credential that is no longer known, or cannot be decrypted, is `LOST`.
     """
     data = json.loads(text)
     if _OPEN not in text:
@@ -78,10 +78,10 @@ def from_stored(text: str) -> Any:
         if not isinstance(leaf, str):
             return leaf
         written = _REFERENCE.sub(
-            lambda found: secrets.get(name, HIDDEN) if (name := found[1] or found[2]) else _OPEN,
+            lambda found: secrets.get(name, LOST) if (name := found[1] or found[2]) else _OPEN,
             leaf.removeprefix(_NUMBER),
         )
-        is_number = leaf.startswith(_NUMBER) and HIDDEN not in written and LOST not in written
+        is_number = leaf.startswith(_NUMBER) and LOST not in written
         return json.loads(written) if is_number else written
 
     return map_leaves(data, restore)
@@ -111,9 +111,7 @@ def _find(wanted: set[str]) -> dict[str, str]:
         if (fingerprint := _fingerprint(candidate)) in wanted
     }
     if wanted - secrets.keys():
-        log.warning(
-            "a stored value held a credential that is no longer set; %s takes its place", HIDDEN
-        )
+        log.warning("a stored value held a credential that is no longer set")
     return secrets
 
 

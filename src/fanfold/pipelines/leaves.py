@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, ClassVar, get_type_hints
 
+from fanfold.engine.codec import describe
+from fanfold.engine.errors import StepError
 from fanfold.engine.outcomes import Failure, StepFailed
 from fanfold.engine.reminders import reminder
 from fanfold.engine.retry import RetryPolicy
@@ -16,6 +18,7 @@ from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, Shape
 from fanfold.pipelines.options import retry_policy, seconds
 from fanfold.pipelines.results import AgentTrace
+from fanfold.tools.errors import refuse_lost_credential
 
 
 @dataclass(slots=True)
@@ -76,7 +79,10 @@ class Leaf(Node):
         if outermost := not scope.node and scope.run.claim.spec.kind == "pipeline":
             scope.node = scope.path
         try:
-            output = await self._answer(scope, flow, self._inputs(flow), trace)
+            inputs = self._inputs(flow)
+            if scope.run.claim.previous is not None:  # only what was stored can have lost one
+                _require_credentials(scope, inputs)
+            output = await self._answer(scope, flow, inputs, trace)
         except StepFailed as exc:
             trace.status, trace.error = "failed", exc.failure.message
             _keep(trace, flow)
@@ -165,6 +171,13 @@ class Leaf(Node):
 
     def _shape(self) -> Shape:
         return super()._shape() | {"inputs": self.param_names}
+
+
+def _require_credentials(scope: Scope, inputs: dict[str, Any]) -> None:
+    try:
+        refuse_lost_credential(describe(inputs))
+    except StepError as error:
+        raise StepFailed(Failure.of(scope.path, error)) from None
 
 
 def _keep(trace: AgentTrace, flow: Flow) -> None:

@@ -20,11 +20,12 @@ def bad_arguments(tool: str, why: str) -> StepError:
 
 
 def refuse_lost_credential(data: object) -> None:
-    """Raise if what is about to be sent holds a credential that could not be decrypted."""
+    """Raise if what is about to be sent holds a credential that could not be restored."""
     if LOST in str(data):
         message = (
-            "the call needs a stored credential that was encrypted under another key, so it was "
-            f"not sent; set {KEY_VARIABLE} to that key, or pass a fresh credential in `context`"
+            "the call needs a stored credential that is no longer set, or was encrypted under "
+            f"another key, so it was not sent; set it again, set {KEY_VARIABLE} to that key, or "
+            "pass a fresh credential in `context`"
         )
         raise StepError(message, code="auth_failure", permanent=True)
 

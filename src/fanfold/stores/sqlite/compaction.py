@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fanfold.engine.errors import StoreError
@@ -14,6 +14,7 @@ from fanfold.stores.sqlite.connections import checkpoint, connect, insist, pragm
 from fanfold.stores.sqlite.pages import clear_gaps, logged_pages
 
 _READERS_SECONDS = 0.25
+_PASSES = 3
 
 
 def note_erasure(db: sqlite3.Connection) -> None:
@@ -37,9 +38,7 @@ def compact(path: Path, piece: int) -> None:
         # A checkpoint that waits for readers keeps writers waiting too.
         writer.execute("PRAGMA busy_timeout = 10")
         _shrink(writer, piece)
-        _freeze(writer, reader)
-        clear_gaps(path)
-        erased = _catch_up(path, writer, reader)
+        erased = _clear(path, writer, reader)
         insist(lambda: checkpoint(writer) and checkpoint(writer, "TRUNCATE"))
         with _writing(writer):
             writer.execute("UPDATE upkeep SET cleared = ?", (erased,))
@@ -53,6 +52,17 @@ def _shrink(db: sqlite3.Connection, piece: int) -> None:
         insist(lambda: db.executescript(f"PRAGMA incremental_vacuum({piece})"))
         checkpoint(db)
         time.sleep(min(time.monotonic() - began, 0.1))
+
+
+def _clear(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> int:
+    """Writers cannot be kept waiting for a slow reader, so one spoils a pass."""
+    for _ in range(_PASSES):
+        _freeze(writer, reader)
+        clear_gaps(path)
+        with suppress(TimeoutError):
+            return _catch_up(path, writer, reader)
+        reader.rollback()
+    raise TimeoutError
 
 
 def _freeze(writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:

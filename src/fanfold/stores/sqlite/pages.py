@@ -69,12 +69,16 @@ class _Pages:
         # Overflow and freelist pages begin with the number of the next.
         if self._per_map is None and int.from_bytes(page[:4]) <= self.count:
             return
-        cells, content = struct.unpack_from(">HH", page, 3)
-        start = _HEADER_BYTES[page[0]] + 2 * cells
-        gap = page[start : content or 65536]
-        if gap != (zeros := bytes(len(gap))):
+        freeblock, cells, content = struct.unpack_from(">HHH", page, 1)
+        pointers, end = _HEADER_BYTES[page[0]], content or 65536
+        start = pointers + 2 * cells
+        if not start < end <= self._size or page[start:end] == bytes(end - start):
+            return
+        # A header that is damaged could put rows in the gap, which a repair would want.
+        used = (freeblock or end, *struct.unpack_from(f">{cells}H", page, pointers))
+        if min(used) >= end:
             self._file.seek(at + start)
-            self._file.write(zeros)
+            self._file.write(bytes(end - start))
 
     def _may_be_b_tree(self, number: int) -> bool:
         """A file that can shrink has pointer maps, which give the kind of each page after them."""
