@@ -1,6 +1,6 @@
 """Credentials in data that a run goes on with: stored as references, and restored on reading.
 
-A reference to one of the process's own credentials holds a short fingerprint, which is looked for
+A reference to one of the process's own credentials holds a fingerprint, which is looked for
 among those that the process knows and in its environment. A run's credential can be found nowhere
 else, so its reference holds it encrypted.
 """
@@ -32,7 +32,7 @@ _OPEN = "[redacted:"
 # Text that only looks like a reference is escaped, so that nobody can ask for a credential by one.
 _ESCAPED = f"{_OPEN}]"
 _NUMBER = f"{_OPEN}number]"
-_REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{8}})|encrypted:([\w=-]+))?]", re.ASCII)
+_REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{32}})|encrypted:([\w=-]+))?]", re.ASCII)
 
 log = logging.getLogger("fanfold")
 
@@ -65,7 +65,7 @@ def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
 def from_stored(text: str) -> Any:
     """The data that `to_stored` was given.
 
-    A credential that is no longer known stays hidden, and one that cannot be decrypted is `LOST`.
+    A credential that is no longer known, or cannot be decrypted, is `LOST`.
     """
     data = json.loads(text)
     if _OPEN not in text:
@@ -78,10 +78,10 @@ def from_stored(text: str) -> Any:
         if not isinstance(leaf, str):
             return leaf
         written = _REFERENCE.sub(
-            lambda found: secrets.get(name, HIDDEN) if (name := found[1] or found[2]) else _OPEN,
+            lambda found: secrets.get(name, LOST) if (name := found[1] or found[2]) else _OPEN,
             leaf.removeprefix(_NUMBER),
         )
-        is_number = leaf.startswith(_NUMBER) and HIDDEN not in written and LOST not in written
+        is_number = leaf.startswith(_NUMBER) and LOST not in written
         return json.loads(written) if is_number else written
 
     return map_leaves(data, restore)
@@ -111,9 +111,7 @@ def _find(wanted: set[str]) -> dict[str, str]:
         if (fingerprint := _fingerprint(candidate)) in wanted
     }
     if wanted - secrets.keys():
-        log.warning(
-            "a stored value held a credential that is no longer set; %s takes its place", HIDDEN
-        )
+        log.warning("a stored value held a credential that is no longer set")
     return secrets
 
 
@@ -125,4 +123,4 @@ def _decrypted(token: str) -> str:
 
 
 def _fingerprint(secret: str) -> str:
-    return hashlib.blake2b(secret.encode(errors="replace"), digest_size=4).hexdigest()
+    return hashlib.blake2b(secret.encode(errors="replace"), digest_size=16).hexdigest()
