@@ -230,13 +230,33 @@ async def test_a_pasted_text_leaves_the_question_open(local_shop, words):
 
 
 @pytest.mark.parametrize(
-    "story", ["The last lot cost me 2400", "Someone on your 5550 line said to ask"]
+    "story",
+    [
+        "The last lot cost me 2400",
+        "Someone on your 5550 line said to ask",
+        "My boss says it has to go under budget line 2045",
+    ],
 )
 async def test_a_sum_or_the_desks_own_number_is_no_identifier(local_shop, story):
     await local_shop.say(f"{story}. Is my job ready?")
     assert local_shop.done == []
 
 
-async def test_what_is_waved_away_is_not_served(local_shop):
-    await local_shop.say("Never mind the invoice for 4417, is it ready?")
+@pytest.mark.parametrize("words", ["Never mind the invoice", "No need to send me the invoice"])
+async def test_what_is_waved_away_is_not_served(local_shop, words):
+    await local_shop.say(f"{words}, is job 4417 ready?")
     assert local_shop.done == [("progress", "4417")]
+
+
+@pytest.mark.parametrize("words", ["job no 4417", "Job no. is 4417", "found it, 4417"])
+async def test_an_identifier_with_a_few_words_round_it_is_an_answer(local_shop, words):
+    await local_shop.say("Is my print job ready?")
+    turn = await local_shop.say(words)
+    assert (local_shop.done, turn.questions) == ([("progress", "4417")], [])
+
+
+async def test_a_bare_number_corrects_whatever_numbers_explain_it(local_shop):
+    await local_shop.say("Add 100 credit to my copy card")
+    await local_shop.say("whoops, one zero too many. 10")
+    await local_shop.say("yes")
+    assert local_shop.done == [("credit", 10)]

@@ -14,6 +14,7 @@ from fanfold.conversation.gather.mentions import PRONOUN_FIT, Mention
 from fanfold.conversation.gather.profile import Role, profile_of
 from fanfold.conversation.language.text import Clause, Span, Text, Word
 
+_STORY_WORDS = 7
 _REACH = 5
 _LONGEST_RUN = 8
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -154,8 +155,15 @@ def score(
         total -= text.language.has("clauses.past", clause.plain)
     if clause.story == 1 and roles.get(field.name) == "source" and "target" in roles.values():
         return total + 1.5  # where a thing is now is where it starts from
-    if field.pattern and not clause.asks and _is_anothers(text, around, profile.words, expected):
-        return total - 4
+    if field.pattern and not clause.asks:
+        if _is_anothers(text, around, profile.words, expected):
+            return total - 4
+        if field.name not in expected.asked and _has_a_strange_label(
+            text, clause, around, profile.words, expected
+        ):
+            return total - 4
+    if kind_of(field) == "number" and field.name in expected.filled:
+        total += 1.5 * (not text.words_in(clause.span, [mention.span]))  # "One zero too many. 10"
     named = around.label in profile.words and field.pattern is not None
     if not (named or field.name in expected.asked):
         total -= clause.story**2 * (1.5 if field.pattern else 6)
@@ -201,6 +209,22 @@ def _is_anothers(
         bool(language.content(noun) - own - expected.subject)
         and not language.has("values.any_number", noun[0])
         and not language.has("values.kin", noun[0])
+    )
+
+
+def _has_a_strange_label(
+    text: Text, clause: Clause, around: Surroundings, own: frozenset[str], expected: Expectation
+) -> bool:
+    """Whether a story numbers a thing that the request never speaks of: "they want form 1180"."""
+    language = text.language
+    *before, noun = around.before.split() or [""]
+    return (
+        len(clause.plain.split()) >= _STORY_WORDS
+        and bool(language.content([noun]) - own - expected.topic - language.light_words)
+        and not any(
+            language.has(f"values.{cues}", noun) for cues in ("any_number", "kin", "verb_forms")
+        )
+        and not language.has("values.own", " ".join(before[-2:]))
     )
 
 

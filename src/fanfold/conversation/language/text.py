@@ -68,6 +68,10 @@ class Text:
         for at, (word, after) in enumerate(pairwise(self.words)):
             if language.cues("clauses.slipped_and").fullmatch(f"{word.text} {after.text}"):
                 self.words[at] = word._replace(text=language.entries("clauses.joiners")[0])
+        for at in range(1, len(self.words) - 1):
+            if self._is_short_for_number(at):
+                self.words[at] = self.words[at]._replace(text=language.entries("values.number")[0])
+                self.words[at + 1] = self.words[at + 1]._replace(after_pause=False)
         self._starts = [word.start for word in self.words]
 
     @property
@@ -149,6 +153,18 @@ class Text:
             letters[start:end] = " " * (end - start)
         return "".join(letters)
 
+    def _is_short_for_number(self, at: int) -> bool:
+        """Whether the word is the "no" of "order no. 1042", which denies nothing."""
+        language, (before, word) = self.language, self.words[at - 1 : at + 1]
+        if word.after_pause or word.text not in language.entries("values.number"):
+            return False
+        ahead = " ".join(each.text for each in self.words[at + 1 : at + 3])
+        return (
+            bool(language.content([before.text]))
+            and self._opener([before]) is None
+            and bool(language.cues("values.codes").match(ahead))
+        )
+
     def _is_dismissed(self, before: Clause, clause: Clause, after: Clause) -> bool:
         """Whether "never mind" runs on into the clause, and what is wanted comes after a pause."""
         paused = [self.words[self.word_at(each.start)].after_pause for each in (clause, after)]
@@ -216,6 +232,9 @@ class Text:
     def _goes_on(self, opener: list[Word], rest: list[Word]) -> bool:
         """Whether what looks like an opener begins a phrase, as in "correct the number"."""
         plain = " ".join(word.text for word in opener)
+        whole = " ".join(word.text for word in (*opener, *rest[:2]))
+        if self.language.cues("clauses.no_openers").match(whole):
+            return True
         alone = self.language.cues("clauses.only_alone").fullmatch(plain)
         return bool(alone and rest and not self._opener(rest[:_LONGEST_OPENER]))
 

@@ -39,7 +39,8 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         # In "cancel it, and do you sell gift cards?", "cards" is no value.
         aside = profile.acts and text.asks_for_a_fact(clause) and bool(rest - profile.topic)
         valued &= not aside or any(field.pattern for field in profile.fields if field.name in given)
-        more = _asks_more(ranker, clause, request) or _names_a_thing(ranker, clause)
+        named = (terse or clause.is_question) and not valued and _names_a_thing(ranker, clause)
+        more = named or _asks_more(ranker, clause, request)
         if (
             not stands
             or (rest & profile.topic and not valued and not more)
@@ -73,7 +74,7 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
         known = judged.confidence >= (
             FAINT if judged.evidence and not valued else DOUBTFUL if valued or terse else LIKELY
         )
-        if known or (at and clause.adds and rest and not valued):
+        if known or (rest and not valued and (named or (at and clause.adds))):
             intent, confidence = (judged.intent, judged.confidence) if known else (None, 0.0)
             kept = replace(request, needs=())
             if stays.intent != request.category and stays.confidence >= FIRM and stays.evidence:
@@ -107,9 +108,9 @@ def _asks_more(ranker: Ranker, clause: Clause, request: Request) -> bool:
 
 
 def _names_a_thing(ranker: Ranker, clause: Clause) -> bool:
-    """Whether it is a question about an identifier, of whichever intent."""
+    """Whether it has an identifier, of whichever intent."""
     named = (each for field in ranker.rivals for each in ranker.mentions.of(field))
-    return clause.is_question and any(clause.start <= each.start < clause.end for each in named)
+    return any(clause.start <= each.start < clause.end for each in named)
 
 
 def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request) -> bool:

@@ -45,7 +45,7 @@ def second_look(
     if judged.intent == request.category:
         agreed = judged.confidence if judged.doubted else max(judged.confidence, confidence)
         return replace(request, confidence=round(agreed, 3), ranking=judged.ranking)
-    if not (_overrules(ranker, judged, request) or (refusals and judged.confidence >= LIKELY)):
+    if not _overrules(ranker, judged, request):
         contested = (
             judged.doubted
             or (judged.confidence >= FAINT and not ranker.explained(request.category or "", span))

@@ -122,7 +122,9 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         return None
     if judged.intent in segment.intents:
         return judged.intent if _is_not_on_offer(segment, clause, span, judged.intent) else None
-    answers = segment.has_value(clause)
+    answers = any(
+        map(segment.has_value, segment.text.clauses_in(span)[: 1 if clause.asks else None])
+    )
     declines = any(each.opener in ("no", "cancel") for each in segment.clauses)
     states = segment.language.cues("clauses.subjects").match(clause.plain)
     if declines and states and not (clause.asks or clause.adds or judged.evidence):

@@ -7,9 +7,10 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
+from fanfold.conversation.gather.fields import label
 from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.profiles import mood_of
-from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
+from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker, unexplained
 from fanfold.intents.request import Request
 
 # A logistic regression, rounded. The manual's page on conversations says what it was fitted on.
@@ -47,11 +48,23 @@ def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request
 
 
 def _is_a_remark(ranker: Ranker, span: Span, intent: str) -> bool:
-    """Whether words that ask for nothing would act with no approval, by their values alone."""
+    """Whether words that ask for nothing would act by their values alone.
+
+    Where an approval follows, only an identifier is so little to go on.
+    """
     profile, clauses = ranker.profiles.get(intent), ranker.text.clauses_in(span)
-    if profile is None or not profile.acts_unasked or any(each.asks for each in clauses):
+    if profile is None or not profile.acts or any(each.asks for each in clauses):
         return False
-    return not _own_words(ranker, span, intent) - ranker.text.language.light_words
+    language = ranker.text.language
+    own = _own_words(ranker, span, intent) - language.light_words
+    if profile.acts_unasked:
+        return not own
+    given = [each for each in profile.fields if each.name in ranker.matches(intent, [span])]
+    nouns = (language.stems(label(each)) for each in given)
+    bare = not unexplained(ranker.text, span, list(ranker.explained(intent, span)), given)
+    return (
+        bare and bool(given) and all(each.pattern for each in given) and not own.difference(*nouns)
+    )
 
 
 def _own_words(ranker: Ranker, span: Span, intent: str) -> frozenset[str]:

@@ -317,6 +317,8 @@ def _noun(field: Field, language: Language) -> str | None:
 
 def _verb(clause: Clause, language: Language) -> str | None:
     """The stem of what a clause asks to have done, unless that is only to tell or to check."""
+    if language.has("clauses.removals", clause.plain):
+        return language.stem(language.entries("verbs.ending")[0])
     leads = language.cues("clauses.before_a_verb").finditer(clause.plain)
     verb = clause.plain[max((lead.end() for lead in leads), default=0) :].strip().partition(" ")[0]
     says_little = (
