@@ -225,6 +225,7 @@ def _has_a_strange_label(
             language.has(f"values.{cues}", noun) for cues in ("any_number", "kin", "verb_forms")
         )
         and not language.has("values.own", " ".join(before[-2:]))
+        and not language.cues("values.before_a_bare_verb", at_end=True).search(" ".join(before))
     )
 
 
