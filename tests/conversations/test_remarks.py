@@ -260,3 +260,10 @@ async def test_a_bare_number_corrects_whatever_numbers_explain_it(local_shop):
     await local_shop.say("whoops, one zero too many. 10")
     await local_shop.say("yes")
     assert local_shop.done == [("credit", 10)]
+
+
+@pytest.mark.parametrize("lead", ["oops, got the digits muddled", "and my older one"])
+async def test_a_few_words_may_lead_up_to_a_follow_up(local_shop, lead):
+    await local_shop.say("Is job 4417 ready?")
+    await local_shop.say(f"{lead}, 5203")
+    assert local_shop.done == [("progress", "4417"), ("progress", "5203")]

@@ -290,7 +290,9 @@ def _by_neighbours(
         total -= 2.5 * language.has("values.maybe_before_a_year", last)
     if counts:
         total += 0.7 * ("people" in profile.kinds and last == "for")
-        if language.cues("values.before_a_time").fullmatch(last) and not own_unit:
+        if language.cues("values.before_a_time").fullmatch(last) and not (
+            own_unit or (last in profile.prepositions and "time" not in profile.kinds)
+        ):
             total += 1 if "time" in profile.kinds else 0 if "money" in profile.kinds else -3
         written = text.source[mention.start : mention.end]
         rivals = (each.pattern.extract(written) for each in expected.rivals if each.pattern)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fanfold.conversation.gather.matching import is_turned_down, match_fields
 from fanfold.conversation.gather.profile import swapped
-from fanfold.conversation.language.text import Span, Text
+from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.conversation.reading.candidates import Placed
 from fanfold.conversation.reading.profiles import IntentProfile, is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
@@ -111,6 +111,7 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         and inside[0] is not clauses[0]
         and language.content((before := clauses[clauses.index(inside[0]) - 1].plain).split())
         and not language.has("values.sameness", before)
+        and not _is_led_up_to(ranker, intent, clauses, inside[0])
     ):
         return None
     words = text.plain_in(span, matched)
@@ -162,6 +163,22 @@ def _follows(ranker: Ranker, intent: str, span: Span, matched: Sequence[Span]) -
         if clause.asks and not cued and other.confidence < LIKELY and refers:
             return None
     return confidence
+
+
+def _is_led_up_to(ranker: Ranker, intent: str, clauses: Sequence[Clause], value: Clause) -> bool:
+    """Whether a few words only bring in an identifier, as a correction or as one more.
+
+    "Oops, got the digits muddled, 1043" does so, and "and my older one, 1038".
+    """
+    text, profile, lead = ranker.text, ranker.profiles[intent], clauses[0]
+    given = ranker.matches(intent, [value.span])
+    another = lead.adds and text.language.has("values.one", lead.plain)
+    return (
+        len(clauses) == 2
+        and not (lead.asks or profile.acts_unasked)
+        and any(field.pattern and field.name in given for field in profile.fields)
+        and (another or text.is_correction(text.clauses))
+    )
 
 
 def _keeps_values(text: Text, span: Span, profile: IntentProfile) -> bool:
