@@ -270,3 +270,14 @@ async def test_an_answer_stands_beside_a_correction_by_name(pickups):
     await pickups.say(MOVE)
     await pickups.say("Tuesday - sorry, the job is 5203")
     assert days(pickups) == {"5203": "Tuesday"}
+
+
+async def test_a_missing_field_is_asked_for_after_an_identity_check(local_shop):
+    routes = ROUTES.replace('== "invoice"', '== "invoice" AND email IS SET')
+    check = "HANDOFF:\n" + IDENTITY.replace("cancel", "invoice")
+    delegates, handoffs = routes.split("HANDOFF:\n")
+    desk = counter(routes=check + handoffs + delegates, more="MEMORY:\n  session:\n    - email\n")
+    local_shop.open(desk, agents={"Identity": IDENTIFIES})
+    for words in ("Send me the invoice", "ada@example.com", "4417"):
+        await local_shop.say(words)
+    assert local_shop.done == [("identity", "ada@example.com"), INVOICE]

@@ -267,3 +267,14 @@ async def test_a_few_words_may_lead_up_to_a_follow_up(local_shop, lead):
     await local_shop.say("Is job 4417 ready?")
     await local_shop.say(f"{lead}, 5203")
     assert local_shop.done == [("progress", "4417"), ("progress", "5203")]
+
+
+async def test_a_year_is_no_answer_for_an_identifier(local_shop):
+    await local_shop.say("Is my print job ready?")
+    await local_shop.say("I ordered the job in 2026, I don't have the number")
+    assert local_shop.done == []
+
+
+async def test_an_option_may_be_written_as_two_words(local_shop):
+    await local_shop.say("Book a courier from Porto Bello to Morning-side")
+    assert local_shop.done == [("courier", "Morningside", "Portobello")]

@@ -132,3 +132,15 @@ async def test_an_answer_may_say_what_each_number_is_for(local_shop):
 async def test_a_question_about_a_job_is_not_swallowed_by_the_next(local_shop):
     await local_shop.say("Is 4417 ready today? When do you close?")
     assert sorted(local_shop.done) == [("hours",), ("progress", "4417")]
+
+
+@pytest.mark.parametrize(
+    ("words", "target"),
+    [("I've got to cancel job 4417", "Cancel"), ("I've been billed for job 4417", "Invoice")],
+)
+async def test_a_request_that_opens_as_a_story_does_is_not_lost(local_shop, words, target):
+    turn = await local_shop.say(f"{words}. Is job 5203 ready?")
+    assert [(each.target, each.values) for each in turn.requests] == [
+        (target, {"job": "4417"}),
+        ("Progress", {"job": "5203"}),
+    ]

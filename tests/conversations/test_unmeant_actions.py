@@ -9,6 +9,7 @@ from tests.conversations.print_shop import (
     asked,
     counter,
     fates,
+    ledger,
     moved,
     reading,
     route,
@@ -257,3 +258,17 @@ async def test_children_put_a_count_of_people_in_doubt(local_shop):
 async def test_a_deadline_or_a_complaint_moves_nothing(pickups, words):
     await pickups.say(words)
     assert moved(pickups) == []
+
+
+@pytest.mark.parametrize(
+    "remark", ["I need job 5203 urgently.", "I still want 5203, but", "Please hurry with 5203."]
+)
+async def test_a_job_that_is_only_wanted_does_not_get_anothers_action(pickups, remark):
+    await pickups.say(f"{remark} Can you {MOVE} to Friday?")
+    assert [job for _, job, _ in moved(pickups)] == ["4417"]
+
+
+async def test_a_call_that_quotes_the_whole_message_acts_on_its_own_job(model_shop):
+    words = "I still want job 5203. Please cancel job 4417"
+    turn = await model_shop.say(words, routes=[route("Cancel", words, job="4417")])
+    assert ledger(turn) == [("Cancel", "waiting", {"job": "4417"})]

@@ -89,7 +89,9 @@ def match_fields(
                 [Candidate(*each, score(text, *each, around, roles, expected)) for each in group]
             )
     assigned = _assign(text, _carry_along_lists(text, scored), expected)
-    chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
+    chosen = {
+        field: _choose(text, field, candidates, expected) for field, candidates in assigned.items()
+    }
     taken = [span for match in chosen.values() if match for span in match.spans]
     return {
         field.name: _with_minors(mentions, field, match, taken)
@@ -195,10 +197,17 @@ def _assign(
     return assigned
 
 
-def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch | None:
+def _choose(
+    text: Text, field: Field, candidates: list[Candidate], expected: Expectation
+) -> FieldMatch | None:
     """Of a field's mentions, those that are meant."""
     candidates = sorted(candidates, key=lambda each: each.mention.start)
     candidates = [each for each in candidates if not _is_left_alone(text, each)] or candidates
+    if len(candidates) > 1 and expected.acts and field.pattern:
+        named = [each for each in candidates if not _asks_for_something_else(text, each, expected)]
+        candidates = (
+            named if any(text.clause_at(c.mention.start).asks for c in named) else candidates
+        )
     if len(candidates) > 1 and (run := retraction(text, text.clauses)):
         candidates = [c for c in candidates if c.mention.start > run[0].start] or candidates
     spans = tuple(each.mention.span for each in candidates)
@@ -231,6 +240,21 @@ def _is_left_alone(text: Text, candidate: Candidate) -> bool:
         and not clause.is_question
         and text.language.has("values.exclusions", clause.plain)
     )
+
+
+def _asks_for_something_else(text: Text, candidate: Candidate, expected: Expectation) -> bool:
+    """Whether its clause does not speak of the action: "I still need 1041", "hurry with 1041"."""
+    language, at = text.language, text.clauses.index(text.clause_at(candidate.mention.start))
+    while text.clauses[at].fragment:
+        at -= 1
+    words = text.clauses[at].plain
+    stems = language.stems(words) - profile_of(candidate.field, language).words
+    if stems & expected.subject or any(
+        language.has(f"values.{cues}", words) for cues in ("additions", "same_for")
+    ):
+        return False
+    strange = stems - language.light_words and stems.isdisjoint(expected.topic)
+    return bool(strange) or language.has("clauses.wants_it", words)
 
 
 def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidate]], bool]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple, cast
 from unicodedata import normalize
 
@@ -120,7 +120,7 @@ class Mentions:
             if (option := _option(field, written)) is not None:
                 common = written.casefold() in language.function_words
                 found.append(Mention(match.start(), match.end(), option, -0.5 if common else 2))
-        for each in chain(self._misspelt(field), self._shortened(field)):
+        for each in chain(self._parted(field), self._misspelt(field), self._shortened(field)):
             if not any(each.start < other.end and other.start < each.end for other in found):
                 found.append(each)
         return sorted(found, key=lambda mention: mention.start)
@@ -141,6 +141,13 @@ class Mentions:
             }
             if len(meant) == 1:
                 yield Mention(word.start, word.end, meant.pop(), 1.5 if terse else 0.5)
+
+    def _parted(self, field: Field) -> Iterator[Mention]:
+        """Options of one word that are written as two: "pick up"."""
+        for first, second in pairwise(self.text.words):
+            option = _long_spellings(field).get(first.text + second.text)
+            if option and not second.after_pause:
+                yield Mention(first.start, second.end, option, 1.5)
 
     def _misspelt(self, field: Field) -> Iterator[Mention]:
         """Long options with one letter too few or too many, or two letters swapped."""

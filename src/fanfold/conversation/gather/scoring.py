@@ -51,6 +51,7 @@ class Expectation:
     subject: frozenset[str] = frozenset()
     rivals: Sequence[Field] = ()
     acts_unasked: bool = False
+    acts: bool = False
     units: frozenset[str] = frozenset()
     """The stems that name the fields which count something."""
 
@@ -286,7 +287,8 @@ def _by_neighbours(
     if around.label in language.labels and numbers_it and not own_label:
         total -= 1 if around.label in expected.topic and not counts else 3.5 if counts else 6
     if _YEAR.fullmatch(text.source[mention.start : mention.end]) and "year" not in profile.words:
-        total -= 5 * language.has("values.before_a_year", last)
+        dated = language.has("clauses.past", text.clause_at(mention.start).plain)
+        total -= (8 if dated else 5) * language.has("values.before_a_year", last)
         total -= 2.5 * language.has("values.maybe_before_a_year", last)
     if counts:
         total += 0.7 * ("people" in profile.kinds and last == "for")

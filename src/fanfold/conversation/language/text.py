@@ -258,6 +258,10 @@ class Text:
         opening = re.sub(r"^(?:(?:just|first|now|please) )+", "", plain)
         is_question = self._ends_in_question(words[-1])
         commands = language.cues("clauses.commands").match(opening) is not None
+        if obliged := language.cues("clauses.obligations").match(opening):
+            verb = opening[obliged.end() :].strip().partition(" ")[0]
+            commands = language.has("clauses.commands", verb)
+            commands &= language.stem(verb) not in language.light_words
         asks = polite or commands or language.has("clauses.asks", opening)
         refuses = language.has("clauses.refuses", opening)
         stands = asks or refuses or bool(language.cues("clauses.subjects").match(opening))

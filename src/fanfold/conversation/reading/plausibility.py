@@ -53,9 +53,14 @@ def _is_a_remark(ranker: Ranker, span: Span, intent: str) -> bool:
     Where an approval follows, only an identifier is so little to go on.
     """
     profile, clauses = ranker.profiles.get(intent), ranker.text.clauses_in(span)
-    if profile is None or not profile.acts or any(each.asks for each in clauses):
-        return False
     language = ranker.text.language
+    if profile is None or not profile.acts:
+        return False
+    wants = not profile.acts_unasked and all(
+        language.has("clauses.wants_it", c.plain) for c in clauses
+    )
+    if any(each.asks for each in clauses) and not wants:
+        return False
     own = _own_words(ranker, span, intent) - language.light_words
     if profile.acts_unasked:
         return not own

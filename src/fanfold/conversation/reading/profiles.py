@@ -40,7 +40,9 @@ class IntentProfile:
 
     def expectation(self, rivals: Sequence[Field] = ()) -> Expectation:
         first = [slot.name for slot in self.slots if not slot.later]
-        return Expectation((), {}, first, self.topic, self.subject, rivals, self.acts_unasked)
+        return Expectation(
+            (), {}, first, self.topic, self.subject, rivals, self.acts_unasked, self.acts
+        )
 
 
 def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentProfile]:

@@ -124,6 +124,7 @@ class Segment:
             question.subject,
             self.ranker.rivals,
             question.acts_unasked,
+            question.acts_unasked or question.kind == "confirmation",
         )
         for aside in self.asides:
             within = [

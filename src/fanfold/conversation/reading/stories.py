@@ -94,10 +94,21 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
 
 
 def _names_its_own(ranker: Ranker, part: Placed, host: Placed) -> bool:
-    """Whether each of the two has an identifier for the same field."""
+    """Whether it has an identifier beside the host's own, or one that the host has no use for."""
     own, theirs = (ranker.matches(each.category or "", [span]) for span, each in (part, host))
-    fields = ranker.profiles[part[1].category or ""].fields
-    return any(field.pattern and field.name in own and field.name in theirs for field in fields)
+    named = {
+        f.name for f in ranker.profiles[part[1].category or ""].fields if f.pattern
+    } & own.keys()
+    if named & theirs.keys():
+        return True
+    hosts = ranker.profiles.get(host[1].category or "")
+    return (
+        bool(named)
+        and hosts is not None
+        and not any(field.pattern for field in hosts.fields)
+        and (part[1].confidence or 0) >= _PLAIN_STATEMENT
+        and not ranker.text.language.has("clauses.past", ranker.text.plain_in(part[0]))
+    )
 
 
 def _asks_or_fits(text: Text, part: Placed) -> bool:

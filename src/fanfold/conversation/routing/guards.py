@@ -80,11 +80,14 @@ def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | N
 
 
 def resolve(ctx: AgentContext, request: TrackedRequest, routes: Sequence[Route]) -> None:
-    """Send the request down the first of `routes` that lets it, or mark why the first does not."""
+    """Send the request down the first of `routes` that lets it, or mark why the first does not.
+
+    A detour that is no longer needed is not the one that refuses it.
+    """
     request.to = request.refusal = None
     for route in routes:
         why = refusal(ctx, request, route)
-        if why is None or request.to is None:
+        if why is None or request.to is None or (request.to.detour and not is_detour(route)):
             request.to, request.refusal = destination(ctx.agent, route), why
         if why is None:
             return
