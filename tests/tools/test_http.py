@@ -193,11 +193,17 @@ async def test_a_user_token_comes_from_the_host(serve, http):
 
 async def test_retries_share_one_idempotency_key(serve, http):
     server = await serve(status(503), status(429), hang)
-    tool = http(server.url, method="POST", retry=3, timeout="300ms")
+    tool = http(server.url, method="POST", retry=3, timeout="300ms", idempotent=True)
     assert (await call(tool, side_effects=True)).result == {"ok": True}
     await call(tool, run="r2")
     keys = [seen.headers["Idempotency-Key"] for seen in server.seen]
     assert keys == [keys[0]] * 4 + [keys[4]] != [keys[0]] * 5
+
+
+async def test_a_post_is_retried_only_until_it_may_have_acted(serve, http):
+    server = await serve(status(503), status(429), status(504))
+    failure = (await call(http(server.url, method="POST", retry=5))).failure
+    assert (failure.code, len(server.seen)) == ("in_doubt", 3)
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,9 @@ class Step(Generic[T]):
 
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
-    it is `idempotent` it gets one attempt. With an `action`, it is also remembered among the
-    `SideEffects` of its conversation or run. `replay_failure` overrides the run's rule.
+    it is `idempotent` it gets one attempt; if it `retries_refusals`, one that may have acted.
+    With an `action`, it is also remembered among the `SideEffects` of its conversation or run.
+    `replay_failure` overrides the run's rule.
     `fallback` answers in the step's place once its attempts are spent. `about` is added to
     each of its events. `version` is recorded with it, and has no bearing on a replay.
     """
@@ -51,6 +52,7 @@ class Step(Generic[T]):
     deadline: float | None = None
     side_effects: bool = False
     idempotent: bool = False
+    retries_refusals: bool = False
     action: Action | None = None
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
@@ -272,7 +274,8 @@ class _Execution(Generic[T]):
     def _delay_after(self, exc: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""
         retry = self.step.retry
-        if self.attempts >= retry.max_attempts or not self.step.repeatable:
+        refused = self.step.retries_refusals and not self.may_have_acted
+        if self.attempts >= retry.max_attempts or not (self.step.repeatable or refused):
             return None
         least = 0.0
         if isinstance(exc, StepError):

@@ -53,9 +53,8 @@ class Remotes:
         else:
             call = partial(self._call_mcp, binding.server_tool or name, binding)
         schema = {"type": "object", "properties": {each: {} for each in parameters}}
-        idempotent = binding.idempotent or retry.max_attempts > 1
         timeout = binding.timeout or None
-        return Tool(name, "", schema, call, bool(side_effects), idempotent, timeout, retry)
+        return Tool(name, "", schema, call, bool(side_effects), binding.idempotent, timeout, retry)
 
     def webhook(self, name: str, webhook: Webhook) -> Callable[[Any], Awaitable[Any]]:
         return partial(post_webhook, name, webhook, self._config, self._send)

@@ -70,6 +70,7 @@ async def call_tool(
         timeout=tool.timeout or timeout or (None if tool.takes_steps else default_timeout),
         side_effects=acts,
         idempotent=tool.idempotent,
+        retries_refusals=tool.retry.max_attempts > 1,
         action=Action(tool.name, arguments, agent, {"success": True}) if acts else None,
     )
     # A model may list the same arguments in another order when its call is made again.
