@@ -1,10 +1,12 @@
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 
 import fanfold
 from fanfold import Failure, PipelineFailure
+from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import FanfoldError
 from fanfold.pipelines import configuration
 from fanfold.pipelines.loading import exported
@@ -43,6 +45,24 @@ def greet(name: str) -> str:
     """Greet {name}."""
 
 
+@step(side_effects=True)
+async def charge(amount: int) -> int:
+    try:
+        await through(f"charge{amount}")
+    except RuntimeError:
+        raise ConnectionResetError from None
+    return amount
+
+
+@step
+async def pick(charged: list) -> int:
+    await through("pick")
+    return 1
+
+
+charges = charge.map(distribute=True)
+collected = charge.map(distribute=True, on_error="collect")
+once_more = collected >> pick >> charge
 strict = plan >> work.map(distribute=True)
 lenient = plan >> work.map(distribute=True, on_error="collect")
 greetings = greet.map(distribute=True)
@@ -112,6 +132,38 @@ async def test_a_distributed_maps_failures_are_raised_or_collected_and_retried(f
 
     greeted = await fanfold.arun(wide["greetings"], name=["Ann", "Bo", "Cy"])
     assert (len(greeted.output), greeted.usage["model_calls"]) == (3, 3)
+
+
+@pytest.mark.parametrize("name", ["charges", "collected"])
+@pytest.mark.parametrize(("done", "calls", "result"), [(True, 1, 77), (False, 2, 1)])
+async def test_an_item_in_doubt_waits_to_be_settled(fleet, wide, name, done, calls, result):
+    await fleet.workers()
+    fleet.desk.damage("charge1")
+    with suppress(PipelineFailure):
+        await fanfold.arun(wide[name], run_id="r", amount=[0, 1, 2])
+    (fleet.desk.folder / "break-charge1").unlink()
+    with suppress(PipelineFailure):
+        await fanfold.aresume(wide[name], "r", retry_failed=True)
+    assert fleet.desk.calls == ["charge0", "charge1", "charge2"]
+
+    [doubt] = await list_doubts(fleet.store)
+    assert (doubt["tool"], doubt["arguments"]) == ("charge", {"amount": 1})
+    await settle(fleet.store, doubt["key"], done=done, result=result if done else None)
+    assert (await fanfold.aresume(wide[name], "r", retry_failed=True)).output == [0, result, 2]
+    assert fleet.desk.calls == ["charge0", *["charge1"] * calls, "charge2"]
+    assert await list_doubts(fleet.store) == []
+
+
+async def test_a_resumed_run_does_not_repeat_a_call_that_a_batch_left_in_doubt(fleet, wide):
+    await fleet.workers()
+    fleet.desk.damage("charge1")
+    fleet.desk.damage("pick")
+    with pytest.raises(PipelineFailure, match="pick is broken"):
+        await fanfold.arun(wide["once_more"], run_id="r", amount=[0, 1])
+    (fleet.desk.folder / "break-pick").unlink()
+    with pytest.raises(PipelineFailure, match="in doubt"):
+        await fanfold.aresume(wide["once_more"], "r")
+    assert fleet.desk.calls.count("charge1") == 1
 
 
 async def test_cancelling_a_run_cancels_its_batches(fleet, wide):

@@ -55,7 +55,11 @@ class Batches:
             async def work(own: Scope) -> None:
                 await self._execute(own, origin, inputs, flow, scope.path, start)
 
-            await _BATCH.run(scope.child(f"batch-{start // size}"), work, [inputs, again])
+            place = scope.child(f"batch-{start // size}")
+            await _BATCH.run(place, work, [inputs, again])
+            # They stay the batch's own, and only keep this run from making the same calls.
+            doubts = await self.runner.store.doubts(run=_run_id(place))
+            scope.side_effects.adopt(each.call._replace(node=place.path) for each in doubts)
 
         limit = min(BATCHES_AT_ONCE, node.max_concurrency or BATCHES_AT_ONCE)
         starts = range(0, len(items), size)
@@ -76,7 +80,7 @@ class Batches:
         start: int,
     ) -> None:
         run, runner, request = scope.run, self.runner, self.request
-        run_id = f"{run.id:.100}-{digest([run.id, run.claim.started, scope.path])[:12]}"
+        run_id = _run_id(scope)
         scope.note(run=run_id)
         node = origin.part_of(self.root)
         if request.rerun and await runner.store.run(run_id) is not None:
@@ -88,10 +92,12 @@ class Batches:
         flow.session.traces.extend(result.agent_traces)
         records = [_moved(each, path, start) for each in await runner.store.records(run_id)]
         run.adopt(records)
-        # They stay the batch's own, and only keep this run from making the same calls.
-        doubts = await runner.store.doubts(run=run_id)
-        scope.side_effects.adopt(each.call._replace(node=scope.path) for each in doubts)
         await asyncio.gather(*map(run.writer.commit, records))
+
+
+def _run_id(batch: Scope) -> str:
+    run = batch.run
+    return f"{run.id:.100}-{digest([run.id, run.claim.started, batch.path])[:12]}"
 
 
 def _named_inputs(node: Map, flow: Flow) -> Iterator[tuple[str, Any]]:
