@@ -12,6 +12,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
 from google.protobuf.json_format import MessageToDict, ParseDict
 from starlette.applications import Starlette
+from starlette.responses import Response
 
 from fanfold.testing import tool_call
 from tests.routing.hotel import handoffs, multi, specialist
@@ -76,7 +77,7 @@ class Firm(AgentExecutor):
     def __init__(self):
         self.messages, self.pushes = [], []
         self.go = asyncio.Event()
-        self.asks = self.fails = False
+        self.asks = self.fails = self.answers_are_lost = False
 
     async def execute(self, context, event_queue):
         self.messages.append(MessageToDict(context.message))
@@ -124,7 +125,15 @@ async def sdk_server(firm, *, sender=None, pushes=True, card_url=None):
         push_sender=sender and sender(configs),
     )
     app = Starlette(routes=create_agent_card_routes(card) + create_jsonrpc_routes(handler, "/rpc"))
-    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None, lifespan="off"))
+
+    async def gateway(scope, receive, send):
+        if firm.answers_are_lost and scope["method"] == "POST":
+            await app(scope, receive, lambda _: asyncio.sleep(0))
+            await Response(status_code=504)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(gateway, port=port, log_config=None, lifespan="off"))
     serving = asyncio.create_task(server.serve())
     await until(lambda: server.started)
     try:

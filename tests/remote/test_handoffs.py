@@ -3,11 +3,14 @@
 import pytest
 
 from fanfold import Project
+from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import StepError
+from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel
 from fanfold.tools.a2a_wire import check_address, read_task
 from tests.remote.peers import desk_agents, free_port, routing, sdk_server, write
 from tests.routing.hotel import event, fates
+from tests.server.serving import until
 
 
 @pytest.fixture
@@ -87,6 +90,46 @@ async def test_trouble_fails_the_request_with_its_cause(load, firm, trouble, fat
             turn = await project.conversation().send("A cab, please")
     assert (fates(turn), "petrol" in turn.reply) == ([("Cabs", fate)], False)
     assert reason in turn.requests[0].reason
+
+
+async def test_a_request_that_outlasted_the_wait_is_not_sent_again(load, firm):
+    async with sdk_server(firm) as url, load(url, "TIMEOUT: 1") as project:
+        chat = project.conversation()
+        assert fates(await chat.send("A cab, please")) == [("Cabs", "timed_out")]
+        firm.go.set()
+        assert (await chat.send("A cab, please")).reply.startswith("A cab is coming.")
+        assert len(firm.messages) == 1
+        assert (await chat.send("A cab, please")).reply == "A cab is coming."
+        assert len(firm.messages) == 2
+
+
+async def test_a_request_that_the_agent_failed_is_sent_again(load, firm):
+    firm.fails = True
+    firm.go.set()
+    async with sdk_server(firm) as url, load(url) as project:
+        chat = project.conversation()
+        await chat.send("A cab, please")
+        firm.fails = False
+        assert (await chat.send("A cab, please")).reply == "A cab is coming."
+
+
+@pytest.mark.parametrize(
+    ("done", "reply", "sent"), [(True, "Cab 7 is coming.", 1), (False, "A cab is coming.", 2)]
+)
+async def test_a_message_whose_answer_is_lost_waits_to_be_settled(load, firm, done, reply, sent):
+    firm.go.set()
+    firm.answers_are_lost, store = True, open_store("memory://")
+    async with sdk_server(firm) as url, load(url, store=store) as project:
+        chat = project.conversation()
+        await chat.send("A cab, please")
+        await until(lambda: firm.messages)
+        firm.answers_are_lost = False
+        assert "not known whether it went through" in (await chat.send("A cab, please")).reply
+        [doubt] = await list_doubts(store)
+        assert (doubt["tool"], doubt["arguments"]) == ("Cabs", {"message": "A cab, please"})
+        await settle(store, doubt["key"], done=done, result=reply if done else None)
+        assert (await chat.send("A cab, please")).reply.startswith(reply)
+    assert len(firm.messages) == sent
 
 
 @pytest.mark.parametrize(

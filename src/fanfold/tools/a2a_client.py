@@ -15,7 +15,7 @@ from a2a.client import (
     ClientFactory,
 )
 from a2a.types import AgentCard, GetTaskRequest, SendMessageRequest
-from a2a.utils.errors import A2AError
+from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from fanfold.engine.errors import StepError
@@ -23,12 +23,15 @@ from fanfold.tools.a2a_wire import RemoteTask, check_address, read_task, unsafe
 from fanfold.tools.errors import refusal
 
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
+# Any other error is one of the protocol's, with which the agent refuses a message.
+_UNANSWERED = (A2AClientError, InternalError, InvalidAgentResponseError, ParseError, ValueError)
 
 
 class Peer:
     def __init__(self, client: Client, card: AgentCard) -> None:
         self._client = client
         self.pushes = card.capabilities.push_notifications
+        self.has_sent = False
 
     async def send(self, message: Mapping[str, Any], push: Mapping[str, str] | None) -> RemoteTask:
         """Start or continue a task, without waiting for it to end."""
@@ -36,6 +39,7 @@ class Peer:
         request = ParseDict(
             {"message": message, "configuration": configuration}, SendMessageRequest()
         )
+        self.has_sent = True
         answers = [answer async for answer in self._client.send_message(request)]
         return read_task(MessageToDict(answers[-1]))
 
@@ -46,6 +50,7 @@ class Peer:
 @asynccontextmanager
 async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
     """Its caller sets the time limit. No redirect is followed. Raises `StepError`."""
+    peer = None
     try:
         async with httpx.AsyncClient(headers=dict(headers), timeout=None) as http:
             card = await _card(http, url)
@@ -57,15 +62,26 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
             config = ClientConfig(
                 streaming=False, httpx_client=http, supported_protocol_bindings=_BINDINGS
             )
-            yield Peer(ClientFactory(config).create(card), card)
+            yield (peer := Peer(ClientFactory(config).create(card), card))
     except (A2AError, ParseError, ValueError) as error:
-        if isinstance(error, A2AClientError) and isinstance(error.__cause__, httpx.HTTPStatusError):
-            got = error.__cause__.response
-            wait = got.headers.get("Retry-After")
-            raise refusal("the call to the remote agent", got.status_code, "", wait) from error
-        passing = isinstance(error.__cause__, httpx.TransportError)
-        code = "network_error" if passing else "error"
-        raise StepError(f"the remote agent: {error}", code=code, permanent=not passing) from error
+        failure = _failure(error)
+        failure.may_have_acted &= peer is not None and peer.has_sent
+        raise failure from error
+
+
+def _failure(error: Exception) -> StepError:
+    cause = error.__cause__
+    if isinstance(error, A2AClientError) and isinstance(cause, httpx.HTTPStatusError):
+        wait = cause.response.headers.get("Retry-After")
+        return refusal("the call to the remote agent", cause.response.status_code, "", wait)
+    passing = isinstance(cause, httpx.TransportError)
+    unanswered = isinstance(error, _UNANSWERED) and not isinstance(cause, httpx.ConnectError)
+    return StepError(
+        f"the remote agent: {error}",
+        code="network_error" if passing else "error",
+        permanent=not passing,
+        may_have_acted=unanswered,
+    )
 
 
 async def _card(http: httpx.AsyncClient, url: str) -> AgentCard:

@@ -15,16 +15,18 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import Remote
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Waiting
 from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
-from fanfold.engine.codec import codec_for, digest
+from fanfold.engine.codec import Codec, codec_for, digest
 from fanfold.engine.errors import StepError, StepTimeout, Suspended
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
+from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
 from fanfold.tools.a2a_wire import NEEDS_EXTRA, RemoteTask, check_address
@@ -46,6 +48,16 @@ _RETRY = RetryPolicy(base_delay=0.25)
 class _Sent:
     task: RemoteTask
     at: float
+
+
+def _restore(data: Any) -> _Sent:
+    """An operator who settles a message as done may give the agent's answer, as text."""
+    if isinstance(data, dict) and data.keys() == {"task", "at"}:
+        return _Sent(RemoteTask(**data["task"]), data["at"])
+    return _Sent(RemoteTask(state="completed", text=data if isinstance(data, str) else ""), 0)
+
+
+_SENT: Codec[_Sent] = Codec(codec_for(_Sent).dump, _restore)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +107,35 @@ class RemoteAgent:
             "metadata": {} if place.task else context,
         }
 
+    def _action(self, ctx: AgentContext) -> Action:
+        """The same words, in answer to the same question and with the same values, are one call."""
+        thread = ctx.thread
+        arguments = {"message": ctx.message or ""}
+        if thread.elsewhere is not None and thread.elsewhere.task:
+            arguments["question"] = "\n".join(each.text for each in thread.questions)
+        passed = {name: get_path(thread.variables, name) for name in sorted(self.passed)}
+        return Action(thread.agent, passed | arguments, thread.agent)
+
     async def _exchange(self, ctx: AgentContext, message: dict[str, Any]) -> RemoteTask:
+        """A task that outlasts the wait is remembered, and the same request waits for it."""
         at, timeout = ctx.scope.next("send"), ctx.settings.runtime.tool_timeout
         # Not every agent knows a message's id again, so one that is in doubt is not sent twice.
-        sending = Step("remote", codec_for(_Sent), timeout=timeout, side_effects=True)
-        sent: _Sent = await sending.run(at, lambda at: self._send(ctx, at, message), message)
-        if sent.task.settled:
-            return sent.task
+        sending = Step(
+            "remote", _SENT, timeout=timeout, side_effects=True, action=self._action(ctx)
+        )
+        sent = await sending.run(at, lambda at: self._send(ctx, at, message), message)
+        known = at.side_effects
+        try:
+            task = sent.task if sent.task.settled else await self._answer(ctx, at, sent)
+        except StepFailed as error:
+            if error.failure.code != "timeout" and (call := known.made_at(at)):
+                known.mark(call, "in_doubt")  # it took the task, and will not say how that went
+            raise
+        if task.state not in ("completed", "input_required") and (call := known.made_at(at)):
+            known.forget(call)  # as with a tool, its own error is its answer
+        return task
+
+    async def _answer(self, ctx: AgentContext, at: Scope, sent: _Sent) -> RemoteTask:
         # As with any deadline, that of a wait in this process starts afresh in a replay.
         until = asyncio.get_running_loop().time() + self.patience
         waiting = Step("wait", codec_for(RemoteTask), _RETRY)
