@@ -137,3 +137,22 @@ async def test_another_wish_withdraws_the_call_and_its_successor_is_asked_anew(
     assert "amount: 50" in (await chat.send("yes but make it 50")).reply
     await chat.send("yes")
     assert paid == [("Ada", 50)]
+
+
+async def test_a_request_after_a_no_is_asked_about_with_its_own_value(chat_with, tools):
+    field = 'GATHER:\n  amount:\n    type: number\n    prompt: "How much?"\n'
+    flow = """FLOW:
+  asking:
+    REASONING: false
+    GATHER:
+      - amount
+    THEN: paying
+  paying:
+    REASONING: false
+    CALL: pay("Ada", amount)
+    THEN: COMPLETE
+"""
+    chat = await chat_with(REASONER + field + flow, tools=tools)
+    await chat.send("Pay 40")
+    await chat.send("no")
+    assert lines(await chat.send("Pay 5"))[-1] == ASKED

@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 
 from fanfold import FanfoldError, Project
-from tests.server.serving import ASYNC, Server, until
+from tests.server.serving import ASYNC, STREAM, Server, until
 
 BANK = """
 AGENT: Bank
@@ -269,3 +269,64 @@ async def test_two_messages_under_one_id_over_http_at_once(serve):
     assert sorted(answer.status for answer in answers) == [200, 409]
     late = await server.call("POST", path, {"text": "other", "message_id": "1"}, ASYNC)
     assert (late.status, late.body["code"]) == (409, "changed_run")
+
+
+@pytest.mark.parametrize("headers", [{}, STREAM], ids=["whole", "streamed"])
+async def test_a_reply_whose_client_hung_up_comes_before_any_answer(bank, serve, headers):
+    held = "async def balance():\n    while not (HERE / 'go').exists():\n        await sleep(0.01)"
+    (bank.folder / "tools.py").write_text(f"{TOOLS}from asyncio import sleep\n{held}\n")
+    server = await serve()
+    path = await server.conversation()
+    await server.post(f"{path}/messages", {"text": "go"})
+    sending = asyncio.create_task(server.post(f"{path}/messages", {"text": "yes"}, headers))
+    await until(lambda: bank.calls)
+    sending.cancel()
+    await asyncio.wait([sending])
+    await server.get("/healthz")
+    (bank.folder / "go").touch()
+
+    async def finished():
+        return (await server.get(path))["open_run"] is None
+
+    await until(finished)
+    again = await server.post(f"{path}/messages", {"text": "yes"})
+    assert (again["reply"], bank.calls) == (SENT, ["send"])
+    assert (await server.post(f"{path}/messages", {"text": "yes"}))["reply"] == "Closed."
+
+
+async def test_a_reply_that_was_streamed_to_its_end_can_be_answered(serve):
+    server = await serve()
+    path = f"{await server.conversation()}/messages"
+    await server.events(path, {"text": "go"})
+    assert (await server.post(path, {"text": "yes"}))["reply"] == SENT
+
+
+SURE = """
+AGENT: Bank
+GOAL: "Move money"
+TOOLS:
+  send() -> object
+FLOW:
+  ask:
+    REASONING: false
+    RESPOND: "Send?"
+    ACTIONS:
+      - BUTTON: "Sure" -> sure
+    ON_ACTION:
+      sure:
+        GOTO: pay
+  pay:
+    REASONING: false
+    CALL: send
+    THEN: ask
+"""
+
+
+async def test_an_authors_button_answers_only_the_question_that_it_came_with(bank):
+    (bank.folder / "agents" / "bank.agent.abl").write_text(SURE)
+    [button] = (await bank.say("hi")).actions
+    await bank.say("Sure", reply_to=button.id)
+    stale = await bank.say("Sure", reply_to=button.id)
+    assert (stale.reply, bank.calls) == ("That question is no longer open.\n\nSend?", ["send"])
+    await bank.say("", reply_to="sure")
+    assert bank.calls == ["send", "send"]

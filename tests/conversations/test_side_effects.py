@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,10 @@ from aiohttp import web
 
 from fanfold import Project, ToolContext, step
 from fanfold.cli.app import invoke
+from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel, http_error, tool_call
 from tests.cli.commands import finish, start
+from tests.server.serving import until
 from tests.tools.servers import serve, status  # noqa: F401
 
 PAY = """AGENT: Pay
@@ -56,6 +59,10 @@ DESKS = {
     "handoff": DESK.replace("DELEGATE", "HANDOFF").replace("PURPOSE", "DESCRIPTION"),
 }
 IN_DOUBT = "I couldn't confirm whether that went through, so I haven't tried it again."
+ONLY_ONCE = (
+    "\n\nYou had asked for this before, so it has been done only once: Charge the card. "
+    "Tell me if you want it done a second time."
+)
 
 
 class Shop:
@@ -178,7 +185,7 @@ async def test_a_call_settled_as_done_gives_its_result_once(shop, command):
     await shop.pay()
     await command("settle", shop.keys[0], "done", "--result", '{"receipt": "R-77"}')
     assert await command("doubts") == []
-    assert [await shop.pay(), await shop.pay()] == ["Paid: R-77.", "Paid: R-2."]
+    assert [await shop.pay(), await shop.pay()] == [f"Paid: R-77.{ONLY_ONCE}", "Paid: R-2."]
 
 
 async def test_a_call_settled_as_not_done_is_made_again(shop, command):
@@ -213,7 +220,8 @@ async def test_an_operator_sees_no_sensitive_argument(shop, command):
 async def test_an_idempotent_call_in_doubt_is_repeated_under_its_first_key(shop, command):
     shop = shop(DESK + PAY_FLOW, idempotent=True)
     shop.charges.append(lose_the_connection)
-    assert [await shop.pay() for _ in range(3)] == [IN_DOUBT, "Paid: R-2.", "Paid: R-3."]
+    replies = [await shop.pay() for _ in range(3)]
+    assert replies == [IN_DOUBT, f"Paid: R-2.{ONLY_ONCE}", "Paid: R-3."]
     assert shop.keys[0] == shop.keys[1] != shop.keys[2]
     assert await command("doubts") == []
 
@@ -381,3 +389,68 @@ def test_a_customer_who_got_no_reply_and_asks_again_pays_once(words):
     assert charges() == 1
     pay()
     assert charges() == 2
+
+
+@pytest.mark.parametrize("handler", ["ON_FAIL", "ON_ERROR"])
+async def test_a_flow_that_handles_its_own_failure_does_not_act_again(shop, handler):
+    reaction = 'RESPOND: "Try again."\n      THEN: COMPLETE\n'
+    if handler == "ON_FAIL":
+        source = PAY_FLOW.replace("CALL: look\n", f"CALL: look\n    ON_FAIL:\n      {reaction}")
+    else:
+        source = f"{PAY_FLOW}ON_ERROR:\n  tool_error:\n      {reaction}"
+    shop = shop(DESK + source)
+    shop.looks.append(break_down)
+    replies = [await shop.pay() for _ in range(3)]
+    assert replies == ["Try again.", f"Paid: R-1.{ONLY_ONCE}", "Paid: R-2."]
+
+
+async def test_a_request_after_a_cancelled_one_says_that_it_was_not_served_anew(shop):
+    shop, paid = shop(DESK + PAY_FLOW), asyncio.Event()
+    shop.looks.append(lambda: paid.set() or hang())
+    turn = asyncio.create_task(shop.pay())
+    await paid.wait()
+    turn.cancel()
+    await asyncio.wait([turn])
+    assert [await shop.pay(), await shop.pay()] == [f"Paid: R-1.{ONLY_ONCE}", "Paid: R-2."]
+
+
+async def test_a_request_that_is_sent_again_before_its_reply_is_served_once(shop):
+    shop = shop(DESK + PAY_FLOW, runtime={"on_busy": "wait"})
+    await shop.chat.start()
+    first, second = await asyncio.gather(shop.pay(), shop.pay())
+    assert (first, second.startswith("Paid: R-1."), len(shop.keys)) == ("Paid: R-1.", True, 1)
+    assert await shop.pay() == "Paid: R-2."
+
+
+async def test_a_reply_that_a_stream_was_closed_on_is_delivered_to_the_repeated_request(shop):
+    shop = shop(DESK + PAY_FLOW, store=(store := open_store("memory://")))
+    async with aclosing(shop.chat.stream("Pay the bill")) as events:
+        run = (await anext(events)).data["run"]
+
+        async def ended():
+            return (await store.run(run)).status == "completed"
+
+        await until(ended)
+    assert [await shop.pay(), await shop.pay()] == ["Paid: R-1.", "Paid: R-2."]
+
+
+async def test_a_stream_that_is_read_to_its_end_has_delivered_its_reply(shop):
+    shop = shop(DESK + PAY_FLOW)
+    async with aclosing(shop.chat.stream("Pay the bill")) as events:
+        while (await anext(events)).type != "run_end":
+            pass
+    assert await shop.pay() == "Paid: R-2."
+
+
+async def test_a_call_before_a_question_that_is_withdrawn_is_not_made_again(shop):
+    def answer(prompt):
+        if prompt.output is not None:
+            return {}
+        called = [call.name for each in prompt.messages for call in each.tool_calls]
+        return tool_call("look") if called else tool_call("charge", amount=40)
+
+    shop = shop(PAY + "    confirm: always\n", model=ScriptedModel(answer))
+    assert "Look?" in await shop.pay()
+    await shop.chat.send("Yes", reply_to="gone")
+    assert "Look?" in await shop.pay()
+    assert len(shop.keys) == 1

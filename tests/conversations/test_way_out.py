@@ -86,7 +86,8 @@ async def test_a_person_is_offered_after_two_misses_in_a_row(shop, words, button
         turn = await shop.say(message, intents=nothing)
         assert len(turn.questions) == count
     assert [(each.kind, each.text) for each in turn.questions] == [("offer", OFFER)]
-    assert [each.id for each in turn.actions] == ["person_yes", "person_no"]
+    offer = turn.questions[0].id
+    assert [each.id for each in turn.actions] == [f"{offer}_person_yes", f"{offer}_person_no"]
     turn = await shop.say(words, reply_to=button)
     assert (turn.status, turn.questions) == (status, [])
 

@@ -172,14 +172,41 @@ async def test_a_menu_runs_the_pick_and_offers_the_rest(hotel, pick):
     first = await hotel(MENU, handoffs(), model=two()).send(BOTH)
     assert first.reply.endswith("\n1. Book a massage\n2. get me a cab")
     assert [(a.id, a.label) for a in first.actions] == [
-        ("1", "Book a massage"),
-        ("2", "get me a cab"),
+        (f"{first.questions[0].id}_1", "Book a massage"),
+        (f"{first.questions[0].id}_2", "get me a cab"),
     ]
     assert (hotel.called, fates(first)) == ([], [("Spa", "waiting"), ("Taxi", "waiting")])
 
     second = await hotel.chat(Concierge()).send(**{"text": ""} | pick)
     assert fates(second) == [("Taxi", "answered"), ("Spa", "queued")]
     assert second.reply.startswith("Taxi is done.\n\nNext: Book a massage.")
+
+
+@pytest.mark.parametrize("rule", [multi(strategy="primary_queue"), MENU], ids=["offer", "menu"])
+async def test_a_button_that_is_pressed_twice_does_not_answer_the_next_question(hotel, rule):
+    three = handoff_calls("Spa", "Taxi", "Laundry")
+    chat = hotel(rule, handoffs(), model=Concierge(three, three))
+    button = (await chat.send(ALL)).actions[0]
+    asked = await chat.send(button.label, reply_to=button.id)
+    asked = await chat.send(ALL) if rule == MENU else asked
+    called = list(hotel.called)
+
+    again = await chat.send(button.label, reply_to=button.id)
+    assert again.reply.startswith("That question is no longer open.")
+    assert (again.questions, hotel.called) == (asked.questions, called)
+    await chat.send("", reply_to=again.actions[0].id)
+    assert len(hotel.called) == len(called) + 1
+
+
+@pytest.mark.parametrize("messages", [["Can you get me a taxi?", "yes"], ["yes, and get me a cab"]])
+async def test_a_request_that_is_made_again_while_it_waits_its_turn_acts_once(hotel, messages):
+    marks = {"Spa": "confirm: always", "Taxi": "side_effects: true\n    confirm: never"}
+    agents = {n: specialist(n).replace("FLOW:", f"    {mark}\nFLOW:") for n, mark in marks.items()}
+    model = Concierge(handoff_calls("Spa", "Taxi"), handoff_calls("Taxi"))
+    chat = hotel(SEQUENTIAL, handoffs(), agents=agents, model=model)
+    for message in (BOTH, *messages):
+        await chat.send(message)
+    assert (sorted(hotel.called), model.rounds) == (["Spa", "Taxi"], [])
 
 
 async def test_a_menu_can_be_repeated_paused_resumed_and_cancelled(hotel):

@@ -1,6 +1,6 @@
 """An operator lists and settles the calls in doubt over HTTP."""
 
-from tests.conversations.test_side_effects import DESK, IN_DOUBT, PAY_FLOW
+from tests.conversations.test_side_effects import DESK, IN_DOUBT, ONLY_ONCE, PAY_FLOW
 
 TOOLS = "def charge(amount: float):\n    raise TimeoutError\n\ndef look():\n    return {}\n"
 PAY = {"text": "Pay the bill"}
@@ -23,7 +23,7 @@ async def test_a_conversation_goes_on_once_its_call_is_settled(serve, tmp_path):
         assert (await shop.call("POST", settle, body)).status == 422
     assert await shop.post(settle, done) == doubt
     assert (await shop.call("POST", settle, done)).status == 404
-    assert (await shop.post(f"{path}/messages", PAY))["reply"] == "Paid: 7."
+    assert (await shop.post(f"{path}/messages", PAY))["reply"] == f"Paid: 7.{ONLY_ONCE}"
 
     assert (await shop.post(f"{path}/messages", PAY))["reply"] == IN_DOUBT
     await shop.call("DELETE", "/v1/users/ann")

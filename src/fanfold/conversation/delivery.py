@@ -1,78 +1,89 @@
 """What the customer has been shown, which is all that their message can answer."""
 
+import asyncio
 import json
-from collections.abc import Iterator
+from contextlib import suppress
 
-from fanfold.abl.program import Program
+from fanfold.conversation.buttons import names
 from fanfold.conversation.state.records import TurnInput
 from fanfold.conversation.state.thread import State, Thread, UndeliveredReply
 from fanfold.engine.codec import dumps
-from fanfold.engine.journal import ENDED, MemoryKey, MemoryValue, RunInfo, RunSpec
+from fanfold.engine.errors import StoreError
+from fanfold.engine.journal import ENDED, ConversationInfo, MemoryKey, MemoryValue, RunSpec
 from fanfold.engine.store import Store
 
 _DELIVERED = "delivered run"  # no path of an author's memory has a space
 
 
-async def mark_delivered(store: Store, turn: RunInfo) -> None:
-    """Note that a turn's reply was asked for, even if nobody is there when it ends."""
-    spec = turn.spec
-    if turn.status in ENDED:
-        stored = await store.conversation(spec.conversation or "")
-        reply = json.loads(stored.state or "{}").get("undelivered") if stored else None
-        if reply is None or reply["run"] != spec.id:
-            return
-    if turn.status != "waiting":  # of which the caller only hears that it is pending
-        await store.remember({_key(spec): MemoryValue(dumps(spec.id))})
+async def mark_delivered(store: Store, turn: RunSpec) -> None:
+    """Note that the reply of a turn that has ended is being handed to the customer."""
+    if undelivered_run(await store.conversation(turn.conversation or "")) != turn.id:
+        return
+    try:
+        await _mark(store, turn, turn.id)
+    except asyncio.CancelledError:  # the mark may be stored, but the reply goes no further
+        with suppress(StoreError):
+            await _mark(store, turn, None)
+        raise
 
 
-async def undelivered_reply(
-    store: Store, turn: RunSpec, state: State, given: TurnInput
-) -> UndeliveredReply | None:
-    """The reply before this turn, if it reached nobody. Naming a question of it shows it did."""
-    reply = state.undelivered
-    if reply is None or given.type != "message":
+def undelivered_run(stored: ConversationInfo | None) -> str | None:
+    """The last turn, if its reply counts as delivered only once it is marked so."""
+    if stored is None or stored.state is None or '"undelivered":{' not in stored.state:
         return None
-    if any(_names(given.reply_to, question) for question in reply.questions):
-        return None
-    marks = await store.recall([_key(turn)])
-    return None if dumps(reply.run) in marks.values() else reply
+    run: str | None = (json.loads(stored.state).get("undelivered") or {}).get("run")
+    return run
 
 
-def open_confirmations(thread: Thread) -> list[str]:
+async def mark_followed(store: Store, turn: RunSpec) -> None:
+    """Note that a client will fetch a turn's reply, even if nobody is there when it ends."""
+    run = await store.run(turn.id)
+    if run is not None and run.status in ENDED:
+        await mark_delivered(store, turn)
+    elif run is not None and run.status != "waiting":  # of which it only hears that it is pending
+        await _mark(store, turn, turn.id)
+
+
+async def was_delivered(
+    store: Store, turn: RunSpec, reply: UndeliveredReply, given: TurnInput
+) -> bool:
+    """Whether the reply before this turn got through after all. Naming its question shows so."""
+    if any(names(given.reply_to, question) for question in reply.questions):
+        return True
+    return await _is_marked(store, turn.conversation, reply)
+
+
+async def shown_confirmations(store: Store, stored: ConversationInfo) -> list[str]:
+    """The ids of those that are open, and that have reached the customer by now."""
+    if stored.state is None or '"confirmation"' not in stored.state:  # spares most turns the parse
+        return []
+    state = State.model_validate(json.loads(stored.state))
+    unseen, reply = set(state.unshown), state.undelivered
+    if reply is not None and not await _is_marked(store, stored.id, reply):
+        unseen.update(reply.questions)
+    return [id for id in _open_confirmations(state.thread) if id not in unseen]
+
+
+def _open_confirmations(thread: Thread) -> list[str]:
     return [each.id for each in thread.open_questions() if each.kind == "confirmation"]
 
 
 def unanswerable_confirmations(state: State, given: TurnInput) -> frozenset[str]:
     """Those that `reply_to` does not name or, without one, that the sender had not seen."""
-    asked = frozenset(open_confirmations(state.thread))
+    asked = frozenset(_open_confirmations(state.thread))
     if given.reply_to:
-        return frozenset(id for id in asked if not _names(given.reply_to, id))
+        return frozenset(id for id in asked if not names(given.reply_to, id))
     shown = asked if given.shown is None else frozenset(given.shown)
     return asked - shown.difference(state.unshown)
 
 
-def is_stale(program: Program, state: State, reply_to: str | None) -> bool:
-    """Whether `reply_to` names nothing that is open or on offer."""
-    return reply_to not in set(_answerable(program, state)) if reply_to else False
+async def _mark(store: Store, turn: RunSpec, run: str | None) -> None:
+    await store.remember({_key(turn.conversation): MemoryValue(dumps(run))})
 
 
-def _answerable(program: Program, state: State) -> Iterator[str]:
-    yield from state.actions
-    for question in state.thread.open_questions():
-        yield question.id
-        yield from (button.id for button in question.buttons)
-    for thread in state.thread.walk():
-        yield from (offer.id for offer in thread.progress.offers)
-        if (agent := program.agents.get(thread.agent)) is not None:
-            place = thread.progress.place
-            step = agent.flow.steps.get(place.step) if agent.flow and place else None
-            handlers = (*agent.action_handlers, *(step.on_action if step else ()))
-            yield from (handler.id for handler in handlers)
+async def _is_marked(store: Store, conversation: str | None, reply: UndeliveredReply) -> bool:
+    return dumps(reply.run) in (await store.recall([_key(conversation)])).values()
 
 
-def _names(reply_to: str | None, question_id: str) -> bool:
-    return reply_to in (question_id, f"{question_id}_yes", f"{question_id}_no")
-
-
-def _key(turn: RunSpec) -> MemoryKey:
-    return MemoryKey("conversation", turn.conversation or "", _DELIVERED)
+def _key(conversation: str | None) -> MemoryKey:
+    return MemoryKey("conversation", conversation or "", _DELIVERED)

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from typing import Any
 
 from fanfold.conversation.credentials import (
@@ -11,11 +12,10 @@ from fanfold.conversation.credentials import (
     stored_context,
     unencrypted,
 )
-from fanfold.conversation.delivery import mark_delivered, open_confirmations
+from fanfold.conversation.delivery import mark_delivered, shown_confirmations, undelivered_run
 from fanfold.conversation.result import Turn
 from fanfold.conversation.runner import TurnRunner, refuse_other_message
 from fanfold.conversation.state.records import TurnInput
-from fanfold.conversation.state.thread import State
 from fanfold.engine.codec import describe, digest, dumps
 from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError
 from fanfold.engine.events import Event, Listener, stream
@@ -75,7 +75,7 @@ class Conversation:
         is refused in the reply. Raises `ChangedRun` if the `message_id` was another message's.
         The keys of `context` replace the conversation's own, from this message on.
         """
-        return await self._take(self._message(text, reply_to), message_id, context=context)
+        return await self._take(self._message(text, reply_to), message_id, context)
 
     def stream(
         self,
@@ -89,8 +89,7 @@ class Conversation:
 
         Closing the stream early cancels the turn.
         """
-        given = self._message(text, reply_to)
-        return stream(lambda listener: self._take(given, message_id, [listener], context))
+        return self._stream(self._message(text, reply_to), message_id, context)
 
     async def human(self, text: str | None = None, *, resolve: bool | str = False) -> Turn:
         """Write to an escalated conversation as the person who took it, or `resolve` it.
@@ -169,14 +168,31 @@ class Conversation:
         return dumps(rest | {"context": stored_context(services, context)})
 
     async def _take(
-        self,
-        given: TurnInput,
-        message_id: str | None,
-        listeners: Sequence[Listener] = (),
-        context: Mapping[str, Any] | None = None,
+        self, given: TurnInput, message_id: str | None, context: Mapping[str, Any] | None = None
     ) -> Turn:
+        spec = await self._prepare(given, message_id, context)
+        turn = await self._execute(spec)
+        await mark_delivered(self._turns.services.store, spec)
+        return turn
+
+    async def _stream(
+        self, given: TurnInput, message_id: str | None, context: Mapping[str, Any] | None
+    ) -> AsyncGenerator[Event, None]:
+        spec = await self._prepare(given, message_id, context)
+        async with aclosing(stream(lambda listener: self._execute(spec, [listener]))) as events:
+            async for event in events:
+                if event.type == "run_end":
+                    await mark_delivered(self._turns.services.store, spec)
+                yield event
+
+    async def _prepare(
+        self, given: TurnInput, message_id: str | None, context: Mapping[str, Any] | None
+    ) -> RunSpec:
         await self._turns.prepare()
-        spec = await self._accept(given, message_id, await self._open(), context)
+        given = given.model_copy(update={"receipt": True})
+        return await self._accept(given, message_id, await self._open(), context)
+
+    async def _execute(self, spec: RunSpec, listeners: Sequence[Listener] = ()) -> Turn:
         turn = await self._turns.take(spec, listeners)
         self._profile.pop("variables", None)
         return turn
@@ -190,10 +206,11 @@ class Conversation:
     ) -> RunSpec:
         """The run that answers a message. One that is sent again changes no context."""
         store, fresh = self._turns.services.store, json.loads(describe(dict(context or {})))
+        shown = await shown_confirmations(store, stored)
+        given = given.model_copy(update={"shown": shown, "follows": undelivered_run(stored)})
         spec = self._spec(given, message_id, stored, fresh)
         if message_id is not None and (earlier := await store.run(spec.id)) is not None:
             refuse_other_message(spec, earlier.spec)
-            await mark_delivered(store, earlier)
             return spec
         await self._merge_context(stored, fresh)
         if "context" in self._profile:
@@ -207,7 +224,6 @@ class Conversation:
         stored: ConversationInfo,
         context: dict[str, Any],
     ) -> RunSpec:
-        given = given.model_copy(update={"shown": _shown(stored)})
         profile = from_stored(stored.profile)
         if stored.state is not None:  # presets are written once, and then belong to the agent
             profile.pop("variables", None)
@@ -223,12 +239,6 @@ class Conversation:
             conversation=self.id,
             user_id=stored.user_id,
         )
-
-
-def _shown(stored: ConversationInfo) -> list[str]:
-    if stored.state is None or '"confirmation"' not in stored.state:  # spares most turns the parse
-        return []
-    return open_confirmations(State.model_validate(json.loads(stored.state)).thread)
 
 
 def _checked(what: str, value: str) -> str:

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from fanfold.conversation import buttons
 from fanfold.conversation.context import AgentContext
 from fanfold.engine.events import Event
 from fanfold.engine.journal import RunInfo
@@ -86,7 +87,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
     run = ctx.scope.run
     redact = run.writer.redact
     questions = [] if at_rest else list(ctx.thread.open_questions())
-    buttons = [button for question in questions for button in question.buttons] + ctx.buttons
+    loose = buttons.of_reply(run.id, ctx.buttons, questions)
     return {
         "conversation": run.claim.spec.conversation,
         "run": run.id,
@@ -106,7 +107,10 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
             for number, request in enumerate(ctx.ledger, 1)
         ],
         "questions": [question.model_dump(exclude={"buttons"}) for question in questions],
-        "actions": list({button.id: button.model_dump() for button in buttons}.values()),
+        "actions": [
+            *(button.model_dump() for button in buttons.of_questions(questions)),
+            *({"id": id, "label": button.label} for id, button in loose.items()),
+        ],
         "usage": run.usage.to_dict(),
         "duration_ms": run.writer.elapsed_ms,
     }

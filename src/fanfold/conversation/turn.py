@@ -2,9 +2,11 @@
 
 import json
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Literal
 
-from fanfold.conversation import delivery, escalation, memory
+from fanfold.conversation import buttons, delivery, escalation, memory
+from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials
@@ -56,6 +58,8 @@ class _Turn:
     def __init__(self, services: Services, given: TurnInput, attended: bool) -> None:
         self._attended = attended
         self._lead = ""
+        self._missed: UndeliveredReply | None = None
+        self._notices: list[str] = []
         self._services = services
         self._given = given
         self._ctx: AgentContext | None = None
@@ -67,8 +71,7 @@ class _Turn:
             self._note(ctx, "failed", f"it was resumed {MAX_RESUMES} times and never finished")
             self._apologise(ctx, None)
             return self._ending(ctx, "failed")
-        store, spec = self._services.store, scope.run.claim.spec
-        missed = await delivery.undelivered_reply(store, spec, state, self._given)
+        missed = self._missed = await self._missed_reply(scope)
         if missed is not None and self._must_read_first(missed):
             await self._deliver(ctx, missed)
             return self._ending(ctx)
@@ -84,7 +87,7 @@ class _Turn:
         elif state.completed:
             self._note(ctx, "refused", "the conversation is complete")
             ctx.say(ctx.line("conversation_complete"))
-        elif delivery.is_stale(self._services.program, state, ctx.reply_to):
+        elif self._given.reply_to and ctx.reply_to is None:
             await self._refuse(ctx, "its reply_to names nothing that is open")
             ctx.say(ctx.line("reply_stale"))
             for question in state.thread.open_questions():
@@ -95,6 +98,25 @@ class _Turn:
             except Suspended as waiting:
                 return self._pending(ctx, waiting.due)
         return self._ending(ctx)
+
+    async def _missed_reply(self, scope: Scope) -> UndeliveredReply | None:
+        """The reply before this turn, if it reached nobody."""
+        state, given = self._state, self._given
+        reply, spec = state.undelivered, scope.run.claim.spec
+        if reply is None or given.type != "message":
+            return None
+        if reply.attended and reply.run != given.follows:
+            # The message waited in line for that turn, whose own client gets the reply. But it
+            # was written without it, so it may ask for the same thing again.
+            self._seen.difference_update(reply.questions)
+            scope.side_effects.missed(scope)
+            return None
+        if not await delivery.was_delivered(self._services.store, spec, reply, given):
+            self._seen.difference_update(reply.questions)
+            return reply
+        state.undelivered = None
+        scope.side_effects.heard(reply.calls)
+        return None
 
     def _must_read_first(self, missed: UndeliveredReply) -> bool:
         """Whether the message could answer that reply, or ask again for what it reports."""
@@ -107,6 +129,9 @@ class _Turn:
         if missed.message != self._given.fingerprint:
             ctx.say(ctx.line("reply_missed"))
         ctx.say(missed.text)
+        for question in ctx.thread.open_questions():
+            if question.text not in missed.text:
+                ctx.say(question.text)
         for thread in ctx.thread.walk():
             for pending in thread.progress.pending:
                 pending.asked_at = ctx.scope.now().timestamp()
@@ -125,7 +150,8 @@ class _Turn:
         ended = await run_turn(ctx, opening=opening)
         outcome = accounted(ctx, ended)
         state.completed = isinstance(outcome, Completed)
-        state.actions = [button.id for button in ctx.buttons]
+        asked = list(ctx.thread.open_questions())
+        state.actions = buttons.of_reply(ctx.scope.run.id, ctx.buttons, asked)
         if (call := ctx.thread.escalation) is not None:
             ctx.thread.escalation = None
             if not await escalation.escalate(ctx, state, call):
@@ -138,7 +164,20 @@ class _Turn:
         elif ctx.ledger and not ctx.reply.lines:
             done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
+        self._tell_of_repeats(ctx)
         return self._ending(ctx)
+
+    def _tell_of_repeats(self, ctx: AgentContext) -> None:
+        """The customer may have meant a new request, so they hear that it was not served as one."""
+        for call in ctx.scope.side_effects.taken_over():
+            summary = call.tool.replace("_", " ")  # a remote agent's name
+            if call.agent in self._services.program.agents:
+                own = replace(ctx, thread=Thread(agent=call.agent))
+                summary = action_names(own, call.tool)["summary"]
+            line = ctx.line("request_repeated", summary=summary)
+            if line not in self._notices:
+                self._notices.append(line)
+                ctx.say(line)
 
     def _apologise(self, ctx: AgentContext, failure: Failed | None) -> None:
         doubted = ctx.scope.side_effects.doubted(ctx.scope)
@@ -187,20 +226,22 @@ class _Turn:
         self._earlier = texts_in(state.thread)
         hide_answer(scope, services.program, state.thread, given.text)
         self._speaker = ReplyStream(scope)
+        self._open_before = [each.text for each in state.thread.open_questions()]
         self._seen = {question.id for question in state.thread.open_questions()}
         self._seen -= set(state.unshown)
         message = given.text if given.type == "message" else None
+        press = buttons.resolve(services.program, state, given.reply_to) if given.reply_to else None
         self._ctx = AgentContext(
             services=services,
             scope=scope,
             thread=state.thread,
-            message=message,
+            message=(press and press.words) or message,
             turn_input=message or "",
             reply=ReplyBuffer(self._speaker),
             remembered={},
             run_child=run_turn,
             ledger=Ledger(scope),
-            reply_to=given.reply_to,
+            reply_to=press.reply_to if press else None,
             unanswerable=delivery.unanswerable_confirmations(state, given),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
@@ -239,29 +280,44 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
-    def _account_for_calls(self, ctx: AgentContext, went_wrong: bool) -> None:
-        """Forget the calls that the reply tells of. One that only asks a question tells of none."""
+    def _account_for_calls(self, ctx: AgentContext, went_wrong: bool) -> list[str]:
+        """The keys of the calls that the reply tells of. One that only asks tells of none."""
         scope, questions = ctx.scope, ctx.thread.open_questions()
         asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
         if went_wrong:
             scope.side_effects.failed(scope, ctx.thread.agent)
-        elif self._lead or not asked.issuperset(ctx.reply.lines):
-            scope.side_effects.reported(delivered=self._attended)
+        elif self._missed is not None and not self._lead:  # the reply is that one, said again
+            return self._missed.calls
+        elif self._lead or not asked.union(self._notices).issuperset(ctx.reply.lines):
+            return scope.side_effects.reported(_asking(ctx.thread, self._open_before))
+        return []
 
-    def _note_delivery(self, ctx: AgentContext, reply: str, *, cancelled: bool) -> None:
+    def _note_delivery(
+        self, ctx: AgentContext, reply: str, calls: list[str], *, cancelled: bool
+    ) -> None:
         """Record what the customer has yet to see of this turn."""
-        state, given = self._state, self._given
+        state, given, claim = self._state, self._given, ctx.scope.run.claim
         new = [each for each in state.thread.open_questions() if each.id not in self._seen]
         read = reply if self._speaker.heard else ""
-        state.unshown = [each.id for each in new if cancelled and each.text not in read]
-        if not self._attended and reply and given.type != "human":
+        unshown = [each for each in new if cancelled and each.text not in read]
+        state.unshown = [each.id for each in unshown]
+        # The client of a turn that was pending fetches its reply, and gives no receipt.
+        unsure = given.receipt and claim.previous != "waiting" and bool(new or calls)
+        unsure &= not cancelled
+        if any(each.kind != "confirmation" for each in unshown):  # which would take any answer
+            reply, unsure = BETWEEN.join(each.text for each in unshown), True
+        if (unsure or not self._attended) and reply and given.type != "human":
             state.undelivered = UndeliveredReply(
-                run=ctx.scope.run.id,
+                run="" if unshown else claim.spec.id,
                 message=given.fingerprint,
                 text=reply,
                 questions=[each.id for each in new],
+                calls=calls,
+                attended=self._attended and not unshown,
             )
-        elif reply:
+            return
+        ctx.scope.side_effects.heard(calls)
+        if read if cancelled else reply:
             state.undelivered = None
 
     def _ending(
@@ -272,7 +328,7 @@ class _Turn:
         now = scope.now().timestamp()
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
-        self._account_for_calls(ctx, mishap is not None)
+        calls = self._account_for_calls(ctx, mishap is not None)
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
             StoredMessage(role, dumps(scrub(text)), scope.run.id, now)
@@ -282,7 +338,7 @@ class _Turn:
         data = turn_data(ctx, mishap or status, at_rest=status != "active")
         if mishap != "cancelled":  # or else it is part of what was shown
             data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
-        self._note_delivery(ctx, data["reply"], cancelled=mishap == "cancelled")
+        self._note_delivery(ctx, data["reply"], calls, cancelled=mishap == "cancelled")
         return Ending(
             status=mishap or "completed",
             result=scrub_json(dumps(data)),
@@ -290,3 +346,8 @@ class _Turn:
             conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )
+
+
+def _asking(thread: Thread, texts: list[str]) -> set[str]:
+    """The agents that have one of these questions open."""
+    return {each.agent for each in thread.walk() if any(q.text in texts for q in each.questions)}

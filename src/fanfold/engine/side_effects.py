@@ -5,7 +5,7 @@ is the one place that changes its status, but for an operator who settles it in 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -43,11 +43,13 @@ class SideEffects:
 
     def __init__(self, claim: Claim, save: Callable[[str, SideEffect | None], None]) -> None:
         self._run = claim.spec.id
+        self._started = claim.started
         self._save = save
         self._by_node: dict[str, dict[str, SideEffect]] = defaultdict(dict)
         self._doubts: dict[str, dict[str, SideEffect]] = {}
         self._refused: dict[str, set[str]] = defaultdict(set)
         self._told: dict[str, str] = {}
+        self._shared: set[str] = set()
         self.adopt(claim.side_effects)
         for call in claim.side_effects:
             if call.status == "started":  # by an execution that is no more
@@ -102,9 +104,17 @@ class SideEffects:
         return list(self._doubts.get(fingerprint, {}).values())
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
-        """The same call, which acted for work that then failed."""
-        same = (each for each in self._of(call.node) if each.fingerprint == call.fingerprint)
-        return next((each for each in same if each.status == "unreported"), None)
+        """The same call, which acted for work that then failed, or whose result is shared."""
+        for each in self._of(call.node):
+            shared = each.key in self._shared and each.agent == call.agent
+            if each.fingerprint == call.fingerprint and (shared or each.status == "unreported"):
+                self._shared.discard(each.key)
+                return each
+        return None
+
+    def share(self, place: Place) -> None:
+        """The calls so far served earlier messages, which the rest of this one may repeat."""
+        self._shared.update(each.key for each in self.under(place) if each.status == "done")
 
     def refused(self, place: Place) -> None:
         """A call was not made here, since the same one is in doubt."""
@@ -172,14 +182,31 @@ class SideEffects:
             self.mark(call, "unreported", call.result)
         self.told(place, (call.key for call in earlier))
 
-    def reported(self, *, delivered: bool) -> None:
-        """The turn's reply tells of its calls. If it is not `delivered` yet, they are kept."""
+    def taken_over(self) -> list[SideEffect]:
+        """The calls of earlier turns that have served a request of this one."""
+        done = (each for each in self._of("") if each.run == self._run and each.status == "done")
+        return [c for c in done if c.at < self._started and c.key != digest([c.run, c.path])]
+
+    def reported(self, stalled: Collection[str]) -> list[str]:
+        """The turn's reply tells of its calls. Gives their keys, for when it has been `heard`.
+
+        It tells nothing new of what the `stalled` agents did in earlier turns.
+        """
         for call in self._of(""):
-            told = call.status == "unreported" and call.key in self._told
-            if delivered and (told or call.status in ("done", "not_done")):
-                self.forget(call)
-            elif told:
+            if call.status == "unreported" and call.key in self._told:
                 self.mark(call, "done", call.result)
+        return [
+            call.key
+            for call in self._of("")
+            if call.status in ("done", "not_done")
+            and (call.run == self._run or call.key in self._told or call.agent not in stalled)
+        ]
+
+    def heard(self, keys: Collection[str]) -> None:
+        """The customer has the reply that tells of these calls."""
+        for call in self._of(""):
+            if call.key in keys:
+                self.forget(call)
 
     def _of(self, node: str) -> list[SideEffect]:
         return list(self._by_node.get(node, {}).values())

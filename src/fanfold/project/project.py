@@ -18,7 +18,6 @@ from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
-from fanfold.engine.journal import ENDED
 from fanfold.intents.local import LocalDetector
 from fanfold.project.folder import Folder, load_folder
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
@@ -139,8 +138,7 @@ class Project:
                 "have; name the project that it belongs to"
             )
         turn = await self._turns.take(run.spec, listeners, join=False)
-        if run.status in ENDED:
-            await mark_delivered(self._turns.services.store, run)
+        await mark_delivered(self._turns.services.store, run.spec)
         return turn
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from fanfold.conversation import buttons
 from fanfold.conversation.explain import explain
 from fanfold.conversation.state.thread import State
 from fanfold.engine.event_fields import redact_record
@@ -76,7 +77,7 @@ async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, 
             for role, text, run, at in messages
         ],
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
-        "actions": [{"id": b.id, "label": redact(b.label)} for q in asked for b in q.buttons],
+        "actions": [{"id": b.id, "label": redact(b.label)} for b in buttons.of_questions(asked)],
         "open_run": await open_run(store, conversation.id),
     }
 

@@ -114,6 +114,8 @@ def withdraw(ctx: AgentContext, reason: str) -> None:
     progress = ctx.thread.progress
     for pending in progress.pending:
         ctx.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+    if progress.pending and progress.exchange:  # the model never answers for what it has done
+        ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     progress.pending, progress.exchange = [], []
 
 

@@ -17,8 +17,7 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     handler = find_handler(ctx, fault)
     if handler is None:
         return unhandled(ctx, fault)
-    if fault.kind == "llm_error":  # whatever the handler says, it cannot tell of the model's calls
-        ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
+    remember_calls(ctx)
     then = handler.then
     action = then if isinstance(then, str) else type(then).__name__.lower()
     ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
@@ -31,6 +30,11 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
         return then
     step = ctx.step
     return retry_step(ctx, fault) if then == "retry_step" and step else None
+
+
+def remember_calls(ctx: AgentContext) -> None:
+    """An author's handler is to run. Whatever it says, the customer may well ask again."""
+    ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
 
 
 def retry_step(ctx: AgentContext, fault: Fault) -> Goto | Failed:

@@ -79,7 +79,9 @@ def abandon(ctx: AgentContext) -> None:
             ctx.ledger.settle(request, "cancelled")
     for task in active.having("pending"):
         task.status, task.thread = "failed", None
-    ctx.thread.questions = ctx.thread.questions or ctx.asked
+    # An offer is of whatever heads the queue, which may be another request by now.
+    still_open = [each for each in ctx.asked if each.kind != "offer"]
+    ctx.thread.questions = ctx.thread.questions or still_open
     _note_exchange(ctx, ctx.turn_input or None)
 
 

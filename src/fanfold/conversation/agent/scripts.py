@@ -18,7 +18,7 @@ from fanfold.abl.program import (
     Step,
 )
 from fanfold.conversation.agent.actions import call, perform
-from fanfold.conversation.agent.recovery import recover, retry_step
+from fanfold.conversation.agent.recovery import recover, remember_calls, retry_step
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
@@ -80,6 +80,7 @@ async def go_on(ctx: AgentContext) -> Transition:
             move = await perform(ctx, action)
         if isinstance(move, Fault):
             if script.on_fault == "fail" and progress.place is not None:
+                remember_calls(ctx)
                 progress.place.phase, progress.place.failure = "outcome", move.code
                 progress.cursors.clear()
                 return None

@@ -23,7 +23,7 @@ from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing.task import TaskOptions, run_task
 from fanfold.conversation.routing_state import Executed, TaskResult
 from fanfold.conversation.state.outcomes import Reroute, Returning
-from fanfold.conversation.state.thread import ActivePlan, Thread
+from fanfold.conversation.state.thread import ActivePlan, Task, Thread
 
 
 async def execute(
@@ -35,10 +35,14 @@ async def execute(
     task speaks to the customer. `lead` opens a chain of tasks.
     """
     sync_memory(ctx)
-    if fans_out(ctx.agenda.plan.strategy):
+    _drop_repeated(ctx)
+    plan = ctx.agenda.plan
+    if fans_out(plan.strategy):
         executed = await run_branches(ctx, answers)
     else:
         executed = await _run_chain(ctx, answers, composed, lead)
+    if answers and ctx.site.top and not any(task.authored for task in plan.tasks):
+        ctx.scope.side_effects.share(ctx.scope)
     return executed if executed.reroute else replace(executed, reroute=take_returned(ctx))
 
 
@@ -49,6 +53,21 @@ def take_returned(ctx: AgentContext) -> Reroute | None:
         return None
     requests, agenda.returned = tuple(agenda.returned), []
     return Reroute("\n".join(dict.fromkeys(each.text for each in requests)), requests=requests)
+
+
+def _drop_repeated(ctx: AgentContext) -> None:
+    """A request that the customer has made again leaves the plan in which it waited its turn."""
+    starting = [_asked(task) for task in ctx.agenda.plan.having("pending")]
+    for plan in ctx.agenda.suspended:
+        for index, task in enumerate(plan.tasks):
+            if task.status == "pending" and not task.authored and _asked(task) in starting:
+                plan.cancel(index)
+                for request in task.requests:
+                    ctx.ledger.drop(request, "rephrased")
+
+
+def _asked(task: Task) -> object:
+    return task.to.target, [(each.text.casefold(), each.values) for each in task.requests]
 
 
 async def _run_chain(

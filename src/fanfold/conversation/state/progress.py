@@ -119,7 +119,7 @@ class Progress(BaseModel):
     collecting: list[str] = Field(default_factory=list)
     """Fields to ask for before anything else goes on."""
     amending: bool = False
-    """A constraint has failed, so the next message may change fields that have values."""
+    """A constraint or a call was refused, so the next message may change fields with values."""
     excused: bool = False
     """A constraint has sent the flow to a step, whose entry it must not block in turn."""
     offers: list[OfferedButton] = Field(default_factory=list)

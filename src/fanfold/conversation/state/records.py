@@ -21,7 +21,11 @@ class TurnInput(BaseModel):
     text: str = ""
     reply_to: str | None = None
     shown: list[str] | None = None
-    """The ids of the confirmations that were open when the message was sent."""
+    """The ids of the confirmations that were open and shown when the message was sent."""
+    receipt: bool = False
+    """The reply counts as delivered only once the host has marked it so."""
+    follows: str | None = None
+    """The turn before, if its reply needed a receipt and was stored when the message was sent."""
     resolve: bool | str = False
     channel: str | None = None
     context: dict[str, Any] = {}

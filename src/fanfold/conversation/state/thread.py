@@ -269,15 +269,19 @@ class Thread(BaseModel):
 
 
 class UndeliveredReply(BaseModel):
-    """The reply of a turn that was finished with nobody waiting for it.
+    """The reply of a turn that was not known to have reached the customer when it was stored.
 
-    `message` is the fingerprint of what it answers, and `questions` the ids that it first asked.
+    `message` is the fingerprint of what it answers, `questions` the ids that it first asked, and
+    `calls` the keys of the side effects that it tells of. It has no `run` if it holds questions
+    that a cancelled turn left out of its reply. A client was waiting for it if it is `attended`.
     """
 
     run: str
     message: str
     text: str
     questions: list[str]
+    calls: list[str] = Field(default_factory=list)
+    attended: bool = False
 
 
 class State(BaseModel):
@@ -290,8 +294,8 @@ class State(BaseModel):
     undelivered: UndeliveredReply | None = None
     unshown: list[str] = Field(default_factory=list)
     """The ids of confirmations that a cancelled turn left open before it had shown them."""
-    actions: list[str] = Field(default_factory=list)
-    """The ids of the buttons that the last reply offered apart from its questions."""
+    actions: dict[str, Button] = Field(default_factory=dict)
+    """The buttons that the last reply offered apart from its questions, by the host's id."""
 
 
 Task.model_rebuild()

@@ -13,6 +13,7 @@ from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
 
 from fanfold.abl.expressions.env import Env
+from fanfold.conversation.delivery import mark_followed
 from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import FanfoldError
@@ -132,6 +133,7 @@ class ProjectAgent(RequestHandler):
         spec = await chat._accept(given, message.message_id, await chat._open())
         if asking and asking.spec.id != spec.id and state_of(asking) != "INPUT_REQUIRED":
             raise errors.UnsupportedOperationError("that task awaits no message; start a new one")
+        await mark_followed(service.store, spec)
         await service.take_turn(spec).stored()
         id = message.task_id or spec.id
         if config.url and service.work.get(key := ("push", spec.id, config.url)) is None:

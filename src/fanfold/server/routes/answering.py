@@ -26,22 +26,34 @@ async def answer(
     run: str,
     start: Callable[[], Launch],
     render: Callable[[Any], Awaitable[Any]],
+    delivering: Callable[[], Awaitable[None]] | None = None,
 ) -> Response:
-    """A refusal is an ordinary error in each way, since nothing is sent until the run is stored."""
+    """A refusal is an ordinary error in each way, since nothing is sent until the run is stored.
+
+    `delivering` is awaited just before the run's end is written to a client that is still there.
+    Any later, and that client's next request could overtake it.
+    """
     service, headers = service_of(request), request.headers
-    if "respond-async" in ",".join(headers.getlist("prefer")).lower():
+    if prefers_async(request):
         launch = start()
         await launch.stored()
         said = {"Location": f"/v1/runs/{quote(run)}", "Preference-Applied": "respond-async"}
         return Json({"run": run, "conversation": launch.conversation}, 202, said)
     if "text/event-stream" not in headers.get("accept", "").lower():
-        return Json(await render(await start().result()))
+        data = await render(await start().result())
+        if delivering is not None and not await request.is_disconnected():
+            await delivering()
+        return Json(data)
     cursor = Cursor(run, event_number(last_event_id(request) or "0"))
     with ExitStack() as held:
         news = held.enter_context(service.feed.subscribe(("run", run)))
         launch = start()
         await launch.stored()
-        return EventStream(_until_done(service, launch, news, cursor), held.pop_all())
+        return EventStream(_until_done(service, launch, news, cursor, delivering), held.pop_all())
+
+
+def prefers_async(request: Request) -> bool:
+    return "respond-async" in ",".join(request.headers.getlist("prefer")).lower()
 
 
 def last_event_id(request: Request, after: str | None = None) -> str | None:
@@ -58,12 +70,18 @@ def event_number(text: str) -> int:
 
 
 async def _until_done(
-    service: Service, launch: Launch, news: Subscription, cursor: Cursor
+    service: Service,
+    launch: Launch,
+    news: Subscription,
+    cursor: Cursor,
+    delivering: Callable[[], Awaitable[None]] | None,
 ) -> AsyncGenerator[Told, None]:
     async def over() -> bool:
         return launch.task.done()
 
     async with aclosing(follow_run(service.store, service.feed, news, cursor, over)) as events:
         async for told in events:
+            if delivering is not None and any(event.type == "run_end" for event in told[1]):
+                await delivering()
             yield told
     await launch.result()

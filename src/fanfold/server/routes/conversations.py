@@ -1,11 +1,13 @@
 """Conversations: opening, writing to, reading, following and erasing them."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
+from fanfold.conversation.delivery import mark_delivered, mark_followed
 from fanfold.conversation.handle import WELCOME, OpenedOtherwise
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
@@ -13,7 +15,14 @@ from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.server import shapes, views
 from fanfold.server.following import Cursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
-from fanfold.server.routes.answering import STREAM, WAYS, answer, event_number, last_event_id
+from fanfold.server.routes.answering import (
+    STREAM,
+    WAYS,
+    answer,
+    event_number,
+    last_event_id,
+    prefers_async,
+)
 from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
@@ -37,6 +46,7 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
     if new.start:
         spec = await chat._accept(TurnInput(type="start"), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
+        await mark_delivered(service.store, spec)
     location = {"Location": f"/v1/conversations/{quote(chat.id)}"}
     return Json({"id": chat.id, "turn": turn}, 201, location)
 
@@ -48,7 +58,11 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
-    return await _take(request, await chat._accept(given, body.message_id, stored, body.context))
+    given.receipt = not prefers_async(request)
+    spec = await chat._accept(given, body.message_id, stored, body.context)
+    if body.message_id is not None and not given.receipt:
+        await mark_followed(service.store, spec)
+    return await _take(request, spec)
 
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
@@ -120,7 +134,9 @@ async def _find(service: Service, id: str) -> ConversationInfo:
 
 
 async def _take(request: Request, spec: RunSpec) -> Response:
-    return await answer(request, spec.id, lambda: service_of(request).take_turn(spec), _as_data)
+    service = service_of(request)
+    delivering = partial(mark_delivered, service.store, spec)
+    return await answer(request, spec.id, partial(service.take_turn, spec), _as_data, delivering)
 
 
 async def _as_data(turn: Turn) -> dict[str, Any]:

@@ -11,14 +11,14 @@ from fanfold.conversation.agent.flow.requests import plan_matches
 from fanfold.conversation.agent.flow.step_work import gather, reason_in_step
 from fanfold.conversation.agent.flow.transform import transform
 from fanfold.conversation.agent.flow.walk import Walk
-from fanfold.conversation.agent.recovery import recover
+from fanfold.conversation.agent.recovery import recover, remember_calls
 from fanfold.conversation.agent.speech import last_line, offer, respond, say_guarded, stop, wait
 from fanfold.conversation.agent.variables import assign, reset_variables
 from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.rules.constraints import check_constraints
-from fanfold.conversation.state.outcomes import Returning, Waiting
+from fanfold.conversation.state.outcomes import Refused, Returning, Waiting
 from fanfold.conversation.state.progress import Phase
 
 
@@ -67,10 +67,14 @@ async def _call(walk: Walk) -> Transition:
         elif not isinstance(move, Fault):
             return move
         elif met:
+            remember_calls(ctx)
             place.failure = move.code
             return walk.to("outcome")
         else:
-            return await recover(ctx, move) or walk.to("respond")
+            ended = await recover(ctx, move)
+            # The next message brings the flow back to this call, and may be about other values.
+            ctx.thread.progress.amending |= isinstance(ended, Refused)
+            return ended or walk.to("respond")
     if step.transform is not None:
         transform(ctx, step.transform)
     return walk.to("reason")
