@@ -276,7 +276,7 @@ async def test_the_nearest_binding_wins(project, serve):
 
 
 async def test_every_key_of_an_inline_binding_takes_effect(project, serve, monkeypatch):
-    server = await serve(status(500), status(500))
+    server = await serve(status(503), status(503))
     inline = """\
     type: http
     endpoint: "{{config.BASE}}/orders"
