@@ -59,6 +59,7 @@ class _Turn:
         self._attended = attended
         self._lead = ""
         self._missed: UndeliveredReply | None = None
+        self._missed_calls: list[str] = []
         self._notices: list[str] = []
         self._services = services
         self._given = given
@@ -78,7 +79,8 @@ class _Turn:
         if missed is not None:
             self._lead = missed.text
             self._speaker.line(missed.text)
-            scope.side_effects.missed(scope)
+            self._missed_calls = missed.calls
+        scope.side_effects.missed(self._missed_calls)
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif state.escalation is not None and ctx.message is not None:
@@ -109,7 +111,7 @@ class _Turn:
             # The message waited in line for that turn, whose own client gets the reply. But it
             # was written without it, so it may ask for the same thing again.
             self._seen.difference_update(reply.questions)
-            scope.side_effects.missed(scope)
+            self._missed_calls = reply.calls
             return None
         if not await delivery.was_delivered(self._services.store, spec, reply, given):
             self._seen.difference_update(reply.questions)
@@ -284,6 +286,8 @@ class _Turn:
         """The keys of the calls that the reply tells of. One that only asks tells of none."""
         scope, questions = ctx.scope, ctx.thread.open_questions()
         asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
+        if not ctx.agenda.unfinished():  # or else a request that waits may yet repeat them
+            scope.side_effects.told(scope, self._missed_calls)
         if went_wrong:
             scope.side_effects.failed(scope, ctx.thread.agent)
         elif self._missed is not None and not self._lead:  # the reply is that one, said again

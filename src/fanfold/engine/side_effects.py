@@ -173,14 +173,11 @@ class SideEffects:
             if call.status != "in_doubt":
                 self.forget(call)
 
-    def missed(self, place: Place) -> None:
-        """The reply to earlier calls goes out only with that of the work here, which may be a
-        second request for them.
-        """
-        earlier = [c for c in self._of(place.node) if c.run != self._run and c.status == "done"]
-        for call in earlier:
-            self.mark(call, "unreported", call.result)
-        self.told(place, (call.key for call in earlier))
+    def missed(self, keys: Collection[str]) -> None:
+        """The message was written without the reply to these calls, and may ask for them again."""
+        for call in self._of(""):
+            if call.key in keys and call.run != self._run and call.status == "done":
+                self.mark(call, "unreported", call.result)
 
     def taken_over(self) -> list[SideEffect]:
         """The calls of earlier turns that have served a request of this one."""
