@@ -47,7 +47,7 @@ class Disk:
 
     def __init__(self, rng, image=None, *, witness=None, fails_at=None, lands=False):
         self._rng, self._witness = rng, witness
-        self._fails_at, self._lands = fails_at, lands
+        self.fails_at, self._lands = fails_at, lands
         self._database = Database()
         self.db = self._database.connect(create=True)
         if image is not None:
@@ -73,7 +73,7 @@ class Disk:
         self.db.close()
 
     def _perform(self, mode, operation, answer):
-        fails = mode != "read" and self.writes == self._fails_at
+        fails = mode != "read" and self.writes == self.fails_at
         self.writes += mode != "read"
         if mode != "read" and self._witness is not None:
             self.images.append((self.db.serialize(), self._witness()))

@@ -1,4 +1,4 @@
-"""Tries to charge twice: python -m tests.simulation.payments FIRST_SEED COUNT
+"""Tries to charge twice.
 
 Each seed is a shop whose specialists charge and refund, and a customer who asks again until the
 reply has a receipt. Answers are lost, the model fails, turns are cancelled and processes die. An
@@ -9,7 +9,6 @@ and the same wish, made anew after its receipt, once more.
 import asyncio
 import random
 import re
-import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
@@ -129,18 +128,16 @@ class Shop:
         mishap = self.dice.choice(["crash", "cancel", None, None, None])
         # Or it would cancel the turn that was cut off, whose calls then count as unreported.
         mishap = None if mishap == "cancel" and await store.runs(status=["interrupted"]) else mishap
-        id = str(self.dice.random())
+        turn = None
         with suppress(TimeoutError):
             async with asyncio.timeout(self.dice.uniform(0, 5) if mishap == "cancel" else None):
-                await chat.send(text, message_id=id)
-        last = len(disk.images)
-        turn = await chat.send(text, message_id=id)  # a cancellation may have come too late
+                turn = await chat.send(text)
         if mishap != "crash":
-            mishap = "cancel" if turn.status == "cancelled" else None
-        self.seen[mishap] += 1
+            mishap = None if turn else "cancel"
+        self.seen[mishap or "undisturbed"] += 1
         self.image = disk.db.serialize()
         if mishap == "crash":
-            self.image, self.effects = self.dice.choice(disk.images[first:last])
+            self.image, self.effects = self.dice.choice(disk.images[first:])
         return "" if mishap else turn.reply
 
     async def settle_all(self, store):
@@ -179,8 +176,3 @@ def simulate(seeds):
                     raise
             seen += shop.seen
     return seen
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    print(dict(simulate(range(first, first + count))))

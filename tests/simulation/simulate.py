@@ -1,14 +1,13 @@
-"""Tries to lose work: python -m tests.simulation.simulate FIRST_SEED COUNT [CRASHES]
+"""Tries to lose work.
 
 Each seed is a project and a dialogue. Its last turn is played once undisturbed, and then resumed
-from a crash at each of its writes (or at CRASHES of them, drawn at random), after a store error,
+from a crash at each of its writes (or at `crashes` of them, drawn at random), after a store error,
 and after a cancellation. Through all its turns, each request must keep its own order number and
 come to one fate.
 """
 
 import asyncio
 import json
-import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
@@ -106,6 +105,7 @@ class Simulation:
         with suppress(StoreError):
             await self.send(chat, number)
             assert disk.writes <= write, "a store error went unnoticed"
+        disk.fails_at = None
         self.world.log.attempts.clear()
         chat._turns.services.breaker.succeeded()
         await self.check_resumed(await self.send(chat, number), self.world.log.acts)
@@ -182,8 +182,3 @@ def simulate(seeds, crashes=None):
                     raise
             seen += simulation.seen
     return seen
-
-
-if __name__ == "__main__":
-    first, count, *crashes = map(int, sys.argv[1:])
-    print(dict(simulate(range(first, first + count), *crashes)))

@@ -3,11 +3,13 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from fanfold.conversation.agent import moves, routing_tools
+from fanfold.conversation import buttons, delivery, handle, runner
+from fanfold.conversation.agent import actions, moves, routing_tools, tool_calls, tool_round
+from fanfold.conversation.rules import constraints, guardrails
 from fanfold.engine import step
 from fanfold.engine.side_effects import SideEffects
 from fanfold.engine.slots import Slots
-from tests.simulation import payments
+from tests.simulation import approvals, payments
 from tests.simulation.simulate import simulate
 
 SEEDS = 140
@@ -110,3 +112,66 @@ def test_the_payments_catch_a_planted_bug(monkeypatch, method, answer, finding):
     monkeypatch.setattr(SideEffects, method, lambda *_: answer)
     with pytest.raises(AssertionError, match=finding):
         payments.simulate(range(SEEDS))
+
+
+def test_a_customer_on_a_bad_line_gets_what_they_approved_once_and_nothing_else():
+    seen = approvals.simulate([*range(38), 914, 1488])
+    met = ("crash", "cancel", "double click", "repeats", "old buttons", "reused ids")
+    assert all(seen[each] for each in (*met, "done", "not done", "too much", "fraud")), seen
+
+
+def forget_what_a_failed_agent_did(monkeypatch):
+    monkeypatch.setattr(SideEffects, "failed", lambda *_: [])
+
+
+def read_a_stale_button_as_its_label(monkeypatch):
+    send = handle.Conversation.send
+
+    def careless(self, text, *, reply_to=None, **options):
+        return send(self, text, reply_to=None if text == "Yes" else reply_to, **options)
+
+    monkeypatch.setattr(handle.Conversation, "send", careless)
+
+
+def give_every_offer_the_same_buttons(monkeypatch):
+    monkeypatch.setattr(buttons, "_host_id", lambda _, button: button.id)
+
+
+def let_a_yes_answer_what_was_never_shown(monkeypatch):
+    monkeypatch.setattr(delivery, "unanswerable_confirmations", lambda *_: frozenset())
+
+
+def let_a_message_id_be_reused(monkeypatch):
+    for module in (handle, runner):
+        monkeypatch.setattr(module, "refuse_other_message", lambda *_: None)
+
+
+def judge_the_variable_and_not_the_argument(monkeypatch):
+    def careless(ctx, tool, arguments, **options):
+        amount = float(ctx.thread.variables.get("amount") or 0)
+        return constraints.check_before_call(ctx, tool, {"amount": amount}, **options)
+
+    for module in (actions, tool_calls, tool_round):
+        monkeypatch.setattr(module, "check_before_call", careless)
+
+
+def pass_what_got_no_verdict(monkeypatch):
+    monkeypatch.setattr(guardrails._Test, "_judged", lambda _, said: said.get("violation") is True)
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (forget_what_a_failed_agent_did, "an effect happened twice"),
+        (read_a_stale_button_as_its_label, "a stale button|without its own approval"),
+        (give_every_offer_the_same_buttons, "a stale button"),
+        (let_a_yes_answer_what_was_never_shown, "without its own approval"),
+        (let_a_message_id_be_reused, "under the id of another"),
+        (judge_the_variable_and_not_the_argument, "a call broke a constraint"),
+        (pass_what_got_no_verdict, "a call got past a guardrail"),
+    ],
+)
+def test_the_approvals_catch_a_planted_bug(monkeypatch, plant, finding):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=finding):
+        approvals.simulate(range(SEEDS))
