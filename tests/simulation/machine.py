@@ -73,6 +73,8 @@ class Disk:
         self.db.close()
 
     def _perform(self, mode, operation, answer):
+        if mode == "read" and answer.cancelled():  # its process may be gone, with its database
+            return
         fails = mode != "read" and self.writes == self.fails_at
         self.writes += mode != "read"
         if mode != "read" and self._witness is not None:
