@@ -8,6 +8,7 @@ from tests.conversations.print_shop import (
     ASK_JOB,
     IDENTIFIES,
     IDENTITY,
+    JOB,
     MOVE,
     ROUTES,
     TWO,
@@ -18,6 +19,7 @@ from tests.conversations.print_shop import (
     moved,
     reading,
     route,
+    specialist,
 )
 
 BOTH = "Is job 5203 ready? Also, the invoice for job 4417 please"
@@ -281,3 +283,23 @@ async def test_a_missing_field_is_asked_for_after_an_identity_check(local_shop):
     for words in ("Send me the invoice", "ada@example.com", "4417"):
         await local_shop.say(words)
     assert local_shop.done == [("identity", "ada@example.com"), INVOICE]
+
+
+@pytest.mark.parametrize("strategy", ["sequential", "primary_queue"])
+async def test_a_waiting_request_that_is_made_again_in_other_words_runs_once(model_shop, strategy):
+    await model_shop.open(counter(strategy)).say("Cancel job 5203, and send the invoice for 4417")
+    words = "I need my invoice now, for job 4417"
+    turn = await model_shop.say(words, answers=reading(request=words))
+    while turn.questions:
+        turn = await model_shop.say("yes")
+    assert model_shop.done == [INVOICE, ("cancel", "5203")]
+
+
+async def test_a_flow_that_was_told_no_does_not_take_a_short_request_for_another(shop):
+    plain = specialist("Cancel", "Cancel a print job", "Cancelled.", confirm="always", job=JOB)
+    on_fail = '    ON_FAIL:\n      RESPOND: "Left as it was."\n      THEN: COMPLETE\n'
+    shop.open(counter("sequential"), agents={"Cancel": plain.replace(on_fail, "")})
+    for words in ("Please cancel job 4417", "no"):
+        await shop.say(words)
+    turn = await shop.say("invoice 4417")
+    assert (shop.done, turn.questions) == ([INVOICE], [])

@@ -3,12 +3,14 @@
 import asyncio
 import random
 import selectors
+import weakref
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from unittest import mock
 
 from fanfold.engine.errors import StoreError
-from fanfold.stores.sqlite.database import Database
+from fanfold.stores.sqlite.database import Database, connect
 from fanfold.stores.sqlite.db import SqliteDb
 
 
@@ -38,6 +40,12 @@ def virtual_runner(seed):
             yield runner
 
 
+@cache
+def _blank():
+    database = Database()
+    return database.connect(create=True).serialize()
+
+
 class Disk:
     """A store's backend. Operations take turns and take time, and a write can be made to fail.
 
@@ -48,10 +56,9 @@ class Disk:
     def __init__(self, rng, image=None, *, witness=None, fails_at=None, lands=False):
         self._rng, self._witness = rng, witness
         self.fails_at, self._lands = fails_at, lands
-        self._database = Database()
-        self.db = self._database.connect(create=True)
-        if image is not None:
-            self.db.deserialize(image)
+        self._database, self.db = Database(), connect(None)
+        weakref.finalize(self, self.db.close).atexit = False
+        self.db.deserialize(_blank() if image is None else image)
         self._free_at = 0.0
         self.writes = 0
         self.images = []

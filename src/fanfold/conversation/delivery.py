@@ -47,8 +47,10 @@ async def mark_followed(store: Store, turn: RunSpec) -> None:
 async def was_delivered(
     store: Store, turn: RunSpec, reply: UndeliveredReply, given: TurnInput
 ) -> bool:
-    """Whether the reply before this turn got through after all. Naming its question shows so."""
-    if any(names(given.reply_to, question) for question in reply.questions):
+    """Whether the reply before this turn got through after all. Naming a question that only
+    it has asked shows so.
+    """
+    if any(names(given.reply_to, id) for id in reply.questions if id not in reply.repeated):
         return True
     return await _is_marked(store, turn.conversation, reply)
 

@@ -231,6 +231,7 @@ class _Turn:
         self._open_before = [each.text for each in state.thread.open_questions()]
         self._seen = {question.id for question in state.thread.open_questions()}
         self._seen -= set(state.unshown)
+        self._suspended = {question.id for question in state.thread.suspended_questions()}
         message = given.text if given.type == "message" else None
         press = buttons.resolve(services.program, state, given.reply_to) if given.reply_to else None
         self._ctx = AgentContext(
@@ -316,6 +317,7 @@ class _Turn:
                 message=given.fingerprint,
                 text=reply,
                 questions=[each.id for each in new],
+                repeated=[each.id for each in new if each.id in self._suspended],
                 calls=calls,
                 attended=self._attended and not unshown,
             )

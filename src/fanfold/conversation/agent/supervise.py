@@ -18,6 +18,7 @@ from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.queue import enqueue
+from fanfold.conversation.routing.repeats import has_same_values
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Waiting
@@ -104,14 +105,8 @@ def _without_repeats(ctx: AgentContext, tasks: Sequence[Task]) -> list[Task]:
     """A chain in which a flow that goes by its values alone runs once for the same values."""
     kept: list[Task] = []
     for task in tasks:
-        target, own = ctx.services.program.agents.get(task.to.target), task.requests[0]
-        steps = target.flow.steps.values() if target and target.flow else ()
-        by_values = steps and not any(step.reasoning or step.on_input for step in steps)
-        whole = own.values and None not in own.values.values()
-        same = (
-            each for each in kept if each.to == task.to and each.requests[0].values == own.values
-        )
-        if by_values and whole and (first := next(same, None)):
+        same = (each for each in kept if has_same_values(ctx, each.requests[0], task.requests[0]))
+        if first := next(same, None):
             first.requests += task.requests
         else:
             last = [len(kept) - 1] if kept else []

@@ -131,6 +131,7 @@ def _other_intent(segment: Segment, clause: Clause) -> str | None:
         return None  # it is the reason for the no
     if any(question.takes_any_words for question in segment.questions):
         long = len(clause.plain.split()) >= _WORDS_OF_A_TOPIC - clause.asks
+        long |= all(each.kind is None and not each.gives_back for each in segment.questions)
         needed = LIKELY if clause.asks and clause.adds else FIRM
         return judged.intent if long and judged.confidence >= needed else None
     if (

@@ -19,11 +19,12 @@ from fanfold.conversation.routing.effects import (
 )
 from fanfold.conversation.routing.merge import tell
 from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.repeats import is_same
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing.task import TaskOptions, run_task
 from fanfold.conversation.routing_state import Executed, TaskResult
 from fanfold.conversation.state.outcomes import Reroute, Returning
-from fanfold.conversation.state.thread import ActivePlan, Task, Thread
+from fanfold.conversation.state.thread import ActivePlan, Thread
 
 
 async def execute(
@@ -57,17 +58,14 @@ def take_returned(ctx: AgentContext) -> Reroute | None:
 
 def _drop_repeated(ctx: AgentContext) -> None:
     """A request that the customer has made again leaves the plan in which it waited its turn."""
-    starting = [_asked(task) for task in ctx.agenda.plan.having("pending")]
+    starting = [each for task in ctx.agenda.plan.having("pending") for each in task.requests]
     for plan in ctx.agenda.suspended:
         for index, task in enumerate(plan.tasks):
-            if task.status == "pending" and not task.authored and _asked(task) in starting:
+            again = (any(is_same(ctx, each, new) for new in starting) for each in task.requests)
+            if task.status == "pending" and not task.authored and all(again):
                 plan.cancel(index)
                 for request in task.requests:
                     ctx.ledger.drop(request, "rephrased")
-
-
-def _asked(task: Task) -> object:
-    return task.to.target, [(each.text.casefold(), each.values) for each in task.requests]
 
 
 async def _run_chain(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.routing.repeats import is_same
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button
 
@@ -17,7 +18,7 @@ def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
         ctx.ledger.add(request)
         ctx.ledger.settle(request, "queued")
         request.queued_at = ctx.scope.now().timestamp()
-        queue[:] = [other for other in queue if not _same(request, other)]
+        queue[:] = [other for other in queue if not is_same(ctx, request, other)]
         queue.append(request)
         ctx.trace_request("multi_intent_queued", request)
     if requests:
@@ -30,7 +31,7 @@ def unqueue(ctx: AgentContext, served: Sequence[TrackedRequest]) -> None:
     """A request that the customer has made again needs no offer, nor a place in a paused menu."""
 
     def is_left(request: TrackedRequest) -> bool:
-        return not any(_same(request, other) for other in served)
+        return not any(is_same(ctx, request, other) for other in served)
 
     agenda = ctx.agenda
     agenda.queue[:] = filter(is_left, agenda.queue)
@@ -80,9 +81,3 @@ def mention(ctx: AgentContext, *, offering: bool) -> None:
             ctx.line(key, next_intent=name_of(ctx, queue[:1]).rstrip(".?!")), "offer", YES_AND_NO
         )
         ctx.trace_request("multi_intent_queue_surfaced", queue[0])
-
-
-def _same(one: TrackedRequest, other: TrackedRequest) -> bool:
-    return (one.target, one.text.casefold()) == (other.target, other.text.casefold()) and all(
-        one.values[name] == other.values[name] for name in one.values.keys() & other.values.keys()
-    )

@@ -258,6 +258,12 @@ class Thread(BaseModel):
                 yield from task.thread.open_questions()
         yield from self.questions
 
+    def suspended_questions(self) -> Iterator[Question]:
+        """Those that a new topic has interrupted, which will be asked again under their ids."""
+        for plan in (plan for thread in self.walk() for plan in thread.agenda.suspended):
+            for child in (task.thread for task in plan.having("waiting") if task.thread):
+                yield from (*child.open_questions(), *child.suspended_questions())
+
     def park(self, tasks: Iterable[Task]) -> None:
         """Take the floor from unfinished children. A later handoff to one resumes its thread."""
         for task in tasks:
@@ -281,7 +287,7 @@ class Thread(BaseModel):
 class UndeliveredReply(BaseModel):
     """The reply of a turn that was not known to have reached the customer when it was stored.
 
-    `message` is the fingerprint of what it answers, `questions` the ids that it first asked, and
+    `message` is the fingerprint of what it answers, `questions` the ids that it opened, and
     `calls` the keys of the side effects that it tells of. It has no `run` if it holds questions
     that a cancelled turn left out of its reply. A client was waiting for it if it is `attended`.
     """
@@ -290,6 +296,8 @@ class UndeliveredReply(BaseModel):
     message: str
     text: str
     questions: list[str]
+    repeated: list[str] = Field(default_factory=list)
+    """Those of `questions` that an earlier reply had asked too, before a new topic."""
     calls: list[str] = Field(default_factory=list)
     attended: bool = False
 
