@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import aclosing
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from aiohttp import web
@@ -454,3 +455,13 @@ async def test_a_call_before_a_question_that_is_withdrawn_is_not_made_again(shop
     await shop.chat.send("Yes", reply_to="gone")
     assert "Look?" in await shop.pay()
     assert len(shop.keys) == 1
+
+
+async def test_a_question_that_was_asked_before_does_not_show_that_a_reply_arrived(local_shop):
+    first = await local_shop.say("Please cancel job 4417")
+    await local_shop.say("Can you add 20 credit to my copy card?")
+    with mock.patch("fanfold.conversation.handle.mark_delivered"):  # the reply is lost on its way
+        lost = await local_shop.say("yes")
+    assert lost.questions == first.questions
+    turn = await local_shop.say("Yes", reply_to=first.actions[0].id)
+    assert "Added 20." in turn.reply
