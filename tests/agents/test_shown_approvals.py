@@ -330,3 +330,42 @@ async def test_an_authors_button_answers_only_the_question_that_it_came_with(ban
     assert (stale.reply, bank.calls) == ("That question is no longer open.\n\nSend?", ["send"])
     await bank.say("", reply_to="sure")
     assert bank.calls == ["send", "send"]
+
+
+async def test_a_welcome_whose_client_hung_up_comes_before_any_answer(bank, serve):
+    held = "async def balance():\n    note('balance')\n    while not (HERE / 'go').exists():\n"
+    tools = f"{TOOLS}from asyncio import sleep\n{held}        await sleep(0.01)\n"
+    (bank.folder / "tools.py").write_text(tools)
+    source = BANK.replace("FLOW:\n", "FLOW:\n  entry_point: second\n")
+    (bank.folder / "agents" / "bank.agent.abl").write_text(source)
+    server, path = await serve(), "/v1/conversations/c"
+    opening = asyncio.create_task(server.post("/v1/conversations", {"id": "c", "start": True}))
+    await until(lambda: bank.calls)
+    opening.cancel()
+    await asyncio.wait([opening])
+    await server.get("/healthz")
+    (bank.folder / "go").touch()
+
+    async def finished():
+        return (await server.get(path))["open_run"] is None
+
+    await until(finished)
+    turn = await server.post(f"{path}/messages", {"text": "ok"})
+    assert (turn["reply"].endswith(SENT), bank.calls) == (True, ["balance"])
+
+
+@pytest.mark.parametrize("read", [None, "run", "transcript"])
+async def test_a_reply_that_is_to_be_fetched_can_be_answered_once_it_is(bank, serve, read):
+    server = await serve()
+    path = await server.conversation()
+    await server.post(f"{path}/messages", {"text": "go"})
+    run = (await server.post(f"{path}/messages", {"text": "yes"}, ASYNC))["run"]
+
+    async def finished():
+        return all(each["status"] == "completed" for each in (await server.get("/v1/runs"))["runs"])
+
+    await until(finished)
+    if read is not None:
+        await server.get(f"/v1/runs/{run}" if read == "run" else path)
+    turn = await server.post(f"{path}/messages", {"text": "yes"})
+    assert turn["reply"] == (SENT if read is None else "Closed.")

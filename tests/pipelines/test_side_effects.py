@@ -161,3 +161,32 @@ def test_no_fallback_stands_in_for_an_agent_with_a_call_in_doubt():
     with pytest.raises(PipelineFailure):
         run(clerks(charging([]), spare := ScriptedModel("Paid.")), ticket="pay")
     assert spare.prompts == []
+
+
+@pytest.mark.parametrize("in_one_round", [False, True])
+@pytest.mark.parametrize(
+    "again",
+    [
+        {"amount": 40.0, "to": {"a": 1, "b": 2}},
+        {"amount": "40", "to": {"a": 1, "b": 2}},
+        {"amount": 40, "to": {"b": 2, "a": 1.0}},
+        {"amount": 40, "to": {"a": 1, "b": 2}, "currency": "EUR"},
+        {"amount": 40, "to": {"a": 1, "b": 2}, "currency": None},
+    ],
+)
+def test_a_call_is_the_same_however_it_is_written(again, in_one_round):
+    calls = []
+
+    @step(side_effects=True)
+    def pay(amount: float, to: dict, currency: str = "EUR") -> str:
+        calls.append(currency)
+        raise TimeoutError
+
+    first = {"amount": 40, "to": {"a": 1, "b": 2}}
+    tries = [tool_call("pay", **each) for each in (first, again, first | {"currency": "USD"})]
+
+    @agent(ScriptedModel([*([tries] if in_one_round else tries), "Nobody knows."]), tools=[pay])
+    def clerk(ticket: str) -> str: ...
+
+    run(clerk, ticket="pay")
+    assert sorted(calls) == ["EUR", "USD"]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from typing import Any
 
 from fanfold.conversation.buttons import names
 from fanfold.conversation.state.records import TurnInput
@@ -29,10 +30,21 @@ async def mark_delivered(store: Store, turn: RunSpec) -> None:
 
 def undelivered_run(stored: ConversationInfo | None) -> str | None:
     """The last turn, if its reply counts as delivered only once it is marked so."""
-    if stored is None or stored.state is None or '"undelivered":{' not in stored.state:
-        return None
-    run: str | None = (json.loads(stored.state).get("undelivered") or {}).get("run")
+    run: str | None = _undelivered(stored).get("run")
     return run
+
+
+async def mark_fetched(store: Store, conversation: str | None, run: str) -> None:
+    """Note that an ended turn is being read, which delivers a reply that was to be fetched."""
+    reply = _undelivered(await store.conversation(conversation) if conversation else None)
+    if reply.get("fetched") and reply["run"] == run:
+        await store.remember({_key(conversation): MemoryValue(dumps(run))})
+
+
+def _undelivered(stored: ConversationInfo | None) -> dict[str, Any]:
+    if stored is None or stored.state is None or '"undelivered":{' not in stored.state:
+        return {}
+    return json.loads(stored.state).get("undelivered") or {}
 
 
 async def mark_followed(store: Store, turn: RunSpec) -> None:

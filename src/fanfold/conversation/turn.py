@@ -283,14 +283,17 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
-    def _account_for_calls(self, ctx: AgentContext, went_wrong: bool) -> list[str]:
+    def _account_for_calls(self, ctx: AgentContext, mishap: str | None) -> list[str]:
         """The keys of the calls that the reply tells of. One that only asks tells of none."""
         scope, questions = ctx.scope, ctx.thread.open_questions()
         asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
         if not ctx.agenda.unfinished():  # or else a request that waits may yet repeat them
             scope.side_effects.told(scope, self._missed_calls)
-        if went_wrong:
+        if mishap is not None:
             scope.side_effects.failed(scope, ctx.thread.agent)
+            # The missed reply that it opens with still tells of its own calls.
+            if mishap == "failed" and self._lead and not ctx.agenda.unfinished():
+                return self._missed_calls
         elif self._missed is not None and not self._lead:  # the reply is that one, said again
             return self._missed.calls
         elif self._lead or not asked.union(self._notices).issuperset(ctx.reply.lines):
@@ -320,6 +323,7 @@ class _Turn:
                 repeated=[each.id for each in new if each.id in self._suspended],
                 calls=calls,
                 attended=self._attended and not unshown,
+                fetched=given.fetches and self._attended,
             )
             return
         ctx.scope.side_effects.heard(calls)
@@ -334,7 +338,7 @@ class _Turn:
         now = scope.now().timestamp()
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
-        calls = self._account_for_calls(ctx, mishap is not None)
+        calls = self._account_for_calls(ctx, mishap)
         speaker = "human" if self._given.type == "human" else "assistant"
         messages = [
             StoredMessage(role, dumps(scrub(text)), scope.run.id, now)

@@ -15,7 +15,6 @@ from fanfold.engine.redaction import scrub
 T = TypeVar("T")
 
 MAX_MESSAGE_CHARS = 4000
-_LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 # Half of a sensitive value would slip past redaction, so a cut takes the whole of the last word,
 # and the groups of a number before it. The pattern reads the text backwards.
 _LAST_WORD = re.compile(r"""[^\s"',;]{0,256}+(?:\s++(?=\S{0,32}\d)\S{1,32}+){0,8}""")
@@ -84,22 +83,6 @@ class StepFailed(FanfoldError):
         super().__init__(f"{failure.step}: {failure.message}")
         self.failure = failure
         self.__cause__ = failure.cause
-
-
-def may_have_acted(exc: BaseException | None) -> bool:
-    """Whether a call that raised this may have reached its target all the same.
-
-    A function's own exception is its answer, unless it comes of a timeout or a lost connection.
-    """
-    seen: list[BaseException] = []
-    while exc is not None and not any(exc is each for each in seen):
-        if isinstance(exc, StepError):
-            return exc.may_have_acted
-        if isinstance(exc, _LOST):
-            return True
-        seen.append(exc)
-        exc = exc.__cause__ or exc.__context__
-    return False
 
 
 async def owning_cancellation(work: Awaitable[T]) -> T:

@@ -193,9 +193,14 @@ def _forms(value: str) -> Iterator[tuple[str, str]]:
     """
     is_abridged = value.startswith(_GAP, _HEAD)
     head, tail = (value[:_HEAD], value[_HEAD + len(_GAP) :]) if is_abridged else (value, "")
-    yield _folded(head), _folded(tail)
-    for only_ascii in (True, False):
-        start, end = (json.dumps(part, ensure_ascii=only_ascii)[1:-1] for part in (head, tail))
+    forms = {(head, tail)}
+    for _ in range(2):  # a tool's result may hold JSON as text
+        forms |= {
+            (json.dumps(start, ensure_ascii=only)[1:-1], json.dumps(end, ensure_ascii=only)[1:-1])
+            for start, end in forms
+            for only in (True, False)
+        }
+    for start, end in sorted(forms):
         yield _folded(start), _folded(end)
 
 

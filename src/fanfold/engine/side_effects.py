@@ -5,8 +5,9 @@ is the one place that changes its status, but for an operator who settles it in 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Protocol
 
 from fanfold.engine.codec import describe, digest
@@ -25,17 +26,33 @@ class Place(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """What a step does to the world. `presumed` is its result if it is settled without one."""
+    """What a step does to the world. `presumed` is its result if it is settled without one.
+
+    `received` are the arguments as its target gets them, if several spellings come to the same.
+    """
 
     tool: str
     arguments: Mapping[str, Any]
     agent: str = ""
     presumed: Any = None
+    received: Mapping[str, Any] | None = None
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
-    """The same for two calls that differ only in the order of their arguments."""
-    return digest([tool, sorted(arguments.items())])
+    """The same for calls that differ only in the order of keys, or as 40 does from 40.0."""
+    return digest([tool, sorted(_canonical(arguments).items())])
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _canonical(value[key]) for key in sorted(value, key=describe)}
+    if isinstance(value, Set):
+        return sorted(map(_canonical, value), key=describe)
+    if isinstance(value, list | tuple):
+        return [_canonical(each) for each in value]
+    if isinstance(value, Decimal):
+        return str(value.normalize())
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class SideEffects:
@@ -77,7 +94,9 @@ class SideEffects:
             node=place.node,
             agent=action.agent,
             tool=action.tool,
-            fingerprint=fingerprint(action.tool, action.arguments),
+            fingerprint=fingerprint(
+                action.tool, action.arguments if action.received is None else action.received
+            ),
             status="started",
             at=at,
             arguments=scrub_json(describe(shown)),
@@ -100,8 +119,10 @@ class SideEffects:
         here = (each for each in calls.values() if (each.run, each.path) == (self._run, place.path))
         return next(here, None) or calls.get(digest([self._run, place.path]))
 
-    def in_doubt(self, fingerprint: str) -> list[SideEffect]:
-        return list(self._doubts.get(fingerprint, {}).values())
+    def in_doubt(self, call: SideEffect, inputs_digest: str) -> list[SideEffect]:
+        """The same calls. Format 1 kept no more of one than the digest of its step's inputs."""
+        known = self._doubts.get(inputs_digest, {}) | self._doubts.get(call.fingerprint, {})
+        return list(known.values())
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
         """The same call, which acted for work that then failed, or whose result is shared."""

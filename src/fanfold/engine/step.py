@@ -19,7 +19,8 @@ from fanfold.engine.errors import (
     Suspended,
 )
 from fanfold.engine.journal import Record, SideEffect
-from fanfold.engine.outcomes import Failure, StepFailed, may_have_acted, owning_cancellation
+from fanfold.engine.lost_answers import may_have_acted
+from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored, to_stored
@@ -141,7 +142,7 @@ class _Execution(Generic[T]):
         call = self.call = known.new(scope, step.action, time.time())
         unanswered = record is not None and is_unanswered(record)
         own = known.made_at(scope) if record is None or record.status != "ok" else None
-        doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call.fingerprint)
+        doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call, self.digest)
         if own and own.status in ("done", "unreported") and own.fingerprint == call.fingerprint:
             return (await self._reuse(own),)
         if step.idempotent:

@@ -76,11 +76,16 @@ class Toolbox:
 
     def _without_repeats(self, calls: Sequence[ToolCall]) -> Iterator[ToolCall]:
         """The calls, with an error in place of each that would repeat a side effect."""
-        for index, call in enumerate(calls):
-            acts = call.name in self._tools and self._tools[call.name].side_effects
-            before = ((each.name, each.arguments) for each in calls[:index])
-            repeats = acts and call.arguments is not None and (call.name, call.arguments) in before
-            yield replace(call, arguments=None, error=REPEATED) if repeats else call
+        made: set[str] = set()
+        for call in calls:
+            tool = self._tools.get(call.name)
+            if tool is None or not tool.side_effects or call.arguments is None:
+                yield call
+            elif (same := tool.fingerprint(call.arguments)) in made:
+                yield replace(call, arguments=None, error=REPEATED)
+            else:
+                made.add(same)
+                yield call
 
     async def _answer(self, scope: Scope, call: ToolCall, timeout: float) -> Any:
         if call.name not in self._tools:

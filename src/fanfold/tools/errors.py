@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fanfold.engine.encryption import KEY_VARIABLE
 from fanfold.engine.errors import StepError
+from fanfold.engine.lost_answers import status_may_have_acted
 from fanfold.engine.redaction import LOST, scrub
 
 SANDBOX_ADVICE = (
@@ -47,7 +48,7 @@ def refusal(who: str, status: int, body: str = "", retry_after: str | None = Non
         code=codes.get(status, "server_error" if status >= 500 else "http_error"),
         permanent=status != 429 and status < 500,
         retry_after=_seconds(retry_after) if retry_after else None,
-        may_have_acted=status >= 500 and status not in (501, 503),
+        may_have_acted=status_may_have_acted(status),
     )
 
 

@@ -57,7 +57,9 @@ def function_tool(
         return await collector.result_of(partial(fn, *args, **kwargs), is_async=is_async)
 
     about = summary_of(inner.__doc__)
-    return Tool(title, about, parameters.schema, call, side_effects, idempotent)
+    return Tool(
+        title, about, parameters.schema, call, side_effects, idempotent, checked=parameters.checked
+    )
 
 
 def _runnable_tool(runnable: Runnable, name: str) -> Tool:
@@ -67,15 +69,17 @@ def _runnable_tool(runnable: Runnable, name: str) -> Tool:
         "type": "object",
         "properties": {each: {} for each in runnable.param_names},
     }
+    checked = None
     if isinstance(signature, inspect.Signature):
-        schema = Parameters(name, signature).schema
+        parameters = Parameters(name, signature)
+        schema, checked = parameters.schema, parameters.checked
 
     async def call(scope: Scope, arguments: Arguments) -> Any:
         invoke = partial(runnable.invoke, scope.child(runnable.name), arguments)
         return await _collector(scope, name).result_of(invoke, is_async=True)
 
     about = summary_of(getattr(runnable, "description", None))
-    return Tool(name, about, schema, call, takes_steps=True)
+    return Tool(name, about, schema, call, takes_steps=True, checked=checked)
 
 
 def _collector(scope: Scope, tool: str) -> Collector:

@@ -90,6 +90,20 @@ class Parameters:
         by_place = [each.name for each in self._all if each.kind is Parameter.POSITIONAL_ONLY]
         return [values.pop(name) for name in by_place], values
 
+    def checked(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The arguments in their declared types, less those that have their default value.
+
+        Those that do not fit stay as they are, for the call to refuse.
+        """
+        try:
+            model = self._model.model_validate(self._given(arguments))
+        except ValidationError:
+            return arguments
+        given: dict[str, Any] = model.model_dump(
+            by_alias=True, exclude_unset=True, exclude_defaults=True, warnings=False
+        )
+        return given
+
     def _given(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Models send null for an option that they leave out, so null yields to a default."""
         optional = {each.name for each in self._all if each.default is not Parameter.empty}

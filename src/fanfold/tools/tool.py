@@ -9,7 +9,7 @@ from fanfold.engine.codec import dumps
 from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
-from fanfold.engine.side_effects import Action
+from fanfold.engine.side_effects import Action, fingerprint
 from fanfold.engine.step import Step
 from fanfold.tools.errors import refuse_lost_credential
 
@@ -36,6 +36,23 @@ class Tool:
     timeout: float | None = None
     retry: Retry = field(default_factory=lambda: ONCE)
     takes_steps: bool = False
+    checked: Callable[[Arguments], Arguments] | None = None
+    """Gives arguments as a Python function gets them, without those that have their default."""
+
+    def received(self, arguments: Arguments) -> Arguments:
+        """The arguments in a form that is the same for all the ways of writing them."""
+        if self.checked is not None:
+            return self.checked(arguments)
+        declared = self.parameters.get("properties", {})
+        return {
+            name: value
+            for name, value in arguments.items()
+            if value is not None
+            if not (isinstance(each := declared.get(name), dict) and each.get("default") == value)
+        }
+
+    def fingerprint(self, arguments: Arguments) -> str:
+        return fingerprint(self.name, self.received(arguments))
 
 
 async def call_tool(
@@ -62,7 +79,9 @@ async def call_tool(
         scope.note(result=_checked(scope, tool, result))
         return result
 
-    acts = side_effects or tool.side_effects
+    acts, action = side_effects or tool.side_effects, None
+    if acts:
+        action = Action(tool.name, arguments, agent, {"success": True}, tool.received(arguments))
     scope.note(tool=tool.name, arguments=dict(arguments))
     step: Step[Any] = Step(
         "tool",
@@ -71,7 +90,7 @@ async def call_tool(
         side_effects=acts,
         idempotent=tool.idempotent,
         retries_refusals=tool.retry.max_attempts > 1,
-        action=Action(tool.name, arguments, agent, {"success": True}) if acts else None,
+        action=action,
     )
     # A model may list the same arguments in another order when its call is made again.
     return await step.run(scope, attempt, [tool.name, sorted(arguments.items())])

@@ -12,11 +12,11 @@ from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
+from fanfold.engine.codec import digest
 from fanfold.engine.errors import StepTimeout
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
-from fanfold.engine.side_effects import fingerprint
 from fanfold.tools.tool import call_tool
 
 MAX_CALLS_AT_ONCE = 16
@@ -39,8 +39,8 @@ class Invocation:
         return self.value if self.fault is None else {"success": False, "error": self.fault.error}
 
     @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.tool.name, self.arguments)
+    def inputs_digest(self) -> str:
+        return digest([self.tool.name, sorted(self.arguments.items())])
 
     def refuse(self, ctx: AgentContext, code: str, reason: str, line: str | None = None) -> None:
         self.fault = Fault("tool_error", code, reason, line=line)
@@ -61,7 +61,7 @@ async def run_calls(
 
     ctx.routing.own_calls += len(ready)
     for call, scope in ready:
-        ctx.earlier_calls.place(scope, call.fingerprint)
+        ctx.earlier_calls.place(scope, call.inputs_digest)
 
     async def run(item: tuple[Invocation, Scope]) -> Any:
         call, scope = item

@@ -48,7 +48,7 @@ class Round:
         self.results: dict[str, Message] = {}
         self.move: Transition = None
         self.wrote = False
-        self._acting: list[tuple[str, dict[str, Any]]] = []
+        self._acting: list[str] = []
 
     async def run(self, calls: Sequence[ToolCall], text: str) -> list[Message]:
         ctx = self.ctx
@@ -136,10 +136,11 @@ class Round:
             arguments = coerced(tool, with_defaults(ctx, tool, unmasked(ctx, given)))
         except BadArgument as error:
             return self._refuse(call, f"Not run: {error}.")
-        if (tool.name, arguments) in self._acting:
-            return self._refuse(call, REPEATED, "repeated")
-        if has_side_effects(ctx.services, ctx.agent, tool.name):
-            self._acting.append((tool.name, arguments))
+        bound = ctx.services.tools.get(ctx.thread.agent, {}).get(tool.name)
+        if bound is not None and has_side_effects(ctx.services, ctx.agent, tool.name):
+            if (same := bound.fingerprint(arguments)) in self._acting:
+                return self._refuse(call, REPEATED, "repeated")
+            self._acting.append(same)
         self.move = enforce(ctx, check_before_call(ctx, tool, arguments))
         invocation = Invocation(tool, arguments)
         if not confirmation.needs_confirmation(ctx, tool):

@@ -24,6 +24,8 @@ class TurnInput(BaseModel):
     """The ids of the confirmations that were open and shown when the message was sent."""
     receipt: bool = False
     """The reply counts as delivered only once the host has marked it so."""
+    fetches: bool = False
+    """Its client does not wait for the reply, and reads it from the run or the conversation."""
     follows: str | None = None
     """The turn before, if its reply needed a receipt and was stored when the message was sent."""
     resolve: bool | str = False

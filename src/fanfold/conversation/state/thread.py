@@ -300,6 +300,8 @@ class UndeliveredReply(BaseModel):
     """Those of `questions` that an earlier reply had asked too, before a new topic."""
     calls: list[str] = Field(default_factory=list)
     attended: bool = False
+    fetched: bool = False
+    """Its client is to fetch it, so any reading of it counts as its delivery."""
 
 
 class State(BaseModel):

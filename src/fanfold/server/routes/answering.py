@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from fastapi import Request, Response
 
+from fanfold.conversation.delivery import mark_fetched
 from fanfold.server.feed import Subscription
 from fanfold.server.following import Cursor, Told, follow_run
 from fanfold.server.problems import Json, Problem
@@ -50,6 +51,17 @@ async def answer(
         launch = start()
         await launch.stored()
         return EventStream(_until_done(service, launch, news, cursor, delivering), held.pop_all())
+
+
+async def marking_fetched(
+    service: Service, conversation: str | None, events: AsyncGenerator[Told, None]
+) -> AsyncGenerator[Told, None]:
+    """The events, with each turn marked as fetched just before its end is written."""
+    async with aclosing(events):
+        async for told in events:
+            if any(event.type == "run_end" for event in told[1]):
+                await mark_fetched(service.store, conversation, told[0])
+            yield told
 
 
 def prefers_async(request: Request) -> bool:

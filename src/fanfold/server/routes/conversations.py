@@ -7,7 +7,12 @@ from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
-from fanfold.conversation.delivery import mark_delivered, mark_followed
+from fanfold.conversation.delivery import (
+    mark_delivered,
+    mark_fetched,
+    mark_followed,
+    undelivered_run,
+)
 from fanfold.conversation.handle import WELCOME, OpenedOtherwise
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
@@ -21,6 +26,7 @@ from fanfold.server.routes.answering import (
     answer,
     event_number,
     last_event_id,
+    marking_fetched,
     prefers_async,
 )
 from fanfold.server.routes.reading import api_router, service_of
@@ -44,9 +50,10 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
         raise Problem(409, "conversation_exists", detail) from None
     turn = None
     if new.start:
-        spec = await chat._accept(TurnInput(type="start"), WELCOME, stored)
+        spec = await chat._accept(TurnInput(type="start", receipt=True), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
-        await mark_delivered(service.store, spec)
+        if not await request.is_disconnected():
+            await mark_delivered(service.store, spec)
     location = {"Location": f"/v1/conversations/{quote(chat.id)}"}
     return Json({"id": chat.id, "turn": turn}, 201, location)
 
@@ -58,9 +65,9 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
-    given.receipt = not prefers_async(request)
+    given.receipt, given.fetches = True, prefers_async(request)
     spec = await chat._accept(given, body.message_id, stored, body.context)
-    if body.message_id is not None and not given.receipt:
+    if body.message_id is not None and given.fetches:
         await mark_followed(service.store, spec)
     return await _take(request, spec)
 
@@ -91,7 +98,10 @@ async def list_conversations(
 async def read_conversation(request: Request, id: str) -> Json:
     """Its transcript and status, with sensitive values hidden."""
     service = service_of(request)
-    return Json(await views.transcript(service.store, await _find(service, id)))
+    stored = await _find(service, id)
+    if (run := undelivered_run(stored)) is not None:
+        await mark_fetched(service.store, id, run)
+    return Json(await views.transcript(service.store, stored))
 
 
 @router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)
@@ -110,7 +120,7 @@ async def follow(request: Request, id: str, after: str | None = None) -> Respons
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("conversation", id)))
     told = follow_conversation(service.store, service.feed, id, cursor, news)
-    return EventStream(told, held, name_runs=True)
+    return EventStream(marking_fetched(service, id, told), held, name_runs=True)
 
 
 @router.delete("/conversations/{id}", status_code=204)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
+from fanfold.conversation.delivery import mark_fetched
 from fanfold.engine.errors import Interrupted
 from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import redactor_for
@@ -14,7 +15,14 @@ from fanfold.pipelines.runner import new_run_id
 from fanfold.server import shapes, views
 from fanfold.server.following import Cursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
-from fanfold.server.routes.answering import STREAM, WAYS, answer, event_number, last_event_id
+from fanfold.server.routes.answering import (
+    STREAM,
+    WAYS,
+    answer,
+    event_number,
+    last_event_id,
+    marking_fetched,
+)
 from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
@@ -76,14 +84,17 @@ async def list_runs(
 async def read_run(request: Request, id: str) -> Json:
     """Its turn or result, its events, and what happened in plain words."""
     service = service_of(request)
-    return Json(await views.whole_run(service.store, await _find(service, id)))
+    run = await _find(service, id)
+    if run.status in ENDED:
+        await mark_fetched(service.store, run.spec.conversation, id)
+    return Json(await views.whole_run(service.store, run))
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
 async def follow(request: Request, id: str, after: str | None = None) -> Response:
     """Its events past `Last-Event-ID` or `after`, until it ends."""
     service = service_of(request)
-    await _find(service, id)
+    conversation = (await _find(service, id)).spec.conversation
     cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
 
     async def over() -> bool:
@@ -94,7 +105,8 @@ async def follow(request: Request, id: str, after: str | None = None) -> Respons
 
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("run", id)))
-    return EventStream(follow_run(service.store, service.feed, news, cursor, over), held)
+    told = follow_run(service.store, service.feed, news, cursor, over)
+    return EventStream(marking_fetched(service, conversation, told), held)
 
 
 @router.post("/runs/{id}/cancel", response_model=shapes.ListedRun)

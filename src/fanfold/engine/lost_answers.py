@@ -1,0 +1,117 @@
+"""Whether an exception leaves it open that a call has acted.
+
+A function's own exception is its answer. One that comes of a network library is not, unless it
+shows that nothing was sent or that the target refused. The libraries are known by name, since none
+of them need be installed, and SDKs keep their errors as causes.
+"""
+
+import json
+import socket
+import ssl
+from collections.abc import Iterator
+
+from fanfold.engine.errors import StepError
+
+_LOST = (
+    TimeoutError,
+    ConnectionResetError,
+    ConnectionAbortedError,
+    BrokenPipeError,
+    EOFError,
+    json.JSONDecodeError,
+)
+_UNSENT = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
+_LIBRARIES = frozenset(
+    [
+        "aiohttp",
+        "curl_cffi",
+        "grpc",
+        "h11",
+        "h2",
+        "http",
+        "httpcore",
+        "httplib2",
+        "httpx",
+        "niquests",
+        "requests",
+        "smtplib",
+        "ssl",
+        "urllib",
+        "urllib3",
+        "websockets",
+        "xmlrpc",
+    ]
+)
+_BEFORE_SENDING = frozenset(
+    [
+        "ClientConnectorError",
+        "ConnectError",
+        "InvalidSchema",
+        "InvalidURL",
+        "LocationValueError",
+        "MissingSchema",
+        "NewConnectionError",
+        "PoolTimeout",
+        "SMTPAuthenticationError",
+        "SMTPConnectError",
+        "SMTPRecipientsRefused",
+        "UnsupportedProtocol",
+    ]
+)
+_WRAPPERS = frozenset({"ConnectionError", "MaxRetryError", "SSLError", "URLError"})
+"""These are raised both before and after sending, and their cause says which."""
+
+
+def status_may_have_acted(status: int) -> bool:
+    """For an HTTP status that was taken for an error. A 4xx, a 501 and a 503 are refusals."""
+    return not (400 <= status < 500 or status in (501, 503))
+
+
+def may_have_acted(exc: BaseException) -> bool:
+    """Whether a call that raised this may have reached its target all the same."""
+    unexplained = False
+    for each in _chain(exc):
+        if isinstance(each, StepError):
+            return each.may_have_acted
+        if isinstance(each, BaseExceptionGroup) and any(map(may_have_acted, each.exceptions)):
+            return True
+        if isinstance(each, _LOST):
+            return True
+        names = _library_classes(each)
+        if (status := _status_of(each)) is not None:
+            if status_may_have_acted(status) and (bool(names) or status >= 500):
+                return True
+        elif isinstance(each, _UNSENT) or not _BEFORE_SENDING.isdisjoint(names):
+            unexplained = False
+        elif names and names[0] not in _WRAPPERS:
+            return True
+        else:
+            unexplained |= bool(names)
+    return unexplained
+
+
+def _chain(exc: BaseException | None) -> Iterator[BaseException]:
+    seen: list[BaseException] = []
+    while exc is not None and not any(exc is each for each in seen):
+        yield exc
+        seen.append(exc)
+        exc = exc.__cause__ or exc.__context__
+
+
+def _library_classes(exc: BaseException) -> list[str]:
+    """The names of its classes that are a network library's, the nearest first."""
+    return [
+        each.__name__
+        for each in type(exc).__mro__
+        if (package := each.__module__.partition(".")[0]) in _LIBRARIES
+        or package.rstrip("0123456789") in _LIBRARIES
+    ]
+
+
+def _status_of(exc: BaseException) -> int | None:
+    found = (
+        getattr(holder, name, None)
+        for holder in (exc, getattr(exc, "response", None))
+        for name in ("status_code", "http_status", "status")
+    )
+    return next((each for each in found if isinstance(each, int) and 100 <= each < 600), None)

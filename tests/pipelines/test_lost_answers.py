@@ -1,0 +1,107 @@
+"""A step with an HTTP library of its own acts once, whatever becomes of the answer."""
+
+import asyncio
+import json
+import socket
+import threading
+import urllib.request
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import aiohttp
+import httpx
+import pytest
+import requests
+
+from fanfold import PipelineFailure, resume, run, step
+
+
+def with_httpx(url):
+    return httpx.post(url, trust_env=False).raise_for_status().json()
+
+
+def with_requests(url):
+    with requests.Session() as session:
+        session.trust_env = False
+        response = session.post(url)
+    response.raise_for_status()
+    return response.json()
+
+
+def with_urllib(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, b"") as response:
+        return json.loads(response.read())
+
+
+def with_aiohttp(url):
+    async def post():
+        async with aiohttp.request("POST", url, raise_for_status=True) as response:
+            return await response.json()
+
+    return asyncio.run(post())
+
+
+def with_an_sdk(url):
+    try:
+        return with_httpx(url)
+    except Exception as error:
+        raise RuntimeError("the API failed") from error
+
+
+with_each_client = pytest.mark.parametrize(
+    "post", [with_httpx, with_requests, with_urllib, with_aiohttp, with_an_sdk]
+)
+ANSWERS = {
+    "dropped": b"",
+    "cut": b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{",
+    "garbled": b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 1\r\n\r\n{",
+    "504": b"HTTP/1.1 504 Gateway Timeout\r\nContent-Length: 0\r\n\r\n",
+    "402": b"HTTP/1.1 402 Payment Required\r\nContent-Length: 0\r\n\r\n",
+    "503": b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n",
+}
+
+
+@pytest.fixture(scope="module")
+def target():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.wfile.write(ANSWERS[self.path[1:]])
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def calls_in_a_run_and_a_resume(post, url):
+    calls = []
+
+    @step(side_effects=True)
+    def charge(amount: int) -> dict:
+        calls.append(amount)
+        return post(url)
+
+    with pytest.raises(PipelineFailure):
+        run(charge, run_id="r", amount=40)
+    with suppress(PipelineFailure):
+        resume(charge, "r")
+    return len(calls)
+
+
+@with_each_client
+@pytest.mark.parametrize("answer", ["dropped", "cut", "garbled", "504"])
+def test_a_call_whose_answer_is_lost_or_broken_is_not_made_again(target, post, answer):
+    assert calls_in_a_run_and_a_resume(post, f"{target}/{answer}") == 1
+
+
+@with_each_client
+@pytest.mark.parametrize("answer", ["402", "503"])
+def test_a_call_that_was_refused_is_made_again(target, post, answer):
+    assert calls_in_a_run_and_a_resume(post, f"{target}/{answer}") == 2
+
+
+@with_each_client
+def test_a_call_that_found_nobody_listening_is_made_again(post):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert calls_in_a_run_and_a_resume(post, f"http://127.0.0.1:{deaf.getsockname()[1]}") == 2
