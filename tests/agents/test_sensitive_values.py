@@ -275,3 +275,14 @@ async def test_wrong_answers_leave_later_turns_nothing_to_search_for(chat_with, 
     await store.aclose()
     assert not [entry for entry in entries if isinstance(entry, str)]
     assert len(str(entries)) < 10_000
+
+
+async def test_a_value_is_hidden_in_json_that_a_result_holds_as_text(chat_with):
+    def look(secret):
+        return {"raw": json.dumps(json.dumps({"kept": secret}))}
+
+    chat = await chat_with(VAULT, tools=[look])
+    await chat.send("Hello")
+    turn = await chat.send('mäple"Tree')
+    assert "kept" in text_of(turn.events)
+    assert "Tree" not in text_of(turn.events)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,14 +30,15 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._zero = self._loop.time() - (time.time() - claim.started)
         self._last_event = claim.last_event
+        own = weakref.proxy(self)  # or a cycle would keep the whole run until a collection
         self.sensitive = SensitiveValues(
             claim.sensitive,
             claim.spec.id,
-            lambda entry: self._batch.sensitive.append(scrub_json(entry)),
+            lambda entry: own._batch.sensitive.append(scrub_json(entry)),
         )
         self._batch = Batch()
         self.side_effects = SideEffects(
-            claim, lambda key, call: self._batch.side_effects.update({key: call})
+            claim, lambda key, call: own._batch.side_effects.update({key: call})
         )
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None

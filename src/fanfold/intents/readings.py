@@ -74,15 +74,16 @@ class Lattice:
 
     def _read(self, spans: list[tuple[int, int]], *, skipping: bool) -> None:
         """Match the spans. The longest cost most, so those that hold plain questions for three
-        intents may be skipped.
+        intents may be skipped, as may those that join half of a plain sentence to another.
         """
         held: dict[tuple[int, int], frozenset[int | None]] = {}
-        for first, after in sorted(spans, key=lambda span: span[1] - span[0]):
+        for first, after in sorted(spans, key=lambda s: (s[1] - s[0], not self._is_whole(*s))):
             cuts = (at for at in range(first + 1, after) if self.pieces[at].marked)
             halves = (held[first, at] | held[at, after] for at in cuts)
             inner = [held[first + 1, after], held[first, after - 1]] if after - first > 1 else []
             held[first, after] = max((*halves, *inner), key=len, default=frozenset())
-            if (first, after) in self._spans or (skipping and len(held[first, after]) > 2):
+            needless = len(held[first, after]) > 2 or self._breaks_a_plain_sentence(first, after)
+            if (first, after) in self._spans or (skipping and needless):
                 continue
             part = self._spans[first, after] = self._part(first, after)
             opening = self.pieces[first]
@@ -95,6 +96,16 @@ class Lattice:
                 self._starting[part.first].append(part)
             if part.confidence < _MAYBE_UNKNOWN:
                 self._starting[part.first].append(replace(part, intent=None))
+
+    def _breaks_a_plain_sentence(self, first: int, after: int) -> bool:
+        stops = [0, *(at for at, piece in enumerate(self.pieces) if at and piece.stop)]
+        return any(
+            (start, end) in self._spans
+            and self._spans[start, end].confidence >= _PLAIN
+            and not any(piece.marked for piece in self.pieces[start + 1 : end])
+            and (start < first < end < after or first < start < after < end)
+            for start, end in pairwise([*stops, len(self.pieces)])
+        )
 
     def _part(self, first: int, after: int) -> Part:
         start, end = self.pieces[first].start, self.pieces[after - 1].end

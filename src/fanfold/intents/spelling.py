@@ -25,21 +25,24 @@ class Spelling:
             norm = math.hypot(*weights.values())
             for run, weight in weights.items():
                 postings[run].append((row, weight / norm))
-        self._rows = {run: np.array([row for row, _ in each]) for run, each in postings.items()}
-        self._weights = {
-            run: np.array([weight for _, weight in each]) for run, each in postings.items()
-        }
+        # The postings of all runs lie end to end, and a run is known by its place among them.
+        self._places = {run: place for place, run in enumerate(postings)}
+        self._counts = np.array([len(each) for each in postings.values()], dtype=np.intp)
+        self._ends = self._counts.cumsum()
+        self._rows = np.array([row for each in postings.values() for row, _ in each], dtype=np.intp)
+        self._weights = np.array([weight for each in postings.values() for _, weight in each])
 
     def likeness(self, text: str) -> Floats:
         weights = self._weigh(text)
-        known = [run for run in weights if run in self._rows]
+        known = [run for run in weights if run in self._places]
         if not known:
             return np.zeros(self._size)
-        rows, theirs = (
-            np.concatenate([table[run] for run in known]) for table in (self._rows, self._weights)
-        )
-        ours = np.repeat([weights[run] for run in known], [len(self._rows[run]) for run in known])
-        return np.bincount(rows, ours * theirs, self._size) / math.hypot(*weights.values())
+        places = np.array([self._places[run] for run in known])
+        counts = self._counts[places]
+        ends = counts.cumsum()
+        at = (self._ends[places] - ends).repeat(counts) + np.arange(ends[-1])
+        products = np.array([weights[run] for run in known]).repeat(counts) * self._weights[at]
+        return np.bincount(self._rows[at], products, self._size) / math.hypot(*weights.values())
 
     def _weigh(self, text: str) -> dict[str, float]:
         rarity, unseen = self._rarity.get, self._unseen

@@ -62,8 +62,8 @@ def _plain(value: object) -> Json:
 
 def member(value: Json, key: Json) -> Json:
     """One step of a path: a map's entry, a list's item, or `length`. Null if there is none."""
-    if isinstance(value, Mapping):
-        return value.get(to_text(key))
+    if isinstance(value, dict | Mapping):  # the first is the usual one, and far quicker to test
+        return value.get(key if isinstance(key, str) else to_text(key))
     if isinstance(value, list | tuple | str):
         if key == "length":
             return len(value)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
+from fanfold.abl.expressions.values import has_value
 from fanfold.abl.program import Agent, Field, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.rewinding import acts_unasked, has_side_effects
@@ -49,10 +50,15 @@ def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentPr
     """By intent, or by target for an agent that declares none. A flow takes no requests."""
     detector = ctx.services.detectors.get(ctx.agent.name)
     intents = detector.intents if detector and ctx.agent.flow is None else ()
-    return {
-        intent.name: profile_for(ctx, routes_for(ctx.agent, intent.name), intent.name, language)
-        for intent in intents
-    }
+    thread = ctx.thread  # which of its names are set decides what the customer may fill
+    names = tuple((name, has_value(value)) for name, value in thread.variables.items())
+    key = "profiles", thread.agent, language, names, tuple(thread.locked)
+    if key not in ctx.routing.memo:
+        ctx.routing.memo[key] = {
+            each.name: profile_for(ctx, routes_for(ctx.agent, each.name), each.name, language)
+            for each in intents
+        }
+    return cast(dict[str, IntentProfile], ctx.routing.memo[key])
 
 
 def profile_for(

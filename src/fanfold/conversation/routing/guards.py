@@ -1,6 +1,7 @@
 """Which route a request takes, and whether its WHEN and ENABLED_WHEN let it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from fanfold.abl.expressions.env import Env
@@ -113,14 +114,15 @@ def resolve_intent(ctx: AgentContext, request: TrackedRequest, *, by_target: boo
     return resolve(ctx, request, testing or ([] if request.intent in BUILT_IN else untested))
 
 
-def routes_for(agent: Agent, intent: str) -> list[Route]:
+@lru_cache(maxsize=4096)
+def routes_for(agent: Agent, intent: str) -> Sequence[Route]:
     """The routes that a request of this intent can take, whatever their guards say now."""
     testing = [route for route in agent.routes if intent in categories(route)]
     untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
     return testing or routes_to(agent, intent) or ([] if intent in BUILT_IN else untested[:1])
 
 
-def serving_routes(agent: Agent, request: TrackedRequest) -> list[Route]:
+def serving_routes(agent: Agent, request: TrackedRequest) -> Sequence[Route]:
     """The request's route or, while it is on a detour or has none, those that it may take."""
     route = route_of(agent, request.to) if request.to else None
     if route is not None and not is_detour(route):

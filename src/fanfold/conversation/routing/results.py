@@ -86,7 +86,8 @@ def _needs_naming(ctx: AgentContext, result: TaskResult) -> bool:
     if telling:
         return not any(value in text for value in telling)
     language = language_for(ctx)
-    return not language.content(language.cues("replies.bare").sub(" ", text).split())
+    words = language.cues("replies.bare").sub(" ", text).split()
+    return language.function_words.issuperset(word for word in words if word.isalpha())
 
 
 def _failure_line(ctx: AgentContext, result: TaskResult, failure: Failed) -> str:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from fanfold.stores.sqlite.connections import pragma
 from fanfold.stores.sqlite.owners import LockFileOwners
 
 _SPARE = 1024 * 1024
@@ -65,10 +66,8 @@ class Reserve:
                 self._resize(max(lent, self._held()))
 
     def _needed(self, db: sqlite3.Connection) -> int:
-        ((size, largest_row),) = db.execute(
-            "SELECT page_count * page_size, largest_row"
-            " FROM pragma_page_count, pragma_page_size, upkeep"
-        ).fetchall()
+        ((largest_row,),) = db.execute("SELECT largest_row FROM upkeep").fetchall()
+        size = pragma(db, "page_count") * pragma(db, "page_size")
         only_logged = size - self._database.stat().st_size
         # The log's frames have headers, and pointer maps change too.
         return int(_SPARE + max(only_logged, largest_row * 1.02))
