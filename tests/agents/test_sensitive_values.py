@@ -281,7 +281,7 @@ async def test_a_value_is_hidden_in_json_that_a_result_holds_as_text(chat_with):
     def look(secret):
         return {"raw": json.dumps(json.dumps({"kept": secret}))}
 
-    chat = await chat_with(VAULT, tools=[look])
+    chat = await chat_with(VAULT.replace('"^GB[0-9]{8}$"', '".+"'), tools=[look])
     await chat.send("Hello")
     turn = await chat.send('mäple"Tree')
     assert "kept" in text_of(turn.events)

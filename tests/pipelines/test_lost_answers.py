@@ -12,12 +12,13 @@ import aiohttp
 import httpx
 import pytest
 import requests
+from pydantic import TypeAdapter
 
 from fanfold import PipelineFailure, resume, run, step
 
 
 def with_httpx(url):
-    return httpx.post(url, trust_env=False).raise_for_status().json()
+    return httpx.post(url, trust_env=False, follow_redirects=True).raise_for_status().json()
 
 
 def with_requests(url):
@@ -41,6 +42,11 @@ def with_aiohttp(url):
     return asyncio.run(post())
 
 
+def with_pydantic(url):
+    response = httpx.post(url, trust_env=False).raise_for_status()
+    return TypeAdapter(dict).validate_json(response.content)
+
+
 def with_an_sdk(url):
     try:
         return with_httpx(url)
@@ -49,12 +55,13 @@ def with_an_sdk(url):
 
 
 with_each_client = pytest.mark.parametrize(
-    "post", [with_httpx, with_requests, with_urllib, with_aiohttp, with_an_sdk]
+    "post", [with_httpx, with_requests, with_urllib, with_aiohttp, with_pydantic, with_an_sdk]
 )
 ANSWERS = {
     "dropped": b"",
     "cut": b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{",
     "garbled": b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 1\r\n\r\n{",
+    "moved": b"HTTP/1.1 303 See Other\r\nLocation: /gone\r\nContent-Length: 0\r\n\r\n",
     "504": b"HTTP/1.1 504 Gateway Timeout\r\nContent-Length: 0\r\n\r\n",
     "402": b"HTTP/1.1 402 Payment Required\r\nContent-Length: 0\r\n\r\n",
     "503": b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n",
@@ -65,7 +72,12 @@ ANSWERS = {
 def target():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.wfile.write(ANSWERS[self.path[1:]])
+            self.wfile.write(
+                ANSWERS[self.path[1:]].replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+            )
+
+        def do_GET(self):
+            self.send_error(404)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -89,7 +101,7 @@ def calls_in_a_run_and_a_resume(post, url):
 
 
 @with_each_client
-@pytest.mark.parametrize("answer", ["dropped", "cut", "garbled", "504"])
+@pytest.mark.parametrize("answer", ["dropped", "cut", "garbled", "moved", "504"])
 def test_a_call_whose_answer_is_lost_or_broken_is_not_made_again(target, post, answer):
     assert calls_in_a_run_and_a_resume(post, f"{target}/{answer}") == 1
 

@@ -76,7 +76,7 @@ class Firm(AgentExecutor):
 
     def __init__(self):
         self.messages, self.pushes = [], []
-        self.go = asyncio.Event()
+        self.go, self.says = asyncio.Event(), "A cab is coming."
         self.asks = self.fails = self.answers_are_lost = False
 
     async def execute(self, context, event_queue):
@@ -96,7 +96,7 @@ class Firm(AgentExecutor):
             question = update.new_agent_message([types.Part(text="Where to?")])
             return await update.requires_input(question)
         values = ParseDict({"data": {"returnValues": {"fare": 12}}}, types.Part())
-        await update.add_artifact([types.Part(text="A cab is coming."), values])
+        await update.add_artifact([types.Part(text=self.says), values])
         return await update.complete()
 
     async def cancel(self, context, event_queue):

@@ -124,12 +124,24 @@ async def test_a_message_whose_answer_is_lost_waits_to_be_settled(load, firm, do
         await chat.send("A cab, please")
         await until(lambda: firm.messages)
         firm.answers_are_lost = False
-        assert "not known whether it went through" in (await chat.send("A cab, please")).reply
+        for words in ("A cab, please", "a cab", "Get me a cab then"):
+            assert "not known whether it went through" in (await chat.send(words)).reply
         [doubt] = await list_doubts(store)
         assert (doubt["tool"], doubt["arguments"]) == ("Cabs", {"message": "A cab, please"})
         await settle(store, doubt["key"], done=done, result=reply if done else None)
-        assert (await chat.send("A cab, please")).reply.startswith(reply)
+        assert (await chat.send("A cab.")).reply.startswith(reply)
     assert len(firm.messages) == sent
+
+
+async def test_an_answer_past_the_limit_is_not_taken_and_not_asked_for_again(load, firm):
+    firm.go.set()
+    firm.says = "Soon! " * 1000
+    store, limits = open_store("memory://"), {"model_reply_bytes": 3000}
+    async with sdk_server(firm) as url, load(url, store=store, limits=limits) as project:
+        turn = await project.conversation().send("A cab, please")
+        assert "Soon!" not in turn.reply
+        assert "model_reply_bytes" in turn.requests[0].reason
+        assert len(await list_doubts(store)) == 1
 
 
 @pytest.mark.parametrize(

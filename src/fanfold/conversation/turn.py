@@ -313,7 +313,10 @@ class _Turn:
         unsure = given.receipt and claim.previous != "waiting" and bool(new or calls)
         unsure &= not cancelled
         if any(each.kind != "confirmation" for each in unshown):  # which would take any answer
-            reply, unsure = BETWEEN.join(each.text for each in unshown), True
+            missed = self._missed if self._missed and self._missed.text not in read else None
+            owed, calls = (missed.text, missed.calls) if missed else ("", calls)
+            asked = (each.text for each in unshown if each.text not in owed)
+            reply, unsure = BETWEEN.join(filter(None, (owed, *asked))), True
         if (unsure or not self._attended) and reply and given.type != "human":
             state.undelivered = UndeliveredReply(
                 run="" if unshown else claim.spec.id,

@@ -9,6 +9,7 @@ import json
 import socket
 import ssl
 from collections.abc import Iterator
+from traceback import walk_tb
 
 from fanfold.engine.errors import StepError
 
@@ -58,6 +59,7 @@ _BEFORE_SENDING = frozenset(
         "UnsupportedProtocol",
     ]
 )
+_REDIRECTING = frozenset({"resolve_redirects", "http_error_302"})
 _WRAPPERS = frozenset({"ConnectionError", "MaxRetryError", "SSLError", "URLError"})
 """These are raised both before and after sending, and their cause says which."""
 
@@ -75,7 +77,7 @@ def may_have_acted(exc: BaseException) -> bool:
             return each.may_have_acted
         if isinstance(each, BaseExceptionGroup) and any(map(may_have_acted, each.exceptions)):
             return True
-        if isinstance(each, _LOST):
+        if isinstance(each, _LOST) or _is_broken_json(each) or _came_after_a_redirect(each):
             return True
         names = _library_classes(each)
         if (status := _status_of(each)) is not None:
@@ -90,6 +92,35 @@ def may_have_acted(exc: BaseException) -> bool:
     return unexplained
 
 
+def _is_broken_json(exc: BaseException) -> bool:
+    if not any(each.__name__ == "ValidationError" for each in type(exc).__mro__):
+        return False
+    return "[type=json_invalid" in str(exc)  # as Pydantic has it, which may not be loaded
+
+
+def _came_after_a_redirect(exc: BaseException) -> bool:
+    """A server that has acted may send its client elsewhere, and an error there refuses nothing."""
+    # Where the second request got no answer, only the library's own frames still know of the first.
+    frames = [
+        frame
+        for frame, _ in walk_tb(exc.__traceback__)
+        if _is_a_library(frame.f_globals.get("__name__", ""))
+    ]
+    histories = [getattr(each, "history", ()) for each in (exc, getattr(exc, "response", None))]
+    histories += [frame.f_locals.get("history") for frame in frames]
+    return any(frame.f_code.co_name in _REDIRECTING for frame in frames) or any(
+        _status_of(each) in (302, 303)
+        for history in histories
+        if isinstance(history, list | tuple)
+        for each in history
+    )
+
+
+def _is_a_library(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in _LIBRARIES or package.rstrip("0123456789") in _LIBRARIES
+
+
 def _chain(exc: BaseException | None) -> Iterator[BaseException]:
     seen: list[BaseException] = []
     while exc is not None and not any(exc is each for each in seen):
@@ -100,15 +131,10 @@ def _chain(exc: BaseException | None) -> Iterator[BaseException]:
 
 def _library_classes(exc: BaseException) -> list[str]:
     """The names of its classes that are a network library's, the nearest first."""
-    return [
-        each.__name__
-        for each in type(exc).__mro__
-        if (package := each.__module__.partition(".")[0]) in _LIBRARIES
-        or package.rstrip("0123456789") in _LIBRARIES
-    ]
+    return [each.__name__ for each in type(exc).__mro__ if _is_a_library(each.__module__)]
 
 
-def _status_of(exc: BaseException) -> int | None:
+def _status_of(exc: object) -> int | None:
     found = (
         getattr(holder, name, None)
         for holder in (exc, getattr(exc, "response", None))

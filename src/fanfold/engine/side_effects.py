@@ -29,6 +29,7 @@ class Action:
     """What a step does to the world. `presumed` is its result if it is settled without one.
 
     `received` are the arguments as its target gets them, if several spellings come to the same.
+    One `in_words` cannot be told from its tool's other calls, so a doubt of any holds it back.
     """
 
     tool: str
@@ -36,6 +37,7 @@ class Action:
     agent: str = ""
     presumed: Any = None
     received: Mapping[str, Any] | None = None
+    in_words: bool = False
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
@@ -123,6 +125,11 @@ class SideEffects:
         """The same calls. Format 1 kept no more of one than the digest of its step's inputs."""
         known = self._doubts.get(inputs_digest, {}) | self._doubts.get(call.fingerprint, {})
         return list(known.values())
+
+    def in_doubt_of(self, tool: str) -> list[SideEffect]:
+        return [
+            each for same in self._doubts.values() for each in same.values() if each.tool == tool
+        ]
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
         """The same call, which acted for work that then failed, or whose result is shared."""

@@ -143,6 +143,8 @@ class _Execution(Generic[T]):
         unanswered = record is not None and is_unanswered(record)
         own = known.made_at(scope) if record is None or record.status != "ok" else None
         doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call, self.digest)
+        if step.action.in_words:
+            doubts = doubts or known.in_doubt_of(call.tool)
         if own and own.status in ("done", "unreported") and own.fingerprint == call.fingerprint:
             return (await self._reuse(own),)
         if step.idempotent:

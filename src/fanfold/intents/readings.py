@@ -182,7 +182,8 @@ class Lattice:
         return {f"{kind}.{name}": value for name, value in signs.items()}
 
     def span(self, first: int, after: int) -> Part:
-        return self._spans[first, after]
+        """It is matched now if it was skipped."""
+        return self._spans.get((first, after)) or self._part(first, after)
 
     def swallowed(self, part: Part) -> float:
         """The best confidence of a question or wish inside the part that is for another intent."""

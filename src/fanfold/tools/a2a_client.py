@@ -18,7 +18,7 @@ from a2a.types import AgentCard, GetTaskRequest, SendMessageRequest
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
-from fanfold.engine.errors import StepError
+from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.tools.a2a_wire import RemoteTask, check_address, read_task, unsafe
 from fanfold.tools.errors import refusal
 
@@ -47,12 +47,42 @@ class Peer:
         return read_task(MessageToDict(await self._client.get_task(GetTaskRequest(id=task))))
 
 
+class _LimitedBody(httpx.AsyncByteStream):
+    def __init__(self, body: httpx.AsyncByteStream, limit: int) -> None:
+        self._body, self._limit = body, limit
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for piece in self._body:
+            if (size := size + len(piece)) > self._limit:
+                raise LimitExceeded("the remote agent's answer", "model_reply_bytes", self._limit)
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
+def _http_client(headers: Mapping[str, str], limit: int) -> httpx.AsyncClient:
+    """It takes no compressed answer, whose size could not be told as it arrives."""
+
+    async def bound(response: httpx.Response) -> None:
+        if response.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise ValueError("it compressed its answer, though it was asked not to")
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        response.stream = _LimitedBody(response.stream, limit)
+
+    plain = {"Accept-Encoding": "identity", **headers}
+    return httpx.AsyncClient(headers=plain, timeout=None, event_hooks={"response": [bound]})
+
+
 @asynccontextmanager
-async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
-    """Its caller sets the time limit. No redirect is followed. Raises `StepError`."""
+async def connect(url: str, headers: Mapping[str, str], limit: int) -> AsyncIterator[Peer]:
+    """Each answer may take `limit` bytes, and the caller sets the time limit. No redirect is
+    followed. Raises `StepError`.
+    """
     peer = None
     try:
-        async with httpx.AsyncClient(headers=dict(headers), timeout=None) as http:
+        async with _http_client(headers, limit) as http:
             card = await _card(http, url)
             for interface in card.supported_interfaces:
                 if interface.protocol_binding in _BINDINGS:
@@ -63,6 +93,9 @@ async def connect(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
                 streaming=False, httpx_client=http, supported_protocol_bindings=_BINDINGS
             )
             yield (peer := Peer(ClientFactory(config).create(card), card))
+    except LimitExceeded as error:
+        error.may_have_acted = peer is not None and peer.has_sent
+        raise
     except (A2AError, ParseError, ValueError) as error:
         failure = _failure(error)
         failure.may_have_acted &= peer is not None and peer.has_sent

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import Remote
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.language import language_of, plain
 from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Waiting
 from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
 from fanfold.engine.codec import Codec, codec_for, digest
@@ -114,7 +115,10 @@ class RemoteAgent:
         if thread.elsewhere is not None and thread.elsewhere.task:
             arguments["question"] = "\n".join(each.text for each in thread.questions)
         passed = {name: get_path(thread.variables, name) for name in sorted(self.passed)}
-        return Action(thread.agent, passed | arguments, thread.agent)
+        filler = language_of(thread.progress.language or "").cues("openers.filler")
+        words = {"message": filler.sub("", plain(arguments["message"])).split()}
+        shown = passed | arguments
+        return Action(thread.agent, shown, thread.agent, received=shown | words, in_words=True)
 
     async def _exchange(self, ctx: AgentContext, message: dict[str, Any]) -> RemoteTask:
         """A task that outlasts the wait is remembered, and the same request waits for it."""
@@ -204,5 +208,5 @@ class RemoteAgent:
         with scope.waiting():
             client = await in_thread(lambda: import_module("fanfold.tools.a2a_client"))
         headers = build_headers(f"remote {name}", bound.headers if bound else {}, values)
-        async with client.connect(url, headers) as peer:
+        async with client.connect(url, headers, scope.run.rules.limits.model_reply_bytes) as peer:
             yield peer
