@@ -38,7 +38,7 @@ async def agent(answer, card_status=200):
 async def failure(answer, **options):
     async with agent(answer, **options) as url:
         with pytest.raises(StepError) as error:
-            async with connect(url, {}) as peer:
+            async with connect(url, {}, 1_000_000) as peer:
                 await peer.get("t")
     return error.value
 
