@@ -18,7 +18,7 @@ def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
         ctx.ledger.add(request)
         ctx.ledger.settle(request, "queued")
         request.queued_at = ctx.scope.now().timestamp()
-        queue[:] = [other for other in queue if not is_same(ctx, request, other)]
+        queue[:] = _without_repeats(ctx, queue, [request])
         queue.append(request)
         ctx.trace_request("multi_intent_queued", request)
     if requests:
@@ -29,20 +29,27 @@ def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
 
 def unqueue(ctx: AgentContext, served: Sequence[TrackedRequest]) -> None:
     """A request that the customer has made again needs no offer, nor a place in a paused menu."""
-
-    def is_left(request: TrackedRequest) -> bool:
-        return not any(is_same(ctx, request, other) for other in served)
-
     agenda = ctx.agenda
-    agenda.queue[:] = filter(is_left, agenda.queue)
+    agenda.queue[:] = _without_repeats(ctx, agenda.queue, served)
     if (menu := agenda.menu) is not None and menu.paused and not menu.guesses:
-        menu.labels = [
-            text
-            for request, text in zip(menu.options, menu.labels, strict=True)
-            if is_left(request)
-        ]
-        menu.options = list(filter(is_left, menu.options))
+        left = _without_repeats(ctx, menu.options, served)
+        labels = zip(menu.options, menu.labels, strict=True)
+        menu.labels, menu.options = [text for each, text in labels if each in left], left
         agenda.menu = menu if menu.options else None
+
+
+def _without_repeats(
+    ctx: AgentContext, waiting: Sequence[TrackedRequest], made: Sequence[TrackedRequest]
+) -> list[TrackedRequest]:
+    """One that is made again in the same words keeps one line in the ledger, that of the new."""
+    left = []
+    for request in waiting:
+        same = [each.text.casefold() for each in made if is_same(ctx, request, each)]
+        if not same:
+            left.append(request)
+        elif request.text.casefold() not in same:
+            ctx.ledger.drop(request, "rephrased")
+    return left
 
 
 def take(ctx: AgentContext, places: Collection[int]) -> list[TrackedRequest]:
