@@ -303,3 +303,11 @@ async def test_a_flow_that_was_told_no_does_not_take_a_short_request_for_another
         await shop.say(words)
     turn = await shop.say("invoice 4417")
     assert (shop.done, turn.questions) == ([INVOICE], [])
+
+
+@pytest.mark.parametrize("more", ["the invoice for 6088", "can I have the invoice for job 6088?"])
+async def test_a_value_added_at_a_menu_is_for_the_request_that_it_names(at_menu, more):
+    turn = await at_menu.say(f"1, and {more}")
+    while turn.questions:
+        turn = await at_menu.say("yes")
+    assert sorted(at_menu.done) == [INVOICE, ("invoice", "6088"), READY]

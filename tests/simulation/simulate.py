@@ -152,6 +152,10 @@ class Simulation:
         if ("in_doubt", "StepError") in ends or await self.in_doubt() != self.doubts:
             self.seen["in doubt"] += 1  # so it may rightly end in another way
             return
+        if any("ran out of the time left" in (each.reason or "") for each in self.whole.requests):
+            # A branch's time starts afresh in a resumed turn, which may therefore get further.
+            assert set(acts) >= set(self.acts), "a tool acted under a new key, or never acted"
+            return
         assert set(acts) == set(self.acts), "a tool acted under a new key, or never acted"
         assert self.summary(turn) == self.summary(self.whole), "it ended differently"
 

@@ -24,7 +24,9 @@ def test_no_crash_fault_or_cancellation_loses_or_repeats_work():
 
 
 def test_rare_dialogues_give_each_request_one_fate_and_its_own_values():
-    seen = simulate([152, 249, 404, 945, 996, 1397, 1562, 2361, 3667, 4785], crashes=1)
+    seen = simulate(
+        [152, 249, 404, 447, 653, 702, 945, 996, 1397, 1562, 2361, 3667, 4785], crashes=1
+    )
     assert seen["own values"]
 
 

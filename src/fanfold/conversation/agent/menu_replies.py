@@ -60,13 +60,15 @@ async def _revise_menu(
     if not (gone or moves.repeats or (given and given.corrections)):
         return choice
     call_off(ctx, [menu.options[place] for place in gone], by_name=True)
-    menu.options = [each for place, each in enumerate(menu.options) if place not in gone]
+    shown = menu.options
+    menu.options = [each for place, each in enumerate(shown) if place not in gone]
     choice = choice if any(choice is each for each in menu.options) else None
     if given is not None:
         await _correct_requests(ctx, menu.options, given.corrections, choice)
-    template = choice or menu.options[-1]
+    unnamed = choice or menu.options[-1]
     for repeat in moves.repeats:
-        menu.options.append(await repeated(ctx, template, repeat.values))
+        like = unnamed if repeat.place is None else shown[repeat.place]
+        menu.options.append(await repeated(ctx, like, repeat.values))
     menu.labels = [name_of(ctx, [request]) for request in menu.options]
     return menu.options[0] if len(menu.options) == 1 else choice
 

@@ -37,10 +37,13 @@ def find_additions(segment: Segment, own: Sequence[Clause]) -> Additions:
     found = Additions()
     statements = [each for each in own if each.opener is None]
     for question in segment.questions:
-        if question.kind not in ("field", "confirmation") or question.asker == "agent":
+        if question.kind not in ("field", "confirmation", "menu") or question.asker == "agent":
             continue
         groups = _groups(segment, question, [c for c in statements if c not in found.clauses])
         for group in groups:
+            if question.kind == "menu":
+                _add_to_menu(segment, question, group, found)
+                continue
             if _starts_afresh(segment, question, group, groups):
                 found.clauses += group.clauses
                 found.ask += group.clauses
@@ -58,6 +61,23 @@ def find_additions(segment: Segment, own: Sequence[Clause]) -> Additions:
             elif first.asks:
                 found.ask += group.clauses
     return found
+
+
+def _add_to_menu(segment: Segment, menu: OpenQuestion, group: _Group, found: Additions) -> None:
+    """A value that is added with words of its own is for what they say, and not for the pick."""
+    said = [each for each in group.clauses if segment.has_value(each)]
+    rest = frozenset().union(*map(segment.rest, said))
+    had = {to_text(value).casefold() for each in menu.parts for value in each.values.values()}
+    new = any(_texts(group, name) - had for name in _identifiers(menu))
+    if not (rest and new and said[0].adds) or segment.text.is_correction(segment.clauses):
+        return
+    group = _Group(said, group.matches)
+    repeats = _repeats(segment, menu, group)
+    found.clauses += said
+    if repeats and repeats[0].place is not None and rest <= menu.topic and not said[0].asks:
+        found.moves += repeats
+    elif not said[0].refuses:
+        found.ask += said
 
 
 def _groups(segment: Segment, question: OpenQuestion, clauses: Sequence[Clause]) -> list[_Group]:
