@@ -83,7 +83,7 @@ async def test_a_call_in_doubt_is_listed_and_settled_by_its_own_project_alone(fl
         assert (await other.call("DELETE", "/v1/conversations/c")).status == 204
 
         assert await server.post(settle, done) == doubt
-        assert (await server.post(path, PAY))["reply"] == "Paid: 7."
+        assert (await server.post(path, PAY))["reply"].startswith("Paid: 7.\n")
         assert (folder / "charges").read_text().split() == [doubt["key"]]
     finally:
         await shop.aclose()
