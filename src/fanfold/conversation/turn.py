@@ -308,6 +308,8 @@ class _Turn:
         new = [each for each in state.thread.open_questions() if each.id not in self._seen]
         read = reply if self._speaker.heard else ""
         unshown = [each for each in new if cancelled and each.text not in read]
+        if not cancelled:  # a reply such as a guardrail's may not ask them either
+            unshown = [each for each in new if each.id in state.unshown and each.text not in reply]
         state.unshown = [each.id for each in unshown]
         # The client of a turn that was pending fetches its reply, and gives no receipt.
         unsure = given.receipt and claim.previous != "waiting" and bool(new or calls)
