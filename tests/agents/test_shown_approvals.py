@@ -223,6 +223,23 @@ async def test_a_reply_that_a_restarted_server_finished(bank, serve, way):
     assert turn["reply"] == (SENT if way == "nothing" else "Closed.")
 
 
+async def test_a_transcript_that_is_read_as_a_turn_ends_is_of_one_moment(bank, serve):
+    server = await serve()
+
+    async def last_question(path, messages):
+        while len((read := await server.get(path))["messages"]) < messages:
+            assert read["open_run"]
+        return read["messages"][-1]["text"].split("\n")[-1], [q["text"] for q in read["questions"]]
+
+    for _ in range(10):
+        path = await server.conversation()
+        for text, messages in (("go", 2), ("yes", 4)):
+            await server.post(f"{path}/messages", {"text": text}, ASYNC)
+            readers = (last_question(path, messages) for _ in range(8))
+            for said, still_open in await asyncio.gather(*readers):
+                assert still_open == [said]
+
+
 async def test_a_yes_that_waited_its_turn_does_not_approve_what_was_asked_meanwhile(any_bank):
     async with Project.load(any_bank.folder, runtime={"on_busy": "wait"}) as project:
         chat = project.conversation()

@@ -21,10 +21,10 @@ async def mark_delivered(store: Store, turn: RunSpec) -> None:
     if undelivered_run(await store.conversation(turn.conversation or "")) != turn.id:
         return
     try:
-        await _mark(store, turn, turn.id)
+        await _mark(store, turn.conversation, turn.id)
     except asyncio.CancelledError:  # the mark may be stored, but the reply goes no further
         with suppress(StoreError):
-            await _mark(store, turn, None)
+            await _mark(store, turn.conversation, None)
         raise
 
 
@@ -34,11 +34,15 @@ def undelivered_run(stored: ConversationInfo | None) -> str | None:
     return run
 
 
-async def mark_fetched(store: Store, conversation: str | None, run: str) -> None:
-    """Note that an ended turn is being read, which delivers a reply that was to be fetched."""
-    reply = _undelivered(await store.conversation(conversation) if conversation else None)
-    if reply.get("fetched") and reply["run"] == run:
-        await store.remember({_key(conversation): MemoryValue(dumps(run))})
+async def mark_fetched(
+    store: Store, stored: ConversationInfo | None, run: str | None = None
+) -> None:
+    """Note that an ended turn, by default the last, is being read. That delivers a reply which
+    was to be fetched.
+    """
+    reply = _undelivered(stored)
+    if stored is not None and reply.get("fetched") and run in (None, reply["run"]):
+        await _mark(store, stored.id, reply["run"])
 
 
 def _undelivered(stored: ConversationInfo | None) -> dict[str, Any]:
@@ -53,7 +57,7 @@ async def mark_followed(store: Store, turn: RunSpec) -> None:
     if run is not None and run.status in ENDED:
         await mark_delivered(store, turn)
     elif run is not None and run.status != "waiting":  # of which it only hears that it is pending
-        await _mark(store, turn, turn.id)
+        await _mark(store, turn.conversation, turn.id)
 
 
 async def was_delivered(
@@ -91,8 +95,8 @@ def unanswerable_confirmations(state: State, given: TurnInput) -> frozenset[str]
     return asked - shown.difference(state.unshown)
 
 
-async def _mark(store: Store, turn: RunSpec, run: str | None) -> None:
-    await store.remember({_key(turn.conversation): MemoryValue(dumps(run))})
+async def _mark(store: Store, conversation: str | None, run: str | None) -> None:
+    await store.remember({_key(conversation): MemoryValue(dumps(run))})
 
 
 async def _is_marked(store: Store, conversation: str | None, reply: UndeliveredReply) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import ExitStack, aclosing
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -53,14 +54,25 @@ async def answer(
         return EventStream(_until_done(service, launch, news, cursor, delivering), held.pop_all())
 
 
-async def marking_fetched(
+def marking_fetched(
     service: Service, conversation: str | None, events: AsyncGenerator[Told, None]
 ) -> AsyncGenerator[Told, None]:
     """The events, with each turn marked as fetched just before its end is written."""
+    return _before_each_end(events, partial(mark_run_fetched, service, conversation))
+
+
+async def mark_run_fetched(service: Service, conversation: str | None, run: str) -> None:
+    if conversation is not None:
+        await mark_fetched(service.store, await service.store.conversation(conversation), run)
+
+
+async def _before_each_end(
+    events: AsyncGenerator[Told, None], ending: Callable[[str], Awaitable[None]]
+) -> AsyncGenerator[Told, None]:
     async with aclosing(events):
         async for told in events:
             if any(event.type == "run_end" for event in told[1]):
-                await mark_fetched(service.store, conversation, told[0])
+                await ending(told[0])
             yield told
 
 
@@ -91,9 +103,10 @@ async def _until_done(
     async def over() -> bool:
         return launch.task.done()
 
-    async with aclosing(follow_run(service.store, service.feed, news, cursor, over)) as events:
+    events = follow_run(service.store, service.feed, news, cursor, over)
+    if delivering is not None:
+        events = _before_each_end(events, lambda _: delivering())
+    async with aclosing(events):
         async for told in events:
-            if delivering is not None and any(event.type == "run_end" for event in told[1]):
-                await delivering()
             yield told
     await launch.result()

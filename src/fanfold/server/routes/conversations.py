@@ -11,7 +11,6 @@ from fanfold.conversation.delivery import (
     mark_delivered,
     mark_fetched,
     mark_followed,
-    undelivered_run,
 )
 from fanfold.conversation.handle import WELCOME, OpenedOtherwise
 from fanfold.conversation.result import Turn
@@ -99,9 +98,14 @@ async def read_conversation(request: Request, id: str) -> Json:
     """Its transcript and status, with sensitive values hidden."""
     service = service_of(request)
     stored = await _find(service, id)
-    if (run := undelivered_run(stored)) is not None:
-        await mark_fetched(service.store, id, run)
-    return Json(await views.transcript(service.store, stored))
+    while True:
+        transcript = await views.transcript(service.store, stored)
+        # A turn that ends between the reads would put its reply beside the buttons before it.
+        if (latest := await _find(service, id)) == stored:
+            break
+        stored = latest
+    await mark_fetched(service.store, stored)
+    return Json(transcript)
 
 
 @router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from fanfold.conversation.delivery import mark_fetched
 from fanfold.engine.errors import Interrupted
 from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import redactor_for
@@ -21,6 +20,7 @@ from fanfold.server.routes.answering import (
     answer,
     event_number,
     last_event_id,
+    mark_run_fetched,
     marking_fetched,
 )
 from fanfold.server.routes.reading import api_router, service_of
@@ -86,7 +86,7 @@ async def read_run(request: Request, id: str) -> Json:
     service = service_of(request)
     run = await _find(service, id)
     if run.status in ENDED:
-        await mark_fetched(service.store, run.spec.conversation, id)
+        await mark_run_fetched(service, run.spec.conversation, id)
     return Json(await views.whole_run(service.store, run))
 
 
