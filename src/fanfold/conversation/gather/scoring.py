@@ -182,6 +182,8 @@ def _is_only_mentioned(
     bound = language.cues("values.bounds", at_end=True).search(around.before)
     if bound and bound[0] not in own:
         return True
+    if any(language.has("clauses.consults", each.plain) for each in text.clauses):
+        return True
     if language.has("clauses.deadlines" if clause.asks else "clauses.overdue", clause.plain):
         return True
     rest = language.content(text.words_in(clause.span, [mention.span])) - language.light_words

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import kind_of
+from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down
 from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
@@ -14,6 +14,7 @@ from fanfold.conversation.gather.scoring import surroundings
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.reading.drafts import Draft, History
 from fanfold.conversation.reading.menus import place_in
+from fanfold.conversation.reading.other_values import is_only_a_remark, wants_another
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.state.requests import TrackedRequest
 
@@ -90,13 +91,16 @@ def fill_from_history(
     for slot in draft.profile.slots:
         if slot.name in request.values:
             continue
-        another = language.has("values.others", draft.words) and not draft.follow_up
+        another = wants_another(draft, slot.field, language)
         value = (
             None
-            if another and not _only_a_remark(draft, slot, language)
+            if another and not is_only_a_remark(draft, slot.field, language)
             else _last_used(draft, slot, history, language)
         )
-        if value is not None and _is_ruled_out(mentions, draft, slot.field, value):
+        if value is not None and (
+            _is_ruled_out(mentions, draft, slot.field, value)
+            or _is_too_unsure(mentions, draft, slot)
+        ):
             value = None
         if another and value is None:
             request.choices[slot.name] = []
@@ -116,14 +120,29 @@ def _still_known(mentions: Mentions, draft: Draft, history: History) -> dict[str
     return {name: value for name, value in history.known.items() if name not in mistaken}
 
 
-def _only_a_remark(draft: Draft, slot: Slot, language: Language) -> bool:
-    """Whether "another" and the like speak of no thing that the request is about."""
-    after = re.finditer(rf"{language.cues('values.others').pattern}((?: \w+){{0,2}})", draft.words)
-    about = draft.profile.topic | profile_of(slot.field, language).words
-    nouns = [match[match.re.groups].split() for match in after]
-    return all(
-        words and words[0] != "one" and not language.content(words) & about for words in nouns
-    )
+def _is_too_unsure(mentions: Mentions, draft: Draft, slot: Slot) -> bool:
+    """Whether an action that nobody approves would take a detail that may not be meant again.
+
+    It is meant if the message says no more than to do the same: "move 1041 too".
+    """
+    text, language, profile = mentions.text, mentions.text.language, draft.profile
+    if not profile.acts_unasked or slot.caller:
+        return False
+    if slot.field.pattern and not profile_of(slot.field, language).timely:
+        return False
+    used = [span for match in draft.own.values() for span in match.spans]
+    words = text.plain_in(text.whole, [*used, *(c.span for c in text.clauses if c.opener)])
+    if language.has("values.denials", words):
+        return True
+    name = language.stems(label(slot.field))
+    if language.has("values.same", words):
+        words = " ".join(word for word in words.split() if language.stem(word) not in name)
+    elif not draft.own or name & language.stems(words):  # "change the day of 1041"
+        return True
+    for cues in ("values.changes", "clauses.emphasis", "values.follow_ups", "values.kin"):
+        words = language.cues(cues).sub(" ", words)
+    given = (profile_of(each, language).words for each in profile.fields if each.name in draft.own)
+    return bool(language.stems(words).difference(profile.subject, *given))
 
 
 def _last_used(draft: Draft, slot: Slot, history: History, language: Language) -> Json:

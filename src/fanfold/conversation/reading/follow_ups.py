@@ -59,11 +59,7 @@ def find_follow_up(
         if confidence is None:
             return None
         # What was done with no approval stays done, so a correction would do it a second time.
-        retracts = any(
-            each.opener == "correction" or text.language.has("values.restatements", each.plain)
-            for each in text.clauses
-        )
-        if profile.acts_unasked and (earlier is not recent[0] or retracts):
+        if profile.acts_unasked and (earlier is not recent[0] or _corrects(text)):
             confidence = DOUBTFUL
         words = text.source[span[0] : span[1]]
         whole = unexplained(text, span, spans, profile.fields) & profile.subject
@@ -189,8 +185,15 @@ def _keeps_values(text: Text, span: Span, profile: IntentProfile) -> bool:
     words = text.plain_in(span)
     return (
         not profile.acts_unasked
-        or text.is_correction(text.clauses)
+        or _corrects(text)
         or any(text.language.has(f"values.{cues}", words) for cues in ("sameness", "likewise"))
+    )
+
+
+def _corrects(text: Text) -> bool:
+    return any(
+        each.opener in ("correction", "no") or text.language.has("values.restatements", each.plain)
+        for each in text.clauses
     )
 
 

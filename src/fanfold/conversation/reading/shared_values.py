@@ -12,6 +12,7 @@ from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language.text import Clause, Span, Text, gaps
 from fanfold.conversation.reading.drafts import Draft
+from fanfold.conversation.reading.other_values import wants_another
 
 
 def shared_matches(
@@ -23,12 +24,12 @@ def shared_matches(
 ) -> dict[str, FieldMatch]:
     """What the rest of the message gives for the fields that the request's own words do not."""
     language, profile = mentions.text.language, draft.profile
-    lacking = [field for field in profile.fields if field.name not in draft.own]
-    if (
-        not lacking
-        or draft.span == mentions.text.whole
-        or language.has("values.others", draft.words)
-    ):
+    lacking = [
+        field
+        for field in profile.fields
+        if field.name not in draft.own and not wants_another(draft, field, language)
+    ]
+    if not lacking or draft.span == mentions.text.whole:
         return {}
     refers = language.has("values.pronouns", draft.words)
     claimed = [span for each in drafts for match in each.own.values() for span in match.spans]
