@@ -116,6 +116,49 @@ async def test_an_argument_does_not_stand_in_for_what_the_host_said(payer, paid)
     assert (turn.reply, paid) == ("No.", [])
 
 
+def input_rail(check):
+    return f"GUARDRAILS:\n  rail:\n    kind: tool_input\n    check: {check}\n    action: block\n"
+
+
+@pytest.mark.parametrize(
+    ("check", "arguments", "runs"),
+    [
+        ("tool_input.amount > 200", {}, False),
+        ("tool_input.amount > 200", {"amount": 50}, True),
+        ("tool_input.amount IS SET AND tool_input.amount > 200", {}, True),
+        ('tool_input.account == "closed"', {}, True),
+    ],
+)
+async def test_a_guardrail_needs_the_arguments_that_it_reads_of_a_tool(
+    load, paid, check, arguments, runs
+):
+    source = PAYER.format(rule="WARN true", confirm="never\n  look(account: string) -> object")
+
+    def pay(**given):
+        paid.append(given)
+
+    def look(account):
+        return {}
+
+    model = talker([tool_call("pay", **arguments)], "Paid.")
+    project = await load(source + input_rail(check), tools=[pay, look], model=model)
+    await project.conversation().send("Pay")
+    assert bool(paid) is runs
+
+
+@pytest.mark.parametrize("check", ["amount > 200", "tool_input.amout > 200"])
+async def test_a_guardrail_that_misnames_an_argument_stops_its_project(payer, check):
+    with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
+        await payer("WARN true", {}, more=input_rail(check))
+
+
+async def test_a_rule_before_another_agents_tool_stops_its_project(load):
+    desk = 'SUPERVISOR: Desk\nGOAL: "Serve"\nDELEGATE:\n  - TO: Payer\n    PURPOSE: "Pay"\n'
+    desk += "CONSTRAINTS:\n  - REQUIRE amount <= 200 BEFORE calling pay\n"
+    with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
+        await load(desk + PAYER.format(rule="WARN true", confirm="never"))
+
+
 async def test_a_rule_judges_the_arguments_as_a_guardrail_left_them(payer, paid):
     rail = (
         "GUARDRAILS:\n  short:\n    kind: tool_input\n    check: true\n    action: fix\n"

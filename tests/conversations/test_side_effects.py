@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 from contextlib import aclosing
 from pathlib import Path
 from unittest import mock
@@ -136,17 +137,91 @@ async def lose_the_connection():
         raise RuntimeError("the bank hung up") from error
 
 
+async def outlast_a_command():
+    raise subprocess.TimeoutExpired("pay", 1)
+
+
 async def break_down():
     raise RuntimeError("no")
 
 
-@pytest.mark.parametrize("mishap", [hang, unstorable, lose_the_connection])
+@pytest.mark.parametrize("mishap", [hang, unstorable, lose_the_connection, outlast_a_command])
 @pytest.mark.parametrize("desk", DESKS)
 async def test_a_call_without_a_usable_answer_is_not_made_again(shop, desk, mishap):
     shop = shop(DESKS[desk] + PAY_FLOW, runtime={"tool_timeout": 0.2 if mishap is hang else 30})
     shop.charges.append(mishap)
     assert [await shop.pay() for _ in range(3)] == [IN_DOUBT] * 3
     assert len(shop.keys) == 1
+
+
+DENIAL = 'RESPOND: "Nothing was paid. Try again."'
+
+
+def with_handler(lines):
+    return PAY_FLOW.replace("      AS: paid\n", f"      AS: paid\n{lines}")
+
+
+def on_error(*lines, source=PAY_FLOW):
+    return f"{source}ON_ERROR:\n  tool_error:\n" + "".join(f"    {line}\n" for line in lines)
+
+
+FOR_FAILURES = {
+    "ON_FAIL": with_handler(f"    ON_FAIL:\n      {DENIAL}\n      THEN: COMPLETE\n"),
+    "ON_RESULT": with_handler(
+        "    ON_RESULT:\n      - IF: paid.receipt IS SET\n        THEN: check\n"
+        f"      - ELSE:\n        {DENIAL}\n        THEN: COMPLETE\n"
+    ),
+    "ON_ERROR": on_error(DENIAL, "THEN: COMPLETE"),
+    "on_error": PAY_FLOW.replace(
+        "confirm: never\n", f"confirm: never\n    on_error:\n      {DENIAL}\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+@pytest.mark.parametrize("desk", ["alone", "delegate"])
+@pytest.mark.parametrize("handler", FOR_FAILURES)
+async def test_a_handler_for_failures_does_not_speak_for_a_call_in_doubt(
+    shop, handler, desk, idempotent
+):
+    shop = shop(DESKS[desk] + FOR_FAILURES[handler], idempotent=idempotent)
+    shop.charges += [lose_the_connection] * 3
+    turn = await shop.chat.send("Pay the bill")
+    assert (turn.reply, turn.status) == (IN_DOUBT, "active")
+    assert "answered" not in [each.status for each in turn.requests]
+    shop.chat, shop.charges = shop.project.conversation("other"), [break_down] * 3
+    assert "Nothing was paid" in await shop.pay()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        on_error("SUBTYPE: in_doubt", 'RESPOND: "We will check."', "THEN: COMPLETE"),
+        with_handler(
+            '    ON_FAIL:\n      - IF: paid.error.code == "in_doubt"\n'
+            '        RESPOND: "We will check."\n        THEN: COMPLETE\n'
+        ),
+    ],
+    ids=["subtype", "branch"],
+)
+async def test_a_handler_may_be_written_for_a_call_in_doubt(shop, source):
+    shop = shop(source)
+    shop.charges.append(lose_the_connection)
+    assert await shop.pay() == "We will check."
+
+
+async def test_a_handler_that_gets_a_person_does_so_for_a_call_in_doubt(shop):
+    shop = shop(on_error(DENIAL, "THEN: ESCALATE"))
+    shop.charges.append(lose_the_connection)
+    turn = await shop.chat.send("Pay the bill")
+    assert (IN_DOUBT in turn.reply, "Nothing" in turn.reply) == (True, False)
+    assert turn.status == "escalated"
+
+
+async def test_a_result_that_a_guardrail_blocks_is_not_denied(shop):
+    rail = 'GUARDRAILS:\n  rail:\n    kind: tool_output\n    check: "true"\n    action: block\n'
+    reply = await shop(FOR_FAILURES["ON_FAIL"] + rail).pay()
+    assert (reply.endswith(IN_DOUBT), "Nothing" in reply) == (True, False)
 
 
 async def test_a_call_that_its_delegates_time_limit_cuts_off_is_in_doubt(shop):
@@ -290,8 +365,9 @@ async def test_a_model_is_reminded_of_no_result_that_a_guardrail_would_judge(sho
     assert not any("gave" in prompt.system for prompt in model.prompts)
 
 
-async def test_a_model_that_fails_after_a_call_in_doubt_does_not_ask_for_another_try(shop):
-    shop = shop(PAY, model=clerk(http_error(400)))
+@pytest.mark.parametrize("handler", ["", f"ON_ERROR:\n  default:\n    {DENIAL}\n"])
+async def test_a_model_that_fails_after_a_call_in_doubt_does_not_ask_for_another_try(shop, handler):
+    shop = shop(PAY + handler, model=clerk(http_error(400)))
     shop.charges.append(unstorable)
     assert await shop.pay() == IN_DOUBT
     assert "do not ask them to try again" in await shop.pay()

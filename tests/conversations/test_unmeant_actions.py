@@ -272,3 +272,53 @@ async def test_a_call_that_quotes_the_whole_message_acts_on_its_own_job(model_sh
     words = "I still want job 5203. Please cancel job 4417"
     turn = await model_shop.say(words, routes=[route("Cancel", words, job="4417")])
     assert ledger(turn) == [("Cancel", "waiting", {"job": "4417"})]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I need to change the collection day of job 5203",
+        "move 5203 too, but not to Friday",
+        "can I collect 5203 on another day as well?",
+        "move the collection of 5203 as well, I'm away on Friday",
+        "move the collection of 5203 too, but later in the week",
+        "I need to move the collection again",
+    ],
+)
+async def test_the_last_day_is_not_used_again_unless_that_is_all_that_is_asked(pickups, words):
+    await pickups.say(f"Please {MOVE} to Friday")
+    turn = await pickups.say(words)
+    assert (len(moved(pickups)), len(asked(turn))) == (1, 1)
+
+
+@pytest.mark.parametrize("words", ["move 5203 too", "and 5203?", "move 5203 to the same day"])
+async def test_the_last_day_is_used_again_for_just_the_same(pickups, words):
+    await pickups.say(f"Please {MOVE} to Friday")
+    await pickups.say(words)
+    first, second = moved(pickups)
+    assert second[1:] == ("5203", first[2])
+
+
+async def test_another_day_is_for_the_same_job(pickups):
+    await pickups.say("is job 4417 ready?")
+    turn = await pickups.say("can I collect it on another day?")
+    assert list(turn.requests[0].values.values()) == ["4417"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I'll have to check and get back to you on Monday",
+        "I need to ask my husband, he's back on Saturday",
+        "I'll be in hospital on Monday",
+    ],
+)
+async def test_the_day_of_something_else_moves_nothing(pickups, words):
+    await pickups.say(f"Please {MOVE}")
+    assert (asked(await pickups.say(words)), moved(pickups)) == (["field"], [])
+
+
+@pytest.mark.parametrize("words", ["I'd sooner explain it to a person", "I would prefer a human"])
+async def test_a_person_may_be_preferred_to_a_question(pickups, words):
+    await pickups.say(f"Please {MOVE}")
+    assert (await pickups.say(words)).status == "escalated"

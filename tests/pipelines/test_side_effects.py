@@ -53,6 +53,28 @@ def test_no_fallback_stands_in_for_a_step_that_may_have_acted(idempotent):
     assert calls == [40]
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_side_effect_is_not_made_inside_a_step_that_may_run_again(marked, is_async):
+    @step(side_effects=True)
+    def charge(amount: int) -> None:
+        calls.append(amount)
+
+    def checkout(amount: int) -> None:
+        charge(amount)
+        raise ConnectionResetError
+
+    async def checkout_later(amount: int) -> None:
+        checkout(amount)
+
+    calls, outer = [], step(side_effects=marked)(checkout_later if is_async else checkout)
+    with pytest.raises(PipelineFailure, match="in doubt" if marked else "mark checkout"):
+        run(outer, amount=40)
+    assert calls == [40] * marked
+    charge(1)
+    assert calls[-1] == 1
+
+
 def test_a_step_whose_result_cannot_be_stored_does_not_run_on_each_resume(doubts):
     @step(side_effects=True)
     def stamp(text: str) -> dict:

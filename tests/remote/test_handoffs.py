@@ -1,5 +1,7 @@
 """A lone remote handoff, with no server of our own, against the SDK's."""
 
+from contextlib import aclosing
+
 import pytest
 
 from fanfold import Project
@@ -92,15 +94,36 @@ async def test_trouble_fails_the_request_with_its_cause(load, firm, trouble, fat
     assert reason in turn.requests[0].reason
 
 
-async def test_a_request_that_outlasted_the_wait_is_not_sent_again(load, firm):
-    async with sdk_server(firm) as url, load(url, "TIMEOUT: 1") as project:
+async def test_a_request_that_outlasted_the_wait_is_in_doubt_until_its_end_is_seen(load, firm):
+    store = open_store("memory://")
+    async with sdk_server(firm) as url, load(url, "TIMEOUT: 1", store=store) as project:
         chat = project.conversation()
-        assert fates(await chat.send("A cab, please")) == [("Cabs", "timed_out")]
+        for words, fate in [
+            ("A cab, please", "timed_out"),
+            ("Get me a cab", "failed"),
+            ("a cab", "timed_out"),
+        ]:
+            turn = await chat.send(words)
+            assert fates(turn) == [("Cabs", fate)]
+            assert "went through" in turn.reply
+            assert len(await list_doubts(store)) == 1
         firm.go.set()
         assert (await chat.send("A cab, please")).reply.startswith("A cab is coming.")
-        assert len(firm.messages) == 1
+        assert (len(firm.messages), await list_doubts(store)) == (1, [])
         assert (await chat.send("A cab, please")).reply == "A cab is coming."
         assert len(firm.messages) == 2
+
+
+async def test_a_wait_that_is_cancelled_leaves_its_task_in_doubt(load, firm):
+    store = open_store("memory://")
+    async with sdk_server(firm) as url, load(url, store=store) as project:
+        chat = project.conversation()
+        async with aclosing(chat.stream("A cab, please")) as events:
+            async for each in events:
+                if each.type == "step_start" and "/answer#" in each.path:
+                    break
+        await chat.send("Get me a cab then")
+        assert (len(firm.messages), len(await list_doubts(store))) == (1, 1)
 
 
 async def test_a_request_that_the_agent_failed_is_sent_again(load, firm):

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fanfold.abl.program import ErrorHandler
+from fanfold.abl.program import Branch, ErrorHandler, Escalate
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Failed
 from fanfold.engine.errors import StepError
 from fanfold.engine.retry import Retry
 
+IN_DOUBT = "in_doubt"
+
 _PLAIN_WORDS = {
     "timeout": "It took too long.",
-    "in_doubt": "It may or may not have gone through, so it must not be tried again.",
+    IN_DOUBT: "It may or may not have gone through, so it must not be tried again.",
     "declined": "The customer did not approve it.",
     "blocked": "It is not allowed.",
     "rate_limit": "The service is busy.",
@@ -25,6 +27,8 @@ class Fault:
     """`kind` is an ON_ERROR type. `reason` may hold an exception's text, so only a trace sees it.
 
     A fault with a `line` is a refusal: if nothing handles it, that line is all there is to say.
+    One that is `in_doubt` leaves a call that may have acted, which a handler that was written for
+    failures would deny.
     """
 
     kind: str
@@ -33,6 +37,7 @@ class Fault:
     timed_out: bool = False
     line: str | None = None
     advice: str | None = None
+    in_doubt: bool = False
 
     @property
     def error(self) -> dict[str, str]:
@@ -46,17 +51,31 @@ class Fault:
 
 
 def find_handler(ctx: AgentContext, fault: Fault) -> ErrorHandler | None:
-    """The step's, else the agent's: each by subtype, then by type, then `default`."""
+    """The step's, else the agent's: each by subtype, then by type, then `default`.
+
+    A fault in doubt is only for a handler with that subtype, or for one that gets a person.
+    """
     kinds, subtypes = [fault.kind], {fault.code}
     if fault.timed_out:
         kinds.append("timeout_error")
         subtypes.add("tool_timeout" if fault.kind == "tool_error" else "timeout")
-    for handlers in _handlers(ctx):
-        fitting = [each for kind in (*kinds, "default") for each in handlers if each.type == kind]
+    groups = [
+        [each for kind in (*kinds, "default") for each in handlers if each.type == kind]
+        for handlers in _handlers(ctx)
+    ]
+    if fault.in_doubt and (own := [h for group in groups for h in group if IN_DOUBT in h.subtypes]):
+        return own[0]
+    for fitting in groups:
         found = [each for each in fitting if subtypes.intersection(each.subtypes)]
         if found := found or [each for each in fitting if not each.subtypes]:
-            return found[0]
+            return None if fault.in_doubt and not isinstance(found[0].then, Escalate) else found[0]
     return None
+
+
+def is_for_branches(fault: Fault, branches: Sequence[Branch]) -> bool:
+    """Whether ON_FAIL or ON_RESULT may meet the fault. One in doubt has to be tested for."""
+    tested = (IN_DOUBT in each.condition.source for each in branches if each.condition)
+    return not fault.in_doubt or (fault.code == IN_DOUBT and any(tested))
 
 
 class HandlerRetry:

@@ -35,8 +35,8 @@ class TaskResult:
 
     @classmethod
     def failed(cls, task: Task, failure: Failed, text: str = "") -> "TaskResult":
-        statuses: dict[str, RequestStatus] = {"timeout": "timed_out", "refused": "refused"}
-        return cls(task, statuses.get(failure.code, "failed"), text, failure=failure)
+        status: RequestStatus = "refused" if failure.code == "refused" else "failed"
+        return cls(task, "timed_out" if failure.timed_out else status, text, failure=failure)
 
     @property
     def error(self) -> str | None:

@@ -8,6 +8,7 @@ of them need be installed, and SDKs keep their errors as causes.
 import json
 import socket
 import ssl
+import subprocess
 from collections.abc import Iterator
 from traceback import walk_tb
 
@@ -20,6 +21,7 @@ _LOST = (
     BrokenPipeError,
     EOFError,
     json.JSONDecodeError,
+    subprocess.TimeoutExpired,
 )
 _UNSENT = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
 _LIBRARIES = frozenset(

@@ -143,6 +143,8 @@ class _Execution(Generic[T]):
         unanswered = record is not None and is_unanswered(record)
         own = known.made_at(scope) if record is None or record.status != "ok" else None
         doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call, self.digest)
+        if begun := next((each for each in doubts if each.result is not None), None):
+            return (await self._reuse(begun),)  # the result names a task, whose end was not seen
         if step.action.in_words:
             doubts = doubts or known.in_doubt_of(call.tool)
         if own and own.status in ("done", "unreported") and own.fingerprint == call.fingerprint:

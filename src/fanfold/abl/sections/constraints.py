@@ -83,7 +83,8 @@ def _checkpoint(cx: Context, line: Line, found: Found, *, warns: bool) -> bool:
         if name not in cx.tools:
             message = f"unknown tool `{name}`, so this rule never runs"
             help = cx.suggest(name, cx.tools) or "give its signature under `TOOLS:`"
-            fault = "FF_INEFFECTIVE_GUARD" if cx.tools and not warns else "FF_UNDECLARED_TOOL"
+            harmless = warns or (name in cx.undeclared and not cx.tools)
+            fault = "FF_UNDECLARED_TOOL" if harmless else "FF_INEFFECTIVE_GUARD"
             cx.report(fault, line.span(name), message, help)
     else:
         message = f"`BEFORE {line.value}` is not a checkpoint, so this rule does nothing"

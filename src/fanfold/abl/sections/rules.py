@@ -94,6 +94,8 @@ def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
             at = read.lines["check"].span(name)
             fault = "GUARDRAIL_BUILTIN_NOT_BOUND" if warns else "FF_INEFFECTIVE_GUARD"
             cx.report(fault, at, message, "read `text` instead")
+    if found.kind == "tool_input" and found.check and cx.tools and not warns:
+        _check_arguments(cx, found.check.paths, read.lines["check"])
     if found.action == "reask" and found.kind != "output":
         message = "only output can be asked for again, so other content is blocked"
         cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "use `block`")
@@ -103,6 +105,24 @@ def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
     if found.check is None or found.llm_check is None:
         return [found]
     return [replace(found, llm_check=None), replace(found, check=None)]
+
+
+def _check_arguments(cx: Context, paths: tuple[str, ...], line: Line) -> None:
+    """Report what a check takes for a tool's argument, where it would never have a value."""
+    parameters = {name for tool in cx.tools.values() for name in tool.parameter_names}
+    reads_content = not _TEXT_NAMES.isdisjoint(map(root, paths))
+    for path in paths:
+        name, _, rest = path.partition(".")
+        argument = root(rest)
+        if name == "tool_input" and argument not in {"", "length", *parameters}:
+            message = f"no tool has a parameter `{argument}`, so this guardrail would stop nothing"
+            help = cx.suggest(argument, parameters) or "name a parameter of one under `TOOLS:`"
+            cx.report("FF_INEFFECTIVE_GUARD", line.span(path), message, help)
+        elif name in parameters - cx.declared - cx.writes and not reads_content:
+            message = f"`{name}` is no variable, and here does not mean the argument"
+            cx.report(
+                "FF_INEFFECTIVE_GUARD", line.span(path), message, f"write `tool_input.{path}`"
+            )
 
 
 def _unsupported(cx: Context, line: Line, what: str, help: str, *, harmless: bool) -> None:

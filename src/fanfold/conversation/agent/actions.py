@@ -110,6 +110,8 @@ async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
     running = ctx.following_up
     if tool.name in running:  # a tool whose follow-up calls it again would never end
         return None
+    if fault is not None and fault.in_doubt:  # it has neither a result nor surely failed
+        return None
     running.add(tool.name)
     try:
         if fault is None:

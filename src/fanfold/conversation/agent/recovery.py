@@ -4,7 +4,7 @@ from fanfold.abl.program import Escalate, Goto
 from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault, find_handler
+from fanfold.conversation.error_handlers import IN_DOUBT, Fault, find_handler
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.state.outcomes import Failed, Refused
 
@@ -22,7 +22,9 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     action = then if isinstance(then, str) else type(then).__name__.lower()
     ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
     assign(ctx, handler.sets, error=fault.error)
-    if handler.respond and (ended := await respond(ctx, handler.respond, error=fault.error)):
+    if fault.in_doubt and IN_DOUBT not in handler.subtypes:
+        ctx.say(doubt_line(ctx))
+    elif handler.respond and (ended := await respond(ctx, handler.respond, error=fault.error)):
         return ended
     if isinstance(then, Escalate):
         return escalating(ctx, then, f"An error needs a person: {fault.kind}", transfer=False)
@@ -30,6 +32,11 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
         return then
     step = ctx.step
     return retry_step(ctx, fault) if then == "retry_step" and step else None
+
+
+def doubt_line(ctx: AgentContext) -> str:
+    this = ctx.line("request_this")
+    return ctx.line("request_in_doubt", request=this, about=this)
 
 
 def remember_calls(ctx: AgentContext) -> None:
@@ -53,12 +60,13 @@ def unhandled(ctx: AgentContext, fault: Fault) -> Failed | Refused:
     if fault.line is None:
         return fault.failed
     ctx.say(fault.line)
-    return Refused(fault.reason)
+    return fault.failed if fault.in_doubt else Refused(fault.reason)
 
 
 async def handle_error(ctx: AgentContext, kind: str, failure: Failed) -> Transition:
     """Meet an error of routing with ON_ERROR. None says that there is no handler."""
-    fault = Fault(kind, failure.code, failure.reason, failure.code == "timeout")
+    in_doubt = failure.code == IN_DOUBT
+    fault = Fault(kind, failure.code, failure.reason, failure.timed_out, in_doubt=in_doubt)
     if find_handler(ctx, fault) is None:
         return None
     return await recover(ctx, fault) or (stop(ctx) if ctx.reply.lines else failure)

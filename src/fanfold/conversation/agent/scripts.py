@@ -21,7 +21,7 @@ from fanfold.conversation.agent.actions import call, perform
 from fanfold.conversation.agent.recovery import recover, remember_calls, retry_step
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.error_handlers import Fault, is_for_branches
 from fanfold.conversation.gather.fields import clear_fields
 from fanfold.conversation.state.progress import Cursor
 from fanfold.engine.codec import digest
@@ -79,7 +79,8 @@ async def go_on(ctx: AgentContext) -> Transition:
             move_past()
             move = await perform(ctx, action)
         if isinstance(move, Fault):
-            if script.on_fault == "fail" and progress.place is not None:
+            on_fail = ctx.step.on_fail if ctx.step and script.on_fault == "fail" else None
+            if on_fail and progress.place is not None and is_for_branches(move, on_fail.branches):
                 remember_calls(ctx)
                 progress.place.phase, progress.place.failure = "outcome", move.code
                 progress.cursors.clear()

@@ -1,13 +1,13 @@
 """Running tool calls that are ready to run, between their guardrails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.abl.program import Tool
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault, HandlerRetry
+from fanfold.conversation.error_handlers import IN_DOUBT, Fault, HandlerRetry
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
@@ -83,13 +83,15 @@ async def run_calls(
             _fail(call, outcome)
         else:
             await _accept(ctx, call, scope, outcome.value)
+        if call.fault and (call.fault.code == IN_DOUBT or scope.side_effects.doubted(scope)):
+            call.fault = replace(call.fault, in_doubt=True)
 
 
 async def _admit(ctx: AgentContext, call: Invocation) -> None:
     name = call.tool.name
     if name not in ctx.services.tools.get(ctx.thread.agent, {}):
         return call.refuse(ctx, "unbound", f"tool {name} is not bound; define it in tools.py")
-    verdict = await check_guardrails(ctx, "tool_input", call.arguments)
+    verdict = await check_guardrails(ctx, "tool_input", call.arguments, tool=call.tool)
     if isinstance(verdict, Blocked):
         return _blocked(ctx, call, verdict)
     if isinstance(verdict, Passed) and isinstance(verdict.content, dict):

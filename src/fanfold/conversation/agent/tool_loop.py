@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.completion import true_rule
-from fanfold.conversation.agent.recovery import recover
+from fanfold.conversation.agent.recovery import doubt_line, recover
 from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, review_text, salvage
 from fanfold.conversation.agent.tool_round import Round
 from fanfold.conversation.agent.toolbox import Toolbox
@@ -139,7 +140,8 @@ class _Pass:
     async def _fail(self, fault: Fault) -> str | Transition:
         if salvaged := await salvage(self.ctx):
             return salvaged
-        return await recover(self.ctx, fault) or ""
+        in_doubt = self.ctx.scope.side_effects.doubted(self.ctx.scope)
+        return await recover(self.ctx, replace(fault, in_doubt=in_doubt)) or ""
 
     def _pause(self) -> Waiting:
         self.ctx.thread.progress.exchange = [each.to_dict() for each in bounded(self.exchange)]
@@ -185,7 +187,4 @@ def _earlier_calls(box: Toolbox) -> list[SideEffect]:
 
 
 def _sorry(ctx: AgentContext, fault: Fault) -> str:
-    if fault.code != "in_doubt":
-        return ctx.line("error_default")
-    this = ctx.line("request_this")
-    return ctx.line("request_in_doubt", request=this, about=this)
+    return doubt_line(ctx) if fault.in_doubt else ctx.line("error_default")

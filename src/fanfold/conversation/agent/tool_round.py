@@ -86,7 +86,10 @@ class Round:
             self.move = self.move or move
         faults = [each.fault for each in invocations.values() if each.fault]
         if blocked := next((fault for fault in faults if fault.code == "blocked"), None):
-            self.move = self.move or Refused(blocked.reason)
+            self.move = self.move or (
+                blocked.failed if blocked.in_doubt else Refused(blocked.reason)
+            )
+        faults = [fault for fault in faults if fault.in_doubt] or faults
         if handled := next((fault for fault in faults if find_handler(ctx, fault)), None):
             self.move = self.move or await recover(ctx, handled)
         if invocations and ctx.agent.execution.escalation_recheck_after_tools:

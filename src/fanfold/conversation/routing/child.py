@@ -33,6 +33,7 @@ from fanfold.conversation.state.outcomes import (
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
 from fanfold.engine.codec import codec_for
+from fanfold.engine.errors import StepTimeout
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -280,7 +281,8 @@ async def run_as_step(
             child.scope, work, [stored, child.message, child.given]
         )
     except StepFailed as exc:
-        failed = Failed(exc.failure.message, exc.failure.code)
+        code, late = exc.failure.code, exc.failure.error == StepTimeout.__name__
+        failed = Failed(exc.failure.message, code, cut_off=late and code == "in_doubt")
         took = round(writer.elapsed_ms - began, 1)
         return ChildRecord(
             thread=child.thread, outcome=failed, lines=child.reply.lines, duration_ms=took
@@ -298,7 +300,7 @@ def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
     elif isinstance(outcome, Answered | Completed | Waiting):
         progress.unreported = known.told(scope, progress.unreported)
     if isinstance(outcome, Failed) and known.doubted(scope):
-        return Failed(outcome.reason, "in_doubt")
+        return Failed(outcome.reason, "in_doubt", cut_off=outcome.timed_out)
     return outcome
 
 

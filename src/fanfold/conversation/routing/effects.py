@@ -105,14 +105,14 @@ def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
     rule = result.route.on_failure if result.route else None
     # A guard that turns a request away is routing at work, and no failure of the route.
     if rule is None or (result.status == "refused" and not result.task.authored):
-        return failure.code == "timeout"
+        return failure.timed_out
     if rule.action == "respond" and failure.code != "in_doubt":
         stock = "delegate_failed" if kind == "delegate" else "invalid_handoff"
         result.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
     elif rule.action == "escalate":
         call = build_escalation(ctx, Escalating(f"{kind.capitalize()} failed"))
         ctx.thread.escalation = most_urgent(ctx.thread.escalation, call)
-    return failure.code == "timeout" or rule.action != "continue"
+    return failure.timed_out or rule.action != "continue"
 
 
 def trace_clashes(ctx: AgentContext, results: Sequence[TaskResult]) -> None:

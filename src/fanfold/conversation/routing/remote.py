@@ -121,7 +121,7 @@ class RemoteAgent:
         return Action(thread.agent, shown, thread.agent, received=shown | words, in_words=True)
 
     async def _exchange(self, ctx: AgentContext, message: dict[str, Any]) -> RemoteTask:
-        """A task that outlasts the wait is remembered, and the same request waits for it."""
+        """A task whose end is not seen is in doubt, and the same request waits for it again."""
         at, timeout = ctx.scope.next("send"), ctx.settings.runtime.tool_timeout
         # Not every agent knows a message's id again, so one that is in doubt is not sent twice.
         sending = Step(
@@ -131,12 +131,15 @@ class RemoteAgent:
         known = at.side_effects
         try:
             task = sent.task if sent.task.settled else await self._answer(ctx, at, sent)
-        except StepFailed as error:
-            if error.failure.code != "timeout" and (call := known.made_at(at)):
-                known.mark(call, "in_doubt")  # it took the task, and will not say how that went
+        except (StepFailed, asyncio.CancelledError):
+            if (call := known.made_at(at)) and call.status == "done":
+                known.mark(call, "in_doubt", call.result)
             raise
-        if task.state not in ("completed", "input_required") and (call := known.made_at(at)):
-            known.forget(call)  # as with a tool, its own error is its answer
+        if call := known.made_at(at):
+            if task.state not in ("completed", "input_required"):
+                known.forget(call)  # as with a tool, its own error is its answer
+            elif call.status == "in_doubt":  # an earlier execution was cut off as it waited
+                known.mark(call, "done", call.result)
         return task
 
     async def _answer(self, ctx: AgentContext, at: Scope, sent: _Sent) -> RemoteTask:

@@ -6,7 +6,7 @@ from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.inspection import redact_pii
 from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import Json, is_number, to_text
-from fanfold.abl.program import Guardrail
+from fanfold.abl.program import Guardrail, Tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
 from fanfold.conversation.llm import NoAnswer, ask_json
@@ -33,15 +33,21 @@ _JUDGEMENT = OutputSchema(
 
 
 async def check_guardrails(
-    ctx: AgentContext, kind: str, content: Json, *, reasks: int | None = None
+    ctx: AgentContext,
+    kind: str,
+    content: Json,
+    *,
+    reasks: int | None = None,
+    tool: Tool | None = None,
 ) -> Verdict:
     """Run the guardrails of one kind in order, each on what those before it left.
 
     `content` is text, or JSON data for a tool. `reasks` counts how often a model has already
-    written it again, and is None if nobody can. Output comes back with sensitive values masked.
+    written it again, and is None if nobody can. `tool` is the one whose arguments they are.
+    Output comes back with sensitive values masked.
     """
     for rail in _of_kind(ctx, kind):
-        test = _Test(ctx, rail, kind)
+        test = _Test(ctx, rail, kind, tool)
         if not await test.is_violated(content):
             continue
         about = {"guardrail": rail.name, "kind": kind, "action": rail.action}
@@ -70,6 +76,7 @@ class _Test:
     ctx: AgentContext
     rail: Guardrail
     kind: str
+    tool: Tool | None
 
     async def is_violated(self, content: Json) -> bool:
         """Content that cannot be judged is in violation, unless the guardrail only warns."""
@@ -117,7 +124,12 @@ class _Test:
 
     def _offends(self, content: Json) -> bool:
         check = self.rail.check
-        holds = check is not None and judge(check, self._bind(content), needs_values=False)
+        if check is None:
+            return False
+        # A check is for every tool, but only one that has the parameter can lack its value.
+        own = {f"{self.kind}.{name}" for name in self.tool.parameter_names} if self.tool else ()
+        needs_values = any(".".join(path.split(".")[:2]) in own for path in check.paths)
+        holds = judge(check, self._bind(content), needs_values=needs_values)
         return self.rail.action != "warn" if holds is None else holds
 
     def _trace(self, event: EventType, reason: str) -> None:

@@ -38,12 +38,18 @@ class Failed:
     """An error that nothing handled. The agent has said nothing of it.
 
     `reason` is for the trace. Only `advice`, if there is any, may reach the customer.
+    It is `cut_off` if its time ran out with a call in doubt, which its code then says.
     """
 
     reason: str
     code: str = "error"
     advice: str | None = None
+    cut_off: bool = False
     kind: Literal["failed"] = field(default="failed", kw_only=True)
+
+    @property
+    def timed_out(self) -> bool:
+        return self.code == "timeout" or self.cut_off
 
 
 @dataclass(frozen=True, slots=True)
