@@ -41,7 +41,14 @@ async def test_a_person_may_be_added_to_an_approval(shop):
 
 
 @pytest.mark.parametrize(
-    "words", ["that's okay, thanks anyway", "cancel the cancellation", "Sure. Just kidding"]
+    "words",
+    [
+        "that's okay, thanks anyway",
+        "cancel the cancellation",
+        "Sure. Just kidding",
+        "sure, tomorrow",
+        "yes, next week",
+    ],
 )
 async def test_words_that_only_sound_like_a_yes_approve_nothing(shop, words):
     await shop.say(CANCEL)

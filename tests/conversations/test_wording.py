@@ -226,3 +226,9 @@ async def test_an_amount_is_not_kept_as_an_identifier_of_the_same_shape(local_sh
 )
 async def test_a_person_is_reached_by_any_title(local_shop, words):
     assert (await local_shop.say(words)).status == "escalated"
+
+
+async def test_a_message_that_a_value_is_added_to_is_not_quoted(local_shop):
+    await local_shop.say("hey I sent you something by mistake")
+    turn = await local_shop.say("4417")
+    assert ("your earlier message" in turn.reply, "mistake" in turn.reply) == (True, False)

@@ -301,10 +301,11 @@ class _Turn:
         return []
 
     def _note_delivery(
-        self, ctx: AgentContext, reply: str, calls: list[str], *, cancelled: bool
+        self, ctx: AgentContext, reply: str, calls: list[str], mishap: str | None
     ) -> None:
         """Record what the customer has yet to see of this turn."""
         state, given, claim = self._state, self._given, ctx.scope.run.claim
+        cancelled = mishap == "cancelled"
         new = [each for each in state.thread.open_questions() if each.id not in self._seen]
         read = reply if self._speaker.heard else ""
         unshown = [each for each in new if cancelled and each.text not in read]
@@ -332,7 +333,9 @@ class _Turn:
             )
             return
         ctx.scope.side_effects.heard(calls)
-        if read if cancelled else reply:
+        # A message that waited in line and failed leaves the reply before it to tell of its calls.
+        overtaken = self._missed is None and self._missed_calls and not ctx.agenda.unfinished()
+        if (read if cancelled else reply) and not (overtaken and mishap == "failed"):
             state.undelivered = None
 
     def _ending(
@@ -353,7 +356,7 @@ class _Turn:
         data = turn_data(ctx, mishap or status, at_rest=status != "active")
         if mishap != "cancelled":  # or else it is part of what was shown
             data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
-        self._note_delivery(ctx, data["reply"], calls, cancelled=mishap == "cancelled")
+        self._note_delivery(ctx, data["reply"], calls, mishap)
         return Ending(
             status=mishap or "completed",
             result=scrub_json(dumps(data)),

@@ -58,6 +58,7 @@ def decide(
         clause.joiner == "but"
         or (language.has("clauses.hedges", clause.plain) and not _gives_a_reason(clause, language))
         or (clause.asks and clause not in echoes and not clause.adds)
+        or (language.has("clauses.delays", clause.plain) and clause not in echoes)
         or (_inquires(clause, language) and not clause.adds)
         for clause in statements
     )

@@ -56,9 +56,11 @@ def words_of(requests: Sequence[TrackedRequest]) -> str:
 
 
 def is_earlier_message(ctx: AgentContext, request: TrackedRequest) -> bool:
-    """Whether it is all of a message before this one."""
+    """Whether it is all of a message before this one, to which this one may have been added."""
     said = (plain(entry.text) for entry in ctx.thread.history if entry.role == "user")
-    return plain(request.text) in said and not _is_whole(ctx, [request])
+    words = plain(request.text)
+    earlier = {words, words.removesuffix(f" {plain(ctx.turn_input)}")}
+    return not earlier.isdisjoint(said) and not _is_whole(ctx, [request])
 
 
 def _is_whole(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> bool:
