@@ -290,6 +290,8 @@ async def test_a_call_that_quotes_the_whole_message_acts_on_its_own_job(model_sh
         "move the collection of 5203 as well, I'm away on Friday",
         "move the collection of 5203 too, but later in the week",
         "I need to move the collection again",
+        "move 5203 too, Friday is no good for that one",
+        "can you move 5203 as well? I can't take that one on Friday",
     ],
 )
 async def test_the_last_day_is_not_used_again_unless_that_is_all_that_is_asked(pickups, words):
@@ -329,3 +331,54 @@ async def test_the_day_of_something_else_moves_nothing(pickups, words):
 async def test_a_person_may_be_preferred_to_a_question(pickups, words):
     await pickups.say(f"Please {MOVE}")
     assert (await pickups.say(words)).status == "escalated"
+
+
+def jobs_moved(shop):
+    return [call[1] for call in moved(shop)]
+
+
+ANOTHER_DAY = [
+    "and 5203 to a different day",
+    "and change the day of 5203 too",
+    "and 5203 too, but not Friday",
+    "and I also need to move the collection of 5203",
+]
+
+
+@pytest.mark.parametrize("more", ANOTHER_DAY)
+@pytest.mark.parametrize("asked_first", [False, True])
+async def test_a_second_job_with_words_of_its_own_is_asked_for_its_day(pickups, more, asked_first):
+    if asked_first:
+        await pickups.say(f"Please {MOVE}")
+    turn = await pickups.say(
+        f"Friday, {more}" if asked_first else f"Please {MOVE} to Friday, {more}"
+    )
+    assert (jobs_moved(pickups), asked(turn)) == (["4417"], ["field"])
+    await pickups.say("Monday")
+    assert jobs_moved(pickups) == ["4417", "5203"]
+    assert len({call[2] for call in moved(pickups)}) == 2
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ["Can you change the collection day of 4417 and 5203 to Friday please"],
+        ["Friday for both 4417 and 5203 please, can you move the collection"],
+        [f"Please {MOVE} to Friday, and 5203 too"],
+        [f"Please {MOVE}", "Friday, same for 5203"],
+    ],
+)
+async def test_a_plain_list_of_jobs_has_one_day(pickups, messages):
+    for words in messages:
+        await pickups.say(words)
+    assert jobs_moved(pickups) == ["4417", "5203"]
+    assert len({call[2] for call in moved(pickups)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("more", "jobs"),
+    [("I need 5203 on Monday", ["4417", "5203"]), ("but leave 5203 on Monday", ["4417"])],
+)
+async def test_another_jobs_day_is_not_taken_for_the_first(pickups, more, jobs):
+    await pickups.say(f"Please {MOVE} to Friday, {more}")
+    assert jobs_moved(pickups) == jobs

@@ -229,6 +229,6 @@ async def test_a_person_is_reached_by_any_title(local_shop, words):
 
 
 async def test_a_message_that_a_value_is_added_to_is_not_quoted(local_shop):
-    await local_shop.say("hey I sent you something by mistake")
+    assert asked(await local_shop.say("what happens to a job that I sent by mistake")) == ["menu"]
     turn = await local_shop.say("4417")
     assert ("your earlier message" in turn.reply, "mistake" in turn.reply) == (True, False)

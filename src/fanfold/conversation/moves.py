@@ -65,7 +65,7 @@ class Withdraw:
 class Repeat:
     """The asker's request once more, with other `values`: "and 3311 too".
 
-    If the asker has several requests, `place` may say which.
+    A value of None is to be asked for. If the asker has several requests, `place` may say which.
     """
 
     asker: Asker

@@ -184,7 +184,7 @@ async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves)
         name: [given.values[name], value]
         for each in moves.repeats
         for name, value in each.values.items()
-        if given and given.values and name in given.values
+        if value is not None and given and given.values and name in given.values
     }
     if given is not None and several:  # one agent serves one request at a time
         given = Given(

@@ -4,14 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
+from fanfold.conversation.gather.bystanders import is_left_alone, without_bystanders
 from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of, roles_of
-from fanfold.conversation.gather.scoring import Expectation, is_denied, score, surroundings
+from fanfold.conversation.gather.scoring import (
+    Candidate,
+    Expectation,
+    is_denied,
+    score,
+    surroundings,
+)
 from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.language.text import Clause, Span, Text
 
@@ -21,12 +28,6 @@ _CLEAR_LEAD = 1.0
 _ASKED_FOR = 1.0
 CUED = 2.0
 """The score of a mention that has more for it than being a number."""
-
-
-class Candidate(NamedTuple):
-    field: Field
-    mention: Mention
-    score: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +90,9 @@ def match_fields(
                 [Candidate(*each, score(text, *each, around, roles, expected)) for each in group]
             )
     assigned = _assign(text, _carry_along_lists(text, scored), expected)
-    chosen = {
-        field: _choose(text, field, candidates, expected) for field, candidates in assigned.items()
-    }
+    if expected.acts:
+        assigned = without_bystanders(text, assigned, expected)
+    chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
     taken = [span for match in chosen.values() if match for span in match.spans]
     return {
         field.name: _with_minors(mentions, field, match, taken)
@@ -197,17 +198,10 @@ def _assign(
     return assigned
 
 
-def _choose(
-    text: Text, field: Field, candidates: list[Candidate], expected: Expectation
-) -> FieldMatch | None:
+def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch | None:
     """Of a field's mentions, those that are meant."""
     candidates = sorted(candidates, key=lambda each: each.mention.start)
-    candidates = [each for each in candidates if not _is_left_alone(text, each)] or candidates
-    if len(candidates) > 1 and expected.acts and field.pattern:
-        named = [each for each in candidates if not _asks_for_something_else(text, each, expected)]
-        candidates = (
-            named if any(text.clause_at(c.mention.start).asks for c in named) else candidates
-        )
+    candidates = [each for each in candidates if not is_left_alone(text, each)] or candidates
     if len(candidates) > 1 and (run := retraction(text, text.clauses)):
         candidates = [c for c in candidates if c.mention.start > run[0].start] or candidates
     spans = tuple(each.mention.span for each in candidates)
@@ -230,31 +224,6 @@ def _choose(
     best = max(each.score for each in meant.values())
     several = len(meant) > 1
     return FieldMatch(tuple(meant), spans, best, choices and several, alternatives and several)
-
-
-def _is_left_alone(text: Text, candidate: Candidate) -> bool:
-    """Whether an identifier is named only to be spared, as in "move 1042, but leave 1041"."""
-    clause = text.clause_at(candidate.mention.start)
-    return (
-        candidate.field.pattern is not None
-        and not clause.is_question
-        and text.language.has("values.exclusions", clause.plain)
-    )
-
-
-def _asks_for_something_else(text: Text, candidate: Candidate, expected: Expectation) -> bool:
-    """Whether its clause does not speak of the action: "I still need 1041", "hurry with 1041"."""
-    language, at = text.language, text.clauses.index(text.clause_at(candidate.mention.start))
-    while text.clauses[at].fragment:
-        at -= 1
-    words = text.clauses[at].plain
-    stems = language.stems(words) - profile_of(candidate.field, language).words
-    if stems & expected.subject or any(
-        language.has(f"values.{cues}", words) for cues in ("additions", "same_for")
-    ):
-        return False
-    strange = stems - language.light_words and stems.isdisjoint(expected.topic)
-    return bool(strange) or language.has("clauses.wants_it", words)
 
 
 def _meant(text: Text, lists: list[list[Candidate]]) -> tuple[list[list[Candidate]], bool]:

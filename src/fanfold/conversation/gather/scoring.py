@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as member
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.fields import kind_of, label, options_of
@@ -54,6 +54,12 @@ class Expectation:
     acts: bool = False
     units: frozenset[str] = frozenset()
     """The stems that name the fields which count something."""
+
+
+class Candidate(NamedTuple):
+    field: Field
+    mention: Mention
+    score: float
 
 
 def surroundings(text: Text, span: Span, previous_end: int) -> Surroundings:
@@ -179,15 +185,22 @@ def _is_only_mentioned(
     A field that asks "by when?" has that preposition for its `own`.
     """
     language, clause = text.language, text.clause_at(mention.start)
+    absences = language.stems(" ".join(language.entries("clauses.absences")))
     bound = language.cues("values.bounds", at_end=True).search(around.before)
     if bound and bound[0] not in own:
         return True
+    after = text.plain_in((mention.end, clause.end))
+    if language.cues("clauses.unsuitable").match(after):  # "move it, Friday is no good"
+        return True
+    if not clause.asks and language.has(
+        "values.denials", text.plain_in((clause.start, mention.start))
+    ):
+        return expected.subject.isdisjoint(absences)
     if any(language.has("clauses.consults", each.plain) for each in text.clauses):
         return True
     if language.has("clauses.deadlines" if clause.asks else "clauses.overdue", clause.plain):
         return True
     rest = language.content(text.words_in(clause.span, [mention.span])) - language.light_words
-    absences = language.stems(" ".join(language.entries("clauses.absences")))
     return (
         not clause.asks
         and bool(language.cues("clauses.subjects").match(clause.plain))

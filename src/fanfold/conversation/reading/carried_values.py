@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
-from fanfold.conversation.gather.fields import kind_of, label
+from fanfold.conversation.gather.fields import kind_of
 from fanfold.conversation.gather.matching import CUED, FieldMatch, is_turned_down
 from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
@@ -15,6 +15,12 @@ from fanfold.conversation.language import Language, plain
 from fanfold.conversation.reading.drafts import Draft, History
 from fanfold.conversation.reading.menus import place_in
 from fanfold.conversation.reading.other_values import is_only_a_remark, wants_another
+from fanfold.conversation.reading.same_details import (
+    asks_just_the_same,
+    is_identifier,
+    is_to_change,
+    said_in,
+)
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.state.requests import TrackedRequest
 
@@ -121,28 +127,17 @@ def _still_known(mentions: Mentions, draft: Draft, history: History) -> dict[str
 
 
 def _is_too_unsure(mentions: Mentions, draft: Draft, slot: Slot) -> bool:
-    """Whether an action that nobody approves would take a detail that may not be meant again.
-
-    It is meant if the message says no more than to do the same: "move 1041 too".
-    """
+    """Whether an action that nobody approves would take a detail that may not be meant again."""
     text, language, profile = mentions.text, mentions.text.language, draft.profile
-    if not profile.acts_unasked or slot.caller:
+    if not profile.acts_unasked or slot.caller or is_identifier(slot.field, language):
         return False
-    if slot.field.pattern and not profile_of(slot.field, language).timely:
-        return False
-    used = [span for match in draft.own.values() for span in match.spans]
-    words = text.plain_in(text.whole, [*used, *(c.span for c in text.clauses if c.opener)])
-    if language.has("values.denials", words):
+    words = said_in(text, text.whole, [s for match in draft.own.values() for s in match.spans])
+    given = [each for each in profile.fields if each.name in draft.own]
+    if given and not any(is_identifier(each, language) for each in given):  # it is amended
+        return is_to_change(language, words, slot.field)
+    if not (given or language.has("values.same", words)):
         return True
-    name = language.stems(label(slot.field))
-    if language.has("values.same", words):
-        words = " ".join(word for word in words.split() if language.stem(word) not in name)
-    elif not draft.own or name & language.stems(words):  # "change the day of 1041"
-        return True
-    for cues in ("values.changes", "clauses.emphasis", "values.follow_ups", "values.kin"):
-        words = language.cues(cues).sub(" ", words)
-    given = (profile_of(each, language).words for each in profile.fields if each.name in draft.own)
-    return bool(language.stems(words).difference(profile.subject, *given))
+    return not asks_just_the_same(language, words, slot.field, given, profile.subject)
 
 
 def _last_used(draft: Draft, slot: Slot, history: History, language: Language) -> Json:

@@ -33,6 +33,7 @@ from fanfold.conversation.reading.reply_values import (
     match_choice,
     moves_from_values,
 )
+from fanfold.conversation.reading.same_details import without_other_details
 from fanfold.conversation.reading.segments import Segment
 
 
@@ -87,6 +88,11 @@ def _moves(segment: Segment, can: Abilities) -> list[Move]:
     others = _in_order(others, additions.ask)
     gone = {move.asker for move in narrowing.moves if _ends_its_question(move)}
     moves = [*narrowing.moves, *_for_questions(segment, own, others, gone), *additions.moves]
+    beside = [clause for clause in left if clause not in others]
+    moves = [
+        without_other_details(segment, move, beside) if isinstance(move, Repeat) else move
+        for move in moves
+    ]
     if any(_is_in_place_of_a_yes(segment, clause) for clause in people):
         moves = [move for move in moves if not (isinstance(move, Answer) and move.decision)]
     answered = {move.asker for move in moves if isinstance(move, Answer | Correction | Repeat)}

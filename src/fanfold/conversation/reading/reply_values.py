@@ -178,13 +178,19 @@ def adds_a_value(segment: Segment, question: OpenQuestion, clause: Clause) -> bo
     A command does so if it is the request's own: "and cancel 1042", but not "and send it to Ely".
     """
     language, verb = segment.language, clause.plain.partition(" ")[0]
+    changes = language.stems(" ".join(language.entries("values.changes")))
+    own = question.subject | (changes if changes & question.subject else frozenset())
     again = not language.has("clauses.commands", verb) or (
-        language.stem(verb) in question.subject and not language.has("values.it", clause.plain)
+        language.stem(verb) in own
+        and not language.has("values.it", clause.plain)
+        and not segment.text.is_correction([clause])
     )
     # "I have looked, and it's the 5th" says how things are, and adds nothing.
     again &= clause.asks or not language.cues("values.it_is").match(clause.plain)
-    return (clause.adds and again) or language.has(
-        "values.additions", f"{clause.joiner} {clause.plain}"
+    return (
+        (clause.adds and again)
+        or language.has("values.additions", f"{clause.joiner} {clause.plain}")
+        or language.has("values.same_for", clause.plain)
     )
 
 

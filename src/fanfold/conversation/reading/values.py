@@ -24,6 +24,7 @@ from fanfold.conversation.reading.carried_values import (
     referred_matches,
 )
 from fanfold.conversation.reading.drafts import Draft, History
+from fanfold.conversation.reading.same_details import parts_of_list
 from fanfold.conversation.reading.shared_values import ditto_clause, shared_matches, with_ditto
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.rules.sensitive import hide_as_written
@@ -93,7 +94,10 @@ async def revise(
     def state() -> list[tuple[Json, Json]]:
         mentions = Mentions(locale.text(request.text), locale)
         for each in fields:
-            _state(request, each, raw[each.name], locale)
+            if raw[each.name] is None:
+                _unset(request, each.name)
+            else:
+                _state(request, each, raw[each.name], locale)
         return [
             (_as_written(mentions, each, before.get(each.name)), raw[each.name])
             for each in fields
@@ -260,6 +264,7 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
     lengths = {len(match.values) for match in lists.values()}
     count = lengths.pop() if len(lengths) == 1 else 1
     template = draft.request.model_copy(deep=True) if count > 1 else draft.request
+    parts = parts_of_list(mentions.text, draft, lists) if count > 1 else []
     for number in range(count):
         request = template.model_copy(deep=True) if number else draft.request
         request.values, request.stated, request.choices, request.rejected = {}, [], {}, {}
@@ -282,6 +287,11 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
                 request.whole_text, request.text = request.text, text
             elif number:
                 request.text = reworded(request.text, [(whole.values[0], item)])
+        if parts:
+            words = mentions.text.source[slice(*parts[number].span)]
+            request.whole_text, request.text = template.text, words.strip(" ,;")
+            for name in parts[number].lacks:
+                _unset(request, name)
         request.exact |= bool(draft.shared) or draft.follow_up
         yield request
 
@@ -307,6 +317,12 @@ def _state(request: TrackedRequest, field: Field, raw: Json, locale: CustomerLoc
         request.values[field.name] = read_value(field, raw, locale)
     except Invalid:
         request.values[field.name], request.rejected[field.name] = None, raw
+
+
+def _unset(request: TrackedRequest, name: str) -> None:
+    """The field is to be asked for, whatever value it had or the request's words hold."""
+    request.values[name], request.choices[name] = None, []
+    request.stated = [each for each in request.stated if each != name]
 
 
 def _was_written(value: Json, history: History) -> bool:
