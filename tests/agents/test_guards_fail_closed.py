@@ -152,11 +152,32 @@ async def test_a_guardrail_that_misnames_an_argument_stops_its_project(payer, ch
         await payer("WARN true", {}, more=input_rail(check))
 
 
-async def test_a_rule_before_another_agents_tool_stops_its_project(load):
-    desk = 'SUPERVISOR: Desk\nGOAL: "Serve"\nDELEGATE:\n  - TO: Payer\n    PURPOSE: "Pay"\n'
-    desk += "CONSTRAINTS:\n  - REQUIRE amount <= 200 BEFORE calling pay\n"
+@pytest.mark.parametrize(("risk", "reply"), [(1, "Paid."), (9, "No."), (None, "No.")])
+async def test_a_guardrail_needs_the_declared_results_that_it_reads(load, risk, reply):
+    def pay():
+        return {"risk": risk}
+
+    source = PAYER.format(rule="WARN true", confirm="never").replace("object", "{risk: number}")
+    rail = input_rail("tool_output.risk > 5").replace("tool_input", "tool_output")
+    model = talker([tool_call("pay")], "Paid.")
+    project = await load(f'{source}{rail}    message: "No."\n', tools=[pay], model=model)
+    assert (await project.conversation().send("Pay")).reply == reply
     with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
-        await load(desk + PAYER.format(rule="WARN true", confirm="never"))
+        await load(source + rail.replace(".risk", ".rsk"), tools=[pay], model=model)
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "CONSTRAINTS:\n  - REQUIRE amount <= 200 BEFORE calling pay\n",
+        input_rail("tool_input.amount > 200"),
+    ],
+    ids=["constraint", "guardrail"],
+)
+async def test_a_guard_on_another_agents_tool_stops_its_project(load, guard):
+    desk = 'SUPERVISOR: Desk\nGOAL: "Serve"\nDELEGATE:\n  - TO: Payer\n    PURPOSE: "Pay"\n'
+    with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
+        await load(desk + guard + PAYER.format(rule="WARN true", confirm="never"))
 
 
 async def test_a_rule_judges_the_arguments_as_a_guardrail_left_them(payer, paid):

@@ -171,6 +171,11 @@ FOR_FAILURES = {
         "    ON_RESULT:\n      - IF: paid.receipt IS SET\n        THEN: check\n"
         f"      - ELSE:\n        {DENIAL}\n        THEN: COMPLETE\n"
     ),
+    "ON_FAIL for the rest": with_handler(
+        f'    ON_FAIL:\n      - IF: paid.error.code != "in_doubt"\n        {DENIAL}\n'
+    ),
+    "COMPLETE": with_handler(f"    ON_FAIL:\n      {DENIAL}\n")
+    + 'COMPLETE:\n  - WHEN: paid.error.code == "in_doubt"\n    RESPOND: "Paid."\n',
     "ON_ERROR": on_error(DENIAL, "THEN: COMPLETE"),
     "on_error": PAY_FLOW.replace(
         "confirm: never\n", f"confirm: never\n    on_error:\n      {DENIAL}\n"
@@ -196,7 +201,7 @@ async def test_a_handler_for_failures_does_not_speak_for_a_call_in_doubt(
 @pytest.mark.parametrize(
     "source",
     [
-        on_error("SUBTYPE: in_doubt", 'RESPOND: "We will check."', "THEN: COMPLETE"),
+        on_error("SUBTYPE: in_doubt", 'RESPOND: "We will check."'),
         with_handler(
             '    ON_FAIL:\n      - IF: paid.error.code == "in_doubt"\n'
             '        RESPOND: "We will check."\n        THEN: COMPLETE\n'
@@ -216,6 +221,47 @@ async def test_a_handler_that_gets_a_person_does_so_for_a_call_in_doubt(shop):
     turn = await shop.chat.send("Pay the bill")
     assert (IN_DOUBT in turn.reply, "Nothing" in turn.reply) == (True, False)
     assert turn.status == "escalated"
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+@pytest.mark.parametrize("desk", ["alone", "delegate"])
+async def test_a_no_does_not_deny_a_call_in_doubt(shop, desk, idempotent):
+    source = FOR_FAILURES["ON_FAIL"].replace("confirm: never", "confirm: always")
+    shop = shop(DESKS[desk] + source, idempotent=idempotent, runtime={"branch_questions": "ask"})
+    shop.charges += [lose_the_connection] * 3
+    await shop.pay()
+    await shop.chat.send("yes")
+    turn = await shop.chat.send("Pay the bill")
+    assert bool(turn.questions) is idempotent  # only then could a yes lead to anything
+    turn = await shop.chat.send("no") if idempotent else turn
+    assert ("couldn't confirm" in turn.reply, "Nothing" in turn.reply) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'COMPLETE:\n  - WHEN: charge IS SET\n    RESPOND: "Thanks."\n',
+        "FLOW:\n  pay:\n    REASONING: true\n    GOAL: Pay\n    EXIT_WHEN: charge IS SET\n"
+        '    THEN: end\n  end:\n    REASONING: false\n    RESPOND: "Thanks."\n    THEN: COMPLETE\n',
+    ],
+    ids=["rule", "step"],
+)
+async def test_nothing_goes_on_from_a_models_call_in_doubt(shop, rest):
+    shop = shop(PAY + rest, model=clerk("Hm.", "Hm."))
+    shop.charges.append(lose_the_connection)
+    for _ in range(2):
+        turn = await shop.chat.send("Pay the bill")
+        assert (turn.reply, turn.requests[0].status) == (f"Hm.\n\n{IN_DOUBT}", "failed")
+
+
+async def test_a_call_in_doubt_that_follows_up_another_is_told_of(shop):
+    follow_up = '"Look"\n    on_result:\n      CALL: charge(amount: 40)\n'
+    flow = "FLOW:\n  only:\n    REASONING: false\n    CALL: look\n"
+    flow += '    RESPOND: "Seen."\n    THEN: COMPLETE\n'
+    shop = shop(PAY.replace('"Look"\n', follow_up) + flow)
+    shop.charges.append(lose_the_connection)
+    turn = await shop.chat.send("Pay the bill")
+    assert (turn.reply, turn.requests[0].status) == (f"Seen.\n\n{IN_DOUBT}", "failed")
 
 
 async def test_a_result_that_a_guardrail_blocks_is_not_denied(shop):

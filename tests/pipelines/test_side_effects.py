@@ -62,7 +62,7 @@ def test_a_side_effect_is_not_made_inside_a_step_that_may_run_again(marked, is_a
 
     def checkout(amount: int) -> None:
         charge(amount)
-        raise ConnectionResetError
+        raise ValueError("no receipt")
 
     async def checkout_later(amount: int) -> None:
         checkout(amount)
@@ -73,6 +73,20 @@ def test_a_side_effect_is_not_made_inside_a_step_that_may_run_again(marked, is_a
     assert calls == [40] * marked
     charge(1)
     assert calls[-1] == 1
+
+
+def test_a_side_effect_is_not_made_inside_a_plain_tool():
+    def pay(amount: int) -> Receipt:
+        """Pay."""
+        return charging(calls)(amount)
+
+    @agent(tools=[pay], model=ScriptedModel([tool_call("pay", amount=40), "No luck."]))
+    def clerk(request: str) -> str:
+        """Serve."""
+
+    calls = []
+    assert (run(clerk, request="Pay").output, calls) == ("No luck.", [])
+    assert "mark pay with side_effects" in clerk.model.prompts[-1].messages[-1].text
 
 
 def test_a_step_whose_result_cannot_be_stored_does_not_run_on_each_resume(doubts):

@@ -10,6 +10,7 @@ from fanfold.engine.errors import StepError
 from fanfold.engine.retry import Retry
 
 IN_DOUBT = "in_doubt"
+DOUBTED = Failed("a call is in doubt", IN_DOUBT)
 
 _PLAIN_WORDS = {
     "timeout": "It took too long.",
@@ -72,10 +73,21 @@ def find_handler(ctx: AgentContext, fault: Fault) -> ErrorHandler | None:
     return None
 
 
-def is_for_branches(fault: Fault, branches: Sequence[Branch]) -> bool:
-    """Whether ON_FAIL or ON_RESULT may meet the fault. One in doubt has to be tested for."""
-    tested = (IN_DOUBT in each.condition.source for each in branches if each.condition)
-    return not fault.in_doubt or (fault.code == IN_DOUBT and any(tested))
+def tests_for_doubt(ctx: AgentContext, branches: Sequence[Branch]) -> bool:
+    """Whether the branch that would be taken was written for a call in doubt."""
+    env = ctx.env()
+    taken = next((b for b in branches if b.condition is None or b.condition.holds(env)), None)
+    return bool(taken and taken.condition and IN_DOUBT in taken.condition.source)
+
+
+def has_untold_doubt(ctx: AgentContext) -> bool:
+    """An idempotent call may since have been made again, and have answered."""
+    return ctx.routing.untold_doubt and ctx.scope.side_effects.doubted(ctx.scope)
+
+
+def say_doubt(ctx: AgentContext) -> None:
+    this, ctx.routing.untold_doubt = ctx.line("request_this"), False
+    ctx.say(ctx.line("request_in_doubt", request=this, about=this))
 
 
 class HandlerRetry:

@@ -121,9 +121,9 @@ class SideEffects:
         here = (each for each in calls.values() if (each.run, each.path) == (self._run, place.path))
         return next(here, None) or calls.get(digest([self._run, place.path]))
 
-    def in_doubt(self, call: SideEffect, inputs_digest: str) -> list[SideEffect]:
+    def in_doubt(self, fingerprint: str, inputs_digest: str) -> list[SideEffect]:
         """The same calls. Format 1 kept no more of one than the digest of its step's inputs."""
-        known = self._doubts.get(inputs_digest, {}) | self._doubts.get(call.fingerprint, {})
+        known = self._doubts.get(inputs_digest, {}) | self._doubts.get(fingerprint, {})
         return list(known.values())
 
     def in_doubt_of(self, tool: str) -> list[SideEffect]:

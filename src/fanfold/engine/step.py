@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -20,6 +21,7 @@ from fanfold.engine.errors import (
 )
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
+from fanfold.engine.nested_calls import Body, running
 from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
@@ -31,6 +33,7 @@ T = TypeVar("T")
 
 # A longer `Retry-After` ends the attempts: sleeping through it would look like a hang.
 MAX_RETRY_AFTER = 120.0
+_OF_USERS_CODE = ("step", "tool")
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,11 @@ class _Execution(Generic[T]):
         call = self.call = known.new(scope, step.action, time.time())
         unanswered = record is not None and is_unanswered(record)
         own = known.made_at(scope) if record is None or record.status != "ok" else None
-        doubts = [own] if own and own.status == "in_doubt" else known.in_doubt(call, self.digest)
+        doubts = (
+            [own]
+            if own and own.status == "in_doubt"
+            else known.in_doubt(call.fingerprint, self.digest)
+        )
         if begun := next((each for each in doubts if each.result is not None), None):
             return (await self._reuse(begun),)  # the result names a task, whose end was not seen
         if step.action.in_words:
@@ -234,14 +241,16 @@ class _Execution(Generic[T]):
 
     async def _answer(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         step = self.step
+        body = Body(self.scope.name, step.side_effects)
         while True:
             self.attempts += 1
             try:
-                return await self._attempt(work)
+                with running(body) if step.kind in _OF_USERS_CODE else nullcontext():
+                    return await self._attempt(work)
             except RunAborted:
                 raise
             except Exception as exc:
-                self.may_have_acted |= may_have_acted(exc)
+                self.may_have_acted |= body.acted or may_have_acted(exc)
                 delay = self._delay_after(exc)
                 if delay is None and step.fallback is None:
                     raise

@@ -12,7 +12,6 @@ from collections.abc import (
     Iterable,
     Iterator,
 )
-from contextvars import ContextVar
 from functools import cached_property, partial, update_wrapper
 from inspect import Parameter
 from typing import Any, get_args, get_origin, overload
@@ -22,6 +21,7 @@ from pydantic.errors import PydanticUserError
 from fanfold.engine.codec import KEYED, Codec, codec_for
 from fanfold.engine.collector import Collector
 from fanfold.engine.errors import StepError
+from fanfold.engine.nested_calls import call_nested
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
@@ -33,9 +33,6 @@ from fanfold.pipelines.versions import differs, version_of
 from fanfold.tools.signature import is_context, signature_of
 
 _ITERATORS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
-
-_repeatable_caller: ContextVar[str | None] = ContextVar("repeatable_caller", default=None)
-"""The step whose body is running, if it may be run again after it has failed or been cut off."""
 
 
 class FunctionStep(Leaf):
@@ -75,12 +72,8 @@ class FunctionStep(Leaf):
         self._is_async = inspect.iscoroutinefunction(fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.side_effects and not self.idempotent and (caller := _repeatable_caller.get()):
-            raise StepError(
-                f"{self.name} has side effects, which a retry or a resume of {caller} would "
-                f"repeat; mark {caller} with side_effects=True, or chain {self.name} after it",
-                permanent=True,
-            )
+        if self.side_effects and not self.idempotent:
+            return call_nested(self.name, partial(self.fn, *args, **kwargs))
         return self.fn(*args, **kwargs)
 
     def __repr__(self) -> str:
@@ -102,11 +95,7 @@ class FunctionStep(Leaf):
             bound, began = self._bind(scope, call.inputs), time.perf_counter()
             limit = scope.run.rules.limits.step_result_bytes
             collector = Collector(self.name, "step_result_bytes", limit)
-            outer = _repeatable_caller.set(None if self.side_effects else self.name)
-            try:
-                result = await collector.result_of(bound, is_async=self._is_async)
-            finally:
-                _repeatable_caller.reset(outer)
+            result = await collector.result_of(bound, is_async=self._is_async)
             call.trace.duration_ms = round((time.perf_counter() - began) * 1000, 1)
             return result
 

@@ -111,6 +111,11 @@ class Tool:
     def parameter_names(self) -> frozenset[str]:
         return frozenset(parameter.name for parameter in self.parameters)
 
+    @cached_property
+    def result_names(self) -> frozenset[str]:
+        """Those of its return type's fields, if that lists any."""
+        return frozenset(each.name for each in self.returns.fields) if self.returns else frozenset()
+
     @property
     def needs_confirmation(self) -> bool:
         return self.confirm == "always" or (self.confirm != "never" and self.side_effects)

@@ -1,5 +1,6 @@
 """COMPLETE and GUARDRAILS."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from fanfold.abl.lines import Line
@@ -94,8 +95,8 @@ def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
             at = read.lines["check"].span(name)
             fault = "GUARDRAIL_BUILTIN_NOT_BOUND" if warns else "FF_INEFFECTIVE_GUARD"
             cx.report(fault, at, message, "read `text` instead")
-    if found.kind == "tool_input" and found.check and cx.tools and not warns:
-        _check_arguments(cx, found.check.paths, read.lines["check"])
+    if found.kind in ("tool_input", "tool_output") and not warns and not cx.undeclared:
+        _check_against_tools(cx, found, read.lines)
     if found.action == "reask" and found.kind != "output":
         message = "only output can be asked for again, so other content is blocked"
         cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "use `block`")
@@ -107,22 +108,31 @@ def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
     return [replace(found, llm_check=None), replace(found, check=None)]
 
 
-def _check_arguments(cx: Context, paths: tuple[str, ...], line: Line) -> None:
-    """Report what a check takes for a tool's argument, where it would never have a value."""
-    parameters = {name for tool in cx.tools.values() for name in tool.parameter_names}
-    reads_content = not _TEXT_NAMES.isdisjoint(map(root, paths))
+def _check_against_tools(cx: Context, rail: Guardrail, lines: Mapping[str, Line]) -> None:
+    """Report a guardrail on tools' data that none of the agent's own tools would ever give it."""
+    tools, paths = cx.tools.values(), rail.check.paths if rail.check else ()
+    if not tools:
+        message = "this agent has no tools, so this guardrail would stop nothing"
+        help = "move it to the agent that has the tool"
+        return cx.report("FF_INEFFECTIVE_GUARD", lines["kind"].value_at, message, help)
+    arguments = rail.kind == "tool_input"
+    declared = [tool.parameter_names if arguments else tool.result_names for tool in tools]
+    names, reads_content = set[str]().union(*declared), _TEXT_NAMES & set(map(root, paths))
     for path in paths:
         name, _, rest = path.partition(".")
-        argument = root(rest)
-        if name == "tool_input" and argument not in {"", "length", *parameters}:
-            message = f"no tool has a parameter `{argument}`, so this guardrail would stop nothing"
-            help = cx.suggest(argument, parameters) or "name a parameter of one under `TOOLS:`"
-            cx.report("FF_INEFFECTIVE_GUARD", line.span(path), message, help)
-        elif name in parameters - cx.declared - cx.writes and not reads_content:
-            message = f"`{name}` is no variable, and here does not mean the argument"
-            cx.report(
-                "FF_INEFFECTIVE_GUARD", line.span(path), message, f"write `tool_input.{path}`"
-            )
+        at, wanted = lines["check"].span(path), root(rest)
+        if (
+            name == rail.kind
+            and wanted not in {"", "length", *names}
+            and (arguments or all(declared))
+        ):
+            message = f"no tool declares `{wanted}`, so this guardrail would stop nothing"
+            help = cx.suggest(wanted, names) or "name it in a signature under `TOOLS:`"
+            cx.report("FF_INEFFECTIVE_GUARD", at, message, help)
+        elif name in names - cx.declared - cx.writes and not reads_content:
+            message = f"`{name}` is no variable, and here does not mean the tool's `{name}`"
+            cx.report("FF_INEFFECTIVE_GUARD", at, message, f"write `{rail.kind}.{path}`")
+    return None
 
 
 def _unsupported(cx: Context, line: Line, what: str, help: str, *, harmless: bool) -> None:

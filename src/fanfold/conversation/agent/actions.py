@@ -1,11 +1,14 @@
 """What each authored action does."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from fanfold.abl.expressions.values import clear_path, set_path, to_text
 from fanfold.abl.program import (
     Action,
+    Branch,
     Call,
     Clear,
     Delegate,
@@ -21,11 +24,11 @@ from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.speech import respond
-from fanfold.conversation.agent.tool_calls import Invocation, run_calls
+from fanfold.conversation.agent.tool_calls import Invocation, is_held_back, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.error_handlers import IN_DOUBT, Fault, tests_for_doubt
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 
@@ -76,11 +79,13 @@ async def call(
     names: Mapping[str, Any] = {},
     may_ask: bool = True,
     retries: bool = True,
+    branches: Sequence[Branch] = (),
     succeeded: Callable[[], object] = lambda: None,
 ) -> Transition | Fault:
     """An authored CALL. One that has had to ask is made again once there is an answer.
 
     `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
+    A call in doubt leaves no result, unless one of `branches` is there to meet it as a failure.
     """
     if action.when and not action.when.holds(ctx.env(**names)):
         return None
@@ -96,10 +101,17 @@ async def call(
     if not isinstance(invocation, Invocation):
         return invocation
     await run_calls(ctx, [invocation], retries=retries)
-    _keep(ctx, action, invocation)
-    if invocation.fault is None:
+    if (fault := invocation.fault) is not None and fault.in_doubt:
+        before = deepcopy(ctx.thread.variables)
+        _keep(ctx, action, invocation)
+        if fault.code == IN_DOUBT and tests_for_doubt(ctx, branches):
+            return replace(fault, in_doubt=False)
+        ctx.thread.variables = before
+    else:
+        _keep(ctx, action, invocation)
+    if fault is None:
         succeeded()
-    return await follow_up(ctx, invocation) or invocation.fault
+    return await follow_up(ctx, invocation) or fault
 
 
 async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
@@ -120,7 +132,10 @@ async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
             move = await perform_all(ctx, tool.on_error, error=fault.error)
     finally:
         running.discard(tool.name)
-    return None if isinstance(move, Fault) else move
+    if isinstance(move, Fault):
+        ctx.routing.untold_doubt |= move.in_doubt
+        return None
+    return move
 
 
 def _given(ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,7 +163,7 @@ def _prepare(
         return invocation
     if move := enforce(ctx, check_before_call(ctx, tool, invocation.arguments)):
         return move
-    if not confirmation.needs_confirmation(ctx, tool):
+    if not confirmation.needs_confirmation(ctx, tool) or is_held_back(ctx, invocation):
         return invocation
     if not may_ask:
         invocation.refuse(

@@ -4,7 +4,7 @@ from fanfold.abl.program import Escalate, Goto
 from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import IN_DOUBT, Fault, find_handler
+from fanfold.conversation.error_handlers import IN_DOUBT, Fault, find_handler, say_doubt
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.state.outcomes import Failed, Refused
 
@@ -22,21 +22,19 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     action = then if isinstance(then, str) else type(then).__name__.lower()
     ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
     assign(ctx, handler.sets, error=fault.error)
+    ctx.routing.untold_doubt &= not fault.in_doubt
     if fault.in_doubt and IN_DOUBT not in handler.subtypes:
-        ctx.say(doubt_line(ctx))
+        say_doubt(ctx)
     elif handler.respond and (ended := await respond(ctx, handler.respond, error=fault.error)):
         return ended
     if isinstance(then, Escalate):
         return escalating(ctx, then, f"An error needs a person: {fault.kind}", transfer=False)
     if not isinstance(then, str):
         return then
+    if fault.in_doubt:  # to go on would be to take it for done
+        return stop(ctx) if handler.respond else fault.failed
     step = ctx.step
     return retry_step(ctx, fault) if then == "retry_step" and step else None
-
-
-def doubt_line(ctx: AgentContext) -> str:
-    this = ctx.line("request_this")
-    return ctx.line("request_in_doubt", request=this, about=this)
 
 
 def remember_calls(ctx: AgentContext) -> None:

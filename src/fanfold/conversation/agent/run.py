@@ -6,6 +6,7 @@ from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
 from fanfold.conversation.agent.resuming import continue_plan, reroute
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.error_handlers import DOUBTED, has_untold_doubt, say_doubt
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.ledger import status_of
 from fanfold.conversation.memory import sync_memory
@@ -54,7 +55,7 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     if outcome is None and heard is not None:
         outcome = await take_message(ctx)
     outcome = await reroute(ctx, outcome or Answered())
-    outcome = await _finish_suspended(ctx, outcome)
+    outcome = _with_doubt_told(ctx, await _finish_suspended(ctx, outcome))
     outcome = _close_ledger(ctx, await _close(ctx, outcome))
     ctx.agenda.note_served(ctx.routing.served)
     sync_memory(ctx)
@@ -82,6 +83,16 @@ def abandon(ctx: AgentContext) -> None:
     still_open = [each for each in ctx.asked if each.kind != "offer"]
     ctx.thread.questions = ctx.thread.questions or still_open
     _note_exchange(ctx, ctx.turn_input or None)
+
+
+def _with_doubt_told(ctx: AgentContext, outcome: Outcome) -> Outcome:
+    """Work that has left a call in doubt is not answered, and says so however it goes on."""
+    if not has_untold_doubt(ctx) or isinstance(outcome, Failed):
+        return outcome
+    if isinstance(outcome, Answered | Completed | Refused):
+        return DOUBTED
+    say_doubt(ctx)
+    return outcome
 
 
 async def _finish_suspended(ctx: AgentContext, outcome: Outcome) -> Outcome:

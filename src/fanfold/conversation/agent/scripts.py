@@ -21,7 +21,7 @@ from fanfold.conversation.agent.actions import call, perform
 from fanfold.conversation.agent.recovery import recover, remember_calls, retry_step
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault, is_for_branches
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.fields import clear_fields
 from fanfold.conversation.state.progress import Cursor
 from fanfold.engine.codec import digest
@@ -70,17 +70,18 @@ async def go_on(ctx: AgentContext) -> Transition:
     script = _find(ctx, cursor.script)
     assert script is not None
     actions = script.body.actions
+    on_fail = ctx.step.on_fail if ctx.step and script.on_fault == "fail" else None
     while cursor.action < len(actions):
         action = actions[cursor.action]
         move_past = partial(setattr, cursor, "action", cursor.action + 1)
         if isinstance(action, Call):  # one that pauses or fails is made again
-            move = await call(ctx, action, succeeded=move_past)
+            branches = on_fail.branches if on_fail else ()
+            move = await call(ctx, action, branches=branches, succeeded=move_past)
         else:
             move_past()
             move = await perform(ctx, action)
         if isinstance(move, Fault):
-            on_fail = ctx.step.on_fail if ctx.step and script.on_fault == "fail" else None
-            if on_fail and progress.place is not None and is_for_branches(move, on_fail.branches):
+            if on_fail and progress.place is not None and not move.in_doubt:
                 remember_calls(ctx)
                 progress.place.phase, progress.place.failure = "outcome", move.code
                 progress.cursors.clear()

@@ -57,6 +57,9 @@ async def run_calls(
     for call in calls:
         if call.fault is None:
             await _admit(ctx, call)
+        if call.fault is not None and _is_in_doubt(ctx, call):  # so a no does not mean "not done"
+            ctx.scope.side_effects.refused(ctx.scope.child(call.tool.name))
+            call.fault = replace(call.fault, in_doubt=True, line=None)
     ready = [(call, ctx.scope.next(call.tool.name)) for call in calls if call.fault is None]
 
     ctx.routing.own_calls += len(ready)
@@ -87,6 +90,23 @@ async def run_calls(
             call.fault = replace(call.fault, in_doubt=True)
 
 
+def is_held_back(ctx: AgentContext, call: Invocation) -> bool:
+    """Refuse a call that could not be made though it were approved, as it is in doubt."""
+    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
+    if bound is None or bound.idempotent or not _is_in_doubt(ctx, call):
+        return False
+    call.refuse(ctx, IN_DOUBT, f"{call.tool.name} may have acted already, so it is in doubt")
+    return True
+
+
+def _is_in_doubt(ctx: AgentContext, call: Invocation) -> bool:
+    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
+    known = ctx.scope.side_effects
+    if bound is None or not known.any_in_doubt:
+        return False
+    return bool(known.in_doubt(bound.fingerprint(call.arguments), call.inputs_digest))
+
+
 async def _admit(ctx: AgentContext, call: Invocation) -> None:
     name = call.tool.name
     if name not in ctx.services.tools.get(ctx.thread.agent, {}):
@@ -104,7 +124,7 @@ async def _admit(ctx: AgentContext, call: Invocation) -> None:
 
 
 async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any) -> None:
-    verdict = await check_guardrails(ctx, "tool_output", value)
+    verdict = await check_guardrails(ctx, "tool_output", value, tool=call.tool)
     if isinstance(verdict, Blocked):
         _blocked(ctx, call, verdict)
         if made := scope.side_effects.made_at(scope):  # its answer is of no use to anybody

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.completion import true_rule
-from fanfold.conversation.agent.recovery import doubt_line, recover
+from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, review_text, salvage
 from fanfold.conversation.agent.tool_round import Round
 from fanfold.conversation.agent.toolbox import Toolbox
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import Fault
+from fanfold.conversation.error_handlers import DOUBTED, Fault, has_untold_doubt, say_doubt
 from fanfold.conversation.llm import ask_model, bounded, history_messages
 from fanfold.conversation.prompts import paragraphs, step_prompt, system_prompt
 from fanfold.conversation.routing.tool_specs import routing_instructions
@@ -31,7 +31,11 @@ async def reason(box: Toolbox) -> str | Transition:
 
     The answer is empty if a COMPLETE rule has come true, or an error was handled and skipped.
     """
-    return await _Pass(box).run()
+    ended = await _Pass(box).run()
+    if isinstance(ended, str) and has_untold_doubt(box.ctx):  # no rule or step may go on from it
+        box.ctx.say(ended)
+        return DOUBTED
+    return ended
 
 
 def is_paused(ctx: AgentContext) -> bool:
@@ -144,6 +148,8 @@ class _Pass:
         return await recover(self.ctx, replace(fault, in_doubt=in_doubt)) or ""
 
     def _pause(self) -> Waiting:
+        if has_untold_doubt(self.ctx):
+            say_doubt(self.ctx)
         self.ctx.thread.progress.exchange = [each.to_dict() for each in bounded(self.exchange)]
         return confirmation.ask_pending(self.ctx)
 
@@ -169,7 +175,10 @@ class _Pass:
             done = ctx.line(
                 "tool_confirmation_done", **confirmation.action_names(ctx, call.tool.name)
             )
-            ctx.say(done if call.fault is None else call.fault.line or _sorry(ctx, call.fault))
+            if call.fault is None:
+                ctx.say(done)
+            elif not call.fault.in_doubt:
+                ctx.say(call.fault.line or ctx.line("error_default"))
         return self._pause()
 
 
@@ -184,7 +193,3 @@ def _earlier_calls(box: Toolbox) -> list[SideEffect]:
             result = None if guarded else call.result
             calls.append(call._replace(arguments=dumps(shown), result=result))
     return calls
-
-
-def _sorry(ctx: AgentContext, fault: Fault) -> str:
-    return doubt_line(ctx) if fault.in_doubt else ctx.line("error_default")

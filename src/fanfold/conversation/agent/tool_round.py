@@ -10,7 +10,7 @@ from fanfold.conversation.agent.arguments import BadArgument, coerced, with_defa
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import is_routing_call, run_routing_calls
-from fanfold.conversation.agent.tool_calls import Invocation, run_calls
+from fanfold.conversation.agent.tool_calls import Invocation, is_held_back, run_calls
 from fanfold.conversation.agent.toolbox import (
     CONTEXT_TOOL,
     RETURN_TOOL,
@@ -78,7 +78,9 @@ class Round:
         await run_calls(ctx, list(invocations.values()))
         room = RESULTS_CHARS // max(len(invocations), 2)
         for id, invocation in invocations.items():
-            if invocation.tool.store_result:
+            if invocation.fault is not None and invocation.fault.in_doubt:
+                ctx.routing.untold_doubt = True
+            elif invocation.tool.store_result:
                 ctx.thread.variables[invocation.tool.name] = invocation.result
                 hide_values(ctx)
             self._tell(id, cut(_told(invocation), room), error=invocation.fault is not None)
@@ -146,7 +148,7 @@ class Round:
             self._acting.append(same)
         self.move = enforce(ctx, check_before_call(ctx, tool, arguments))
         invocation = Invocation(tool, arguments)
-        if not confirmation.needs_confirmation(ctx, tool):
+        if not confirmation.needs_confirmation(ctx, tool) or is_held_back(ctx, invocation):
             return {call.id: invocation}
         if len(ctx.thread.progress.pending) >= _MAX_PENDING:
             return self._refuse(call, f"Not run: only {_MAX_PENDING} calls can await approval.")
@@ -178,6 +180,6 @@ def _told(invocation: Invocation) -> str:
     fault = invocation.fault
     if fault is not None and fault.code == "validation_error":
         return to_text({"success": False, "error": {"code": fault.code, "message": fault.reason}})
-    if fault is not None and fault.code == "in_doubt":
+    if fault is not None and fault.in_doubt:
         return to_text(invocation.result | {"advice": _IN_DOUBT})
     return to_text(invocation.result) or "null"

@@ -13,6 +13,7 @@ from typing import Any
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
 from fanfold.conversation.context import AgentContext, RunChild
+from fanfold.conversation.error_handlers import IN_DOUBT
 from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import compute
@@ -282,7 +283,7 @@ async def run_as_step(
         )
     except StepFailed as exc:
         code, late = exc.failure.code, exc.failure.error == StepTimeout.__name__
-        failed = Failed(exc.failure.message, code, cut_off=late and code == "in_doubt")
+        failed = Failed(exc.failure.message, code, cut_off=late and code == IN_DOUBT)
         took = round(writer.elapsed_ms - began, 1)
         return ChildRecord(
             thread=child.thread, outcome=failed, lines=child.reply.lines, duration_ms=took
@@ -300,7 +301,7 @@ def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
     elif isinstance(outcome, Answered | Completed | Waiting):
         progress.unreported = known.told(scope, progress.unreported)
     if isinstance(outcome, Failed) and known.doubted(scope):
-        return Failed(outcome.reason, "in_doubt", cut_off=outcome.timed_out)
+        return Failed(outcome.reason, IN_DOUBT, cut_off=outcome.timed_out)
     return outcome
 
 

@@ -43,7 +43,7 @@ async def check_guardrails(
     """Run the guardrails of one kind in order, each on what those before it left.
 
     `content` is text, or JSON data for a tool. `reasks` counts how often a model has already
-    written it again, and is None if nobody can. `tool` is the one whose arguments they are.
+    written it again, and is None if nobody can. `tool` is the one whose data it is.
     Output comes back with sensitive values masked.
     """
     for rail in _of_kind(ctx, kind):
@@ -126,11 +126,16 @@ class _Test:
         check = self.rail.check
         if check is None:
             return False
-        # A check is for every tool, but only one that has the parameter can lack its value.
-        own = {f"{self.kind}.{name}" for name in self.tool.parameter_names} if self.tool else ()
+        # A check is for every tool, but only one that declares the name can lack its value.
+        own = {f"{self.kind}.{name}" for name in self._declared()}
         needs_values = any(".".join(path.split(".")[:2]) in own for path in check.paths)
         holds = judge(check, self._bind(content), needs_values=needs_values)
         return self.rail.action != "warn" if holds is None else holds
+
+    def _declared(self) -> frozenset[str]:
+        if self.tool is None:
+            return frozenset()
+        return self.tool.parameter_names if self.kind == "tool_input" else self.tool.result_names
 
     def _trace(self, event: EventType, reason: str) -> None:
         self.ctx.trace(event, guardrail=self.rail.name, kind=self.kind, reason=reason)

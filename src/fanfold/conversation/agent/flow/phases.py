@@ -15,7 +15,7 @@ from fanfold.conversation.agent.recovery import recover, remember_calls
 from fanfold.conversation.agent.speech import last_line, offer, respond, say_guarded, stop, wait
 from fanfold.conversation.agent.variables import assign, reset_variables
 from fanfold.conversation.context import Transition
-from fanfold.conversation.error_handlers import Fault, is_for_branches
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.rules.constraints import check_constraints
 from fanfold.conversation.state.outcomes import Refused, Returning, Waiting
@@ -61,14 +61,18 @@ async def _call(walk: Walk) -> Transition:
     place.failure = None
     if step.call is not None:
         met = bool(step.on_fail or step.on_result)
-        move = await call(ctx, step.call, retries=not met, succeeded=lambda: walk.to("reason"))
+        move = await call(
+            ctx,
+            step.call,
+            retries=not met,
+            branches=step.on_fail.branches if step.on_fail else step.on_result,
+            succeeded=lambda: walk.to("reason"),
+        )
         if move is None:
             assign(ctx, step.sets_after_call)
         elif not isinstance(move, Fault):
             return move
-        elif met and is_for_branches(
-            move, [*(step.on_fail or Reaction()).branches, *step.on_result]
-        ):
+        elif met and not move.in_doubt:
             remember_calls(ctx)
             place.failure = move.code
             return walk.to("outcome")

@@ -1,0 +1,56 @@
+"""A function with side effects that is called from the body of a step or a tool.
+
+Such a call has no record of its own, so the one that it is made from has to stand for it.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.engine.errors import StepError
+
+
+@dataclass(slots=True)
+class Body:
+    """Of a step or a tool. It has `acted` once such a call in it has returned."""
+
+    name: str
+    side_effects: bool
+    acted: bool = False
+
+
+_running: ContextVar[Body | None] = ContextVar("running_body", default=None)
+
+
+@contextmanager
+def running(body: Body) -> Iterator[None]:
+    outer = _running.set(body)
+    try:
+        yield
+    finally:
+        _running.reset(outer)
+
+
+def call_nested(name: str, call: Callable[[], Any]) -> Any:
+    """Make the call, unless a retry or a resume of what it is made from would repeat it."""
+    if (body := _running.get()) is None:
+        return call()
+    if not body.side_effects:
+        raise StepError(
+            f"{name} has side effects, which another try of {body.name} would repeat; "
+            f"mark {body.name} with side_effects too",
+            permanent=True,
+        )
+    if inspect.iscoroutine(result := call()):
+        return _once_awaited(body, result)
+    body.acted = True
+    return result
+
+
+async def _once_awaited(body: Body, call: Awaitable[Any]) -> Any:
+    result = await call
+    body.acted = True
+    return result
