@@ -74,7 +74,7 @@ class Shop:
         self.keys, self.charges, self.looks = [], [], []
 
         @step(side_effects=True, idempotent=idempotent)
-        async def charge(amount: float, ctx: ToolContext):
+        async def charge(amount: float, ctx: ToolContext, ref: str = ""):
             self.keys.append(ctx.idempotency_key)
             if self.charges:
                 return await self.charges.pop(0)()
@@ -262,6 +262,35 @@ async def test_a_call_in_doubt_that_follows_up_another_is_told_of(shop):
     shop.charges.append(lose_the_connection)
     turn = await shop.chat.send("Pay the bill")
     assert (turn.reply, turn.requests[0].status) == (f"Seen.\n\n{IN_DOUBT}", "failed")
+
+
+@pytest.mark.parametrize("desk", ["alone", "delegate"])
+@pytest.mark.parametrize("value", ["NOW()", '"r-{{UNIQUE_ID()}}"', "input", "made"])
+async def test_an_argument_that_always_differs_makes_no_new_call(shop, command, desk, value):
+    source = PAY_FLOW.replace("(amount: number)", "(amount: number, ref: string)")
+    source = source.replace("amount: 40\n", f"amount: 40\n        ref: {value}\n")
+    shop = shop(
+        DESKS[desk]
+        + source.replace("    CALL: charge", "    SET: made = UNIQUE_ID()\n    CALL: charge")
+    )
+    shop.charges.append(lose_the_connection)
+    for words in ("Pay the bill", "Pay the bill now"):
+        assert (await shop.chat.send(words)).reply == IN_DOUBT
+    [doubt] = await command("doubts")
+    await command("settle", doubt["key"], "done", "--result", '{"receipt": "R-0"}')
+    assert (await shop.pay(), len(shop.keys)) == (f"Paid: R-0.{ONLY_ONCE}", 1)
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+async def test_a_call_that_was_settled_as_done_cannot_be_declined(shop, command, idempotent):
+    source = FOR_FAILURES["ON_FAIL"].replace("confirm: never", "confirm: always")
+    shop = shop(source, idempotent=idempotent)
+    shop.charges += [lose_the_connection] * 3
+    for words in ("Pay the bill", "yes", "Pay the bill"):
+        await shop.chat.send(words)
+    [doubt], made = await command("doubts"), len(shop.keys)
+    await command("settle", doubt["key"], "done", "--result", '{"receipt": "R-0"}')
+    assert ((await shop.chat.send("no")).reply, len(shop.keys)) == (f"Paid: R-0.{ONLY_ONCE}", made)
 
 
 async def test_a_result_that_a_guardrail_blocks_is_not_denied(shop):

@@ -342,6 +342,7 @@ ANOTHER_DAY = [
     "and change the day of 5203 too",
     "and 5203 too, but not Friday",
     "and I also need to move the collection of 5203",
+    "and move 5203 too but Friday won't work for that one",
 ]
 
 
@@ -382,3 +383,26 @@ async def test_a_plain_list_of_jobs_has_one_day(pickups, messages):
 async def test_another_jobs_day_is_not_taken_for_the_first(pickups, more, jobs):
     await pickups.say(f"Please {MOVE} to Friday, {more}")
     assert jobs_moved(pickups) == jobs
+
+
+async def test_days_that_follow_a_list_go_to_the_jobs_that_they_name(pickups):
+    await pickups.say("Move the collection of 4417 and 5203. Monday for 5203 and Friday for 4417")
+    days = {job: date.fromisoformat(str(day)).weekday() for _, job, day in moved(pickups)}
+    assert days == {"5203": 0, "4417": 4}
+
+
+@pytest.mark.parametrize(
+    "days",
+    ["Monday for 4417 please", "Monday for 4417 but not for 5203", "The first one on Monday"],
+)
+async def test_a_day_for_one_of_a_list_is_not_for_the_other(pickups, days):
+    turn = await pickups.say(f"Move the collection of 4417 and 5203. {days}")
+    assert ("5203" in jobs_moved(pickups), asked(turn)) == (False, ["field"])
+
+
+async def test_a_yes_to_cancelling_does_not_call_off_the_guess_that_it_is(local_shop):
+    assert asked(await local_shop.say("what happens to job 4417, that I sent by mistake")) == [
+        "menu"
+    ]
+    turn = await local_shop.say("yes cancel it")
+    assert (asked(turn), local_shop.done) == (["confirmation"], [])

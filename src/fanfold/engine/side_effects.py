@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from fanfold.engine.codec import describe, digest
 from fanfold.engine.journal import Claim, JsonText, SideEffect, SideEffectStatus
-from fanfold.engine.redaction import scrub_json
+from fanfold.engine.redaction import scrub, scrub_json
 
 _KEPT_CHARS = 8192
 
@@ -30,6 +30,7 @@ class Action:
 
     `received` are the arguments as its target gets them, if several spellings come to the same.
     One `in_words` cannot be told from its tool's other calls, so a doubt of any holds it back.
+    Unless it `may_act`, it can only take the result of the same call.
     """
 
     tool: str
@@ -38,10 +39,13 @@ class Action:
     presumed: Any = None
     received: Mapping[str, Any] | None = None
     in_words: bool = False
+    may_act: bool = True
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
-    """The same for calls that differ only in the order of keys, or as 40 does from 40.0."""
+    """The same for calls that differ only in the order of keys, in a credential, or as 40 does
+    from 40.0.
+    """
     return digest([tool, sorted(_canonical(arguments).items())])
 
 
@@ -54,6 +58,8 @@ def _canonical(value: Any) -> Any:
         return [_canonical(each) for each in value]
     if isinstance(value, Decimal):
         return str(value.normalize())
+    if isinstance(value, str):
+        return scrub(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -130,6 +136,10 @@ class SideEffects:
         return [
             each for same in self._doubts.values() for each in same.values() if each.tool == tool
         ]
+
+    def has_unreported(self, fingerprint: str, place: Place) -> bool:
+        calls = self._by_node.get(place.node, {}).values()
+        return any((each.fingerprint, each.status) == (fingerprint, "unreported") for each in calls)
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
         """The same call, which acted for work that then failed, or whose result is shared."""

@@ -80,6 +80,9 @@ class Step(Generic[T]):
             return replayed[0]
         if self.action is not None and (reused := await execution.recall(record)) is not None:
             return reused[0]
+        if self.action is not None and not self.action.may_act:
+            error = StepError(f"{scope.name} was not approved", code="unconfirmed")
+            raise StepFailed(Failure.of(scope.path, error, 0))
         return await execution.perform(work)
 
 

@@ -51,8 +51,12 @@ class Tool:
             if not (isinstance(each := declared.get(name), dict) and each.get("default") == value)
         }
 
-    def fingerprint(self, arguments: Arguments) -> str:
-        return fingerprint(self.name, self.received(arguments))
+    def identity(self, arguments: Arguments, stable: Arguments | None = None) -> Arguments:
+        """What makes two calls the same. `stable` stands in for arguments that always differ."""
+        return {**self.received(arguments), **(stable or {})}
+
+    def fingerprint(self, arguments: Arguments, stable: Arguments | None = None) -> str:
+        return fingerprint(self.name, self.identity(arguments, stable))
 
 
 async def call_tool(
@@ -65,11 +69,14 @@ async def call_tool(
     timeout: float | None = None,
     default_timeout: float | None = None,
     retry: Retry | None = None,
+    stable: Arguments | None = None,
+    may_act: bool = True,
 ) -> Any:
     """Call `tool` as the step at `scope`, or return what it answered in an earlier execution.
 
     `side_effects` and `timeout` are what the caller's declaration says. The tool has side
     effects if either side says so. Its own timeout comes first, and `default_timeout` last.
+    `stable` is as in `Tool.identity`, and `may_act` as in `Action`.
     Raises `StepFailed`.
     """
 
@@ -81,7 +88,8 @@ async def call_tool(
 
     acts, action = side_effects or tool.side_effects, None
     if acts:
-        action = Action(tool.name, arguments, agent, {"success": True}, tool.received(arguments))
+        identity = tool.identity(arguments, stable)
+        action = Action(tool.name, arguments, agent, {"success": True}, identity, may_act=may_act)
     scope.note(tool=tool.name, arguments=dict(arguments))
     step: Step[Any] = Step(
         "tool",

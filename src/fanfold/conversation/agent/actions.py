@@ -5,7 +5,8 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from fanfold.abl.expressions.values import clear_path, set_path, to_text
+from fanfold.abl.expressions.generated import is_generated
+from fanfold.abl.expressions.values import clear_path, get_path, set_path, to_text
 from fanfold.abl.program import (
     Action,
     Branch,
@@ -24,7 +25,7 @@ from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.speech import respond
-from fanfold.conversation.agent.tool_calls import Invocation, is_held_back, run_calls
+from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
@@ -93,11 +94,14 @@ async def call(
     if tool is None:
         return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
     pending = next(iter(ctx.thread.progress.pending), None) if may_ask else None
+    stable = _stable(ctx, tool, action, names)
     invocation: Invocation | Transition
     if pending and pending.tool == tool.name and pending.approved is not None:
         invocation = confirmation.answered(ctx, tool, pending)
+        invocation.stable = stable
     else:
-        invocation = _prepare(ctx, tool, _given(ctx, tool, action, names), may_ask)
+        prepared = Invocation(tool, _given(ctx, tool, action, names), stable=stable)
+        invocation = _prepare(ctx, prepared, may_ask)
     if not isinstance(invocation, Invocation):
         return invocation
     await run_calls(ctx, [invocation], retries=retries)
@@ -147,10 +151,28 @@ def _given(ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
     return with_defaults(ctx, tool, implied | written)
 
 
-def _prepare(
-    ctx: AgentContext, tool: Tool, arguments: dict[str, Any], may_ask: bool
-) -> Invocation | Transition:
-    invocation, progress = Invocation(tool, arguments), ctx.thread.progress
+def _stable(
+    ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For each argument that would differ at the next try, the other values that it is made of.
+
+    The clock, a new id and the message that sets the step going again make no new request.
+    """
+    changing = ctx.agent.generated | {"input"}
+    stable: dict[str, Any] = dict.fromkeys(
+        tool.parameter_names & changing - action.arguments.keys()
+    )
+    for name, value in action.arguments.items():
+        if is_generated(value, changing):
+            variables = ctx.env(**names).variables
+            stable[name] = [
+                get_path(variables, each) for each in value.paths if each not in changing
+            ]
+    return stable
+
+
+def _prepare(ctx: AgentContext, invocation: Invocation, may_ask: bool) -> Invocation | Transition:
+    tool, arguments, progress = invocation.tool, invocation.arguments, ctx.thread.progress
     wanted = lacking(tool, arguments)
     if may_ask and wanted and all(name in ctx.agent.fields for name in wanted):
         progress.collecting = wanted
@@ -163,7 +185,7 @@ def _prepare(
         return invocation
     if move := enforce(ctx, check_before_call(ctx, tool, invocation.arguments)):
         return move
-    if not confirmation.needs_confirmation(ctx, tool) or is_held_back(ctx, invocation):
+    if not confirmation.needs_confirmation(ctx, tool) or is_past_approval(ctx, invocation):
         return invocation
     if not may_ask:
         invocation.refuse(

@@ -1,7 +1,7 @@
 """Running tool calls that are ready to run, between their guardrails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fanfold.abl.program import Tool
@@ -25,7 +25,7 @@ MAX_CALLS_AT_ONCE = 16
 @dataclass(slots=True)
 class Invocation:
     """One call. Once it has run it has a `value` or a `fault`, and perhaps `ends` the agent's
-    part.
+    part. `stable` and `may_act` are as in `call_tool`.
     """
 
     tool: Tool
@@ -33,6 +33,8 @@ class Invocation:
     value: Any = None
     fault: Fault | None = None
     ends: Transition = None
+    stable: dict[str, Any] = field(default_factory=dict)
+    may_act: bool = True
 
     @property
     def result(self) -> Any:
@@ -55,6 +57,8 @@ async def run_calls(
     Only the tools overlap. All that touches the thread or numbers a step happens in call order.
     """
     for call in calls:
+        if call.fault is not None and call.fault.code == "declined" and _has_acted(ctx, call):
+            call.fault, call.may_act = None, False
         if call.fault is None:
             await _admit(ctx, call)
         if call.fault is not None and _is_in_doubt(ctx, call):  # so a no does not mean "not done"
@@ -78,6 +82,8 @@ async def run_calls(
             timeout=call.tool.timeout or ctx.agent.execution.tool_timeout,
             default_timeout=ctx.settings.runtime.tool_timeout,
             retry=HandlerRetry(ctx, "tool_error", bound.retry) if retries else None,
+            stable=call.stable,
+            may_act=call.may_act,
         )
 
     outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
@@ -90,21 +96,34 @@ async def run_calls(
             call.fault = replace(call.fault, in_doubt=True)
 
 
-def is_held_back(ctx: AgentContext, call: Invocation) -> bool:
-    """Refuse a call that could not be made though it were approved, as it is in doubt."""
+def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
+    """Whether a yes could change nothing, as the same call is in doubt or has acted already.
+
+    It is then refused, or is only to take that one's result.
+    """
     bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
-    if bound is None or bound.idempotent or not _is_in_doubt(ctx, call):
-        return False
-    call.refuse(ctx, IN_DOUBT, f"{call.tool.name} may have acted already, so it is in doubt")
-    return True
+    if bound is not None and not bound.idempotent and _is_in_doubt(ctx, call):
+        call.refuse(ctx, IN_DOUBT, f"{call.tool.name} may have acted already, so it is in doubt")
+        return True
+    call.may_act = not _has_acted(ctx, call)
+    return not call.may_act
+
+
+def _fingerprint(ctx: AgentContext, call: Invocation) -> str | None:
+    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
+    return None if bound is None else bound.fingerprint(call.arguments, call.stable)
 
 
 def _is_in_doubt(ctx: AgentContext, call: Invocation) -> bool:
-    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
     known = ctx.scope.side_effects
-    if bound is None or not known.any_in_doubt:
-        return False
-    return bool(known.in_doubt(bound.fingerprint(call.arguments), call.inputs_digest))
+    return known.any_in_doubt and bool(
+        known.in_doubt(_fingerprint(ctx, call) or "", call.inputs_digest)
+    )
+
+
+def _has_acted(ctx: AgentContext, call: Invocation) -> bool:
+    same = _fingerprint(ctx, call)
+    return same is not None and ctx.scope.side_effects.has_unreported(same, ctx.scope)
 
 
 async def _admit(ctx: AgentContext, call: Invocation) -> None:

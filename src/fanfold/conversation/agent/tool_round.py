@@ -10,7 +10,7 @@ from fanfold.conversation.agent.arguments import BadArgument, coerced, with_defa
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import is_routing_call, run_routing_calls
-from fanfold.conversation.agent.tool_calls import Invocation, is_held_back, run_calls
+from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.toolbox import (
     CONTEXT_TOOL,
     RETURN_TOOL,
@@ -148,7 +148,7 @@ class Round:
             self._acting.append(same)
         self.move = enforce(ctx, check_before_call(ctx, tool, arguments))
         invocation = Invocation(tool, arguments)
-        if not confirmation.needs_confirmation(ctx, tool) or is_held_back(ctx, invocation):
+        if not confirmation.needs_confirmation(ctx, tool) or is_past_approval(ctx, invocation):
             return {call.id: invocation}
         if len(ctx.thread.progress.pending) >= _MAX_PENDING:
             return self._refuse(call, f"Not run: only {_MAX_PENDING} calls can await approval.")

@@ -69,6 +69,8 @@ def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -
         )
         if not adverb and (pick := pick_in(clause.plain, question, segment.language)):
             return Answer(question.asker, words, pick=pick)
+    if question.guesses and not statements and (pick := _by_its_own_verb(segment, question, own)):
+        return Answer(question.asker, words, pick=pick)
     declines = question.guesses or segment.language.has("values.neither", plain(words))
     if (
         declines
@@ -97,6 +99,16 @@ def menu_pick(segment: Segment, question: OpenQuestion, own: Sequence[Clause]) -
     named = segment.named([question.parts[at] for at in meant], statements)
     places = [each.place for each in named] or meant
     return _pick(question, words, places) if judged.confidence >= DOUBTFUL else None
+
+
+def _by_its_own_verb(segment: Segment, menu: OpenQuestion, own: Sequence[Clause]) -> str | None:
+    """The guess that "yes, cancel it" agrees to, if just one is about doing that."""
+    stem = segment.language.stem
+    if own[:1] and own[0].opener == "yes":
+        verbs = {stem(each.plain.split()[0]) for each in own if each.opener == "cancel"}
+        picks = {id for label, id in menu.labels.items() if stem(label.partition(" ")[0]) in verbs}
+        return picks.pop() if len(picks) == 1 else None
+    return None
 
 
 def _pick(question: OpenQuestion, words: str, places: Sequence[int | None]) -> Answer | None:

@@ -209,6 +209,7 @@ def _may_change(
         for each in sentence
         if each is clause
         or (each.fragment and segment.clauses.index(each) > last and segment.has_value(each))
+        if each is clause or each.joiner != "but"
     ]
     rest = frozenset().union(*map(segment.rest, whole)) - question.topic
     pointed = corrects or match.score >= _POINTED

@@ -5,12 +5,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from fanfold.abl.program import Field
 from fanfold.conversation.gather.fields import label
 from fanfold.conversation.gather.matching import FieldMatch
+from fanfold.conversation.gather.mentions import Mentions
 from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.language import Language
 from fanfold.conversation.language.text import Clause, Span, Text
@@ -63,22 +64,31 @@ class Part(NamedTuple):
     lacks: list[str]
 
 
-def parts_of_list(text: Text, draft: Draft, lists: Mapping[str, FieldMatch]) -> list[Part]:
+def parts_of_list(mentions: Mentions, draft: Draft, lists: Mapping[str, FieldMatch]) -> list[Part]:
     """One for each identifier in a request's words, or none if all take the same details."""
-    language, profile = text.language, draft.profile
-    listed = (f for f in profile.fields if f.name in lists and is_identifier(f, language))
-    items = next((lists[each.name] for each in listed), None)
-    if not (profile.acts_unasked and draft.span and items) or len(items.spans) != len(items.values):
+    text, language, profile = mentions.text, mentions.text.language, draft.profile
+    key = next((f for f in profile.fields if f.name in lists and is_identifier(f, language)), None)
+    if not (profile.acts_unasked and draft.span and key):
         return []
-    values = [span for match in draft.own.values() for span in match.spans]
+    items = lists[key.name]
+    if len(items.spans) != len(items.values):
+        return []
+    named = [each for each in mentions.of(key) if draft.span[0] <= each.start < draft.span[1]]
+    values = [*(each.span for each in named), *(s for m in draft.own.values() for s in m.spans)]
     given = {
         each: match.spans[0][0]
         for each in profile.fields
         if (match := draft.own.get(each.name)) and match.single and match.spans
         if not is_identifier(each, language)
     }
+    again = {b.span for a, b in combinations(named, 2) if a.value == b.value}
 
     def takes(detail: Field, item: Span, about: Span) -> bool:
+        beside = text.clause_at(given[detail])
+        if language.has("values.one_of_them", beside.plain):
+            return False
+        if again and item not in again:  # "1041 and 1042, Monday for 1041" has singled one out
+            return False
         if about[0] <= given[detail] < about[1]:
             return True
         start = about[0]

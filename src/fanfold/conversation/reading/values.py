@@ -261,10 +261,15 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
         if not (match.single or match.choices or (match.alternatives and draft.profile.acts))
         if len(match.values) <= MOST_VALUES
     }
+    if (
+        len(lists) > 1
+    ):  # in "1041 and 1042: Monday for 1042, Friday for 1041" the later order counts
+        lists = {name: _in_written_order(match) for name, match in lists.items()}
+        matches |= lists
     lengths = {len(match.values) for match in lists.values()}
     count = lengths.pop() if len(lengths) == 1 else 1
     template = draft.request.model_copy(deep=True) if count > 1 else draft.request
-    parts = parts_of_list(mentions.text, draft, lists) if count > 1 else []
+    parts = parts_of_list(mentions, draft, lists) if count > 1 else []
     for number in range(count):
         request = template.model_copy(deep=True) if number else draft.request
         request.values, request.stated, request.choices, request.rejected = {}, [], {}, {}
@@ -294,6 +299,13 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
                 _unset(request, name)
         request.exact |= bool(draft.shared) or draft.follow_up
         yield request
+
+
+def _in_written_order(match: FieldMatch) -> FieldMatch:
+    if len(match.spans) != len(match.values):
+        return match
+    spans, values = zip(*sorted(zip(match.spans, match.values, strict=True)), strict=True)
+    return replace(match, values=values, spans=spans)
 
 
 def _with_one_item(text: Text, span: Span, match: FieldMatch, number: int) -> str:
