@@ -79,6 +79,7 @@ class SideEffects:
         for call in claim.side_effects:
             if call.status == "started":  # by an execution that is no more
                 self.mark(call, "in_doubt")
+        self._taken_before = self.taken_over()
 
     @property
     def any_in_doubt(self) -> bool:
@@ -138,8 +139,10 @@ class SideEffects:
         ]
 
     def has_unreported(self, fingerprint: str, place: Place) -> bool:
-        calls = self._by_node.get(place.node, {}).values()
-        return any((each.fingerprint, each.status) == (fingerprint, "unreported") for each in calls)
+        """Whether there is such a call, or was until an earlier execution took it over here."""
+        calls = [each for each in self._of(place.node) if each.status == "unreported"]
+        calls += [each for each in self._taken_before if _is_under(each.path, place)]
+        return any(each.fingerprint == fingerprint for each in calls)
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
         """The same call, which acted for work that then failed, or whose result is shared."""
