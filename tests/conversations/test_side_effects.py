@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 from contextlib import aclosing
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -264,15 +265,47 @@ async def test_a_call_in_doubt_that_follows_up_another_is_told_of(shop):
     assert (turn.reply, turn.requests[0].status) == (f"Seen.\n\n{IN_DOUBT}", "failed")
 
 
-@pytest.mark.parametrize("desk", ["alone", "delegate"])
-@pytest.mark.parametrize("value", ["NOW()", '"r-{{UNIQUE_ID()}}"', "input", "made"])
-async def test_an_argument_that_always_differs_makes_no_new_call(shop, command, desk, value):
+def with_a_reference(value):
     source = PAY_FLOW.replace("(amount: number)", "(amount: number, ref: string)")
     source = source.replace("amount: 40\n", f"amount: 40\n        ref: {value}\n")
-    shop = shop(
-        DESKS[desk]
-        + source.replace("    CALL: charge", "    SET: made = UNIQUE_ID()\n    CALL: charge")
-    )
+    made = '    SET:\n      id = UNIQUE_ID()\n      made = "{{id}}-x"\n'
+    made += '      both = "{{id}} {{input}}"\n'
+    return source.replace("    CALL: charge", f"{made}    CALL: charge")
+
+
+@pytest.mark.parametrize("value", ["input", "both", '"{{NOW()}} {{input}}"'])
+async def test_another_request_with_a_generated_argument_is_another_call(shop, value):
+    shop = shop(DESK + with_a_reference(value))
+    shop.charges.append(lose_the_connection)
+    assert (await shop.pay(), await shop.pay()) == (IN_DOUBT, IN_DOUBT)
+    assert (await shop.chat.send("Pay the other bill")).reply == "Paid: R-2."
+
+
+@pytest.mark.parametrize("value", ["input", "turn_input"])
+async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, command, value):
+    shop = shop(with_a_reference(value))
+    shop.charges.append(lose_the_connection)
+    await shop.pay()
+    [doubt] = await command("doubts")
+    await command("settle", doubt["key"], "not-done")
+    turn = await shop.chat.send("Any news?")
+    sent = [
+        each.data["arguments"]
+        for each in turn.events
+        if each.data.get("tool") == "charge" and "arguments" in each.data
+    ]
+    assert (turn.reply, sent[0]["ref"]) == ("Paid: R-2.", "Pay the bill")
+
+
+@pytest.mark.parametrize(
+    ("desk", "value"),
+    [
+        *product(["alone", "delegate"], ["NOW()", '"r-{{UNIQUE_ID()}}"', "made"]),
+        *product(["alone"], ["input", "turn_input", "both", '"{{NOW()}} {{input}}"']),
+    ],
+)
+async def test_an_argument_that_always_differs_makes_no_new_call(shop, command, desk, value):
+    shop = shop(DESKS[desk] + with_a_reference(value))
     shop.charges.append(lose_the_connection)
     for words in ("Pay the bill", "Pay the bill now"):
         assert (await shop.chat.send(words)).reply == IN_DOUBT

@@ -77,8 +77,6 @@ class Agent:
     constraints: tuple[Constraint, ...] = ()
     guardrails: tuple[Guardrail, ...] = ()
     """Lowest priority number first."""
-    generated: frozenset[str] = frozenset()
-    """The variables that are set from the clock or to a new id."""
     on_start: OnStart | None = None
     on_error: tuple[ErrorHandler, ...] = ()
     hooks: Hooks = Hooks()

@@ -66,7 +66,6 @@ class Context:
         self.declared: set[str] = set()
         self.reads: set[str] = set()
         self.writes: set[str] = set()
-        self.generated: set[str] = set()
         self.conditions: list[tuple[Condition, Line, Collection[str]]] = []
         """Each with the names that are bound only where it stands."""
         self.transfers: list[Handoff | Delegate] = []

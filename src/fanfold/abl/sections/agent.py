@@ -64,7 +64,6 @@ class AgentReader:
         self.identity(name)
         self.values["profiles"] = self.profiles(profiles)
         self.values["unsupported"] = self.unsupported()
-        self.values["generated"] = frozenset(cx.generated)
         tools = cx.tools | implied_tools(cx)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
         return Draft(agent, cx, self.lines)

@@ -2,7 +2,6 @@
 
 import re
 
-from fanfold.abl.expressions.generated import is_generated
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Call, Clear, Parameter, Position, Set, Tool, Type
 from fanfold.abl.reading import code, scalars
@@ -28,8 +27,6 @@ def assignments(cx: Context, line: Line) -> list[Set]:
             path, source = assignment
             cx.write(path, row.at._replace(length=len(path)))
             found.append(Set(path=path, value=code.assigned(cx, source)))
-            if is_generated(found[-1].value, cx.generated):
-                cx.generated.add(path)
         else:
             cx.malformed(row, "`name = value`")
     return found

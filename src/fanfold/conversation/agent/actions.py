@@ -5,8 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from fanfold.abl.expressions.generated import is_generated
-from fanfold.abl.expressions.values import clear_path, get_path, set_path, to_text
+from fanfold.abl.expressions.values import clear_path, set_path, to_text
 from fanfold.abl.program import (
     Action,
     Branch,
@@ -24,6 +23,7 @@ from fanfold.abl.program import (
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.generated_values import passing_arguments, stable_arguments
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
@@ -32,6 +32,7 @@ from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import IN_DOUBT, Fault, tests_for_doubt
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
+from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
 
 
 async def perform(ctx: AgentContext, action: Action, **names: Any) -> Transition | Fault:
@@ -81,12 +82,14 @@ async def call(
     may_ask: bool = True,
     retries: bool = True,
     branches: Sequence[Branch] = (),
+    position: FlowPosition | Cursor | None = None,
     succeeded: Callable[[], object] = lambda: None,
 ) -> Transition | Fault:
     """An authored CALL. One that has had to ask is made again once there is an answer.
 
     `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
     A call in doubt leaves no result, unless one of `branches` is there to meet it as a failure.
+    The `position` that will try it again then keeps its arguments.
     """
     if action.when and not action.when.holds(ctx.env(**names)):
         return None
@@ -94,17 +97,28 @@ async def call(
     if tool is None:
         return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
     pending = next(iter(ctx.thread.progress.pending), None) if may_ask else None
-    stable = _stable(ctx, tool, action, names)
+    stalled = (position and position.stalled) or StalledCall()
+    stable = stable_arguments(ctx, tool, action, ctx.env(**names).variables)
+    for name in stalled.arguments:
+        stable.pop(name, None)
+    stable |= stalled.origins
     invocation: Invocation | Transition
     if pending and pending.tool == tool.name and pending.approved is not None:
         invocation = confirmation.answered(ctx, tool, pending)
         invocation.stable = stable
     else:
-        prepared = Invocation(tool, _given(ctx, tool, action, names), stable=stable)
+        prepared = Invocation(
+            tool, _given(ctx, tool, action, names) | stalled.arguments, stable=stable
+        )
         invocation = _prepare(ctx, prepared, may_ask)
     if not isinstance(invocation, Invocation):
         return invocation
+    passing = {name: invocation.arguments.get(name) for name in passing_arguments(action)}
     await run_calls(ctx, [invocation], retries=retries)
+    if position is not None:
+        origins = {name: origin for name, origin in stable.items() if name in passing}
+        stalls = passing and invocation.fault is not None and invocation.fault.in_doubt
+        position.stalled = StalledCall(arguments=passing, origins=origins) if stalls else None
     if (fault := invocation.fault) is not None and fault.in_doubt:
         before = deepcopy(ctx.thread.variables)
         _keep(ctx, action, invocation)
@@ -149,26 +163,6 @@ def _given(ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
     }
     written = {name: value.evaluate(env) for name, value in action.arguments.items()}
     return with_defaults(ctx, tool, implied | written)
-
-
-def _stable(
-    ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
-) -> dict[str, Any]:
-    """For each argument that would differ at the next try, the other values that it is made of.
-
-    The clock, a new id and the message that sets the step going again make no new request.
-    """
-    changing = ctx.agent.generated | {"input"}
-    stable: dict[str, Any] = dict.fromkeys(
-        tool.parameter_names & changing - action.arguments.keys()
-    )
-    for name, value in action.arguments.items():
-        if is_generated(value, changing):
-            variables = ctx.env(**names).variables
-            stable[name] = [
-                get_path(variables, each) for each in value.paths if each not in changing
-            ]
-    return stable
 
 
 def _prepare(ctx: AgentContext, invocation: Invocation, may_ask: bool) -> Invocation | Transition:

@@ -76,7 +76,7 @@ async def go_on(ctx: AgentContext) -> Transition:
         move_past = partial(setattr, cursor, "action", cursor.action + 1)
         if isinstance(action, Call):  # one that pauses or fails is made again
             branches = on_fail.branches if on_fail else ()
-            move = await call(ctx, action, branches=branches, succeeded=move_past)
+            move = await call(ctx, action, branches=branches, position=cursor, succeeded=move_past)
         else:
             move_past()
             move = await perform(ctx, action)
@@ -92,6 +92,7 @@ async def go_on(ctx: AgentContext) -> Transition:
             return move
         if move is not None:
             return move
+        cursor.stalled = None
         move_past()
     progress.cursors.pop()
     return conclude(ctx, script.body)

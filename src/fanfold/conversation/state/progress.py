@@ -24,6 +24,22 @@ Phase: TypeAlias = Literal[
 ]
 
 
+class StalledCall(BaseModel):
+    """What a CALL that is in doubt keeps for its next try: the `arguments` that came of that
+    moment and its message, and the `origins` of those that were generated.
+    """
+
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    origins: dict[str, str] = Field(default_factory=dict)
+
+
+class Generated(BaseModel):
+    """Digests of a `value` that was set from the clock or a new id, and of its `origin`."""
+
+    value: str = ""
+    origin: str = ""
+
+
 class FlowPosition(BaseModel):
     """The phase of a step that runs next.
 
@@ -38,6 +54,7 @@ class FlowPosition(BaseModel):
     responded: bool = False
     failure: str | None = None
     prompt: str = ""
+    stalled: StalledCall | None = None
 
 
 class Cursor(BaseModel):
@@ -46,6 +63,7 @@ class Cursor(BaseModel):
     script: str = ""
     shape: str = ""
     action: int = 0
+    stalled: StalledCall | None = None
 
 
 class PendingCall(BaseModel):
@@ -130,6 +148,8 @@ class Progress(BaseModel):
     unreported: list[str] = Field(default_factory=list)
     """The keys of calls that its flow made before it failed, and will tell of if it goes on."""
 
+    generated: dict[str, Generated] = Field(default_factory=dict)
+    """By variable."""
     withheld: int = 0
     """How many times running a constraint has withheld completion."""
     soft_completion: int | None = None

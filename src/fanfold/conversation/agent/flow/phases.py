@@ -66,6 +66,7 @@ async def _call(walk: Walk) -> Transition:
             step.call,
             retries=not met,
             branches=step.on_fail.branches if step.on_fail else step.on_result,
+            position=place,
             succeeded=lambda: walk.to("reason"),
         )
         if move is None:
