@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fanfold.abl.program import Branch, ErrorHandler, Escalate
+from fanfold.abl.program import ErrorHandler, Escalate
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Failed
 from fanfold.engine.errors import StepError
@@ -71,13 +71,6 @@ def find_handler(ctx: AgentContext, fault: Fault) -> ErrorHandler | None:
         if found := found or [each for each in fitting if not each.subtypes]:
             return None if fault.in_doubt and not isinstance(found[0].then, Escalate) else found[0]
     return None
-
-
-def tests_for_doubt(ctx: AgentContext, branches: Sequence[Branch]) -> bool:
-    """Whether the branch that would be taken was written for a call in doubt."""
-    env = ctx.env()
-    taken = next((b for b in branches if b.condition is None or b.condition.holds(env)), None)
-    return bool(taken and taken.condition and IN_DOUBT in taken.condition.source)
 
 
 def has_untold_doubt(ctx: AgentContext) -> bool:

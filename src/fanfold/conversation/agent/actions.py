@@ -23,13 +23,13 @@ from fanfold.abl.program import (
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
-from fanfold.conversation.agent.generated_values import passing_arguments, stable_arguments
+from fanfold.conversation.agent.generated_values import for_next_try, stable_arguments
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import IN_DOUBT, Fault, tests_for_doubt
+from fanfold.conversation.error_handlers import IN_DOUBT, Fault
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
@@ -98,35 +98,23 @@ async def call(
         return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
     pending = next(iter(ctx.thread.progress.pending), None) if may_ask else None
     stalled = (position and position.stalled) or StalledCall()
-    stable = stable_arguments(ctx, tool, action, ctx.env(**names).variables)
-    for name in stalled.arguments:
-        stable.pop(name, None)
-    stable |= stalled.origins
+    stable = stable_arguments(ctx, tool, action, ctx.env(**names).variables, stalled)
     invocation: Invocation | Transition
     if pending and pending.tool == tool.name and pending.approved is not None:
-        invocation = confirmation.answered(ctx, tool, pending)
-        invocation.stable = stable
+        invocation = replace(confirmation.answered(ctx, tool, pending), stable=stable)
     else:
-        prepared = Invocation(
-            tool, _given(ctx, tool, action, names) | stalled.arguments, stable=stable
-        )
-        invocation = _prepare(ctx, prepared, may_ask)
+        arguments = _given(ctx, tool, action, names) | stalled.arguments
+        invocation = _prepare(ctx, Invocation(tool, arguments, stable=stable), may_ask)
     if not isinstance(invocation, Invocation):
         return invocation
-    passing = {name: invocation.arguments.get(name) for name in passing_arguments(action)}
+    stalled = for_next_try(action, invocation.arguments, stable)
     await run_calls(ctx, [invocation], retries=retries)
+    fault = invocation.fault
     if position is not None:
-        origins = {name: origin for name, origin in stable.items() if name in passing}
-        stalls = passing and invocation.fault is not None and invocation.fault.in_doubt
-        position.stalled = StalledCall(arguments=passing, origins=origins) if stalls else None
-    if (fault := invocation.fault) is not None and fault.in_doubt:
-        before = deepcopy(ctx.thread.variables)
-        _keep(ctx, action, invocation)
-        if fault.code == IN_DOUBT and tests_for_doubt(ctx, branches):
-            return replace(fault, in_doubt=False)
-        ctx.thread.variables = before
-    else:
-        _keep(ctx, action, invocation)
+        position.stalled = stalled if fault is not None and fault.in_doubt else None
+    if fault is not None and fault.in_doubt:
+        return invocation.ends or _in_doubt(ctx, action, invocation, fault, branches)
+    _keep(ctx, action, invocation)
     if fault is None:
         succeeded()
     return await follow_up(ctx, invocation) or fault
@@ -191,6 +179,24 @@ def _prepare(ctx: AgentContext, invocation: Invocation, may_ask: bool) -> Invoca
         confirmation.withdraw(ctx, "another call took its place")
         confirmation.suspend(ctx, invocation)
     return confirmation.ask_pending(ctx)
+
+
+def _in_doubt(
+    ctx: AgentContext,
+    action: Call,
+    invocation: Invocation,
+    fault: Fault,
+    branches: Sequence[Branch],
+) -> Fault:
+    """The fault, as an ordinary failure if the branch that it would take was written for it."""
+    before = deepcopy(ctx.thread.variables)
+    _keep(ctx, action, invocation)
+    env = ctx.env()
+    taken = next((b for b in branches if b.condition is None or b.condition.holds(env)), None)
+    if fault.code == IN_DOUBT and taken and taken.condition and IN_DOUBT in taken.condition.source:
+        return replace(fault, in_doubt=False)
+    ctx.thread.variables = before
+    return fault
 
 
 def _keep(ctx: AgentContext, action: Call, invocation: Invocation) -> None:

@@ -8,7 +8,7 @@ from fanfold.abl.expressions.compiled import Expression
 from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import Call, Set, Tool
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.state.progress import Generated
+from fanfold.conversation.state.progress import Generated, StalledCall
 from fanfold.engine.codec import digest
 
 _FUNCTIONS = frozenset({"NOW", "UNIQUE_ID"})
@@ -36,22 +36,29 @@ def note_set(ctx: AgentContext, action: Set, value: Any, origin: str | None) -> 
 
 
 def stable_arguments(
-    ctx: AgentContext, tool: Tool, action: Call, variables: Mapping[str, Any]
+    ctx: AgentContext, tool: Tool, action: Call, variables: Mapping[str, Any], stalled: StalledCall
 ) -> dict[str, str]:
     """The origin of each generated argument, by which a call is known again."""
     origins = {name: _origin_at(ctx, name, variables) for name in tool.parameter_names}
     origins |= {name: origin_of(ctx, each, variables) for name, each in action.arguments.items()}
+    origins |= {name: stalled.origins.get(name) for name in stalled.arguments}
     return {name: origin for name, origin in origins.items() if origin is not None}
 
 
-def passing_arguments(action: Call) -> list[str]:
-    """Those that another turn would give other values, though no variable had changed."""
-    return [
+def for_next_try(
+    action: Call, arguments: Mapping[str, Any], stable: Mapping[str, str]
+) -> StalledCall:
+    """The arguments that another turn would give other values, though no variable had changed."""
+    passing = [
         name
         for name, each in action.arguments.items()
         if _calls_a_generator(each)
         or any(path.partition(".")[0] in _MESSAGE for path in each.paths)
     ]
+    return StalledCall(
+        arguments={name: arguments.get(name) for name in passing},
+        origins={name: stable[name] for name in passing if name in stable},
+    )
 
 
 def _origin_at(ctx: AgentContext, path: str, variables: Mapping[str, Any]) -> str | None:

@@ -245,7 +245,7 @@ async def _add_run(
     beside = {**(given.values or {}), **given.corrections} if given else {}
     own = _by_slot(ctx, task.requests[0], values)
     for other in plan.having("pending"):
-        if other.to == task.to and is_completed_by(other.requests[0], own):
+        if other.to == task.to and _is_completed_by(other.requests[0], own):
             await revise(ctx, other.requests[0], slots_for(ctx, other.requests[0]), own)
             return None
     request = await repeated(ctx, task.requests[0], _by_slot(ctx, task.requests[0], beside) | own)
@@ -266,14 +266,14 @@ async def _add_run(
 
 async def _carry_too(ctx: AgentContext, task: Task, values: Mapping[str, Any]) -> None:
     """Let one more request wait for the detour to end."""
-    if not any(is_completed_by(each, values) for each in task.requests):
+    if not any(_is_completed_by(each, values) for each in task.requests):
         if len(task.requests) == 1:
             task.requests[0].text = task.message  # which is what would have been routed again
         task.requests.append(again := await repeated(ctx, task.requests[-1], values))
         ctx.ledger.record(again, "waiting")
 
 
-def is_completed_by(request: TrackedRequest, values: Mapping[str, Any]) -> bool:
+def _is_completed_by(request: TrackedRequest, values: Mapping[str, Any]) -> bool:
     """Whether the values name the request by one that it has, and differ from none."""
     had = {name: request.values[name] for name in values if request.values.get(name) is not None}
     return bool(had) and all(

@@ -5,7 +5,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from fanfold.abl.program import Field
@@ -81,11 +81,11 @@ def parts_of_list(mentions: Mentions, draft: Draft, lists: Mapping[str, FieldMat
         if (match := draft.own.get(each.name)) and match.single and match.spans
         if not is_identifier(each, language)
     }
-    again = {b.span for a, b in combinations(named, 2) if a.value == b.value}
+    firsts = {each.value: each.span for each in reversed(named)}
+    again = {each.span for each in named}.difference(firsts.values())
 
     def takes(detail: Field, item: Span, about: Span) -> bool:
-        beside = text.clause_at(given[detail])
-        if language.has("values.one_of_them", beside.plain):
+        if language.has("values.one_of_them", text.clause_at(given[detail]).plain):
             return False
         if again and item not in again:  # "1041 and 1042, Monday for 1041" has singled one out
             return False
