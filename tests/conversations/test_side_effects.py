@@ -269,7 +269,10 @@ def with_a_reference(value):
     source = PAY_FLOW.replace("(amount: number)", "(amount: number, ref: string)")
     source = source.replace("amount: 40\n", f"amount: 40\n        ref: {value}\n")
     made = '    SET:\n      id = UNIQUE_ID()\n      made = "{{id}}-x"\n'
-    made += '      both = "{{id}} {{input}}"\n'
+    made += '      both = "{{id}} {{input}}"\n      meta = {"id": UNIQUE_ID()}\n'
+    source = source.replace(
+        "FLOW:", "MEMORY:\n  session:\n    - first:\n        INITIAL: UNIQUE_ID()\nFLOW:"
+    )
     return source.replace("    CALL: charge", f"{made}    CALL: charge")
 
 
@@ -281,9 +284,22 @@ async def test_another_request_with_a_generated_argument_is_another_call(shop, v
     assert (await shop.chat.send("Pay the other bill")).reply == "Paid: R-2."
 
 
+@pytest.mark.parametrize("mishap", [break_down, lose_the_connection])
+async def test_a_flow_that_stands_at_a_failed_call_hears_a_correction(shop, mishap):
+    gather = "GATHER:\n  amount:\n    type: number\n"
+    ask = "  ask:\n    REASONING: false\n    GATHER:\n      - amount\n    THEN: pay\n"
+    source = PAY_FLOW.replace("FLOW:\n", f"{gather}FLOW:\n{ask}").replace(": 40", ": due")
+    shop = shop(source.replace("    CALL: charge", "    SET: due = amount\n    CALL: charge"))
+    shop.charges.append(mishap)
+    await shop.chat.send("Pay 40")
+    turn = await shop.chat.send("Sorry, I meant 45")
+    sent = [each.data["arguments"] for each in turn.events if "arguments" in each.data]
+    assert sent[0] == {"amount": 45}
+
+
 @pytest.mark.parametrize("value", ["input", "turn_input"])
 async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, command, value):
-    shop = shop(with_a_reference(value))
+    shop = shop(with_a_reference(value).replace("Paid: ", "{{turn_input}}: "))
     shop.charges.append(lose_the_connection)
     await shop.pay()
     [doubt] = await command("doubts")
@@ -294,13 +310,16 @@ async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, com
         for each in turn.events
         if each.data.get("tool") == "charge" and "arguments" in each.data
     ]
-    assert (turn.reply, sent[0]["ref"]) == ("Paid: R-2.", "Pay the bill")
+    assert (turn.reply, sent[0]["ref"]) == ("Pay the bill: R-2.", "Pay the bill")
 
 
 @pytest.mark.parametrize(
     ("desk", "value"),
     [
-        *product(["alone", "delegate"], ["NOW()", '"r-{{UNIQUE_ID()}}"', "made"]),
+        *product(
+            ["alone", "delegate"],
+            ["NOW()", '"r-{{UNIQUE_ID()}}"', "made", "UPPER(meta.id)", "first"],
+        ),
         *product(["alone"], ["input", "turn_input", "both", '"{{NOW()}} {{input}}"']),
     ],
 )

@@ -13,6 +13,7 @@ from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Agent, Step, Target
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
+from fanfold.conversation.generated_values import remember_generated
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.messages import built_in
 from fanfold.conversation.moves import Given
@@ -57,7 +58,8 @@ class AgentContext:
     `asked` holds the questions that the thread had open when the message came, and `reply_to` the
     id of a question or button that the message names. `buttons` are offered with the reply.
     `unanswerable` are the ids of open confirmations that the message cannot be meant for.
-    `input` is what expressions read under that name, where it is not the message.
+    `input` is what expressions read under that name, where it is not the message, and
+    `earlier_turn_input` what they read as `turn_input` while a stalled call's work is finished.
     `given` is what a reading has found in the message for this agent.
     `following_up` names the tools whose `on_result` or `on_error` is running.
     """
@@ -81,6 +83,7 @@ class AgentContext:
     earlier_calls: EarlierCalls = field(default_factory=EarlierCalls)
     routing: RoutingState = field(default_factory=RoutingState)
     input: str | None = None
+    earlier_turn_input: str | None = None
     following_up: set[str] = field(default_factory=set)
 
     @property
@@ -146,7 +149,7 @@ class AgentContext:
     def env(self, **names: Any) -> Env:
         """What an expression sees, with `names` laid over it."""
         heard = (self.message or "") if self.input is None else self.input
-        message = {"input": heard, "turn_input": self.turn_input}
+        message = {"input": heard, "turn_input": self.earlier_turn_input or self.turn_input}
         if self.intent is not None:
             names.setdefault("intent", self.intent)
         host, stand_ins = self._layers
@@ -154,7 +157,9 @@ class AgentContext:
             host = dict(host)
             set_path(host, "session.interaction.current.language", language)
         variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
-        return Env(variables, self.scope.now, self._unique_id, self._expression_failed)
+        return Env(
+            variables, self.scope.now, self._unique_id, self._expression_failed, self._generated
+        )
 
     def line(self, key: str, /, **names: Any) -> str:
         """A built-in line, or the agent's own wording for it under MESSAGES."""
@@ -177,6 +182,9 @@ class AgentContext:
             unanswerable=self.unanswerable,
             earlier_calls=self.earlier_calls,
         )
+
+    def _generated(self, text: str) -> None:
+        remember_generated(self.thread, [text])
 
     def emit(self, event: EventType, /, **data: Any) -> None:
         self.scope.emit(event, **data)

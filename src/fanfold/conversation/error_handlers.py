@@ -73,13 +73,9 @@ def find_handler(ctx: AgentContext, fault: Fault) -> ErrorHandler | None:
     return None
 
 
-def has_untold_doubt(ctx: AgentContext) -> bool:
-    """An idempotent call may since have been made again, and have answered."""
-    return ctx.routing.untold_doubt and ctx.scope.side_effects.doubted(ctx.scope)
-
-
 def say_doubt(ctx: AgentContext) -> None:
-    this, ctx.routing.untold_doubt = ctx.line("request_this"), False
+    ctx.routing.untold_doubts.clear()
+    this = ctx.line("request_this")
     ctx.say(ctx.line("request_in_doubt", request=this, about=this))
 
 

@@ -79,8 +79,8 @@ class RoutingState:
     """The message was not understood."""
     own_calls: int = 0
     """How many calls of its own tools the agent has made."""
-    untold_doubt: bool = False
-    """One of those has been left or found in doubt, and nothing has said so yet."""
+    untold_doubts: set[str] = field(default_factory=set)
+    """Keys for those that were left or found in doubt, of which nothing has told yet."""
     resumed: Sequence[TrackedRequest] = ()
     """The requests that the message was read as before their detour."""
     served: list[TrackedRequest] = field(default_factory=list)

@@ -28,13 +28,14 @@ class Env:
     """`variables` is only read, by top-level name. `now` gives an aware time.
 
     Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
-    and a condition false.
+    and a condition false. `on_generated` is told of each text that NOW() and UNIQUE_ID() give.
     """
 
     variables: Mapping[str, Json]
     now: Callable[[], datetime] = _now
     unique_id: Callable[[int], str] = _unique_id
     on_error: Callable[[str, str], None] = _ignore
+    on_generated: Callable[[str], None] = lambda _: None
 
     def bind(self, names: Mapping[str, Json]) -> "Env":
         """The same environment with `names` laid over its variables."""

@@ -99,7 +99,15 @@ def _first_non_empty(*values: Json) -> Json:
 
 
 def _now(env: Env) -> str:
-    return env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    text = env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    env.on_generated(text)
+    return text
+
+
+def _unique_id(env: Env, size: Json = 6) -> str:
+    text = env.unique_id(_count(size))
+    env.on_generated(text)
+    return text
 
 
 def _finds(source: str) -> Function:
@@ -148,7 +156,7 @@ _NAMED = {
     "FIRST_NON_EMPTY": Function(_first_non_empty, 0, MANY),
     "IF": Function(lambda test, yes, no: yes if truthy(test) else no, 3, 3),
     "NOW": Function(_now, 0, 0, needs_env=True),
-    "UNIQUE_ID": Function(lambda env, size=6: env.unique_id(_count(size)), 0, 1, needs_env=True),
+    "UNIQUE_ID": Function(_unique_id, 0, 1, needs_env=True),
     "MATCHES": Function(lambda *pair: fuzzy.result(*pair) == "match", 2, 3),
     "MATCH_SCORE": Function(fuzzy.score, 2, 3),
     "MATCH_RESULT": Function(fuzzy.result, 2, 3),

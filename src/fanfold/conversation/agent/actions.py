@@ -23,7 +23,6 @@ from fanfold.abl.program import (
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
-from fanfold.conversation.agent.generated_values import for_next_try, stable_arguments
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
@@ -89,29 +88,27 @@ async def call(
 
     `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
     A call in doubt leaves no result, unless one of `branches` is there to meet it as a failure.
-    The `position` that will try it again then keeps its arguments.
+    The `position` that will try it again then keeps the message that led to it.
     """
+    if position is not None and position.stalled is not None:
+        ctx.input, ctx.earlier_turn_input = position.stalled.input, position.stalled.turn_input
     if action.when and not action.when.holds(ctx.env(**names)):
         return None
     tool = ctx.agent.tools.get(action.tool)
     if tool is None:
         return Fault("tool_error", "unbound", f"tool {action.tool} is not declared under TOOLS")
     pending = next(iter(ctx.thread.progress.pending), None) if may_ask else None
-    stalled = (position and position.stalled) or StalledCall()
-    stable = stable_arguments(ctx, tool, action, ctx.env(**names).variables, stalled)
     invocation: Invocation | Transition
     if pending and pending.tool == tool.name and pending.approved is not None:
-        invocation = replace(confirmation.answered(ctx, tool, pending), stable=stable)
+        invocation = confirmation.answered(ctx, tool, pending)
     else:
-        arguments = _given(ctx, tool, action, names) | stalled.arguments
-        invocation = _prepare(ctx, Invocation(tool, arguments, stable=stable), may_ask)
+        invocation = _prepare(ctx, tool, _given(ctx, tool, action, names), may_ask)
     if not isinstance(invocation, Invocation):
         return invocation
-    stalled = for_next_try(action, invocation.arguments, stable)
     await run_calls(ctx, [invocation], retries=retries)
     fault = invocation.fault
     if position is not None:
-        position.stalled = stalled if fault is not None and fault.in_doubt else None
+        position.stalled = _message(ctx) if fault is not None and fault.in_doubt else None
     if fault is not None and fault.in_doubt:
         return invocation.ends or _in_doubt(ctx, action, invocation, fault, branches)
     _keep(ctx, action, invocation)
@@ -139,7 +136,7 @@ async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
     finally:
         running.discard(tool.name)
     if isinstance(move, Fault):
-        ctx.routing.untold_doubt |= move.in_doubt
+        ctx.routing.untold_doubts |= {tool.name} if move.in_doubt else set()
         return None
     return move
 
@@ -153,8 +150,10 @@ def _given(ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
     return with_defaults(ctx, tool, implied | written)
 
 
-def _prepare(ctx: AgentContext, invocation: Invocation, may_ask: bool) -> Invocation | Transition:
-    tool, arguments, progress = invocation.tool, invocation.arguments, ctx.thread.progress
+def _prepare(
+    ctx: AgentContext, tool: Tool, arguments: dict[str, Any], may_ask: bool
+) -> Invocation | Transition:
+    invocation, progress = Invocation(tool, arguments), ctx.thread.progress
     wanted = lacking(tool, arguments)
     if may_ask and wanted and all(name in ctx.agent.fields for name in wanted):
         progress.collecting = wanted
@@ -179,6 +178,13 @@ def _prepare(ctx: AgentContext, invocation: Invocation, may_ask: bool) -> Invoca
         confirmation.withdraw(ctx, "another call took its place")
         confirmation.suspend(ctx, invocation)
     return confirmation.ask_pending(ctx)
+
+
+def _message(ctx: AgentContext) -> StalledCall:
+    variables = ctx.env().variables
+    return StalledCall(
+        input=to_text(variables["input"]), turn_input=to_text(variables["turn_input"])
+    )
 
 
 def _in_doubt(

@@ -22,7 +22,8 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     action = then if isinstance(then, str) else type(then).__name__.lower()
     ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
     assign(ctx, handler.sets, error=fault.error)
-    ctx.routing.untold_doubt &= not fault.in_doubt
+    if fault.in_doubt:
+        ctx.routing.untold_doubts.clear()
     if fault.in_doubt and IN_DOUBT not in handler.subtypes:
         say_doubt(ctx)
     elif handler.respond and (ended := await respond(ctx, handler.respond, error=fault.error)):

@@ -6,7 +6,7 @@ from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
 from fanfold.conversation.agent.resuming import continue_plan, reroute
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.error_handlers import DOUBTED, has_untold_doubt, say_doubt
+from fanfold.conversation.error_handlers import DOUBTED, say_doubt
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.ledger import status_of
 from fanfold.conversation.memory import sync_memory
@@ -87,7 +87,7 @@ def abandon(ctx: AgentContext) -> None:
 
 def _with_doubt_told(ctx: AgentContext, outcome: Outcome) -> Outcome:
     """Work that has left a call in doubt is not answered, and says so however it goes on."""
-    if not has_untold_doubt(ctx) or isinstance(outcome, Failed):
+    if not ctx.routing.untold_doubts or isinstance(outcome, Failed):
         return outcome
     if isinstance(outcome, Answered | Completed | Refused):
         return DOUBTED

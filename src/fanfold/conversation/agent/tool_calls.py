@@ -1,13 +1,14 @@
 """Running tool calls that are ready to run, between their guardrails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.abl.program import Tool
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import IN_DOUBT, Fault, HandlerRetry
+from fanfold.conversation.generated_values import without_generated
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
@@ -25,7 +26,7 @@ MAX_CALLS_AT_ONCE = 16
 @dataclass(slots=True)
 class Invocation:
     """One call. Once it has run it has a `value` or a `fault`, and perhaps `ends` the agent's
-    part. `stable` and `may_act` are as in `call_tool`.
+    part. `may_act` is as in `call_tool`.
     """
 
     tool: Tool
@@ -33,7 +34,6 @@ class Invocation:
     value: Any = None
     fault: Fault | None = None
     ends: Transition = None
-    stable: dict[str, Any] = field(default_factory=dict)
     may_act: bool = True
 
     @property
@@ -82,7 +82,7 @@ async def run_calls(
             timeout=call.tool.timeout or ctx.agent.execution.tool_timeout,
             default_timeout=ctx.settings.runtime.tool_timeout,
             retry=HandlerRetry(ctx, "tool_error", bound.retry) if retries else None,
-            stable=call.stable,
+            stable=without_generated(ctx.thread, call.arguments),
             may_act=call.may_act,
         )
 
@@ -111,7 +111,8 @@ def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
 
 def _fingerprint(ctx: AgentContext, call: Invocation) -> str | None:
     bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
-    return None if bound is None else bound.fingerprint(call.arguments, call.stable)
+    stable = without_generated(ctx.thread, call.arguments)
+    return None if bound is None else bound.fingerprint(call.arguments, stable)
 
 
 def _is_in_doubt(ctx: AgentContext, call: Invocation) -> bool:

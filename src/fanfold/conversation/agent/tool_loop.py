@@ -11,7 +11,7 @@ from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, 
 from fanfold.conversation.agent.tool_round import Round
 from fanfold.conversation.agent.toolbox import Toolbox
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import DOUBTED, Fault, has_untold_doubt, say_doubt
+from fanfold.conversation.error_handlers import DOUBTED, Fault, say_doubt
 from fanfold.conversation.llm import ask_model, bounded, history_messages
 from fanfold.conversation.prompts import paragraphs, step_prompt, system_prompt
 from fanfold.conversation.routing.tool_specs import routing_instructions
@@ -32,7 +32,9 @@ async def reason(box: Toolbox) -> str | Transition:
     The answer is empty if a COMPLETE rule has come true, or an error was handled and skipped.
     """
     ended = await _Pass(box).run()
-    if isinstance(ended, str) and has_untold_doubt(box.ctx):  # no rule or step may go on from it
+    if (
+        isinstance(ended, str) and box.ctx.routing.untold_doubts
+    ):  # no rule or step may go on from it
         box.ctx.say(ended)
         return DOUBTED
     return ended
@@ -148,7 +150,7 @@ class _Pass:
         return await recover(self.ctx, replace(fault, in_doubt=in_doubt)) or ""
 
     def _pause(self) -> Waiting:
-        if has_untold_doubt(self.ctx):
+        if self.ctx.routing.untold_doubts:
             say_doubt(self.ctx)
         self.ctx.thread.progress.exchange = [each.to_dict() for each in bounded(self.exchange)]
         return confirmation.ask_pending(self.ctx)

@@ -78,8 +78,10 @@ class Round:
         await run_calls(ctx, list(invocations.values()))
         room = RESULTS_CHARS // max(len(invocations), 2)
         for id, invocation in invocations.items():
+            if invocation.fault is None:  # if it was in doubt, it has answered after all
+                ctx.routing.untold_doubts.discard(invocation.inputs_digest)
             if invocation.fault is not None and invocation.fault.in_doubt:
-                ctx.routing.untold_doubt = True
+                ctx.routing.untold_doubts.add(invocation.inputs_digest)
             elif invocation.tool.store_result:
                 ctx.thread.variables[invocation.tool.name] = invocation.result
                 hide_values(ctx)

@@ -7,7 +7,6 @@ from typing import Any
 from fanfold.abl import compile_template
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
 from fanfold.abl.program import Agent, Field, Set
-from fanfold.conversation.agent.generated_values import note_set, origin_of
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Progress
@@ -22,10 +21,7 @@ def fields_named(ctx: AgentContext, names: Sequence[str]) -> list[Field]:
 
 def assign(ctx: AgentContext, sets: Iterable[Set], **names: Any) -> None:
     for each in sets:
-        env = ctx.env(**names)
-        value = each.value.evaluate(env)
-        note_set(ctx, each, value, origin_of(ctx, each.value, env.variables))
-        set_path(ctx.thread.variables, each.path, value)
+        set_path(ctx.thread.variables, each.path, each.value.evaluate(ctx.env(**names)))
         hide_values(ctx)
 
 

@@ -34,7 +34,7 @@ def restart_for(ctx: AgentContext, names: Collection[str]) -> FlowPosition | Non
     ]
     gathering = [name for name in passed if any(f.name in names for f in flow.steps[name].gather)]
     gathered = {field.name for name in gathering for field in flow.steps[name].gather}
-    start = gathering[0] if gathered >= set(names) else flow.entry
+    start = gathering[0] if gathering and gathered >= set(names) else flow.entry
     between = [name for name in _reachable(flow, start, here.step) if name in passed]
     if any(_may_act(ctx, flow.steps[name]) for name in between if name != here.step):
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext, CallSite, RunChild
 from fanfold.conversation.events import emit
+from fanfold.conversation.generated_values import held_by, remember_generated
 from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.child import child_thread, opening_given, run_as_step
@@ -63,6 +64,7 @@ async def run_task(
     if pending and (refused := await _start(ctx, task, route, options)):
         return replace(refused, route=route)
     assert task.thread is not None
+    remember_generated(task.thread, held_by(task.thread, ctx.thread.progress.generated))
     child = ctx.child(
         options.branch or ctx.scope.next(task.to.target),
         task.thread,
@@ -81,6 +83,8 @@ async def run_task(
         deadline=options.deadline,
     )
     task.thread = record.thread
+    if options.branch is None:  # branches end in no fixed order
+        remember_generated(ctx.thread, held_by(record.thread, record.thread.progress.generated))
     result = _result(ctx, task, route, options, record)
     if result.failure is not None or result.status == "dropped":
         child.scope.side_effects.failed(child.scope, record.thread.agent)

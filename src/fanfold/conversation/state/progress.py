@@ -25,19 +25,10 @@ Phase: TypeAlias = Literal[
 
 
 class StalledCall(BaseModel):
-    """What a CALL that is in doubt keeps for its next try: the `arguments` that came of that
-    moment and its message, and the `origins` of those that were generated.
-    """
+    """The message that led to a CALL in doubt. Its next try goes on with that, and no later one."""
 
-    arguments: dict[str, Any] = Field(default_factory=dict)
-    origins: dict[str, str] = Field(default_factory=dict)
-
-
-class Generated(BaseModel):
-    """Digests of a `value` that was set from the clock or a new id, and of its `origin`."""
-
-    value: str = ""
-    origin: str = ""
+    input: str = ""
+    turn_input: str = ""
 
 
 class FlowPosition(BaseModel):
@@ -137,7 +128,7 @@ class Progress(BaseModel):
     collecting: list[str] = Field(default_factory=list)
     """Fields to ask for before anything else goes on."""
     amending: bool = False
-    """A constraint or a call was refused, so the next message may change fields with values."""
+    """A constraint or a call has failed, so the next message may change fields with values."""
     excused: bool = False
     """A constraint has sent the flow to a step, whose entry it must not block in turn."""
     offers: list[OfferedButton] = Field(default_factory=list)
@@ -148,8 +139,8 @@ class Progress(BaseModel):
     unreported: list[str] = Field(default_factory=list)
     """The keys of calls that its flow made before it failed, and will tell of if it goes on."""
 
-    generated: dict[str, Generated] = Field(default_factory=dict)
-    """By variable."""
+    generated: list[str] = Field(default_factory=list)
+    """Texts that NOW() and UNIQUE_ID() have given."""
     withheld: int = 0
     """How many times running a constraint has withheld completion."""
     soft_completion: int | None = None

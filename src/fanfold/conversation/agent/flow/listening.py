@@ -15,6 +15,7 @@ from fanfold.conversation.gather.answers import plainly_fits
 from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import awaited, missing
 from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
@@ -54,8 +55,16 @@ async def listen(walk: Walk, message: str) -> Transition:
     aside = progress.collecting or progress.cursors
     walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
     if fields or walk.place.phase == "reason":
-        return await walk.read(fields, corrections=corrections)
+        return await walk.read(fields, corrections=corrections) or _rewind(walk)
     return check_triggers(ctx)
+
+
+def _rewind(walk: Walk) -> Transition:
+    """A call that is tried again with a corrected value needs all that was made of it anew."""
+    progress, corrected = walk.ctx.thread.progress, walk.extraction and walk.extraction.corrected
+    if corrected and walk.place.phase == "call" and not (progress.pending or progress.cursors):
+        progress.place = restart_for(walk.ctx, corrected) or progress.place
+    return None
 
 
 def _is_answer(walk: Walk, message: str) -> bool:

@@ -17,8 +17,9 @@ from fanfold.conversation.agent.variables import assign, reset_variables
 from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
+from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.rules.constraints import check_constraints
-from fanfold.conversation.state.outcomes import Refused, Returning, Waiting
+from fanfold.conversation.state.outcomes import Failed, Refused, Returning, Waiting
 from fanfold.conversation.state.progress import Phase
 
 
@@ -80,7 +81,9 @@ async def _call(walk: Walk) -> Transition:
         else:
             ended = await recover(ctx, move)
             # The next message brings the flow back to this call, and may be about other values.
-            ctx.thread.progress.amending |= isinstance(ended, Refused)
+            ctx.thread.progress.amending |= isinstance(ended, Refused) or (
+                isinstance(ended, Failed) and restart_for(ctx, ctx.agent.fields) is not None
+            )
             return ended or walk.to("respond")
     if step.transform is not None:
         transform(ctx, step.transform)

@@ -33,7 +33,7 @@ async def run_flow(ctx: AgentContext, flow: Flow, move: Transition = None) -> Ou
         while move is None or isinstance(move, Goto | Complete | Escalate | Handoff):
             move = await (_advance(walk) if move is None else _follow(walk, move))
     finally:
-        ctx.input = None
+        ctx.input = ctx.earlier_turn_input = None
     _rest(walk)
     return move
 
