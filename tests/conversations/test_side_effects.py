@@ -297,6 +297,23 @@ async def test_a_flow_that_stands_at_a_failed_call_hears_a_correction(shop, mish
     assert sent[0] == {"amount": 45}
 
 
+@pytest.mark.parametrize("desk", ["alone", "delegate"])
+async def test_an_idempotent_call_is_repeated_only_with_the_id_that_it_had(shop, desk):
+    shop = shop(DESKS[desk] + with_a_reference("UNIQUE_ID(12)"), idempotent=True)
+    shop.charges += [lose_the_connection] * 3
+    turns = [await shop.chat.send("Pay the bill") for _ in range(2)]
+    made = [
+        e.data
+        for turn in turns
+        for e in turn.events
+        if e.data.get("attempts") and "arguments" in e.data
+    ]
+    assert (len(made), len({each["arguments"]["ref"] for each in made})) == (
+        1 + (desk == "alone"),
+        1,
+    )
+
+
 @pytest.mark.parametrize("value", ["input", "turn_input"])
 async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, command, value):
     shop = shop(with_a_reference(value).replace("Paid: ", "{{turn_input}}: "))
@@ -318,7 +335,14 @@ async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, com
     [
         *product(
             ["alone", "delegate"],
-            ["NOW()", '"r-{{UNIQUE_ID()}}"', "made", "UPPER(meta.id)", "first"],
+            [
+                "NOW()",
+                '"r-{{UNIQUE_ID()}}"',
+                "made",
+                "UPPER(meta.id)",
+                "first",
+                'FORMAT_DATE(NOW(), "HH:mm:ss.SSS")',
+            ],
         ),
         *product(["alone"], ["input", "turn_input", "both", '"{{NOW()}} {{input}}"']),
     ],

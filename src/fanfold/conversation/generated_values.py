@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fanfold.abl.expressions import nodes
+from fanfold.abl.expressions.compiled import Expression
 from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import describe
 from fanfold.engine.redaction import map_leaves
 
+_FUNCTIONS = ("NOW", "UNIQUE_ID")
 _SHORTEST = 4  # a shorter id could be part of any word
 _LATEST = 16
 
@@ -25,12 +28,21 @@ def remember_generated(thread: Thread, texts: Iterable[str]) -> None:
 
 
 def held_by(thread: Thread, texts: list[str]) -> list[str]:
-    """Those that stand in its variables, or in a call that awaits approval."""
+    """Those that stand in its variables, or in a call that is stalled or awaits approval."""
     if not texts:
         return []
-    held = describe([thread.variables, [each.arguments for each in thread.progress.pending]])
-    held = held.casefold()
+    progress = thread.progress
+    stalled = (each.stalled for each in (progress.place, *progress.cursors) if each)
+    calls = [each.arguments for each in (*progress.pending, *stalled) if each]
+    held = describe([thread.variables, calls]).casefold()
     return [text for text in texts if text.casefold() in held]
+
+
+def generates(value: Expression) -> bool:
+    return any(
+        isinstance(node, nodes.Call) and node.name.removeprefix("abl.").upper() in _FUNCTIONS
+        for node in nodes.walk(value.tree)
+    )
 
 
 def without_generated(thread: Thread, arguments: Mapping[str, Any]) -> dict[str, Any]:

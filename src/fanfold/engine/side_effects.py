@@ -30,7 +30,8 @@ class Action:
 
     `received` are the arguments as its target gets them, if several spellings come to the same.
     One `in_words` cannot be told from its tool's other calls, so a doubt of any holds it back.
-    Unless it `may_act`, it can only take the result of the same call.
+    Unless it `may_act`, it can only take the result of the same call. One with `generated`
+    arguments counts as the same as calls that its target would tell from it.
     """
 
     tool: str
@@ -40,6 +41,7 @@ class Action:
     received: Mapping[str, Any] | None = None
     in_words: bool = False
     may_act: bool = True
+    generated: bool = False
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:

@@ -159,7 +159,8 @@ class _Execution(Generic[T]):
             doubts = doubts or known.in_doubt_of(call.tool)
         if own and own.status in ("done", "unreported") and own.fingerprint == call.fingerprint:
             return (await self._reuse(own),)
-        if step.idempotent:
+        differs = step.action.generated and any(d.arguments != call.arguments for d in doubts)
+        if step.idempotent and not differs:
             if first := next((each for each in doubts if each.node == call.node), None):
                 self.call, scope.key = call._replace(key=first.key, at=first.at), first.key
                 self.may_have_acted = True

@@ -89,7 +89,15 @@ async def call_tool(
     acts, action = side_effects or tool.side_effects, None
     if acts:
         identity = tool.identity(arguments, stable)
-        action = Action(tool.name, arguments, agent, {"success": True}, identity, may_act=may_act)
+        action = Action(
+            tool.name,
+            arguments,
+            agent,
+            {"success": True},
+            identity,
+            may_act=may_act,
+            generated=bool(stable),
+        )
     scope.note(tool=tool.name, arguments=dict(arguments))
     step: Step[Any] = Step(
         "tool",

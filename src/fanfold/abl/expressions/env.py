@@ -28,7 +28,7 @@ class Env:
     """`variables` is only read, by top-level name. `now` gives an aware time.
 
     Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
-    and a condition false. `on_generated` is told of each text that NOW() and UNIQUE_ID() give.
+    and a condition false. `on_generated` is told of each new id, and each text of the present time.
     """
 
     variables: Mapping[str, Json]

@@ -98,9 +98,19 @@ def _first_non_empty(*values: Json) -> Json:
     return next((value for value in values if to_text(value).strip()), None)
 
 
+def _stamp(env: Env) -> str:
+    return env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def _now(env: Env) -> str:
-    text = env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    env.on_generated(text)
+    env.on_generated(text := _stamp(env))
+    return text
+
+
+def _format_date(env: Env, value: Json, *how: Json) -> str:
+    text = formats.format_date(value, *how)
+    if how and "mm" in to_text(how[0]) and value == _stamp(env):  # a day alone may be meant
+        env.on_generated(text)
     return text
 
 
@@ -137,7 +147,7 @@ _NAMED = {
     "REGEX_EXTRACT": Function(_regex_extract, 2, 3),
     "MASK": Function(formats.mask, 2, 3),
     "FORMAT_CURRENCY": Function(formats.format_currency, 1, 3),
-    "FORMAT_DATE": Function(formats.format_date, 1, 3),
+    "FORMAT_DATE": Function(_format_date, 1, 3, needs_env=True),
     "ORDINAL": Function(formats.ordinal, 1, 1),
     "IS_ARRAY": Function(lambda value: isinstance(value, list), 1, 1),
     "IS_NUMBER": Function(is_number, 1, 1),

@@ -29,6 +29,7 @@ from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import IN_DOUBT, Fault
+from fanfold.conversation.generated_values import generates
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
@@ -88,10 +89,10 @@ async def call(
 
     `succeeded` is called before `on_result`, which may pause, so that the caller can move past it.
     A call in doubt leaves no result, unless one of `branches` is there to meet it as a failure.
-    The `position` that will try it again then keeps the message that led to it.
+    The `position` that will try it again then keeps what it needs to make the same call.
     """
-    if position is not None and position.stalled is not None:
-        ctx.input, ctx.earlier_turn_input = position.stalled.input, position.stalled.turn_input
+    if stalled := position and position.stalled:
+        ctx.input, ctx.earlier_turn_input = stalled.input, stalled.turn_input
     if action.when and not action.when.holds(ctx.env(**names)):
         return None
     tool = ctx.agent.tools.get(action.tool)
@@ -102,13 +103,15 @@ async def call(
     if pending and pending.tool == tool.name and pending.approved is not None:
         invocation = confirmation.answered(ctx, tool, pending)
     else:
-        invocation = _prepare(ctx, tool, _given(ctx, tool, action, names), may_ask)
+        kept = stalled.arguments if stalled else {}
+        invocation = _prepare(ctx, tool, _given(ctx, tool, action, names) | kept, may_ask)
     if not isinstance(invocation, Invocation):
         return invocation
+    arguments = invocation.arguments  # before a guardrail changes them
     await run_calls(ctx, [invocation], retries=retries)
     fault = invocation.fault
     if position is not None:
-        position.stalled = _message(ctx) if fault is not None and fault.in_doubt else None
+        position.stalled = _stalled(ctx, action, arguments) if fault and fault.in_doubt else None
     if fault is not None and fault.in_doubt:
         return invocation.ends or _in_doubt(ctx, action, invocation, fault, branches)
     _keep(ctx, action, invocation)
@@ -180,10 +183,13 @@ def _prepare(
     return confirmation.ask_pending(ctx)
 
 
-def _message(ctx: AgentContext) -> StalledCall:
+def _stalled(ctx: AgentContext, action: Call, arguments: Mapping[str, Any]) -> StalledCall:
     variables = ctx.env().variables
+    made = (name for name, value in action.arguments.items() if generates(value))
     return StalledCall(
-        input=to_text(variables["input"]), turn_input=to_text(variables["turn_input"])
+        input=to_text(variables["input"]),
+        turn_input=to_text(variables["turn_input"]),
+        arguments={name: arguments.get(name) for name in made},
     )
 
 

@@ -25,10 +25,14 @@ Phase: TypeAlias = Literal[
 
 
 class StalledCall(BaseModel):
-    """The message that led to a CALL in doubt. Its next try goes on with that, and no later one."""
+    """The message that led to a CALL in doubt. Its next try goes on with that, and no later one.
+
+    `arguments` are those that the CALL itself made from the clock or a new id.
+    """
 
     input: str = ""
     turn_input: str = ""
+    arguments: dict[str, Any] = Field(default_factory=dict)
 
 
 class FlowPosition(BaseModel):
