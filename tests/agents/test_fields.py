@@ -188,3 +188,24 @@ async def test_a_date_is_read_in_the_hosts_time_zone(chat_with):
 async def test_accents_count_only_where_they_tell_options_apart(chat_with, answer, stored):
     chat = await chat_with(form(town=["options: [Zürich, Malaga, Pena, Peña]"]))
     assert await replies(chat, "Hello", answer) == ["Which town?", f"={stored}"]
+
+
+@pytest.mark.parametrize("unit", ["kg", "kilos", "kilograms"])
+async def test_a_unit_is_known_by_its_other_names(chat_with, unit):
+    chat = await chat_with(
+        """
+AGENT: Post
+GOAL: "Price a parcel"
+GATHER:
+  kilos:
+    type: number
+    prompt: "How many kilos?"
+  days:
+    type: number
+    prompt: "Within how many days?"
+COMPLETE:
+  - WHEN: kilos IS SET AND days IS SET
+    RESPOND: "{{kilos}} in {{days}}."
+"""
+    )
+    assert (await chat.send(f"I have 4 {unit} to send within 2 days")).reply == "4 in 2."

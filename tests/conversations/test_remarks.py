@@ -278,3 +278,23 @@ async def test_a_year_is_no_answer_for_an_identifier(local_shop):
 async def test_an_option_may_be_written_as_two_words(local_shop):
     await local_shop.say("Book a courier from Porto Bello to Morning-side")
     assert local_shop.done == [("courier", "Morningside", "Portobello")]
+
+
+async def test_a_sum_that_was_paid_is_no_job(local_shop):
+    await local_shop.say("I paid 1200 for those flyers, and nobody has told me if they are ready")
+    assert local_shop.done == []
+
+
+@pytest.mark.parametrize(
+    "words", ["Whereabouts is job 4417 right now?", "are jobs 5203 and 4417 ready at the moment"]
+)
+async def test_the_present_moment_makes_no_story_of_a_question(local_shop, words):
+    await local_shop.say(words)
+    assert ("progress", "4417") in local_shop.done
+
+
+async def test_a_thing_amid_a_list_that_is_asked_for_is_no_story(local_shop):
+    turn = await local_shop.say(
+        "I need your opening hours, the invoice for my job, and a quote for booklets"
+    )
+    assert [each.intent for each in turn.requests] == ["hours", "invoice", "booklets"]

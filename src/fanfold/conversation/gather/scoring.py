@@ -217,6 +217,10 @@ def _is_anothers(
     language = text.language
     if language.cues("values.estimates", at_end=True).search(around.before):
         return True
+    if language.has(
+        "values.paid_for", f"{around.before} {around.next_word and around.next_word.text}"
+    ):
+        return True
     if language.cues("values.your", at_end=True).search(around.before) and around.unit:
         return around.unit not in own | expected.subject  # "your 555200 helpline"
     found = language.cues("values.numberings", at_end=True).search(around.before)

@@ -272,7 +272,8 @@ class Text:
             asks = stands = False
         fragment = not stands and before is not None and before.opener is None
         if fragment and before is not None:
-            asks, story = before.asks, story or before.story
+            listed = before.asks and texts[0] == "and"  # "have you this and that at the moment?"
+            asks, story = before.asks, before.story if listed else story or before.story
         return Clause(
             words[0].start,
             words[-1].end,

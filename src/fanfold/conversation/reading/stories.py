@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fanfold.conversation.language.text import Text
+from fanfold.conversation.language.text import Clause, Text
 from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
 from fanfold.conversation.reading.profiles import mood_of
 from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker
@@ -77,7 +77,7 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
             and not language.has("clauses.troubles", text.plain_in(span))
         )
     tells = any(not clause.fragment and len(clause.plain.split()) > TERSE for clause in clauses)
-    if added or not tells:
+    if added or not tells or _is_an_item_asked_for(text, clauses[0]):
         return confidence < DOUBTFUL and tells
     profile = ranker.profiles.get(request.category)
     if profile is None or _names_its_own(ranker, part, host):
@@ -90,6 +90,20 @@ def _is_story(ranker: Ranker, part: Placed, host: Placed, *, before: bool) -> bo
         (unlikely and not language.has("clauses.troubles", text.plain_in(span)))
         or confidence < _PLAIN_STATEMENT
         or (refers and confidence < CERTAIN)
+    )
+
+
+def _is_an_item_asked_for(text: Text, clause: Clause) -> bool:
+    """Whether it stands amid a list of things: "I need the hours, the price, and my bill"."""
+    sentence = [each for each in text.clauses if each.sentence == clause.sentence]
+    at = sentence.index(clause)
+    return (
+        any(each.asks for each in sentence[:at])
+        and any(each.joiner == "and" for each in sentence[at + 1 :])
+        and clause.plain.partition(" ")[0] in text.language.determiners
+        and not any(
+            text.language.has(f"clauses.{cues}", clause.plain) for cues in ("finite", "past")
+        )
     )
 
 
