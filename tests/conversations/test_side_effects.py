@@ -314,6 +314,18 @@ async def test_an_idempotent_call_is_repeated_only_with_the_id_that_it_had(shop,
     )
 
 
+async def test_a_time_that_is_formatted_in_a_later_turn_makes_no_new_call(shop):
+    ask = '  ask:\n    REASONING: false\n    SET: at = NOW()\n    RESPOND: "Ready?"\n'
+    ask += '    ON_INPUT:\n      - IF: input == "go"\n        THEN: pay\n'
+    source = with_a_reference('FORMAT_DATE(at, "HH:mm:ss.SSS")').replace("FLOW:\n", f"FLOW:\n{ask}")
+    shop = shop(DESKS["handoff"] + "    RETURN: true\n" + source)
+    shop.charges.append(lose_the_connection)
+    for _ in range(2):
+        assert await shop.pay() == "Ready?"
+        assert "couldn't confirm" in (await shop.chat.send("go")).reply
+    assert len(shop.keys) == 1
+
+
 @pytest.mark.parametrize("value", ["input", "turn_input"])
 async def test_a_stalled_call_is_made_with_the_words_that_asked_for_it(shop, command, value):
     shop = shop(with_a_reference(value).replace("Paid: ", "{{turn_input}}: "))

@@ -183,8 +183,9 @@ class AgentContext:
             earlier_calls=self.earlier_calls,
         )
 
-    def _generated(self, text: str) -> None:
-        remember_generated(self.thread, [text])
+    def _generated(self, text: str, source: str | None) -> None:
+        if source is None or source in self.thread.progress.generated:
+            remember_generated(self.thread, [text])
 
     def emit(self, event: EventType, /, **data: Any) -> None:
         self.scope.emit(event, **data)

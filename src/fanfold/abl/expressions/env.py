@@ -28,14 +28,15 @@ class Env:
     """`variables` is only read, by top-level name. `now` gives an aware time.
 
     Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
-    and a condition false. `on_generated` is told of each new id, and each text of the present time.
+    and a condition false. `on_generated(text, source)` is told of each new id and each reading of
+    the clock, and of each time that is formatted, with what it was formatted from.
     """
 
     variables: Mapping[str, Json]
     now: Callable[[], datetime] = _now
     unique_id: Callable[[int], str] = _unique_id
     on_error: Callable[[str, str], None] = _ignore
-    on_generated: Callable[[str], None] = lambda _: None
+    on_generated: Callable[[str, str | None], None] = lambda *_: None
 
     def bind(self, names: Mapping[str, Json]) -> "Env":
         """The same environment with `names` laid over its variables."""

@@ -98,25 +98,22 @@ def _first_non_empty(*values: Json) -> Json:
     return next((value for value in values if to_text(value).strip()), None)
 
 
-def _stamp(env: Env) -> str:
-    return env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def _now(env: Env) -> str:
-    env.on_generated(text := _stamp(env))
+    text = env.now().astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    env.on_generated(text, None)
     return text
 
 
 def _format_date(env: Env, value: Json, *how: Json) -> str:
     text = formats.format_date(value, *how)
-    if how and "mm" in to_text(how[0]) and value == _stamp(env):  # a day alone may be meant
-        env.on_generated(text)
+    if how and "mm" in to_text(how[0]):  # a day alone may be meant
+        env.on_generated(text, to_text(value))
     return text
 
 
 def _unique_id(env: Env, size: Json = 6) -> str:
     text = env.unique_id(_count(size))
-    env.on_generated(text)
+    env.on_generated(text, None)
     return text
 
 

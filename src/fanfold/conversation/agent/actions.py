@@ -33,6 +33,8 @@ from fanfold.conversation.generated_values import generates
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
+from fanfold.engine.codec import describe
+from fanfold.engine.redaction import scrub
 
 
 async def perform(ctx: AgentContext, action: Action, **names: Any) -> Transition | Fault:
@@ -185,11 +187,12 @@ def _prepare(
 
 def _stalled(ctx: AgentContext, action: Call, arguments: Mapping[str, Any]) -> StalledCall:
     variables = ctx.env().variables
-    made = (name for name, value in action.arguments.items() if generates(value))
+    made = {name: arguments.get(name) for name, each in action.arguments.items() if generates(each)}
     return StalledCall(
         input=to_text(variables["input"]),
         turn_input=to_text(variables["turn_input"]),
-        arguments={name: arguments.get(name) for name in made},
+        # One that holds a credential is made anew, since the host may pass a fresh one.
+        arguments={name: v for name, v in made.items() if scrub(describe(v)) == describe(v)},
     )
 
 
