@@ -92,7 +92,11 @@ async def run_calls(
             _fail(call, outcome)
         else:
             await _accept(ctx, call, scope, outcome.value)
-        if call.fault and (call.fault.code == IN_DOUBT or scope.side_effects.doubted(scope)):
+        # In a replay a later call may have ended the doubt, but this one is still remembered.
+        known = scope.side_effects
+        if call.fault and (
+            call.fault.code == IN_DOUBT or known.doubted(scope) or known.made_at(scope)
+        ):
             call.fault = replace(call.fault, in_doubt=True)
 
 
