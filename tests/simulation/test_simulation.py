@@ -98,7 +98,7 @@ def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, finding):
 
 
 def test_a_customer_who_asks_until_there_is_a_receipt_pays_once():
-    seen = payments.simulate([*range(56), 71, 111, 217, 368, 864, 1124])
+    seen = payments.simulate([*range(56), 71, 111, 217, 308, 368, 643, 864, 1124])
     assert all(seen[each] for each in ("repeats", "crash", "cancel", "done", "not done")), seen
 
 

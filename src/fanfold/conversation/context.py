@@ -26,6 +26,7 @@ from fanfold.conversation.state.thread import Agenda, Button, Question, Question
 from fanfold.engine.scope import Scope
 from fanfold.models.protocol import Model
 from fanfold.settings import Settings
+from fanfold.tools.tool import Tool
 
 Transition: TypeAlias = Outcome | Target | None
 """An outcome ends the agent's part, a target is still to be followed, and None says to go on."""
@@ -145,6 +146,10 @@ class AgentContext:
         over = dict(self.host)
         # These two are likely names for an author's own variables, which then come first.
         return over, {name: over.pop(name) for name in ("channel", "env")}
+
+    def bound_tool(self, name: str) -> Tool | None:
+        """What runs when the agent calls the tool that it declares under this name."""
+        return self.services.tools.get(self.thread.agent, {}).get(name)
 
     def env(self, **names: Any) -> Env:
         """What an expression sees, with `names` laid over it."""

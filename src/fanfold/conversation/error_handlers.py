@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from fanfold.abl.program import ErrorHandler, Escalate
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Failed
-from fanfold.engine.errors import StepError
+from fanfold.engine.errors import IN_DOUBT, StepError
 from fanfold.engine.retry import Retry
 
-IN_DOUBT = "in_doubt"
 DOUBTED = Failed("a call is in doubt", IN_DOUBT)
 
 _PLAIN_WORDS = {

@@ -1,6 +1,7 @@
 """What can go wrong, sorted by whose fault it is and by what it ends."""
 
-UNANSWERED = ("in_doubt", "timeout", "unstorable", "limit")
+IN_DOUBT = "in_doubt"
+UNANSWERED = (IN_DOUBT, "timeout", "unstorable", "limit")
 """The codes of failures that never show whether a call has acted."""
 
 

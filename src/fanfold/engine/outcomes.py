@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from traceback import walk_tb
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from fanfold.engine.errors import FanfoldError, StepError
+from fanfold.engine.errors import IN_DOUBT, FanfoldError, StepError
 from fanfold.engine.redaction import scrub
 
 T = TypeVar("T")
@@ -33,6 +33,7 @@ class Failure:
     `error`, `timeout`, `in_doubt`, `not_started`, or the finer code of a model or tool error.
     `message` has at most `MAX_MESSAGE_CHARS`.
     `cause` is the exception itself, and None when the failure was read back from the store.
+    `unanswered` marks an idempotent call that may have acted, which keeps its own `code`.
     """
 
     step: str
@@ -41,6 +42,11 @@ class Failure:
     message: str
     attempts: int = 1
     cause: BaseException | None = field(default=None, compare=False, repr=False)
+    unanswered: bool = field(default=False, compare=False, repr=False)
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.unanswered or self.code == IN_DOUBT
 
     @classmethod
     def of(cls, step: str, exc: BaseException, attempts: int = 1) -> Self:

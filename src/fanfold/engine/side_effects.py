@@ -77,8 +77,11 @@ class SideEffects:
         self._refused: dict[str, set[str]] = defaultdict(set)
         self._told: dict[str, str] = {}
         self._shared: set[str] = set()
+        self._ahead: dict[str, set[str]] = defaultdict(set)
         self.adopt(claim.side_effects)
         for call in claim.side_effects:
+            if call.run == self._run:
+                self._ahead[call.node].add(call.path)
             if call.status == "started":  # by an execution that is no more
                 self.mark(call, "in_doubt")
         self._taken_before = self.taken_over()
@@ -123,6 +126,11 @@ class SideEffects:
     def forget(self, call: SideEffect) -> None:
         self._remove(call)
         self._save(call.key, None)
+
+    def reached(self, place: Place) -> None:
+        """This execution has come to a step of an earlier one, and so to the calls in it."""
+        if ahead := self._ahead.get(place.node):
+            ahead -= {path for path in ahead if _is_under(path, place)}
 
     def made_at(self, place: Place) -> SideEffect | None:
         """The call that an earlier execution made at this place, or took over."""
@@ -175,14 +183,18 @@ class SideEffects:
         return [each for each in own if _is_under(each.path, place)]
 
     def left_by(self, agent: str, place: Place) -> list[SideEffect]:
-        """What an agent must know when it starts here: its calls that nobody has heard of."""
+        """What an agent must know when it starts here: its calls that nobody has heard of.
+
+        In a replay, that leaves out the calls that it is yet to come to.
+        """
         here = self.under(place)
-        return [
-            each
-            for each in self._of(place.node)
-            if each.agent == agent
-            and (each.status == "unreported" or (each.status == "in_doubt" and each not in here))
-        ]
+
+        def is_unheard(call: SideEffect) -> bool:
+            if call in here:
+                return call.status == "unreported" and call.path not in self._ahead[call.node]
+            return call.status in ("unreported", "in_doubt")
+
+        return [each for each in self._of(place.node) if each.agent == agent and is_unheard(each)]
 
     def told(self, place: Place, keys: Iterable[str]) -> list[str]:
         """The work here has answered in the knowledge of these calls. Gives those still known."""

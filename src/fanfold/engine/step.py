@@ -114,6 +114,7 @@ class _Execution(Generic[T]):
         """The recorded result, or None if the step has to run."""
         step, rules = self.step, self.scope.run.rules
         self.earlier_usage = record.usage
+        self.scope.side_effects.reached(self.scope)
         changed = record.inputs_digest != self.digest
         if changed and rules.on_change == "refuse" and record.status != "failed":
             raise ChangedRun(
@@ -232,7 +233,7 @@ class _Execution(Generic[T]):
         if self.call is not None and (self.may_have_acted or may_have_acted(exc)):
             known.mark(self.call, "in_doubt")
             if self.step.idempotent:
-                return failure
+                return replace(failure, unanswered=True)
             doubt = self._in_doubt("may have acted").message
             return replace(failure, code="in_doubt", message=f"{failure.message}; {doubt}")
         if self.call is not None:
@@ -330,7 +331,8 @@ class _Execution(Generic[T]):
     async def _fail(self, failure: Failure) -> StepFailed:
         status = failure.code if failure.code in ("timeout", "in_doubt") else "failed"
         self._end(status, error=failure.message, errorType=failure.error, code=failure.code)
-        await self.writer.commit(self._record("failed", dumps(failure.to_dict())))
+        stored = failure.to_dict() | ({"unanswered": True} if failure.unanswered else {})
+        await self.writer.commit(self._record("failed", dumps(stored)))
         return StepFailed(failure)
 
     def _emit(self, type: str, **data: Any) -> None:

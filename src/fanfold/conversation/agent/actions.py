@@ -28,12 +28,13 @@ from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, 
 from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import IN_DOUBT, Fault
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.generated_values import generates
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
 from fanfold.engine.codec import describe
+from fanfold.engine.errors import IN_DOUBT
 from fanfold.engine.redaction import scrub
 
 

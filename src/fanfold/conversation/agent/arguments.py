@@ -19,7 +19,7 @@ class BadArgument(ValueError):
 
 
 def tool_spec(ctx: AgentContext, tool: Tool) -> ToolSpec:
-    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(tool.name)
+    bound = ctx.bound_tool(tool.name)
     description = tool.description or (bound.description if bound else "")
     return ToolSpec(tool.name, description, _object_schema(tool.parameters))
 

@@ -24,7 +24,7 @@ _ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re
 
 def needs_confirmation(ctx: AgentContext, tool: Tool) -> bool:
     """Under `when_side_effects`, the word of the bound function counts too."""
-    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(tool.name)
+    bound = ctx.bound_tool(tool.name)
     acts = bound is not None and bound.side_effects
     return tool.needs_confirmation or (tool.confirm == "when_side_effects" and acts)
 
@@ -136,7 +136,7 @@ def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
     """
     declared, bound = (
         ctx.agent.tools.get(tool),
-        ctx.services.tools.get(ctx.thread.agent, {}).get(tool),
+        ctx.bound_tool(tool),
     )
     about = (declared and declared.description) or (bound and bound.description) or ""
     confirmed = [each for each in ctx.agent.tools.values() if needs_confirmation(ctx, each)]

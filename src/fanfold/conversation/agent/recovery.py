@@ -4,9 +4,10 @@ from fanfold.abl.program import Escalate, Goto
 from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import IN_DOUBT, Fault, find_handler, say_doubt
+from fanfold.conversation.error_handlers import Fault, find_handler, say_doubt
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.state.outcomes import Failed, Refused
+from fanfold.engine.errors import IN_DOUBT
 
 
 async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> Transition:

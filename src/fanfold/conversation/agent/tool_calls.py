@@ -7,14 +7,14 @@ from typing import Any
 from fanfold.abl.program import Tool
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import IN_DOUBT, Fault, HandlerRetry
+from fanfold.conversation.error_handlers import Fault, HandlerRetry
 from fanfold.conversation.generated_values import without_generated
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
 from fanfold.engine.codec import digest
-from fanfold.engine.errors import StepTimeout
+from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
@@ -92,12 +92,6 @@ async def run_calls(
             _fail(call, outcome)
         else:
             await _accept(ctx, call, scope, outcome.value)
-        # In a replay a later call may have ended the doubt, but this one is still remembered.
-        known = scope.side_effects
-        if call.fault and (
-            call.fault.code == IN_DOUBT or known.doubted(scope) or known.made_at(scope)
-        ):
-            call.fault = replace(call.fault, in_doubt=True)
 
 
 def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
@@ -105,7 +99,7 @@ def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
 
     It is then refused, or is only to take that one's result.
     """
-    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
+    bound = ctx.bound_tool(call.tool.name)
     if bound is not None and not bound.idempotent and _is_in_doubt(ctx, call):
         call.refuse(ctx, IN_DOUBT, f"{call.tool.name} may have acted already, so it is in doubt")
         return True
@@ -114,7 +108,7 @@ def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
 
 
 def _fingerprint(ctx: AgentContext, call: Invocation) -> str | None:
-    bound = ctx.services.tools.get(ctx.thread.agent, {}).get(call.tool.name)
+    bound = ctx.bound_tool(call.tool.name)
     stable = without_generated(ctx.thread, call.arguments)
     return None if bound is None else bound.fingerprint(call.arguments, stable)
 
@@ -133,7 +127,7 @@ def _has_acted(ctx: AgentContext, call: Invocation) -> bool:
 
 async def _admit(ctx: AgentContext, call: Invocation) -> None:
     name = call.tool.name
-    if name not in ctx.services.tools.get(ctx.thread.agent, {}):
+    if ctx.bound_tool(name) is None:
         return call.refuse(ctx, "unbound", f"tool {name} is not bound; define it in tools.py")
     verdict = await check_guardrails(ctx, "tool_input", call.arguments, tool=call.tool)
     if isinstance(verdict, Blocked):
@@ -153,13 +147,17 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
         _blocked(ctx, call, verdict)
         if made := scope.side_effects.made_at(scope):  # its answer is of no use to anybody
             scope.side_effects.mark(made, "in_doubt")
+        if call.fault is not None and scope.side_effects.doubted(scope):
+            call.fault = replace(call.fault, in_doubt=True)
     elif isinstance(verdict, Passed):
         call.value = verdict.content
 
 
 def _fail(call: Invocation, failure: Failure) -> None:
     timed_out = failure.code == "timeout" or failure.error == StepTimeout.__name__
-    call.fault = Fault("tool_error", failure.code, failure.message, timed_out)
+    call.fault = Fault(
+        "tool_error", failure.code, failure.message, timed_out, in_doubt=failure.in_doubt
+    )
 
 
 def _blocked(ctx: AgentContext, call: Invocation, verdict: Blocked) -> None:

@@ -32,9 +32,8 @@ async def reason(box: Toolbox) -> str | Transition:
     The answer is empty if a COMPLETE rule has come true, or an error was handled and skipped.
     """
     ended = await _Pass(box).run()
-    if (
-        isinstance(ended, str) and box.ctx.routing.untold_doubts
-    ):  # no rule or step may go on from it
+    # No rule or step may go on from a call in doubt.
+    if isinstance(ended, str) and box.ctx.routing.untold_doubts:
         box.ctx.say(ended)
         return DOUBTED
     return ended

@@ -143,7 +143,7 @@ class Round:
             arguments = coerced(tool, with_defaults(ctx, tool, unmasked(ctx, given)))
         except BadArgument as error:
             return self._refuse(call, f"Not run: {error}.")
-        bound = ctx.services.tools.get(ctx.thread.agent, {}).get(tool.name)
+        bound = ctx.bound_tool(tool.name)
         if bound is not None and has_side_effects(ctx.services, ctx.agent, tool.name):
             if (same := bound.fingerprint(arguments)) in self._acting:
                 return self._refuse(call, REPEATED, "repeated")

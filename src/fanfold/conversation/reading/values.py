@@ -251,19 +251,16 @@ def _arguments(draft: Draft, slot: Slot) -> list[Json]:
 
 def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
     """The request once for each value of a list. Lists of one length go together, item by item."""
-    matches, fields = (
-        draft.shared | draft.own,
-        {field.name: field for field in draft.profile.fields},
-    )
+    matches = draft.shared | draft.own
+    fields = {field.name: field for field in draft.profile.fields}
     lists = {
         name: match
         for name, match in matches.items()
         if not (match.single or match.choices or (match.alternatives and draft.profile.acts))
         if len(match.values) <= MOST_VALUES
     }
-    if (
-        len(lists) > 1
-    ):  # in "1041 and 1042: Monday for 1042, Friday for 1041" the later order counts
+    # In "1041 and 1042: Monday for 1042, Friday for 1041" the later order counts.
+    if len(lists) > 1:
         lists = {name: _in_written_order(match) for name, match in lists.items()}
         matches |= lists
     lengths = {len(match.values) for match in lists.values()}

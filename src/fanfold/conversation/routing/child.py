@@ -13,7 +13,6 @@ from typing import Any
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
 from fanfold.conversation.context import AgentContext, RunChild
-from fanfold.conversation.error_handlers import IN_DOUBT
 from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import compute
@@ -34,7 +33,7 @@ from fanfold.conversation.state.outcomes import (
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
 from fanfold.engine.codec import codec_for
-from fanfold.engine.errors import StepTimeout
+from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step

@@ -13,6 +13,7 @@ from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
 from fanfold.conversation.state.thread import Task
+from fanfold.engine.errors import IN_DOUBT
 
 _HANDOFF_OUTCOMES = {"refused": "rejected", "routing": "blocked", "timeout": "timeout"}
 
@@ -106,7 +107,7 @@ def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
     # A guard that turns a request away is routing at work, and no failure of the route.
     if rule is None or (result.status == "refused" and not result.task.authored):
         return failure.timed_out
-    if rule.action == "respond" and failure.code != "in_doubt":
+    if rule.action == "respond" and failure.code != IN_DOUBT:
         stock = "delegate_failed" if kind == "delegate" else "invalid_handoff"
         result.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
     elif rule.action == "escalate":

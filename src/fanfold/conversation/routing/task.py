@@ -26,6 +26,7 @@ from fanfold.conversation.state.outcomes import (
 )
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task, Thread
+from fanfold.engine.errors import IN_DOUBT
 from fanfold.engine.scope import Scope
 
 _ONE_OF_SEVERAL = "Others are serving the customer's other requests. Serve yours alone."
@@ -88,7 +89,7 @@ async def run_task(
     result = _result(ctx, task, route, options, record)
     if result.failure is not None or result.status == "dropped":
         child.scope.side_effects.failed(child.scope, record.thread.agent)
-    if result.failure is not None and result.failure.code == "in_doubt":
+    if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
     return replace(
         result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
