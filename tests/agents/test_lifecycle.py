@@ -1,4 +1,6 @@
-from fanfold.testing import ScriptedModel
+import pytest
+
+from fanfold.testing import ScriptedModel, tool_call
 from tests.agents.support import events, lines, replies
 
 PLAIN = 'AGENT: Shop\nGOAL: "Rent out bikes"\n'
@@ -117,7 +119,7 @@ MESSAGES:
     ]
 
 
-async def test_a_constraint_withholds_completion_three_times(chat_with):
+async def test_a_constraint_withholds_completion_for_as_long_as_it_fails(chat_with):
     source = """
 CONSTRAINTS:
   - REQUIRE paid == true BEFORE returning results
@@ -127,7 +129,7 @@ COMPLETE:
     RESPOND: "Done."
 """
     chat = await chat_with(PLAIN + source)
-    assert await replies(chat, *"abcd") == ["Pay first."] * 3 + ["Done."]
+    assert await replies(chat, *"abcdefgh") == ["Pay first."] * 8
 
 
 async def test_expressions_read_the_host_and_the_settings_but_not_the_process(
@@ -177,3 +179,24 @@ async def test_a_flow_remembers_across_conversations(load):
     project = await load(source)
     turns = [await project.conversation(user_id=user).send("hi") for user in ("a", "a", "b")]
     assert [turn.reply for turn in turns] == ["Visit 1.", "Visit 2.", "Visit 1."]
+
+
+@pytest.mark.parametrize(("verified", "reply"), [(False, "Verify first."), (True, "It is 912.")])
+async def test_an_agent_that_never_completes_has_its_results_judged(chat_with, verified, reply):
+    source = """
+TOOLS:
+  balance() -> object
+CONSTRAINTS:
+  - REQUIRE verified == true BEFORE returning results
+    ON_FAIL: "Verify first."
+"""
+
+    def balance():
+        return {"n": 912}
+
+    model = ScriptedModel(["Hello.", tool_call("balance"), "It is 912."])
+    context = {"verified": verified}
+    chat = await chat_with(PLAIN + source, model=model, tools=[balance], context=context)
+    assert await replies(chat, "Hi") == ["Hello."]
+    heard = [event.data["text"] async for event in chat.stream("Balance?") if event.type == "text"]
+    assert "".join(heard) == reply

@@ -147,3 +147,36 @@ async def test_a_sensitive_value_is_kept_for_tools_and_from_everything_else(
     assert checked == ["77889911"]
     assert heard[-1].data["turn"]["reply"] == "Card ****9911 is checked."
     assert "778899" not in json.dumps([event.to_dict() for event in heard + stored]) + caplog.text
+
+
+async def test_a_sensitive_value_stays_hidden_in_the_conversations_that_recall_it(load):
+    source = """
+    AGENT: Safe
+    GOAL: "Keep a code"
+    TOOLS:
+      use(code: string) -> object
+    MEMORY:
+      session:
+        - given
+          SENSITIVE: true
+      persistent:
+        - PATH: user.code
+    FLOW:
+      keep:
+        REASONING: false
+        SET: user.code = COALESCE(plain, given, user.code)
+        CALL: use
+          WITH:
+            code: user.code
+        THEN: COMPLETE
+    """
+    used = []
+
+    def use(code: str):
+        used.append(code)
+
+    project, shown = await load(source, tools=[use]), []
+    for id, variables in enumerate([{"given": "zx-8841"}, {}, {"plain": "ab-1234"}, {}]):
+        turn = await project.conversation(str(id), user_id="u", variables=variables).send("Hi")
+        shown.append(used[-1] in str(turn.to_dict()))
+    assert (used, shown) == (["zx-8841"] * 2 + ["ab-1234"] * 2, [False, False, True, True])

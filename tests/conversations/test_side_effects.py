@@ -704,3 +704,12 @@ async def test_a_question_that_was_asked_before_does_not_show_that_a_reply_arriv
     assert lost.questions == first.questions
     turn = await local_shop.say("Yes", reply_to=first.actions[0].id)
     assert "Added 20." in turn.reply
+
+
+@pytest.mark.parametrize("desk", ["alone", "handoff"])
+async def test_a_yes_that_is_a_question_approves_nothing(shop, desk):
+    shop = shop(DESKS[desk] + PAY_FLOW.replace("confirm: never", "confirm: always"))
+    await shop.pay()
+    assert (await shop.chat.send("yes?")).questions
+    assert not shop.keys
+    assert "Paid: R-1." in (await shop.chat.send("yes")).reply

@@ -23,6 +23,8 @@ Remembered: TypeAlias = dict[str, Any]
 """Values by `scope:path`. None is a value that has been cleared."""
 
 GRANTED = "granted_memory"
+_MARK = " is sensitive"
+"""Added to a value's name, for an entry that says so to the conversations that read it."""
 _RECALL: Step[Remembered] = Step("memory")
 
 
@@ -32,13 +34,16 @@ async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
     keys = {name: key for item in declared if (key := _key(scope, name := _name(item)))}
     if not keys:
         return {}
+    if any(agent.sensitive for agent in program.agents.values()):
+        keys |= {name + _MARK: _mark_of(key) for name, key in keys.items()}
 
     async def read(_: Scope) -> Remembered:
         stored = await store.recall(list(keys.values()))
         return {name: from_stored(stored[key]) for name, key in keys.items() if key in stored}
 
     remembered = await _RECALL.run(scope.next("recall"), read, sorted(keys))
-    scope.hide([remembered.get(_name(item)) for item in declared if item.sensitive])
+    marked = [item for item in declared if item.sensitive or _name(item) + _MARK in remembered]
+    scope.hide([remembered.get(_name(item)) for item in marked])
     return remembered
 
 
@@ -46,11 +51,20 @@ def changes(
     scope: Scope, before: Remembered, after: Remembered
 ) -> dict[MemoryKey, MemoryValue | None]:
     """What to commit with the turn's end."""
-    return {
-        key: None if value is None else MemoryValue(to_stored(dumps(value)))
-        for name, value in after.items()
-        if value != before.get(name) and (key := _key(scope, name))
-    }
+    changed: dict[MemoryKey, MemoryValue | None] = {}
+    redact = scope.sensitive.redact_lasting
+    for name, value in after.items():
+        if value != before.get(name) and (key := _key(scope, name)):
+            changed[key] = None if value is None else MemoryValue(to_stored(dumps(value)))
+            if redact.active and redact(value) != value:
+                changed[_mark_of(key)] = MemoryValue("true")
+            elif name + _MARK in before:
+                changed[_mark_of(key)] = None
+    return changed
+
+
+def _mark_of(key: MemoryKey) -> MemoryKey:
+    return key._replace(path=key.path + _MARK)
 
 
 def sync_memory(ctx: AgentContext) -> None:

@@ -1,11 +1,13 @@
 """Secrets are scrubbed before anything is stored; sensitive values are hidden on read-out."""
 
+import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import quote
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
 _SHORTEST_SECRET = 8
@@ -13,6 +15,8 @@ _SHORTEST_SECRET = 8
 _SHORTEST_NUMBER = 3
 _LONGEST_VALUE = 256
 _HEAD, _GAP, _TAIL = 128, "\0…\0", 32
+# What HTTP clients leave as it is in an address: most of them, `quote`, a query's, and a path's.
+_SAFE_IN_URLS = ("", "/", "!'()*", "/?:@!$'()*,", "/?:@!$'()*,;=&+")
 _WORD = re.compile(r"\w")
 HIDDEN = "[redacted]"
 LOST = "[credential unavailable]"
@@ -31,9 +35,22 @@ def keep_secret(value: str) -> str:
     """Register a credential, so that `scrub` removes it from now on. Returns it."""
     global _secrets
     if len(value) >= _SHORTEST_SECRET and value not in _secrets:
-        spellings = {*_secrets, value, json.dumps(value)[1:-1]}
-        _secrets = tuple(sorted(spellings, key=len, reverse=True))
+        _secrets = tuple(sorted({*_secrets, *escapes(value)}, key=len, reverse=True))
     return value
+
+
+def escapes(text: str) -> list[str]:
+    """A text as it is, and as JSON, Python, a page and an address have it, always in one order."""
+    quoted = [quote(text, safe, errors="replace") for safe in _SAFE_IN_URLS]
+    return [
+        text,
+        json.dumps(text)[1:-1],
+        repr(text)[1:-1],
+        html.escape(text),
+        quote(quoted[0], ""),
+        *quoted,
+        *(each.replace("%20", "+") for each in quoted),
+    ]
 
 
 @contextmanager
@@ -49,7 +66,7 @@ def run_secrets() -> Iterator[None]:
 def keep_for_run(value: str) -> str:
     """As `keep_secret`, for a customer's credential: a process sees too many to keep them all."""
     if len(value) >= _SHORTEST_SECRET:
-        _run_secrets.get(set()).update((value, json.dumps(value)[1:-1]))
+        _run_secrets.get(set()).update(escapes(value))
     return value
 
 
@@ -187,13 +204,13 @@ class Veil(Redactor):
 
 
 def _forms(value: str) -> Iterator[tuple[str, str]]:
-    """A value as it is, and as it reads inside JSON that is itself quoted in a prompt.
+    """A value in its `escapes`, and those inside JSON that is itself quoted in a prompt.
 
     Each form is its start and, if it is abridged, its end.
     """
     is_abridged = value.startswith(_GAP, _HEAD)
     head, tail = (value[:_HEAD], value[_HEAD + len(_GAP) :]) if is_abridged else (value, "")
-    forms = {(head, tail)}
+    forms = set(zip(escapes(head), escapes(tail), strict=True))
     for _ in range(2):  # a tool's result may hold JSON as text
         forms |= {
             (json.dumps(start, ensure_ascii=only)[1:-1], json.dumps(end, ensure_ascii=only)[1:-1])

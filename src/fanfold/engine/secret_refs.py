@@ -13,13 +13,13 @@ import re
 from collections.abc import Collection
 from functools import cache
 from typing import Any
-from urllib.parse import quote
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.encryption import KEY_VARIABLE, decrypt, encrypt
 from fanfold.engine.redaction import (
     HIDDEN,
     LOST,
+    escapes,
     is_run_secret,
     keep_for_run,
     keep_secret,
@@ -103,11 +103,10 @@ def _find(wanted: set[str]) -> dict[str, str]:
     """The credentials that have these fingerprints."""
     if not wanted:
         return {}
-    variables = [value.strip() for value in os.environ.values()]
-    encoded = [quote(value, safe="", errors="replace") for value in variables]
+    variables = {each for value in os.environ.values() for each in escapes(value.strip())}
     secrets = {
         fingerprint: keep_secret(candidate)
-        for candidate in (*variables, *encoded, *known_secrets())
+        for candidate in (*variables, *known_secrets())
         if (fingerprint := _fingerprint(candidate)) in wanted
     }
     if wanted - secrets.keys():

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from fanfold.engine.redaction import keep_secret
 from fanfold.engine.run import Caller
@@ -75,7 +74,6 @@ class Values:
                 f"{{{{config.{name}}}}} has no value; set the environment variable {name}, "
                 "or put a value that is no secret under [config] in fanfold.toml"
             )
-        keep_secret(quote(secret, safe=""))
         return keep_secret(secret)
 
     def _given(self, root: str, rest: str) -> Given:

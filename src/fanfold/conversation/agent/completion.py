@@ -9,8 +9,6 @@ from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
 from fanfold.conversation.state.outcomes import Completed
 
-MAX_WITHHELD = 3
-
 
 def true_rule(ctx: AgentContext) -> Completion | None:
     env = ctx.env()
@@ -26,7 +24,7 @@ async def complete(ctx: AgentContext, *, anyway: bool = False, answer: str = "")
     if rule is None and not anyway:
         progress.soft_completion = None
         return None
-    if move := _withhold(ctx):
+    if move := enforce(ctx, check_constraints(ctx) or check_before_results(ctx)):
         return move
     index = ctx.agent.complete.index(rule) if rule else None
     if rule is not None:
@@ -46,15 +44,11 @@ async def complete(ctx: AgentContext, *, anyway: bool = False, answer: str = "")
     return Completed() if ends else stop(ctx)
 
 
-def _withhold(ctx: AgentContext) -> Transition:
-    progress = ctx.thread.progress
-    if progress.withheld < MAX_WITHHELD:
-        breach = check_constraints(ctx) or check_before_results(ctx)
-        if move := enforce(ctx, breach):
-            progress.withheld += 1
-            return move
-    progress.withheld = 0
-    return None
+def guards_answers(ctx: AgentContext) -> bool:
+    """Whether it never completes, so that rules BEFORE returning results judge its answers."""
+    agent = ctx.agent
+    never = agent.flow is None and not agent.complete
+    return never and any(rule.before_results for rule in agent.constraints)
 
 
 def _snapshot(ctx: AgentContext, rule: Completion) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
+from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import language_for
@@ -74,6 +75,8 @@ def hear(ctx: AgentContext) -> bool:
         answers = None if ctx.given.decision is None else {waiting[0].id: ctx.given.decision}
     if answers is None:
         return False
+    if _only_wonders(ctx):
+        answers = {}
     now, expired = ctx.scope.now().timestamp(), False
     for pending in waiting:
         if (approved := answers.get(pending.id)) is None or pending.id in ctx.unanswerable:
@@ -87,6 +90,12 @@ def hear(ctx: AgentContext) -> bool:
     if expired:
         ctx.say(ctx.line("tool_confirmation_expired"))
     return True
+
+
+def _only_wonders(ctx: AgentContext) -> bool:
+    """Whether the whole message is a "yes?", which approves nothing."""
+    said = ctx.turn_input
+    return is_question(said) and yes_or_no(said, language_for(ctx)) is True
 
 
 def read_answers(

@@ -2,7 +2,7 @@
 
 from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.agent import confirmation, scripts
-from fanfold.conversation.agent.completion import complete, true_rule
+from fanfold.conversation.agent.completion import complete, guards_answers, true_rule
 from fanfold.conversation.agent.constraints import collect, collected, enforce
 from fanfold.conversation.agent.dispatch import route_message
 from fanfold.conversation.agent.routing_tools import account_for_message
@@ -18,7 +18,7 @@ from fanfold.conversation.gather.fields import end_gathering, missing
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import no_model
 from fanfold.conversation.reading.detection import is_sure
-from fanfold.conversation.rules.constraints import check_constraints
+from fanfold.conversation.rules.constraints import check_before_results, check_constraints
 from fanfold.conversation.state.outcomes import Answered, Failed, Returning, Waiting
 
 
@@ -107,6 +107,9 @@ async def _think(box: Toolbox) -> Transition:
     text = await reason(box)
     if not isinstance(text, str):
         return text
+    has_results = ctx.routing.own_calls and guards_answers(ctx)
+    if has_results and (move := enforce(ctx, check_before_results(ctx))):
+        return move
     if true_rule(ctx) is None:
         ctx.say(text)
         text = ""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fanfold.conversation.agent import confirmation
-from fanfold.conversation.agent.completion import true_rule
+from fanfold.conversation.agent.completion import guards_answers, true_rule
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, review_text, salvage
 from fanfold.conversation.agent.tool_round import Round
@@ -93,6 +93,7 @@ class _Pass:
         ctx, agent = self.ctx, self.ctx.agent
         replaced = any(rule.respond or agent.constraints for rule in agent.complete)
         sure = not (replaced and self.box.completes) and may_stream(ctx) and lets_text_stand(ctx)
+        sure = sure and not (ctx.routing.own_calls and guards_answers(ctx))
         on_text = ctx.reply.stream() if sure else None
         self.streamed = on_text is not None
         return on_text

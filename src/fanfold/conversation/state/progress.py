@@ -145,8 +145,6 @@ class Progress(BaseModel):
 
     generated: list[str] = Field(default_factory=list)
     """Texts that NOW() and UNIQUE_ID() have given."""
-    withheld: int = 0
-    """How many times running a constraint has withheld completion."""
     soft_completion: int | None = None
     """The `TERMINAL: false` rule that fired last."""
     resting_triggers: list[int] = Field(default_factory=list)
