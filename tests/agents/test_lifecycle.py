@@ -194,9 +194,27 @@ CONSTRAINTS:
     def balance():
         return {"n": 912}
 
-    model = ScriptedModel(["Hello.", tool_call("balance"), "It is 912."])
+    model = ScriptedModel(["Hello.", tool_call("balance"), "It is 912.", "It is 912."])
     context = {"verified": verified}
     chat = await chat_with(PLAIN + source, model=model, tools=[balance], context=context)
     assert await replies(chat, "Hi") == ["Hello."]
     heard = [event.data["text"] async for event in chat.stream("Balance?") if event.type == "text"]
     assert "".join(heard) == reply
+    assert await replies(chat, "Balance?") == [reply]
+
+
+async def test_a_flow_withholds_its_last_line_until_its_rule_holds(chat_with):
+    source = """
+CONSTRAINTS:
+  - REQUIRE verified == true BEFORE returning results
+    ON_FAIL: "Verify first."
+FLOW:
+  tell:
+    REASONING: false
+    RESPOND: "It is 912."
+    THEN: COMPLETE
+"""
+    chat = await chat_with(PLAIN + source)
+    assert await replies(chat, "Balance?", "Now?") == ["Verify first."] * 2
+    turn = await chat.send("And now?", context={"verified": True})
+    assert (turn.reply, turn.status) == ("It is 912.", "completed")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import aiohttp
+import asyncpg
 import httpx
 import pytest
 import requests
@@ -117,3 +118,30 @@ def test_a_call_that_found_nobody_listening_is_made_again(post):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert calls_in_a_run_and_a_resume(post, f"http://127.0.0.1:{deaf.getsockname()[1]}") == 2
+
+
+def of_driver(module, name, *args):
+    return type(name, (Exception,), {"__module__": module})(*args)
+
+
+@pytest.mark.parametrize(
+    ("error", "calls"),
+    [
+        (asyncpg.ConnectionDoesNotExistError("connection was closed in the middle"), 1),
+        (asyncpg.AdminShutdownError("terminating connection"), 1),
+        (of_driver("psycopg", "OperationalError", "server closed the connection unexpectedly"), 1),
+        (of_driver("pymysql.err", "OperationalError", 2013, "Lost connection to MySQL server"), 1),
+        (of_driver("redis.exceptions", "ConnectionError", "Connection closed by server."), 1),
+        (of_driver("pymongo.errors", "NetworkTimeout", "db:27017"), 1),
+        (asyncpg.UniqueViolationError("duplicate key: connection closed"), 2),
+        (asyncpg.QueryCanceledError("canceling statement due to statement timeout"), 2),
+        (of_driver("pymysql.err", "OperationalError", 1205, "Lock wait timeout exceeded"), 2),
+        (of_driver("pymongo.errors", "ServerSelectionTimeoutError", "connection closed"), 2),
+        (RuntimeError("this connection has been closed by its owner"), 2),
+    ],
+)
+def test_a_database_that_hangs_up_leaves_a_doubt_and_one_that_refuses_does_not(error, calls):
+    def write(_):
+        raise error
+
+    assert calls_in_a_run_and_a_resume(write, "") == calls

@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.abl.program import tools as abl
 from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
+from fanfold.engine.issued_tokens import keep_issued
 from fanfold.engine.redaction import keep_for_run, names_a_credential, run_secrets
 from fanfold.engine.secret_refs import has_references, to_stored
 from fanfold.tools.bindings import HttpBinding
@@ -19,6 +20,7 @@ _CREDENTIAL = re.compile(
 )
 _SCHEME = re.compile(r"bearer \S{8,}", re.IGNORECASE)
 _FROM_CALLER = re.compile(r"\{\{\s*caller\.([\w.-]+)\s*\}\}")
+_FROM_ARGUMENT = re.compile(r"\{\{\s*(?:input\.)?(\w+)\s*\}\}")
 
 
 def keep_credentials(services: Services, context: Mapping[str, Any]) -> None:
@@ -27,6 +29,23 @@ def keep_credentials(services: Services, context: Mapping[str, Any]) -> None:
         keep_for_run(credential)
         if _SCHEME.fullmatch(credential):
             keep_for_run(credential.partition(" ")[2])
+
+
+def keep_variables(services: Services, variables: Mapping[str, Any]) -> None:
+    """As `keep_credentials`, but a model may pass these on, as it may any variable."""
+    for credential in _credentials(services, variables):
+        keep_issued(credential)
+
+
+def token_names(services: Services) -> frozenset[str]:
+    """The keys of a tool's result that hold what another tool is likely to send as a credential."""
+
+    def find() -> frozenset[str]:
+        sent = (template for name, template in _sent(services) if _is_credential(name))
+        parameters = {each for template in sent for each in _FROM_ARGUMENT.findall(template)}
+        return frozenset(parameters and {"token", *parameters})
+
+    return services.derive("token names", find)
 
 
 def stored_context(services: Services, context: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +77,7 @@ def _credentials(services: Services, context: Mapping[str, Any]) -> Iterator[str
         if isinstance(value, Mapping):
             for name, item in value.items():
                 inner = f"{path}.{name}" if path else name
-                named = _CREDENTIAL.search(re.sub(r"[\W_]", "", name.lower())) is not None
+                named = _is_credential(name)
                 # Beside its secret, a `token` object has such things as a scope and an expiry.
                 inherits = secret and (path.endswith("s") or name == "value")
                 yield from search(item, inner, named or inherits or inner in sent)
@@ -73,6 +92,13 @@ def _credentials(services: Services, context: Mapping[str, Any]) -> Iterator[str
 
 def _sent_as_credentials(services: Services) -> Iterator[str]:
     """The paths that an HTTP tool sends as its token, or under a credential's name."""
+    for name, template in _sent(services):
+        if names_a_credential(name):
+            yield from _FROM_CALLER.findall(template)
+
+
+def _sent(services: Services) -> Iterator[tuple[str, str]]:
+    """The name and template of each header, query parameter and token of an HTTP tool."""
     agents = services.program.agents.values()
     inline = [tool.binding for agent in agents for tool in agent.tools.values()]
     for binding in (*services.settings.tools.values(), *inline):
@@ -82,7 +108,8 @@ def _sent_as_credentials(services: Services) -> Iterator[str]:
             token = binding.auth_config.get("token")
         else:
             continue
-        named = [*binding.headers.items(), *binding.query_params.items(), ("token", token or "")]
-        for name, template in named:
-            if names_a_credential(name):
-                yield from _FROM_CALLER.findall(template)
+        yield from [*binding.headers.items(), *binding.query_params.items(), ("token", token or "")]
+
+
+def _is_credential(name: str) -> bool:
+    return _CREDENTIAL.search(re.sub(r"[\W_]", "", name.lower())) is not None

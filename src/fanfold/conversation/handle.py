@@ -9,6 +9,7 @@ from typing import Any
 from fanfold.conversation.credentials import (
     credential_entries,
     keep_credentials,
+    keep_variables,
     stored_context,
 )
 from fanfold.conversation.delivery import mark_delivered, shown_confirmations, undelivered_run
@@ -156,12 +157,13 @@ class Conversation:
         """A profile or a turn's input, in which no credential can be read."""
         services, rest = self._turns.services, dict(data)
         services.models.keep_keys()
-        if not (context := rest.pop("context", None)):
-            return to_stored(dumps(rest))
         with run_secrets():
-            keep_credentials(services, context)
-            rest = json.loads(to_stored(dumps(rest)))
-        return dumps(rest | {"context": stored_context(services, context)})
+            keep_credentials(services, context := rest.pop("context", None) or {})
+            keep_variables(services, rest.get("variables") or {})
+            stored = to_stored(dumps(rest))
+        if not context:
+            return stored
+        return dumps(json.loads(stored) | {"context": stored_context(services, context)})
 
     async def _take(
         self, given: TurnInput, message_id: str | None, context: Mapping[str, Any] | None = None

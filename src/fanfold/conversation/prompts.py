@@ -10,6 +10,7 @@ from fanfold.abl.program import Step
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.llm import cut
 from fanfold.conversation.rules.sensitive import masked
+from fanfold.engine.issued_tokens import with_stand_ins
 
 VALUE_CHARS = 4_000
 VALUES_CHARS = 16_000
@@ -89,7 +90,10 @@ def _known_values(ctx: AgentContext) -> str:
     secrets = [path for path in sorted(ctx.agent.sensitive) if has_value(get_path(shown, path))]
     for path in secrets:
         set_path(shown, path, _stand_in(path))
-    texts = {name: masked(ctx, json.dumps(shown[name], ensure_ascii=False)) for name in shown}
+    texts = {
+        name: masked(ctx, with_stand_ins(json.dumps(value, ensure_ascii=False)))
+        for name, value in shown.items()
+    }
     lines: list[str] = []
     room = VALUES_CHARS
     for name in sorted(texts, key=lambda name: (len(texts[name]), name)):

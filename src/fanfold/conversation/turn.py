@@ -9,7 +9,7 @@ from fanfold.conversation import buttons, delivery, escalation, memory
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.credentials import keep_credentials
+from fanfold.conversation.credentials import keep_credentials, keep_variables
 from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.events import emit
 from fanfold.conversation.gather.rewinding import has_side_effects
@@ -222,6 +222,7 @@ class _Turn:
             state.thread = Thread(
                 agent=services.entry, variables=kept, history=state.thread.history
             )
+        keep_variables(services, given.variables)
         write(state.thread.variables, given.variables)
         if learns_late(services.program, state.thread.agent):
             scope.sensitive.veil()

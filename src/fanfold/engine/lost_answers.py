@@ -6,6 +6,7 @@ of them need be installed, and SDKs keep their errors as causes.
 """
 
 import json
+import re
 import socket
 import ssl
 import subprocess
@@ -45,6 +46,19 @@ _LIBRARIES = frozenset(
         "xmlrpc",
     ]
 )
+_DRIVERS = frozenset(
+    """MySQLdb aio_pika aiokafka aiomysql aiormq asyncmy asyncpg cassandra clickhouse_driver kafka
+    mariadb mysql nats neo4j oracledb paramiko pg8000 pika psycopg psycopg2 pymongo pymssql pymysql
+    pyodbc redis snowflake valkey""".split()  # noqa: SIM905
+)
+"""Most of their errors are refusals, and a lost connection has no cause to tell it by."""
+_CUT_OFF = re.compile(
+    r"connection.{0,40}(closed|lost|reset|broken|terminated)|(closed|lost).{0,20}connection|"
+    r"gone away|link failure|network error|SSL SYSCALL|consuming input|while reading from",
+    re.IGNORECASE,
+)
+_CUT_OFF_CLASS = re.compile("Timeout|TimedOut|AutoReconnect|Lost|ConnectionClosed|IncompleteCommit")
+_CUT_OFF_STATES = re.compile("08(?!00[14])|57P0[12]|40003")
 _BEFORE_SENDING = frozenset(
     [
         "ClientConnectorError",
@@ -58,7 +72,9 @@ _BEFORE_SENDING = frozenset(
         "SMTPAuthenticationError",
         "SMTPConnectError",
         "SMTPRecipientsRefused",
+        "ServerSelectionTimeoutError",
         "UnsupportedProtocol",
+        "WaitQueueTimeoutError",
     ]
 )
 _REDIRECTING = frozenset({"resolve_redirects", "http_error_302"})
@@ -81,6 +97,8 @@ def may_have_acted(exc: BaseException) -> bool:
             return True
         if isinstance(each, _LOST) or _is_broken_json(each) or _came_after_a_redirect(each):
             return True
+        if _lost_a_driver_its_answer(each):
+            return True
         names = _library_classes(each)
         if (status := _status_of(each)) is not None:
             if status_may_have_acted(status) and (bool(names) or status >= 500):
@@ -92,6 +110,15 @@ def may_have_acted(exc: BaseException) -> bool:
         else:
             unexplained |= bool(names)
     return unexplained
+
+
+def _lost_a_driver_its_answer(exc: BaseException) -> bool:
+    names = [c.__name__ for c in type(exc).__mro__ if c.__module__.partition(".")[0] in _DRIVERS]
+    if not names or not _BEFORE_SENDING.isdisjoint(names):
+        return False
+    if isinstance(state := getattr(exc, "sqlstate", None) or getattr(exc, "pgcode", None), str):
+        return _CUT_OFF_STATES.match(state) is not None
+    return bool(_CUT_OFF_CLASS.search(" ".join(names)) or _CUT_OFF.search(str(exc)))
 
 
 def _is_broken_json(exc: BaseException) -> bool:

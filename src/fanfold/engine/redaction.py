@@ -28,7 +28,8 @@ _CREDENTIAL_NAME = re.compile(
 )
 
 _secrets: tuple[str, ...] = ()
-_run_secrets: ContextVar[set[str]] = ContextVar("run_secrets")
+_run_secrets: ContextVar[dict[str, bool]] = ContextVar("run_secrets")
+"""Each with whether a tool issued it."""
 
 
 def keep_secret(value: str) -> str:
@@ -56,22 +57,28 @@ def escapes(text: str) -> list[str]:
 @contextmanager
 def run_secrets() -> Iterator[None]:
     """The extent of `keep_for_run`: this block, and the tasks and threads that it starts."""
-    token = _run_secrets.set(set(_run_secrets.get(())))
+    token = _run_secrets.set(dict(_run_secrets.get({})))
     try:
         yield
     finally:
         _run_secrets.reset(token)
 
 
-def keep_for_run(value: str) -> str:
+def keep_for_run(value: str, *, issued: bool = False) -> str:
     """As `keep_secret`, for a customer's credential: a process sees too many to keep them all."""
     if len(value) >= _SHORTEST_SECRET:
-        _run_secrets.get(set()).update(escapes(value))
+        _run_secrets.get({}).update(dict.fromkeys(escapes(value), issued))
     return value
 
 
 def is_run_secret(value: str) -> bool:
-    return value in _run_secrets.get(())
+    return value in _run_secrets.get({})
+
+
+def issued_tokens() -> list[str]:
+    """The longest first."""
+    issued = (value for value, is_issued in _run_secrets.get({}).items() if is_issued)
+    return sorted(issued, key=len, reverse=True)
 
 
 def names_a_credential(name: str) -> bool:

@@ -16,11 +16,13 @@ from typing import Any
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.encryption import KEY_VARIABLE, decrypt, encrypt
+from fanfold.engine.issued_tokens import keep_issued
 from fanfold.engine.redaction import (
     HIDDEN,
     LOST,
     escapes,
     is_run_secret,
+    issued_tokens,
     keep_for_run,
     keep_secret,
     known_secrets,
@@ -31,6 +33,7 @@ from fanfold.engine.redaction import (
 _OPEN = "[redacted:"
 # Text that only looks like a reference is escaped, so that nobody can ask for a credential by one.
 _ESCAPED = f"{_OPEN}]"
+_ISSUED = "\0"  # before a credential that a tool issued, inside its encryption
 _NUMBER = f"{_OPEN}number]"
 _REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{32}})|encrypted:([\w=-]+))?]", re.ASCII)
 
@@ -49,7 +52,7 @@ def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
     @cache
     def reference(secret: str) -> str:
         if secret in credentials or is_run_secret(secret):
-            return f"{_OPEN}encrypted:{encrypt(secret)}]"
+            return f"{_OPEN}encrypted:{encrypt(_ISSUED * (secret in issued_tokens()) + secret)}]"
         return _ESCAPED if secret == _OPEN else f"{_OPEN}{_fingerprint(secret)}]"
 
     def refer(leaf: str | float) -> str | float:
@@ -118,6 +121,9 @@ def _decrypted(token: str) -> str:
     if (secret := decrypt(token)) is None:
         log.warning("a stored credential was encrypted under another key; see %s", KEY_VARIABLE)
         return LOST
+    if secret.startswith(_ISSUED):
+        keep_issued(secret := secret.removeprefix(_ISSUED))
+        return secret
     return keep_for_run(secret)
 
 

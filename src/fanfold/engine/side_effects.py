@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from fanfold.engine.codec import describe, digest
+from fanfold.engine.issued_tokens import without_stand_ins
 from fanfold.engine.journal import Claim, JsonText, SideEffect, SideEffectStatus
 from fanfold.engine.redaction import scrub, scrub_json
 
@@ -61,7 +62,7 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, Decimal):
         return str(value.normalize())
     if isinstance(value, str):
-        return scrub(value)
+        return without_stand_ins(scrub(value))
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

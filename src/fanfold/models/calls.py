@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
+from fanfold.engine.issued_tokens import with_stand_ins
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.redaction import scrub
 from fanfold.engine.retry import Retry, RetryPolicy
@@ -66,7 +67,10 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`.
     """
     # A tool's answer may repeat the credential that it was called with.
-    messages = [replace(m, text=scrub(m.text)) if m.role == "tool" else m for m in prompt.messages]
+    messages = [
+        replace(each, text=scrub(with_stand_ins(each.text))) if each.role == "tool" else each
+        for each in prompt.messages
+    ]
     limit = scope.run.rules.limits.model_reply_bytes
     prompt = replace(prompt, messages=messages, max_reply_bytes=limit)
     if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):

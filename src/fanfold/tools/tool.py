@@ -1,12 +1,13 @@
 """The seam between a tool and whoever calls it."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.issued_tokens import keep_tokens_in, with_tokens
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action, fingerprint
@@ -71,19 +72,23 @@ async def call_tool(
     retry: Retry | None = None,
     stable: Arguments | None = None,
     may_act: bool = True,
+    token_names: Collection[str] = (),
 ) -> Any:
     """Call `tool` as the step at `scope`, or return what it answered in an earlier execution.
 
     `side_effects` and `timeout` are what the caller's declaration says. The tool has side
     effects if either side says so. Its own timeout comes first, and `default_timeout` last.
-    `stable` is as in `Tool.identity`, and `may_act` as in `Action`.
+    `stable` is as in `Tool.identity`, and `may_act` as in `Action`. `token_names` are keys
+    under which its result holds a credential, besides the usual ones.
     Raises `StepFailed`.
     """
 
     async def attempt(scope: Scope) -> Any:
         refuse_lost_credential(arguments)
-        result = await tool.call(scope, arguments)
-        scope.note(result=_checked(scope, tool, result))
+        result = await tool.call(scope, with_tokens(arguments))
+        shown = _checked(scope, tool, result)
+        keep_tokens_in(result, token_names)
+        scope.note(result=shown)
         return result
 
     acts, action = side_effects or tool.side_effects, None

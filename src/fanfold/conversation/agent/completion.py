@@ -45,10 +45,11 @@ async def complete(ctx: AgentContext, *, anyway: bool = False, answer: str = "")
 
 
 def guards_answers(ctx: AgentContext) -> bool:
-    """Whether it never completes, so that rules BEFORE returning results judge its answers."""
+    """Whether it has results and never completes, so rules BEFORE returning results judge it."""
     agent = ctx.agent
     never = agent.flow is None and not agent.complete
-    return never and any(rule.before_results for rule in agent.constraints)
+    has_results = ctx.thread.progress.has_results
+    return never and has_results and any(rule.before_results for rule in agent.constraints)
 
 
 def _snapshot(ctx: AgentContext, rule: Completion) -> None:

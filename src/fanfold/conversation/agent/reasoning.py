@@ -107,8 +107,7 @@ async def _think(box: Toolbox) -> Transition:
     text = await reason(box)
     if not isinstance(text, str):
         return text
-    has_results = ctx.routing.own_calls and guards_answers(ctx)
-    if has_results and (move := enforce(ctx, check_before_results(ctx))):
+    if guards_answers(ctx) and (move := enforce(ctx, check_before_results(ctx))):
         return move
     if true_rule(ctx) is None:
         ctx.say(text)

@@ -7,6 +7,7 @@ from typing import Any
 from fanfold.abl.program import Tool
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.credentials import token_names
 from fanfold.conversation.error_handlers import Fault, HandlerRetry
 from fanfold.conversation.generated_values import without_generated
 from fanfold.conversation.rules.constraints import check_before_call
@@ -84,6 +85,7 @@ async def run_calls(
             retry=HandlerRetry(ctx, "tool_error", bound.retry) if retries else None,
             stable=without_generated(ctx.thread, call.arguments),
             may_act=call.may_act,
+            token_names=token_names(ctx.services),
         )
 
     outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
@@ -150,7 +152,7 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
         if call.fault is not None and scope.side_effects.doubted(scope):
             call.fault = replace(call.fault, in_doubt=True)
     elif isinstance(verdict, Passed):
-        call.value = verdict.content
+        call.value, ctx.thread.progress.has_results = verdict.content, True
 
 
 def _fail(call: Invocation, failure: Failure) -> None:

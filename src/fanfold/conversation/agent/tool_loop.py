@@ -93,7 +93,7 @@ class _Pass:
         ctx, agent = self.ctx, self.ctx.agent
         replaced = any(rule.respond or agent.constraints for rule in agent.complete)
         sure = not (replaced and self.box.completes) and may_stream(ctx) and lets_text_stand(ctx)
-        sure = sure and not (ctx.routing.own_calls and guards_answers(ctx))
+        sure = sure and not guards_answers(ctx)
         on_text = ctx.reply.stream() if sure else None
         self.streamed = on_text is not None
         return on_text

@@ -145,6 +145,8 @@ class Progress(BaseModel):
 
     generated: list[str] = Field(default_factory=list)
     """Texts that NOW() and UNIQUE_ID() have given."""
+    has_results: bool = False
+    """One of its tools has answered."""
     soft_completion: int | None = None
     """The `TERMINAL: false` rule that fired last."""
     resting_triggers: list[int] = Field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from fanfold.abl.program import Branch, Reaction
+from fanfold.abl.program import Branch, Complete, Reaction
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
@@ -18,7 +18,7 @@ from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.gather.rewinding import restart_for
-from fanfold.conversation.rules.constraints import check_constraints
+from fanfold.conversation.rules.constraints import check_before_results, check_constraints
 from fanfold.conversation.state.outcomes import Failed, Refused, Returning, Waiting
 from fanfold.conversation.state.progress import Phase
 
@@ -112,6 +112,9 @@ async def _result(walk: Walk) -> Transition:
 
 async def _respond(walk: Walk) -> Transition:
     step, place = walk.step, walk.place
+    is_result = step.respond and isinstance(step.then, Complete) and not step.on_input
+    if is_result and (move := enforce(walk.ctx, check_before_results(walk.ctx))):
+        return move
     walk.to("input")
     if step.on_action:
         offer(walk.ctx, step.buttons)
