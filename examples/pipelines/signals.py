@@ -3,7 +3,7 @@
     python examples/pipelines/signals.py
     fanfold run examples/pipelines/signals.py:briefing --input query="solar panels"
 
-With FANFOLD_MODEL set, as in FANFOLD_MODEL=openai/gpt-4o-mini, a real model answers.
+With FANFOLD_MODEL set, as in FANFOLD_MODEL=openai/gpt-6-luna, a real model answers.
 """
 
 import json

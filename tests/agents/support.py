@@ -17,6 +17,11 @@ def offered(prompt):
     return [tool.name for tool in prompt.tools]
 
 
+def context(prompt):
+    """What the model was told that the agent knows."""
+    return "".join(each.text for each in prompt.messages if each.text.startswith("[Context"))
+
+
 def results(prompt):
     return [message.text for message in prompt.messages if message.role == "tool"]
 

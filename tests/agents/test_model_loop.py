@@ -3,7 +3,7 @@ import json
 
 from fanfold.models.protocol import ToolCall
 from fanfold.testing import ScriptedModel, tool_call
-from tests.agents.support import events, lines, offered, replies, results, talker, turns_of
+from tests.agents.support import context, events, lines, offered, replies, results, talker, turns_of
 
 PLAIN = 'AGENT: Shop\nGOAL: "Rent out bikes"\n'
 SHOP = PLAIN + "TOOLS:\n  stock(bike: string, days?: integer) -> object\n"
@@ -21,9 +21,10 @@ async def test_a_plain_agent_makes_one_call_with_no_tools(chat_with):
     assert [each.kind for each in (await chat.send("One please")).questions] == ["input"]
     prompt = model.prompts[1]
     assert prompt.system.startswith("You are Shop. Your goal: Rent out bikes")
-    assert all(part in prompt.system for part in ("Brisk", "No discounts", 'tier: "gold"'))
-    assert "x1" not in prompt.system
-    assert [each.text for each in prompt.messages] == ["Do you rent?", "We do.", "One please"]
+    assert all(part in prompt.system for part in ("Brisk", "No discounts"))
+    assert ('tier: "gold"' in context(prompt), "x1" in str(prompt)) == (True, False)
+    said = ["Do you rent?", "We do.", context(prompt), "One please"]
+    assert [each.text for each in prompt.messages] == said
     assert offered(prompt) == []
 
 
@@ -109,7 +110,7 @@ async def test_a_sensitive_variable_is_masked_yet_can_be_passed_to_a_tool(chat_w
     chat = await chat_with(source, model=model, tools=[stock], variables={"pin": "48213"})
     turn = await chat.send("hi")
     assert got == ["48213"]
-    assert "48213" not in turns_of(model)[0].system + str(turn.to_dict())
+    assert "48213" not in context(turns_of(model)[0]) + str(turn.to_dict())
 
 
 async def test_the_rounds_are_bounded(chat_with):
@@ -124,7 +125,7 @@ async def test_the_context_stays_bounded_in_a_long_conversation(chat_with):
     chat = await chat_with(PLAIN, model=model, variables={f"v{n}": "y" * 9000 for n in range(30)})
     await replies(chat, *["x" * 30_000] * 6, *["short"] * 12)
     assert max(len(json.dumps(prompt.to_dict())) for prompt in model.prompts) < 120_000
-    assert len(model.prompts[-1].messages) == 21
+    assert len(model.prompts[-1].messages) == 22
 
 
 async def test_a_model_write_can_complete_the_agent_but_not_touch_a_read_only_variable(chat_with):

@@ -15,6 +15,7 @@ from fanfold import Project, ToolContext, step
 from fanfold.cli.app import invoke
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.agents.support import context
 from tests.cli.commands import finish, start
 from tests.server.serving import until
 from tests.tools.servers import serve, status  # noqa: F401
@@ -501,7 +502,7 @@ def clerk(*afterwards, calls=1, listens=True):
             return last.text if last.role == "tool" else tool_call("delegate_to_Pay")
         if last.role == "tool":
             return afterwards.pop(0) if afterwards else f"Paid: {last.text}"
-        if listens and '"receipt":"R-1"' in prompt.system:
+        if listens and '"receipt":"R-1"' in context(prompt):
             return "It is paid already."
         return [tool_call("charge", amount=40)] * calls
 
@@ -524,16 +525,17 @@ async def test_a_model_is_reminded_of_no_result_that_a_guardrail_would_judge(sho
     shop = shop(DESK + PAY + rail, model=(model := clerk(http_error(400))))
     await shop.pay()
     await shop.pay()
-    assert any("it went through" in prompt.system for prompt in model.prompts)
-    assert not any("gave" in prompt.system for prompt in model.prompts)
+    assert any("it went through" in context(prompt) for prompt in model.prompts)
+    assert not any("gave" in context(prompt) for prompt in model.prompts)
 
 
 @pytest.mark.parametrize("handler", ["", f"ON_ERROR:\n  default:\n    {DENIAL}\n"])
 async def test_a_model_that_fails_after_a_call_in_doubt_does_not_ask_for_another_try(shop, handler):
-    shop = shop(PAY + handler, model=clerk(http_error(400)))
+    shop = shop(PAY + handler, model=(model := clerk(http_error(400))))
     shop.charges.append(unstorable)
     assert await shop.pay() == IN_DOUBT
-    assert "do not ask them to try again" in await shop.pay()
+    assert "not known whether it went through" in await shop.pay()
+    assert "do not ask them to try again" in model.prompts[-1].system
     assert len(shop.keys) == 1
 
 

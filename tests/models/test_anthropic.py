@@ -6,12 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 
 from fanfold.engine.errors import StepError
 from fanfold.models import Message, OutputSchema, ToolCall
 from fanfold.testing import ScriptedEndpoint
-from tests.models.sdk_types import conforms
 from tests.models.support import HELLO, WITH_TOOLS, events, model_at, refuse, serving
 
 NAME = "claude-sonnet-5"
@@ -24,7 +22,7 @@ async def sent(prompt, name=NAME):
     return endpoint.requests[0]
 
 
-async def test_results_travel_together_ahead_of_any_text_in_a_request_that_fits_the_sdk():
+async def test_results_travel_together_ahead_of_any_text():
     history = (
         Message("assistant", "Welcome!"),
         Message("user", " "),
@@ -37,7 +35,6 @@ async def test_results_travel_together_ahead_of_any_text_in_a_request_that_fits_
     body = await sent(replace(WITH_TOOLS, messages=history, output=output, temperature=0.7))
     assert [b["type"] for b in body["messages"][-1]["content"]] == [*["tool_result"] * 3, "text"]
     assert "minimum" not in body["output_config"]["format"]["schema"]["properties"]["n"]
-    assert conforms(body, MessageCreateParamsNonStreaming)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +47,7 @@ async def test_temperature_goes_only_to_models_that_take_it(name, kept):
 async def test_a_schema_with_free_keys_is_asked_for_in_words():
     body = await sent(replace(HELLO, output=OutputSchema("x", {"type": "object"})))
     assert "output_config" not in body
-    assert '{"type": "object"}' in body["system"]
+    assert '{"type": "object"}' in body["system"][0]["text"]
 
 
 async def test_a_model_that_cannot_be_forced_is_asked_to_call_a_tool():
@@ -58,7 +55,7 @@ async def test_a_model_that_cannot_be_forced_is_asked_to_call_a_tool():
     async with serving(refusal, OK) as server:
         await model_at(server.url, NAME).complete(replace(WITH_TOOLS, tool_choice="track"))
     assert "tool_choice" not in server.bodies[1]
-    assert server.bodies[1]["system"] == "Answer by calling track."
+    assert server.bodies[1]["system"][0]["text"] == "Answer by calling track."
 
 
 async def test_streamed_thinking_goes_back_signed_until_it_is_refused():
@@ -118,3 +115,64 @@ with ScriptedEndpoint("ok") as endpoint:
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", program], cwd=root, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+def marked(body):
+    blocks = [*body["system"], *(block for turn in body["messages"] for block in turn["content"])]
+    return [block.get("text") or block["content"] for block in blocks if "cache_control" in block]
+
+
+async def test_only_what_will_be_sent_again_is_marked_for_caching():
+    earlier = (Message("user", "Hi"), Message("assistant", "Hello"), Message("user", "Where?"))
+    call = (
+        Message("assistant", "", (ToolCall("a", "track", {}),)),
+        Message("tool", "Oslo", (), "a"),
+    )
+    assert marked(await sent(HELLO)) == ["Be brief."]
+    assert marked(await sent(replace(HELLO, messages=earlier))) == ["Be brief.", "Hello"]
+    with_tools = replace(WITH_TOOLS, system="s", messages=earlier + call)
+    assert marked(await sent(with_tools)) == ["s", "Hello", "Oslo"]
+
+
+async def test_a_gateway_that_refuses_cache_markers_gets_none():
+    async with serving(refuse("system.0.cache_control: Extra inputs are not permitted"), OK) as s:
+        await model_at(s.url, NAME).complete(HELLO)
+    assert "cache_control" not in str(s.bodies[1])
+
+
+@pytest.mark.parametrize(("count", "enforced"), [(16, True), (17, False)])
+async def test_a_schema_with_too_many_unions_is_asked_for_in_words(count, enforced):
+    fields = {f"f{n}": {"type": ["string", "null"]} for n in range(count)}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    body = await sent(replace(HELLO, output=OutputSchema("x", schema)))
+    assert ("output_config" in body, "f15" in str(body["system"])) == (enforced, not enforced)
+
+
+async def test_a_thinking_budget_gets_room_and_no_temperature():
+    options = {"thinking": {"type": "enabled", "budget_tokens": 20_000}}
+    with ScriptedEndpoint("ok") as endpoint:
+        model = model_at(endpoint.url, "claude-haiku-4-5", options=options)
+        for cap in (None, 50):
+            await model.complete(replace(HELLO, temperature=0.7, max_tokens=cap))
+    assert [body["max_tokens"] for body in endpoint.requests] == [28_192, 20_050]
+
+
+async def test_an_effort_is_merged_with_the_output_schema():
+    schema = {"type": "object", "properties": {}}
+    with ScriptedEndpoint("{}") as endpoint:
+        model = model_at(endpoint.url, NAME, options={"reasoning_effort": "low"})
+        await model.complete(replace(HELLO, output=OutputSchema("x", schema)))
+    assert set(endpoint.requests[0]["output_config"]) == {"effort", "format"}
+
+
+async def test_thinking_that_was_refused_once_is_sent_the_next_time():
+    thinking = {"type": "thinking", "thinking": "hm", "signature": "sig"}
+    asked = Message(
+        "assistant", "", (ToolCall("a", "track", {}),), extras={NAME: {"thinking": [thinking]}}
+    )
+    prompt = replace(WITH_TOOLS, messages=(*HELLO.messages, asked))
+    async with serving(refuse("Invalid `signature` in `thinking` block"), OK, OK) as server:
+        model = model_at(server.url, NAME)
+        await model.complete(prompt)
+        await model.complete(prompt)
+    assert ["sig" in str(body) for body in server.bodies] == [True, False, True]

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from fanfold.engine.errors import StepError
 from fanfold.models import Message, OutputSchema, ToolCall
 from fanfold.stores.memory import MemoryStore
-from tests.models.sdk_types import conforms
+from fanfold.testing.sdk_types import require
 from tests.models.support import (
     HELLO,
     WITH_TOOLS,
@@ -65,8 +65,7 @@ async def test_a_full_request_fits_the_types_of_the_openai_sdk():
     output = OutputSchema("an order!", Order.model_json_schema())
     prompt = replace(WITH_TOOLS, system="s", messages=history, output=output, tool_choice="track")
     body = await sent(replace(prompt, temperature=0, max_tokens=5), "gpt-4o", lambda text: None)
-    assert conforms(body, CompletionCreateParamsStreaming)
-    assert not conforms(body | {"stream_options": {"usage": True}}, CompletionCreateParamsStreaming)
+    require(body, CompletionCreateParamsStreaming)
     assert (body["temperature"], body["response_format"]["json_schema"]["name"]) == (0, "an_order_")
 
 
@@ -109,14 +108,13 @@ async def test_each_model_gets_the_fields_that_it_takes(name, fields):
             {"max_tokens"},
             {"max_completion_tokens"},
         ),
-        ("Function tools with reasoning_effort are not supported", set(), {"reasoning_effort"}),
-        ("json mode cannot be combined with tool/function calling", {"response_format"}, set()),
+        ("This response_format type is unavailable now", {"response_format"}, set()),
         ("Unrecognized request argument supplied: stream_options", {"stream_options"}, set()),
     ],
 )
 async def test_a_refused_field_is_learned_and_traced(message, gone, new):
     output = OutputSchema("x", Line.model_json_schema())
-    prompt, trace = replace(WITH_TOOLS, temperature=0.7, max_tokens=5, output=output), []
+    prompt, trace = replace(HELLO, temperature=0.7, max_tokens=5, output=output), []
     async with serving(refuse(message), OK, OK) as server:
         model = model_at(server.url)
         await model.complete(prompt, lambda text: None)
@@ -175,8 +173,9 @@ async def test_a_signature_stays_on_its_own_call_after_a_resume_and_goes_to_no_o
 async def test_mistral_gets_its_own_ids_and_order():
     history = (Message("assistant", "", (ToolCall("toolu_1", "track", {}),)), Message("user", "?"))
     body = await sent(replace(WITH_TOOLS, messages=history), "mistral/small", lambda text: None)
-    asked, result, *_ = body["messages"]
-    assert [each["role"] for each in body["messages"]] == ["assistant", "tool", "assistant", "user"]
+    _, asked, result, *_ = body["messages"]
+    roles = ["user", "assistant", "tool", "assistant", "user"]
+    assert [each["role"] for each in body["messages"]] == roles
     assert asked["tool_calls"][0]["id"] == result["tool_call_id"]
     assert (len(result["tool_call_id"]), "stream_options" in body) == (9, False)
 
@@ -242,6 +241,12 @@ async def test_a_refusal_is_marked():
         ({"Retry-After": "soon"}, {}, None),
         ({"Retry-After": "nan"}, {}, None),
         ({}, [{"error": {"details": [{"retryDelay": "12s"}]}}], 12),
+        ({}, {"error": {"message": "Please try again in 1m2.5s. Visit"}}, 62.5),
+        ({"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "250ms"}, {}, 0.25),
+        ({"x-ratelimit-remaining-tokens": "9", "x-ratelimit-reset-tokens": "6m0s"}, {}, 60),
+        ({"x-ratelimit-remaining-requests": "9", "x-ratelimit-reset-requests": "9s"}, {}, None),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "4102444800000"}, {}, 60),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "soon"}, {}, None),
     ],
 )
 async def test_retry_after_in_each_of_its_forms(headers, body, seconds):

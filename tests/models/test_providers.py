@@ -154,4 +154,4 @@ async def test_a_schema_that_anthropic_cannot_express_is_asked_for_in_words(fiel
     output = OutputSchema("x", {"type": "object", "properties": {"size": field}})
     async with serving(CLAUDE_OK) as server:
         await model_at(server.url, CLAUDE).complete(replace(HELLO, output=output))
-    assert json.dumps(field) in server.bodies[0]["system"]
+    assert json.dumps(field) in server.bodies[0]["system"][0]["text"]

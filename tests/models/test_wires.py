@@ -1,4 +1,4 @@
-"""What holds for both built-in adapters, over real sockets."""
+"""What holds for each of the three APIs, over real sockets."""
 
 import asyncio
 import gc
@@ -17,12 +17,14 @@ from aiohttp import web
 from fanfold.engine.errors import StepError
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.usage import Usage
-from fanfold.models import Message, OutputSchema, Prompt, Reply, ToolCall
+from fanfold.models import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.models.registry import Models
 from fanfold.testing import ScriptedEndpoint, cut_off, http_error, tool_call
-from tests.models.support import HELLO, WITH_TOOLS, call, model_at, refuse, serving
+from tests.models.support import HELLO, WITH_TOOLS, call, model_at, refuse, said, serving
 
-pytestmark = pytest.mark.parametrize("name", ["openai/small", "anthropic/small"])
+pytestmark = pytest.mark.parametrize(
+    "name", ["openai/gpt-4.1", "openai/gpt-4.1-pro", "anthropic/small"]
+)
 streamed_or_not = pytest.mark.parametrize(
     "on_text", [None, lambda text: None], ids=["whole", "stream"]
 )
@@ -39,9 +41,10 @@ def no_proxy(monkeypatch):
 async def test_text_and_usage_come_back_under_the_name_used(name, on_text):
     usage = Usage.of_call(name, 100, 7, cached_input_tokens=60)
     with ScriptedEndpoint([Reply("Grüße, 世界", usage=usage)]) as endpoint:
-        reply = await model_at(endpoint.url, name).complete(replace(HELLO, max_tokens=9), on_text)
-    assert reply == Reply("Grüße, 世界", usage=usage)
-    assert endpoint.prompts == [replace(HELLO, max_tokens=9)]
+        reply = await model_at(endpoint.url, name).complete(replace(HELLO, max_tokens=90), on_text)
+    assert reply.text == "Grüße, 世界"
+    assert reply.usage.by_model[name] | {"cost_usd": None} == usage.by_model[name]
+    assert endpoint.prompts == [replace(HELLO, max_tokens=90)]
     assert endpoint.requests[0].get("stream", False) == (on_text is not None)
 
 
@@ -63,7 +66,8 @@ async def test_a_batch_of_calls_and_its_results_go_round(name, on_text):
         second = await model.complete(replace(WITH_TOOLS, messages=history), on_text)
     assert (first.text, first.finish) == ("Looking.", "tool_calls")
     assert [each.arguments for each in first.tool_calls] == [{"order": "10 42"}, {}]
-    assert (second.text, endpoint.prompts[1].messages) == ("Found.", history)
+    assert second.text == "Found."
+    assert endpoint.prompts[1].messages == tuple(replace(each, extras={}) for each in history)
 
 
 async def test_a_damaged_history_is_repaired(name):
@@ -240,3 +244,49 @@ async def test_a_private_authority_is_trusted_once_named(name, variable, monkeyp
         monkeypatch.setenv(variable, "ca.pem")
         with pytest.raises(StepError, match="reached"):
             await model_at(server.url, name).complete(HELLO)
+
+
+@pytest.mark.parametrize("tool", ["météo", "deep research", "<lambda>", "天気", "x" * 70, "1st"])
+async def test_a_tool_of_any_name_is_called_by_its_own(name, tool):
+    tools = [
+        ToolSpec(each, "", {"properties": {"größe": {"type": "integer"}}})
+        for each in (tool, tool + "?")
+    ]
+
+    def call_first(prompt):
+        [parameter] = prompt.tools[0].parameters["properties"]
+        return [tool_call(prompt.tools[0].name, **{parameter: 1}), tool_call("multi.parallel")]
+
+    with ScriptedEndpoint([call_first, "ok"]) as endpoint:
+        model, prompt = model_at(endpoint.url, name), replace(HELLO, tools=tools, tool_choice=tool)
+        reply = await model.complete(prompt)
+        await model.complete(replace(prompt, messages=(*HELLO.messages, reply.to_message())))
+    calls = [(each.name, each.arguments) for each in reply.tool_calls]
+    assert calls == [(tool, {"größe": 1}), ("multi.parallel", {})]
+
+
+async def test_a_limit_that_an_answer_has_used_up_is_waited_for(name):
+    answers = {
+        "chat": said({"content": "ok"}),
+        "responses": {"status": "completed", "output": []},
+        "messages": {"content": [], "stop_reason": "end_turn"},
+    }
+    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "1s"}
+    body = {key: value for each in answers.values() for key, value in each.items()}
+    async with serving(web.json_response(body, headers=headers), body) as server:
+        model = model_at(server.url, name)
+        assert (await call(model)).pause == 1
+        assert model.pacer.try_enter(0) is None
+        await call(model)
+    assert len(server.bodies) == 2
+
+
+async def test_a_cap_on_the_answer_leaves_room_for_reasoning_once_that_is_seen(name):
+    prompt = replace(HELLO, max_tokens=50, reasoning_is_extra=True)
+    with ScriptedEndpoint([Reply("", finish="truncated"), "ok", "ok", "ok"]) as endpoint:
+        model = model_at(endpoint.url, name)
+        reply = await model.complete(prompt)
+        await model.complete(prompt)
+        await model.complete(replace(HELLO, max_tokens=50))
+    assert (reply.text, reply.usage.model_calls) == ("ok", 2)
+    assert [each.max_tokens for each in endpoint.prompts] == [50, 8242, 8242, 50]

@@ -190,7 +190,9 @@ def test_a_fallback_is_told_what_was_done_and_does_not_do_it_again():
     with pytest.raises(PipelineFailure):
         run(clerk, run_id="r", ticket="pay")
     assert (resume(clerk, "r").output, calls) == ("Paid.", [40])
-    assert all('it went through, and gave {"number":1}' in each.system for each in spare.prompts)
+    assert all(
+        'it went through, and gave {"number":1}' in each.messages[0].text for each in spare.prompts
+    )
 
 
 def test_no_fallback_stands_in_for_an_agent_with_a_call_in_doubt():

@@ -6,6 +6,7 @@ import re
 from fanfold import ToolContext, step
 from fanfold.project.folder import load_folder
 from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.agents.support import context
 
 TOOLS = ("charge", "refund")
 LIMIT = 5000
@@ -151,6 +152,7 @@ class Bank:
             return self._judge(prompt) if "Is it fraud?" in prompt.system else {}
         results = " ".join(each.text for each in prompt.messages if each.role == "tool")
         said = [each.text for each in prompt.messages if each.role == "user"]
+        said = [text for text in said if text != context(prompt)]
         if "Specialist" in prompt.system:
             return self._serve(prompt, said, results)
         calls = [
@@ -177,5 +179,5 @@ class Bank:
         ]
         if left:
             return left[: self.dice.randint(1, 2)] * self.dice.choice([1, 1, 2])
-        receipts = _RECEIPT.findall(results + prompt.system)
+        receipts = _RECEIPT.findall(results + context(prompt))
         return f"Here is {', '.join(receipts)}." if receipts else "Nothing was done."

@@ -21,6 +21,7 @@ from fanfold.engine.doubts import list_doubts, settle
 from fanfold.project.folder import load_folder
 from fanfold.stores.sql.store import SqlStore
 from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.agents.support import context
 from tests.simulation.machine import Disk, virtual_runner
 
 TOOLS = ("charge", "refund")
@@ -110,7 +111,7 @@ class Shop:
             ]
         heeds = self.dice.random() < 0.5
         own = next(each.name for each in prompt.tools if each.name in TOOLS)
-        if f"{own}-receipt" in results + (prompt.system if heeds else ""):
+        if f"{own}-receipt" in results + (context(prompt) if heeds else ""):
             return f"Here is {own}-receipt."
         if results and heeds:
             return "That did not work."

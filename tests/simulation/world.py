@@ -14,6 +14,7 @@ from unittest import mock
 from fanfold import ToolContext, step
 from fanfold.models import calls
 from fanfold.testing import cut_off, http_error, tool_call
+from tests.agents.support import context
 
 STRATEGIES = (
     ["parallel"] * 3 + ["graph"] * 3 + ["sequential", "auto", "primary_queue", "disambiguate"]
@@ -221,7 +222,7 @@ class World:
             reader = {"intents": self._classify, "answers": self._read}.get(prompt.output.name)
             return reader(said, dice) if reader else {}
         if "Specialist" in prompt.system:
-            given = re.search(r'(?m)^- order: "(\d{4})"', prompt.system)
+            given = re.search(r'(?m)^- order: "(\d{4})"', context(prompt))
             order = {"order": given[1]} if given else {}
             own = [
                 tool_call(tool.name, **order) for tool in prompt.tools if tool.name in self.tools

@@ -11,7 +11,7 @@ ProjectPath = Annotated[str, typer.Argument(metavar="PROJECT", help="The project
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON alone, one value a line.")]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="NAME", help="A model, such as openai/gpt-4o-mini."),
+    typer.Option("--model", metavar="NAME", help="A model, such as openai/gpt-6-luna."),
 ]
 Whose = Annotated[
     str | None,

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import math
 import os
 import re
 import sys
@@ -48,6 +49,14 @@ def one_line(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(cost: float | None) -> str:
+    """Cents, or two significant digits of less than a dime. Empty if it is unknown."""
+    if cost is None:
+        return ""
+    places = min(1 - math.floor(math.log10(cost)), 9) if 0 < cost < 0.1 else 2
+    return f"${cost:,.{places}f}"
 
 
 def say(text: str = "") -> None:

@@ -13,7 +13,7 @@ DOUBTED = Failed("a call is in doubt", IN_DOUBT)
 
 _PLAIN_WORDS = {
     "timeout": "It took too long.",
-    IN_DOUBT: "It may or may not have gone through, so it must not be tried again.",
+    IN_DOUBT: "It is not known whether it went through.",
     "declined": "The customer did not approve it.",
     "blocked": "It is not allowed.",
     "rate_limit": "The service is busy.",
@@ -42,7 +42,8 @@ class Fault:
     @property
     def error(self) -> dict[str, str]:
         """As templates and models are told of it."""
-        return {"code": self.code, "message": _PLAIN_WORDS.get(self.code, "It did not work.")}
+        words = _PLAIN_WORDS.get(IN_DOUBT if self.in_doubt else self.code, "It did not work.")
+        return {"code": self.code, "message": words}
 
     @property
     def failed(self) -> Failed:

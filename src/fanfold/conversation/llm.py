@@ -1,6 +1,5 @@
 """Calling an agent's model: the call, its JSON answer, and the history that it may see."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -11,6 +10,7 @@ from fanfold.conversation.state.outcomes import Failed
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import Retry
 from fanfold.models.calls import RETRY, call_model
+from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, Model, OnText, Prompt, Reply
 
 HISTORY_CHARS = 60_000
@@ -27,9 +27,9 @@ async def ask_model(
     assert model is not None
     if prompt.temperature is None:
         prompt = replace(prompt, temperature=execution.temperature)
-    spare = execution.fallback_model
-    return await call_model(
-        ctx.scope.next(name),
+    spare, scope = execution.fallback_model, ctx.scope.next(name)
+    return ctx.earlier_calls.replies.get(scope.path) or await call_model(
+        scope,
         model,
         replace(prompt, max_tokens=prompt.max_tokens or execution.max_tokens),
         on_text=on_text,
@@ -125,12 +125,3 @@ class _Previewed:
             return reply
         finally:
             self._preview(data)
-
-
-def json_object(text: str) -> dict[str, Any] | None:
-    """Some models put a code fence or a sentence around their JSON."""
-    try:
-        data = json.loads(text[text.find("{") : text.rfind("}") + 1], parse_constant=str)
-    except (ValueError, RecursionError):
-        return None
-    return data if isinstance(data, dict) else None

@@ -264,7 +264,9 @@ class _Turn:
                 for name, tool in tools.items()
                 if not tool.idempotent
             }
-            self._ctx.earlier_calls.left += EarlierCalls.of_run(scope, acting, once).left
+            earlier = EarlierCalls.of_run(scope, acting, once)
+            self._ctx.earlier_calls.left += earlier.left
+            self._ctx.earlier_calls.replies = earlier.replies
         return self._ctx
 
     def _take_from_person(self, ctx: AgentContext) -> None:

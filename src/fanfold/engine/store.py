@@ -22,6 +22,7 @@ from fanfold.engine.journal import (
 )
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.sensitive import SensitiveValues
+from fanfold.engine.usage import Usage
 
 _UNDER_WAY = ("queued", "running", "interrupted")
 
@@ -73,6 +74,9 @@ class Store(Journal, Protocol):
 
     async def records(self, run_id: str) -> list[Record]:
         """The latest record of each step, oldest first."""
+
+    async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
+        """What each run has paid for so far, however it ended."""
 
     async def events(
         self, run_id: str, *, after: int = 0, limit: int | None = None

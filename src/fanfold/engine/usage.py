@@ -1,4 +1,4 @@
-"""Model calls and tokens, counted by model."""
+"""Model calls, tokens and cost, counted by model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ from typing import Any, Self
 @dataclass(slots=True)
 class Usage:
     """What was paid for. Each `by_model` entry has `model_calls`, `input_tokens`,
-    `output_tokens`, `cached_input_tokens` and `cache_write_tokens`; the last two are parts
-    of `input_tokens`.
+    `output_tokens`, `cached_input_tokens`, `cache_write_tokens` and `cost_usd`. Cached and written
+    tokens are parts of `input_tokens`. A cost is None if that of any call in it is unknown.
     """
 
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    by_model: dict[str, dict[str, int]] = field(default_factory=dict)
+    by_model: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of_call(
@@ -33,18 +33,25 @@ class Usage:
             "output_tokens": output_tokens,
             "cached_input_tokens": cached_input_tokens,
             "cache_write_tokens": cache_write_tokens,
+            "cost_usd": None,
         }
         return cls(1, input_tokens, output_tokens, {model: counts})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**data)
+        return cls(**{name: value for name, value in data.items() if name != "cost_usd"})
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [counts.get("cost_usd") for counts in self.by_model.values()]
+        return _dollars(*costs)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "model_calls": self.model_calls,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
+            "cost_usd": self.cost_usd,
             "by_model": {model: dict(counts) for model, counts in self.by_model.items()},
         }
 
@@ -54,5 +61,13 @@ class Usage:
         self.output_tokens += times * other.output_tokens
         for model, counts in other.by_model.items():
             totals = self.by_model.setdefault(model, {})
+            so_far, cost = totals.get("cost_usd", 0.0), counts.get("cost_usd")
             for name, count in counts.items():
-                totals[name] = totals.get(name, 0) + times * count
+                if name != "cost_usd":
+                    totals[name] = totals.get(name, 0) + times * count
+            totals["cost_usd"] = _dollars(so_far, cost and times * cost)
+
+
+def _dollars(*costs: float | None) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(known, 0.0), 12) if len(known) == len(costs) else None

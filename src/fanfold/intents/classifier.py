@@ -1,6 +1,5 @@
 """Finding requests with one model call."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -14,9 +13,14 @@ from fanfold.engine.step import Step
 from fanfold.intents.breaker import Breaker
 from fanfold.intents.request import Detection, Intent, Relationship, Request
 from fanfold.models.calls import call_model
+from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, Model, OutputSchema, Prompt, Reply
 
 EARLIER_MESSAGES = 4
+MOST_REQUESTS = 12
+_REQUEST_TOKENS = 60
+"""Room for one request's JSON, apart from the words that it quotes."""
+_MOST_TOKENS = 4000
 UNAVAILABLE = "unavailable"
 """The `source` of a detection that no classifier made. Its `cause` says why."""
 
@@ -26,14 +30,23 @@ DETECTION: Codec[Detection] = Codec(
 
 _TASK = """\
 Find every request in the customer's last message, in the order written. For each, give:
+- text: the customer's own words for this request, copied exactly
+- summary: a few words that can be understood alone, with "it" or "that" replaced by what is meant
 - category: one of those below, or null if none fits
-- confidence: from 0 to 1
-- summary: a few words
-- text: the customer's own words for this request
+- confidence: how sure you are of that category, judged for each request by itself. Give 0.95 if \
+its words plainly ask for that and nothing else fits, 0.7 if it is the likeliest reading but not \
+the only one, 0.5 if two categories fit as well, and 0.2 for a guess. It is no rank: all may be \
+0.95.
 {needs}\
-Leave out greetings, thanks, and whatever the customer says that they do not want.
-The relationship is "independent" if the requests can be served at the same time, "dependent" if
-one needs another's result, and "ambiguous" if you cannot tell or they are alternatives.
+Leave out greetings, thanks, and whatever the customer says that they do not want. Most messages \
+hold one to three requests. List none twice, and no category that was not asked for. There may be \
+{most} entries at most: if there are more requests, give all the rest in the last, with no category.
+Then give the relationship:
+- "independent": one request, or several that can each be served without the others' results. This \
+is the usual case, even if they are about the same thing.
+- "dependent": one needs another's result, as in "if it has not shipped, cancel it".
+- "ambiguous": only if the customer wants just one of them and has not said which. They will be \
+asked to choose.
 Reply with JSON alone: {{"intents": [...], "relationship": "..."}}"""
 _NEEDS = "- needs: the indexes, from 0, of the other requests whose results it needs\n"
 
@@ -78,13 +91,15 @@ def classifier_prompt(subject: Subject, message: str, history: Sequence[Message]
         "Its limitations": subject.limitations,
         "Its tools": [f"{name}: {about}".rstrip(": ") for name, about in subject.tools.items()],
     }
-    parts = [_TASK.format(needs=_NEEDS if subject.wants_needs else "")]
+    parts = [_TASK.format(needs=_NEEDS if subject.wants_needs else "", most=MOST_REQUESTS)]
     parts += [f"{title}:\n- " + "\n- ".join(lines) for title, lines in sections.items() if lines]
     return Prompt(
         system="\n\n".join(parts),
         messages=(*history[-EARLIER_MESSAGES:], Message("user", message)),
         output=OutputSchema("intents", _schema(subject)),
         temperature=0,
+        max_tokens=min(MOST_REQUESTS * _REQUEST_TOKENS + len(message), _MOST_TOKENS),
+        reasoning_is_extra=True,
     )
 
 
@@ -94,9 +109,7 @@ def read_reply(reply: Reply, message: str) -> Detection:
         return _unread(message, f"the classifier's answer was {reply.finish}")
     if not reply.text.strip():
         return _unread(message, "the classifier's answer was empty")
-    try:  # from the first brace, which passes over a code fence or a preamble
-        data, _ = json.JSONDecoder().raw_decode(reply.text, reply.text.index("{"))
-    except (ValueError, RecursionError):
+    if (data := json_object(reply.text)) is None:
         return _unread(message, "the classifier's answer was not JSON")
     items = data.get("intents")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
@@ -152,15 +165,15 @@ def _confidence(item: dict[str, Any]) -> float:
 def _schema(subject: Subject) -> dict[str, Any]:
     names = [intent.name for intent in subject.intents]
     intent: dict[str, Any] = {
+        "text": {"type": "string"},
+        "summary": {"type": "string"},
         "category": {"anyOf": [{"type": "string", "enum": names}, {"type": "null"}]},
         "confidence": {"type": "number"},
-        "summary": {"type": "string"},
-        "text": {"type": "string"},
     }
     if subject.wants_needs:
         intent["needs"] = {"type": "array", "items": {"type": "integer"}}
     return _object(
-        intents={"type": "array", "items": _object(**intent)},
+        intents={"type": "array", "items": _object(**intent), "maxItems": MOST_REQUESTS},
         relationship={"type": "string", "enum": list(get_args(Relationship))},
     )
 

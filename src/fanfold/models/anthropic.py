@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
@@ -15,6 +16,8 @@ from fanfold.models.anthropic_requests import (
     THINKING,
     known_concessions,
     messages_request,
+    translated,
+    with_cache_markers,
 )
 from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_for
 from fanfold.models.errors import (
@@ -28,6 +31,7 @@ from fanfold.models.errors import (
 from fanfold.models.history import finished, parse_call
 from fanfold.models.protocol import Finish, OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.rate_headers import pause_after
 from fanfold.models.sizes import metered_bytes
 
 _FINISHES: dict[str, Finish] = {
@@ -42,6 +46,7 @@ class Adapter(BaseAdapter):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target, known_concessions(target))
+        self.options = translated(target.options)
         self._url = (target.url or "").removesuffix("/messages").removesuffix("/v1")
         self._proxy = proxy_for(self._url)
         self._tls = tls_for(self._url) or ssl.create_default_context()
@@ -55,15 +60,18 @@ class Adapter(BaseAdapter):
         client = await self._clients.get()
         try:
             # The low-level call skips the SDK's typed conversions, which cost most of its time.
-            answer = await client.post(
+            response = await client.post(
                 "/v1/messages",
-                content=self.encode(body),
-                cast_to=object,
+                content=self.encode(with_cache_markers(body)),
+                cast_to=httpx2.Response if on_text is None else object,
                 stream=on_text is not None,
                 stream_cls=anthropic.AsyncStream[object],
             )
-            if on_text and isinstance(answer, anthropic.AsyncStream):
-                answer = await self._streamed(answer, on_text)
+            if on_text and isinstance(response, anthropic.AsyncStream):
+                answer, limits = await self._streamed(response, on_text), response.response.headers
+            else:
+                assert isinstance(response, httpx2.Response)
+                answer, limits = json.loads(response.text), response.headers
         except anthropic.APIStatusError as exc:
             if exc.status_code == 200 and isinstance(exc.body, dict):
                 raise error_inside(self.name, exc.body) from exc
@@ -76,7 +84,7 @@ class Adapter(BaseAdapter):
         except json.JSONDecodeError as exc:
             raise unreadable(self.name, self.target.place, exc.doc) from exc
         try:
-            return self._reply(answer, prompt)
+            return replace(self._reply(answer, prompt), pause=pause_after(limits))
         except MALFORMED as exc:
             raise unreadable(self.name, self.target.place, answer) from exc
 

@@ -1,19 +1,30 @@
 """Anthropic Messages requests, and what its newer models refuse."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from anthropic import transform_schema
 
-from fanfold.models.adapter import NO_TEMPERATURE, Body, Concession, unsupported, without
+from fanfold.models import families
+from fanfold.models.adapter import (
+    NO_TEMPERATURE,
+    REASONING_TOKENS,
+    Body,
+    Concession,
+    dropping,
+    merged,
+    reasons,
+    without,
+)
 from fanfold.models.history import plain_id, repaired
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 from fanfold.models.providers import Target
-from fanfold.models.schemas import closed, in_words, object_schema
+from fanfold.models.schemas import closed, in_words, object_schema, subschemas
 
-DEFAULT_MAX_TOKENS = 8192  # the API has no default, and thinking counts against it
+DEFAULT_MAX_TOKENS = 8192  # the API has no default
 THINKING = ("thinking", "redacted_thinking")
-_TAKES_TEMPERATURE = re.compile(r"claude-(3|\w+-4($|-[0-6]))")
+_MOST_UNIONS, _MOST_OPTIONAL = 16, 24  # of the properties in an enforced schema
 _CALL_ID = re.compile("[A-Za-z0-9_-]+")
 _CHOICES = {"required": {"type": "any"}, "none": {"type": "none"}}
 
@@ -21,8 +32,9 @@ _CHOICES = {"required": {"type": "any"}, "none": {"type": "none"}}
 def messages_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     body: Body = {
         "model": target.model,
-        "max_tokens": prompt.max_tokens or DEFAULT_MAX_TOKENS,
+        "max_tokens": _max_tokens(target, prompt),
         "messages": _turns(prompt.messages, target.name),
+        "cache_control": {"type": "ephemeral"},
     }
     system = prompt.system
     if prompt.output and (schema := _enforced(prompt.output)):
@@ -47,15 +59,77 @@ def messages_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     return body
 
 
+def with_cache_markers(body: Body) -> Body:
+    """The request with its `cache_control` on the ends of what is likely to be sent again.
+
+    Writing to the cache costs more than reading anew. So the last turn is marked only if a round
+    of tools may follow, and the history only in a conversation.
+    """
+    if (marker := body.get("cache_control")) is None:
+        return body
+    body, turns = without(body, "cache_control"), list(body["messages"])
+    if isinstance(system := body.get("system"), str):
+        body["system"] = [{"type": "text", "text": system, "cache_control": marker}]
+    said = [at for at, turn in enumerate(turns) if _is_answer(turn)]
+    marked = [] if "format" in body.get("output_config", ()) else said[-1:]
+    for at in [*marked, -1] if "tools" in body else marked:
+        *blocks, last = turns[at]["content"]
+        turns[at] = turns[at] | {"content": [*blocks, last | {"cache_control": marker}]}
+    return body | {"messages": turns}
+
+
+def translated(options: Mapping[str, Any]) -> Body:
+    """Options, with OpenAI's `reasoning_effort` in its place here."""
+    if (effort := options.get("reasoning_effort")) is None:
+        return dict(options)
+    own = (
+        {"thinking": {"type": "disabled"}}
+        if effort == "none"
+        else {"output_config": {"effort": effort}}
+    )
+    return merged(own, without(dict(options), "reasoning_effort"))
+
+
 def known_concessions(target: Target) -> tuple[Concession, ...]:
-    newer = target.model.startswith("claude-") and not _TAKES_TEMPERATURE.match(target.model)
-    return (NO_TEMPERATURE,) if newer else ()
+    model = target.model
+    newer = model.startswith("claude-") and not families.CLAUDE_WITH_TEMPERATURE.match(model)
+    return (
+        (NO_TEMPERATURE,)
+        if newer or _thinking(target).get("type", "disabled") != "disabled"
+        else ()
+    )
+
+
+def _thinking(target: Target) -> Mapping[str, Any]:
+    thinking = target.options.get("thinking")
+    return thinking if isinstance(thinking, Mapping) else {}
+
+
+def _max_tokens(target: Target, prompt: Prompt) -> int:
+    """Thinking counts against it, and a budget has to lie below it."""
+    budget = _thinking(target).get("budget_tokens")
+    budget = budget if isinstance(budget, int) else 0
+    if prompt.max_tokens is None:
+        return DEFAULT_MAX_TOKENS + (budget or REASONING_TOKENS * reasons(target))
+    return prompt.max_tokens + (budget if prompt.max_tokens <= budget else 0)
+
+
+def _is_answer(turn: Body) -> bool:
+    return bool(turn["role"] == "assistant" and turn["content"][-1]["type"] == "text")
 
 
 def _enforced(output: OutputSchema) -> Body | None:
-    schema = closed(output.schema, optional_fields=True)
+    if (schema := closed(output.schema, optional_fields=True)) is None:
+        return None
+    unions = optional = 0
+    for each in subschemas(schema):
+        for name, field in each.get("properties", {}).items():
+            unions += "anyOf" in field or isinstance(field.get("type"), list)
+            optional += name not in each.get("required", ())
+    if unions > _MOST_UNIONS or optional > _MOST_OPTIONAL:
+        return None
     try:
-        return schema and transform_schema(schema)
+        return transform_schema(schema)
     except ValueError:  # such as for a choice among lists
         return None
 
@@ -125,11 +199,12 @@ def _unthinking(body: Body) -> Body:
 
 CONCESSIONS = (
     NO_TEMPERATURE,
-    Concession("asked for a tool call in words", unsupported("tool_choice"), _choice_in_words),
-    Concession("left out earlier thinking", ".*thinking.? block", _unthinking),
+    Concession("did not ask for caching", ".*cache_control", dropping("cache_control").apply),
+    Concession("asked for a tool call in words", ".*tool_choice", _choice_in_words),
+    Concession("left out earlier thinking", ".*thinking.? block", _unthinking, lasting=False),
     Concession(
         "asked for the schema in words",
-        ".*(output.(config|format)|structured output|grammar|schema is too)",
+        ".*(output.(config|format)|structured output|grammar|schema)",
         _schema_in_words,
     ),
 )

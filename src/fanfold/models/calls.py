@@ -102,7 +102,8 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
                     error.permanent = True
                     raise
             else:
-                pacer.answered(ticket, reply.usage.input_tokens + reply.usage.output_tokens)
+                used = reply.usage.input_tokens + reply.usage.output_tokens
+                pacer.answered(ticket, used, reply.pause)
                 return _charged(scope, model, reply)
 
 

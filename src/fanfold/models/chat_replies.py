@@ -89,9 +89,8 @@ class ChatReply:
         self._text.append(text)
         return text
 
-    @property
-    def begun(self) -> bool:
-        return bool(self._text)
+    def is_complete(self, *, said_done: bool) -> bool:
+        return self.reason is not None or (said_done and bool(self._text))
 
     def reply(self, prompt: Prompt) -> Reply:
         calls = [

@@ -1,45 +1,45 @@
 """Chat Completions requests, and how the endpoints that take them differ."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from fanfold.models import chat_templates, families
 from fanfold.models.adapter import NO_TEMPERATURE, Body, Concession, dropping, unsupported, without
-from fanfold.models.history import plain_id, repaired
-from fanfold.models.protocol import Message, OutputSchema, Prompt, ToolCall
-from fanfold.models.providers import OPENAI_NAME, Target
-from fanfold.models.schemas import closed, in_words, object_schema
+from fanfold.models.chat_templates import with_mistral_ids
+from fanfold.models.gemini_schemas import for_gemini
+from fanfold.models.history import repaired, result_text, short_id
+from fanfold.models.protocol import Message, Prompt, ToolCall, ToolSpec
+from fanfold.models.providers import Target
+from fanfold.models.schemas import described, in_words, object_schema
 
 # The opaque fields that have to come back: Gemini's signatures, OpenRouter's and DeepSeek's
 # reasoning, and LiteLLM's wrapping of the same.
 CALL_EXTRAS = ("extra_content", "provider_specific_fields")
 MESSAGE_EXTRAS = ("extra_content", "reasoning_details", "reasoning_content", "thinking_blocks")
-_FIXED_TEMPERATURE = re.compile(r"o\d|gpt-5($|-(?!chat))|gpt-5\.[5-9]|gpt-[6-9]")
-_MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")
+_LONGEST_OPENAI_ID = 40
 # Google's documented stand-in, for calls that another model made.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def chat_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     system, body = prompt.system, dict[str, Any](model=target.model)
-    if prompt.output and prompt.output.schema.get("type") == "object":
-        body["response_format"] = _response_format(prompt.output)
-    elif prompt.output:  # OpenAI takes nothing but an object at the root
+    if prompt.output and _can_enforce(target, prompt):
+        body["response_format"] = {"type": "json_schema", "json_schema": described(prompt.output)}
+    elif prompt.output:
         system = in_words(system, prompt.output.schema)
-    messages = [_message(each, target.name) for each in repaired(prompt.messages)]
+    messages = [_message(each, target) for each in repaired(prompt.messages)]
     if target.provider == "mistral":
-        messages = list(_for_mistral(messages))
+        messages = with_mistral_ids(messages)
     body["messages"] = [{"role": "system", "content": system}, *messages] if system else messages
     # Ollama ignores `tool_choice`, so its model calls whatever it is shown.
     if prompt.tools and (target.provider, prompt.tool_choice) != ("ollama", "none"):
-        body |= _tools(prompt)
+        body |= _tools(target, prompt)
     if prompt.temperature is not None:
         body["temperature"] = prompt.temperature
     if prompt.max_tokens is not None:
         # OpenAI's newer models refuse the old name, and Ollama ignores the new one.
-        new_name = target.provider == "azure" or OPENAI_NAME.match(target.model)
-        body["max_completion_tokens" if new_name else "max_tokens"] = prompt.max_tokens
+        body["max_completion_tokens" if target.is_openai else "max_tokens"] = prompt.max_tokens
     if stream:
         body["stream"] = True
         if target.provider != "mistral":  # which sends usage unasked
@@ -48,23 +48,39 @@ def chat_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     return body
 
 
-def known_concessions(target: Target) -> tuple[Concession, ...]:
-    return (NO_TEMPERATURE,) if _FIXED_TEMPERATURE.match(target.model) else ()
+def with_cache_marker(target: Target, body: Body) -> Body:
+    """Claude caches nothing unasked. OpenRouter and LiteLLM pass the marker on."""
+    passes_it = target.provider == "openrouter" or target.wire == "litellm"
+    first, *rest = body["messages"] or [{}]
+    if not (passes_it and families.CLAUDE.search(target.model) and first.get("role") == "system"):
+        return body
+    part = {"type": "text", "text": first["content"], "cache_control": {"type": "ephemeral"}}
+    return body | {"messages": [first | {"content": [part]}, *rest]}
 
 
-def _response_format(output: OutputSchema) -> Body:
-    strict = closed(output.schema, optional_fields=False)
-    name = re.sub("[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
-    described = {"name": name, "schema": strict or output.schema, "strict": strict is not None}
-    return {"type": "json_schema", "json_schema": described}
+def known_concessions(target: Target) -> Iterator[Concession]:
+    if families.OPENAI_REASONING.match(target.model) or families.GEMINI_3.search(target.model):
+        yield NO_TEMPERATURE
+    if target.provider == "mistral" or families.ALTERNATING.search(target.model):
+        yield chat_templates.ALTERNATING
 
 
-def _tools(prompt: Prompt) -> Body:
-    functions = (
-        {"name": tool.name, "description": tool.description}
-        | {"parameters": object_schema(tool.parameters)}
-        for tool in prompt.tools
-    )
+def _can_enforce(target: Target, prompt: Prompt) -> bool:
+    """Other servers than OpenAI's hold every token to the schema, so that no tool is called."""
+    assert prompt.output is not None
+    may_call = prompt.tools and prompt.tool_choice != "none"
+    return prompt.output.schema.get("type") == "object" and (target.is_openai or not may_call)
+
+
+def _function(target: Target, tool: ToolSpec) -> Body:
+    function, schema = {"name": tool.name, "description": tool.description}, tool.parameters
+    if target.provider != "gemini" and not families.GEMINI.search(target.model):
+        return {**function, "parameters": object_schema(schema)}
+    return {**function, "parameters": for_gemini(schema)} if schema.get("properties") else function
+
+
+def _tools(target: Target, prompt: Prompt) -> Body:
+    functions = (_function(target, tool) for tool in prompt.tools)
     fields: Body = {"tools": [{"type": "function", "function": each} for each in functions]}
     if prompt.tool_choice in ("required", "none"):
         fields["tool_choice"] = prompt.tool_choice
@@ -73,40 +89,28 @@ def _tools(prompt: Prompt) -> Body:
     return fields
 
 
-def _message(message: Message, model: str) -> Body:
+def _message(message: Message, target: Target) -> Body:
     if message.role == "tool":
-        text = f"Error: {message.text}" if message.is_error else message.text
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": text}
+        id = _id(message.tool_call_id or "", target)
+        return {"role": "tool", "tool_call_id": id, "content": result_text(message)}
     if not message.tool_calls:
         return {"role": message.role, "content": message.text}
-    calls = [_call(call, model) for call in message.tool_calls]
+    calls = [_call(call, target) for call in message.tool_calls]
     said = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
-    return {**said, **message.extras.get(model, {})}
+    own = message.extras.get(target.name, {})
+    return said | {key: own[key] for key in MESSAGE_EXTRAS if key in own}
 
 
-def _call(call: ToolCall, model: str) -> Body:
+def _call(call: ToolCall, target: Target) -> Body:
     # Arguments that did not parse are shown as none, since servers parse the history too.
     arguments = json.dumps(call.arguments or {}, ensure_ascii=False)
     function = {"name": call.name, "arguments": arguments}
-    return {"id": call.id, "type": "function", "function": function, **call.extras.get(model, {})}
+    own = call.extras.get(target.name, {})
+    return {"id": _id(call.id, target), "type": "function", "function": function, **own}
 
 
-def _for_mistral(messages: list[Body]) -> Iterator[Body]:
-    """Mistral has its own form of call id, and its own rules for who may speak when."""
-    role = None
-    for message in messages:
-        if message == {"role": "assistant", "content": ""}:
-            continue
-        if role == "tool" and message["role"] == "user":
-            yield {"role": "assistant", "content": "Noted."}
-        role = message["role"]
-        holders = [(call, "id") for call in message.get("tool_calls", ())]
-        for holder, key in [(message, "tool_call_id")] if role == "tool" else holders:
-            if not _MISTRAL_ID.fullmatch(holder[key]):
-                holder[key] = plain_id(holder[key])
-        yield message
-    if role not in ("user", "tool"):
-        yield {"role": "user", "content": "(Continue.)"}
+def _id(id: str, target: Target) -> str:
+    return short_id(id, _LONGEST_OPENAI_ID) if target.is_openai else id
 
 
 def _renaming(old: str, new: str) -> Concession:
@@ -117,14 +121,23 @@ def _renaming(old: str, new: str) -> Concession:
 
 
 def _schema_in_words(body: Body) -> Body:
-    if "json_schema" not in body.get("response_format", ()):
+    form = body.get("response_format", {})
+    if (schema := form.get("json_schema", form).get("schema")) is None:
         return body
     messages, system = body["messages"], ""
     if messages and messages[0]["role"] == "system":
         messages, system = messages[1:], messages[0]["content"]
-    system = in_words(system, body["response_format"]["json_schema"]["schema"])
+    system = in_words(system, schema)
     messages = [{"role": "system", "content": system}, *messages]
     return without(body, "response_format") | {"messages": messages}
+
+
+def _schema_in_json_mode(body: Body) -> Body:
+    """As llama-cpp-python's server takes one."""
+    if "json_schema" not in (form := body.get("response_format", ())):
+        return body
+    mode = {"type": "json_object", "schema": form["json_schema"]["schema"]}
+    return _schema_in_words(body) | {"response_format": mode}
 
 
 def _no_reasoning(body: Body) -> Body:
@@ -144,17 +157,21 @@ def _signed(body: Body) -> Body:
     return body | {"messages": [sign(message) for message in body["messages"]]}
 
 
+NO_REASONING = Concession("turned reasoning off to use tools", ".*tools with reason", _no_reasoning)
 CONCESSIONS = (
     NO_TEMPERATURE,
     dropping("stream_options"),
     _renaming("max_tokens", "max_completion_tokens"),
     _renaming("max_completion_tokens", "max_tokens"),
-    Concession("turned reasoning off to use tools", ".*tools with reasoning_effort", _no_reasoning),
     Concession("left the choice of tool free", unsupported("tool_choice"), _free_choice),
     Concession("marked calls as unsigned", ".*missing a .?thought_signature", _signed),
+    *chat_templates.CONCESSIONS,
+    Concession(
+        "sent the schema as json_object", ".*text.{1,6}or.{1,6}json_object", _schema_in_json_mode
+    ),
     Concession(
         "asked for the schema in words",
-        ".*(response.?(format|schema|mime)|json.?(schema|mode))",
+        ".*(response.?(format|schema|mime)|json.?(schema|mode|object)|grammar)",
         _schema_in_words,
     ),
 )

@@ -1,35 +1,37 @@
 """An endpoint's refusals, sorted by what is worth doing next."""
 
 import json
-import math
 import os
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from fanfold.engine.errors import StepError
 from fanfold.engine.redaction import scrub
 from fanfold.models.protocol import Reply
+from fanfold.models.rate_headers import retry_after
 
 _SHOWN_CHARS = 600
 # These come as a 429, but no wait of a minute or two will help.
 _SPENT = re.compile(
-    "insufficient_quota|exceeded_current_quota|spend_limit|request too large|PerDayPer", re.I
+    "insufficient_quota|exceeded_current_quota|spend_limit|request too large|per.?day", re.I
 )
 # What providers mean by a plain 400. Groq's first, since it quotes whatever its model wrote.
 _MEANINGS = {
     "invalid_response": '"(tool_use|json_validate|output_parse)_failed"',
     "auth_failure": "valid API key|API key expired",
     "quota": "credit balance is too low|blocked_api_access",
-    "context_length": "context.(length|size|window)|prompt is too long|number of tokens allowed",
+    "context_length": "context.(length|size|window|limit)|prompt is too long|of tokens allowed",
 }
 _PASSING = (408, 409, 425, 498)  # the last is Groq's, for no capacity
-_GEMINI_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _CODES = {401: "auth_failure", 402: "quota", 403: "auth_failure", 404: "not_found"}
 _STATUS_OF_KIND = {
     "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "data_residency_mismatch": 400,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
@@ -65,7 +67,7 @@ def refusal(
         f"{model} answered HTTP {status}: {said or 'no reason given'}{advice}",
         code=code,
         permanent={"true": False, "false": True}.get(named.get("x-should-retry", ""), permanent),
-        retry_after=_retry_after(named, whole),
+        retry_after=retry_after(status, named, whole),
     )
     error.status = status
     return error
@@ -156,19 +158,3 @@ def _message(body: Any) -> str:
         case {"error": inner} | {"message": inner} | {"detail": inner} if inner:
             return _message(inner)
     return body if isinstance(body, str) else json.dumps(body, default=str)
-
-
-def _retry_after(named: Mapping[str, str], body: str) -> float | None:
-    given = named.get("retry-after", "")
-    in_body = _GEMINI_DELAY.search(body)
-    for text, unit in (named.get("retry-after-ms"), 0.001), (given, 1), (in_body and in_body[1], 1):
-        with suppress(ValueError):
-            if text and math.isfinite(seconds := float(text) * unit):
-                return max(0.0, seconds)
-    if given:
-        from email.utils import mktime_tz, parsedate_tz
-
-        with suppress(ValueError, OverflowError):
-            if date := parsedate_tz(given):
-                return max(0.0, mktime_tz(date) - time.time())
-    return None

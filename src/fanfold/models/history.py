@@ -25,7 +25,7 @@ def parse_call(id: str, name: str, arguments: Any, extras: Mapping[str, Any]) ->
         why = "they must be an object"
     error = (
         f"The arguments were not a valid JSON object ({why}), so {name} was not called. "
-        f"Call it again. They began: {str(arguments)[:200]}"
+        f"They began: {str(arguments)[:200]}"
     )
     return ToolCall(id, name, None, error, extras)
 
@@ -58,6 +58,16 @@ def _with_unique_ids(calls: Iterable[ToolCall], prompt: Prompt) -> tuple[ToolCal
 def plain_id(source: Any) -> str:
     """Nine letters and digits: Mistral takes no other call id, and everyone else takes these."""
     return digest(source)[:9]
+
+
+def short_id(id: str, longest: int) -> str:
+    """Another model's ids may be longer than this one's provider takes."""
+    return id if len(id) <= longest else plain_id(id)
+
+
+def result_text(message: Message) -> str:
+    """A tool's result, for an API that has no mark for an error."""
+    return f"Error: {message.text}" if message.is_error else message.text
 
 
 def repaired(messages: Sequence[Message]) -> Iterator[Message]:

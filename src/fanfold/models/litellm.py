@@ -11,7 +11,13 @@ from fanfold.engine.errors import SettingsError
 from fanfold.engine.redaction import keep_secret
 from fanfold.models.adapter import BaseAdapter, Body
 from fanfold.models.chat_replies import ChatReply
-from fanfold.models.chat_requests import CONCESSIONS, chat_request
+from fanfold.models.chat_requests import (
+    CONCESSIONS,
+    NO_REASONING,
+    chat_request,
+    known_concessions,
+    with_cache_marker,
+)
 from fanfold.models.errors import ModelError, broken_off, refusal, unreachable
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
@@ -21,11 +27,11 @@ _CREDENTIALS = ("_API_KEY", "_SECRET_ACCESS_KEY", "_TOKEN")
 
 
 class Adapter(BaseAdapter):
-    concessions = CONCESSIONS
+    concessions = (NO_REASONING, *CONCESSIONS)
 
     def __init__(self, target: Target) -> None:
         name = f"{target.provider}/{target.model}".removeprefix("/")
-        super().__init__(replace(target, model=name))
+        super().__init__(replace(target, model=name), known_concessions(target))
         self._litellm = _import_quietly()
         for client in filter(find_spec, ("httpx", "httpx2")):
             _limit_bodies(import_module(client).Response)
@@ -45,6 +51,7 @@ class Adapter(BaseAdapter):
 
     async def send(self, body: Body, prompt: Prompt, on_text: OnText | None) -> Reply:
         target, reply = self.target, ChatReply(self.name)
+        body = with_cache_marker(target, body)
         access = {"api_base": target.url, "api_key": target.key, "extra_headers": target.headers}
         given = {name: value for name, value in access.items() if value}
         try:

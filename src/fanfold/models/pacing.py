@@ -62,7 +62,7 @@ class Pacer:
 
     def try_enter(self, tokens: int) -> Ticket | None:
         """Leave to call now, if that needs no wait and passes nobody."""
-        if not self._stated and self._learned is None:
+        if not self._stated and self._learned is None and time.monotonic() >= self._paused_until:
             return Ticket(self._pauses)
         if not self._turnstile.try_acquire():
             return None
@@ -91,7 +91,10 @@ class Pacer:
         with self._lock:
             self._settle(ticket, 0)
 
-    def answered(self, ticket: Ticket, tokens: int) -> None:
+    def answered(self, ticket: Ticket, tokens: int, pause: float = 0.0) -> None:
+        if pause:
+            with self._lock:
+                self._paused_until = max(self._paused_until, time.monotonic() + pause)
         if not self._stated and self._learned is None:
             return
         with self._lock:

@@ -80,7 +80,8 @@ class Prompt:
 
     `tool_choice` is `auto`, `required`, `none` or a tool's name. `options` are further fields
     for the request's body, in the vendor's own terms. `max_reply_bytes` is not sent: it is how much
-    of the answer may be read.
+    of the answer may be read. If `reasoning_is_extra`, `max_tokens` is meant for the answer alone,
+    and a model that reasons is given more.
     """
 
     system: str = ""
@@ -92,6 +93,7 @@ class Prompt:
     max_tokens: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     max_reply_bytes: int = field(default=Limits().model_reply_bytes, compare=False, repr=False)
+    reasoning_is_extra: bool = field(default=False, compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         data = _given(
@@ -121,7 +123,8 @@ class Prompt:
 class Reply:
     """A model's answer. It is `truncated` if it ran out of tokens, and may then be empty.
 
-    `adjusted` says how the request had to be changed for the model to accept it.
+    `adjusted` says how the request had to be changed for the model to accept it. `pause` is
+    the seconds that the next call should wait, as this one has used up a rate limit.
     """
 
     text: str = ""
@@ -130,6 +133,7 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     extras: Mapping[str, Any] = field(default_factory=dict)
     adjusted: Sequence[str] = field(default=(), compare=False)
+    pause: float = field(default=0.0, compare=False, repr=False)
 
     def to_message(self) -> Message:
         """This reply as the next entry of the history."""

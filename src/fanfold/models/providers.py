@@ -6,17 +6,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib.util import find_spec
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.redaction import keep_secret, names_a_credential
+from fanfold.models import families
+from fanfold.models.prices import Price
 from fanfold.models.protocol import Model
+
+Api: TypeAlias = Literal["chat", "responses"]
 
 
 @dataclass(frozen=True, slots=True)
 class ModelConfig:
-    """The keys of `[models.NAME]`. Of these, a `Model` object takes only the limits."""
+    """The keys of `[models.NAME]`. Of these, a `Model` object takes only the limits and price."""
 
     model: str | Model
     base_url: str | None = None
@@ -24,6 +28,9 @@ class ModelConfig:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    api: Api | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    price: Price | None = None
     api_key: str | None = field(default=None, repr=False)  # given in code, never in a file
 
     def __post_init__(self) -> None:
@@ -37,7 +44,7 @@ class _Provider:
     key_variables: tuple[str, ...]
 
 
-_PROVIDERS = {
+PROVIDERS = {
     "openai": _Provider(
         "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)
     ),
@@ -74,11 +81,10 @@ _PROVIDERS = {
     ),
 }
 _ELSEWHERE = _Provider(None, (), ())
-OPENAI_NAME = re.compile(r"(ft:)?(gpt-|chatgpt-|o\d+($|[-:]))")
 # A server that checks no key is given a word such as "anything", which replies use too.
 _PLACEHOLDER_KEY = re.compile("[a-z]{1,11}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-Wire: TypeAlias = Literal["chat", "anthropic", "litellm"]
+Wire: TypeAlias = Literal["openai", "anthropic", "litellm"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +98,20 @@ class Target:
     key: str | None = field(repr=False)
     key_variable: str | None
     headers: Mapping[str, str] = field(repr=False)
+    api: Api | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    own_server: bool = False
+
+    @property
+    def is_openai(self) -> bool:
+        """Whether the model is one of OpenAI's, whoever serves it."""
+        return self.provider == "azure" or families.OPENAI.match(self.model) is not None
 
     @property
     def wire(self) -> Wire:
-        if self.provider not in _PROVIDERS:
+        if self.provider not in PROVIDERS:
             return "litellm"
-        return "anthropic" if self.provider == "anthropic" else "chat"
+        return "anthropic" if self.provider == "anthropic" else "openai"
 
     @property
     def place(self) -> str:
@@ -111,14 +125,14 @@ def variables(config: ModelConfig) -> tuple[str, ...]:
     """The environment variables that decide where this model is."""
     if not isinstance(config.model, str):
         return ()
-    known = _PROVIDERS.get(split_name(config.model)[0], _ELSEWHERE)
+    known = PROVIDERS.get(split_name(config.model)[0], _ELSEWHERE)
     keys = (config.api_key_env,) if config.api_key_env else known.key_variables
     return (*known.url_variables, *keys)
 
 
 def keep_keys(configs: Iterable[ModelConfig]) -> None:
     """Register every key that is set as a secret, whether or not its model has been called."""
-    usual = [name for provider in _PROVIDERS.values() for name in provider.key_variables]
+    usual = [name for provider in PROVIDERS.values() for name in provider.key_variables]
     for variable in (*usual, *(config.api_key_env for config in configs if config.api_key_env)):
         _keep_key(os.environ.get(variable))
 
@@ -132,9 +146,9 @@ def locate(name: str, config: ModelConfig) -> Target:
     """Raises `SettingsError` if the model cannot be called as things stand."""
     assert isinstance(config.model, str)
     provider, model = split_name(config.model)
-    known = _PROVIDERS.get(provider, _ELSEWHERE)
+    known = PROVIDERS.get(provider, _ELSEWHERE)
     if not model:
-        raise SettingsError(f"model {config.model!r} lacks a name; write it as openai/gpt-4o-mini")
+        raise SettingsError(f"model {config.model!r} lacks a name; write it as openai/gpt-6-luna")
     if known is _ELSEWHERE and find_spec("litellm") is None:
         raise SettingsError(_not_built_in(config.model, provider))
     url_variable, url = (
@@ -157,7 +171,11 @@ def locate(name: str, config: ModelConfig) -> Target:
     url = known.url if url is None else _checked_url(url, provider, f"{url_variable} of {name}")
     headers = _checked_headers(name, config.headers)
     _keep_key(key)
-    return Target(name, provider, model, url, key, key_variable, headers)
+    access = url, key, key_variable, headers
+    target = Target(name, provider, model, *access, config.api, config.options, own_server)
+    if config.api is not None and target.wire != "openai":
+        raise SettingsError(f"`api` of model {name} is only for OpenAI's two APIs; remove it")
+    return target
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -166,17 +184,17 @@ def split_name(name: str) -> tuple[str, str]:
     provider, slash, model = name.partition("/")
     if slash:
         return provider.lower().replace("ollama_chat", "ollama"), model
-    if OPENAI_NAME.match(name):
+    if families.OPENAI.match(name) or name.startswith("gpt-"):
         return "openai", name
     return ("anthropic" if name.startswith("claude-") else ""), name
 
 
 def _not_built_in(name: str, provider: str) -> str:
-    near = get_close_matches(provider, _PROVIDERS, n=1, cutoff=0.7)
+    near = get_close_matches(provider, PROVIDERS, n=1, cutoff=0.7)
     guess = f" Did you mean {near[0]}/{name.partition('/')[2]}?" if near else ""
     return (
         f"no built-in provider serves model {name!r}.{guess} Write provider/name with one of "
-        f"{', '.join(_PROVIDERS)}; or define it under [models.NAME]; or, for any other provider, "
+        f"{', '.join(PROVIDERS)}; or define it under [models.NAME]; or, for any other provider, "
         "install the litellm extra: pip install 'fanfold[litellm]'"
     )
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Mapping
+from dataclasses import replace
 from importlib import import_module
 
 from fanfold.engine.errors import SettingsError
@@ -9,6 +10,7 @@ from fanfold.engine.slots import Slots
 from fanfold.engine.threads import in_thread
 from fanfold.models.errors import ModelError
 from fanfold.models.pacing import Pacer
+from fanfold.models.prices import Tariff, listed_tariff, priced
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
 from fanfold.models.providers import ModelConfig, keep_keys, locate, split_name, variables
 
@@ -63,6 +65,7 @@ class _NamedModel:
         full_name = "/".join(split_name(config.model)) if isinstance(config.model, str) else name
         self.served_by = None if full_name == name else full_name
         self._adapter = None if isinstance(config.model, str) else config.model
+        self._tariff: Tariff | None = config.price
         self._loading = Slots(1)
 
     def check(self) -> None:
@@ -74,7 +77,8 @@ class _NamedModel:
         return None if self._adapter else self._load()
 
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Reply:
-        return await (self._adapter or await self._load()).complete(prompt, on_text)
+        reply = await (self._adapter or await self._load()).complete(prompt, on_text)
+        return replace(reply, usage=priced(reply.usage, self._tariff)) if self._tariff else reply
 
     async def aclose(self) -> None:
         if self._adapter:
@@ -94,5 +98,6 @@ class _NamedModel:
 
     def _build(self) -> Model:
         target = locate(self.name, self._config)
+        self._tariff = self._tariff or listed_tariff(target.provider, target.model)
         adapter: Model = import_module(f"fanfold.models.{target.wire}").Adapter(target)
         return adapter

@@ -1,9 +1,16 @@
 """Which JSON Schemas an endpoint can be made to enforce."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fanfold.models.protocol import OutputSchema
+
+SCHEMA_FOLLOWS = (
+    "Reply with ONLY valid JSON, with no prose and no code fence around it. "
+    "It must match this JSON Schema:"
+)
 _NOT_ENFORCED = frozenset(
     {
         "allOf",
@@ -36,6 +43,21 @@ def closed(schema: Mapping[str, Any], *, optional_fields: bool) -> dict[str, Any
         return None
 
 
+def described(output: OutputSchema) -> dict[str, Any]:
+    """An output schema as both of OpenAI's APIs take it."""
+    strict = closed(output.schema, optional_fields=False)
+    name = re.sub("[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
+    return {"name": name, "schema": strict or output.schema, "strict": strict is not None}
+
+
+def subschemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """A schema that is `closed`, and each one in it."""
+    yield schema
+    named = [each for key in ("properties", "$defs") for each in schema.get(key, {}).values()]
+    for each in (*named, *schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
+        yield from subschemas(each)
+
+
 def object_schema(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A tool's parameters, with the two keys that endpoints insist on."""
     return {"type": "object", "properties": {}, **parameters}
@@ -43,9 +65,10 @@ def object_schema(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def in_words(system: str, schema: Mapping[str, Any]) -> str:
     """A system prompt that asks for what the endpoint will not enforce."""
-    if (spelled := json.dumps(schema)) in system:
+    if SCHEMA_FOLLOWS in system:
         return system
-    return f"{system}\n\nReply with bare JSON that follows this JSON Schema: {spelled}".lstrip()
+    spelled = json.dumps(schema, ensure_ascii=False)
+    return f"{system}\n\n{SCHEMA_FOLLOWS}\n{spelled}".lstrip()
 
 
 def _close(schema: Any, optional_fields: bool) -> dict[str, Any]:

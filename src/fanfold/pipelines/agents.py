@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from inspect import Parameter
 from typing import Any, overload
 
@@ -17,11 +17,13 @@ from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt
+from fanfold.models.schemas import in_words
 from fanfold.pipelines.compat.bridge import Provider, ProviderModel
+from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.nodes import Shape
-from fanfold.pipelines.prompts import Output, user_prompt
+from fanfold.pipelines.prompts import Output, corrected, user_prompt
 from fanfold.pipelines.toolloop import Toolbox
 from fanfold.tools.signature import signature_of
 
@@ -83,26 +85,33 @@ class AgentNode(Leaf):
         host, trace = call.flow.session.host, call.trace
         model = self.model or host.settings.model
         stream = TextOnce(scope.text if scope.wants_text else None)
+        parse = partial(self._output.parse, enforced=self.provider is None)
         output = NOTHING
+        misfit: AgentOutputError | None = None
 
         async def attempt(scope: Scope) -> Any:
-            nonlocal output
+            nonlocal output, misfit
             trace.attempts += 1
             if self._double is not None:
                 output = self._double()
                 return output
             prompt, began = self._prompt(call), time.perf_counter()
-            scope.note(input=_shown(prompt.messages[0].text))
+            scope.note(input=_shown(prompt.messages[-1].text))
             if self._toolbox is None:
-                reply = await ask(scope, self._model(host), prompt, stream.attempt())
+                asked = corrected(prompt, misfit)
+                reply = await ask(scope, self._model(host), asked, stream.attempt())
             else:
                 reply = await self._toolbox.converse(
-                    scope, call, self._model(host), prompt, self._output.parse
+                    scope, call, self._model(host), prompt, self._stored_prompt(call), parse
                 )
             elapsed = round((time.perf_counter() - began) * 1000, 1)
             trace.duration_ms = reply.extras.get("latency_ms", elapsed)
             scope.note(output=_shown(reply.text), finish=reply.finish)
-            output = self._output.parse(require_whole(_name(model) or self.name, reply).text)
+            try:
+                output = parse(require_whole(_name(model) or self.name, reply).text)
+            except AgentOutputError as error:
+                misfit = error if self.provider is None else None
+                raise
             return output
 
         # With tools, each model call is a step of its own, which is what gets retried and timed.
@@ -133,14 +142,27 @@ class AgentNode(Leaf):
             )
         return host.models.get(model)
 
-    def _system(self) -> str:
-        role = self.prompt_override or self.docstring or f"You are {self.name}, an AI agent."
-        return role + self._output.demand
+    def _role(self) -> str:
+        return self.prompt_override or self.docstring or f"You are {self.name}, an AI agent."
 
     def _prompt(self, call: Call) -> Prompt:
+        """The schema is given in words too, since local servers enforce it without showing it."""
+        output = self._output.enforced if self.provider is None else None
+        schema = self._output.schema if output is None else output.schema
+        earlier = [Message("user", call.reminder)] if call.reminder else []
         return Prompt(
-            "\n\n".join(filter(None, (self._system(), call.reminder))),
-            (Message("user", user_prompt(call.inputs)),),
+            self._role() if schema is None else in_words(self._role(), schema),
+            (*earlier, Message("user", user_prompt(call.inputs))),
+            output=output,
+            temperature=self.temperature,
+            max_tokens=self.max_tokens,
+        )
+
+    def _stored_prompt(self, call: Call) -> Prompt:
+        """Stands for the prompt in digests, which a change of its wording must leave alone."""
+        return Prompt(
+            "\n\n".join(filter(None, (self._role() + self._output.stored_as, call.reminder))),
+            (Message("user", user_prompt(call.inputs, escaped=True)),),
             temperature=self.temperature,
             max_tokens=self.max_tokens,
         )
@@ -148,7 +170,8 @@ class AgentNode(Leaf):
     def _contract(self, model: str | Model | None) -> list[Any]:
         """Everything but the inputs that decides what the model is asked."""
         tools = self._toolbox and self._toolbox.fingerprint
-        return [_name(model), self._system(), self.temperature, self.max_tokens, tools]
+        role = self._role() + self._output.stored_as
+        return [_name(model), role, self.temperature, self.max_tokens, tools]
 
     def _shape(self) -> Shape:
         return super()._shape() | {"digest": digest(self._contract(self.model))}

@@ -15,8 +15,10 @@ from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.functions import FunctionStep
 from fanfold.pipelines.leaves import Call
+from fanfold.pipelines.prompts import corrected
 from fanfold.tools.python import as_tool
 from fanfold.tools.tool import REPEATED, Tool, call_tool
 
@@ -48,22 +50,42 @@ class Toolbox:
         self.fingerprint = digest([spec.to_dict() for spec in self._specs])
 
     async def converse(
-        self, scope: Scope, call: Call, model: Model, prompt: Prompt, check: Callable[[str], Any]
+        self,
+        scope: Scope,
+        call: Call,
+        model: Model,
+        prompt: Prompt,
+        stored: Prompt,
+        check: Callable[[str], Any],
     ) -> Reply:
-        """The first reply that calls no tool. One that `check` raises on is a failed attempt."""
-        prompt = replace(prompt, tools=self._specs)
+        """The first reply that calls no tool. One that `check` raises on is a failed attempt.
+
+        `stored` stands for the prompt in the digests of its steps.
+        """
+        exchange: list[Message] = []
+
+        async def ask_model(choice: str) -> Reply:
+            sent, known_as = (
+                replace(
+                    each,
+                    messages=[*each.messages, *exchange],
+                    tools=self._specs,
+                    tool_choice=choice,
+                )
+                for each in (prompt, stored)
+            )
+            return await _ask(scope.next("model"), call, model, sent, known_as, check)
+
         timeout = call.flow.session.host.settings.runtime.tool_timeout
         for _ in range(MAX_ROUNDS):
-            reply = await _ask(scope.next("model"), call, model, prompt, check)
+            reply = await ask_model("auto")
             if not reply.tool_calls:
                 return reply
             answer = partial(self._answer_all, reply.tool_calls, timeout)
             asked = [each.to_dict() for each in reply.tool_calls]
             results = await _BATCH.run(scope.next("tools"), answer, asked)
-            prompt = replace(prompt, messages=[*prompt.messages, reply.to_message(), *results])
-        return await _ask(
-            scope.next("model"), call, model, replace(prompt, tool_choice="none"), check
-        )
+            exchange += [reply.to_message(), *results]
+        return await ask_model("none")
 
     async def _answer_all(
         self, calls: Sequence[ToolCall], timeout: float, scope: Scope
@@ -97,14 +119,26 @@ class Toolbox:
 
 
 async def _ask(
-    scope: Scope, call: Call, model: Model, prompt: Prompt, check: Callable[[str], Any]
+    scope: Scope,
+    call: Call,
+    model: Model,
+    prompt: Prompt,
+    stored: Prompt,
+    check: Callable[[str], Any],
 ) -> Reply:
     stream = TextOnce(scope.text if scope.wants_text else None)
+    misfit: AgentOutputError | None = None
 
     async def attempt(scope: Scope) -> Reply:
-        reply = require_whole(model.name, await ask(scope, model, prompt, stream.attempt()))
+        nonlocal misfit
+        asked = corrected(prompt, misfit)
+        reply = require_whole(model.name, await ask(scope, model, asked, stream.attempt()))
         if not reply.tool_calls:
-            check(reply.text)
+            try:
+                check(reply.text)
+            except AgentOutputError as error:
+                misfit = error
+                raise
         elif prompt.tool_choice == "none":
             raise StepError(
                 f"the model was still calling tools after {MAX_ROUNDS} rounds",
@@ -115,7 +149,7 @@ async def _ask(
 
     step = Step("model", _REPLY, call.retry, call.timeout, about={"model": model.name})
     try:
-        return await step.run(scope, attempt, [model.name, prompt.to_dict()])
+        return await step.run(scope, attempt, [model.name, stored.to_dict()])
     finally:
         if scope.usage is not None:
             call.trace.input_tokens += scope.usage.input_tokens

@@ -45,6 +45,8 @@ class Metrics:
         self._branches = counter("failed_branches", "Branches of fan-outs that failed.")
         self._calls = counter("model_calls", "Model calls that were answered.", "model")
         self._tokens = counter("tokens", "Tokens paid for.", "model", "type")
+        self._cost = counter("cost_usd", "Dollars spent, where the price is known.", "model")
+        self._unpriced = counter("unpriced_model_calls", "Calls whose cost is unknown.", "model")
         self._waits = seconds("model_slot_wait_seconds", "A call's wait for a slot or rate limit.")
         self.refused = counter("refused_runs", "Runs refused with 429.")
         gauge("runs_under_way", "Turns and pipeline runs, waiting or running.", running)
@@ -73,6 +75,10 @@ class Metrics:
                 self._models.add(name)
             model = name if name in self._models else "other"
             self._calls.labels(model).inc(counts["model_calls"])
+            if (cost := counts.get("cost_usd")) is None:
+                self._unpriced.labels(model).inc(counts["model_calls"])
+            else:
+                self._cost.labels(model).inc(cost)
             for kind in _TOKENS:
                 self._tokens.labels(model, kind).inc(counts[f"{kind}_tokens"])
 

@@ -130,6 +130,7 @@ class ListedRun(BaseModel):
     failed: bool
     started: str
     ended: str | None
+    cost_usd: float | None
 
 
 class Runs(BaseModel):

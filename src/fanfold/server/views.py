@@ -1,6 +1,7 @@
 """Stored things as JSON, with sensitive values hidden."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -18,7 +19,12 @@ from fanfold.server.following import open_run
 from fanfold.server.shapes import Escalation
 
 
-def listed_run(run: RunInfo) -> dict[str, Any]:
+async def listed_runs(store: Store, runs: Sequence[RunInfo]) -> list[dict[str, Any]]:
+    used = await store.usage([run.spec.id for run in runs])
+    return [_listed_run(run) | {"cost_usd": used[run.spec.id].cost_usd} for run in runs]
+
+
+def _listed_run(run: RunInfo) -> dict[str, Any]:
     return {
         "run": run.spec.id,
         "kind": run.spec.kind,
@@ -39,7 +45,8 @@ async def whole_run(store: Store, run: RunInfo) -> dict[str, Any]:
     # Before its first event, nothing has looked for sensitive values in a turn's message.
     message = for_display(run.spec.input).get("text") if is_turn and events else None
     account = explain(events, (result or {}).get("requests", ()) if is_turn else ())
-    return listed_run(run) | {
+    [listed] = await listed_runs(store, [run])
+    return listed | {
         "message": HIDDEN if veiled and message else redact(message),
         "turn": result if is_turn else None,
         "result": None if is_turn else result,

@@ -17,6 +17,7 @@ _ENVIRONMENT = {
 }
 _NAMED = ("models", "tools", "mcp", "connections", "remotes", "config")
 _MOST_FAULTS = 20
+_OWN_FIELDS = {"model", "messages", "input", "system", "instructions", "tools", "stream"}
 
 
 def load_settings(
@@ -69,6 +70,12 @@ def _conflicts(settings: Settings) -> Iterator[Fault]:
     """What is wrong between keys that are each well formed."""
     if (own := settings.name) is not None and not (0 < len(own) <= 256 and own.isprintable()):
         yield Fault(("name",), "`name` is 1 to 256 printable characters", 'write name = "shop"')
+    for name, model in settings.models.items():
+        for option in sorted(_OWN_FIELDS & model.options.keys()):
+            message = (
+                f"`models.{name}.options` cannot set `{option}`, which each call has its own of"
+            )
+            yield Fault(("models", name, "options", option), message, "remove it")
     for name, server in settings.mcp.items():
         if (server.command is None) == (server.url is None):
             message = f"`mcp.{name}` needs a `command` or a `url`"

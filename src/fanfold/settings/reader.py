@@ -3,6 +3,7 @@
 Pydantic would do much of this, but importing it takes half of what `fanfold check` may spend.
 """
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -127,6 +128,8 @@ class Reader:
                 return self._duration(value)
             case "plain":
                 return _text(value)
+            case "data":
+                return _data(value)
             case "name or object":
                 if isinstance(value, int | float | list | Mapping):
                     raise _Wrong("a name in quotes")
@@ -167,6 +170,14 @@ def _text(value: Any) -> str:
     if isinstance(value, list | Mapping):
         raise _Wrong("made of plain values", "write text, a number, true or false for each name")
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _data(value: Any) -> Any:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise _Wrong("what JSON can hold", "put a date or time in quotes") from None
+    return value
 
 
 def _texts(value: Any) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fanfold.cluster.options import Cluster
 from fanfold.engine.limits import Limits
+from fanfold.models.prices import Price
 from fanfold.settings.source import Problem
 from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgent, Webhook
 
@@ -99,6 +100,9 @@ class ModelSettings:
     headers: Mapping[str, str] = field(default_factory=dict)
     requests_per_minute: Count | None = None
     tokens_per_minute: Count | None = None
+    api: Literal["chat", "responses"] | None = None
+    options: Mapping[str, Annotated[Any, "data"]] = field(default_factory=dict)
+    price: Price | None = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,15 @@
 """The server's side of Anthropic Messages."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from anthropic.types import message_create_params as params
+
+from fanfold.models.adapter import without
 from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.testing import provider_rules, sdk_types
 from fanfold.testing.script import pieces
 
 _REASONS = {
@@ -13,15 +18,24 @@ _REASONS = {
     "truncated": "max_tokens",
     "refused": "refusal",
 }
+_NO_TEMPERATURE = re.compile(r"claude-[a-z]+-(4-[7-9]|[5-9])")
+_MOST_MARKERS = 4
+_LEAST_BUDGET = 1024
 
 
 def read(body: dict[str, Any]) -> Prompt:
     """Raises `ValueError` for a request that Anthropic would refuse."""
+    streams = body.get("stream") is True
+    sdk_types.require(
+        without(body, "temperature"),  # which the SDK has dropped, and older models still take
+        params.MessageCreateParamsStreaming if streams else params.MessageCreateParamsNonStreaming,
+    )
     turns = [(turn["role"], _blocks(turn["content"])) for turn in body["messages"]]
     _check(turns)
+    _check_settings(body, [block for _, blocks in turns for block in blocks])
     choice = body.get("tool_choice", {"type": "auto"})
     output = body.get("output_config", {}).get("format")
-    return Prompt(
+    prompt = Prompt(
         _text(_blocks(body.get("system", ""))),
         tuple(message for role, blocks in turns for message in _messages(role, blocks)),
         tuple(
@@ -33,6 +47,8 @@ def read(body: dict[str, Any]) -> Prompt:
         body.get("temperature"),
         body["max_tokens"],
     )
+    provider_rules.check_claude(prompt)
+    return prompt
 
 
 def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
@@ -42,6 +58,7 @@ def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
         for call in reply.tool_calls
     ]
     cached = sum(counts["cached_input_tokens"] for counts in reply.usage.by_model.values())
+    written = sum(counts["cache_write_tokens"] for counts in reply.usage.by_model.values())
     return {
         "id": "msg_scripted",
         "type": "message",
@@ -51,7 +68,8 @@ def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
         "stop_reason": _REASONS[reply.finish],
         "stop_sequence": None,
         "usage": {
-            "input_tokens": reply.usage.input_tokens - cached,
+            "input_tokens": reply.usage.input_tokens - cached - written,
+            "cache_creation_input_tokens": written,
             "cache_read_input_tokens": cached,
             "output_tokens": reply.usage.output_tokens,
         },
@@ -101,13 +119,31 @@ def _check(turns: list[tuple[str, list[dict[str, Any]]]]) -> None:
         raise ValueError("tool_use ids must be unique")
 
 
+def _check_settings(body: dict[str, Any], blocks: list[dict[str, Any]]) -> None:
+    thinking = body.get("thinking", {"type": "disabled"})
+    thinks = thinking["type"] != "disabled"
+    if body.get("temperature", 1) != 1 and (thinks or _NO_TEMPERATURE.match(body["model"])):
+        raise ValueError("temperature is not supported for this model, or while it thinks")
+    if not thinking.get("budget_tokens", _LEAST_BUDGET) >= _LEAST_BUDGET:
+        raise ValueError(f"thinking.budget_tokens must be at least {_LEAST_BUDGET}")
+    if body["max_tokens"] <= thinking.get("budget_tokens", 0):
+        raise ValueError("max_tokens must be greater than thinking.budget_tokens")
+    if thinks and body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        raise ValueError("Thinking may not be enabled when tool_choice forces tool use")
+    marked = [body, *body.get("tools", ()), *_blocks(body.get("system", "")), *blocks]
+    if sum("cache_control" in each for each in marked) > _MOST_MARKERS:
+        raise ValueError(f"A maximum of {_MOST_MARKERS} blocks with cache_control may be provided")
+
+
 def _messages(role: Any, blocks: list[dict[str, Any]]) -> Iterator[Message]:
     for block in blocks:
         if block["type"] == "tool_result":
             text, failed = _text(_blocks(block.get("content", ""))), block.get("is_error", False)
             yield Message("tool", text, tool_call_id=block["tool_use_id"], is_error=failed)
     calls = tuple(ToolCall(b["id"], b["name"], b["input"]) for b in blocks if "input" in b)
-    if (text := _text(blocks)) or calls:
+    if role == "user":
+        yield from (Message(role, block["text"]) for block in blocks if block["type"] == "text")
+    elif (text := _text(blocks)) or calls:
         yield Message(role, text, calls)
 
 

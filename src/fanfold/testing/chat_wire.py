@@ -1,28 +1,44 @@
 """The server's side of Chat Completions."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from openai.types.chat import completion_create_params as params
+
+from fanfold.models.adapter import without
 from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.testing import provider_rules, sdk_types
 from fanfold.testing.script import pieces
 
 _REASONS = {"truncated": "length", "refused": "content_filter"}
+_NEWER = re.compile(r"gpt-5\.[5-9]|gpt-[6-9]")
+_ALWAYS_REASONS = re.compile(r"gpt-6(\.\d)?-astra|gpt-6\.\d-sol")
+_ONLY_RESPONSES = re.compile(r"(gpt-|o\d).*-(pro|codex)\b")
 
 
 def read(body: dict[str, Any]) -> Prompt:
     """Raises `ValueError` for a request that OpenAI would refuse."""
+    if "claude" in str(body.get("model")):
+        body = body | {"messages": [_without_marker(each) for each in body["messages"]]}
+    streams = body.get("stream") is True
+    sdk_types.require(
+        body,
+        params.CompletionCreateParamsStreaming
+        if streams
+        else params.CompletionCreateParamsNonStreaming,
+    )
+    if "stream_options" in body and not streams:
+        raise ValueError("stream_options is only allowed when stream is true")
     if not body["messages"] or body.get("tools") == []:
         raise ValueError("messages and tools must not be empty arrays")
-    if "tool_choice" in body and "tools" not in body:
-        raise ValueError("tool_choice is only allowed when tools are specified")
     system = [each for each in body["messages"] if each["role"] in ("system", "developer")]
     messages = [_message(each) for each in body["messages"] if each not in system]
-    _check_results(messages)
     functions = [tool["function"] for tool in body.get("tools", ())]
     choice = body.get("tool_choice", "auto")
     output = (body.get("response_format") or {}).get("json_schema")
-    return Prompt(
+    prompt = Prompt(
         "\n".join(_text(each) for each in system),
         tuple(messages),
         tuple(
@@ -34,6 +50,9 @@ def read(body: dict[str, Any]) -> Prompt:
         body.get("temperature"),
         body.get("max_completion_tokens", body.get("max_tokens")),
     )
+    provider_rules.check_openai(body, prompt, output)
+    _check_model(body, prompt)
+    return prompt
 
 
 def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
@@ -66,19 +85,28 @@ def stream(body: dict[str, Any], reply: Reply) -> Iterator[tuple[str, bool]]:
     yield "data: [DONE]\n\n", False
 
 
-def _check_results(messages: list[Message]) -> None:
-    unanswered: set[str | None] = set()
-    for message in [*messages, Message("user")]:
-        if message.role == "tool":
-            if message.tool_call_id not in unanswered:
-                raise ValueError(f"tool message {message.tool_call_id} answers no call before it")
-            unanswered.remove(message.tool_call_id)
-        elif unanswered:
-            raise ValueError(f"tool calls {sorted(map(str, unanswered))} got no tool message")
-        else:
-            unanswered = {call.id for call in message.tool_calls}
-            if "" in unanswered or len(unanswered) < len(message.tool_calls):
-                raise ValueError("each tool call needs an id of its own")
+def _check_model(body: dict[str, Any], prompt: Prompt) -> None:
+    model, effort = body["model"].lower(), body.get("reasoning_effort")
+    if _ONLY_RESPONSES.match(model):
+        raise ValueError("This model is only supported in /v1/responses")
+    if effort == "none" and _ALWAYS_REASONS.match(model):
+        raise ValueError("Unsupported value: 'reasoning_effort' does not support 'none'")
+    if prompt.tools and _NEWER.match(model) and effort != "none":
+        raise ValueError(
+            f"Function tools with reasoning_effort are not supported for {model} in "
+            "/v1/chat/completions. Use /v1/responses or set reasoning_effort to 'none'."
+        )
+    if "gemini" in model:
+        provider_rules.check_gemini(prompt)
+    if "gemma" in model or "mistral" in model:
+        provider_rules.check_alternation(prompt.messages)
+
+
+def _without_marker(message: Any) -> Any:
+    """Gateways take Claude's cache markers."""
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return message | {"content": [without(part, "cache_control") for part in parts]}
 
 
 def _message(message: dict[str, Any]) -> Message:

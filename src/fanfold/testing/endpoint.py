@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future
 from types import ModuleType
 from typing import Any, Self
@@ -17,15 +17,16 @@ from fanfold.engine.errors import StepError
 from fanfold.engine.usage import Usage
 from fanfold.models.adapter import MALFORMED
 from fanfold.models.protocol import Reply
-from fanfold.testing import anthropic_wire, chat_wire
+from fanfold.testing import chat_wire, responses_wire
 from fanfold.testing.script import CutOff, HttpError, Player, Script, http_error
 
 
 class ScriptedEndpoint:
-    """Serves a `ScriptedModel`'s kind of script as Chat Completions and Anthropic Messages.
+    """Serves a `ScriptedModel`'s kind of script as Chat Completions, Responses and Messages.
 
     Use it in a `with` block. It listens on loopback, in a thread and event loop of its own, so
-    the script's functions run there. A history that the real providers refuse gets a 400.
+    the script's functions run there. A request that its provider's SDK has no type for, or that
+    the provider is known to refuse, gets a 400. `extra_fields` are let through all the same.
 
     `latency` is the seconds until the first token. Calls past `requests_per_second` get a 429,
     which says when to come back if `retry_after` is true.
@@ -42,7 +43,9 @@ class ScriptedEndpoint:
         tokens_per_second: float = math.inf,
         requests_per_second: float = math.inf,
         retry_after: bool = True,
+        extra_fields: Collection[str] = (),
     ) -> None:
+        self._extra_fields = extra_fields
         self._player = Player(script)
         self._latency = latency
         self._token_seconds = 1 / tokens_per_second
@@ -88,6 +91,7 @@ class ScriptedEndpoint:
     async def _serve(self) -> None:
         app = web.Application(client_max_size=64 * 1024 * 1024)
         app.router.add_post("/{base:.*}chat/completions", self._chat)
+        app.router.add_post("/{base:.*}responses", self._responses)
         app.router.add_post("/{base:.*}messages", self._messages)
         runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True
@@ -105,14 +109,21 @@ class ScriptedEndpoint:
         return await self._handle(request, chat_wire)
 
     async def _messages(self, request: web.Request) -> web.StreamResponse:
+        from fanfold.testing import anthropic_wire  # its SDK takes seconds to import
+
         return await self._handle(request, anthropic_wire)
+
+    async def _responses(self, request: web.Request) -> web.StreamResponse:
+        return await self._handle(request, responses_wire)
 
     async def _handle(self, request: web.Request, wire: ModuleType) -> web.StreamResponse:
         try:
             self.requests.append(body := json.loads(await request.read()))
-            model, prompt = body["model"], wire.read(body)
+            known = {name: value for name, value in body.items() if name not in self._extra_fields}
+            prompt, model = wire.read(known), body["model"]
         except MALFORMED as exc:
-            return _refuse(http_error(400, f"bad request: {exc!r}", code="invalid_request_error"))
+            why = str(exc) if isinstance(exc, ValueError) else f"bad request: {exc!r}"
+            return _refuse(http_error(400, why, code="invalid_request_error"))
         if too_soon := self._over_the_limit():
             return _refuse(too_soon)
         self._under_way += 1

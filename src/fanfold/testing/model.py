@@ -3,6 +3,7 @@
 from fanfold.models.errors import broken_off, refusal
 from fanfold.models.pacing import Pacer
 from fanfold.models.protocol import OnText, Prompt, Reply
+from fanfold.models.reasoning import ReasoningFilter
 from fanfold.testing.script import CutOff, HttpError, Player, Script, pieces
 
 
@@ -25,12 +26,12 @@ class ScriptedModel:
         answer = await self._player.answer(self.name, prompt)
         if isinstance(answer, HttpError):
             raise refusal(self.name, answer.status, answer.body, answer.headers)
-        if on_text:
-            for piece in pieces(answer.text):
-                on_text(piece)
+        text = ReasoningFilter(prompt, on_text, begins_inside=False)
+        for piece in pieces(answer.text) if on_text else ():
+            text.hear(piece)
         if isinstance(answer, CutOff):
             raise broken_off(self.name)
-        return answer
+        return text.answer(answer)
 
     async def aclose(self) -> None:
         """There is nothing to close."""

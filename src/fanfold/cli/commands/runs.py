@@ -8,6 +8,8 @@ from fanfold.cli.options import AsJson, StoreUrl, Whose
 
 if TYPE_CHECKING:
     from fanfold.engine.journal import RunInfo
+    from fanfold.engine.store import Store
+    from fanfold.engine.usage import Usage
 
 _SHOWN = 30
 
@@ -33,19 +35,20 @@ def runs(
     from fanfold.cli.session import ask_store
 
     most = limit or (None if as_json else _SHOWN)
-    found = ask_store(
-        store,
-        lambda opened: opened.runs(conversation=conversation, limit=most and most + 1),
-        project,
-    )
+
+    async def read(opened: "Store") -> "tuple[list[RunInfo], dict[str, Usage]]":
+        listed = await opened.runs(conversation=conversation, limit=most and most + 1)
+        return listed, await opened.usage([run.spec.id for run in listed])
+
+    found, used = ask_store(store, read, project)
     with output.json_lines(as_json) as emit:
         if emit is not None:
             for run in found[:most]:
-                emit(_as_data(run))
+                emit(_as_data(run) | {"cost_usd": used[run.spec.id].cost_usd})
         elif not found:
             output.note("No runs are stored. `fanfold chat` and `fanfold run` make them.")
         else:
-            output.say(_table(found[:most]))
+            output.say(_table(found[:most], used))
             if len(found) > len(found[:most]):
                 output.note("There are older runs; raise --limit to see them.")
 
@@ -60,13 +63,15 @@ def _as_data(run: "RunInfo") -> dict[str, Any]:
     }
 
 
-def _table(found: "list[RunInfo]") -> str:
+def _table(found: "list[RunInfo]", used: "dict[str, Usage]") -> str:
     """Plain columns, so that no id is ever cut short."""
-    rows = [("RUN", "NAME", "STATUS", "STARTED", "CONVERSATION")]
+    rows = [("RUN", "NAME", "STATUS", "STARTED", "COST", "CONVERSATION")]
     for run in found:
         status = "with failures" if run.flawed and run.status == "completed" else run.status
         started = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}"
         name = output.one_line(run.spec.name)
-        rows.append((run.spec.id, name, status, started, run.spec.conversation or ""))
+        usage = used[run.spec.id]
+        cost = (output.dollars(usage.cost_usd) or "unknown") if usage.model_calls else "-"
+        rows.append((run.spec.id, name, status, started, cost, run.spec.conversation or ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

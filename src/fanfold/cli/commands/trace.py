@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fanfold.engine.events import Event
     from fanfold.engine.journal import RunInfo
     from fanfold.engine.store import Store
+    from fanfold.engine.usage import Usage
 
 
 def trace(
@@ -33,7 +34,7 @@ def trace(
     """
     from fanfold.cli.session import ask_store
 
-    run, events = ask_store(store, lambda opened: _read(opened, run_id), project)
+    run, events, usage = ask_store(store, lambda opened: _read(opened, run_id), project)
     with output.json_lines(as_json) as emit:
         if emit is not None:
             for event in events:
@@ -41,10 +42,10 @@ def trace(
         else:
             from fanfold.cli.views.trace import print_trace
 
-            print_trace(run, events, everything=everything)
+            print_trace(run, events, usage, everything=everything)
 
 
-async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Event]]":
+async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Event], Usage]":
     from fanfold.engine.store import read_events
 
     if run_id is None:
@@ -53,4 +54,4 @@ async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Even
         run_id = latest[0].spec.id
     if (run := await store.of(None).run(run_id)) is None:
         raise RunNotFound(run_id)
-    return run, await read_events(store, run_id)
+    return run, await read_events(store, run_id), (await store.usage([run_id]))[run_id]

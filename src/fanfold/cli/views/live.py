@@ -10,7 +10,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from fanfold.cli.output import counted, harmless
+from fanfold.cli.output import counted, dollars, harmless
 from fanfold.cli.views.drawing import Screen, bar, duration, fitted, line, look
 from fanfold.engine.events import Event
 from fanfold.engine.redaction import HIDDEN
@@ -48,6 +48,7 @@ def print_reply(reply: str, turn: dict[str, Any]) -> None:
         if calls := turn["usage"]["model_calls"]:
             tokens = turn["usage"]["input_tokens"] + turn["usage"]["output_tokens"]
             facts += [counted(calls, "model call"), counted(tokens, "token")]
+            facts += filter(None, [dollars(turn["usage"].get("cost_usd"))])
         facts += [] if turn["status"] == "active" else [turn["status"]]
         screen.print(Text(f"\n{' · '.join([*facts, turn['run']])}", "dim"))
     screen.print()

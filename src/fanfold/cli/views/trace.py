@@ -6,23 +6,24 @@ from typing import Any
 
 from rich.text import Text
 
-from fanfold.cli.output import counted
+from fanfold.cli.output import counted, dollars
 from fanfold.cli.views.drawing import Screen, duration, line, look
 from fanfold.cli.views.waterfall import waterfall
 from fanfold.conversation.explain import explain
 from fanfold.engine.events import Event
 from fanfold.engine.journal import RunInfo
 from fanfold.engine.timeline import Timeline
+from fanfold.engine.usage import Usage
 
 
-def print_trace(run: RunInfo, events: Sequence[Event], *, everything: bool) -> None:
+def print_trace(run: RunInfo, events: Sequence[Event], usage: Usage, *, everything: bool) -> None:
     screen, timeline = Screen(), Timeline(events)
     if run.status != "running":
         timeline.cut_off()
     last = events[-1].data if events and events[-1].type == "run_end" else {}
     result = last.get("turn") or last.get("result") or {}
     parts = [
-        _heading(run, timeline, result),
+        _heading(run, timeline, usage),
         waterfall(timeline, screen, everything=everything),
         _changed(events),
         _ending(run, timeline, result),
@@ -32,15 +33,15 @@ def print_trace(run: RunInfo, events: Sequence[Event], *, everything: bool) -> N
     screen.print(Text("\n\n").join(blocks))
 
 
-def _heading(run: RunInfo, timeline: Timeline, result: dict[str, Any]) -> Iterator[Text]:
+def _heading(run: RunInfo, timeline: Timeline, usage: Usage) -> Iterator[Text]:
     status = run.status + ", with failures" * (run.flawed and run.status == "completed")
     name, colour = line(run.spec.name, "bold"), look(run.status)[1]
     yield Text.assemble(name, f" {run.spec.kind} ", line(run.spec.id), " ", (status, colour))
     facts = [f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}", duration(timeline.now_ms)]
-    if isinstance(calls := result.get("usage", {}).get("model_calls"), int) and calls:
-        facts.append(counted(calls, "model call"))
-    if tokens := sum(span.tokens for span in timeline.root.walk()):
-        facts.append(counted(tokens, "token"))
+    if usage.model_calls:
+        facts.append(counted(usage.model_calls, "model call"))
+    if tokens := usage.input_tokens + usage.output_tokens:
+        facts += filter(None, (counted(tokens, "token"), dollars(usage.cost_usd)))
     facts += [f"conversation {run.spec.conversation}"] if run.spec.conversation else []
     yield line(" · ".join(facts), "dim")
 

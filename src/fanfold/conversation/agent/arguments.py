@@ -11,6 +11,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.models.protocol import ToolSpec
 
 _DATES = {"date": "date", "datetime": "date-time"}
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -107,7 +108,9 @@ def _schema(declared: Type) -> dict[str, Any]:
         case "date" | "datetime":
             schema = {"type": "string", "format": _DATES[declared.kind]}
         case "enum":
-            schema = {"enum": list(declared.values)}
+            kinds = {_TYPES.get(type(value)) for value in declared.values}
+            typed = {"type": kinds.pop()} if len(kinds) == 1 else {}
+            schema = {**typed, "enum": list(declared.values)}
         case "union":
             schema = {"anyOf": [_schema(each) for each in declared.variants]}
         case "array":

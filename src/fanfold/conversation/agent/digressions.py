@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from fanfold.abl.program import Digression, Step
 from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.llm import ask_model, cut, json_object
+from fanfold.conversation.llm import ask_model, cut
 from fanfold.engine.outcomes import StepFailed
+from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 Found: TypeAlias = tuple[str, Digression]

@@ -20,7 +20,7 @@ from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.guards import destination, resolve, routes_to, serving_routes
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
-from fanfold.conversation.routing.merge import summary, tell
+from fanfold.conversation.routing.merge import tally, tell
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_model
@@ -36,10 +36,6 @@ ROUTING_RETRIES = 2
 _REMINDER = (
     "Nothing was passed on, and the customer has not seen that text. Make the routing call now, "
     "or else ask the customer one question."
-)
-_SEEN = (
-    "The customer has seen this answer. If you held a request back, route it now. Otherwise "
-    "reply with nothing, or with only what still needs saying."
 )
 
 
@@ -90,11 +86,13 @@ async def run_routing_calls(
     if _model_merges(ctx, plan, executed):
         if len(routing.untold) > 1 or fans_out(plan.strategy):
             at = next((at for at, request in enumerate(requests) if request.to is not None), 0)
-            told[at] = summary(routing.untold)
+            new = [each for each in routing.untold if first or each in executed.results]
+            others = [text for text in map(for_model, new) if all(text not in t for t in told)]
+            told[at] = "\n".join([tally(routing.untold), told[at], *others])
         return told, await complete_after(ctx, executed)
     then = await _conclude_calls(ctx, executed, may_hold_more=more and not plan.queued)
     if then is None and executed.results:
-        told = [f"{result}\n{_SEEN}" for result in told]
+        told = [f"{result}\n{tool_specs.SEEN}" for result in told]
     return told, then
 
 

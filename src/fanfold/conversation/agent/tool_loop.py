@@ -13,8 +13,15 @@ from fanfold.conversation.agent.toolbox import Toolbox
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import DOUBTED, Fault, say_doubt
 from fanfold.conversation.llm import ask_model, bounded, history_messages
-from fanfold.conversation.prompts import paragraphs, step_prompt, system_prompt
-from fanfold.conversation.routing.tool_specs import routing_instructions
+from fanfold.conversation.prompts import (
+    known_values,
+    profiles,
+    reply_so_far,
+    system_prompt,
+    values_listed,
+    with_context,
+)
+from fanfold.conversation.routing.catalog import result_names
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
@@ -24,6 +31,8 @@ from fanfold.engine.codec import dumps
 from fanfold.engine.journal import SideEffect
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt, Reply
+
+_PROFILES = "[From the application: the instructions for this kind of customer are now these.]"
 
 
 async def reason(box: Toolbox) -> str | Transition:
@@ -52,6 +61,8 @@ class _Pass:
         self.reasks = 0
         self.streamed = False
         self.earlier = reminders.Reminder()
+        self.known: dict[str, str] = {}
+        self.profiles: list[str] = []
 
     async def run(self) -> str | Transition:
         ctx, step = self.ctx, self.box.step
@@ -61,11 +72,11 @@ class _Pass:
         if is_paused(ctx) and (move := await self._resume()):
             return move
         most = step.max_turns if step else ctx.agent.execution.max_iterations
-        rounds = 0
+        rounds, opening = 0, self._opening()
         while rounds < most + self.reasks:
             rounds += 1
             try:
-                reply = await ask_model(ctx, self._prompt(), on_text=self._stream())
+                reply = await ask_model(ctx, self._prompt(opening), on_text=self._stream())
             except StepFailed as error:
                 code, why = error.failure.code, error.failure.message
                 return await self._fail(Fault("llm_error", code, why, code == "timeout"))
@@ -78,16 +89,38 @@ class _Pass:
             Fault("unknown_error", "max_iterations", why, advice=ctx.line("max_iterations"))
         )
 
-    def _prompt(self) -> Prompt:
+    def _opening(self) -> Prompt:
+        """What every round begins with. Caches and signed reasoning depend on its staying so."""
         ctx, box = self.ctx, self.box
-        system = paragraphs(
-            system_prompt(ctx),
-            step_prompt(ctx, box.step) if box.step else "",
-            box.briefing(),
-            self.earlier.text,
-            routing_instructions(ctx) if ctx.agent.routes else "",
-        )
-        return Prompt(system, [*history_messages(ctx), *bounded(self.exchange)], box.specs())
+        self.known, self.profiles = known_values(ctx), profiles(ctx)
+        more = box.briefing(), self.earlier.text, reply_so_far(ctx) if box.step else ""
+        messages = with_context(ctx, history_messages(ctx), self.known, *more)
+        return Prompt(system_prompt(ctx, *box.rules(), step=box.step), messages)
+
+    def _prompt(self, opening: Prompt) -> Prompt:
+        messages = [*opening.messages, *bounded(self.exchange)]
+        return Prompt(opening.system, messages, self.box.specs())
+
+    def _add_changes(self, reply: Reply) -> None:
+        """Tell of what a round has changed that neither its calls nor their results show."""
+        ctx, known = self.ctx, known_values(self.ctx)
+        shown = {*result_names(ctx.agent), *(call.name for call in reply.tool_calls)}
+        written = {
+            (name, dumps(v)) for c in reply.tool_calls for name, v in (c.arguments or {}).items()
+        }
+        changed = {
+            name: text
+            for name, text in known.items()
+            if text != self.known.get(name) and name not in shown and (name, text) not in written
+        }
+        if news := values_listed("Values that have changed:", changed):
+            last = self.exchange[-1]
+            self.exchange[-1] = replace(last, text=f"{last.text}\n\n{news}")
+        if (applying := profiles(ctx)) != self.profiles:
+            self.exchange.append(
+                Message("user", "\n\n".join([_PROFILES, *(applying or ["None."])]))
+            )
+        self.known, self.profiles = known, applying
 
     def _stream(self) -> Callable[[str], None] | None:
         ctx, agent = self.ctx, self.ctx.agent
@@ -109,6 +142,7 @@ class _Pass:
             return round.move
         if ctx.thread.progress.pending:
             return self._pause()
+        self._add_changes(reply)
         rule = true_rule(ctx) if round.wrote and self.box.completes else None
         return "" if rule and rule.respond else None
 

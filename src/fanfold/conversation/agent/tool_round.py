@@ -34,7 +34,6 @@ from fanfold.tools.tool import REPEATED
 MAX_CALLS = 100
 RESULTS_CHARS = 64_000
 _MAX_PENDING = 10
-_IN_DOUBT = "Tell the customer so plainly, and do not ask them to try again."
 
 
 class Round:
@@ -69,7 +68,7 @@ class Round:
                 ctx.trace("tool_refused", tool=call.name, code="not_started")
         for call in calls:
             if call.id not in self.results:
-                self._tell(call.id, "Not run yet. Call it again if it is needed.", error=True)
+                self._tell(call.id, "Not run, as the round ended first.", error=True)
         return [self.results[call.id] for call in calls]
 
     async def finish(self, invocations: Mapping[str, Invocation]) -> None:
@@ -127,7 +126,7 @@ class Round:
             self.wrote = True
         if values or call.name != CONTEXT_TOOL:
             box.extraction = await record_fields(ctx, box.fields, values)
-            told.append(box.briefing())
+            told.append(box.briefing() or "Saved.")
             self.move = self.move or check_triggers(ctx)
         self._tell(call.id, " ".join(told).strip() or "Nothing was given to save.")
         self.move = self.move or enforce(ctx, check_constraints(ctx))
@@ -182,6 +181,4 @@ def _told(invocation: Invocation) -> str:
     fault = invocation.fault
     if fault is not None and fault.code == "validation_error":
         return to_text({"success": False, "error": {"code": fault.code, "message": fault.reason}})
-    if fault is not None and fault.in_doubt:
-        return to_text(invocation.result | {"advice": _IN_DOUBT})
     return to_text(invocation.result) or "null"

@@ -13,15 +13,21 @@ from fanfold.conversation.agent.triggers import escalate_tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import briefing
 from fanfold.conversation.gather.fields import missing
-from fanfold.conversation.gather.schema import gather_tool
+from fanfold.conversation.gather.schema import about, gather_tool
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
-from fanfold.conversation.prompts import VALUES_CHARS
+from fanfold.conversation.prompts import HOW_TO_DOUBT, VALUES_CHARS
 from fanfold.conversation.routing.catalog import reported_names
+from fanfold.conversation.routing.tool_specs import routing_instructions
 from fanfold.conversation.rules.sensitive import hide_values, masked
 from fanfold.models.protocol import ToolSpec
 
 CONTEXT_TOOL = "__set_context__"
+_HOW_TO_GATHER = (
+    "Ask the customer for what is still needed, and to confirm what is not yet confirmed. If a "
+    "value was just rejected, say why and ask again. Do not ask for a known value, unless the "
+    "customer is speaking of another one."
+)
 _JSON_TYPES = {"string", "number", "integer", "boolean", "object"}
 _SUPPLIED = {"input", "turn_input", "intent", "granted_memory"}
 
@@ -52,7 +58,7 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
 
 
 def context_tool(names: Mapping[str, Schema], fields: Sequence[Field]) -> ToolSpec:
-    gathered = {field.name: {"description": field.description} for field in fields}
+    gathered = {field.name: {"description": about(field)} for field in fields}
     return ToolSpec(
         CONTEXT_TOOL,
         "Save values that you have learned or decided. Give only those that you are sure of.",
@@ -120,6 +126,15 @@ class Toolbox:
     @property
     def gathers_inline(self) -> bool:
         return self.step is None and self.ctx.agent.execution.inline_gather and bool(self.fields)
+
+    def rules(self) -> list[str]:
+        """For the system prompt: what to make of the context, and of its tools' results."""
+        agent = self.ctx.agent
+        return [
+            routing_instructions(self.ctx),
+            _HOW_TO_GATHER if self.fields else "",
+            HOW_TO_DOUBT if agent.tools or agent.routes else "",
+        ]
 
     def briefing(self) -> str:
         """Where gathering stands."""

@@ -90,25 +90,24 @@ def correction_notice(ctx: AgentContext, extraction: Extraction) -> str:
 def briefing(
     ctx: AgentContext, fields: Iterable[Field], extraction: Extraction | None = None
 ) -> str:
-    """What a model has to know to ask for the rest itself; empty if there are no fields."""
+    """What a model has to know, beside the values, to ask for the rest itself."""
     fields, inferred = active(ctx, fields), ctx.thread.progress.gather.inferred
     wanted = missing(ctx, fields)
-    values = {field: value_of(ctx, field) for field in fields}
     sections = {
-        "Already known (do not ask again):": [
-            _stated(field, field.default if value is None else value)
-            for field, value in values.items()
-            if value is not None or field.default is not None
+        "Assumed unless the customer says otherwise:": [
+            _stated(field, field.default)
+            for field in fields
+            if field.default is not None and value_of(ctx, field) is None
         ],
-        "Ask the customer to confirm:": [
+        "Not yet confirmed:": [
             _stated(field, inferred[field.name]) for field in wanted if field.name in inferred
         ],
-        "Still needed (ask for these):": [
+        "Still needed:": [
             f"{field.name}: {prompt_for(ctx, field)}{_choices(field)}"
             for field in wanted
             if field.name not in inferred
         ],
-        "Just rejected (say why, and ask again):": [
+        "Just rejected:": [
             f"{each.field.name}: {rejection_line(ctx, each)} {_again(ctx, each.field)}"
             for each in (extraction or _NOTHING).rejected
         ],

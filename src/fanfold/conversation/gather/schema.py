@@ -35,6 +35,12 @@ def gather_tool(ctx: AgentContext, fields: Iterable[Field]) -> ToolSpec:
     return ToolSpec(GATHER_TOOL, description, {"type": "object", "properties": properties})
 
 
+def about(field: Field) -> str:
+    """A field with no description of its own has its question for one."""
+    asks = field.description == field.prompt.source
+    return f"The customer's answer to: {field.description}" if asks else field.description
+
+
 def answer_schema(fields: Sequence[Field], *, elsewhere: bool) -> dict[str, Any]:
     properties = _properties(fields)
     if names := [field.name for field in fields if field.infer]:
@@ -87,7 +93,7 @@ def _field(field: Field) -> dict[str, Any]:
 
 
 def _meaning(field: Field) -> str:
-    parts = [field.description]
+    parts = [about(field)]
     if options := options_of(field):
         synonyms = {name: f" ({', '.join(words)})" for name, words in field.synonyms.items()}
         listed = ", ".join(option + synonyms.get(option, "") for option in options)

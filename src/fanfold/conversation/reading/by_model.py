@@ -108,6 +108,7 @@ def _prompt(ctx: AgentContext, message: str, questions: Sequence[OpenQuestion]) 
         output=OutputSchema("answers", _object(**lists)),
         temperature=0,
         max_tokens=min(moves * (_MOVE_TOKENS + len(message) // 2), _MOST_TOKENS),
+        reasoning_is_extra=True,
     )
 
 

@@ -86,3 +86,8 @@ def reported_names(agent: Agent) -> Iterator[str]:
         yield from handoff.on_return.map.values() if handoff.on_return else ()
     for tool in agent.tools.values():
         yield from (each.path for each in tool.on_result if isinstance(each, Set))
+
+
+def result_names(agent: Agent) -> set[str]:
+    """The variables that hold a whole result of one of the agent's delegates."""
+    return {"delegate_result", *(delegate.use_result for delegate in agent.delegates)}

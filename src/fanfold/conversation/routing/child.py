@@ -74,7 +74,7 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
         child.variables["earlier_results"] = listed
         child.unseen.append("earlier_results")
         told = "\n".join(f'- "{other.words}": {other.result}' for other in results)
-        child.briefing += f"\nEarlier requests of the same message, with their results:\n{told}"
+        child.earlier_results = f"Earlier requests of the same message, with their results:\n{told}"
     child.briefing = child.briefing.strip()
     return child
 

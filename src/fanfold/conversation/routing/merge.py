@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.llm import ask_model, history_messages
-from fanfold.conversation.prompts import system_prompt
+from fanfold.conversation.prompts import HOW_TO_DOUBT, known_values, system_prompt, with_context
+from fanfold.conversation.routing.catalog import result_names
 from fanfold.conversation.routing.results import for_customer, for_model
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_output
@@ -14,15 +15,18 @@ from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt
 
 HOW_TO_MERGE = (
-    "The customer has seen none of this. Write them one reply. Put the most relevant result "
-    "first, point out any conflict, say plainly what could not be done, and name no specialist."
+    "When you have the specialists' results, write the customer one reply, in the language that "
+    "they wrote in unless you were given another. Keep the order of their requests. Keep every "
+    "amount, date, time, number and name exactly as a result has it, and add none. Point out any "
+    "conflict, and name no specialist. If a request lacked a value that the customer can give, ask "
+    "for it. Otherwise say plainly what could not be done."
 )
+_RESULTS = "[Results of the specialists. The customer did not write this, and has not seen it.]"
 
 
-def summary(results: Sequence[TaskResult]) -> str:
+def tally(results: Sequence[TaskResult]) -> str:
     succeeded = sum(result.status == "answered" for result in results)
-    lines = [f"- {for_model(result)}" for result in results]
-    return "\n".join([f"{succeeded} of {len(results)} tasks succeeded", *lines, "", HOW_TO_MERGE])
+    return f"{succeeded} of {len(results)} tasks succeeded"
 
 
 async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
@@ -33,8 +37,13 @@ async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
 
 async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the results are told as they are."""
-    found = Message("user", f"Results of the specialists:\n{summary(results)}")
-    prompt = Prompt(system_prompt(ctx), (*history_messages(ctx), found))
+    *earlier, asked = history_messages(ctx)
+    lines = "".join(f"\n- {for_model(result)}" for result in results)
+    found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{tally(results)}{lines}")
+    known = {n: text for n, text in known_values(ctx).items() if n not in result_names(ctx.agent)}
+    prompt = Prompt(
+        system_prompt(ctx, HOW_TO_MERGE, HOW_TO_DOUBT), with_context(ctx, [*earlier, found], known)
+    )
     on_text = None if ctx.agent.guardrails else ctx.reply.stream()
     try:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text

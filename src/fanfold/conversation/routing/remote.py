@@ -98,7 +98,8 @@ class RemoteAgent:
             if name not in thread.unseen and not name.startswith("_")
         }
         history = [said.model_dump() for said in thread.history]
-        extras = {"history": history, "summary": thread.briefing, "intent": ctx.intent}
+        summary = "\n".join(filter(None, (thread.briefing, thread.earlier_results)))
+        extras = {"history": history, "summary": summary, "intent": ctx.intent}
         context |= redact_record({name: value for name, value in extras.items() if value}, redact)
         return {
             "role": "ROLE_USER",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
+from fanfold.abl.expressions.wording import in_words
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.language import plain
@@ -15,10 +16,7 @@ from fanfold.conversation.state.outcomes import Failed
 _OWN_WORDS = {"refused", "question", "blocked", "routing", "no_model"}
 _PLAIN_WORDS = {
     "timeout": "it took too long",
-    "in_doubt": (
-        "it is not known whether it went through, so it must not be tried again, and the customer "
-        "must not be asked to"
-    ),
+    "in_doubt": "it is not known whether it went through",
 }
 _LINES = {
     "refused": "request_refused",
@@ -49,6 +47,9 @@ def for_model(result: TaskResult) -> str:
         return f"{about} succeeded: {result.response}"
     code = result.failure.code
     why = result.error if code in _OWN_WORDS else _PLAIN_WORDS.get(code, "it met an error")
+    if why and result.route and (when := result.route.when):
+        words = in_words(when)
+        why = why.replace(f": WHEN {when.source} is false", words and f", which is that {words}")
     if result.record is not None and result.record.acted:
         why = f"{why}, after these had gone through: {', '.join(result.record.acted)}"
     return f"{about} failed: {why}" + (f". It said: {result.text}" if result.text else "")

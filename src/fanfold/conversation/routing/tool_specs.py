@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from fanfold.abl.expressions.wording import in_words
 from fanfold.abl.program import Route
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather import schema
 from fanfold.conversation.routing.catalog import categories, purpose
 from fanfold.conversation.routing.guards import is_enabled, kind_of, routes_to
+from fanfold.conversation.routing.merge import HOW_TO_MERGE
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.values import sources_of, trusted_names
 from fanfold.conversation.state.requests import TrackedRequest
@@ -20,9 +23,16 @@ _WORDS_OF_A_REQUEST = 3
 _BETWEEN_CLAUSES = re.compile(r"[,;.!?\n]|\b(?:and|also|plus)\b", re.IGNORECASE)
 
 _FIND = (
-    "You route the customer's requests to specialists, with the handoff_to_ and delegate_to_ "
-    "tools. Give each call the customer's own words for its request. A greeting or thanks is no "
-    "request. Never say that you are passing something on: make the call."
+    "You route the customer's requests to specialists, with the {} tools. Give each call the "
+    "customer's own words for its request. A greeting or thanks is no request. If a tool is only "
+    "for when a value is known, and the customer has not given it, ask for it. Never say that you "
+    "are passing something on: make the call."
+)
+SEEN = "(The customer has seen this answer.)"
+_IF_SEEN = (
+    "The customer has seen no result unless it says so. Do not repeat one that they have seen: "
+    "route any request that you held back, or else reply with nothing, or with only what still "
+    "needs saying."
 )
 _ONE = "Make one routing call at most."
 _TOGETHER = (
@@ -54,10 +64,14 @@ def offered(ctx: AgentContext) -> dict[str, list[Route]]:
 
 
 def routing_instructions(ctx: AgentContext) -> str:
-    policy = policy_of(ctx)
+    """Empty if there is nothing to route to."""
+    if not (kinds := sorted({f"{name.partition('_to_')[0]}_to_" for name in offered(ctx)})):
+        return ""
+    policy, find = policy_of(ctx), _FIND.format(" and ".join(kinds))
+    how = _GRAPH if policy.strategy == "graph" else _TOGETHER
     if policy.router or not policy.enabled:
-        return f"{_FIND} {_ONE}" + (" Do not answer requests yourself." if policy.router else "")
-    return f"{_FIND} {_GRAPH if policy.strategy == 'graph' else _TOGETHER}"
+        how = _ONE + (" Do not answer requests yourself." if policy.router else "")
+    return f"{find} {how}\n\n{HOW_TO_MERGE} {_IF_SEEN}"
 
 
 def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec:
@@ -67,17 +81,18 @@ def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec
     about += [intents.get(category, "") for route in routes for category in categories(route)]
     if not any(about) and target is not None:
         about.append(target.goal.render(ctx.env()))
-    about += [f"When: {r.when.source}" for r in routes if r.when and not r.when.always]
+    if all(conditions := [route.when and in_words(route.when) for route in routes]):
+        about.append(f"Use it when {'; or when '.join(map(str, dict.fromkeys(conditions)))}")
     properties: dict[str, Any] = {}
     for passed in argument_names(ctx, routes):
         field = target.fields.get(passed) if target else None
         properties[passed] = {"type": _JSON_TYPES.get(field.type if field else "", "string")}
-        properties[passed] |= {"description": field.description} if field else {}
+        properties[passed] |= {"description": schema.about(field)} if field else {}
     properties["request"] = {"type": "string", "description": "The customer's words for this."}
     if policy_of(ctx).strategy == "graph":
         properties["needs"] = {"type": "array", "items": {"type": "integer"}}
-    schema = {"type": "object", "properties": properties, "required": ["request"]}
-    return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), schema)
+    parameters = {"type": "object", "properties": properties, "required": ["request"]}
+    return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), parameters)
 
 
 def argument_names(ctx: AgentContext, routes: Sequence[Route]) -> list[str]:

@@ -241,6 +241,8 @@ class Thread(BaseModel):
     variables: dict[str, Any] = Field(default_factory=dict)
     history: list[HistoryEntry] = Field(default_factory=list)
     briefing: str = ""
+    earlier_results: str = ""
+    """What the requests before its own, in the same message, came to."""
     unseen: list[str] = Field(default_factory=list)
     locked: list[str] = Field(default_factory=list)
     """Variables that it was given from a trusted source, which no words or model may change."""

@@ -3,7 +3,9 @@
 from typing import Any, Protocol
 
 from fanfold.engine.usage import Usage
+from fanfold.models.prices import listed_tariff, priced
 from fanfold.models.protocol import Finish, OnText, Prompt, Reply
+from fanfold.models.providers import PROVIDERS
 
 
 class Provider(Protocol):
@@ -20,10 +22,15 @@ class ProviderModel:
         options: dict[str, Any] = {"temperature": prompt.temperature}
         if prompt.max_tokens is not None:
             options["max_tokens"] = prompt.max_tokens
-        response = await self._provider.complete(prompt.messages[0].text, prompt.system, **options)
+        *reminder, asked = (message.text for message in prompt.messages)
+        system = "\n\n".join([prompt.system, *reminder])
+        response = await self._provider.complete(asked, system, **options)
         if on_text is not None:
             on_text(response.content)
         usage = Usage.of_call(response.model, response.input_tokens, response.output_tokens)
+        if (provider := getattr(response, "provider", "")) in PROVIDERS:
+            name = response.model.removeprefix(f"{provider}/")
+            usage = priced(usage, listed_tariff(provider, name))
         finish: Finish = getattr(response, "finish", "stop")
         return Reply(response.content, (), finish, usage, {"latency_ms": response.latency_ms})
 

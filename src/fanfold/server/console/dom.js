@@ -28,6 +28,7 @@ export const runBadge = ({ status, failed }) => badge(failed && status === "comp
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const when = (time) => new Date(time).toLocaleString();
 export const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(2)} s`);
+export const dollars = (cost) => (cost > 0 ? `$${cost < 0.1 ? cost.toFixed(1 - Math.floor(Math.log10(cost))) : cost.toFixed(2)}` : "");
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Mark the link to the chosen item of a list. */

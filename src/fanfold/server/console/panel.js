@@ -1,7 +1,7 @@
 // One run, live or past: its requests and their fates, why that plan, and its waterfall.
 
 import { get, id } from "./api.js";
-import { badge, counted, duration, h, put, quiet, runBadge, tell } from "./dom.js";
+import { badge, counted, dollars, duration, h, put, quiet, runBadge, tell } from "./dom.js";
 import { Waterfall } from "./waterfall.js";
 
 const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
@@ -53,6 +53,7 @@ export class Panel {
       duration(took),
       counted(usage.model_calls, "model call"),
       usage.model_calls && counted(usage.input_tokens + usage.output_tokens, "token"),
+      dollars(usage.cost_usd),
     ];
     const title = h("h2", {}, kind === "turn" ? "Turn" : name);
     put(this.#head, title, runBadge({ status, failed }), facts && quiet(facts.filter(Boolean).join(" · ")));

@@ -1,7 +1,7 @@
 // Past runs, and one of them opened.
 
 import { follow, get, id } from "./api.js";
-import { $, h, mark, put, quiet, runBadge, telling, when } from "./dom.js";
+import { $, dollars, h, mark, put, quiet, runBadge, telling, when } from "./dom.js";
 import { Panel } from "./panel.js";
 
 let next, stop;
@@ -31,9 +31,9 @@ async function list(before) {
   $("older").hidden = !next;
 }
 
-function item({ run, kind, name, status, failed, started }) {
+function item({ run, kind, name, status, failed, started, cost_usd: cost }) {
   const title = h("div", { class: "head" }, h("b", {}, name), runBadge({ status, failed }));
-  return h("li", {}, h("a", { href: `#/runs/${id(run)}`, "data-id": run }, title, quiet(`${kind} · ${when(started)}`)));
+  return h("li", {}, h("a", { href: `#/runs/${id(run)}`, "data-id": run }, title, quiet([kind, when(started), dollars(cost)].filter(Boolean).join(" · "))));
 }
 
 $("failed").onchange = telling(() => list());

@@ -1,6 +1,6 @@
 // A run's steps as bars on one time axis. Each row opens onto what its step sent and got.
 
-import { duration, h, put, quiet } from "./dom.js";
+import { dollars, duration, h, put, quiet } from "./dom.js";
 
 const MOST_ROWS = 500;
 const TICK_MS = 100;
@@ -84,6 +84,7 @@ export class Waterfall {
       ...row.retries.map((text, index) => [`Attempt ${index + 1}`, text]),
       ["Request", request],
       ["Model", model && usage && `${model}: ${usage.input_tokens} tokens in, ${usage.output_tokens} out`],
+      ["Cost", dollars(usage?.cost_usd)],
       ["System prompt", prompt?.system],
       ...(prompt?.messages ?? []).map((message) => [message.role, message.text || message.tool_calls]),
       ["Reply", reply?.text],

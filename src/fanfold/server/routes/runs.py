@@ -77,7 +77,7 @@ async def list_runs(
         conversation=conversation, status=status, flawed=failed, before=before, limit=limit + 1
     )
     following = runs[limit - 1].spec.id if len(runs) > limit else None
-    return Json({"runs": [views.listed_run(run) for run in runs[:limit]], "next": following})
+    return Json({"runs": await views.listed_runs(service.store, runs[:limit]), "next": following})
 
 
 @router.get("/runs/{id}", response_model=shapes.Run)
@@ -115,7 +115,8 @@ async def cancel_run(request: Request, id: str) -> Json:
     service = service_of(request)
     if (run := await _find(service, id)).status not in ENDED:
         await service.cancel(run.spec)
-    return Json(views.listed_run(await _find(service, id)))
+    [listed] = await views.listed_runs(service.store, [await _find(service, id)])
+    return Json(listed)
 
 
 async def _find(service: Service, id: str) -> RunInfo:

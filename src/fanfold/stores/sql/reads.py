@@ -1,5 +1,6 @@
 """Reading records, events, conversations and memory."""
 
+import json
 import time
 from collections.abc import Sequence
 
@@ -11,9 +12,11 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
+from fanfold.engine.usage import Usage
 from fanfold.stores.sql.db import NO_LIMIT, Db, one
 from fanfold.stores.sql.projects import owned_by
 
+_RUNS_AT_ONCE = 100
 CONVERSATION = "id, user_id, profile, status, state, updated, key"
 
 
@@ -24,6 +27,19 @@ async def records(db: Db, run_id: str) -> list[Record]:
         run_id,
     )
     return [Record._make(row) for row in rows]
+
+
+async def usage(db: Db, run_ids: Sequence[str]) -> dict[str, Usage]:
+    found = {run_id: Usage() for run_id in run_ids}
+    for at in range(0, len(run_ids), _RUNS_AT_ONCE):
+        some = run_ids[at : at + _RUNS_AT_ONCE]
+        query = (
+            "SELECT runs.id, records.usage FROM runs JOIN records ON records.run = runs.seq"
+            f" WHERE runs.id IN ({', '.join('?' * len(some))}) AND records.usage IS NOT NULL"
+        )
+        for run_id, used in await db.rows(query, *some):
+            found[run_id].add(Usage.from_dict(json.loads(used)))
+    return found
 
 
 async def events(db: Db, run_id: str, after: int, limit: int | None) -> list[StoredEvent]:

@@ -30,6 +30,7 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.engine.store import EncryptContext, OwnerOf
+from fanfold.engine.usage import Usage
 from fanfold.stores.sql import erasing, inbox, projects, reads, side_effects, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.earlier_credentials import encrypt_earlier
@@ -139,6 +140,9 @@ class SqlStore:
 
     async def records(self, run_id: str) -> list[Record]:
         return await self._read(lambda db: reads.records(db, run_id))
+
+    async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
+        return await self._read(lambda db: reads.usage(db, run_ids))
 
     async def events(
         self, run_id: str, *, after: int = 0, limit: int | None = None

@@ -1,95 +1,101 @@
-"""Chat Completions over aiohttp, which most providers and local servers speak."""
+"""A server that speaks OpenAI's APIs, over aiohttp."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
 from fanfold.engine.errors import LimitExceeded
-from fanfold.models.adapter import MALFORMED, BaseAdapter, Body
-from fanfold.models.chat_replies import ChatReply
-from fanfold.models.chat_requests import CONCESSIONS, chat_request, known_concessions
+from fanfold.models.adapter import MALFORMED, Body
 from fanfold.models.connections import CONNECT_SECONDS, PerLoop, proxy_for, tls_for
 from fanfold.models.errors import broken_off, refusal, unreachable, unreadable
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
+from fanfold.models.rate_headers import pause_after
 from fanfold.models.sizes import Meter
 
+CHAT, RESPONSES = "/chat/completions", "/responses"
 _PATH_AT_A_BARE_HOST = {"ollama": "/v1", "azure": "/openai/v1", "groq": "/openai/v1"}
 
 
-class Adapter(BaseAdapter):
-    concessions = CONCESSIONS
+class ReplyReader(Protocol):
+    """Puts a reply together from one response, or from the events of a stream."""
 
+    def add(self, data: Body, *, whole: bool = False) -> str:
+        """Take in a response or an event, and return its text."""
+
+    def is_complete(self, *, said_done: bool) -> bool: ...
+
+    def reply(self, prompt: Prompt) -> Reply: ...
+
+
+class Endpoint:
     def __init__(self, target: Target) -> None:
-        super().__init__(target, known_concessions(target))
-        self._url = _url(target)
+        self._target = target
+        self._urls = {path: _url(target, path) for path in (CHAT, RESPONSES)}
         # Read once: aiohttp's own `trust_env` goes to a thread, and to .netrc, at every request.
-        self._proxy = proxy_for(str(self._url))
-        self._tls = tls_for(str(self._url))
+        self._proxy = proxy_for(str(self._urls[CHAT]))
+        self._tls = tls_for(str(self._urls[CHAT]))
         self._headers = _headers(target)
         self._sessions = PerLoop(self._session)
 
-    def request(self, prompt: Prompt, stream: bool) -> Body:
-        return chat_request(self.target, prompt, stream)
-
-    async def send(self, body: Body, prompt: Prompt, on_text: OnText | None) -> Reply:
-        session = await self._sessions.get()
+    async def post(
+        self, path: str, data: bytes, reader: ReplyReader, prompt: Prompt, on_text: OnText | None
+    ) -> Reply:
+        target, session = self._target, await self._sessions.get()
         try:
             async with session.post(
-                self._url,
-                data=self.encode(body),
+                self._urls[path],
+                data=data,
                 headers=self._headers,  # a session's own headers would be sent to the proxy too
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
-                meter, kind = Meter(self.name, prompt.max_reply_bytes), response.content_type
+                meter, kind = Meter(target.name, prompt.max_reply_bytes), response.content_type
                 chunks = meter.body(response.content.iter_any(), response.status, kind)
-                if response.status == 200 and kind == "text/event-stream":
-                    return await self._streamed(chunks, prompt, on_text)
-                raw = b"".join([chunk async for chunk in chunks])
+                if streamed := response.status == 200 and kind == "text/event-stream":
+                    await self._read_stream(chunks, reader, on_text)
+                raw = b"" if streamed else b"".join([chunk async for chunk in chunks])
         except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError) as exc:
-            raise broken_off(self.name) from exc
+            raise broken_off(target.name) from exc
         except aiohttp.ClientError as exc:
-            raise unreachable(self.name, self.target.place, exc, self._proxy) from exc
+            raise unreachable(target.name, target.place, exc, self._proxy) from exc
         if response.status != 200:
-            hint = self.target.key_variable
-            raise refusal(self.name, response.status, _parsed(raw), response.headers, hint)
-        reply = ChatReply(self.name)
+            hint = target.key_variable
+            raise refusal(target.name, response.status, _parsed(raw), response.headers, hint)
         try:
-            reply.add(json.loads(raw), whole=True)
-            whole = reply.reply(prompt)
+            if not streamed:
+                reader.add(json.loads(raw), whole=True)
+            reply = reader.reply(prompt)
         except MALFORMED as exc:
-            raise unreadable(self.name, self.target.place, _parsed(raw)) from exc
-        if on_text and whole.text:  # the endpoint was asked to stream, and did not
-            on_text(whole.text)
-        return whole
+            raise unreadable(target.name, target.place, _parsed(raw)) from exc
+        return replace(reply, pause=pause) if (pause := pause_after(response.headers)) else reply
 
     async def aclose(self) -> None:
         await self._sessions.aclose()
 
-    async def _streamed(
-        self, chunks: AsyncIterator[bytes], prompt: Prompt, on_text: OnText | None
-    ) -> Reply:
-        reply, ended = ChatReply(self.name), False
+    async def _read_stream(
+        self, chunks: AsyncIterator[bytes], reader: ReplyReader, on_text: OnText | None
+    ) -> None:
+        target, said_done = self._target, False
         async for data in _event_data(chunks):
-            if ended := data == b"[DONE]":
+            if said_done := data == b"[DONE]":
                 await _drain(chunks)
                 break
             try:
-                text = reply.add(json.loads(data))
+                text = reader.add(json.loads(data))
             except MALFORMED as exc:
-                raise unreadable(self.name, self.target.place, _parsed(data)) from exc
+                raise unreadable(target.name, target.place, _parsed(data)) from exc
             if text and on_text:
                 on_text(text)
-        if reply.reason is None and not (ended and reply.begun):
-            raise broken_off(self.name)
-        return reply.reply(prompt)
+        if not reader.is_complete(said_done=said_done):
+            raise broken_off(target.name)
 
     def _session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -100,12 +106,13 @@ class Adapter(BaseAdapter):
         )
 
 
-def _url(target: Target) -> URL:
+def _url(target: Target, ending: str) -> URL:
     base = URL(target.url or "")
-    path = base.path.rstrip("/").removesuffix("/chat/completions")
-    if not path:
-        path = _PATH_AT_A_BARE_HOST.get(target.provider, "")
-    return base.with_path(f"{path}/chat/completions").with_query(base.query)
+    path = base.path.rstrip("/").removesuffix(CHAT).removesuffix(RESPONSES)
+    if ending == RESPONSES and "/openai/deployments/" in path:  # Azure has none for a deployment
+        return base.with_path(f"{path.partition('/deployments/')[0]}/v1{ending}")
+    path = path or _PATH_AT_A_BARE_HOST.get(target.provider, "")
+    return base.with_path(path + ending).with_query(base.query)
 
 
 def _headers(target: Target) -> CIMultiDict[str]:

@@ -1,0 +1,127 @@
+"""What other servers than OpenAI's make of Chat Completions."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from fanfold.engine.errors import StepError
+from fanfold.models import Message, OutputSchema, ToolCall, ToolSpec
+from fanfold.testing import ScriptedEndpoint
+from tests.models.support import HELLO, WITH_TOOLS, model_at, refuse, said, serving
+
+OK = said({"content": "ok"})
+OUTPUT = OutputSchema("x", {"type": "object", "properties": {}})
+UNEVEN = (
+    Message("assistant", "Welcome"),
+    Message("assistant", "Anything?"),
+    Message("user", "Context"),
+    Message("user", "Hi"),
+    Message("assistant", "", (ToolCall("a", "track", {}),)),
+    Message("tool", "Oslo", tool_call_id="a"),
+    Message("user", "And?"),
+)
+
+
+class Part(BaseModel):
+    parts: list["Part"] = []
+    size: Literal[1, 2]
+
+
+class Order(BaseModel):
+    speed: Literal["slow", "fast"] | None = None
+    kind: Literal["box"]
+    due: date = Field(description="When")
+    count: int = Field(gt=0)
+    pair: tuple[int, str]
+    extra: Any
+    tags: dict[str, int]
+    part: Part
+    anything: list
+
+
+async def test_a_template_that_is_known_to_alternate_gets_all_that_was_said():
+    with ScriptedEndpoint("ok") as endpoint:
+        await model_at(endpoint.url, "openai/gemma-3").complete(replace(HELLO, messages=UNEVEN))
+    texts = [each.text for each in endpoint.prompts[0].messages]
+    assert (len(endpoint.requests), texts[1:3]) == (1, ["Welcome\n\nAnything?", "Context\n\nHi"])
+
+
+@pytest.mark.parametrize("status", [400, 500])
+async def test_any_other_is_known_by_its_refusal(status):
+    refusals = [
+        refuse("Conversation roles must alternate user/assistant", status),
+        refuse("System role not supported", status),
+    ]
+    async with serving(*refusals, OK, OK) as server:
+        model = model_at(server.url)
+        for _ in range(2):
+            await model.complete(replace(HELLO, messages=UNEVEN[:4]))
+    assert [each["role"] for each in server.bodies[3]["messages"]] == ["user", "assistant", "user"]
+    assert server.bodies[3]["messages"][0]["content"].startswith("Be brief.")
+
+
+async def test_a_500_for_a_schema_is_worked_around_and_any_other_is_not():
+    why = "1 validation error: response_format.type: Input should be 'text' or 'json_object'"
+    answers = refuse(why, 500), OK, refuse("out of memory", 500), refuse(why, 500), OK
+    async with serving(*answers) as server:
+        model, prompt = model_at(server.url), replace(HELLO, output=OUTPUT)
+        await model.complete(prompt)
+        with pytest.raises(StepError, match="out of memory"):
+            await model.complete(prompt)
+        await model.complete(prompt)
+    kinds = [body.get("response_format", {}).get("type") for body in server.bodies]
+    assert kinds == ["json_schema", "json_object", "json_object", "json_object", None]
+    assert server.bodies[-1]["messages"][0]["content"].count("JSON Schema") == 1
+
+
+async def test_a_schema_does_not_keep_a_local_model_from_its_tools():
+    async with serving(OK, OK) as server:
+        for choice in ("auto", "none"):
+            prompt = replace(WITH_TOOLS, output=OUTPUT, tool_choice=choice)
+            await model_at(server.url).complete(prompt)
+    assert ["response_format" in body for body in server.bodies] == [False, True]
+
+
+async def test_gemini_takes_any_tool_and_keeps_its_own_temperature():
+    tools = [ToolSpec("order", "", Order.model_json_schema()), ToolSpec("ping")]
+    with ScriptedEndpoint("ok") as endpoint:
+        model = model_at(endpoint.url, "gemini/gemini-3-flash")
+        await model.complete(replace(HELLO, tools=tools, temperature=0))
+    [prompt] = endpoint.prompts
+    fields = prompt.tools[0].parameters["properties"]
+    assert fields.keys() == Order.model_fields.keys()
+    assert (fields["speed"]["enum"], fields["speed"]["nullable"]) == (["slow", "fast"], True)
+    assert fields["due"]["description"] == 'When (format: "date")'
+    assert "[1, 2]" in fields["part"]["properties"]["size"]["description"]
+    assert prompt.temperature is None
+
+
+async def test_an_option_beats_what_is_known_of_a_model():
+    async with serving(OK) as server:
+        model = model_at(server.url, "gemini/gemini-3-flash", options={"temperature": 0.2})
+        await model.complete(replace(HELLO, temperature=0))
+    assert server.bodies[0]["temperature"] == 0.2
+
+
+async def test_claude_is_asked_to_cache_through_openrouter():
+    with ScriptedEndpoint("ok") as endpoint:
+        await model_at(endpoint.url, "openrouter/anthropic/claude-haiku-4.5").complete(HELLO)
+    assert "cache_control" in endpoint.requests[0]["messages"][0]["content"][0]
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "code"),
+    [
+        (429, "Rate limit reached on tokens per day (TPD). Please try again in 7m2s", "quota"),
+        (429, "Rate limit reached on tokens per minute (TPM)", "rate_limit"),
+        (400, "input length and `max_tokens` exceed context limit", "context_length"),
+    ],
+)
+async def test_a_refusal_is_sorted_by_what_it_says(status, message, code):
+    async with serving(refuse(message, status)) as server:
+        with pytest.raises(StepError) as error:
+            await model_at(server.url).complete(HELLO)
+    assert error.value.code == code
