@@ -1,4 +1,4 @@
-"""The PostgreSQL and Temporal that `scripts/services start` starts."""
+"""The PostgreSQL, PgBouncer and Temporal that `scripts/services start` starts."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ import subprocess
 import uuid
 from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
@@ -20,9 +21,15 @@ def address(variable):
     return os.environ[variable]
 
 
+def through_pgbouncer(url):
+    place = urlsplit(url)
+    return url.replace(f"@{place.hostname}:{place.port}/", f"@{address('TEST_PGBOUNCER')}/")
+
+
 async def sql(url, statement, *values):
-    connection = await asyncpg.connect(url, server_settings={"search_path": "fanfold"})
+    connection = await asyncpg.connect(url)
     try:
+        await connection.execute("SET search_path = fanfold")
         return [tuple(row) for row in await connection.fetch(statement, *values)]
     finally:
         await connection.close()

@@ -212,7 +212,7 @@ async def test_a_server_that_is_away_is_an_error_without_the_password(
     stores, monkeypatch, url, silent
 ):
     monkeypatch.setattr("fanfold.stores.postgres.server.PATIENCE", 0)
-    monkeypatch.setattr("fanfold.stores.postgres.server._CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("fanfold.stores.postgres.connecting.CONNECT_SECONDS", 0.1)
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
         if silent:

@@ -7,7 +7,7 @@ import asyncpg
 
 from fanfold.engine.errors import SettingsError, StoreError, Unreachable
 
-PASSING = (
+_PASSING = (
     OSError,
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
@@ -18,7 +18,6 @@ PASSING = (
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
 )
-"""Faults that a new connection may mend, unless they are a `ValueError` too."""
 
 _FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 _ADVICE: dict[type[Exception], str] = {
@@ -27,6 +26,24 @@ _ADVICE: dict[type[Exception], str] = {
     asyncpg.InsufficientPrivilegeError: "grant its user CREATE on the database",
     asyncpg.DiskFullError: "free some space, or delete old runs with `fanfold prune`",
 }
+# PgBouncer gives all its errors one code, that of a protocol violation.
+_POOLER_ADVICE = {
+    "authentication failed": "check the user and password in its URL, and in the pooler's users",
+    "no such user": "check the user in its URL, and in the pooler's users",
+    "no such database": "check its name, and the pooler's [databases]",
+    "unsupported startup parameter": "take that option out of the URL",
+}
+
+
+def is_passing(exc: Exception) -> bool:
+    """Whether a new connection may mend the fault."""
+    return isinstance(exc, _PASSING) and not isinstance(exc, ValueError) and not _advice(exc)
+
+
+def _advice(exc: Exception) -> str | None:
+    if isinstance(exc, asyncpg.ProtocolViolationError):
+        return next((text for said, text in _POOLER_ADVICE.items() if said in str(exc)), None)
+    return next((text for kind, text in _ADVICE.items() if isinstance(exc, kind)), None)
 
 
 def shown(url: str) -> str:
@@ -40,7 +57,7 @@ def explain(name: str, exc: Exception) -> Exception:
         exc.__cause__, UnicodeEncodeError
     ):
         return SettingsError("an id or a name must be valid Unicode text, with no NUL in it")
-    if isinstance(exc, PASSING) and not isinstance(exc, ValueError):
+    if is_passing(exc):
         cause = "it did not answer in time" if isinstance(exc, TimeoutError) else exc
         return Unreachable(
             f"the store {name} cannot be reached ({cause}); see that PostgreSQL is running there"
@@ -52,8 +69,8 @@ def explain(name: str, exc: Exception) -> Exception:
             "so take that one out of the URL"
         )
     if isinstance(exc, asyncpg.PostgresError):
-        advice = next((f"; {text}" for kind, text in _ADVICE.items() if isinstance(exc, kind)), "")
-        return StoreError(f"the store {name} refused: {exc.args[0]}{advice}")
+        said = "; ".join(filter(None, (exc.args[0], _advice(exc))))
+        return StoreError(f"the store {name} refused: {said}")
     return exc
 
 

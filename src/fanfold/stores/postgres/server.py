@@ -12,9 +12,10 @@ import asyncpg
 
 from fanfold.stores.postgres import errors
 from fanfold.stores.postgres.compaction import Compaction, noting_erasure
+from fanfold.stores.postgres.connecting import Connector
 from fanfold.stores.postgres.db import PostgresDb
 from fanfold.stores.postgres.disk import Disk
-from fanfold.stores.postgres.migrations import SCHEMA, migrate
+from fanfold.stores.postgres.migrations import migrate
 from fanfold.stores.postgres.presence import Presence
 from fanfold.stores.sql.db import Mode, Operation
 
@@ -24,25 +25,13 @@ POOL_SIZE = 8
 PATIENCE = 3.0
 """For how many seconds an operation is tried again while the server is away."""
 
-_CONNECT_SECONDS = 4.0
 _ANSWER_SECONDS: dict[Mode, float | None] = {"read": 20, "write": 20, "erase": 600, "bulk": None}
 _RECEIPT_SECONDS = 600
-_SESSION = {
-    "application_name": "fanfold",
-    "search_path": SCHEMA,
-    "default_transaction_isolation": "read committed",
-    # A frozen process must not keep a row from whoever takes its run over...
-    "idle_in_transaction_session_timeout": "5s",
-    # ...nor a machine that has vanished keep its liveness lock.
-    "tcp_keepalives_idle": "10",
-    "tcp_keepalives_interval": "3",
-    "tcp_keepalives_count": "3",
-}
 
 
 class Server:
     def __init__(self, url: str, hear: Callable[[str], None]) -> None:
-        self._url = url
+        self._connect = Connector(url).connect
         self._name = errors.shown(url)
         self.presence = Presence(self._connect, hear)
         self._pool: Any = None
@@ -72,8 +61,7 @@ class Server:
                         raise errors.explain(self._name, exc) from None
                     write.leaves_receipt = False  # only that takes room, and erasing may repeat
                 except Exception as exc:
-                    passing = isinstance(exc, errors.PASSING) and not isinstance(exc, ValueError)
-                    if not passing or time.monotonic() > give_up:
+                    if not errors.is_passing(exc) or time.monotonic() > give_up:
                         raise errors.explain(self._name, exc) from None
                 await asyncio.sleep(pause := min(pause * 2, 0.25))
 
@@ -125,14 +113,6 @@ class Server:
             raise
         finally:
             await pool.release(connection)
-
-    async def _connect(self, *_: Any, **__: Any) -> Any:
-        try:
-            return await asyncpg.connect(
-                self._url, timeout=_CONNECT_SECONDS, server_settings=_SESSION
-            )
-        except (OSError, ValueError, IndexError, OverflowError) as exc:
-            raise errors.not_connected(self._url, exc) from None
 
 
 class _Write:
