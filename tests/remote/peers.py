@@ -10,6 +10,7 @@ from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
+from a2a.utils.errors import TaskNotCancelableError
 from google.protobuf.json_format import MessageToDict, ParseDict
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -75,9 +76,10 @@ class Firm(AgentExecutor):
     """An agent on the SDK's own server. `pushes` holds the addresses that it was given."""
 
     def __init__(self):
-        self.messages, self.pushes = [], []
+        self.messages, self.pushes, self.cancelled = [], [], []
         self.go, self.says = asyncio.Event(), "A cab is coming."
         self.asks = self.fails = self.answers_are_lost = False
+        self.on_cancel = "stops"
 
     async def execute(self, context, event_queue):
         self.messages.append(MessageToDict(context.message))
@@ -100,7 +102,10 @@ class Firm(AgentExecutor):
         return await update.complete()
 
     async def cancel(self, context, event_queue):
-        raise NotImplementedError
+        self.cancelled.append(context.task_id)
+        if self.on_cancel == "breaks":
+            raise NotImplementedError
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
 @asynccontextmanager
@@ -124,6 +129,15 @@ async def sdk_server(firm, *, sender=None, pushes=True, card_url=None):
         push_config_store=configs,
         push_sender=sender and sender(configs),
     )
+
+    async def go_on(params, context):
+        firm.cancelled.append(params.id)
+        if firm.on_cancel == "hangs":
+            await firm.go.wait()
+        raise TaskNotCancelableError
+
+    if firm.on_cancel in ("refuses", "hangs"):
+        handler.on_cancel_task = go_on
     app = Starlette(routes=create_agent_card_routes(card) + create_jsonrpc_routes(handler, "/rpc"))
 
     async def gateway(scope, receive, send):

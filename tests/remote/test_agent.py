@@ -7,12 +7,13 @@ import httpx
 import pytest
 from a2a import types
 from a2a.client import ClientConfig, create_client
+from a2a.compat.v0_3.types import AgentCard as OlderCard
 from a2a.utils import errors
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tests.remote.peers import write
-from tests.routing.hotel import specialist
+from tests.routing.hotel import handoffs, specialist
 from tests.server.serving import until
 
 ASKS = specialist("Cabs", asks="street", says="To {{street}}.")
@@ -70,6 +71,38 @@ async def test_a_task_can_be_streamed_or_cancelled(cabs):
     assert "To Elm." in str(await send(await cabs.client(streaming=True), "A cab", **filled))
 
 
+DESK = f'SUPERVISOR: Desk\nGOAL: "Route"\n{handoffs("Cabs")}'
+
+
+@pytest.mark.parametrize("under_a_desk", [False, True])
+@pytest.mark.parametrize("being_answered", [False, True])
+async def test_a_cancelled_task_leaves_no_question_open(
+    serve, tmp_path, under_a_desk, being_answered
+):
+    agents, settings = (DESK + ASKS, 'model = "openai/scripted"\n') if under_a_desk else (ASKS, "")
+    folder = write(tmp_path / "firm", agents, settings)
+    server = await serve(folder)
+    async with httpx.AsyncClient(timeout=60) as http:
+        client = await create_client(server.url, ClientConfig(False, httpx_client=http))
+        task = (await send(client, "A cab"))[0]["task"]
+        assert task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+        if being_answered:
+            await send(client, "Elm Street", {"returnImmediately": True}, taskId=task["id"])
+            await until((folder / "started").exists)
+
+        cancelled = await client.cancel_task(types.CancelTaskRequest(id=task["id"]))
+        assert cancelled.status.state == types.TaskState.TASK_STATE_CANCELED
+        assert await client.get_task(types.GetTaskRequest(id=task["id"])) == cancelled
+        with pytest.raises(errors.TaskNotCancelableError):
+            await client.cancel_task(types.CancelTaskRequest(id=task["id"]))
+        with pytest.raises(errors.UnsupportedOperationError):
+            await send(client, "Elm Street", taskId=task["id"])
+
+        (folder / "go").touch()
+        again = (await send(client, "A cab", contextId=task["contextId"]))[0]["task"]
+        assert again["status"]["message"]["parts"] == [{"text": "Which street?"}]
+
+
 async def test_bad_calls_get_errors_of_the_protocol_and_only_the_card_needs_no_key(cabs):
     client = await cabs.client()
     with pytest.raises(errors.TaskNotFoundError):
@@ -86,10 +119,16 @@ async def test_bad_calls_get_errors_of_the_protocol_and_only_the_card_needs_no_k
 
 
 async def test_a_client_of_the_older_version_is_served(cabs):
+    card = OlderCard.model_validate(await cabs.get("/.well-known/agent-card.json"))
+    assert (card.url, card.security) == (f"{cabs.url}/a2a", [{"key": []}])
+    assert card.security_schemes["key"].root.type == "http"
     message = {"kind": "message", "messageId": "1", "role": "user"}
     message["parts"] = [{"kind": "text", "text": "A cab"}]
     call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}
-    assert (await cabs.post("/a2a", call))["result"]["status"]["state"] == "input-required"
+    task = (await cabs.post("/a2a", call))["result"]
+    assert task["status"]["state"] == "input-required"
+    call |= {"method": "tasks/cancel", "params": {"id": task["id"]}}
+    assert (await cabs.post("/a2a", call))["result"]["status"]["state"] == "canceled"
 
 
 async def test_a_client_of_the_older_version_is_notified_in_that_version(cabs):

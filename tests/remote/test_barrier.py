@@ -131,6 +131,7 @@ async def test_at_the_deadline_the_agent_is_asked_once_more(open_desk, firm, ans
         if answers:
             firm.go.set()
         assert fates((await ended(desk, pending["run"]))["turn"]) == ["answered", fate]
+        assert len(firm.cancelled) == (0 if answers else 1)
 
 
 async def test_async_does_not_turn_synchronous(open_desk, firm):
@@ -147,6 +148,29 @@ async def test_a_waiting_turn_can_be_cancelled(open_desk, firm):
         pending = await desk.post(f"{path}/messages", BOTH)
         assert (await desk.post(f"/v1/runs/{pending['run']}/cancel"))["status"] == "cancelled"
         assert (await desk.post(f"{path}/messages", {"text": "Hi"}))["reply"] == "Hello."
+        assert firm.cancelled == [firm.messages[0]["taskId"]]
+        assert [doubt["tool"] for doubt in (await desk.get("/v1/doubts"))["doubts"]] == ["Cabs"]
+
+
+async def test_a_branch_that_runs_out_of_time_has_its_task_cancelled(open_desk, firm):
+    async with sdk_server(firm) as url:
+        desk = await open_desk(url, "TIMEOUT: 600", settings="[runtime]\ntimeout = 3\n")
+        turn = await desk.post(f"{await desk.conversation()}/messages", BOTH)
+        assert (fates(turn), len(firm.cancelled)) == (["answered", "timed_out"], 1)
+
+
+async def test_a_server_that_stops_leaves_the_task_for_the_next_to_wait_for(open_desk, firm):
+    async with sdk_server(firm) as url:
+        desk = await open_desk(url, settings="[server]\ndrain_timeout = 0.1\n")
+        path = await desk.conversation()
+        async with desk.stream(f"{path}/messages", BOTH) as events:
+            while (await up_to(events, "step_start"))[-1].data["data"]["kind"] != "wait":
+                pass
+            desk.process.terminate()
+            await until(lambda: desk.process.poll() is not None)
+        firm.go.set()
+        turn = await (await open_desk(url)).post(f"{path}/messages", BOTH)
+    assert (fates(turn), firm.cancelled) == (["answered", "answered"], [])
 
 
 async def test_with_no_server_left_a_message_ends_the_overdue_turn_first(

@@ -39,7 +39,7 @@ async def test_a_question_is_answered_in_a_later_turn_and_values_come_back(load,
 
     assert (first.reply, fates(first)) == ("Where to?", [("Cabs", "waiting")])
     assert second.reply == "A cab is coming.\n\nIt costs 12."
-    assert firm.messages[1]["taskId"] == firm.messages[0]["taskId"]
+    assert (firm.messages[1]["taskId"], firm.cancelled) == (firm.messages[0]["taskId"], [])
 
 
 async def test_only_the_chosen_context_is_sent(load, firm):
@@ -95,7 +95,7 @@ async def test_trouble_fails_the_request_with_its_cause(load, firm, trouble, fat
 
 
 async def test_a_request_that_outlasted_the_wait_is_in_doubt_until_its_end_is_seen(load, firm):
-    store = open_store("memory://")
+    firm.on_cancel, store = "refuses", open_store("memory://")
     async with sdk_server(firm) as url, load(url, "TIMEOUT: 1", store=store) as project:
         chat = project.conversation()
         for words, fate in [
@@ -114,7 +114,28 @@ async def test_a_request_that_outlasted_the_wait_is_in_doubt_until_its_end_is_se
         assert len(firm.messages) == 2
 
 
-async def test_a_wait_that_is_cancelled_leaves_its_task_in_doubt(load, firm):
+@pytest.mark.parametrize(
+    ("on_cancel", "answer"),
+    [("stops", "canceled"), ("breaks", "the remote agent"), ("hangs", "did not answer within")],
+)
+async def test_a_task_that_times_out_is_cancelled_and_stays_in_doubt(load, firm, on_cancel, answer):
+    firm.on_cancel, store = on_cancel, open_store("memory://")
+    async with sdk_server(firm) as url, load(url, "TIMEOUT: 1", store=store) as project:
+        chat = project.conversation()
+        asked = event(await chat.send("A cab, please"), "a2a_cancel_requested")
+        assert firm.cancelled == [asked["task"]] == [firm.messages[0]["taskId"]]
+        assert answer in asked.get("state", asked.get("error"))
+        for _ in range(0 if on_cancel == "hangs" else 2):  # the first sees how the task ended
+            assert "went through" in (await chat.send("A cab, please")).reply
+        [doubt] = await list_doubts(store)
+        assert len(firm.messages) == 1
+
+        await settle(store, doubt["key"], done=False)
+        firm.go.set()
+        assert (await chat.send("A cab, please")).reply.startswith("A cab is coming.")
+
+
+async def test_a_wait_that_is_cancelled_cancels_its_task_and_leaves_it_in_doubt(load, firm):
     store = open_store("memory://")
     async with sdk_server(firm) as url, load(url, store=store) as project:
         chat = project.conversation()
@@ -122,6 +143,7 @@ async def test_a_wait_that_is_cancelled_leaves_its_task_in_doubt(load, firm):
             async for each in events:
                 if each.type == "step_start" and "/answer#" in each.path:
                     break
+        assert len(firm.cancelled) == 1
         await chat.send("Get me a cab then")
         assert (len(firm.messages), len(await list_doubts(store))) == (1, 1)
 

@@ -11,6 +11,7 @@ from fanfold.conversation.context import AgentContext, CallSite
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.child import values_set
+from fanfold.conversation.routing.remote_tasks import cancel_unfinished
 from fanfold.conversation.rules.sensitive import hide_values, learns_late
 from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.state.outcomes import Answered, Completed, Waiting
@@ -63,6 +64,7 @@ class AgentStep:
             scope.sensitive.veil()
         before, recalled = ctx.thread.model_copy(deep=True), deepcopy(ctx.remembered)
         outcome = await run_turn(ctx)
+        await cancel_unfinished(scope, services.settings)
         if isinstance(outcome, Waiting):
             raise StepError(f"{self.name} asked a question, which a step cannot: {ctx.reply.text}")
         if not isinstance(outcome, Answered | Completed):

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from fanfold.engine.scope import Scope
 
 EventType: TypeAlias = Literal[
+    "a2a_cancel_requested",
     "a2a_invocation_envelope",
     "action_pressed",
     "agent_complete",

@@ -3,9 +3,11 @@
 import json
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from fanfold.conversation import buttons, delivery, escalation, memory
+from fanfold.conversation.agent.calling_off import withdraw_questions
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
@@ -18,6 +20,7 @@ from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.child import accounted
 from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.remote_tasks import cancel_unfinished
 from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.carried_text import hide_carried, texts_in
 from fanfold.conversation.rules.guardrails import check_guardrails
@@ -49,9 +52,9 @@ def turn_job(services: Services, spec: RunSpec, *, attended: bool = True) -> Job
         count_model_calls=True,
         limits=settings.limits,
     )
-    return Job(
-        spec, turn.play, turn.cancel, rules, Caller(spec.user_id, given.channel, given.context)
-    )
+    caller = Caller(spec.user_id, given.channel, given.context)
+    clean_up = partial(cancel_unfinished, settings=settings)
+    return Job(spec, turn.play, turn.cancel, rules, caller, clean_up=clean_up)
 
 
 class _Turn:
@@ -72,6 +75,10 @@ class _Turn:
             self._note(ctx, "failed", f"it was resumed {MAX_RESUMES} times and never finished")
             self._apologise(ctx, None)
             return self._ending(ctx, "failed")
+        if self._given.type == "cancel" and any(state.thread.open_questions()):
+            withdraw_questions(ctx)
+            state.actions = {}
+            return self._ending(ctx, "cancelled")
         missed = self._missed = await self._missed_reply(scope)
         if missed is not None and self._must_read_first(missed):
             await self._deliver(ctx, missed)

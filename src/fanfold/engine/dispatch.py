@@ -26,6 +26,8 @@ class Job:
 
     `body` gets the run's root scope. If it is cancelled, `on_cancel` says what to store.
     A run that has ended is executed again only if its status is in `reopen`.
+    `clean_up` comes just before an ending is stored, a cancelled one included, and cannot be
+    stopped. A run that is interrupted, or that waits, has not ended.
     """
 
     spec: RunSpec
@@ -34,6 +36,7 @@ class Job:
     rules: Rules = field(default_factory=Rules)
     caller: Caller = field(default_factory=Caller)
     reopen: Collection[RunStatus] = ()
+    clean_up: Callable[[Scope], Awaitable[None]] | None = None
 
 
 def failed_with(error: Exception) -> Ending:
@@ -164,6 +167,8 @@ class _Execution:
         except Exception as exc:
             await writer.finish(failed_with(exc))
             raise
+        if self.job.clean_up is not None and ending.status != "waiting":
+            await self.job.clean_up(scope)
         return await writer.finish(ending)
 
     async def _until_stopped(self, scope: Scope) -> Ending:

@@ -14,7 +14,7 @@ from a2a.client import (
     ClientConfig,
     ClientFactory,
 )
-from a2a.types import AgentCard, GetTaskRequest, SendMessageRequest
+from a2a.types import AgentCard, CancelTaskRequest, GetTaskRequest, SendMessageRequest
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
@@ -45,6 +45,9 @@ class Peer:
 
     async def get(self, task: str) -> RemoteTask:
         return read_task(MessageToDict(await self._client.get_task(GetTaskRequest(id=task))))
+
+    async def cancel(self, task: str) -> RemoteTask:
+        return read_task(MessageToDict(await self._client.cancel_task(CancelTaskRequest(id=task))))
 
 
 class _LimitedBody(httpx.AsyncByteStream):

@@ -10,7 +10,7 @@ from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.state.outcomes import Answered
 from fanfold.conversation.state.requests import TrackedRequest
-from fanfold.conversation.state.thread import Task
+from fanfold.conversation.state.thread import HistoryEntry, Task
 
 
 def call_off(
@@ -35,6 +35,18 @@ def call_off(
 
 def cancel_everything(ctx: AgentContext) -> None:
     call_off(ctx, ctx.agenda.take_unfinished())
+
+
+def withdraw_questions(ctx: AgentContext) -> None:
+    """Call off all that waits, the agent's own work included, with no message to read."""
+    thread, agenda = ctx.thread, ctx.agenda
+    asks = agenda.held is None and any(q.kind not in ("menu", "offer") for q in thread.questions)
+    in_flow = ctx.agent.flow is not None and any(t.authored for t in agenda.plan.having("waiting"))
+    if asks or in_flow:
+        start_over(ctx)
+    thread.questions, thread.progress.gather.asked = [], []
+    cancel_everything(ctx)
+    thread.history.append(HistoryEntry(role="assistant", text=ctx.reply.text))
 
 
 def withdraw_from_task(ctx: AgentContext, task: Task, places: Collection[int]) -> None:

@@ -8,20 +8,19 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import Remote
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import language_of, plain
+from fanfold.conversation.routing.remote_tasks import SENT, Sent, connect
 from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Waiting
 from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
-from fanfold.engine.codec import Codec, codec_for, digest
+from fanfold.engine.codec import codec_for, digest
 from fanfold.engine.errors import StepError, StepTimeout, Suspended
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.outcomes import StepFailed
@@ -29,10 +28,7 @@ from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
-from fanfold.engine.threads import in_thread
-from fanfold.tools.a2a_wire import NEEDS_EXTRA, RemoteTask, check_address
-from fanfold.tools.placeholders import Values
-from fanfold.tools.request import build_headers
+from fanfold.tools.a2a_wire import RemoteTask
 
 if TYPE_CHECKING:
     from fanfold.tools.a2a_client import Peer
@@ -43,22 +39,6 @@ CALLBACKS = "/a2a/callbacks"
 _FIRST_POLL, _SLOWEST_POLL = 0.02, 1.0
 _LAST_LOOK_SECONDS = 5.0
 _RETRY = RetryPolicy(base_delay=0.25)
-
-
-@dataclass(frozen=True, slots=True)
-class _Sent:
-    task: RemoteTask
-    at: float
-
-
-def _restore(data: Any) -> _Sent:
-    """An operator who settles a message as done may give the agent's answer, as text."""
-    if isinstance(data, dict) and data.keys() == {"task", "at"}:
-        return _Sent(RemoteTask(**data["task"]), data["at"])
-    return _Sent(RemoteTask(state="completed", text=data if isinstance(data, str) else ""), 0)
-
-
-_SENT: Codec[_Sent] = Codec(codec_for(_Sent).dump, _restore)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,9 +105,7 @@ class RemoteAgent:
         """A task whose end is not seen is in doubt, and the same request waits for it again."""
         at, timeout = ctx.scope.next("send"), ctx.settings.runtime.tool_timeout
         # Not every agent knows a message's id again, so one that is in doubt is not sent twice.
-        sending = Step(
-            "remote", _SENT, timeout=timeout, side_effects=True, action=self._action(ctx)
-        )
+        sending = Step("remote", SENT, timeout=timeout, side_effects=True, action=self._action(ctx))
         sent = await sending.run(at, lambda at: self._send(ctx, at, message), message)
         known = at.side_effects
         try:
@@ -137,13 +115,18 @@ class RemoteAgent:
                 known.mark(call, "in_doubt", call.result)
             raise
         if call := known.made_at(at):
-            if task.state not in ("completed", "input_required"):
+            if task.state in ("completed", "input_required"):
+                # It is in doubt if an earlier execution was cut off as it waited.
+                status = "done" if call.status == "in_doubt" else call.status
+                known.mark(call, status, replace(sent, wait="ended").stored())
+            elif task.state == "canceled" or sent.wait == "abandoned":
+                # It was stopped at an unknown point, which some agents report as a failure.
+                known.mark(call, "in_doubt")
+            else:
                 known.forget(call)  # as with a tool, its own error is its answer
-            elif call.status == "in_doubt":  # an earlier execution was cut off as it waited
-                known.mark(call, "done", call.result)
         return task
 
-    async def _answer(self, ctx: AgentContext, at: Scope, sent: _Sent) -> RemoteTask:
+    async def _answer(self, ctx: AgentContext, at: Scope, sent: Sent) -> RemoteTask:
         # As with any deadline, that of a wait in this process starts afresh in a replay.
         until = asyncio.get_running_loop().time() + self.patience
         waiting = Step("wait", codec_for(RemoteTask), _RETRY)
@@ -154,7 +137,7 @@ class RemoteAgent:
         )
         return task
 
-    async def _send(self, ctx: AgentContext, scope: Scope, message: Mapping[str, Any]) -> _Sent:
+    async def _send(self, ctx: AgentContext, scope: Scope, message: Mapping[str, Any]) -> Sent:
         scope.note(target=ctx.thread.agent)
         async with self._peer(ctx, scope) as peer:
             push = None
@@ -168,10 +151,10 @@ class RemoteAgent:
                 home = (ctx.settings.public_url or "").rstrip("/")
                 push = {"url": f"{home}{CALLBACKS}/{run}", "token": token}
             task = await peer.send({**message, "messageId": scope.idempotency_key}, push)
-        return _Sent(task, time.time())
+        return Sent(task, time.time(), self.remote.endpoint or "")
 
     async def _wait(
-        self, ctx: AgentContext, scope: Scope, key: str, sent: _Sent, until: float
+        self, ctx: AgentContext, scope: Scope, key: str, sent: Sent, until: float
     ) -> RemoteTask:
         due = sent.at + self.patience
         if not self.remote.asynchronous:
@@ -201,16 +184,5 @@ class RemoteAgent:
                 pause = min(pause * 1.5, _SLOWEST_POLL)
         return task
 
-    @asynccontextmanager
-    async def _peer(self, ctx: AgentContext, scope: Scope) -> AsyncIterator["Peer"]:
-        name, values = ctx.thread.agent, Values(ctx.settings.config)
-        bound = ctx.settings.remotes.get(name)
-        url = values.fill((bound and bound.url) or self.remote.endpoint or "", str)
-        check_address(url)
-        if find_spec("a2a") is None:
-            raise StepError(NEEDS_EXTRA, permanent=True)
-        with scope.waiting():
-            client = await in_thread(lambda: import_module("fanfold.tools.a2a_client"))
-        headers = build_headers(f"remote {name}", bound.headers if bound else {}, values)
-        async with client.connect(url, headers, scope.run.rules.limits.model_reply_bytes) as peer:
-            yield peer
+    def _peer(self, ctx: AgentContext, scope: Scope) -> AbstractAsyncContextManager["Peer"]:
+        return connect(scope, ctx.settings, ctx.thread.agent, self.remote.endpoint or "")

@@ -16,7 +16,8 @@ READING = 2
 class TurnInput(BaseModel):
     """All that a turn is given. It is stored with the run, so that any process can finish it."""
 
-    type: Literal["message", "start", "human"] = "message"
+    type: Literal["message", "start", "human", "cancel"] = "message"
+    """A `cancel` calls off all that waits for the customer."""
     reading: int = READING
     text: str = ""
     reply_to: str | None = None

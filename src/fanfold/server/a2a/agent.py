@@ -7,19 +7,21 @@ from typing import Any, NoReturn
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
 from fastapi import Request, Response
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from fanfold.abl.expressions.env import Env
 from fanfold.conversation.delivery import mark_followed
 from fanfold.conversation.routing.catalog import label, local_intents
+from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import ENDED
 from fanfold.server.a2a.push import check_callback, push
-from fanfold.server.a2a.tasks import as_task, latest_turn, state_of
+from fanfold.server.a2a.tasks import UNFINISHED, as_task, has_questions, latest_turn, state_of
 from fanfold.server.problems import Problem, problem_of
 from fanfold.server.service import Service
 from fanfold.server.work import Launch
@@ -37,6 +39,7 @@ class ProjectAgent(RequestHandler):
         return await self._dispatcher.handle_requests(request)
 
     def card(self, url: str, keyed: bool) -> dict[str, Any]:
+        """One card for both versions: the SDK adds the fields that 0.3 requires."""
         folder = self._service.release.folder
         program, agent = folder.program, folder.program.agents[folder.entry]
         about = agent.description or agent.goal.render(Env({})).partition("\n")[0]
@@ -46,7 +49,7 @@ class ProjectAgent(RequestHandler):
             "securitySchemes": {"key": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
             "securityRequirements": [{"schemes": {"key": {}}}],
         }
-        return (key if keyed else {}) | {
+        card = (key if keyed else {}) | {
             "name": agent.name,
             "description": about,
             "version": agent.version,
@@ -62,6 +65,7 @@ class ProjectAgent(RequestHandler):
                 for name, text in (skills or {agent.name: about}).items()
             ],
         }
+        return agent_card_to_dict(ParseDict(card, types.AgentCard()))
 
     @validate_request_params
     async def on_message_send(
@@ -84,7 +88,7 @@ class ProjectAgent(RequestHandler):
     ) -> Updates:
         with _as_a2a_errors():
             state = state_of(await latest_turn(self._service.store, params.id))
-            if state not in ("WORKING", "INPUT_REQUIRED"):
+            if state not in UNFINISHED:
                 raise errors.UnsupportedOperationError("that task has ended; get it instead")
             async for update in self._updates(params.id):
                 yield update
@@ -99,9 +103,17 @@ class ProjectAgent(RequestHandler):
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
         with _as_a2a_errors():
-            if (run := await latest_turn(self._service.store, params.id)).status in ENDED:
+            service = self._service
+            run = await latest_turn(service.store, params.id)
+            if state_of(run) not in UNFINISHED:
                 raise errors.TaskNotCancelableError
-            await self._service.cancel(run.spec)
+            if run.status not in ENDED:
+                await service.cancel(run.spec)
+                run = await latest_turn(service.store, params.id)
+            if has_questions(run):  # a cancelled turn leaves open those that it was answering
+                chat = service.release.project.conversation(run.spec.conversation)
+                spec = await chat._accept(TurnInput(type="cancel"), None, await chat._open())
+                await service.take_turn(spec).result()
             return await self._task(params.id)
 
     async def _unsupported(self, params: Any, context: ServerCallContext) -> NoReturn:

@@ -13,6 +13,8 @@ from fanfold.engine.journal import ENDED, RunInfo
 from fanfold.engine.store import Store, redactor_for
 from fanfold.server.following import runs_since
 
+UNFINISHED = ("WORKING", "INPUT_REQUIRED")
+
 
 async def latest_turn(store: Store, task: str) -> RunInfo:
     run = await store.run(task) if task.isprintable() else None
@@ -24,6 +26,10 @@ async def latest_turn(store: Store, task: str) -> RunInfo:
             if state_of(run) != "INPUT_REQUIRED":
                 break
     return run
+
+
+def has_questions(run: RunInfo) -> bool:
+    return bool(json.loads(run.result or "{}").get("questions"))
 
 
 def state_of(run: RunInfo) -> str:
