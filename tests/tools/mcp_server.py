@@ -1,6 +1,7 @@
 """An MCP server: on standard input, or, given a listening socket's descriptor, over HTTP."""
 
 import asyncio
+import json
 import os
 import socket
 import sys
@@ -20,6 +21,21 @@ def stock(item: str) -> dict:
 @server.tool()
 def add(a: int, b: int) -> int:
     return a + b
+
+
+@server.tool()
+def bare(count: int):
+    return [{"id": id} for id in range(count)]
+
+
+@server.tool()
+def typed(count: int) -> list[dict]:
+    return bare(count)
+
+
+@server.tool(structured_output=False)
+def dumped(count: int) -> str:
+    return json.dumps(bare(count))
 
 
 @server.tool()
@@ -44,11 +60,11 @@ def crash() -> str:
     os._exit(1)
 
 
-def serve_http(descriptor):
+def serve_http(descriptor, transport):
     import uvicorn
     from starlette.responses import Response
 
-    app = server.streamable_http_app()
+    app = server.sse_app() if transport == "sse" else server.streamable_http_app()
 
     async def guarded(scope, receive, send):
         if scope["type"] == "http" and (b"x-key", b"stock-secret-1") not in scope["headers"]:
@@ -60,4 +76,4 @@ def serve_http(descriptor):
 
 
 if __name__ == "__main__":
-    serve_http(int(sys.argv[1])) if sys.argv[1:] else server.run()
+    serve_http(int(sys.argv[1]), sys.argv[2]) if sys.argv[1:] else server.run()

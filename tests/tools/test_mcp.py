@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import socket
 import subprocess
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from fanfold import Project
+from fanfold.testing import ScriptedModel, tool_call
 from fanfold.tools.bindings import McpBinding, McpServer
 from fanfold.tools.remote import Remotes
 from tests.tools.running import call
@@ -21,11 +24,12 @@ def secret(monkeypatch):
 
 
 @pytest.fixture
-def http_server():
+def http_server(request):
+    path = getattr(request, "param", "mcp")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, HERE / "mcp_server.py", str(listener.fileno())]
+        command = [sys.executable, HERE / "mcp_server.py", str(listener.fileno()), path]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
-        process.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        process.url = f"http://127.0.0.1:{listener.getsockname()[1]}/{path}"
     yield process
     process.kill()
     process.wait()
@@ -88,6 +92,37 @@ async def test_an_http_server_gets_its_headers_and_its_loss_is_a_network_error(h
     codes = [(await call(tool(remotes, "add"))).failure.code for _ in range(2)]
     assert codes == ["network_error", "network_error"]
     await remotes.aclose()
+
+
+@pytest.mark.parametrize("http_server", ["sse"], indirect=True)
+async def test_an_address_that_is_not_streamable_http_is_named_as_the_cause(http_server):
+    for path, cause in [("/sse", "deprecated HTTP+SSE transport"), ("/nothing", "HTTP 404")]:
+        url = http_server.url.replace("/sse", path)
+        remotes = Remotes({}, {"stock": McpServer(url=url, headers={"X-Key": "stock-secret-1"})})
+        failure = (await call(tool(remotes, "add"))).failure
+        assert (failure.code, cause in failure.message) == ("misconfigured", True)
+        await remotes.aclose()
+
+
+async def test_a_result_declared_as_an_array_is_a_list_of_any_length(tmp_path):
+    names, counts = ("bare", "typed", "dumped"), (0, 1, 2)
+    declared = "".join(f"  {name}(count: integer) -> object[]\n" for name in names)
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/a.agent.abl").write_text(f'AGENT: Shop\nGOAL: "List"\nTOOLS:\n{declared}')
+    (tmp_path / "fanfold.toml").write_text(
+        f"[mcp.stock]\ncommand = '{sys.executable}'\nargs = ['{HERE / 'mcp_server.py'}']\n"
+        + "".join(f"[tools.{name}]\nserver = 'stock'\n" for name in names)
+    )
+    results = []
+
+    def answer(prompt):
+        results[:] = [json.loads(each.text) for each in prompt.messages if each.role == "tool"]
+        calls = [tool_call(name, count=count) for name in names for count in counts]
+        return "Done." if results else calls
+
+    async with Project.load(tmp_path, model=ScriptedModel(answer)) as project:
+        await project.conversation().send("List them")
+    assert results == [[], [{"id": 0}], [{"id": 0}, {"id": 1}]] * len(names)
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,8 @@ class Binder:
         parameters = [parameter.name for parameter in declared.parameters]
         check = partial(self._remotes.check, declared.name, binding, parameters)
         self._try(f"{place}: tool `{declared.name}` cannot be called", check)
-        return self._remotes.tool(declared.name, binding, parameters)
+        returns_list = declared.returns is not None and declared.returns.kind == "array"
+        return self._remotes.tool(declared.name, binding, parameters, returns_list=returns_list)
 
     def _try(self, place: str, check: Callable[[], None]) -> None:
         try:

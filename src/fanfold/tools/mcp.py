@@ -35,13 +35,14 @@ from fanfold.engine.errors import StepError
 from fanfold.engine.limits import MB
 from fanfold.engine.redaction import scrub
 from fanfold.tools.bindings import McpServer
-from fanfold.tools.errors import refusal
+from fanfold.tools.errors import misconfigured, refusal
 from fanfold.tools.held import Held
 from fanfold.tools.tool import Arguments
 
 _LOG_TAIL_BYTES = 4096
 # A greeting that is never answered must end, so that a later call can connect afresh.
 _CONNECT_SECONDS = 120
+_PROBE_SECONDS = 3
 # Well above the limit on a tool's result, which may come twice over and escaped.
 _LARGEST_EVENT = 64 * MB
 # The protocol asks for a 404, but many servers answer an unknown session with a 400.
@@ -54,6 +55,7 @@ class _Heard:
 
     refusal: StepError | None = None
     no_session: bool = False
+    status: int | None = None
 
 
 # The SDK sends each request in the context of the task that made it.
@@ -74,23 +76,26 @@ class Session:
         self._client = Held(self._connect)
         self._log: IO[str] | None = None
 
-    async def call(self, tool: str, arguments: Arguments, idempotency_key: str) -> Any:
+    async def call(
+        self, tool: str, arguments: Arguments, idempotency_key: str, *, returns_list: bool
+    ) -> Any:
         try:
-            return await self._call(tool, arguments, idempotency_key)
+            result = await self._call(tool, arguments, idempotency_key)
         except _SessionLost:
-            return await self._call(tool, arguments, idempotency_key)
+            result = await self._call(tool, arguments, idempotency_key)
+        return _data(tool, result, returns_list)
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _call(self, tool: str, arguments: Arguments, key: str) -> Any:
+    async def _call(self, tool: str, arguments: Arguments, key: str) -> CallToolResult:
         meta: Any = {"fanfold/idempotencyKey": key}
         _heard.set(heard := _Heard())
         async with self._client.borrow() as client:
             if (log := self._log) and not log.closed and os.fstat(log.fileno()).st_size > MB:
                 log.truncate(0)
             try:
-                return _data(tool, await client.call_tool(tool, dict(arguments), meta=meta))
+                return await client.call_tool(tool, dict(arguments), meta=meta)
             except ConnectionClosedError as exc:
                 self._client.discard(client)
                 lost = self._lost(exc)
@@ -114,7 +119,7 @@ class Session:
                 async with asyncio.timeout(_CONNECT_SECONDS):
                     await stack.enter_async_context(client)
             except Exception as exc:
-                unsent = heard.refusal or self._lost(exc)
+                unsent = heard.refusal or await self._wrong_address(heard) or self._lost(exc)
                 unsent.may_have_acted = False
                 raise unsent from None
             yield client
@@ -145,10 +150,24 @@ class Session:
     async def _hear(self, response: httpx2.Response) -> None:
         if response.request.method == "POST" and (heard := _heard.get(None)):
             status, wait = response.status_code, response.headers.get("Retry-After")
+            heard.status = status
             telling = status in (401, 403, 429) or status >= 500
             heard.refusal = refusal(self._who, status, "", wait) if telling else None
             if status == 400 and "mcp-session-id" in response.request.headers:
                 heard.no_session = bool(_NO_SESSION.search(await response.aread()))
+
+    async def _wrong_address(self, heard: _Heard) -> StepError | None:
+        """The protocol names the statuses by which a server of the older transport is known."""
+        if heard.status not in (400, 404, 405):
+            return None
+        if await _speaks_sse(self._server):
+            return misconfigured(
+                f"{self._who} speaks the deprecated HTTP+SSE transport; set `url` to its "
+                "streamable HTTP address, which usually ends in /mcp, or start it as a `command`"
+            )
+        return misconfigured(
+            f"{self._who} answered HTTP {heard.status} to MCP's greeting; check its `url`"
+        )
 
     def _lost(self, exc: BaseException) -> StepError:
         while isinstance(exc, BaseExceptionGroup):
@@ -167,17 +186,37 @@ class Session:
         return f"; it last wrote: {last[:300]}" if last else ""
 
 
-def _data(tool: str, result: CallToolResult) -> Any:
+async def _speaks_sse(server: McpServer) -> bool:
+    """Such a server opens a stream whose first event is `endpoint`."""
+    headers = {**server.headers, "Accept": "text/event-stream"}
+    with suppress(httpx2.HTTPError, TimeoutError):
+        async with (
+            asyncio.timeout(_PROBE_SECONDS),
+            httpx2.AsyncClient() as http,
+            http.stream("GET", server.url or "", headers=headers) as response,
+        ):
+            if response.headers.get("Content-Type", "").startswith("text/event-stream"):
+                async for line in response.aiter_lines():
+                    if line.startswith("event:"):
+                        return line.removeprefix("event:").strip() == "endpoint"
+    return False
+
+
+def _data(tool: str, result: CallToolResult, returns_list: bool) -> Any:
     texts, structured = [_text(part) for part in result.content], result.structured_content
     if result.is_error:
         said = " ".join(texts) or (json.dumps(structured) if structured else f"{tool} failed")
         raise StepError(said[:2000], permanent=True)
     parts = [_parsed(text) for text in texts]
     if structured is None:
-        return parts[0] if len(parts) == 1 else parts
+        # A server may send a list as one part for each item, so that one item looks like no list.
+        whole = len(parts) == 1 and (not returns_list or isinstance(parts[0], list))
+        return parts[0] if whole else parts
     # Servers wrap a value that is no object as {"result": value}, and leave its text bare.
     wrapped = isinstance(structured, Mapping) and list(structured) == ["result"]
-    return structured["result"] if wrapped and parts != [structured] else structured
+    return (
+        structured["result"] if wrapped and (returns_list or parts != [structured]) else structured
+    )
 
 
 def _text(part: ContentBlock) -> str:

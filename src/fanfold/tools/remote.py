@@ -43,7 +43,14 @@ class Remotes:
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._sessions: dict[str, Session] = {}
 
-    def tool(self, name: str, binding: Binding, parameters: Collection[str]) -> Tool:
+    def tool(
+        self,
+        name: str,
+        binding: Binding,
+        parameters: Collection[str],
+        *,
+        returns_list: bool = False,
+    ) -> Tool:
         """Asking for retries says that a call may be repeated under its idempotency key."""
         retry, side_effects = Backoff.of(binding), binding.side_effects
         call: Callable[[Scope, Arguments], Awaitable[Any]]
@@ -51,7 +58,7 @@ class Remotes:
             call = partial(self._endpoint(name, binding).call, parameters)
             side_effects = binding.method != "GET" if side_effects is None else side_effects
         else:
-            call = partial(self._call_mcp, binding.server_tool or name, binding)
+            call = partial(self._call_mcp, binding.server_tool or name, binding, returns_list)
         schema = {"type": "object", "properties": {each: {} for each in parameters}}
         timeout = binding.timeout or None
         return Tool(name, "", schema, call, bool(side_effects), binding.idempotent, timeout, retry)
@@ -84,7 +91,7 @@ class Remotes:
         return await send(await self._http.get(), who, request, limit)
 
     async def _call_mcp(
-        self, tool: str, binding: McpBinding, scope: Scope, arguments: Arguments
+        self, tool: str, binding: McpBinding, returns_list: bool, scope: Scope, arguments: Arguments
     ) -> Any:
         server = self._server(binding)
         if not self._sessions:
@@ -95,7 +102,9 @@ class Remotes:
         key = repr((binding.server, server))
         if key not in self._sessions:
             self._sessions[key] = Session(binding.server, server, self._folder)
-        return await self._sessions[key].call(tool, arguments, scope.idempotency_key)
+        return await self._sessions[key].call(
+            tool, arguments, scope.idempotency_key, returns_list=returns_list
+        )
 
     def _server(self, binding: McpBinding) -> McpServer:
         name, values = binding.server, Values(self._config)
