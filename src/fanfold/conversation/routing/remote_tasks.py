@@ -49,7 +49,8 @@ class Sent:
 def _restore(data: Any) -> Sent:
     """An operator who settles a message as done may give the agent's answer, as text."""
     if isinstance(data, dict) and data.keys() >= {"task", "at"}:
-        return Sent(**data | {"task": RemoteTask(**data["task"])})
+        fields: dict[str, Any] = data | {"task": RemoteTask(**data["task"])}
+        return Sent(**fields)
     return Sent(RemoteTask(state="completed", text=data if isinstance(data, str) else ""), 0)
 
 
