@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fanfold.intents.default_encoder import REVISION
 from fanfold.intents.encoder import Encoder, load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER, EncoderError, LocalDetector
 from tests.intents.desks import REFUND, SHIPPING, categories
@@ -83,12 +84,12 @@ def test_a_hub_that_is_busy_for_a_moment_is_asked_again(files, tmp_path, status)
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            file = held.get(self.path.partition("/resolve/main/")[2])
+            file = held.get(self.path.partition(f"/resolve/{REVISION}/")[2])
             if file is None or busy:
                 self.send_error(busy.pop() if file else 404)
                 return
             self.send_response(200)
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", REVISION)
             self.send_header("ETag", file.name)
             self.send_header("Content-Length", file.stat().st_size)
             self.end_headers()
@@ -103,6 +104,17 @@ def test_a_hub_that_is_busy_for_a_moment_is_asked_again(files, tmp_path, status)
         result = load_in_a_process(os.environ | hub | {"HF_HUB_CACHE": str(tmp_path)})
         server.shutdown()
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("changed", [None, "onnx/model_quantized.onnx", "tokenizer.json"])
+def test_a_default_encoder_that_is_not_the_fitted_one_is_warned_of(files, tmp_path, changed):
+    snapshot = tmp_path / f"models--{DEFAULT_ENCODER.replace('/', '--')}" / "snapshots" / REVISION
+    (snapshot / "onnx").mkdir(parents=True)
+    harmless = {"onnx/model_quantized.onnx": b"\x32\x01x", "tokenizer.json": b" "}  # a doc string
+    for (name, more), file in zip(harmless.items(), files, strict=True):
+        (snapshot / name).write_bytes(file.read_bytes() + more * (name == changed))
+    result = load_in_a_process(os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"})
+    assert (result.returncode, "were fitted on" in result.stderr) == (0, changed is not None)
 
 
 def test_a_folder_serves_as_the_encoder(files, tmp_path):

@@ -13,7 +13,10 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from fanfold.intents import default_encoder
 from fanfold.intents.errors import EncoderError
+
+log = logging.getLogger("fanfold")
 
 Floats = NDArray[np.floating]
 
@@ -78,6 +81,12 @@ def load_encoder(name: str) -> Encoder:
                     f"the encoder in {files[1].parent} is damaged, or is no sentence encoder "
                     f"({_first_line(exc)}). Get its files again, or set `encoder` to another."
                 ) from exc
+            if key == default_encoder.NAME and not default_encoder.is_fitted(*files):
+                log.warning(
+                    "the encoder in %s is not the one that the detector's confidences were fitted "
+                    "on; delete that folder to download it again, or check it with `fanfold eval`",
+                    files[1].parents[2],  # the repository, above its snapshots
+                )
         return _loaded[key]
 
 
@@ -96,12 +105,14 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
 def _from_hub(name: str) -> tuple[Path, Path]:
     from huggingface_hub import try_to_load_from_cache
 
+    revision = default_encoder.REVISION if name == default_encoder.NAME else None
+
     def cached(file: str) -> Path | None:
-        found = try_to_load_from_cache(name, file)
+        found = try_to_load_from_cache(name, file, revision=revision)
         return Path(found) if isinstance(found, str) else None
 
     try:
-        files = _find(cached) or _find(lambda file: _download(name, file))
+        files = _find(cached) or _find(lambda file: _download(name, file, revision))
     except Exception as exc:  # the hub's client lets its HTTP library's errors through
         raise EncoderError(
             f"the local detector's encoder {name!r} is no folder here and could not be downloaded "
@@ -113,21 +124,21 @@ def _from_hub(name: str) -> tuple[Path, Path]:
     return files
 
 
-def _download(name: str, file: str) -> Path | None:
+def _download(name: str, file: str, revision: str | None) -> Path | None:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
     with _quiet_hub():
         try:
             # Asked first because a download retries an unreachable hub for half a minute.
-            get_hf_file_metadata(hf_hub_url(name, file))
+            get_hf_file_metadata(hf_hub_url(name, file, revision=revision))
         except HfHubHTTPError as exc:
             status = exc.response.status_code
             if status == 404 and not isinstance(exc, RepositoryNotFoundError):
                 return None
             if status != 429 and status < 500:  # the download waits for a hub that is only busy
                 raise
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(name, file, revision=revision))
 
 
 @contextmanager

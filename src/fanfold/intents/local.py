@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from fanfold.intents import default_encoder
 from fanfold.intents.errors import EncoderError
 from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.intents.wording import is_filler
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector"]
 
-DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_ENCODER = default_encoder.NAME
 _NO_RUNTIME = (
     "the local detector needs onnxruntime, which is installed with fanfold up to Python 3.14. "
     "Run `pip install onnxruntime` if it has a build for this Python; otherwise use Python 3.14, "
