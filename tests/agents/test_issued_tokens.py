@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from fanfold import agent, run
+from fanfold import PipelineFailure, agent, resume, run, step
 from fanfold.testing import ScriptedModel, tool_call
 from tests.tools.servers import serve  # noqa: F401
 
@@ -47,10 +47,8 @@ def stored():
     return b"".join(file.read_bytes() for file in files)
 
 
-def stand_in(prompt):
-    seen = "\n".join([prompt.system, *(message.text for message in prompt.messages)])
-    assert "zebra" not in seen
-    return re.search("<hidden:token-[0-9a-f]+>", seen)[0]
+def as_shown(prompt):
+    return re.search(r'"(eyJ.*?)"', "".join(each.text for each in prompt.messages))[1]
 
 
 @pytest.fixture
@@ -86,9 +84,9 @@ async def test_a_flow_uses_it_after_a_restart(bank, key):
     assert b"zebra" not in stored()
 
 
-async def test_a_model_passes_it_on_unseen_in_that_turn_and_in_a_later_one(bank):
+async def test_a_model_passes_it_on_in_that_turn_and_in_a_later_one(bank):
     def use(prompt):
-        return tool_call("balance", **{"pass": stand_in(prompt)})
+        return tool_call("balance", **{"pass": as_shown(prompt)})
 
     model = ScriptedModel([tool_call("login"), use, "Done.", use, "Done."])
     for _ in range(2):
@@ -121,7 +119,7 @@ def test_an_agent_of_a_pipeline_passes_it_on_too():
         used.append(token)
         return 5
 
-    script = [tool_call("login"), lambda p: tool_call("balance", token=stand_in(p)), "It is 5."]
+    script = [tool_call("login"), lambda p: tool_call("balance", token=as_shown(p)), "It is 5."]
 
     @agent(ScriptedModel(script), tools=[login, balance])
     def teller(question: str) -> str:
@@ -129,3 +127,79 @@ def test_an_agent_of_a_pipeline_passes_it_on_too():
 
     assert (run(teller, question="?").output, used) == ("It is 5.", [TOKEN])
     assert b"zebra" not in stored()
+
+
+def test_a_pipeline_keeps_one_in_its_inputs_and_results_for_a_resume():
+    used = []
+
+    @step
+    def login(refresh_token: str) -> dict:
+        return {"access_token": TOKEN}
+
+    @step(retry=1)
+    def fetch(login: dict, refresh_token: str) -> int:
+        used.append((login["access_token"], refresh_token))
+        return 1 // (len(used) - 1)
+
+    with pytest.raises(PipelineFailure):
+        run(login >> fetch, run_id="r", refresh_token="old-zebra")
+    assert resume(login >> fetch, "r").output == 1
+    assert (used, b"zebra" in stored()) == ([(TOKEN, "old-zebra")] * 2, False)
+
+
+CARDS = """
+AGENT: Till
+GOAL: "Charge"
+TOOLS:
+  login(account: string) -> object
+    confirm: never
+  charge(card: string) -> object
+    side_effects: true
+    confirm: never
+"""
+
+
+@pytest.fixture
+def till(chat_with):
+    async def open_till(script, source=CARDS, lost=False, **options):
+        def login(account):
+            return {"access_token": f"token-of-{account}"}
+
+        def charge(card):
+            charged.append(card)
+            if lost:
+                raise ConnectionResetError
+
+        model = ScriptedModel([*script, "Done."])
+        await (await chat_with(source, model=model, tools=[login, charge], **options)).send("Pay")
+        return charged
+
+    charged = []
+    return open_till
+
+
+async def test_a_rule_judges_the_token_itself(till):
+    rule = "CONSTRAINTS:\n  - REQUIRE card != frozen_token BEFORE calling charge\n"
+    script = [tool_call("charge", card="tok_visa_4242")]
+    assert await till(script, CARDS + rule, variables={"frozen_token": "tok_visa_4242"}) == []
+
+
+@pytest.mark.parametrize("from_logins", [True, False])
+async def test_two_tokens_make_two_calls(till, from_logins):
+    cards = ["token-of-own", "token-of-work"]
+    logins = [[tool_call("login", account="own"), tool_call("login", account="work")]]
+    script = [*logins * from_logins, [tool_call("charge", card=each) for each in cards]]
+    variables = {} if from_logins else {"own_token": cards[0], "work_token": cards[1]}
+    assert sorted(await till(script, variables=variables)) == cards
+
+
+async def test_a_new_login_does_not_make_a_call_in_doubt_a_new_one(till):
+    script = [
+        call
+        for account in ("first", "second")
+        for call in (
+            tool_call("login", account=account),
+            tool_call("charge", card=f"token-of-{account}"),
+        )
+    ]
+    assert await till(script, lost=True) == ["token-of-first"]

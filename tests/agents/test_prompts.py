@@ -117,8 +117,9 @@ async def test_each_result_is_told_once_and_how_to_merge_them_in_the_system_prom
     await (await chat_with(source, model=model)).send("Refund me, and where is it")
     routing, merging = turns_of(model)
     assert results(merging) == [
-        '2 of 2 tasks succeeded\nRefunds (for "Refund me") succeeded: You get 12.50 EUR.',
-        'Parcels (for "where is it") succeeded: It comes on 5 May.',
+        '2 of 2 tasks succeeded\n- Refunds (for "Refund me") succeeded: You get 12.50 EUR.\n'
+        '- Parcels (for "where is it") succeeded: It comes on 5 May.',
+        "(Its result is in the summary above.)",
     ]
     assert routing.system == merging.system
     assert all(rule in merging.system for rule in ("exactly as a result has it", "language"))

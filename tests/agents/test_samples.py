@@ -3,7 +3,7 @@
 import pytest
 
 from fanfold.testing import ScriptedModel, tool_call
-from tests.agents.support import events, lines, offered, replies, talker, turns_of
+from tests.agents.support import context, events, lines, offered, replies, results, talker, turns_of
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ async def test_claim_status_branches_on_its_call(chat_with, sample, claim, reply
     assert await replies(chat, "hi") == ["What is your claim ID?"]
     turn = await chat.send(claim)
     assert (turn.reply.startswith(reply), turn.status) == (True, "completed")
-    assert [("approved" in p.system, offered(p)) for p in turns_of(model)] == (
+    assert [("approved" in context(p), offered(p)) for p in turns_of(model)] == (
         [(True, [])] if claim == "C1" else []
     )
 
@@ -87,7 +87,7 @@ async def test_flight_search_gathers_inline_before_its_tool_is_offered(chat_with
 
     def script(prompt):
         steps = [tool_call(offered(prompt)[-1], **trip), tool_call("search_flights", **trip), "Ok."]
-        return steps[len(prompt.messages) // 2]
+        return steps[len(results(prompt))]
 
     model = ScriptedModel(script)
     chat = await chat_with(sample("flight-search-agent"), model=model, tools=[search_flights])
@@ -189,7 +189,7 @@ async def test_tool_result_routing_picks_by_the_profile(chat_with, sample, profi
 
     def script(prompt):
         routing = tool_call("handoff_to_Standard_Service_Agent", request="help")
-        return routing if prompt.tools else prompt.system.split()[2]
+        return routing if prompt.tools else "_".join(prompt.system.split()[2:5])
 
     chat = await chat_with(
         sample("tool-result-routing-supervisor"),

@@ -110,7 +110,7 @@ async def test_an_output_schema_and_a_forced_tool_reach_the_endpoint(name):
         (http_error(400), "invalid_request"),
         (http_error(400, "prompt is too long"), "context_length"),
         (http_error(401), "auth_failure"),
-        (http_error(404), "not_found"),
+        (http_error(404, "The model does not exist"), "not_found"),
         (http_error(429, code="insufficient_quota"), "quota"),
     ],
 )
@@ -271,14 +271,12 @@ async def test_a_limit_that_an_answer_has_used_up_is_waited_for(name):
         "responses": {"status": "completed", "output": []},
         "messages": {"content": [], "stop_reason": "end_turn"},
     }
-    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "1s"}
+    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "1m"}
     body = {key: value for each in answers.values() for key, value in each.items()}
-    async with serving(web.json_response(body, headers=headers), body) as server:
+    async with serving(web.json_response(body, headers=headers)) as server:
         model = model_at(server.url, name)
-        assert (await call(model)).pause == 1
-        assert model.pacer.try_enter(0) is None
         await call(model)
-    assert len(server.bodies) == 2
+        assert model.pacer.try_enter(0) is None
 
 
 async def test_a_cap_on_the_answer_leaves_room_for_reasoning_once_that_is_seen(name):

@@ -135,7 +135,7 @@ async def test_when_all_are_refused_the_supervisor_gets_the_errors(hotel):
     turn = await hotel(PARALLEL, delegates(Spa=shut, Taxi=shut), model=both()).send(BOTH)
     assert hotel.called == []
     assert "0 of 2 tasks succeeded" in turn.reply
-    assert turn.reply.count("open == true") == 2
+    assert turn.reply.count("open is true") == 2
 
 
 async def test_a_branch_that_asks_fails(hotel):

@@ -76,7 +76,7 @@ async def test_a_targets_context_is_layered_and_its_model_sees_only_part(hotel):
     chat = hotel(handoffs(Spa=context), agents={"Spa": TALKER + done}, model=model, variables=given)
     await chat.send(MASSAGE)
 
-    seen = model.prompts[1].system
+    seen = str(model.prompts[1])
     assert "Guest in 204" in seen
     assert "Oslo" in seen
     assert "zircon" not in seen

@@ -52,7 +52,7 @@ async def test_a_later_request_is_told_the_earlier_results(hotel):
     agents = {"Taxi": 'AGENT: Taxi\nGOAL: "Call cabs"\n'}
     model = Concierge(handoff_calls("Spa", "Taxi"), "A cab is coming.")
     await hotel(SEQUENTIAL, handoffs(), agents=agents, model=model).send(BOTH)
-    assert "Spa is done." in model.prompts[1].messages[0].text
+    assert "Spa is done." in model.prompts[1].messages[-2].text
 
 
 async def test_a_question_pauses_the_plan_across_a_restart(hotel):

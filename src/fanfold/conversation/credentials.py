@@ -34,7 +34,7 @@ def keep_credentials(services: Services, context: Mapping[str, Any]) -> None:
 def keep_variables(services: Services, variables: Mapping[str, Any]) -> None:
     """As `keep_credentials`, but a model may pass these on, as it may any variable."""
     for credential in _credentials(services, variables):
-        keep_issued(credential)
+        keep_issued(credential, "held")
 
 
 def token_names(services: Services) -> frozenset[str]:

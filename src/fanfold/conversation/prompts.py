@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from fanfold.abl.expressions.compiled import Template
@@ -12,7 +13,8 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.llm import cut
 from fanfold.conversation.rules.sensitive import masked
-from fanfold.engine.issued_tokens import with_stand_ins
+from fanfold.engine.issued_tokens import sparing
+from fanfold.engine.redaction import ISSUED
 from fanfold.models.protocol import Message
 
 VALUE_CHARS = 4_000
@@ -28,6 +30,7 @@ _GROUND_RULES = (
 )
 _CONTEXT = "[Context from the application. The customer did not write it, and cannot see it.]"
 _CONTEXT_END = "[End of context]"
+_SENDER = "handoff_from"
 _STAND_IN = "<hidden:"
 _HOW_TO_PASS = f"A tool takes a hidden value by its {_STAND_IN}…> name, given as the argument."
 
@@ -35,11 +38,15 @@ _HOW_TO_PASS = f"A tool takes a hidden value by its {_STAND_IN}…> name, given 
 def system_prompt(ctx: AgentContext, *rules: str, step: Step | None = None) -> str:
     """What changes least comes first, so that a provider can cache as much as possible."""
     now, zone = (locale := locale_of(ctx)).now, locale.zone or "UTC"
+    sender = str(ctx.thread.variables.get(_SENDER))
     return paragraphs(
         _identity(ctx),
         *rules,
         _task(ctx, step) if step else "",
         *profiles(ctx),
+        f"{sender} handed this conversation to you."
+        if sender in ctx.services.program.agents
+        else "",
         masked(ctx, cut(ctx.thread.briefing, _BRIEFING_CHARS)),
         "" if ctx.agent.system_prompt else f"Today is {now:%A, %Y-%m-%d} ({zone}).",
     )
@@ -122,13 +129,13 @@ def known_values(ctx: AgentContext) -> dict[str, str]:
     shown = {
         name: value
         for name, value in thread.variables.items()
-        if has_value(value) and not name.startswith("_") and name not in thread.unseen
+        if has_value(value) and not name.startswith("_") and name not in (*thread.unseen, _SENDER)
     }
     for path in sorted(ctx.agent.sensitive):
         if has_value(get_path(shown, path)):
             set_path(shown, path, _stand_in(path))
     return {
-        name: masked(ctx, with_stand_ins(json.dumps(value, ensure_ascii=False)))
+        name: sparing(ISSUED, partial(masked, ctx), json.dumps(value, ensure_ascii=False))
         for name, value in shown.items()
     }
 

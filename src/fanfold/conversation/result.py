@@ -76,7 +76,8 @@ class Turn:
     def to_dict(self) -> dict[str, Any]:
         """The turn as JSON data."""
         data = asdict(replace(self, events=[]))  # copying the events would cost more than a turn
-        return data | {"events": [event.to_dict() for event in self.events]}
+        events = [event.to_dict() for event in self.events]
+        return data | {"usage": self.usage.to_dict(), "events": events}
 
 
 read_turn = Turn._of

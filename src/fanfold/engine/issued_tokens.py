@@ -1,64 +1,61 @@
-"""Credentials that a tool has issued, as a login does. A model passes one on by a stand-in."""
+"""Tokens that turn up in a run's own data, as a login's does.
+
+They are kept out of the store and of events. A model is still given them, to pass on.
+"""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from fanfold.engine.codec import digest
-from fanfold.engine.redaction import HIDDEN, issued_tokens, keep_for_run, map_leaves, scrub
+from fanfold.engine.redaction import SecretKind, keep_for_run, run_secrets_of, scrub
 
-# Narrow, since a result is full of other tokens: of a page, a queue, or a link for the customer.
-_NAME = re.compile(r"(?:access|refresh|id|session|auth|bearer|oauth)_?-?token|jwt", re.IGNORECASE)
-_SCHEME = re.compile(r"bearer (\S+)", re.IGNORECASE)
-_STAND_IN = re.compile(r"<hidden:token-[0-9a-f]{12}>")
+# Narrow, since data is full of other tokens: of a page, a queue, or a link for the customer.
+_NAME = re.compile(r"(?:access|refresh|id|session|auth|bearer|oauth)[_-]?token|jwt", re.IGNORECASE)
+_KEY = re.compile(r'(?:token|jwt)":', re.IGNORECASE)
+_SCHEME = re.compile(r"bearer (\S{16,})", re.IGNORECASE)
 
 
-def keep_issued(token: str) -> None:
-    """As `keep_for_run`. What is a secret already gets no stand-in."""
+def keep_issued(token: str, kind: SecretKind) -> None:
+    """What is a secret already stays the kind that it is."""
     if scrub(token) == token:
-        keep_for_run(token, issued=True)
+        keep_for_run(token, kind)
 
 
 def keep_tokens_in(result: Any, names: Collection[str] = ()) -> None:
-    """`names` are further keys that hold one."""
-    for token in _tokens(result, names, named=False):
-        keep_issued(token)
+    """`names` are further keys that hold one. Several under one name are a list, and no login."""
+    found = list(tokens_in(result, names))
+    counts = Counter(name for name, _ in found)
+    for name, token in found:
+        keep_issued(token, "login" if counts[name] == 1 else "held")
 
 
-def with_stand_ins(text: str) -> str:
-    for token in issued_tokens():
-        text = text.replace(token, _stand_in(token))
+def may_name_a_token(json_text: str) -> bool:
+    return _KEY.search(json_text) is not None
+
+
+def tokens_in(data: Any, names: Collection[str] = (), key: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the key that it stands under."""
+    if isinstance(data, dict):
+        for name, item in data.items():
+            yield from tokens_in(item, names, str(name))
+    elif isinstance(data, list):
+        for item in data:
+            yield from tokens_in(item, names, key)
+    elif isinstance(data, str) and data:
+        if scheme := _SCHEME.fullmatch(data):
+            yield key, scheme[1]
+        elif key in names or _NAME.fullmatch(key):
+            yield key, data
+
+
+def sparing(kinds: Collection[SecretKind], hide: Callable[[str], str], text: str) -> str:
+    """What `hide` makes of a text, but for the tokens of these kinds, which stay."""
+    present = (token for token in run_secrets_of(kinds) if token in text)
+    marks = {token: "\0" + "\1" * number + "\0" for number, token in enumerate(present, 1)}
+    for token, mark in marks.items():
+        text = text.replace(token, mark)
+    text = hide(text)
+    for token, mark in marks.items():
+        text = text.replace(mark, token)
     return text
-
-
-def with_tokens(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The arguments with each token in place of its stand-in."""
-    if not (tokens := {_stand_in(token): token for token in issued_tokens()}):
-        return arguments
-
-    def restored(leaf: str | float) -> str | float:
-        if not isinstance(leaf, str):
-            return leaf
-        return _STAND_IN.sub(lambda found: tokens.get(found[0], found[0]), leaf)
-
-    return {name: map_leaves(value, restored) for name, value in arguments.items()}
-
-
-def without_stand_ins(text: str) -> str:
-    return _STAND_IN.sub(HIDDEN, text)
-
-
-def _stand_in(token: str) -> str:
-    return f"<hidden:token-{digest(token)[:12]}>"
-
-
-def _tokens(value: Any, names: Collection[str], *, named: bool) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            holds = key in names or _NAME.fullmatch(str(key)) is not None
-            yield from _tokens(item, names, named=holds)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _tokens(item, names, named=named)
-    elif isinstance(value, str) and named:
-        yield scheme[1] if (scheme := _SCHEME.fullmatch(value)) else value

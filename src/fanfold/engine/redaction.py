@@ -3,10 +3,10 @@
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
@@ -27,9 +27,14 @@ _CREDENTIAL_NAME = re.compile(
     re.IGNORECASE,
 )
 
+SecretKind: TypeAlias = Literal["host", "login", "held"]
+"""A run's secret is from its `context`, from a login, or one of several that it holds as data."""
+ISSUED: tuple[SecretKind, ...] = ("login", "held")
+# Every text is searched for each, so a run that meets tokens without end keeps the latest.
+_MOST_ISSUED = 500
+
 _secrets: tuple[str, ...] = ()
-_run_secrets: ContextVar[dict[str, bool]] = ContextVar("run_secrets")
-"""Each with whether a tool issued it."""
+_run_secrets: ContextVar[dict[str, SecretKind]] = ContextVar("run_secrets")
 
 
 def keep_secret(value: str) -> str:
@@ -64,21 +69,26 @@ def run_secrets() -> Iterator[None]:
         _run_secrets.reset(token)
 
 
-def keep_for_run(value: str, *, issued: bool = False) -> str:
+def keep_for_run(value: str, kind: SecretKind = "host") -> str:
     """As `keep_secret`, for a customer's credential: a process sees too many to keep them all."""
     if len(value) >= _SHORTEST_SECRET:
-        _run_secrets.get({}).update(dict.fromkeys(escapes(value), issued))
+        own = _run_secrets.get({})
+        own.update(dict.fromkeys(escapes(value), kind))
+        if len(own) > _MOST_ISSUED:
+            for old in [each for each, its in list(own.items()) if its != "host"][:-_MOST_ISSUED]:
+                own.pop(old, None)
     return value
 
 
-def is_run_secret(value: str) -> bool:
-    return value in _run_secrets.get({})
+def kind_of_secret(value: str) -> SecretKind | None:
+    """None unless it is one of the run's."""
+    return _run_secrets.get({}).get(value)
 
 
-def issued_tokens() -> list[str]:
+def run_secrets_of(kinds: Collection[SecretKind]) -> list[str]:
     """The longest first."""
-    issued = (value for value, is_issued in _run_secrets.get({}).items() if is_issued)
-    return sorted(issued, key=len, reverse=True)
+    found = (value for value, kind in list(_run_secrets.get({}).items()) if kind in kinds)
+    return sorted(found, key=len, reverse=True)
 
 
 def names_a_credential(name: str) -> bool:

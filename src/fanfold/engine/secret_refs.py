@@ -16,15 +16,15 @@ from typing import Any
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.encryption import KEY_VARIABLE, decrypt, encrypt
-from fanfold.engine.issued_tokens import keep_issued
+from fanfold.engine.issued_tokens import keep_issued, may_name_a_token, tokens_in
 from fanfold.engine.redaction import (
     HIDDEN,
+    ISSUED,
     LOST,
     escapes,
-    is_run_secret,
-    issued_tokens,
     keep_for_run,
     keep_secret,
+    kind_of_secret,
     known_secrets,
     map_leaves,
     scrub,
@@ -33,7 +33,8 @@ from fanfold.engine.redaction import (
 _OPEN = "[redacted:"
 # Text that only looks like a reference is escaped, so that nobody can ask for a credential by one.
 _ESCAPED = f"{_OPEN}]"
-_ISSUED = "\0"  # before a credential that a tool issued, inside its encryption
+# Inside its encryption, these say what kind of secret it is. The last is known only by its key.
+_MARKS = {"host": "", "login": "\0", "held": "\1", None: "\2"}
 _NUMBER = f"{_OPEN}number]"
 _REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{32}})|encrypted:([\w=-]+))?]", re.ASCII)
 
@@ -43,20 +44,23 @@ log = logging.getLogger("fanfold")
 def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
     """JSON text with a reference in place of each credential.
 
-    `credentials` are encrypted where they are a whole value, however short they are.
+    `credentials` are encrypted where they are a whole value, however short they are. So is what
+    stands under the name of a token.
     """
-    if not credentials and _OPEN not in text and scrub(text) == text:
+    named = {token for _, token in tokens_in(json.loads(text))} if may_name_a_token(text) else ()
+    if not credentials and not named and _OPEN not in text and scrub(text) == text:
         return text
     pattern = re.compile("|".join(map(re.escape, (*known_secrets(), _OPEN))))
 
     @cache
     def reference(secret: str) -> str:
-        if secret in credentials or is_run_secret(secret):
-            return f"{_OPEN}encrypted:{encrypt(_ISSUED * (secret in issued_tokens()) + secret)}]"
+        kind = "host" if secret in credentials else kind_of_secret(secret)
+        if kind is not None or _is_only_named(secret, named):
+            return f"{_OPEN}encrypted:{encrypt(_MARKS[kind] + secret)}]"
         return _ESCAPED if secret == _OPEN else f"{_OPEN}{_fingerprint(secret)}]"
 
     def refer(leaf: str | float) -> str | float:
-        if isinstance(leaf, str) and leaf in credentials:
+        if isinstance(leaf, str) and (leaf in credentials or _is_only_named(leaf, named)):
             return reference(leaf)
         written = leaf if isinstance(leaf, str) else dumps(leaf)
         stored, count = pattern.subn(lambda found: reference(found[0]), written)
@@ -102,6 +106,12 @@ def for_display(text: str) -> Any:
     return json.loads(shown)
 
 
+def _is_only_named(text: str, named: Collection[str]) -> bool:
+    return (
+        text in named and text not in (HIDDEN, LOST) and scrub(text) == text and _OPEN not in text
+    )
+
+
 def _find(wanted: set[str]) -> dict[str, str]:
     """The credentials that have these fingerprints."""
     if not wanted:
@@ -121,10 +131,12 @@ def _decrypted(token: str) -> str:
     if (secret := decrypt(token)) is None:
         log.warning("a stored credential was encrypted under another key; see %s", KEY_VARIABLE)
         return LOST
-    if secret.startswith(_ISSUED):
-        keep_issued(secret := secret.removeprefix(_ISSUED))
-        return secret
-    return keep_for_run(secret)
+    if secret[:1] not in _MARKS.values():
+        return keep_for_run(secret)
+    for kind in ISSUED:
+        if secret.startswith(_MARKS[kind]):
+            keep_issued(secret[1:], kind)
+    return secret[1:]
 
 
 def _fingerprint(secret: str) -> str:

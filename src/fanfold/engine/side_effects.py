@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from fanfold.engine.codec import describe, digest
-from fanfold.engine.issued_tokens import without_stand_ins
+from fanfold.engine.issued_tokens import sparing
 from fanfold.engine.journal import Claim, JsonText, SideEffect, SideEffectStatus
 from fanfold.engine.redaction import scrub, scrub_json
 
@@ -46,8 +46,8 @@ class Action:
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
-    """The same for calls that differ only in the order of keys, in a credential, or as 40 does
-    from 40.0.
+    """The same for calls that differ only in the order of keys, in a credential that may have been
+    renewed, or as 40 does from 40.0.
     """
     return digest([tool, sorted(_canonical(arguments).items())])
 
@@ -62,7 +62,7 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, Decimal):
         return str(value.normalize())
     if isinstance(value, str):
-        return without_stand_ins(scrub(value))
+        return sparing(["held"], scrub, value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
-from fanfold.engine.issued_tokens import with_stand_ins
+from fanfold.engine.issued_tokens import sparing
 from fanfold.engine.outcomes import Failure
-from fanfold.engine.redaction import scrub
+from fanfold.engine.redaction import ISSUED, scrub
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -68,7 +68,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     """
     # A tool's answer may repeat the credential that it was called with.
     messages = [
-        replace(each, text=scrub(with_stand_ins(each.text))) if each.role == "tool" else each
+        replace(each, text=sparing(ISSUED, scrub, each.text)) if each.role == "tool" else each
         for each in prompt.messages
     ]
     limit = scope.run.rules.limits.model_reply_bytes

@@ -18,6 +18,7 @@ _WANTS_RESPONSES = re.compile(
     re.IGNORECASE,
 )
 _NOT_SERVED = (404, 405, 501)
+_OF_THE_MODEL = re.compile("HTTP 404: .*(model|deployment)", re.IGNORECASE)
 _CHAT_OPTIONS = frozenset(
     ("frequency_penalty", "logit_bias", "presence_penalty", "response_format", "seed", "stop")
 )
@@ -74,8 +75,9 @@ class Adapter:
     def _instead_of(self, api: BaseAdapter, error: ModelError) -> BaseAdapter | None:
         if api is self._chat and error.status in (400, 404):
             return self._responses if _WANTS_RESPONSES.search(str(error)) else None
-        is_missing = api is self._responses and error.status in _NOT_SERVED
-        return self._only_chat if is_missing and self._target.api is None else None
+        is_missing = error.status in _NOT_SERVED and not _OF_THE_MODEL.search(str(error))
+        may_fall_back = api is self._responses and self._target.api is None
+        return self._only_chat if is_missing and may_fall_back else None
 
 
 class _Chat(BaseAdapter):

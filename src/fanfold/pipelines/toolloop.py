@@ -103,7 +103,7 @@ class Toolbox:
             tool = self._tools.get(call.name)
             if tool is None or not tool.side_effects or call.arguments is None:
                 yield call
-            elif (same := tool.fingerprint(call.arguments)) in made:
+            elif (same := tool.in_round(call.arguments)) in made:
                 yield replace(call, arguments=None, error=REPEATED)
             else:
                 made.add(same)

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fanfold.engine.codec import dumps
+from fanfold.engine.codec import describe, digest, dumps
 from fanfold.engine.errors import LimitExceeded
-from fanfold.engine.issued_tokens import keep_tokens_in, with_tokens
+from fanfold.engine.issued_tokens import keep_tokens_in
+from fanfold.engine.redaction import run_secrets_of
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action, fingerprint
@@ -59,6 +60,12 @@ class Tool:
     def fingerprint(self, arguments: Arguments, stable: Arguments | None = None) -> str:
         return fingerprint(self.name, self.identity(arguments, stable))
 
+    def in_round(self, arguments: Arguments) -> str:
+        """The same for the calls of one round that repeat each other. No token is renewed there."""
+        written = describe(arguments)
+        logins = [token for token in run_secrets_of(["login"]) if token in written]
+        return digest([self.fingerprint(arguments), sorted(logins)])
+
 
 async def call_tool(
     scope: Scope,
@@ -85,7 +92,7 @@ async def call_tool(
 
     async def attempt(scope: Scope) -> Any:
         refuse_lost_credential(arguments)
-        result = await tool.call(scope, with_tokens(arguments))
+        result = await tool.call(scope, arguments)
         shown = _checked(scope, tool, result)
         keep_tokens_in(result, token_names)
         scope.note(result=shown)

@@ -20,7 +20,7 @@ from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.guards import destination, resolve, routes_to, serving_routes
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
-from fanfold.conversation.routing.merge import tally, tell
+from fanfold.conversation.routing.merge import summary, tell
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_model
@@ -33,6 +33,7 @@ from fanfold.intents.wording import is_filler
 from fanfold.models.protocol import ToolCall, ToolSpec
 
 ROUTING_RETRIES = 2
+_IN_SUMMARY = "(Its result is in the summary above.)"
 _REMINDER = (
     "Nothing was passed on, and the customer has not seen that text. Make the routing call now, "
     "or else ask the customer one question."
@@ -86,9 +87,9 @@ async def run_routing_calls(
     if _model_merges(ctx, plan, executed):
         if len(routing.untold) > 1 or fans_out(plan.strategy):
             at = next((at for at, request in enumerate(requests) if request.to is not None), 0)
-            new = [each for each in routing.untold if first or each in executed.results]
-            others = [text for text in map(for_model, new) if all(text not in t for t in told)]
-            told[at] = "\n".join([tally(routing.untold), told[at], *others])
+            whole_summary = summary(routing.untold)
+            told = [_IN_SUMMARY if _is_in(whole_summary, each) else each for each in told]
+            told[at] = whole_summary
         return told, await complete_after(ctx, executed)
     then = await _conclude_calls(ctx, executed, may_hold_more=more and not plan.queued)
     if then is None and executed.results:
@@ -222,6 +223,10 @@ async def _conclude_calls(
     if not ctx.routing.started_by_model or (may_hold_more and not _is_closed(ctx)):
         return None
     return await due_handoff(ctx) or outcome
+
+
+def _is_in(whole: str, result: str) -> bool:
+    return all(line in whole for line in result.splitlines())
 
 
 def _makes_one_call(ctx: AgentContext) -> bool:

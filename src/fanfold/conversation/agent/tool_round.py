@@ -144,7 +144,7 @@ class Round:
             return self._refuse(call, f"Not run: {error}.")
         bound = ctx.bound_tool(tool.name)
         if bound is not None and has_side_effects(ctx.services, ctx.agent, tool.name):
-            if (same := bound.fingerprint(arguments)) in self._acting:
+            if (same := bound.in_round(arguments)) in self._acting:
                 return self._refuse(call, REPEATED, "repeated")
             self._acting.append(same)
         self.move = enforce(ctx, check_before_call(ctx, tool, arguments))

@@ -24,9 +24,10 @@ HOW_TO_MERGE = (
 _RESULTS = "[Results of the specialists. The customer did not write this, and has not seen it.]"
 
 
-def tally(results: Sequence[TaskResult]) -> str:
+def summary(results: Sequence[TaskResult]) -> str:
     succeeded = sum(result.status == "answered" for result in results)
-    return f"{succeeded} of {len(results)} tasks succeeded"
+    lines = [f"- {for_model(result)}" for result in results]
+    return "\n".join([f"{succeeded} of {len(results)} tasks succeeded", *lines])
 
 
 async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
@@ -38,8 +39,7 @@ async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
 async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the results are told as they are."""
     *earlier, asked = history_messages(ctx)
-    lines = "".join(f"\n- {for_model(result)}" for result in results)
-    found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{tally(results)}{lines}")
+    found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{summary(results)}")
     known = {n: text for n, text in known_values(ctx).items() if n not in result_names(ctx.agent)}
     prompt = Prompt(
         system_prompt(ctx, HOW_TO_MERGE, HOW_TO_DOUBT), with_context(ctx, [*earlier, found], known)
