@@ -166,7 +166,8 @@ class SideEffects:
 
     def share(self, place: Place) -> None:
         """The calls so far served earlier messages, which the rest of this one may repeat."""
-        self._shared.update(each.key for each in self.under(place) if each.status == "done")
+        so_far = (each for each in self.under(place) if each.path not in self._ahead[each.node])
+        self._shared.update(each.key for each in so_far if each.status == "done")
 
     def refused(self, place: Place) -> None:
         """A call was not made here, since the same one is in doubt."""
