@@ -176,6 +176,7 @@ async def test_metrics_count_turns_branches_and_tokens(serve, desk, endpoint):
         ("fanfold_requests_total", "answered"): 2,
         ("fanfold_model_calls_total", "openai/scripted"): 4,
         ("fanfold_tokens_total", "openai/scripted", "input"): endpoint.usage.input_tokens,
+        ("fanfold_unpriced_model_calls_total", "openai/scripted"): 4,
         ("fanfold_model_slot_wait_seconds_count",): 4,
         ("fanfold_breaker_open",): 0,
         ("fanfold_runs_under_way",): 0,
@@ -200,3 +201,16 @@ async def test_metrics_show_dropped_requests_and_the_open_breaker(serve, desk):
     found = await samples(server)
     # One is under the threshold, and the model routes the three later messages nowhere.
     assert (found["fanfold_dropped_requests_total",], found["fanfold_breaker_open",]) == (4, 1)
+
+
+async def test_the_metrics_and_the_list_of_runs_have_the_cost(serve, desk):
+    desk.settings(
+        '[models."openai/scripted"]\nmodel = "openai/scripted"\nprice = { input = 1, output = 2 }'
+    )
+    server = await serve()
+    turn = await server.post(f"{await server.conversation()}/messages", {"text": BOTH})
+    usage = turn["usage"]
+    cost = pytest.approx((usage["input_tokens"] + 2 * usage["output_tokens"]) / 1e6)
+    [listed] = (await server.get("/v1/runs"))["runs"]
+    assert (usage["cost_usd"], listed["cost_usd"]) == (cost, cost)
+    assert (await samples(server))["fanfold_cost_usd_total", "openai/scripted"] == cost
