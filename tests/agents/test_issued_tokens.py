@@ -203,3 +203,75 @@ async def test_a_new_login_does_not_make_a_call_in_doubt_a_new_one(till):
         )
     ]
     assert await till(script, lost=True) == ["token-of-first"]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda token: {"access": token, "refresh": f"r-{token}"},
+        lambda token: {
+            "access": {"access_token": token},
+            "refresh": {"access_token": f"r-{token}"},
+        },
+        lambda token: {"access_token": token, "session": {"access_token": token}},
+    ],
+)
+async def test_nor_does_it_whatever_the_login_calls_its_token(chat_with, shape):
+    charged, tokens = [], ["token-of-monday", "token-of-tuesday"]
+
+    def login(account):
+        return shape(account)
+
+    def charge(access_token):
+        charged.append(access_token)
+        raise ConnectionResetError
+
+    script = [
+        answer
+        for each in tokens
+        for answer in (
+            tool_call("login", account=each),
+            tool_call("charge", access_token=each),
+            "Hm.",
+        )
+    ]
+    source = CARDS.replace("card:", "access_token:")
+    chat = await chat_with(source, model=ScriptedModel(script), tools=[login, charge])
+    for _ in tokens:
+        await chat.send("Pay")
+    assert charged == tokens[:1]
+
+
+@pytest.mark.parametrize("from_a_step", [True, False])
+@pytest.mark.parametrize("kind", ["doubt", "error", "agent"])
+def test_a_pipeline_shows_one_in_no_doubt_error_or_event(kind, from_a_step):
+    @step
+    def auth(user: str) -> dict:
+        return {"access_token": TOKEN}
+
+    @step(side_effects=True)
+    def pay(auth: dict) -> int:
+        raise (TimeoutError if kind == "doubt" else ValueError)(f"no luck with {auth}")
+
+    @agent(ScriptedModel([f"It is {TOKEN}"]), retry=1)
+    def tell(auth: dict) -> int:
+        """Tell the balance."""
+
+    last = tell if kind == "agent" else pay
+    job, inputs = (auth >> last, {"user": "a"}) if from_a_step else (last, {"auth": auth.fn("a")})
+    with pytest.raises(PipelineFailure):
+        run(job, **inputs)
+    assert b"zebra" not in stored()
+
+
+def test_a_doubt_under_one_items_token_does_not_hold_back_another_item():
+    paid = []
+
+    @step(side_effects=True)
+    def pay(account: dict) -> int:
+        paid.append(account["access_token"])
+        raise TimeoutError
+
+    accounts = [{"access_token": f"token-of-{name}"} for name in ("ada", "bob")]
+    run(pay.map(on_error="collect", max_concurrency=1), account=accounts)
+    assert len(paid) == 2

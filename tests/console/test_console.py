@@ -48,7 +48,8 @@ def routing(prompt):
 async def console(tmp_path):
     """Opens the console of a new server. Any script error, dialog or outside request fails."""
     settings = (
-        'model = "openai/scripted"\n[runtime]\nprogressive = true\nbranch_questions = "ask"\n'
+        'model = "own"\n[runtime]\nprogressive = true\nbranch_questions = "ask"\n'
+        '[models.own]\nmodel = "openai/scripted"\nprice = { input = 1, output = 1 }\n'
     )
     folder, servers, faults = write(tmp_path / "desk", AGENTS, settings), [], []
     with (folder / "tools.py").open("a") as file:
@@ -103,6 +104,7 @@ async def test_a_fan_out_is_seen_live_and_opens_onto_its_details(console):
     await expect(log.locator(".bubble")).to_have_count(2)
     await expect(live.locator(".requests .badge")).to_have_text(["answered", "answered", "failed"])
     await expect(live.locator(".head").first).to_contain_text("partly failed")
+    await expect(live.locator(".head").first).to_contain_text("$0.000")
 
 
 async def test_a_request_shows_its_values_as_text(console):

@@ -106,3 +106,64 @@ async def test_a_call_is_known_at_another_path_and_after_a_question(
 
         await project.conversation("c").send(MESSAGE)
         assert paid == [20, 20]
+
+
+REASONING = """
+SUPERVISOR: Desk
+GOAL: "Route"
+MULTI_INTENT:
+  strategy: parallel
+DELEGATE:
+  - TO: Till
+  - TO: Clock
+
+AGENT: Clock
+GOAL: "Tell the time"
+
+AGENT: Till
+GOAL: "Take a payment"
+TOOLS:
+  pay(note: string) -> object
+    side_effects: true
+    confirm: never
+  receipt() -> object
+"""
+
+
+async def test_no_model_is_asked_again_because_its_prompt_has_new_words(tmp_path, monkeypatch):
+    (tmp_path / "all.agent.abl").write_text(REASONING)
+    asked, paid, stuck = [], [], asyncio.Event()
+
+    def script(prompt):
+        who = prompt.system.split()[2].rstrip(".")
+        round = sum(message.role == "tool" for message in prompt.messages)
+        asked.append((who, round))
+        routing = [tool_call(f"delegate_to_{name}", request=name) for name in ("Till", "Clock")]
+        till = [tool_call("pay", note=f"call {len(asked)}"), tool_call("receipt"), "Paid."]
+        return {"Desk": [routing, "", "Both."], "Clock": ["Noon."], "Till": till}[who][round]
+
+    async def pay(note):
+        paid.append(note)
+
+    async def receipt():
+        if not stuck.is_set():
+            stuck.set()
+            await asyncio.Event().wait()
+
+    def load():
+        tools, store = {"pay": pay, "receipt": receipt}, f"sqlite:///{tmp_path}/store.db"
+        return Project.load(tmp_path, model=ScriptedModel(script), store=store, tools=tools)
+
+    before = load()
+    sending = asyncio.create_task(before.conversation("c").send(MESSAGE, message_id="m"))
+    await stuck.wait()
+    await before.aclose()
+    with suppress(Interrupted):
+        await sending
+
+    monkeypatch.setattr("fanfold.conversation.turn.READING", object())
+    monkeypatch.setattr("fanfold.conversation.prompts._GROUND_RULES", "Other words.")
+    monkeypatch.setattr("fanfold.conversation.routing.task._ONE_OF_SEVERAL", "Other words.")
+    async with load() as project:
+        turn = await project.conversation("c").send(MESSAGE, message_id="m")
+    assert (turn.reply, len(paid), len(asked)) == ("Both.", 1, len(set(asked)))

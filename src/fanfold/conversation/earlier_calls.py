@@ -1,31 +1,23 @@
 """Side effects of a turn that an earlier release began.
 
 That release may have read the message in another way, so a call that it made can come at another
-path now, or only after a question. It is known by its arguments, and is not made again. Its prompts
-had other words too, and a model that was asked again might choose other arguments.
+path now, or only after a question. It is known by its arguments, and is not made again.
 """
 
-import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from fanfold.engine.codec import digest
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.scope import Scope
-from fanfold.engine.secret_refs import from_stored
 from fanfold.engine.step import is_unanswered
-from fanfold.models.protocol import Reply
 
 
 class EarlierCalls:
-    """The records of calls that have not come up again, by the digest of tool and arguments.
-
-    `replies` are those in which a model called tools, by path. They stand, whatever the prompt.
-    """
+    """The records of calls that have not come up again, by the digest of tool and arguments."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.left = list(records)
-        self.replies: dict[str, Reply] = {}
 
     @classmethod
     def of_run(cls, scope: Scope, tools: Collection[str], once: Collection[str]) -> "EarlierCalls":
@@ -40,8 +32,6 @@ class EarlierCalls:
                 _doubt(scope, record.path, record.inputs_digest, tool)
             elif tool in tools:
                 calls.left.append(record)
-            elif tool == "model" and record.status == "ok" and _calls_tools(record):
-                calls.replies[record.path] = Reply.from_dict(from_stored(record.value))
         return calls
 
     def place(self, scope: Scope, fingerprint: str) -> None:
@@ -52,11 +42,6 @@ class EarlierCalls:
         ):
             self.left.remove(record)
             scope.adopt(record)
-
-
-def _calls_tools(record: Record) -> bool:
-    value = json.loads(record.value)
-    return isinstance(value, dict) and {"tool_calls", "finish"} <= value.keys()
 
 
 def keep_earlier_doubts(scope: Scope, thread: dict[str, Any]) -> None:

@@ -27,9 +27,9 @@ async def ask_model(
     assert model is not None
     if prompt.temperature is None:
         prompt = replace(prompt, temperature=execution.temperature)
-    spare, scope = execution.fallback_model, ctx.scope.next(name)
-    return ctx.earlier_calls.replies.get(scope.path) or await call_model(
-        scope,
+    spare = execution.fallback_model
+    return await call_model(
+        ctx.scope.next(name),
         model,
         replace(prompt, max_tokens=prompt.max_tokens or execution.max_tokens),
         on_text=on_text,

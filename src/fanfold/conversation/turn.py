@@ -38,6 +38,7 @@ from fanfold.engine.redaction import scrub, scrub_json
 from fanfold.engine.run import Caller, Rules
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored, to_stored
+from fanfold.models.earlier_replies import prompts_in
 
 MAX_RESUMES = 3
 
@@ -55,6 +56,11 @@ def turn_job(services: Services, spec: RunSpec, *, attended: bool = True) -> Job
     caller = Caller(spec.user_id, given.channel, given.context)
     clean_up = partial(cancel_unfinished, settings=settings)
     return Job(spec, turn.play, turn.cancel, rules, caller, clean_up=clean_up)
+
+
+def _began_in_an_earlier_release(scope: Scope) -> bool:
+    claim = scope.run.claim
+    return bool(claim.records) and json.loads(claim.spec.input).get("reading") != READING
 
 
 class _Turn:
@@ -79,6 +85,8 @@ class _Turn:
             withdraw_questions(ctx)
             state.actions = {}
             return self._ending(ctx, "cancelled")
+        if _began_in_an_earlier_release(scope):
+            scope.run.earlier_prompts = prompts_in(await self._services.store.events(scope.run.id))
         missed = self._missed = await self._missed_reply(scope)
         if missed is not None and self._must_read_first(missed):
             await self._deliver(ctx, missed)
@@ -256,8 +264,7 @@ class _Turn:
             unanswerable=delivery.unanswerable_confirmations(state, given),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
-        claim = scope.run.claim
-        if claim.records and json.loads(claim.spec.input).get("reading") != READING:
+        if _began_in_an_earlier_release(scope):
             agents = services.program.agents.values()
             acting = {
                 name
@@ -271,9 +278,7 @@ class _Turn:
                 for name, tool in tools.items()
                 if not tool.idempotent
             }
-            earlier = EarlierCalls.of_run(scope, acting, once)
-            self._ctx.earlier_calls.left += earlier.left
-            self._ctx.earlier_calls.replies = earlier.replies
+            self._ctx.earlier_calls.left += EarlierCalls.of_run(scope, acting, once).left
         return self._ctx
 
     def _take_from_person(self, ctx: AgentContext) -> None:

@@ -65,7 +65,11 @@ def size_of(value: Any) -> int:
 
 def digest(value: Any) -> str:
     """A fingerprint of a value that is the same in every process."""
-    return hashlib.blake2b(describe(value).encode(), digest_size=16).hexdigest()
+    return digest_of_json(describe(value))
+
+
+def digest_of_json(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ They are kept out of the store and of events. A model is still given them, to pa
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from fanfold.engine.redaction import SecretKind, keep_for_run, run_secrets_of, scrub
 
+_Path: TypeAlias = tuple[str, ...]
 # Narrow, since data is full of other tokens: of a page, a queue, or a link for the customer.
 _NAME = re.compile(r"(?:access|refresh|id|session|auth|bearer|oauth)[_-]?token|jwt", re.IGNORECASE)
 _KEY = re.compile(r'(?:token|jwt)":', re.IGNORECASE)
@@ -22,31 +23,35 @@ def keep_issued(token: str, kind: SecretKind) -> None:
         keep_for_run(token, kind)
 
 
-def keep_tokens_in(result: Any, names: Collection[str] = ()) -> None:
-    """`names` are further keys that hold one. Several under one name are a list, and no login."""
-    found = list(tokens_in(result, names))
-    counts = Counter(name for name, _ in found)
-    for name, token in found:
-        keep_issued(token, "login" if counts[name] == 1 else "held")
+def keep_tokens_in(data: Any, names: Collection[str] = (), kind: SecretKind = "login") -> None:
+    """`names` are further keys that hold one. Several at one path are a list, and no login."""
+    by_path: dict[_Path, set[str]] = defaultdict(set)
+    for path, token in tokens_in(data, names):
+        by_path[path].add(token)
+    for tokens in by_path.values():
+        for token in sorted(tokens):
+            keep_issued(token, kind if len(tokens) == 1 else "held")
 
 
 def may_name_a_token(json_text: str) -> bool:
     return _KEY.search(json_text) is not None
 
 
-def tokens_in(data: Any, names: Collection[str] = (), key: str = "") -> Iterator[tuple[str, str]]:
-    """Each with the key that it stands under."""
+def tokens_in(
+    data: Any, names: Collection[str] = (), at: _Path = ()
+) -> Iterator[tuple[_Path, str]]:
+    """Each with the keys that it stands under."""
     if isinstance(data, dict):
         for name, item in data.items():
-            yield from tokens_in(item, names, str(name))
+            yield from tokens_in(item, names, (*at, str(name)))
     elif isinstance(data, list):
         for item in data:
-            yield from tokens_in(item, names, key)
+            yield from tokens_in(item, names, at)
     elif isinstance(data, str) and data:
         if scheme := _SCHEME.fullmatch(data):
-            yield key, scheme[1]
-        elif key in names or _NAME.fullmatch(key):
-            yield key, data
+            yield at, scheme[1]
+        elif at and (at[-1] in names or _NAME.fullmatch(at[-1])):
+            yield at, data
 
 
 def sparing(kinds: Collection[SecretKind], hide: Callable[[str], str], text: str) -> str:

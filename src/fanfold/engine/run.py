@@ -44,6 +44,8 @@ class Run:
         self.id = claim.spec.id
         self.claim = claim
         self.adopted: dict[str, Record] = {}
+        self.earlier_prompts: Mapping[str, Mapping[str, Any]] = {}
+        """By path, what an earlier release asked a model, perhaps in other words."""
         self.writer = writer
         self.rules = rules
         self.caller = caller

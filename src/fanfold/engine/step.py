@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
-from fanfold.engine.codec import PLAIN, Codec, digest, dumps
+from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
 from fanfold.engine.errors import (
     UNANSWERED,
     ChangedRun,
@@ -19,6 +19,7 @@ from fanfold.engine.errors import (
     StepTimeout,
     Suspended,
 )
+from fanfold.engine.issued_tokens import keep_tokens_in, may_name_a_token
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
 from fanfold.engine.nested_calls import Body, running
@@ -34,6 +35,7 @@ T = TypeVar("T")
 # A longer `Retry-After` ends the attempts: sleeping through it would look like a hang.
 MAX_RETRY_AFTER = 120.0
 _OF_USERS_CODE = ("step", "tool")
+_OF_A_PIPELINE = ("step", "agent")
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ class Step(Generic[T]):
         same thing. Raises `StepFailed`, or `RunAborted` if the run cannot go on. A cancelled
         step leaves no result.
         """
-        execution = _Execution(self, scope, digest(inputs))
+        written = describe(inputs)
+        if self.kind in _OF_A_PIPELINE and may_name_a_token(written):
+            keep_tokens_in(json.loads(written), kind="held")
+        execution = _Execution(self, scope, digest_of_json(written))
         record = scope.run.adopted.get(scope.path) or scope.run.claim.records.get(scope.path)
         if record is not None and (replayed := await execution.replay(record)) is not None:
             return replayed[0]

@@ -11,6 +11,7 @@ from fanfold.engine.redaction import ISSUED, scrub
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
+from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.pacing import Pacer, Ticket
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
@@ -40,6 +41,8 @@ async def call_model(
     `fallback` under this one. A replay sends no text. Raises `StepFailed`, for a cut or refused
     reply too unless `allow_partial`.
     """
+    if scope.run.earlier_prompts and (earlier := earlier_reply(scope, prompt)):
+        return earlier
     stream, sent = TextOnce(on_text), prompt.to_dict()
 
     async def call(scope: Scope, model: Model, fallback: _Fallback | None = None) -> Reply:

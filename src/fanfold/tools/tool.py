@@ -86,7 +86,7 @@ async def call_tool(
     `side_effects` and `timeout` are what the caller's declaration says. The tool has side
     effects if either side says so. Its own timeout comes first, and `default_timeout` last.
     `stable` is as in `Tool.identity`, and `may_act` as in `Action`. `token_names` are keys
-    under which its result holds a credential, besides the usual ones.
+    under which its arguments or its result hold a credential, besides the usual ones.
     Raises `StepFailed`.
     """
 
@@ -98,6 +98,7 @@ async def call_tool(
         scope.note(result=shown)
         return result
 
+    keep_tokens_in(dict(arguments), token_names)
     acts, action = side_effects or tool.side_effects, None
     if acts:
         identity = tool.identity(arguments, stable)

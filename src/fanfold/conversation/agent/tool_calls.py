@@ -17,6 +17,7 @@ from fanfold.conversation.rules.verdicts import Blocked, Passed
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.fanout import fan_out
+from fanfold.engine.issued_tokens import keep_tokens_in
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
 from fanfold.tools.tool import call_tool
@@ -112,6 +113,7 @@ def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:
 def _fingerprint(ctx: AgentContext, call: Invocation) -> str | None:
     bound = ctx.bound_tool(call.tool.name)
     stable = without_generated(ctx.thread, call.arguments)
+    keep_tokens_in(call.arguments, token_names(ctx.services))
     return None if bound is None else bound.fingerprint(call.arguments, stable)
 
 
