@@ -176,3 +176,19 @@ async def test_thinking_that_was_refused_once_is_sent_the_next_time():
         await model.complete(prompt)
         await model.complete(prompt)
     assert ["sig" in str(body) for body in server.bodies] == [True, False, True]
+
+
+async def test_thinking_between_calls_goes_back_between_them():
+    blocks = [
+        block
+        for id in "ab"
+        for block in (
+            {"type": "thinking", "thinking": id, "signature": id},
+            {"type": "tool_use", "id": id, "name": "track", "input": {}},
+        )
+    ]
+    async with serving({"content": blocks, "stop_reason": "tool_use"}, OK) as server:
+        model = model_at(server.url, NAME)
+        reply = await model.complete(WITH_TOOLS)
+        await model.complete(replace(WITH_TOOLS, messages=(*HELLO.messages, reply.to_message())))
+    assert server.bodies[1]["messages"][1]["content"] == blocks

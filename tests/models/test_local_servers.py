@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from fanfold.engine.errors import StepError
 from fanfold.models import Message, OutputSchema, ToolCall, ToolSpec
 from fanfold.testing import ScriptedEndpoint
-from tests.models.support import HELLO, WITH_TOOLS, model_at, refuse, said, serving
+from tests.models.support import HELLO, WITH_TOOLS, delta, events, model_at, refuse, said, serving
 
 OK = said({"content": "ok"})
 OUTPUT = OutputSchema("x", {"type": "object", "properties": {}})
@@ -65,11 +65,11 @@ async def test_any_other_is_known_by_its_refusal(status):
 
 async def test_a_500_for_a_schema_is_worked_around_and_any_other_is_not():
     why = "1 validation error: response_format.type: Input should be 'text' or 'json_object'"
-    answers = refuse(why, 500), OK, refuse("out of memory", 500), refuse(why, 500), OK
+    answers = refuse(why, 500), OK, refuse("grammar crashed", 500), refuse(why, 500), OK
     async with serving(*answers) as server:
         model, prompt = model_at(server.url), replace(HELLO, output=OUTPUT)
         await model.complete(prompt)
-        with pytest.raises(StepError, match="out of memory"):
+        with pytest.raises(StepError, match="crashed"):
             await model.complete(prompt)
         await model.complete(prompt)
     kinds = [body.get("response_format", {}).get("type") for body in server.bodies]
@@ -125,3 +125,46 @@ async def test_a_refusal_is_sorted_by_what_it_says(status, message, code):
         with pytest.raises(StepError) as error:
             await model_at(server.url).complete(HELLO)
     assert error.value.code == code
+
+
+async def test_deepseek_is_given_reasoning_for_each_earlier_reply():
+    with ScriptedEndpoint("ok") as endpoint:
+        model = model_at(endpoint.url, "openai/deepseek-v4-flash")
+        for _ in range(2):
+            await model.complete(replace(WITH_TOOLS, messages=UNEVEN))
+    assert (len(endpoint.requests), len(endpoint.prompts)) == (3, 2)
+
+
+async def test_streamed_thinking_goes_back_whole_through_a_gateway_unless_it_is_refused():
+    pieces = [{"thinking": "one "}, {"thinking": "two"}, {"thinking": "", "signature": "sig"}]
+    asked = {"id": "a", "function": {"name": "track", "arguments": "{}"}}
+    stream = events(
+        *(delta({"thinking_blocks": [{"type": "thinking", **piece}]}) for piece in pieces),
+        delta({"tool_calls": [asked]}, "tool_calls"),
+    )
+    async with serving(stream, refuse("Invalid `signature` in `thinking` block"), OK) as server:
+        model = model_at(server.url, "openai/claude")
+        reply = await model.complete(WITH_TOOLS, lambda text: None)
+        await model.complete(replace(WITH_TOOLS, messages=(*HELLO.messages, reply.to_message())))
+    whole = {"type": "thinking", "thinking": "one two", "signature": "sig"}
+    assert [body["messages"][1].get("thinking_blocks") for body in server.bodies[1:]] == [
+        [whole],
+        None,
+    ]
+
+
+async def test_what_bedrock_refuses_is_worked_around():
+    refusals = "A conversation must start with a user message", "doesn't support tool_choice=none"
+    async with serving(*map(refuse, refusals), OK) as server:
+        await model_at(server.url).complete(
+            replace(WITH_TOOLS, messages=UNEVEN, tool_choice="none")
+        )
+    assert (server.bodies[2]["messages"][0]["role"], "tools" in server.bodies[2]) == ("user", False)
+
+
+async def test_a_generation_that_failed_is_no_answer_though_a_gateway_says_that_it_stopped():
+    answer = said({"content": "Order 1042 is"})
+    answer["choices"][0]["provider_specific_fields"] = {"native_finish_reason": "ERROR"}
+    async with serving(answer) as server:
+        with pytest.raises(StepError):
+            await model_at(server.url).complete(HELLO)

@@ -83,3 +83,7 @@ async def test_whether_a_model_does_so_is_learned_from_its_replies():
 
     assert await heard_second("openai/mine", "secret</think>No") == ["No"]
     assert await heard_second("ollama/deepseek-r1", "c") == ["a", "b", "c"]
+
+
+async def test_a_hosted_model_may_speak_of_the_closing_tag():
+    assert await read("R1 ends with </think> here.", "gpt-4.1") == "R1 ends with </think> here."

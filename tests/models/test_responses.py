@@ -193,3 +193,24 @@ def test_the_official_client_reads_the_scripted_stream():
     ):
         final = stream.get_final_response()
     assert (final.output_text, final.output[-1].arguments) == ("One two", '{"order": "1"}')
+
+
+@pytest.mark.parametrize(
+    ("second", "output", "text"),
+    [("Yes.", None, "Yes."), (" No.", None, "Yes. No."), ("{}", OutputSchema("x", {}), "{}")],
+)
+async def test_a_message_that_is_repeated_counts_once(second, output, text):
+    items, heard = [message("Yes."), message(second) | {"id": "other"}], []
+    deltas = [
+        {
+            "type": "response.output_text.delta",
+            "item_id": item["id"],
+            "delta": item["content"][0]["text"],
+        }
+        for item in items
+    ]
+    stream = events(*deltas, {"type": "response.completed", "response": response(*items)})
+    async with serving(stream) as server:
+        model = model_at(server.url, NEWEST, api="responses")
+        reply = await model.complete(replace(HELLO, output=output), heard.append)
+    assert (reply.text, "".join(heard)) == (text, "Yes." if output else text)

@@ -25,6 +25,7 @@ _UNSUPPORTED = (
     "unsupported|not support|n't support|deprecated|unrecognized|unknown|"
     "not permitted|not allowed|extra_forbidden"
 )
+_REFUSES = re.compile(f"{_UNSUPPORTED}|valid|should be|must|parse", re.IGNORECASE)
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
@@ -87,6 +88,7 @@ class BaseAdapter(ABC):
         )
         self._may_begin_inside = families.UNTAGGED_THINKING.search(target.model) is not None
         self._began_inside = False
+        self._has_template = families.HOSTED.match(target.model) is None
 
     @abstractmethod
     def request(self, prompt: Prompt, stream: bool) -> Body: ...
@@ -118,7 +120,9 @@ class BaseAdapter(ABC):
 
     async def _answer(self, prompt: Prompt, on_text: OnText | None) -> Reply:
         inside = self._may_begin_inside or self._began_inside
-        text = ReasoningFilter(prompt, on_text, begins_inside=inside)
+        text = ReasoningFilter(
+            prompt, on_text, begins_inside=inside if self._has_template else None
+        )
         reply = text.answer(await self._accepted(prompt, on_text and text.hear))
         self._began_inside |= text.began_inside
         if reply.finish == "stop" and prompt.output is None:  # a schema can forbid reasoning
@@ -152,7 +156,7 @@ class BaseAdapter(ABC):
 
     def _way_round(self, error: ModelError, body: Body, made: list[str]) -> Concession | None:
         # Local servers answer 500 to a request that they cannot read, or put in their template.
-        if error.code == "invalid_request" or error.status == 500:
+        if error.code == "invalid_request" or (error.status == 500 and _REFUSES.search(str(error))):
             for each in self.concessions:
                 fits = each.name not in made and re.match(each.sign, str(error), re.IGNORECASE)
                 if fits and each.apply(body) != body:

@@ -122,7 +122,8 @@ class Adapter(BaseAdapter):
         ]
         # Signed thinking has to come back with the results of the calls that it led to.
         thinking = [block for block in blocks if block["type"] in THINKING]
-        extras = {self.name: {"thinking": thinking}} if thinking and calls else {}
+        order = [block["type"] for block in blocks]
+        extras = {self.name: {"thinking": thinking, "order": order}} if thinking and calls else {}
         finish = _FINISHES.get(message.get("stop_reason"), "stop")
         return finished(Reply(text, tuple(calls), finish, self._count(message), extras), prompt)
 

@@ -160,12 +160,19 @@ def _blocks(message: Message, model: str) -> Iterator[Body]:
             "is_error": message.is_error,
         }
         return
-    yield from message.extras.get(model, {}).get("thinking", ())
+    own = message.extras.get(model, {})
+    blocks = [*own.get("thinking", ())]
     if message.text.strip():  # a blank block is refused
-        yield {"type": "text", "text": message.text}
+        blocks.append({"type": "text", "text": message.text})
     for call in message.tool_calls:
-        arguments = call.arguments or {}
-        yield {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": arguments}
+        made = {"id": _id(call.id), "name": call.name, "input": call.arguments or {}}
+        blocks.append({"type": "tool_use", **made})
+    for kind in own.get("order", ()):  # thinking between calls has to stay there
+        if (
+            at := next((i for i, each in enumerate(blocks) if each["type"] == kind), None)
+        ) is not None:
+            yield blocks.pop(at)
+    yield from blocks
 
 
 def _id(id: str) -> str:

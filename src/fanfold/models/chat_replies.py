@@ -16,7 +16,7 @@ _FINISHES: dict[str | None, Finish] = {
     "model_length": "truncated",
     "content_filter": "refused",
 }
-_GROWS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_GROWS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
 
 
 @dataclass(slots=True)
@@ -68,9 +68,12 @@ class ChatReply:
         choice = data["choices"][0]
         if reason := choice.get("finish_reason"):
             self.reason = reason.partition(":")[0]  # Gemini adds its own reason after a colon
-        if self.reason == "function_call_filter":
-            raise discarded(self._model, reason)
-        if choice.get("error") or self.reason == "error":
+        # LiteLLM gives "stop" for a reason that OpenAI does not have, and keeps that apart.
+        native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+        reasons = {self.reason, str(native).lower()}
+        if reasons & {"function_call_filter", "malformed_function_call"}:
+            raise discarded(self._model, native or reason)
+        if choice.get("error") or reasons & {"error", "network_error"}:
             raise error_inside(self._model, choice)
         said = choice.get("message" if whole else "delta") or {}
         if whole and not said and self.reason not in _FINISHES:
@@ -78,7 +81,7 @@ class ChatReply:
         for call in said.get("tool_calls") or ():
             self._add_call(call, whole)
         for key in MESSAGE_EXTRAS:
-            if key == "reasoning_details" and not whole:
+            if key in ("reasoning_details", "thinking_blocks") and not whole:
                 for piece in said.get(key) or ():
                     _add_reasoning(self._extras.setdefault(key, []), piece)
             elif value := said.get(key):
@@ -135,11 +138,12 @@ class ChatReply:
 
 
 def _add_reasoning(blocks: list[Body], piece: Body) -> None:
-    """OpenRouter streams a block in pieces, and its signature holds only for the whole."""
+    """A gateway streams a block in pieces, and its signature holds only for the whole."""
     last, key = blocks[-1] if blocks else {}, _GROWS.get(piece.get("type", ""))
     same = all(last.get(label) == piece.get(label) for label in ("type", "index"))
     if key and same and not last.get("signature"):
-        text = (last.get(key) or "") + (piece.get(key) or "")
+        so_far, more = last.get(key) or "", piece.get(key) or ""
+        text = so_far if piece.get("signature") and more == so_far else so_far + more
         last |= {name: value for name, value in piece.items() if value} | {key: text}
     else:
         blocks.append(dict(piece))

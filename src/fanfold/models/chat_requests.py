@@ -16,7 +16,8 @@ from fanfold.models.schemas import described, in_words, object_schema
 # The opaque fields that have to come back: Gemini's signatures, OpenRouter's and DeepSeek's
 # reasoning, and LiteLLM's wrapping of the same.
 CALL_EXTRAS = ("extra_content", "provider_specific_fields")
-MESSAGE_EXTRAS = ("extra_content", "reasoning_details", "reasoning_content", "thinking_blocks")
+_THINKING = ("reasoning_details", "reasoning_content", "thinking_blocks")
+MESSAGE_EXTRAS = ("extra_content", *_THINKING)
 _LONGEST_OPENAI_ID = 40
 # Google's documented stand-in, for calls that another model made.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -145,7 +146,26 @@ def _no_reasoning(body: Body) -> Body:
 
 
 def _free_choice(body: Body) -> Body:
-    return body if body.get("tool_choice") == "none" else without(body, "tool_choice")
+    """A model that cannot be told to call no tool is shown none."""
+    free = without(body, "tool_choice")
+    return without(free, "tools") if body.get("tool_choice") == "none" else free
+
+
+def _with_reasoning(body: Body) -> Body:
+    """DeepSeek wants some in every reply of the history, though that of earlier turns is gone."""
+    messages = [
+        {"reasoning_content": " "} | each if each["role"] == "assistant" else each
+        for each in body["messages"]
+    ]
+    return body | {"messages": messages}
+
+
+def _unthinking(body: Body) -> Body:
+    messages = [
+        {key: value for key, value in each.items() if key not in _THINKING}
+        for each in body["messages"]
+    ]
+    return body | {"messages": messages}
 
 
 def _signed(body: Body) -> Body:
@@ -165,6 +185,12 @@ CONCESSIONS = (
     _renaming("max_completion_tokens", "max_tokens"),
     Concession("left the choice of tool free", unsupported("tool_choice"), _free_choice),
     Concession("marked calls as unsigned", ".*missing a .?thought_signature", _signed),
+    Concession("left out earlier thinking", ".*thinking.? block", _unthinking, lasting=False),
+    Concession(
+        "gave earlier replies blank reasoning",
+        "(?=.*reasoning_content).*(passed back|missing)",
+        _with_reasoning,
+    ),
     *chat_templates.CONCESSIONS,
     Concession(
         "sent the schema as json_object", ".*text.{1,6}or.{1,6}json_object", _schema_in_json_mode

@@ -53,7 +53,8 @@ def _system_as_user(body: Body) -> Body:
 
 ALTERNATING = Concession(
     "made the roles alternate",
-    ".*(alternat|successive|consecutive|(first|last) (message|role)|unexpected role|no user query)",
+    ".*(alternat|successive|consecutive|(first|last) (message|role)|unexpected role|"
+    "(start|begin) with a user)",
     lambda body: body | {"messages": list(_alternating(body["messages"]))},
 )
 CONCESSIONS = (

@@ -19,6 +19,7 @@ _SPENT = re.compile(
 # What providers mean by a plain 400. Groq's first, since it quotes whatever its model wrote.
 _MEANINGS = {
     "invalid_response": '"(tool_use|json_validate|output_parse)_failed"',
+    "reply_refused": '"content_filter"',
     "auth_failure": "valid API key|API key expired",
     "quota": "credit balance is too low|blocked_api_access",
     "context_length": "context.(length|size|window|limit)|prompt is too long|of tokens allowed",

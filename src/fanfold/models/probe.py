@@ -106,7 +106,10 @@ async def _text(trial: _Trial) -> None:
 
 
 async def _tool(trial: _Trial) -> None:
-    prompt = replace(_asking("Use the tool to find parcel 1042."), tools=[_FIND])
+    """It follows a greeting, as in a conversation, which some templates and models refuse."""
+    asked = _asking("Use the tool to find parcel 1042.")
+    greeting = Message("assistant", "Hello! How can I help?")
+    prompt = replace(asked, messages=[greeting, *asked.messages], tools=[_FIND])
     reply = await trial.ask(prompt)
     if not any(call.name == _FIND.name and call.arguments for call in reply.tool_calls):
         return trial.fail(

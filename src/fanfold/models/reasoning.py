@@ -31,10 +31,13 @@ class ReasoningFilter:
     """The answer in one reply, as its text arrives and once it is whole.
 
     A reply that `begins_inside` its reasoning may mark only the end of it, so nothing of that one
-    is passed to `on_text` before it is whole.
+    is passed to `on_text` before it is whole. False says that it is not known to, and None that it
+    never does.
     """
 
-    def __init__(self, prompt: Prompt, on_text: OnText | None, *, begins_inside: bool) -> None:
+    def __init__(
+        self, prompt: Prompt, on_text: OnText | None, *, begins_inside: bool | None
+    ) -> None:
         self._prompt = prompt
         self._on_text = on_text
         self._begins_inside = begins_inside
@@ -51,7 +54,8 @@ class ReasoningFilter:
     def answer(self, reply: Reply) -> Reply:
         text, whole = reply.text, reply.finish != "truncated"
         before, end, after = text.partition(_END)
-        if end and "<think>" not in before and not before.endswith(_QUOTES):
+        stands_alone = end and "<think>" not in before and not before.endswith(_QUOTES)
+        if stands_alone and self._begins_inside is not None:
             self.began_inside = self._begins_inside or not _quotes(self._prompt, _END)
             text = after.lstrip() if self.began_inside else text
         elif self._begins_inside and not whole and not end:

@@ -19,13 +19,17 @@ _SENT_BACK = {
 
 
 class ResponsesReply:
-    """A model may remark on its work before it answers. That counts only if no answer follows."""
+    """A model may remark on its work before it answers. That counts only if no answer follows.
+
+    It may also answer twice, so only its first message is streamed as it is written.
+    """
 
     def __init__(self, model: str) -> None:
         self._model = model
         self._response: Body | None = None
         self._done: list[Body] = []
         self._remarks: set[str] = set()
+        self._streaming: tuple[Any, Any] | None = None
 
     def add(self, data: Body, *, whole: bool = False) -> str:
         kind = data.get("type")
@@ -40,7 +44,9 @@ class ResponsesReply:
         elif kind == "response.output_item.done":
             self._done.append(data["item"])
         elif kind == "response.output_text.delta" and data.get("item_id") not in self._remarks:
-            return str(data["delta"])
+            place = data.get("item_id"), data.get("output_index")
+            self._streaming = self._streaming or place
+            return str(data["delta"]) if place == self._streaming else ""
         return ""
 
     def is_complete(self, *, said_done: bool) -> bool:
@@ -49,11 +55,12 @@ class ResponsesReply:
     def reply(self, prompt: Prompt) -> Reply:
         assert self._response is not None
         response = self._response
-        items = response.get("output") or self._done
+        items = _without_repeats(response.get("output") or self._done)
         if response["status"] not in ("completed", "incomplete"):
             raise ValueError("a response that has not ended")
         messages = [item for item in items if item["type"] == "message"]
         answers = [item for item in messages if not _is_remark(item)] or messages
+        answers = answers[-1:] if prompt.output else answers
         parts = [part for item in answers for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         calls = tuple(
@@ -70,6 +77,19 @@ class ResponsesReply:
 
 def _is_remark(item: Body) -> bool:
     return item.get("phase") == "commentary"
+
+
+def _without_repeats(items: list[Body]) -> list[Body]:
+    seen: set[Any] = set()
+    kept = []
+    for item in items:
+        marks = {item["id"]} if item.get("id") else set()
+        if item["type"] == "message":
+            marks.add((_is_remark(item), *(part.get("text") for part in item["content"])))
+        if seen.isdisjoint(marks):
+            kept.append(item)
+        seen |= marks
+    return kept
 
 
 def _finish(response: Body) -> Finish:

@@ -20,11 +20,10 @@ _ONLY_RESPONSES = re.compile(r"(gpt-|o\d).*-(pro|codex)\b")
 
 def read(body: dict[str, Any]) -> Prompt:
     """Raises `ValueError` for a request that OpenAI would refuse."""
-    if "claude" in str(body.get("model")):
-        body = body | {"messages": [_without_marker(each) for each in body["messages"]]}
+    plain = [_without_extensions(each, str(body.get("model"))) for each in body["messages"]]
     streams = body.get("stream") is True
     sdk_types.require(
-        body,
+        body | {"messages": plain},
         params.CompletionCreateParamsStreaming
         if streams
         else params.CompletionCreateParamsNonStreaming,
@@ -96,15 +95,24 @@ def _check_model(body: dict[str, Any], prompt: Prompt) -> None:
             f"Function tools with reasoning_effort are not supported for {model} in "
             "/v1/chat/completions. Use /v1/responses or set reasoning_effort to 'none'."
         )
+    replies = [each for each in body["messages"] if each["role"] == "assistant"]
+    if (
+        "deepseek-v4" in model
+        and prompt.tools
+        and not all("reasoning_content" in r for r in replies)
+    ):
+        raise ValueError("The `reasoning_content` in the thinking mode must be passed back")
     if "gemini" in model:
         provider_rules.check_gemini(prompt)
     if "gemma" in model or "mistral" in model:
         provider_rules.check_alternation(prompt.messages)
 
 
-def _without_marker(message: Any) -> Any:
-    """Gateways take Claude's cache markers."""
-    if not isinstance(parts := message.get("content"), list):
+def _without_extensions(message: Any, model: str) -> Any:
+    """DeepSeek takes its reasoning back, and gateways take Claude's cache markers."""
+    if "deepseek" in model:
+        return without(message, "reasoning_content")
+    if "claude" not in model or not isinstance(parts := message.get("content"), list):
         return message
     return message | {"content": [without(part, "cache_control") for part in parts]}
 
