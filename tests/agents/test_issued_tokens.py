@@ -1,12 +1,14 @@
 """A token that a login gives is used as it is, and is never stored or shown so."""
 
 import re
+from inspect import Parameter, Signature
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from fanfold import PipelineFailure, agent, resume, run, step
+from fanfold.engine.errors import ChangedRun
 from fanfold.testing import ScriptedModel, tool_call
 from tests.tools.servers import serve  # noqa: F401
 
@@ -275,3 +277,33 @@ def test_a_doubt_under_one_items_token_does_not_hold_back_another_item():
     accounts = [{"access_token": f"token-of-{name}"} for name in ("ada", "bob")]
     run(pay.map(on_error="collect", max_concurrency=1), account=accounts)
     assert len(paid) == 2
+
+
+@pytest.mark.parametrize("name", ["access_token", "api_key", "client_secret"])
+def test_a_resume_with_a_fresh_one_goes_on_and_pays_once(name):
+    paid, steps = [], {}
+
+    def pay(credential):
+        paid.append(credential)
+
+    def receipt(credential):
+        if credential != "zebra-of-friday":
+            raise ValueError(f"{credential} has expired")
+
+    for work in (pay, receipt):
+
+        def body(work=work, **given):
+            return work(given[name])
+
+        parameters = [Parameter(each, Parameter.KEYWORD_ONLY) for each in (name, "amount")]
+        body.__name__, body.__signature__ = work.__name__, Signature(parameters)
+        steps[work] = step(side_effects=work is pay, retry=1)(body)
+    job = steps[pay] >> steps[receipt]
+    with pytest.raises(PipelineFailure):
+        run(job, run_id="r", amount=40, **{name: "zebra-of-monday"})
+    with pytest.raises(PipelineFailure):
+        resume(job, "r", **{name: "zebra-of-tuesday"})
+    with pytest.raises(ChangedRun, match="amount"):
+        resume(job, "r", amount=41)
+    resume(job, "r", **{name: "zebra-of-friday"})
+    assert (paid, b"zebra" in stored()) == (["zebra-of-monday"], False)

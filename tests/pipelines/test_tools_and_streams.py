@@ -68,7 +68,7 @@ def test_an_unparsable_reply_after_tools_retries_only_that_call():
 
     node = make("a", script=[tool_call("one"), "one", "1"], returns=int, tools=[one])
     assert node() == 1
-    assert [len(prompt.messages) for prompt in node.model.prompts] == [1, 3, 3]
+    assert [len(prompt.messages) for prompt in node.model.prompts] == [1, 3, 5]
 
 
 def test_a_model_that_never_stops_calling_tools_is_stopped():

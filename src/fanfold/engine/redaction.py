@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
 # Anything shorter is a placeholder such as "none", and scrubbing it would damage ordinary text.
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 # Shorter numbers cannot be told from the counts and indexes that events are full of.
 _SHORTEST_NUMBER = 3
 _LONGEST_VALUE = 256
@@ -40,7 +40,7 @@ _run_secrets: ContextVar[dict[str, SecretKind]] = ContextVar("run_secrets")
 def keep_secret(value: str) -> str:
     """Register a credential, so that `scrub` removes it from now on. Returns it."""
     global _secrets
-    if len(value) >= _SHORTEST_SECRET and value not in _secrets:
+    if len(value) >= SHORTEST_SECRET and value not in _secrets:
         _secrets = tuple(sorted({*_secrets, *escapes(value)}, key=len, reverse=True))
     return value
 
@@ -71,7 +71,7 @@ def run_secrets() -> Iterator[None]:
 
 def keep_for_run(value: str, kind: SecretKind = "host") -> str:
     """As `keep_secret`, for a customer's credential: a process sees too many to keep them all."""
-    if len(value) >= _SHORTEST_SECRET:
+    if len(value) >= SHORTEST_SECRET:
         own = _run_secrets.get({})
         own.update(dict.fromkeys(escapes(value), kind))
         if len(own) > _MOST_ISSUED:
@@ -110,7 +110,7 @@ def scrub(text: str) -> str:
 def without_values(text: str, values: Iterable[str]) -> str:
     """`text` without those of the values that are long enough to be a credential."""
     for value in values:
-        if len(value) >= _SHORTEST_SECRET:
+        if len(value) >= SHORTEST_SECRET:
             text = text.replace(value, HIDDEN)
     return text
 

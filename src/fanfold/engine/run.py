@@ -46,6 +46,8 @@ class Run:
         self.adopted: dict[str, Record] = {}
         self.earlier_prompts: Mapping[str, Mapping[str, Any]] = {}
         """By path, what an earlier release asked a model, perhaps in other words."""
+        self.renewed: Mapping[str, str] = {}
+        """For each fresh credential, the one that stands for it in digests."""
         self.writer = writer
         self.rules = rules
         self.caller = caller

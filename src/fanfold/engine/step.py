@@ -79,6 +79,8 @@ class Step(Generic[T]):
         written = describe(inputs)
         if self.kind in _OF_A_PIPELINE and may_name_a_token(written):
             keep_tokens_in(json.loads(written), kind="held")
+        for fresh, first in scope.run.renewed.items():
+            written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
         execution = _Execution(self, scope, digest_of_json(written))
         record = scope.run.adopted.get(scope.path) or scope.run.claim.records.get(scope.path)
         if record is not None and (replayed := await execution.replay(record)) is not None:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from fanfold.engine.usage import Usage
 
 Tariff: TypeAlias = Callable[[Mapping[str, Any]], float | None]
 """From the counts of one call to dollars, or to None if it cannot tell."""
-_Dollars = Annotated[float, (0, None)]
 _LISTED_AS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws"}
 
 
@@ -17,10 +16,10 @@ _LISTED_AS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws"}
 class Price:
     """Dollars a million tokens. Cached ones cost as much as other input, unless it says less."""
 
-    input: _Dollars
-    output: _Dollars
-    cached_input: _Dollars | None = None
-    cache_write: _Dollars | None = None
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
 
     def __call__(self, counts: Mapping[str, Any]) -> float:
         dollars: float = counts["input_tokens"] * self.input + counts["output_tokens"] * self.output

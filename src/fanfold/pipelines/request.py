@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from fanfold.engine.codec import describe, dumps
 from fanfold.engine.errors import ChangedRun, SettingsError
+from fanfold.engine.issued_tokens import keep_issued
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.keys import pack, unpack, with_keys_of
+from fanfold.engine.run import Run
 from fanfold.engine.secret_refs import from_stored, to_stored
+from fanfold.pipelines.credentials import credentials_in, renewed
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.results import plain
 
@@ -19,7 +22,8 @@ _NAMES_SHOWN = 5
 @dataclass(frozen=True, slots=True)
 class Request:
     """`objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
-    changed run again.
+    changed run again. `first` has the value that a renewed credential began with, which stands
+    for it in the digests of steps.
     """
 
     shape: Shape
@@ -29,6 +33,7 @@ class Request:
     tags: list[str] = field(default_factory=list)
     retry_failed: bool = False
     rerun: bool = False
+    first: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: RunSpec) -> Self:
@@ -39,7 +44,19 @@ class Request:
 
     def to_json(self) -> str:
         data = {name: getattr(self, name) for name in self.__slots__}
-        return to_stored(dumps(data | {"inputs": pack(self.inputs)}))
+        credentials = {*credentials_in(self.inputs).values(), *self.first.values()}
+        return to_stored(dumps(data | {"inputs": pack(self.inputs)}), credentials=credentials)
+
+    def following(self, stored: "Request", *, completed: bool) -> Self:
+        """As the next request of a stored run. An unfinished one may be given fresh tokens."""
+        fresh = {} if completed else renewed(self.inputs, stored.inputs)
+        return replace(self, first=fresh | stored.first)
+
+    def keep_credentials(self, run: Run) -> None:
+        now = credentials_in(self.inputs)
+        for credential in (*now.values(), *self.first.values()):
+            keep_issued(credential, "login")
+        run.renewed = {now[name]: old for name, old in self.first.items() if name in now}
 
     def refuse_changes(self, run_id: str, stored: "Request") -> None:
         how = "resume(..., allow_changes=True)"
@@ -48,7 +65,7 @@ class Request:
             names = sorted({name for name, _ in changed})[:_NAMES_SHOWN]
             what = f"the pipeline has changed ({', '.join(names) or 'its layout'})"
             how += f" or `fanfold resume {shlex.quote(run_id)} --allow-changes`"
-        elif names := _differing(self.inputs, stored.inputs):
+        elif names := _differing(self.inputs | self.first, stored.inputs | self.first):
             what = f"it had other inputs ({', '.join(names)})"
         else:
             return

@@ -72,6 +72,7 @@ class Runner:
             stored = Request.of(run.spec)
             if not inputs:
                 request = replace(request, inputs=stored.inputs, objects=stored.objects)
+            request = request.following(stored, completed=run.status == "completed")
             request.refuse_changes(run_id, stored)
             request = replace(request, rerun=stored.rerun and run.status != "completed")
         spec = _spec(run_id or new_run_id(), node, request, origin)
@@ -103,7 +104,7 @@ class Runner:
             retry_failed=retry_failed,
             # Once steps were let run again, later records are stale until the run completes.
             rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
-        )
+        ).following(stored, completed=run.status == "completed")
         if not allow_changes:
             request.refuse_changes(run_id, stored)
         spec = _spec(run_id, node, request, origin)
@@ -125,6 +126,7 @@ class Runner:
             if self.unattended:
                 refuse_if_fruitless(scope.run.claim)
             began = time.perf_counter()
+            request.keep_credentials(scope.run)
             session = self._session(node, spec.id, request, live_inputs)
             HOST.set(session.host)  # a body runs in a task of its own
             output = await as_pipeline(node, request.timeout)._execute(scope, Flow(session))

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from fanfold.cluster.options import Cluster
 from fanfold.engine.limits import Limits
-from fanfold.models.prices import Price
 from fanfold.settings.source import Problem
 from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgent, Webhook
 
 Seconds = Annotated[float, "seconds"]
+Dollars = Annotated[float, (0, None)]
 Share = Annotated[float, (0, 1)]
 NameOrObject = Annotated[Any, "name or object"]
 """A name in the file. From Python, the model or store itself will do."""
@@ -93,6 +93,14 @@ class MultiIntentSettings:
 
 
 @dataclass(frozen=True)
+class PriceSettings:
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     model: NameOrObject
     base_url: str | None = None
@@ -102,7 +110,7 @@ class ModelSettings:
     tokens_per_minute: Count | None = None
     api: Literal["chat", "responses"] | None = None
     options: Mapping[str, Annotated[Any, "data"]] = field(default_factory=dict)
-    price: Price | None = None
+    price: PriceSettings | None = None
 
 
 @dataclass(frozen=True)

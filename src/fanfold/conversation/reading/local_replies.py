@@ -1,7 +1,9 @@
 """The local reading of a message while something is open."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise
 from typing import TypeGuard
 
@@ -35,6 +37,11 @@ from fanfold.conversation.reading.reply_values import (
 )
 from fanfold.conversation.reading.same_details import without_other_details
 from fanfold.conversation.reading.segments import Segment
+
+# A time or an ordinal is left out, since it is seldom written as its argument is.
+_FIGURE = re.compile(
+    r"(?<![\d:])(?>\d+(?:,\d{3})*(?:\.\d+)?)(?!:\d| ?[ap]m\b|(?:st|nd|rd|th)\b)", re.I
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +191,10 @@ def _for_questions(
             moves.append(pick)
         elif question in deciding:
             decision = decide(segment.text, question, own, others, repeated)
-            if decision and _agrees_to_another(segment, question, own, matches):
+            if decision and (
+                _agrees_to_another(segment, question, own, matches)
+                or _names_another_value(segment, question, own, matches)
+            ):
                 decision = None
             if decision is not None:
                 moves.append(_decision(segment, question, own, decision=decision))
@@ -230,6 +240,22 @@ def _agrees_to_another(
         for before, clause in pairwise(own)
         if segment.language.has("clauses.suitable", clause.plain)
     )
+
+
+def _names_another_value(
+    segment: Segment,
+    question: OpenQuestion,
+    own: Sequence[Clause],
+    matches: Mapping[Asker, Mapping[str, FieldMatch]],
+) -> bool:
+    """Whether an approval comes with a number that was not shown, and that no field has taken."""
+    spans = (span for found in matches.values() for match in found.values() for span in match.spans)
+    known = " ".join([question.text, *(segment.text.source[start:end] for start, end in spans)])
+    return question.kind == "confirmation" and bool(_figures(segment.words(own)) - _figures(known))
+
+
+def _figures(text: str) -> set[Decimal]:
+    return {Decimal(each.replace(",", "")) for each in _FIGURE.findall(text)}
 
 
 def _decision(
