@@ -307,3 +307,29 @@ def test_a_resume_with_a_fresh_one_goes_on_and_pays_once(name):
         resume(job, "r", amount=41)
     resume(job, "r", **{name: "zebra-of-friday"})
     assert (paid, b"zebra" in stored()) == (["zebra-of-monday"], False)
+
+
+def test_the_failed_items_of_a_finished_map_are_retried_under_a_fresh_key():
+    paid = []
+
+    @step(side_effects=True)
+    def pay(order: int, bank: dict) -> int:
+        if order > 1 and bank["api_key"] == "zebra-of-monday":
+            raise PermissionError(f"{bank} has expired")
+        paid.append(order)
+        return order
+
+    job = pay.map(on_error="collect")
+    run(job, run_id="r", order=[1, 2], bank={"api_key": "zebra-of-monday"})
+    again = resume(job, "r", retry_failed=True, bank={"api_key": "zebra-of-friday"})
+    assert (again.output, paid, b"zebra" in stored()) == ([1, 2], [1, 2], False)
+
+
+def test_the_keys_of_a_maps_items_are_in_no_input_doubt_or_error():
+    @step(side_effects=True)
+    def pay(account: dict) -> int:
+        raise TimeoutError(str(account))
+
+    accounts = [{"client_secret": f"zebra-of-{name}"} for name in ("ada", "bob")]
+    assert len(run(pay.map(on_error="collect"), account=accounts).output) == 2
+    assert b"zebra" not in stored()

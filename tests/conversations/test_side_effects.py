@@ -720,7 +720,14 @@ async def test_a_yes_that_is_a_question_approves_nothing(shop, desk):
 @pytest.mark.parametrize("source", [PAY, PAY_FLOW], ids=["model", "flow"])
 @pytest.mark.parametrize(
     ("answer", "charges"),
-    [("yes, 20", 0), ("Yes, charge 400 dollars", 0), ("yes, 40.00 is right", 1), ("yes, 40", 1)],
+    [
+        ("yes, 20", 0),
+        ("yes, on the 15th", 0),
+        ("yes, at 3pm", 0),
+        ("Yes, charge 400 dollars", 0),
+        ("yes, 40.00 is right", 1),
+        ("yes, 40", 1),
+    ],
 )
 async def test_a_yes_to_another_number_approves_nothing(shop, source, answer, charges):
     shop = shop(source.replace("confirm: never", "confirm: always"), model=clerk())

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from pydantic import BaseModel
+from pydantic import BaseModel, HttpUrl
 
 from fanfold.engine.errors import StepError
 from fanfold.models import Message, OutputSchema, ToolCall
@@ -34,7 +34,11 @@ class Line(BaseModel):
 
 class Order(BaseModel):
     lines: list[Line]
-    note: str | None
+    note: str | None = None
+
+
+class Linked(BaseModel):
+    page: HttpUrl
 
 
 class Loose(BaseModel):
@@ -69,7 +73,9 @@ async def test_a_full_request_fits_the_types_of_the_openai_sdk():
     assert (body["temperature"], body["response_format"]["json_schema"]["name"]) == (0, "an_order_")
 
 
-@pytest.mark.parametrize(("shape", "strict"), [(Order, True), (Loose, False), (Defaulted, False)])
+@pytest.mark.parametrize(
+    ("shape", "strict"), [(Order, True), (Loose, False), (Defaulted, False), (Linked, False)]
+)
 async def test_output_is_strict_only_where_the_schema_allows(shape, strict):
     body = await sent(replace(HELLO, output=OutputSchema("x", shape.model_json_schema())))
     form = body["response_format"]["json_schema"]

@@ -3,12 +3,13 @@
 They are kept out of the store and of events. A model is still given them, to pass on.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeAlias
 
-from fanfold.engine.redaction import SecretKind, keep_for_run, run_secrets_of, scrub
+from fanfold.engine.redaction import SecretKind, keep_for_run, run_secrets_of, scrub, spellings
 
 _Path: TypeAlias = tuple[str, ...]
 # Narrow, since data is full of other tokens: of a page, a queue, or a link for the customer.
@@ -31,6 +32,15 @@ def keep_tokens_in(data: Any, names: Collection[str] = (), kind: SecretKind = "l
     for tokens in by_path.values():
         for token in sorted(tokens):
             keep_issued(token, kind if len(tokens) == 1 else "held")
+
+
+def keep_given(json_text: str, credentials: Collection[str]) -> None:
+    """The tokens among a step's inputs, and any of these `credentials` that is there."""
+    if may_name_a_token(json_text):
+        keep_tokens_in(json.loads(json_text), kind="held")
+    for text in spellings(json.loads(json_text)) if credentials else ():
+        if text in credentials:
+            keep_issued(text, "held")
 
 
 def may_name_a_token(json_text: str) -> bool:

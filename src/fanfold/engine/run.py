@@ -1,7 +1,7 @@
 """A run being executed, and the rules that it is executed under."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -46,6 +46,8 @@ class Run:
         self.adopted: dict[str, Record] = {}
         self.earlier_prompts: Mapping[str, Mapping[str, Any]] = {}
         """By path, what an earlier release asked a model, perhaps in other words."""
+        self.credentials_of_items: Collection[str] = ()
+        """Too many to look for everywhere, so each is a secret once a step is given it."""
         self.renewed: Mapping[str, str] = {}
         """For each fresh credential, the one that stands for it in digests."""
         self.writer = writer

@@ -41,13 +41,14 @@ _REFERENCE = re.compile(rf"{re.escape(_OPEN)}(?:([0-9a-f]{{32}})|encrypted:([\w=
 log = logging.getLogger("fanfold")
 
 
-def to_stored(text: str, *, credentials: Collection[str] = ()) -> str:
+def to_stored(text: str, *, credentials: Collection[str] = (), named: Collection[str] = ()) -> str:
     """JSON text with a reference in place of each credential.
 
     `credentials` are encrypted where they are a whole value, however short they are. So is what
-    stands under the name of a token.
+    stands under the name of a token, or is `named`, though that is not made a secret on reading.
     """
-    named = {token for _, token in tokens_in(json.loads(text))} if may_name_a_token(text) else ()
+    if may_name_a_token(text):
+        named = {*named, *(token for _, token in tokens_in(json.loads(text)))}
     if not credentials and not named and _OPEN not in text and scrub(text) == text:
         return text
     pattern = re.compile("|".join(map(re.escape, (*known_secrets(), _OPEN))))

@@ -19,7 +19,7 @@ from fanfold.engine.errors import (
     StepTimeout,
     Suspended,
 )
-from fanfold.engine.issued_tokens import keep_tokens_in, may_name_a_token
+from fanfold.engine.issued_tokens import keep_given
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
 from fanfold.engine.nested_calls import Body, running
@@ -77,8 +77,8 @@ class Step(Generic[T]):
         step leaves no result.
         """
         written = describe(inputs)
-        if self.kind in _OF_A_PIPELINE and may_name_a_token(written):
-            keep_tokens_in(json.loads(written), kind="held")
+        if self.kind in _OF_A_PIPELINE:
+            keep_given(written, scope.run.credentials_of_items)
         for fresh, first in scope.run.renewed.items():
             written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
         execution = _Execution(self, scope, digest_of_json(written))

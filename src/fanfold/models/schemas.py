@@ -28,6 +28,9 @@ _NOT_ENFORCED = frozenset(
         "dependentSchemas",
     }
 )
+_STRICT_FORMATS = frozenset(
+    {"date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"}
+)
 _GIVES_A_TYPE = frozenset({"type", "anyOf", "$ref", "enum", "const"})
 
 
@@ -76,18 +79,31 @@ def _close(schema: Any, optional_fields: bool) -> dict[str, Any]:
         raise _Open
     if not _GIVES_A_TYPE & set(schema):
         raise _Open
+    if not optional_fields and schema.get("format", "date") not in _STRICT_FORMATS:
+        raise _Open
     result = dict(schema)
     kinds = schema.get("type", ())
     if "object" in kinds:
         if "properties" not in schema or schema.get("additionalProperties", False) is not False:
             raise _Open
-        if not optional_fields and set(schema["properties"]) != set(schema.get("required", ())):
-            raise _Open
+        if not optional_fields:
+            result |= _all_required(schema)
         result["additionalProperties"] = False
     if "array" in kinds:
         result["items"] = _close(schema.get("items"), optional_fields)
     if "anyOf" in schema:
         result["anyOf"] = [_close(each, optional_fields) for each in schema["anyOf"]]
     for key in {"properties", "$defs"} & set(schema):
-        result[key] = {name: _close(each, optional_fields) for name, each in schema[key].items()}
+        result[key] = {name: _close(each, optional_fields) for name, each in result[key].items()}
     return {"$ref": schema["$ref"]} if "$ref" in schema and "$defs" not in schema else result
+
+
+def _all_required(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """A field that defaults to null means the same when it is given as null."""
+    fields = dict(schema["properties"])
+    for name in fields.keys() - set(schema.get("required", ())):
+        field = fields[name] if isinstance(fields[name], Mapping) else {}
+        if field.get("default", ...) is not None or {"type": "null"} not in field.get("anyOf", ()):
+            raise _Open
+        fields[name] = {key: value for key, value in field.items() if key != "default"}
+    return {"properties": fields, "required": list(fields)}

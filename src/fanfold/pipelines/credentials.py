@@ -1,33 +1,42 @@
 """The credentials among a run's inputs."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from fanfold.engine.redaction import SHORTEST_SECRET
 
 # Narrower than in a conversation's `context`, since a job's inputs are mostly data.
 _RENEWABLE = re.compile(
-    "(?:(?:access|refresh|id|session|auth|bearer|api)token|jwt|clientsecret"
+    "(?:(?:access|refresh|id|session|auth|bearer|api)token|jwt|clientsecret|^authorization"
     "|(?:api|access|private|secret)key)$"
 )
 _PASSWORD = re.compile("(?:password|passwd|passphrase)$")
+_SEPARATORS = str.maketrans("", "", "_-")
 
 
-def credentials_in(inputs: Mapping[str, Any]) -> dict[str, str]:
-    return _named(inputs, _RENEWABLE) | _named(inputs, _PASSWORD)
+class Credential(NamedTuple):
+    """One that is `listed` is an item's, and has no `path` of its own."""
+
+    path: str
+    value: str
+    renewable: bool
+    listed: bool
 
 
-def renewed(inputs: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
-    """The stored tokens and keys that `inputs` has others for, by name."""
-    fresh = _named(inputs, _RENEWABLE)
-    return {n: old for n, old in _named(stored, _RENEWABLE).items() if fresh.get(n, old) != old}
+def credentials_in(data: Any, path: str = "", *, listed: bool = False) -> Iterator[Credential]:
+    if isinstance(data, list):
+        for item in data:
+            yield from credentials_in(item, path, listed=True)
+    for key, value in data.items() if isinstance(data, Mapping) else ():
+        if isinstance(value, list | Mapping):
+            yield from credentials_in(value, f"{path}{key}.", listed=listed)
+        elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
+            name = str(key).lower().translate(_SEPARATORS)
+            if (renewable := _RENEWABLE.search(name) is not None) or _PASSWORD.search(name):
+                yield Credential(f"{path}{key}", value, renewable and not listed, listed)
 
 
-def _named(inputs: Mapping[str, Any], pattern: re.Pattern[str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in inputs.items()
-        if isinstance(value, str) and len(value) >= SHORTEST_SECRET
-        if pattern.search(name.lower().replace("_", ""))
-    }
+def renewable_in(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """The tokens and keys that a resume may give fresh ones for, by path."""
+    return {each.path: each.value for each in credentials_in(inputs) if each.renewable}

@@ -10,9 +10,10 @@ from fanfold.engine.errors import ChangedRun, SettingsError
 from fanfold.engine.issued_tokens import keep_issued
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.keys import pack, unpack, with_keys_of
+from fanfold.engine.redaction import map_leaves
 from fanfold.engine.run import Run
 from fanfold.engine.secret_refs import from_stored, to_stored
-from fanfold.pipelines.credentials import credentials_in, renewed
+from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.results import plain
 
@@ -44,19 +45,30 @@ class Request:
 
     def to_json(self) -> str:
         data = {name: getattr(self, name) for name in self.__slots__}
-        credentials = {*credentials_in(self.inputs).values(), *self.first.values()}
-        return to_stored(dumps(data | {"inputs": pack(self.inputs)}), credentials=credentials)
+        named = {*(each.value for each in credentials_in(self.inputs)), *self.first.values()}
+        return to_stored(dumps(data | {"inputs": pack(self.inputs)}), named=named)
 
-    def following(self, stored: "Request", *, completed: bool) -> Self:
-        """As the next request of a stored run. An unfinished one may be given fresh tokens."""
-        fresh = {} if completed else renewed(self.inputs, stored.inputs)
-        return replace(self, first=fresh | stored.first)
+    def following(self, stored: "Request", *, goes_on: bool) -> Self:
+        """As the next request of a stored run. One that `goes_on` may be given fresh tokens."""
+        now, before = renewable_in(self.inputs) if goes_on else {}, renewable_in(stored.inputs)
+        renewed = {path: old for path, old in before.items() if now.get(path, old) != old}
+        return replace(self, first=renewed | stored.first)
 
     def keep_credentials(self, run: Run) -> None:
-        now = credentials_in(self.inputs)
-        for credential in (*now.values(), *self.first.values()):
-            keep_issued(credential, "login")
-        run.renewed = {now[name]: old for name, old in self.first.items() if name in now}
+        found = list(credentials_in(self.inputs))
+        for value in (*(each.value for each in found if not each.listed), *self.first.values()):
+            keep_issued(value, "login")
+        run.credentials_of_items = {each.value for each in found if each.listed}
+        run.renewed = self._stand_ins(self.inputs)
+
+    def _stand_ins(self, inputs: Mapping[str, Any]) -> dict[str, str]:
+        now = renewable_in(inputs) if self.first else {}
+        return {now[path]: old for path, old in self.first.items() if path in now}
+
+    def _as_at_first(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not (stand_ins := self._stand_ins(inputs)):
+            return inputs
+        return dict(map_leaves(inputs, lambda leaf: stand_ins.get(str(leaf), leaf)))
 
     def refuse_changes(self, run_id: str, stored: "Request") -> None:
         how = "resume(..., allow_changes=True)"
@@ -65,7 +77,7 @@ class Request:
             names = sorted({name for name, _ in changed})[:_NAMES_SHOWN]
             what = f"the pipeline has changed ({', '.join(names) or 'its layout'})"
             how += f" or `fanfold resume {shlex.quote(run_id)} --allow-changes`"
-        elif names := _differing(self.inputs | self.first, stored.inputs | self.first):
+        elif names := _differing(self._as_at_first(self.inputs), self._as_at_first(stored.inputs)):
             what = f"it had other inputs ({', '.join(names)})"
         else:
             return

@@ -72,7 +72,7 @@ class Runner:
             stored = Request.of(run.spec)
             if not inputs:
                 request = replace(request, inputs=stored.inputs, objects=stored.objects)
-            request = request.following(stored, completed=run.status == "completed")
+            request = request.following(stored, goes_on=run.status != "completed")
             request.refuse_changes(run_id, stored)
             request = replace(request, rerun=stored.rerun and run.status != "completed")
         spec = _spec(run_id or new_run_id(), node, request, origin)
@@ -104,7 +104,7 @@ class Runner:
             retry_failed=retry_failed,
             # Once steps were let run again, later records are stale until the run completes.
             rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
-        ).following(stored, completed=run.status == "completed")
+        ).following(stored, goes_on=run.status != "completed" or retry_failed or allow_changes)
         if not allow_changes:
             request.refuse_changes(run_id, stored)
         spec = _spec(run_id, node, request, origin)

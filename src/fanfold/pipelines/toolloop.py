@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fanfold.engine.codec import Codec, digest
-from fanfold.engine.errors import StepError
+from fanfold.engine.errors import IN_DOUBT, StepError
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure, Outcome
 from fanfold.engine.scope import Scope
@@ -25,6 +25,7 @@ from fanfold.tools.tool import REPEATED, Tool, call_tool
 MAX_ROUNDS = 25
 MAX_CALLS_AT_ONCE = 32
 
+_IN_DOUBT = "This call is in doubt: it may have gone through, and will not be run again."
 _REPLY = Codec(Reply.to_dict, Reply.from_dict)
 # A batch is a step, so that a resume shows the model the same results, errors included.
 _BATCH: Step[list[Message]] = Step(
@@ -165,7 +166,8 @@ def _tool(target: Any) -> Tool:
 
 def _result(call: ToolCall, outcome: Outcome[Any]) -> Message:
     if isinstance(outcome, Failure):
-        return Message("tool", outcome.message, tool_call_id=call.id, is_error=True)
+        why = _IN_DOUBT if outcome.code == IN_DOUBT else outcome.message
+        return Message("tool", why, tool_call_id=call.id, is_error=True)
     value = outcome.value
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return Message("tool", text, tool_call_id=call.id)

@@ -124,6 +124,8 @@ def _check_output(form: Mapping[str, Any]) -> None:
     for schema in _schemas([root] if form.get("strict") else []):
         if unknown := schema.keys() & _NOT_STRICT:
             raise ValueError(f"{at}: '{min(unknown)}' is not permitted")
+        if schema.get("format") in ("uri", "path", "binary", "password"):
+            raise ValueError(f"{at}: {schema['format']!r} is not a valid format")
         if "$ref" in schema and schema.keys() - {"$ref", "$defs"}:
             raise ValueError(f"{at}: $ref cannot have other keywords")
         if not schema.keys() & {"type", "anyOf", "$ref", "enum", "const"}:

@@ -73,7 +73,7 @@ def escalate(ctx: AgentContext, arguments: Mapping[str, Any]) -> Escalating | st
     ]
     if expressions and not any(when.holds(ctx.env()) for when in expressions):
         ctx.trace("escalation_rejected", reasonCode=_NOT_MATCHED)
-        return f"{_NOT_MATCHED}: no escalation rule holds, so help the customer yourself."
+        return f"{_NOT_MATCHED}: no escalation rule holds, so nobody was called."
     if named:
         return _fire(ctx, named[0], reason)
     priority = to_text(arguments.get("priority"))

@@ -62,7 +62,7 @@ def _prompt(
     schema = answer_schema(fields, elsewhere=ctx.site.forwards)
     lines = [_TASK.format(goal=ctx.agent.goal.render(ctx.env())), "Fields:"]
     lines += [f"- {f.name}: {schema['properties'][f.name]['description']}" for f in fields]
-    lines.append(f"Now is {locale.now:%A, %Y-%m-%d %H:%M}.")
+    lines.append(f"Now is {locale.now:%A, %Y-%m-%d %H:%M} ({locale.zone or 'UTC'}).")
     for field in fields:
         if (value := value_of(ctx, field)) is not None:
             shown = "a value" if field.sensitive else json.dumps(value, ensure_ascii=False)

@@ -38,10 +38,7 @@ from fanfold.conversation.reading.reply_values import (
 from fanfold.conversation.reading.same_details import without_other_details
 from fanfold.conversation.reading.segments import Segment
 
-# A time or an ordinal is left out, since it is seldom written as its argument is.
-_FIGURE = re.compile(
-    r"(?<![\d:])(?>\d+(?:,\d{3})*(?:\.\d+)?)(?!:\d| ?[ap]m\b|(?:st|nd|rd|th)\b)", re.I
-)
+_FIGURE = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?)((?::\d\d)? ?pm\b)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,7 +252,9 @@ def _names_another_value(
 
 
 def _figures(text: str) -> set[Decimal]:
-    return {Decimal(each.replace(",", "")) for each in _FIGURE.findall(text)}
+    """An hour after noon counts as on a clock of 24, and the "00" of a time as nothing."""
+    found = ((Decimal(digits.replace(",", "")), pm) for digits, pm in _FIGURE.findall(text))
+    return {number + 12 * (bool(pm) and number < 12) for number, pm in found if number}
 
 
 def _decision(
