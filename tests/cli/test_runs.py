@@ -95,6 +95,7 @@ def test_runs_are_listed_newest_first_from_the_store_that_is_set(fanfold, desk, 
         "name": "Front_Desk",
         "conversation": "c",
         "status": "completed",
+        "cost_usd": 0,
     }
     assert oldest["run"] not in fanfold("runs", "--limit", "1").out
     assert fanfold("trace", "--json").values == turns[1]["events"]

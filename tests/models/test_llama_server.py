@@ -23,7 +23,7 @@ def model(request):
 
 async def test_a_stream_gives_the_same_reply_and_usage_as_a_whole_call(model):
     prompt, heard = replace(HELLO, temperature=0, max_tokens=4), []
-    whole, streamed = await call(model, prompt), await call(model, prompt, on_text=heard.append)
+    whole, streamed = await model.complete(prompt), await model.complete(prompt, heard.append)
     assert whole.text == streamed.text == "".join(heard) != ""
     assert (streamed.finish, streamed.usage.output_tokens) == ("truncated", 4)
     assert whole.usage.input_tokens == streamed.usage.input_tokens > 0
@@ -40,7 +40,7 @@ async def test_a_schema_is_enforced():
 async def test_tools_and_a_repaired_history_are_accepted(model):
     asked = Message("assistant", "", (ToolCall("a", "track", {"order": "1"}),))
     prompt = replace(WITH_TOOLS, messages=(*HELLO.messages, asked), max_tokens=3)
-    assert (await call(model, prompt)).usage.output_tokens > 0
+    assert (await model.complete(prompt)).usage.output_tokens > 0
 
 
 async def test_a_prompt_past_the_context_is_not_sent_again(model):

@@ -99,7 +99,7 @@ async def test_reasoning_goes_back_after_a_resume_and_to_no_other_model(on_text)
     _, own, other = endpoint.requests
     kinds = [item.get("type") for item in own["input"]]
     assert kinds == [
-        None,
+        "message",
         "reasoning",
         "message",
         *["function_call"] * 2,

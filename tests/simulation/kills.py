@@ -103,17 +103,25 @@ async def check(folder):
     return met
 
 
+def _replies(folder):
+    return sum(line[0] == "reply" for line in noted(folder))
+
+
 def kill_often(folder, kills):
     write_project(folder)
     (folder / "acts").touch()
     _children.set_forkserver_preload(["fanfold.project.project", "tests.routing.hotel"])
     dice = random.Random(kills)
-    for _ in range(kills):
+    for number in range(kills):
         heard, ready = _children.Pipe(duplex=False)
         child = _children.Process(target=serve, args=(folder, ready))
         child.start()
         ready.close()
         heard.recv()
+        # On a slow machine, every turn would else be killed until it is given up.
+        replied = _replies(folder)
+        while number % 3 == 0 and _replies(folder) == replied and child.is_alive():
+            time.sleep(0.01)
         time.sleep(dice.uniform(0, 0.4))
         assert child.is_alive()
         os.kill(child.pid, 9)

@@ -22,7 +22,7 @@ def responses_request(target: Target, prompt: Prompt, stream: bool) -> Body:
     items = [item for each in repaired(prompt.messages) for item in _items(each, target.name)]
     body: Body = {
         "model": target.model,
-        "input": items or [{"role": "user", "content": "(Begin.)"}],
+        "input": items or [_said("user", "(Begin.)")],
         "store": False,
     }
     system = prompt.system
@@ -79,10 +79,15 @@ def _items(message: Message, model: str) -> Iterator[Body]:
     calls = map(_call, message.tool_calls)
     own = message.extras.get(model, {}).get(OUTPUT)
     for item in own or ():
-        yield item | next(calls) if item.get("type") == "function_call" else item
+        yield item | next(calls) if item["type"] == "function_call" else item
     if not own and (message.text or not message.tool_calls):
-        yield {"role": message.role, "content": message.text}
+        yield _said(message.role, message.text)
     yield from calls
+
+
+def _said(role: str, text: str) -> Body:
+    """OpenAI needs no `type` here, but llama.cpp's server does."""
+    return {"type": "message", "role": role, "content": text}
 
 
 def _call(call: ToolCall) -> Body:
@@ -98,12 +103,12 @@ def without_reasoning(items: list[Body]) -> list[Body]:
     """The others lose their ids, by which the server would miss the reasoning that led to them."""
 
     def plain(item: Body) -> Body:
-        if item.get("type") != "message":
+        if item["type"] != "message" or isinstance(item["content"], str):
             return without(item, "id")
         text = "".join(part.get("text", "") for part in item["content"])
-        return {key: item[key] for key in ("role", "phase") if key in item} | {"content": text}
+        return _said(item["role"], text) | {key: item[key] for key in item.keys() & {"phase"}}
 
-    return [plain(item) for item in items if item.get("type") != "reasoning"]
+    return [plain(item) for item in items if item["type"] != "reasoning"]
 
 
 def _schema_in_words(body: Body) -> Body:

@@ -32,7 +32,7 @@ def check(
     what was adjusted and what to change. NAME may be one of the project's own [models].
 
     \b
-    Examples:
+    Example:
       fanfold check desk
       fanfold check --model openai/gpt-6-luna
     """
