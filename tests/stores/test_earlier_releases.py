@@ -52,6 +52,14 @@ FLOW:
 MESSAGE = "Pay 20, and what time is it?"
 
 
+async def interrupt(project, stuck):
+    sending = asyncio.create_task(project.conversation("c").send(MESSAGE, message_id="m"))
+    await stuck.wait()
+    await project.aclose()
+    with suppress(Interrupted):
+        await sending
+
+
 @pytest.mark.parametrize(("words", "answers"), [("Pay 20", []), ("a payment", ["20"])])
 async def test_a_call_is_known_at_another_path_and_after_a_question(
     tmp_path, monkeypatch, words, answers
@@ -86,12 +94,7 @@ async def test_a_call_is_known_at_another_path_and_after_a_question(
         stuck.set()
         await asyncio.Event().wait()
 
-    before = load("parallel", "Pay 20", hang)
-    sending = asyncio.create_task(before.conversation("c").send(MESSAGE, message_id="m"))
-    await stuck.wait()
-    await before.aclose()
-    with suppress(Interrupted):
-        await sending
+    await interrupt(load("parallel", "Pay 20", hang), stuck)
 
     monkeypatch.setattr("fanfold.conversation.turn.READING", object())
     if answers:  # this release finds no amount in the message
@@ -154,12 +157,7 @@ async def test_no_model_is_asked_again_because_its_prompt_has_new_words(tmp_path
         tools, store = {"pay": pay, "receipt": receipt}, f"sqlite:///{tmp_path}/store.db"
         return Project.load(tmp_path, model=ScriptedModel(script), store=store, tools=tools)
 
-    before = load()
-    sending = asyncio.create_task(before.conversation("c").send(MESSAGE, message_id="m"))
-    await stuck.wait()
-    await before.aclose()
-    with suppress(Interrupted):
-        await sending
+    await interrupt(load(), stuck)
 
     monkeypatch.setattr("fanfold.conversation.turn.READING", object())
     monkeypatch.setattr("fanfold.conversation.prompts._GROUND_RULES", "Other words.")

@@ -99,10 +99,10 @@ class BaseAdapter(ABC):
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Reply:
         sent = with_plain_names(prompt, parameters=self._has_rule_for_parameters)
         cap = prompt.max_tokens if prompt.reasoning_is_extra else None
-        roomy = cap and replace(sent, max_tokens=cap + REASONING_TOKENS)
-        has_room = not roomy or self._reasons
-        reply = await self._answer(roomy if roomy and has_room else sent, on_text)
-        if roomy and not has_room and reply.finish == "truncated" and not reply.text:
+        roomy = replace(sent, max_tokens=cap + REASONING_TOKENS) if cap else sent
+        first = roomy if self._reasons else sent
+        reply = await self._answer(first, on_text)
+        if first is not roomy and reply.finish == "truncated" and not reply.text:
             spent, self._reasons = reply.usage, True
             reply = await self._answer(roomy, on_text)
             reply.usage.add(spent)

@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from fanfold.models.schemas import TYPES
+
 _KEPT = ("type", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "pattern")
 _DESCRIBED = ("format", "default", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _SCALARS = ("string", "number", "boolean")
 _MOST_REFERENCES = 200
 
@@ -46,7 +47,7 @@ class _Rewriter:
         result = {key: own[key] for key in _KEPT if key in own}
         notes += [f"({key}: {_shown(own[key])})" for key in _DESCRIBED if own.get(key) is not None]
         if options := [own["const"]] if "const" in own else own.get("enum"):
-            result.setdefault("type", _TYPES.get(type(options[0]), "string"))
+            result.setdefault("type", TYPES.get(type(options[0]), "string"))
             if all(each and isinstance(each, str) for each in options):
                 result["enum"] = list(options)
             else:

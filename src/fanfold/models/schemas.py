@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.models.protocol import OutputSchema
 
+TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 SCHEMA_FOLLOWS = (
     "Reply with ONLY valid JSON, with no prose and no code fence around it. "
     "It must match this JSON Schema:"

@@ -9,9 +9,9 @@ from fanfold.abl.expressions.values import has_value, to_number, to_text
 from fanfold.abl.program import Parameter, Tool, Type
 from fanfold.conversation.context import AgentContext
 from fanfold.models.protocol import ToolSpec
+from fanfold.models.schemas import TYPES
 
 _DATES = {"date": "date", "datetime": "date-time"}
-_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -108,7 +108,7 @@ def _schema(declared: Type) -> dict[str, Any]:
         case "date" | "datetime":
             schema = {"type": "string", "format": _DATES[declared.kind]}
         case "enum":
-            kinds = {_TYPES.get(type(value)) for value in declared.values}
+            kinds = {TYPES.get(type(value)) for value in declared.values}
             typed = {"type": kinds.pop()} if len(kinds) == 1 else {}
             schema = {**typed, "enum": list(declared.values)}
         case "union":

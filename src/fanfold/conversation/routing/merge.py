@@ -40,7 +40,8 @@ async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the results are told as they are."""
     *earlier, asked = history_messages(ctx)
     found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{summary(results)}")
-    known = {n: text for n, text in known_values(ctx).items() if n not in result_names(ctx.agent)}
+    told = result_names(ctx.agent)
+    known = {name: text for name, text in known_values(ctx).items() if name not in told}
     prompt = Prompt(
         system_prompt(ctx, HOW_TO_MERGE, HOW_TO_DOUBT), with_context(ctx, [*earlier, found], known)
     )
