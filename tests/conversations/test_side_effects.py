@@ -419,6 +419,14 @@ async def test_a_tools_own_error_leaves_no_doubt(shop, desk):
     assert await shop.pay() == "Paid: R-2."
 
 
+async def test_a_second_time_is_not_offered_beside_another_question(shop, command):
+    shop = shop(PAY_AGAIN)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done", "--result", '{"receipt": "R-77"}')
+    assert (await shop.pay()).endswith("so it has been done only once: Charge the card.")
+
+
 async def test_a_call_settled_as_done_gives_its_result_once(shop, command):
     shop = shop(DESK + PAY_FLOW)
     shop.charges.append(unstorable)
@@ -725,11 +733,24 @@ async def test_a_yes_that_is_a_question_approves_nothing(shop, desk):
         ("yes, on the 15th", 0),
         ("yes, at 3pm", 0),
         ("Yes, charge 400 dollars", 0),
+        ("Yes, half of it", 0),
+        ("yes, in euros", 0),
+        ("yes, to my business card", 0),
+        ("sure, monthly", 0),
+        ("yes, without the fee", 0),
+        ("yes, the amex", 0),
+        ("yes, cash", 0),
+        ("yes, on the card", 1),
+        ("yes, for sure", 1),
+        ("yes mate", 1),
+        ("yes, I have been meaning to for ages", 1),
         ("yes, 40.00 is right", 1),
         ("yes, 40", 1),
     ],
 )
-async def test_a_yes_to_another_number_approves_nothing(shop, source, answer, charges):
+async def test_a_yes_with_a_detail_that_was_not_shown_approves_nothing(
+    shop, source, answer, charges
+):
     shop = shop(source.replace("confirm: never", "confirm: always"), model=clerk())
     await shop.pay()
     await shop.chat.send(answer)

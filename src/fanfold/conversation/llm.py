@@ -80,10 +80,12 @@ async def ask_json(
     *,
     retry: Retry = RETRY,
     preview: Callable[[dict[str, Any] | None], None] | None = None,
+    alone: bool = False,
 ) -> dict[str, Any]:
     """One journaled call. Raises `NoAnswer`.
 
-    `preview` sees the answer (None if there is none) before any event can tell of it.
+    `preview` sees the answer (None if there is none) before any event can tell of it. With
+    `alone`, JSON among other words is no answer.
     """
     model, execution = ctx.model, ctx.agent.execution
     if model is None:
@@ -104,7 +106,7 @@ async def ask_json(
         )
     except StepFailed as error:
         raise NoAnswer(error.failure.message) from error
-    if (data := json_object(reply.text)) is None:
+    if (data := json_object(reply.text, alone=alone)) is None:
         raise NoAnswer("the model's reply is not a JSON object")
     return data
 

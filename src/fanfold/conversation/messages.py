@@ -63,8 +63,8 @@ LINES = {
         "I couldn't confirm whether {{about}} went through, so I haven't tried it again."
     ),
     "request_repeated": (
-        "You had asked for this before, so it has been done only once: {{summary}}. "
-        "Tell me if you want it done a second time."
+        "You had asked for this before, so it has been done only once: {{summary}}."
+        "{{#unless asking}} Tell me if you want it done a second time.{{/unless}}"
     ),
     "request_blocked": 'I didn\'t start {{about}}, since it depends on "{{need}}".',
     "request_left_out": "I haven't done {{about}}. Please send it again by itself.",

@@ -185,13 +185,17 @@ class _Turn:
         return self._ending(ctx)
 
     def _tell_of_repeats(self, ctx: AgentContext) -> None:
-        """The customer may have meant a new request, so they hear that it was not served as one."""
+        """The customer may have meant a new request, so they hear that it was not served as one.
+
+        Beside an open question nothing is offered, as a yes could then be for either.
+        """
+        asking = any(ctx.thread.open_questions())
         for call in ctx.scope.side_effects.taken_over():
             summary = call.tool.replace("_", " ")  # a remote agent's name
             if call.agent in self._services.program.agents:
                 own = replace(ctx, thread=Thread(agent=call.agent))
                 summary = action_names(own, call.tool)["summary"]
-            line = ctx.line("request_repeated", summary=summary)
+            line = ctx.line("request_repeated", summary=summary, asking=asking)
             if line not in self._notices:
                 self._notices.append(line)
                 ctx.say(line)

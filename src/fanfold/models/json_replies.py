@@ -26,11 +26,13 @@ def json_text(text: str, *, lists: bool = False) -> str:
     return found.pop()
 
 
-def json_object(text: str) -> dict[str, Any] | None:
-    """None if `json_text` finds no object."""
+def json_object(text: str, *, alone: bool = False) -> dict[str, Any] | None:
+    """None if `json_text` finds no object, or finds words beside one that must stand `alone`."""
     try:
-        data, _ = _decode(json_text(text))
+        data, _ = _decode(found := json_text(text))
     except ValueError:
+        return None
+    if alone and found != _FENCE.sub(r"\1", text).strip():
         return None
     return data if isinstance(data, dict) else None
 

@@ -60,6 +60,7 @@ def decide(
         or (clause.asks and clause not in echoes and not clause.adds)
         or (language.has("clauses.delays", clause.plain) and clause not in echoes)
         or (_inquires(clause, language) and not clause.adds)
+        or (clause not in echoes and _alters(text, clause, question, repeated))
         for clause in statements
     )
     waits = (
@@ -184,6 +185,20 @@ def _is_about(text: Text, clause: Clause, question: OpenQuestion, repeated: Sequ
         words = language.cues(name).sub(" ", words)
     own = (profile_of(field, language).words for field in question.fields)
     return not language.content(words.split()).difference(question.topic, question.action, *own)
+
+
+def _alters(text: Text, clause: Clause, question: OpenQuestion, repeated: Sequence[Span]) -> bool:
+    """Whether the clause adds a detail to the action that was not shown: "yes, in euros"."""
+    language = text.language
+    if question.kind != "confirmation" or clause.adds or _gives_a_reason(clause, language):
+        return False
+    if language.has("clauses.remarks", clause.plain):
+        return False
+    words = text.plain_in(clause.span, repeated)
+    for name in ("openers.yes", "openers.filler", "clauses.emphasis", "clauses.address"):
+        words = language.cues(name).sub(" ", words)
+    shown = language.stems(question.text) | question.action | question.subject
+    return bool(language.content(words.split()) - shown)
 
 
 def _gives_a_reason(clause: Clause, language: Language) -> bool:

@@ -1,5 +1,6 @@
 """GUARDRAILS: tests on what goes into and comes out of an agent and its tools."""
 
+import re
 from dataclasses import dataclass
 
 from fanfold.abl.expressions.env import Env
@@ -22,6 +23,7 @@ _JUDGE = (
     "violation; if it is a rule, breaking it is. `score` is how likely a violation is, from 0 to "
     "1.\nGuardrail: {check}"
 )
+_VERDICT_KEY = re.compile("violation|score", re.IGNORECASE)
 _JUDGEMENT = OutputSchema(
     "guardrail",
     {
@@ -86,9 +88,12 @@ class _Test:
             self._trace("guardrail_skipped", "the scenario does not script it")
             return False
         system = _JUDGE.format(kind=self.kind.replace("_", " "), check=self.rail.llm_check)
-        prompt = Prompt(system, [Message("user", to_text(content) or "(empty)")], output=_JUDGEMENT)
+        text = to_text(content) or "(empty)"
+        prompt = Prompt(system, [Message("user", text)], output=_JUDGEMENT)
+        # A verdict among the judge's own words may only be quoted from the text.
+        quotable = _VERDICT_KEY.search(text) is not None
         try:
-            return self._judged(await ask_json(self.ctx, "guardrail", prompt))
+            return self._judged(await ask_json(self.ctx, "guardrail", prompt, alone=quotable))
         except NoAnswer as error:
             warns = self.rail.action == "warn"
             self._trace("guardrail_skipped" if warns else "guardrail_error", str(error))
