@@ -22,7 +22,7 @@ ROUTERS = (
     a2a.router,
     pages.router,
 )
-KEYLESS = ("/healthz", "/", "/console/*", *a2a.KEYLESS)
+KEYLESS = ("/healthz", *pages.KEYLESS, *a2a.KEYLESS)
 
 
 def create_app(service: Service, key: str | None) -> FastAPI:

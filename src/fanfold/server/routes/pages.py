@@ -1,4 +1,4 @@
-"""The console's files."""
+"""The files of the console and of the chat window."""
 
 from pathlib import Path
 
@@ -10,7 +10,10 @@ from fanfold.server.problems import answer_error
 
 router = APIRouter(include_in_schema=False)
 
-_FILES = StaticFiles(directory=Path(__file__).parents[1] / "console", check_dir=False)
+KEYLESS = ("/", "/console/*", "/web/*")
+
+_CONSOLE = StaticFiles(directory=Path(__file__).parents[1] / "console", check_dir=False)
+_WEB = StaticFiles(directory=Path(__file__).parents[1] / "web", check_dir=False)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -25,13 +28,22 @@ _HEADERS = {
 
 @router.api_route("/", methods=["GET", "HEAD"])
 async def index(request: Request) -> Response:
-    return await file(request, "index.html")
+    return await _file(_CONSOLE, request, "index.html")
 
 
 @router.api_route("/console/{path:path}", methods=["GET", "HEAD"])
-async def file(request: Request, path: str) -> Response:
+async def console_file(request: Request, path: str) -> Response:
+    return await _file(_CONSOLE, request, path)
+
+
+@router.api_route("/web/{path:path}", methods=["GET", "HEAD"])
+async def web_file(request: Request, path: str) -> Response:
+    return await _file(_WEB, request, path)
+
+
+async def _file(files: StaticFiles, request: Request, path: str) -> Response:
     try:
-        response = await _FILES.get_response(path, request.scope)
+        response = await files.get_response(path, request.scope)
     except HTTPException as error:
         response = await answer_error(request, error)
     response.headers.update(_HEADERS)
