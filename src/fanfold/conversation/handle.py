@@ -91,23 +91,41 @@ class Conversation:
         """
         return self._stream(self._message(text, reply_to), message_id, context)
 
-    async def human(self, text: str | None = None, *, resolve: bool | str = False) -> Turn:
+    async def human(
+        self,
+        text: str | None = None,
+        *,
+        resolve: bool | str = False,
+        message_id: str | None = None,
+        author: str | None = None,
+    ) -> Turn:
         """Write to an escalated conversation as the person who took it, or `resolve` it.
 
-        A string for `resolve` is the `decision` that `on_human_complete` reads.
+        A string for `resolve` is the `decision` that `on_human_complete` reads. `author` is the
+        name that the customer sees, and `message_id` is as for `send`. It waits for a turn that
+        is running, whatever `on_busy` says.
         """
+        given = self._from_person(text, resolve, author)
         stored = await self._turns.services.store.conversation(self.id)
-        return await self._take(self._from_person(text, resolve, stored), None)
+        await self._refuse_unless_escalated(given, message_id, stored)
+        return await self._take(given, message_id)
 
-    def _from_person(
-        self, text: str | None, resolve: bool | str, stored: ConversationInfo | None
-    ) -> TurnInput:
+    def _from_person(self, text: str | None, resolve: bool | str, author: str | None) -> TurnInput:
         if not text and not resolve:
             raise SettingsError("give `text` for the customer, `resolve`, or both")
-        if stored is None or stored.status != "escalated":
-            raise NotEscalated(f"conversation {self.id} is not escalated, so no person has it")
         given = self._message(text, None) if text else TurnInput()
-        return given.model_copy(update={"type": "human", "resolve": resolve})
+        author = None if author is None else _checked("author", author)
+        return given.model_copy(update={"type": "human", "resolve": resolve, "author": author})
+
+    async def _refuse_unless_escalated(
+        self, given: TurnInput, message_id: str | None, stored: ConversationInfo | None
+    ) -> None:
+        """A message that is sent again passes, since it may be what resolved the conversation."""
+        store = self._turns.services.store
+        if stored is None or not (
+            stored.status == "escalated" or await store.run(_run_id(stored, given, message_id))
+        ):
+            raise NotEscalated(f"conversation {self.id} is not escalated, so no person has it")
 
     def _message(self, text: str, reply_to: str | None) -> TurnInput:
         limit = self._turns.services.settings.limits.message_chars
@@ -227,9 +245,10 @@ class Conversation:
             profile.pop("variables", None)
         profile |= self._profile
         profile["context"] = profile.get("context", {}) | context
-        unique = uuid.uuid4().hex if message_id is None else digest([stored.key, message_id])
+        if message_id is not None and given.type != "start":
+            given = given.model_copy(update={"message_id": str(message_id)})
         return RunSpec(
-            id=f"r_{unique[:24]}",
+            id=_run_id(stored, given, message_id),
             kind="turn",
             name=self._turns.services.entry,
             input=self._to_stored(given.model_dump() | profile),
@@ -237,6 +256,13 @@ class Conversation:
             conversation=self.id,
             user_id=stored.user_id,
         )
+
+
+def _run_id(stored: ConversationInfo, given: TurnInput, message_id: str | None) -> str:
+    """People's ids are apart from the customer's, so that neither can use up one of the other's."""
+    sender = ["human"] if given.type == "human" else []
+    unique = uuid.uuid4().hex if message_id is None else digest([stored.key, message_id, *sender])
+    return f"r_{unique[:24]}"
 
 
 def _checked(what: str, value: str) -> str:

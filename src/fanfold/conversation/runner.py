@@ -1,6 +1,7 @@
 """Taking turns: one at a time in each conversation, an interrupted one first."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakValueDictionary
@@ -13,9 +14,9 @@ from fanfold.conversation.turn import turn_job
 from fanfold.engine.dispatch import Dispatcher, Job
 from fanfold.engine.errors import ChangedRun, ConversationBusy, RunAborted, RunBusy
 from fanfold.engine.events import Event, Listener
-from fanfold.engine.journal import Behind, RunInfo, RunSpec
+from fanfold.engine.journal import UNDER_WAY, Behind, RunInfo, RunSpec
 from fanfold.engine.secret_refs import for_display
-from fanfold.engine.store import read_events
+from fanfold.engine.store import Store, read_events
 from fanfold.engine.threads import in_thread
 
 _POLL_SECONDS = 0.05
@@ -24,6 +25,16 @@ _POLL_SECONDS = 0.05
 def message_of(spec: RunSpec) -> str:
     """The fingerprint of a turn's message."""
     return TurnInput.model_validate(for_display(spec.input)).fingerprint
+
+
+def _is_from_person(spec: RunSpec) -> bool:
+    return bool(json.loads(spec.input).get("type") == "human")
+
+
+async def open_turns(store: Store, conversation: str) -> list[RunInfo]:
+    """The turns that have not ended, oldest first, with their inputs."""
+    listed = await store.runs(conversation=conversation, status=UNDER_WAY)
+    return [run for each in reversed(listed) if (run := await store.run(each.spec.id))]
 
 
 def refuse_other_message(spec: RunSpec, stored: RunSpec) -> None:
@@ -68,10 +79,10 @@ class TurnRunner:
     ) -> Turn:
         """Execute a turn or, if it has ended already, tell it again.
 
-        Raises `ConversationBusy` if another is running and the settings say not to wait. If this
-        very turn is running, `join` waits for its result; without it, that is `RunBusy`. Raises
-        `ChangedRun` if the stored turn is another message's. Unless it is `attended`, the
-        customer does not get the result.
+        Raises `ConversationBusy` if another is running, the settings say not to wait, and neither
+        turn is a person's. If this very turn is running, `join` waits for its result; without it,
+        that is `RunBusy`. Raises `ChangedRun` if the stored turn is another message's. Unless it
+        is `attended`, the customer does not get the result.
         """
         await self.prepare()
         heard: list[Event] = []
@@ -79,7 +90,9 @@ class TurnRunner:
         settings = self.services.settings
         job = partial(turn_job, self.services, spec, attended=attended)
         # A cluster keeps the line itself, in the store.
-        if settings.runtime.on_busy == "wait" and settings.cluster.temporal is None:
+        if _is_from_person(spec) or (
+            settings.runtime.on_busy == "wait" and settings.cluster.temporal is None
+        ):
             async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
                 run = await self._execute(job, watched, wait=True, join=join)
         else:
@@ -113,13 +126,18 @@ class TurnRunner:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             except ConversationBusy:
-                if not wait:
+                ahead = [] if wait else await self._turns_ahead(job().spec)
+                if not all(map(_is_from_person, ahead)):
                     raise
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             if not isinstance(ended, Behind):
                 return ended
             await self._finish_first(ended.run.spec)
+
+    async def _turns_ahead(self, spec: RunSpec) -> list[RunSpec]:
+        runs = await open_turns(self.services.store, spec.conversation or "")
+        return [run.spec for run in runs if run.spec.id != spec.id]
 
     async def _finish_first(self, spec: RunSpec) -> None:
         try:

@@ -367,12 +367,7 @@ class _Turn:
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         calls = self._account_for_calls(ctx, mishap)
-        speaker = "human" if self._given.type == "human" else "assistant"
-        messages = [
-            StoredMessage(role, dumps(scrub(text)), scope.run.id, now)
-            for role, text in (("user", ctx.turn_input), (speaker, ctx.reply.text))
-            if text
-        ]
+        messages = _messages(self._given, ctx, now)
         data = turn_data(ctx, mishap or status, at_rest=status != "active")
         if mishap != "cancelled":  # or else it is part of what was shown
             data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
@@ -384,6 +379,19 @@ class _Turn:
             conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )
+
+
+def _messages(given: TurnInput, ctx: AgentContext, now: float) -> list[StoredMessage]:
+    """What the turn adds to the transcript."""
+    sender = scrub_json(dumps(given.message_id)), scrub_json(dumps(given.author))
+    said = [("user", ctx.turn_input, sender), ("assistant", ctx.reply.text, ())]
+    if given.type == "human":
+        said = [("human", ctx.reply.text, sender)]
+    return [
+        StoredMessage(role, dumps(scrub(text)), ctx.scope.run.id, now, *named)
+        for role, text, named in said
+        if text
+    ]
 
 
 def _asking(thread: Thread, texts: list[str]) -> set[str]:

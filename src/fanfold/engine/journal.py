@@ -13,6 +13,7 @@ RunStatus: TypeAlias = Literal[
     "queued", "running", "interrupted", "waiting", "completed", "failed", "cancelled"
 ]
 ENDED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
+UNDER_WAY: frozenset[RunStatus] = frozenset({"queued", "running", "interrupted", "waiting"})
 SideEffectStatus: TypeAlias = Literal["started", "in_doubt", "done", "unreported", "not_done"]
 
 
@@ -154,10 +155,14 @@ class ConversationInfo:
 
 
 class StoredMessage(NamedTuple):
+    """`message_id` is what its sender called it, and `author` the name of a person who wrote it."""
+
     role: str
     text: JsonText
     run: str
     at: float
+    message_id: JsonText = "null"
+    author: JsonText = "null"
 
 
 class MemoryKey(NamedTuple):

@@ -111,7 +111,8 @@ class Store(Journal, Protocol):
     ) -> list[ConversationInfo]:
         """Most recently updated first."""
 
-    async def messages(self, conversation_id: str) -> list[StoredMessage]: ...
+    async def messages(self, conversation_id: str, *, after: int = 0) -> list[StoredMessage]:
+        """Oldest first, without the first `after`. A message keeps its place for good."""
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         """The persistent values that exist and have not expired."""

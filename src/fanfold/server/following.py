@@ -1,10 +1,10 @@
 """Following a run or a conversation: stored events after a known one, with live text between."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from typing import TypeAlias, get_args
+from typing import TypeAlias
 
 from fanfold.engine.events import Event
-from fanfold.engine.journal import ENDED, RunInfo, RunStatus
+from fanfold.engine.journal import ENDED, UNDER_WAY, RunInfo
 from fanfold.engine.store import Store, read_events
 from fanfold.server.feed import Feed, Subscription
 
@@ -12,7 +12,6 @@ Told: TypeAlias = tuple[str, list[Event]]
 """A run's id, and its next events."""
 
 _PAGE = 100
-_UNDER_WAY = frozenset(get_args(RunStatus)) - ENDED
 
 
 class Cursor:
@@ -97,7 +96,7 @@ async def present(store: Store, conversation: str) -> Cursor:
 
 async def open_run(store: Store, conversation: str) -> str | None:
     """The earliest turn that has not ended."""
-    runs = await store.runs(conversation=conversation, status=_UNDER_WAY)
+    runs = await store.runs(conversation=conversation, status=UNDER_WAY)
     return runs[-1].spec.id if runs else None
 
 

@@ -48,6 +48,8 @@ class Message(_Body):
 class FromPerson(_Body):
     text: str | None = None
     resolve: bool | str = False
+    message_id: Id | None = None
+    author: str | None = None
 
 
 class NewRun(_Body):
@@ -108,10 +110,14 @@ class Conversations(BaseModel):
 
 
 class Said(BaseModel):
+    id: str
     role: str
     text: str
     run: str
     at: str
+    message_id: str | None
+    author: str | None
+    pending: bool
 
 
 class Transcript(ListedConversation):

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 from fanfold.conversation import buttons
 from fanfold.conversation.explain import explain
+from fanfold.conversation.services import Services
 from fanfold.conversation.state.thread import State
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.journal import ConversationInfo, RunInfo
@@ -17,6 +17,7 @@ from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import Store, read_events, redaction_of
 from fanfold.server.following import open_run
 from fanfold.server.shapes import Escalation
+from fanfold.server.transcripts import iso_time, read_messages
 
 
 async def listed_runs(store: Store, runs: Sequence[RunInfo]) -> list[dict[str, Any]]:
@@ -32,8 +33,8 @@ def _listed_run(run: RunInfo) -> dict[str, Any]:
         "conversation": run.spec.conversation,
         "status": run.status,
         "failed": run.flawed,
-        "started": _time(run.started),
-        "ended": None if run.ended is None else _time(run.ended),
+        "started": iso_time(run.started),
+        "ended": None if run.ended is None else iso_time(run.ended),
     }
 
 
@@ -66,23 +67,20 @@ async def listed_conversation(store: Store, conversation: ConversationInfo) -> d
         "status": conversation.status,
         "user_id": conversation.user_id,
         "channel": json.loads(conversation.profile).get("channel"),
-        "updated": _time(conversation.updated),
+        "updated": iso_time(conversation.updated),
         "escalation": call,
     }
 
 
-async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, Any]:
-    messages = await store.messages(conversation.id)
-    # Last, so that it covers all that was read.
-    redactor = redactors_by_run(await store.sensitive_in(conversation.id))
-    redact = redactor(messages[-1].run if messages else "")
+async def transcript(services: Services, conversation: ConversationInfo) -> dict[str, Any]:
+    store = services.store
+    messages = await read_messages(services, conversation.id)
+    latest = next((each["run"] for each in reversed(messages) if not each["pending"]), "")
+    redact = redactors_by_run(await store.sensitive_in(conversation.id))(latest)
     state = _state(conversation) if conversation.status == "active" else None
     asked = [] if state is None else list(state.thread.open_questions())
     return await listed_conversation(store, conversation) | {
-        "messages": [
-            {"role": role, "text": redactor(run)(json.loads(text)), "run": run, "at": _time(at)}
-            for role, text, run, at in messages
-        ],
+        "messages": messages,
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
         "actions": [{"id": b.id, "label": redact(b.label)} for b in buttons.of_questions(asked)],
         "open_run": await open_run(store, conversation.id),
@@ -91,7 +89,3 @@ async def transcript(store: Store, conversation: ConversationInfo) -> dict[str, 
 
 def _state(conversation: ConversationInfo) -> State | None:
     return State.model_validate(for_display(conversation.state)) if conversation.state else None
-
-
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

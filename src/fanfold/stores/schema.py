@@ -127,6 +127,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """INSERT INTO unassigned SELECT project FROM runs WHERE project != ''
             UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
     ),
+    # Messages name their senders.
+    (
+        "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -21,6 +21,9 @@ class TurnInput(BaseModel):
     reading: int = READING
     text: str = ""
     reply_to: str | None = None
+    message_id: str | None = None
+    author: str | None = None
+    """The name of the person who wrote a `human` message."""
     shown: list[str] | None = None
     """The ids of the confirmations that were open and shown when the message was sent."""
     receipt: bool = False
@@ -37,7 +40,8 @@ class TurnInput(BaseModel):
     @property
     def fingerprint(self) -> str:
         """The same for a message that is sent again."""
-        return digest([self.type, self.text, self.reply_to])
+        answers = self.resolve if self.type == "human" else self.reply_to
+        return digest([self.type, self.text, answers])
 
 
 class ChildRecord(BaseModel):

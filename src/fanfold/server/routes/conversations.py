@@ -73,12 +73,16 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
 async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -> Response:
-    """Write to an escalated conversation as the person who took it, or `resolve` it."""
+    """Write to an escalated conversation as the person who took it, or `resolve` it.
+
+    It waits for a turn that is running. A repeated `message_id` runs once.
+    """
     service = service_of(request)
     stored = await _find(service, id)
     chat = service.release.project.conversation(id)
-    given = chat._from_person(body.text, body.resolve, stored)
-    return await _take(request, await chat._accept(given, None, stored))
+    given = chat._from_person(body.text, body.resolve, body.author)
+    await chat._refuse_unless_escalated(given, body.message_id, stored)
+    return await _take(request, await chat._accept(given, body.message_id, stored))
 
 
 @router.get("/conversations", response_model=shapes.Conversations)
@@ -99,7 +103,7 @@ async def read_conversation(request: Request, id: str) -> Json:
     service = service_of(request)
     stored = await _find(service, id)
     while True:
-        transcript = await views.transcript(service.store, stored)
+        transcript = await views.transcript(service.release.turns.services, stored)
         # A turn that ends between the reads would put its reply beside the buttons before it.
         if (latest := await _find(service, id)) == stored:
             break

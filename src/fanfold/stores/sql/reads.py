@@ -87,12 +87,15 @@ async def conversations(
     return [ConversationInfo(*row) for row in rows]
 
 
-async def messages(db: Db, project: str | None, conversation_id: str) -> list[StoredMessage]:
-    query = (
-        "SELECT role, text, run, at FROM messages"
-        f" WHERE conversation = ? AND {owned_by(project)} ORDER BY seq"
+async def messages(
+    db: Db, project: str | None, conversation_id: str, after: int
+) -> list[StoredMessage]:
+    rows = await db.rows(
+        "SELECT role, text, run, at, message_id, author FROM messages"
+        f" WHERE conversation = ? AND {owned_by(project)} ORDER BY seq LIMIT ? OFFSET ?",
+        *(conversation_id, project, NO_LIMIT, after),
     )
-    return [StoredMessage._make(row) for row in await db.rows(query, conversation_id, project)]
+    return [StoredMessage._make(row) for row in rows]
 
 
 async def recall(

@@ -199,8 +199,8 @@ class SqlStore:
     ) -> list[ConversationInfo]:
         return await self._read(lambda db: reads.conversations(db, self.project, status, limit))
 
-    async def messages(self, conversation_id: str) -> list[StoredMessage]:
-        return await self._read(lambda db: reads.messages(db, self.project, conversation_id))
+    async def messages(self, conversation_id: str, *, after: int = 0) -> list[StoredMessage]:
+        return await self._read(lambda db: reads.messages(db, self.project, conversation_id, after))
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         return await self._read(lambda db: reads.recall(db, self.project, keys))

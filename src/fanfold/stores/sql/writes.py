@@ -150,8 +150,8 @@ async def _update_conversation(
         *(spec.user_id, update.status, now, update.state),
     )
     await db.many(
-        "INSERT INTO messages (conversation, project, role, text, run, at)"
-        " VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO messages (conversation, project, role, text, run, at, message_id, author)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         [(spec.conversation, spec.project, *message) for message in update.messages],
     )
 
