@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -18,13 +19,18 @@ _DELIVERED = "delivered run"  # no path of an author's memory has a space
 
 async def mark_delivered(store: Store, turn: RunSpec) -> None:
     """Note that the reply of a turn that has ended is being handed to the customer."""
-    if undelivered_run(await store.conversation(turn.conversation or "")) != turn.id:
+    await mark_read(store, turn.conversation, [turn.id])
+
+
+async def mark_read(store: Store, conversation: str | None, runs: Collection[str]) -> None:
+    """As `mark_delivered`, for the replies of all these turns."""
+    if (run := undelivered_run(await store.conversation(conversation or ""))) not in runs:
         return
     try:
-        await _mark(store, turn.conversation, turn.id)
+        await _mark(store, conversation, run)
     except asyncio.CancelledError:  # the mark may be stored, but the reply goes no further
         with suppress(StoreError):
-            await _mark(store, turn.conversation, None)
+            await _mark(store, conversation, None)
         raise
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from fanfold.engine.redaction import scrub_so_far
 from fanfold.engine.scope import Scope
 
 BETWEEN = "\n\n"
@@ -14,6 +15,7 @@ class ReplyStream:
         self._scope = scope
         self.shown = ""
         self._partial = ""
+        self._held = ""
 
     @property
     def heard(self) -> bool:
@@ -25,7 +27,9 @@ class ReplyStream:
             text = text.lstrip()
             self._send(BETWEEN if text and self.shown else "")
         self._partial += text
-        self._send(text)
+        self.shown += text
+        ready, self._held = scrub_so_far(self._held + text)
+        self._scope.text(ready)
 
     def line(self, text: str) -> None:
         """Send a whole line, less whatever went out in pieces."""
@@ -37,7 +41,8 @@ class ReplyStream:
 
     def _send(self, text: str) -> None:
         self.shown += text
-        self._scope.text(text)
+        held, self._held = self._held, ""
+        self._scope.text(held + text)
 
 
 class ReplyBuffer:

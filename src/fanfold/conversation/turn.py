@@ -334,6 +334,7 @@ class _Turn:
         state.unshown = [each.id for each in unshown]
         # The client of a turn that was pending fetches its reply, and gives no receipt.
         unsure = given.receipt and claim.previous != "waiting" and bool(new or calls)
+        unsure |= given.direct and claim.previous == "waiting"
         unsure &= not cancelled
         if any(each.kind != "confirmation" for each in unshown):  # which would take any answer
             missed = self._missed if self._missed and self._missed.text not in read else None

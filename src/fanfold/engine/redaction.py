@@ -107,6 +107,19 @@ def scrub(text: str) -> str:
     return without_values(text, known_secrets())
 
 
+def scrub_so_far(text: str) -> tuple[str, str]:
+    """Of a text that is still growing: what can be shown, and an end that may begin a secret."""
+    secrets = known_secrets()
+    text = without_values(text, secrets)
+    cut = len(text)
+    for secret in secrets:
+        start = text.find(secret[0], max(len(text) - len(secret), 0), cut)
+        while start >= 0 and not secret.startswith(text[start:]):
+            start = text.find(secret[0], start + 1, cut)
+        cut = cut if start < 0 else start
+    return text[:cut], text[cut:]
+
+
 def without_values(text: str, values: Iterable[str]) -> str:
     """`text` without those of the values that are long enough to be a credential."""
     for value in values:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, Self, TypeAlias
 
+from fanfold.engine.customers import CustomerStore
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import (
@@ -35,7 +36,7 @@ those credentials for the run.
 """
 
 
-class Store(Journal, Protocol):
+class Store(Journal, CustomerStore, Protocol):
     """It opens on first use, and serves any event loop in any thread.
 
     Erased rows are gone when the call returns, and their bytes after the next compaction.

@@ -9,13 +9,16 @@ from starlette.exceptions import HTTPException
 
 from fanfold.engine.errors import FanfoldError
 from fanfold.server.a2a import routes as a2a
-from fanfold.server.guard import Guard
+from fanfold.server.guard import CUSTOMER_PATHS, FOR_TOKENS, TOKEN_OR_KEY, Guard, Paths
+from fanfold.server.origins import Origins
 from fanfold.server.problems import answer_error
-from fanfold.server.routes import conversations, doubts, pages, project, runs
+from fanfold.server.routes import ag_ui, conversations, doubts, pages, project, runs, sessions
 from fanfold.server.service import Service
 
 ROUTERS = (
     conversations.router,
+    sessions.router,
+    ag_ui.router,
     runs.router,
     doubts.router,
     project.router,
@@ -23,6 +26,7 @@ ROUTERS = (
     pages.router,
 )
 KEYLESS = ("/healthz", *pages.KEYLESS, *a2a.KEYLESS)
+FOR_OTHER_SITES = Paths(*CUSTOMER_PATHS, "/widget.js", "/web/*")
 
 
 def create_app(service: Service, key: str | None) -> FastAPI:
@@ -33,12 +37,20 @@ def create_app(service: Service, key: str | None) -> FastAPI:
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, FanfoldError, Exception):
         app.add_exception_handler(kind, answer_error)
-    app.add_middleware(Guard, service=service, key=key, keyless=KEYLESS)
+    app.add_middleware(Guard, service=service, key=key, keyless=Paths(*KEYLESS))
+    app.add_middleware(Origins, service=service, paths=FOR_OTHER_SITES)
     return app
 
 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
-        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        bearer = {"type": "http", "scheme": "bearer"}
+        schema["components"]["securitySchemes"] = {"key": bearer, "token": bearer}
+        for path, operations in schema["paths"].items():
+            for operation in operations.values():
+                if path in FOR_TOKENS:
+                    operation["security"] = [{"token": []}]
+                elif path == TOKEN_OR_KEY:
+                    operation["security"] = [{"token": []}, {"key": []}]
         return schema | {"security": [{"key": []}]}

@@ -15,7 +15,8 @@ from typing import Literal, TypeAlias
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.journal import RunSpec
 
-Topic: TypeAlias = tuple[Literal["run", "conversation"], str | None]
+Topic: TypeAlias = tuple[Literal["run", "conversation", "messages"], str | None]
+"""A follower of a conversation's `messages` is woken as one of the `conversation`, without text."""
 
 POLL_SECONDS = 2.0
 _MOST_TEXT = 512 * 1024
@@ -79,9 +80,13 @@ class Feed:
             if not self._subscriptions[topic]:
                 del self._subscriptions[topic]
 
+    def followers(self, topic: Topic) -> int:
+        return len(self._subscriptions.get(topic, ()))
+
     def stored(self, run: str | None, conversation: str | None) -> None:
         """The store has something new of this run or conversation."""
-        for subscription in self._of(run, conversation):
+        readers = self._subscriptions.get(("messages", conversation), ())
+        for subscription in (*self._of(run, conversation), *readers):
             subscription.wake()
 
     def text(self, run: str, conversation: str | None, event: Event) -> None:

@@ -1,48 +1,102 @@
-"""What every request passes first: the key, or else its host and origin; and its size."""
+"""What every request passes first: who sent it, from where, and its size."""
 
 import hashlib
 import hmac
 import ipaddress
-from collections.abc import Collection
+import os
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.customers import Token
+from fanfold.engine.errors import LimitExceeded, StoreError
+from fanfold.server.customers.errors import for_customer
+from fanfold.server.customers.tokens import token_for
+from fanfold.server.customers.visitors import visitor_of
 from fanfold.server.problems import Problem, problem_of
 from fanfold.server.service import Service
 
 KEY_VARIABLE = "FANFOLD_API_KEY"
 
 
-class Guard:
-    """`keyless` paths need no key. One that ends in `*` stands for all that start so."""
+class Paths:
+    """A set of paths, in which one that ends in `*` stands for all that start so."""
 
-    def __init__(
-        self, app: ASGIApp, service: Service, key: str | None, keyless: Collection[str]
-    ) -> None:
+    def __init__(self, *paths: str) -> None:
+        self._whole = frozenset(paths)
+        self._prefixes = tuple(path[:-1] for path in paths if path.endswith("*"))
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._whole or path.startswith(self._prefixes)
+
+
+_OPENING = "/v1/sessions"
+TOKEN_OR_KEY = "/v1/ag-ui"
+_TOKEN_ONLY = ("/v1/session", "/v1/session/*")
+FOR_TOKENS = Paths(*_TOKEN_ONLY)
+CUSTOMER_PATHS = (_OPENING, TOKEN_OR_KEY, *_TOKEN_ONLY)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who sent a request. An anonymous one has a `visitor`, which stands for their address."""
+
+    operator: bool = False
+    token: Token | None = None
+    visitor: str = ""
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["fanfold.caller"]
+    return caller
+
+
+class Guard:
+    """`keyless` paths are open to all. With no key, all who get this far are operators."""
+
+    def __init__(self, app: ASGIApp, service: Service, key: str | None, keyless: Paths) -> None:
         self._app = app
         self._service = service
-        self._key = None if key is None else _fingerprint(key.encode())
-        self._paths = frozenset(keyless)
-        self._prefixes = tuple(path[:-1] for path in keyless if path.endswith("*"))
+        self._key = None if key is None else _fingerprint(os.fsencode(key))
+        self._keyless = keyless
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers, limit = Headers(scope=scope), self._service.settings.limits.request_bytes
-        keyless = scope["path"] in self._paths or scope["path"].startswith(self._prefixes)
+        keyless = scope["path"] in self._keyless
         try:
             if self._key is None:
                 self._check_place(headers, keyless)
-            elif not keyless:
-                _check_key(headers, self._key)
+            scope["fanfold.caller"] = Caller() if keyless else await self._identify(scope, headers)
             if int(headers.get("content-length", 0)) > limit:
                 raise _too_large(limit)
-        except Problem as problem:
-            return await problem.response()(scope, receive, send)
+        except (Problem, StoreError) as error:
+            return await for_customer(error).response()(scope, receive, send)
         return await self._app(scope, _limited(receive, limit), send)
+
+    async def _identify(self, scope: Scope, headers: Headers) -> Caller:
+        path, bearer = scope["path"], _bearer(headers)
+        is_key = self._key is not None and _is_key(bearer, self._key)
+        if path in FOR_TOKENS or (path == TOKEN_OR_KEY and bearer and not is_key):
+            token = await token_for(self._service, bearer)
+            return Caller(token=token, visitor=self._visitor(scope) if token.anonymous else "")
+        if is_key or self._key is None:
+            return Caller(operator=True)
+        # A wrong key is a back end's mistake, which an anonymous session would hide.
+        unnamed = path == _OPENING and "authorization" not in headers
+        if unnamed and self._service.settings.server.anonymous:
+            return Caller(visitor=self._visitor(scope))
+        detail = f"send the server's {KEY_VARIABLE} as `Authorization: Bearer KEY`"
+        if unnamed:
+            detail += ", or let visitors in with `anonymous = true` under [server]"
+        raise Problem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+
+    def _visitor(self, scope: Scope) -> str:
+        return visitor_of(scope, self._service.settings.server.trusted_proxies, self._key or b"")
 
     def _check_place(self, headers: Headers, keyless: bool) -> None:
         """With no key, a web page must not reach this server through a visitor's browser."""
@@ -73,12 +127,16 @@ def _hostname(url: str) -> str:
     return "" if "@" in parts.netloc else parts.hostname or ""
 
 
-def _check_key(headers: Headers, expected: bytes) -> None:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    given = _fingerprint(token.strip().encode("latin-1"))
-    if not hmac.compare_digest(given, expected) or scheme.lower() != "bearer":
-        detail = f"send the server's {KEY_VARIABLE} as `Authorization: Bearer KEY`"
-        raise Problem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+def _bearer(headers: Headers) -> bytes:
+    """As bytes: read as text, the last byte of a letter such as `à` would be stripped as space."""
+    scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
+    return given.strip() if scheme.lower() == b"bearer" else b""
+
+
+def _is_key(given: bytes, expected: bytes) -> bool:
+    """curl sends letters beyond ASCII as UTF-8, and Python's `http.client` as Latin-1."""
+    spellings = (given, given.decode("latin-1").encode())
+    return any(hmac.compare_digest(_fingerprint(each), expected) for each in spellings)
 
 
 def _fingerprint(key: bytes) -> bytes:

@@ -18,7 +18,9 @@ import uvicorn
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.redaction import keep_secret
 from fanfold.server.app import create_app
+from fanfold.server.customers.tokens import sweep_expired
 from fanfold.server.guard import KEY_VARIABLE, is_loopback
+from fanfold.server.origins import refuse_origins_without_key
 from fanfold.server.recovery import resume_after_faults, resume_interrupted, wake_when_due
 from fanfold.server.release import Release
 from fanfold.server.reloading import Reloader, tell_faults
@@ -42,6 +44,7 @@ def serve(path: Path, overrides: Mapping[str, Any], host: str, port: int, reload
     with _listen(host, port, key) as listener:
         _allow_many_connections()
         release = Release.load(path, overrides)
+        refuse_origins_without_key(release.folder.settings)
         tell_faults(release)
         asyncio.run(_serve(release, listener, key, (path, overrides) if reload else None))
 
@@ -59,6 +62,7 @@ async def _serve(
         _beside(stack, resume_after_faults(service))
         _beside(stack, wake_when_due(service))
         _beside(stack, service.overhear())
+        _beside(stack, sweep_expired(service))
         if watched is not None:
             watching = asyncio.Event()
             task = _beside(stack, Reloader(service, *watched).follow(watching))

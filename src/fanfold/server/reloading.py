@@ -12,6 +12,7 @@ from watchfiles import Change, awatch
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.threads import in_thread
 from fanfold.project.check import check_paths
+from fanfold.server.origins import refuse_origins_without_key
 from fanfold.server.release import Release
 from fanfold.server.service import Service
 from fanfold.settings import load_settings
@@ -86,6 +87,7 @@ class Reloader:
             raise FanfoldError(
                 "`name`, `store` or [cluster] has changed; restart the server to use it"
             )
+        refuse_origins_without_key(now)
         for name, module in list(sys.modules.items()):  # what tools.py and pipelines.py import
             file = getattr(module, "__dict__", {}).get("__file__")
             if file and self._is_source(Path(file)) and name.partition(".")[0] not in _OWN:

@@ -15,16 +15,11 @@ from fanfold.server.problems import Problem, json_text, problem_of
 _STALLED_SECONDS = 60
 
 
-class EventStream(EventSourceResponse):
-    """Releases what is `held` however it ends. With `name_runs`, an event's id is `RUN:ID`.
+class Stream(EventSourceResponse):
+    """Sends events that are `encoded` already. Releases what is `held` however it ends."""
 
-    A fault after the stream has begun is its last event, `error`, which holds the problem.
-    """
-
-    def __init__(
-        self, told: AsyncGenerator[Told, None], held: ExitStack, *, name_runs: bool = False
-    ) -> None:
-        super().__init__(_chunks(told, name_runs), sep="\n", send_timeout=_STALLED_SECONDS)
+    def __init__(self, chunks: AsyncIterator[bytes], held: ExitStack) -> None:
+        super().__init__(chunks, sep="\n", send_timeout=_STALLED_SECONDS)
         self._held = held
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,17 +30,32 @@ class EventStream(EventSourceResponse):
                 pass  # a reader that has stopped reading is dropped, and can reconnect
 
 
+class EventStream(Stream):
+    """With `name_runs`, an event's id is `RUN:ID`.
+
+    A fault after the stream has begun is its last event, `error`, which holds the problem.
+    """
+
+    def __init__(
+        self, told: AsyncGenerator[Told, None], held: ExitStack, *, name_runs: bool = False
+    ) -> None:
+        super().__init__(_chunks(told, name_runs), held)
+
+
+def encoded(type: str, data: object, id: str | None = None) -> bytes:
+    return ServerSentEvent(json_text(data), event=type, id=id, sep="\n").encode()
+
+
 async def _chunks(told: AsyncGenerator[Told, None], name_runs: bool) -> AsyncIterator[bytes]:
     try:
         async with aclosing(told):
             async for run, events in told:
                 yield b"".join(_encoded(run, event, name_runs) for event in events)
     except (FanfoldError, Problem) as error:
-        data = json_text(problem_of(error).to_dict())
-        yield ServerSentEvent(data, event="error", sep="\n").encode()
+        yield encoded("error", problem_of(error).to_dict())
 
 
 def _encoded(run: str, event: Event, name_runs: bool) -> bytes:
     data = event.to_dict() | {"run": run} if name_runs else event.to_dict()
     id = None if event.id is None else f"{run}:{event.id}" if name_runs else str(event.id)
-    return ServerSentEvent(json_text(data), event=event.type, id=id, sep="\n").encode()
+    return encoded(event.type, data, id)

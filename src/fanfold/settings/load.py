@@ -1,13 +1,15 @@
 """The file, the environment and the caller's overrides, made into one `Settings`."""
 
+import ipaddress
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fanfold.settings.origins import origin_fault, origin_of
 from fanfold.settings.reader import Fault, Key, Reader, snake_case, suggestion
-from fanfold.settings.schema import Settings
+from fanfold.settings.schema import Server, Settings
 from fanfold.settings.source import BadSettings, Problem, Source, read_source
 
 _ENVIRONMENT = {
@@ -89,6 +91,21 @@ def _conflicts(settings: Settings) -> Iterator[Fault]:
         if url is not None and not url.lower().startswith(("http://", "https://", "{{")):
             message = f"`{'.'.join(key)}` is not a web address"
             yield Fault(key, message, "start it with https:// or http://")
+    yield from _server_faults(settings.server)
+
+
+def _server_faults(server: Server) -> Iterator[Fault]:
+    for text in server.origins:
+        if (fault := origin_fault(text)) is not None:
+            message = f'"{text:.100}" in `server.origins` {fault[0]}'
+            yield Fault(("server", "origins"), message, fault[1])
+    for text in server.trusted_proxies:
+        try:
+            ipaddress.ip_network(text, strict=False)
+        except ValueError:
+            message = f'"{text:.100}" in `server.trusted_proxies` is not an IP address'
+            fix = 'write one such as "127.0.0.1", or a network such as "10.0.0.0/8"'
+            yield Fault(("server", "trusted_proxies"), message, fix)
 
 
 def _urls(settings: Settings) -> Iterator[tuple[Key, str | None]]:
@@ -127,8 +144,10 @@ def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
     runtime = replace(settings.runtime, merge="join" if model is None else merge)
     if not _written(data, "runtime", "delegate_timeout"):
         runtime = replace(runtime, delegate_timeout=runtime.timeout)
+    origins = tuple(filter(None, map(origin_of, settings.server.origins)))
     return replace(
         settings,
+        server=replace(settings.server, origins=origins),
         model=model,
         detector="local" if pipeline.model is None else detector,
         pipeline=pipeline,

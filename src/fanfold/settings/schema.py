@@ -10,6 +10,7 @@ from fanfold.settings.source import Problem
 from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgent, Webhook
 
 Seconds = Annotated[float, "seconds"]
+Lifetime = Annotated[int, (1, 3650 * 86_400)]
 Dollars = Annotated[float, (0, None)]
 Share = Annotated[float, (0, 1)]
 NameOrObject = Annotated[Any, "name or object"]
@@ -118,6 +119,17 @@ class Server:
     max_running: Count = 2000
     drain_timeout: Seconds = 25
     callback_hosts: tuple[str, ...] = ()
+    origins: tuple[str, ...] = ()
+    anonymous: bool = False
+    trusted_proxies: tuple[str, ...] = ()
+    token_ttl: Lifetime = 86_400
+    max_token_ttl: Lifetime = 30 * 86_400
+    messages_per_minute: Count = 30
+    messages_per_hour: Count = 300
+    visitor_sessions_per_hour: Count = 20
+    visitor_messages_per_hour: Count = 120
+    anonymous_sessions_per_hour: Count = 1000
+    anonymous_messages_per_hour: Count = 1000
 
 
 @dataclass(frozen=True)
@@ -125,8 +137,8 @@ class Settings:
     """The defaults are those of a project with no model.
 
     `load_settings` leaves the effective values in `detector`, `runtime.merge`,
-    `runtime.delegate_timeout` and `pipeline.model`. Each of `warnings` tells of a key that could
-    not take effect.
+    `runtime.delegate_timeout`, `pipeline.model` and `server.origins`. Each of `warnings` tells of
+    a key that could not take effect.
     """
 
     name: str | None = None

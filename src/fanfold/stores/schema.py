@@ -127,10 +127,25 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """INSERT INTO unassigned SELECT project FROM runs WHERE project != ''
             UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
     ),
-    # Messages name their senders.
+    # Messages name their senders, and customers have tokens, allowances and feedback.
     (
         "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
+        """CREATE TABLE tokens (
+            digest TEXT NOT NULL PRIMARY KEY, project TEXT NOT NULL, conversation TEXT NOT NULL,
+            expires DOUBLE PRECISION NOT NULL, anonymous INTEGER NOT NULL)""",
+        "CREATE INDEX tokens_by_conversation ON tokens (conversation)",
+        "CREATE INDEX tokens_by_expiry ON tokens (expires)",
+        """CREATE TABLE allowances (
+            name TEXT NOT NULL, project TEXT NOT NULL, item TEXT NOT NULL,
+            expires DOUBLE PRECISION NOT NULL, PRIMARY KEY (name, project, item))""",
+        "CREATE INDEX allowances_by_name ON allowances (name, project, expires)",
+        "CREATE INDEX allowances_by_expiry ON allowances (expires)",
+        """CREATE TABLE feedback (
+            conversation TEXT NOT NULL, project TEXT NOT NULL, run TEXT NOT NULL,
+            helpful INTEGER NOT NULL, at DOUBLE PRECISION NOT NULL, comment TEXT NOT NULL,
+            PRIMARY KEY (conversation, project, run))""",
+        "CREATE INDEX feedback_by_time ON feedback (at)",
     ),
 )
 FORMAT = len(MIGRATIONS)
@@ -154,5 +169,8 @@ TABLES = {
     "inbox": "run, ticket",
     "side_effects": "seq",
     "unassigned": "project",
+    "tokens": "digest",
+    "allowances": "name, project, item",
+    "feedback": "conversation, project, run",
 }
 """Every table, with its primary key."""

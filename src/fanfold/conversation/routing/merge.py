@@ -10,6 +10,7 @@ from fanfold.conversation.routing.catalog import result_names
 from fanfold.conversation.routing.results import for_customer, for_model
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_output
+from fanfold.conversation.rules.guardrails import may_stream
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt
@@ -45,7 +46,7 @@ async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     prompt = Prompt(
         system_prompt(ctx, HOW_TO_MERGE, HOW_TO_DOUBT), with_context(ctx, [*earlier, found], known)
     )
-    on_text = None if ctx.agent.guardrails else ctx.reply.stream()
+    on_text = ctx.reply.stream() if may_stream(ctx) else None
     try:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:

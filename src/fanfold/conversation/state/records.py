@@ -30,6 +30,8 @@ class TurnInput(BaseModel):
     """The reply counts as delivered only once the host has marked it so."""
     fetches: bool = False
     """Its client does not wait for the reply, and reads it from the run or the conversation."""
+    direct: bool = False
+    """Its client is the customer's own, which gives a receipt even for a reply that comes late."""
     follows: str | None = None
     """The turn before, if its reply needed a receipt and was stored when the message was sent."""
     resolve: bool | str = False

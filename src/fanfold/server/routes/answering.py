@@ -35,13 +35,13 @@ async def answer(
     `delivering` is awaited just before the run's end is written to a client that is still there.
     Any later, and that client's next request could overtake it.
     """
-    service, headers = service_of(request), request.headers
+    service = service_of(request)
     if prefers_async(request):
         launch = start()
         await launch.stored()
         said = {"Location": f"/v1/runs/{quote(run)}", "Preference-Applied": "respond-async"}
         return Json({"run": run, "conversation": launch.conversation}, 202, said)
-    if "text/event-stream" not in headers.get("accept", "").lower():
+    if not wants_stream(request):
         data = await render(await start().result())
         if delivering is not None and not await request.is_disconnected():
             await delivering()
@@ -74,6 +74,10 @@ async def _before_each_end(
             if any(event.type == "run_end" for event in told[1]):
                 await ending(told[0])
             yield told
+
+
+def wants_stream(request: Request) -> bool:
+    return "text/event-stream" in request.headers.get("accept", "").lower()
 
 
 def prefers_async(request: Request) -> bool:

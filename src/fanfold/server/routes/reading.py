@@ -22,17 +22,17 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def api_router(tag: str) -> APIRouter:
+def api_router(tag: str, route: type["JsonRoute"] | None = None) -> APIRouter:
     return APIRouter(
         prefix="/v1",
         tags=[tag],
-        route_class=_JsonRoute,
+        route_class=route or JsonRoute,
         default_response_class=Json,
         responses={"default": {"description": "What went wrong", "content": _PROBLEM}},
     )
 
 
-class _JsonRoute(APIRoute):
+class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

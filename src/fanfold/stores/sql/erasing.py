@@ -50,11 +50,16 @@ class Eraser:
 
     async def conversation(self, project: str | None, conversation_id: str) -> None:
         own, values = owned_by(project), (conversation_id, project)
-        await self._runs(f"conversation = ? AND {own}", *values)
-        await self._rows("messages", f"conversation = ? AND {own}", *values)
+        belonging = f"conversation = ? AND {own}"
+        await self._rows("tokens", belonging, *values)
+        await self._runs(belonging, *values)
+        for table in ("messages", "feedback"):
+            await self._rows(table, belonging, *values)
         for table in ("memory", *_KEPT_BY_OWNER):
             await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
         await self._rows("conversations", f"id = ? AND {own}", *values)
+        for table in ("tokens", "feedback"):  # of a writer that held the conversation's row
+            await self._rows(table, belonging, *values)
 
     async def user(self, project: str | None, user_id: str) -> None:
         own, values = owned_by(project), (user_id, project)

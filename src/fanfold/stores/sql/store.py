@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 
+from fanfold.engine.customers import Allowance, Feedback, Spent, Token
 from fanfold.engine.errors import StoreError
 from fanfold.engine.journal import (
     Batch,
@@ -31,7 +32,7 @@ from fanfold.engine.journal import (
 )
 from fanfold.engine.store import EncryptContext, OwnerOf
 from fanfold.engine.usage import Usage
-from fanfold.stores.sql import erasing, inbox, projects, reads, side_effects, writes
+from fanfold.stores.sql import customers, erasing, inbox, projects, reads, side_effects, writes
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.earlier_credentials import encrypt_earlier
 from fanfold.stores.sql.first_use import FirstUse
@@ -217,6 +218,42 @@ class SqlStore:
 
     async def received(self, run_id: str, key: str) -> JsonText | None:
         return await self._read(lambda db: inbox.received(db, run_id, key))
+
+    async def add_token(self, token: Token) -> bool:
+        await self._ready()
+        return await self._backend.ask(
+            "write", lambda db: customers.add_token(db, self.project or "", token)
+        )
+
+    async def token(self, digest: str) -> Token | None:
+        return await self._read(lambda db: customers.token(db, self.project or "", digest))
+
+    async def spend(self, allowances: Sequence[Allowance], item: str) -> Spent | None:
+        project = self.project or ""
+        # A flood that is being refused only reads, and so holds up no writer.
+        refusal = await self._read(lambda db: customers.spent(db, project, allowances, item))
+        return refusal or await self._backend.ask(
+            "write",
+            lambda db: customers.spend(db, project, allowances, item),
+            f"allowance/{allowances[0].name}",
+        )
+
+    async def drop_expired(self) -> None:
+        if await self._read(customers.any_expired):
+            await self._backend.ask("write", customers.drop_expired, "expired")
+
+    async def add_feedback(self, feedback: Feedback) -> bool:
+        await self._ready()
+        return await self._backend.ask(
+            "write", lambda db: customers.add_feedback(db, self.project or "", feedback)
+        )
+
+    async def feedback(
+        self, *, conversation: str | None = None, since: float = 0.0
+    ) -> list[Feedback]:
+        return await self._read(
+            lambda db: customers.feedback(db, self.project, conversation, since)
+        )
 
     async def has_room(self) -> bool:
         return await self._read(lambda db: db.has_room())

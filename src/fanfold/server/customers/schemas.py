@@ -1,0 +1,65 @@
+"""What customers' requests hold. Answers are described here for OpenAPI alone."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from fanfold.conversation.result import Action, Question
+from fanfold.server.shapes import Id, PathId, _Body
+
+LONGEST_COMMENT = 2000
+LONGEST_REPLY_TO = 1000
+
+
+class NewSession(_Body):
+    conversation: PathId | None = None
+    user_id: Id | None = None
+    channel: str | None = None
+    context: dict[str, Any] | None = None
+    ttl: Annotated[float, Field(gt=0)] | None = None
+
+
+class CustomerMessage(_Body):
+    text: str = ""
+    message_id: Id | None = None
+    reply_to: Annotated[str, Field(max_length=LONGEST_REPLY_TO)] | None = None
+
+
+class Nothing(_Body):
+    pass
+
+
+class NewFeedback(_Body):
+    helpful: bool
+    comment: Annotated[str, Field(max_length=LONGEST_COMMENT)] | None = None
+    message: Id | None = None
+
+
+class OpenedSession(BaseModel):
+    token: str
+    conversation: str
+    expires: str
+
+
+class ShownMessage(BaseModel):
+    id: str
+    role: Literal["user", "assistant", "human"]
+    text: str
+    at: str
+    message_id: str | None
+    author: str | None
+    pending: bool
+
+
+class Session(BaseModel):
+    status: str
+    messages: list[ShownMessage]
+    questions: list[Question]
+    actions: list[Action]
+
+
+class Reply(BaseModel):
+    status: str
+    reply: str
+    questions: list[Question]
+    actions: list[Action]
