@@ -382,7 +382,20 @@ async def test_a_reply_that_is_to_be_fetched_can_be_answered_once_it_is(bank, se
         return all(each["status"] == "completed" for each in (await server.get("/v1/runs"))["runs"])
 
     await until(finished)
+    for place in (path, f"/v1/runs/{run}", f"/v1/runs/{run}/events"):
+        await server.get(f"{place}?peek=true")
     if read is not None:
         await server.get(f"/v1/runs/{run}" if read == "run" else path)
     turn = await server.post(f"{path}/messages", {"text": "yes"})
     assert turn["reply"] == (SENT if read is None else "Closed.")
+
+
+async def test_a_message_that_was_held_back_approves_only_what_it_says_was_shown(bank, serve):
+    server = await serve()
+    path = f"{await server.conversation()}/messages"
+    [first] = (await server.post(path, {"text": "go"}))["questions"]
+    yes = {"text": "yes", "shown": [first["id"]]}
+    await server.post(path, yes)
+    [second] = (await server.post(path, yes))["questions"]
+    assert bank.calls == ["send"]
+    assert (await server.post(path, yes | {"shown": [second["id"]]}))["reply"] == "Closed."

@@ -223,6 +223,8 @@ class Conversation:
         """The run that answers a message. One that is sent again changes no context."""
         store, fresh = self._turns.services.store, json.loads(describe(dict(context or {})))
         shown = await shown_confirmations(store, stored)
+        if given.shown is not None:  # its sender may have held it back while they were asked
+            shown = [id for id in shown if id in given.shown]
         given = given.model_copy(update={"shown": shown, "follows": undelivered_run(stored)})
         spec = self._spec(given, message_id, stored, fresh)
         if message_id is not None and (earlier := await store.run(spec.id)) is not None:

@@ -42,6 +42,7 @@ class Message(_Body):
     text: str = ""
     message_id: Id | None = None
     reply_to: str | None = None
+    shown: list[str] | None = None
     context: dict[str, Any] | None = None
 
 

@@ -65,6 +65,7 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
     given.receipt, given.fetches = True, prefers_async(request)
+    given.shown = body.shown
     spec = await chat._accept(given, body.message_id, stored, body.context)
     if body.message_id is not None and given.fetches:
         await mark_followed(service.store, spec)
@@ -98,8 +99,8 @@ async def list_conversations(
 
 
 @router.get("/conversations/{id}", response_model=shapes.Transcript)
-async def read_conversation(request: Request, id: str) -> Json:
-    """Its transcript and status, with sensitive values hidden."""
+async def read_conversation(request: Request, id: str, peek: bool = False) -> Json:
+    """Its transcript and status, with sensitive values hidden. A `peek` delivers no reply."""
     service = service_of(request)
     stored = await _find(service, id)
     while True:
@@ -108,7 +109,8 @@ async def read_conversation(request: Request, id: str) -> Json:
         if (latest := await _find(service, id)) == stored:
             break
         stored = latest
-    await mark_fetched(service.store, stored)
+    if not peek:
+        await mark_fetched(service.store, stored)
     return Json(transcript)
 
 

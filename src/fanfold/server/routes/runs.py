@@ -81,18 +81,20 @@ async def list_runs(
 
 
 @router.get("/runs/{id}", response_model=shapes.Run)
-async def read_run(request: Request, id: str) -> Json:
-    """Its turn or result, its events, and what happened in plain words."""
+async def read_run(request: Request, id: str, peek: bool = False) -> Json:
+    """Its turn or result, its events, and what happened in words. A `peek` delivers no reply."""
     service = service_of(request)
     run = await _find(service, id)
-    if run.status in ENDED:
+    if run.status in ENDED and not peek:
         await mark_run_fetched(service, run.spec.conversation, id)
     return Json(await views.whole_run(service.store, run))
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
-async def follow(request: Request, id: str, after: str | None = None) -> Response:
-    """Its events past `Last-Event-ID` or `after`, until it ends."""
+async def follow(
+    request: Request, id: str, after: str | None = None, peek: bool = False
+) -> Response:
+    """Its events past `Last-Event-ID` or `after`, until it ends. A `peek` delivers no reply."""
     service = service_of(request)
     conversation = (await _find(service, id)).spec.conversation
     cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
@@ -106,7 +108,7 @@ async def follow(request: Request, id: str, after: str | None = None) -> Respons
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("run", id)))
     told = follow_run(service.store, service.feed, news, cursor, over)
-    return EventStream(marking_fetched(service, conversation, told), held)
+    return EventStream(told if peek else marking_fetched(service, conversation, told), held)
 
 
 @router.post("/runs/{id}/cancel", response_model=shapes.ListedRun)
