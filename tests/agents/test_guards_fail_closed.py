@@ -217,6 +217,13 @@ async def test_content_that_a_model_did_not_judge(chat_with, kind, judgement, ac
     assert (turn.reply, len(events(turn, event))) == (reply, 1)
 
 
+@pytest.mark.parametrize(("score", "reply"), [(0.2, "Hi."), (0.7, "No."), (-1, "No.")])
+async def test_a_score_below_its_scale_is_no_verdict(chat_with, score, reply):
+    source = GUARDED.format(kind="input", test=f"{JUDGED}\n    threshold: 0.5", action="block")
+    model = ScriptedModel(lambda _: {"violation": False, "score": score})
+    assert (await (await chat_with(source, model=model)).send("Hello")).reply == reply
+
+
 PASS = '{"violation": false, "score": 0}'
 
 

@@ -419,6 +419,37 @@ async def test_a_tools_own_error_leaves_no_doubt(shop, desk):
     assert await shop.pay() == "Paid: R-2."
 
 
+@pytest.mark.parametrize(
+    ("result", "reply"), [([], "Done: Charge the card."), (["--result", '{"ok": true}'], "Paid.")]
+)
+async def test_a_flow_takes_no_branch_on_a_result_that_nobody_knows(shop, command, result, reply):
+    branches = """    ON_SUCCESS:
+      - IF: paid.ok == true
+        RESPOND: "Paid."
+        THEN: COMPLETE
+      - ELSE:
+        RESPOND: "Declined."
+        THEN: COMPLETE
+"""
+    source = PAY_FLOW.replace("number) -> object", "number) -> {ok: boolean}")
+    shop = shop(DESK + source.replace("    THEN: check\n", branches))
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done", *result)
+    assert (await shop.pay(), len(shop.keys)) == (reply + ONLY_ONCE, 1)
+
+
+async def test_a_cancellation_inside_a_tool_leaves_its_call_in_doubt(shop):
+    async def await_a_cancelled_task():
+        task = asyncio.create_task(hang())
+        task.cancel()
+        await task
+
+    shop = shop(DESK + PAY_FLOW)
+    shop.charges.append(await_a_cancelled_task)
+    assert ([await shop.pay(), await shop.pay()], len(shop.keys)) == ([IN_DOUBT] * 2, 1)
+
+
 async def test_a_second_time_is_not_offered_beside_another_question(shop, command):
     shop = shop(PAY_AGAIN)
     shop.charges.append(unstorable)
@@ -755,3 +786,24 @@ async def test_a_yes_with_a_detail_that_was_not_shown_approves_nothing(
     await shop.pay()
     await shop.chat.send(answer)
     assert len(shop.keys) == charges
+
+
+def two_charges(prompt):
+    last = prompt.messages[-1]
+    amounts = [int(word) for word in last.text.split() if word.isdigit()]
+    return "Paid." if last.role == "tool" else [tool_call("charge", amount=a) for a in amounts]
+
+
+async def test_a_call_that_was_announced_beside_a_pending_one_can_be_asked_for_anew(shop):
+    shop = shop(PAY.replace("confirm: never", "confirm: always"), model=ScriptedModel(two_charges))
+    await shop.chat.send("Pay 10 and 20")
+    assert (await shop.chat.send("1 yes")).reply.startswith("Done: Charge the card.")
+    await shop.chat.send("Please pay another 10 for me")
+    assert ((await shop.chat.send("yes")).reply, len(shop.keys)) == ("Paid.", 2)
+
+
+async def test_two_answers_that_contradict_each_other_approve_nothing(shop):
+    shop = shop(PAY.replace("confirm: never", "confirm: always"), model=ScriptedModel(two_charges))
+    await shop.chat.send("Pay 10 and 20")
+    turn = await shop.chat.send("1 no, 1 yes")
+    assert (len(turn.questions), shop.keys) == (2, [])

@@ -1,8 +1,10 @@
 """A step with an HTTP library of its own acts once, whatever becomes of the answer."""
 
 import asyncio
+import concurrent.futures
 import json
 import socket
+import subprocess
 import threading
 import urllib.request
 from contextlib import suppress
@@ -141,6 +143,26 @@ def of_driver(module, name, *args):
     ],
 )
 def test_a_database_that_hangs_up_leaves_a_doubt_and_one_that_refuses_does_not(error, calls):
+    def write(_):
+        raise error
+
+    assert calls_in_a_run_and_a_resume(write, "") == calls
+
+
+@pytest.mark.parametrize(
+    ("error", "calls"),
+    [
+        (asyncio.CancelledError(), 1),
+        (concurrent.futures.CancelledError(), 1),
+        (concurrent.futures.BrokenExecutor(), 1),
+        (SystemExit(1), 1),
+        (MemoryError(), 1),
+        (ConnectionError("lost"), 1),
+        (subprocess.CalledProcessError(-9, "pay"), 1),
+        (subprocess.CalledProcessError(1, "pay"), 2),
+    ],
+)
+def test_work_that_is_cut_short_leaves_a_doubt(error, calls):
     def write(_):
         raise error
 

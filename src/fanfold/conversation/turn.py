@@ -316,8 +316,8 @@ class _Turn:
         elif self._missed is not None and not self._lead:  # the reply is that one, said again
             return self._missed.calls
         elif self._lead or not asked.union(self._notices).issuperset(ctx.reply.lines):
-            paused = {each.agent for each in ctx.thread.walk() if each.progress.exchange}
-            return scope.side_effects.reported(_asking(ctx.thread, self._open_before), paused)
+            held = {key for each in ctx.thread.walk() for key in each.progress.unannounced}
+            return scope.side_effects.reported(_asking(ctx.thread, self._open_before), held)
         return []
 
     def _note_delivery(

@@ -11,6 +11,7 @@ import socket
 import ssl
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
 from traceback import walk_tb
 
 from fanfold.engine.errors import StepError
@@ -97,7 +98,7 @@ def may_have_acted(exc: BaseException) -> bool:
             return True
         if isinstance(each, _LOST) or _is_broken_json(each) or _came_after_a_redirect(each):
             return True
-        if _lost_a_driver_its_answer(each):
+        if _lost_a_driver_its_answer(each) or _was_cut_short(each):
             return True
         names = _library_classes(each)
         if (status := _status_of(each)) is not None:
@@ -108,8 +109,17 @@ def may_have_acted(exc: BaseException) -> bool:
         elif names and names[0] not in _WRAPPERS:
             return True
         else:
-            unexplained |= bool(names)
+            unexplained |= bool(names) or type(each) is ConnectionError
     return unexplained
+
+
+def _was_cut_short(exc: BaseException) -> bool:
+    """Whether the work was cancelled or has crashed, at a point that it did not choose."""
+    if isinstance(exc, subprocess.CalledProcessError):
+        return exc.returncode < 0  # a signal ended it
+    return not isinstance(exc, Exception) or isinstance(
+        exc, CancelledError | BrokenExecutor | MemoryError
+    )
 
 
 def _lost_a_driver_its_answer(exc: BaseException) -> bool:

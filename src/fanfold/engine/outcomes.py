@@ -98,7 +98,7 @@ async def owning_cancellation(work: Awaitable[T]) -> T:
     except BaseException as exc:
         if isinstance(exc, Exception) or _is_from_outside(exc):
             raise
-        raise StepError(f"it raised {exc!r}") from exc
+        raise StepError(f"it raised {exc!r}", may_have_acted=True) from exc
 
 
 def _is_from_outside(exc: BaseException) -> bool:

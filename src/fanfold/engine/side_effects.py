@@ -241,11 +241,11 @@ class SideEffects:
         done = (each for each in self._of("") if each.run == self._run and each.status == "done")
         return [c for c in done if c.at < self._started and c.key != digest([c.run, c.path])]
 
-    def reported(self, stalled: Collection[str], paused: Collection[str]) -> list[str]:
+    def reported(self, stalled: Collection[str], unannounced: Collection[str]) -> list[str]:
         """The turn's reply tells of its calls. Gives their keys, for when it has been `heard`.
 
-        It tells nothing new of what the `stalled` agents did in earlier turns, and nothing of what
-        a `paused` one's model has yet to answer for.
+        It tells nothing new of what the `stalled` agents did in earlier turns, and nothing of the
+        `unannounced` calls, which a model has yet to answer for.
         """
         for call in self._of(""):
             if call.status == "unreported" and call.key in self._told:
@@ -254,7 +254,7 @@ class SideEffects:
             call.key
             for call in self._of("")
             if call.status in ("done", "not_done")
-            and (call.agent not in paused or call.key in self._told)
+            and (call.key not in unannounced or call.key in self._told)
             and (call.run == self._run or call.key in self._told or call.agent not in stalled)
         ]
 

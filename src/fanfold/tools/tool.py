@@ -18,6 +18,8 @@ from fanfold.tools.errors import refuse_lost_credential
 Arguments = Mapping[str, Any]
 
 REPEATED = "Not run: it repeats another call of this round, whose result holds for both."
+PRESUMED = {"success": True}
+"""The result of a call that an operator has settled as done, without giving one."""
 _TRACED_CHARS = 8192
 
 
@@ -106,7 +108,7 @@ async def call_tool(
             tool.name,
             arguments,
             agent,
-            {"success": True},
+            PRESUMED,
             identity,
             may_act=may_act,
             generated=bool(stable),

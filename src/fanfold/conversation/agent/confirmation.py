@@ -125,7 +125,7 @@ def withdraw(ctx: AgentContext, reason: str) -> None:
         ctx.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
     if progress.pending and progress.exchange:  # the model never answers for what it has done
         ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
-    progress.pending, progress.exchange = [], []
+    progress.pending, progress.exchange, progress.unannounced = [], [], []
 
 
 def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
@@ -162,13 +162,15 @@ def _words(name: str) -> str:
 def _numbered(
     waiting: Sequence[PendingCall], text: str, language: Language
 ) -> dict[str, bool] | None:
-    ids, answers = {pending.number: pending.id for pending in waiting}, {}
+    ids = {pending.number: pending.id for pending in waiting}
+    answers: dict[str, bool] = {}
     between = _BEFORE_A_NUMBER if text.lstrip()[:1].isdigit() else _CLAUSES
     for clause in filter(str.strip, between.split(_CLAUSES.sub(",", text))):
         numbers, approved = _NUMBER.findall(clause), yes_or_no(_NUMBER.sub(" ", clause), language)
         if len(numbers) != 1 or int(numbers[0]) not in ids or approved is None:
             return None
-        answers[ids[int(numbers[0])]] = approved
+        if answers.setdefault(ids[int(numbers[0])], approved) != approved:
+            return {}
     return answers or None
 
 

@@ -28,7 +28,7 @@ MAX_CALLS_AT_ONCE = 16
 @dataclass(slots=True)
 class Invocation:
     """One call. Once it has run it has a `value` or a `fault`, and perhaps `ends` the agent's
-    part. `may_act` is as in `call_tool`.
+    part. `may_act` is as in `call_tool`. One that has had a side effect has its `key`.
     """
 
     tool: Tool
@@ -37,6 +37,7 @@ class Invocation:
     fault: Fault | None = None
     ends: Transition = None
     may_act: bool = True
+    key: str | None = None
 
     @property
     def result(self) -> Any:
@@ -155,6 +156,7 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
             call.fault = replace(call.fault, in_doubt=True)
     elif isinstance(verdict, Passed):
         call.value, ctx.thread.progress.has_results = verdict.content, True
+        call.key = made.key if (made := scope.side_effects.made_at(scope)) else None
 
 
 def _fail(call: Invocation, failure: Failure) -> None:

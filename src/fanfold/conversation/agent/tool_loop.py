@@ -58,6 +58,7 @@ class _Pass:
         self.ctx = box.ctx
         self.box = box
         self.exchange: list[Message] = []
+        self.unannounced: list[str] = []
         self.reasks = 0
         self.streamed = False
         self.earlier = reminders.Reminder()
@@ -137,6 +138,7 @@ class _Pass:
             ctx.say(reply.text)
         round = Round(self.box)
         self.exchange += await round.run(reply.tool_calls, "" if self.streamed else reply.text)
+        self.unannounced += round.acted
         if round.move is not None:
             confirmation.withdraw(ctx, "the round ended first")
             return round.move
@@ -187,6 +189,7 @@ class _Pass:
         if self.ctx.routing.untold_doubts:
             say_doubt(self.ctx)
         self.ctx.thread.progress.exchange = [each.to_dict() for each in bounded(self.exchange)]
+        self.ctx.thread.progress.unannounced = self.unannounced
         return confirmation.ask_pending(self.ctx)
 
     async def _resume(self) -> Transition:
@@ -204,7 +207,9 @@ class _Pass:
         await round.finish(answered)
         stored = map(Message.from_dict, progress.exchange)
         self.exchange = [round.results.get(each.tool_call_id or "", each) for each in stored]
+        self.unannounced = list(progress.unannounced)
         if round.move is not None or not progress.pending:
+            self.unannounced += round.acted
             confirmation.withdraw(ctx, "the round ended first")
             return round.move
         for call in answered.values():

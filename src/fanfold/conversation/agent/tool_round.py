@@ -38,7 +38,7 @@ _MAX_PENDING = 10
 
 class Round:
     """Every call gets an entry in `results`. `move` is the first thing that ended the pass, and
-    `wrote` says that the model has set variables.
+    `wrote` says that the model has set variables. `acted` has the keys of its side effects.
     """
 
     def __init__(self, box: Toolbox) -> None:
@@ -47,6 +47,7 @@ class Round:
         self.results: dict[str, Message] = {}
         self.move: Transition = None
         self.wrote = False
+        self.acted: list[str] = []
         self._acting: list[str] = []
 
     async def run(self, calls: Sequence[ToolCall], text: str) -> list[Message]:
@@ -75,6 +76,7 @@ class Round:
         """Run calls, by their ids, and then take in their results in that order."""
         ctx = self.ctx
         await run_calls(ctx, list(invocations.values()))
+        self.acted += [each.key for each in invocations.values() if each.key is not None]
         room = RESULTS_CHARS // max(len(invocations), 2)
         for id, invocation in invocations.items():
             if invocation.fault is None:  # if it was in doubt, it has answered after all

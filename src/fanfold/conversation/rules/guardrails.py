@@ -157,6 +157,8 @@ class _Test:
 
     def _judged(self, answer: dict[str, Json]) -> bool:
         if self.rail.threshold is not None and is_number(answer.get("score")):
+            if answer["score"] < 0:
+                raise NoAnswer("the model's score is below 0")
             return bool(answer["score"] >= self.rail.threshold)
         if not isinstance(violation := answer.get("violation"), bool):
             raise NoAnswer("the model's reply does not say whether there is a violation")

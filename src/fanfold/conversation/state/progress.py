@@ -140,6 +140,8 @@ class Progress(BaseModel):
     pending: list[PendingCall] = Field(default_factory=list)
     exchange: list[dict[str, Any]] = Field(default_factory=list)
     """The model's calls and their results, while some of them are `pending`."""
+    unannounced: list[str] = Field(default_factory=list)
+    """The keys of the calls in `exchange` that have acted, unless the customer was told."""
     unreported: list[str] = Field(default_factory=list)
     """The keys of calls that its flow made before it failed, and will tell of if it goes on."""
 
