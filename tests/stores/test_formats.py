@@ -13,6 +13,7 @@ import pytest
 
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import RunSpec
+from fanfold.engine.listing import ConversationQuery
 from fanfold.stores import copying, schema
 from fanfold.stores.copying import copy_store
 from fanfold.stores.urls import open_store
@@ -107,7 +108,10 @@ async def test_a_store_that_is_blank_or_in_use_is_not_copied(old_file, store, mo
     await old_file.claim(RunSpec("r", "pipeline", "p", "0"))
     with pytest.raises(FanfoldError, match="under way"):
         await copy_store(old_file, store)
-    assert (await store.runs(), await store.conversations()) == ([], [])
+    assert (await store.runs(), await store.conversations(ConversationQuery())) == (
+        [],
+        ([], None, 0),
+    )
 
 
 @pytest.mark.services

@@ -13,6 +13,7 @@ import pytest
 from fanfold import Project
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.journal import Batch, Claim, Ending, RunSpec
+from fanfold.engine.listing import ConversationQuery
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel
 from tests.services import sql
@@ -71,7 +72,7 @@ async def test_the_same_ids_in_two_projects_are_two_conversations(store):
         await shop.resume(first.run)
     own = store.of("shop")
     assert [json.loads(each.text) for each in await own.messages("1")] == ["My parcel", "Fine."]
-    assert [each.user_id for each in await own.conversations()] == ["bob"]
+    assert [each.user_id for each in (await own.conversations(ConversationQuery()))[0]] == ["bob"]
     assert [each.spec.id for each in await own.runs(conversation="1")] == [second.run]
 
 
@@ -173,7 +174,9 @@ async def earlier(blank):
 
 @pytest.mark.parametrize("first", ["inn", "new"])
 async def test_earlier_rows_go_to_their_folders_project_or_else_the_first(earlier, first):
-    everything = {each.id for each in await earlier.conversations()}  # a command assigns nothing
+    everything = {
+        each.id for each in (await earlier.conversations(ConversationQuery()))[0]
+    }  # a command assigns nothing
     (homeless,) = everything - {"paused", "queue", "finished"}
 
     assert await count(load(first, earlier), user="bob") == "5 of 8"

@@ -9,6 +9,7 @@ import pytest
 
 from fanfold.engine.codec import digest
 from fanfold.engine.doubts import list_doubts, settle
+from fanfold.engine.listing import ConversationQuery
 from fanfold.stores.urls import open_store
 from tests.stores.format_1.pauses.inn import (
     CUT_OFF,
@@ -106,6 +107,13 @@ async def test_a_paused_conversation_takes_its_answer(inn, name):
 
 @pytest.mark.parametrize("name", ["escalated"])
 async def test_an_escalated_conversation_stays_with_the_person_until_it_is_resolved(inn):
+    store = open_store("sqlite:///old.db")
+    (waiting,), _, _ = await store.conversations(ConversationQuery(order="urgent"))
+    assert (waiting.id, waiting.escalated) == ("escalated", waiting.updated)
+    await store.aclose()
+    with closing(sqlite3.connect("old.db")) as db:
+        assert db.execute("SELECT max(urgency) FROM conversations").fetchall() == [(1,)]
+
     turn = await inn.chat.send("Send up some towels")
     assert (turn.status, inn.calls) == ("escalated", [])
     assert [(each["type"], each["text"]) for each in inn.told] == [

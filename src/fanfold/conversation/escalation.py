@@ -13,6 +13,7 @@ from fanfold.conversation.state.outcomes import Escalating
 from fanfold.conversation.state.thread import Escalation, State
 from fanfold.engine.codec import describe
 from fanfold.engine.event_fields import redact_record
+from fanfold.engine.journal import Outgoing
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.redaction import scrub_json
 from fanfold.engine.retry import RetryPolicy
@@ -46,6 +47,10 @@ def build_escalation(ctx: AgentContext, wish: Escalating) -> Escalation:
     return call
 
 
+def urgency(call: Escalation | None) -> int | None:
+    return None if call is None else PRIORITIES.index(call.priority)
+
+
 def most_urgent(*calls: Escalation | None) -> Escalation | None:
     made = [call for call in calls if call is not None]
     return min(made, key=lambda c: (PRIORITIES.index(c.priority), not c.transfer), default=None)
@@ -58,7 +63,7 @@ async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
         emit("escalation_rejected", reasonCode="INVALID_ESCALATION_REASON")
         ctx.say(ctx.line("escalation_failed"))
         return False
-    connection = call.routing.get("connection")
+    connection = call.routing.get("connection", "")
     transfers = call.transfer and connection in ctx.services.connections
     facts = {"agent": call.agent, "reason": call.reason, "priority": call.priority}
     emit("escalation", **facts, context=call.context, remaining=call.remaining)
@@ -70,7 +75,8 @@ async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
         routing = {key: call.routing[key] for key in ("queue", "skills", "priority", "metadata")}
         history = [said.model_dump() for said in ctx.thread.history]
         transcript = redact_record(history, ctx.scope.sensitive.redact)
-        if not await _send(ctx, call, "escalation", **told, routing=routing, transcript=transcript):
+        payload = _payload(ctx, call, "escalation", **told, routing=routing, transcript=transcript)
+        if not await _send(ctx, ctx.scope.next(connection), connection, payload):
             emit("escalation_rejected", reasonCode="TRANSFER_FAILED")
             _rest_trigger(state, call)
             ctx.say(ctx.line("escalation_failed"))
@@ -82,12 +88,33 @@ async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
     return True
 
 
-async def pass_on(ctx: AgentContext, call: Escalation) -> None:
-    """Give the person a message that the customer sent while waiting."""
-    if call.task and call.routing.get("connection") in ctx.services.connections:
-        await _send(ctx, call, "message", text=ctx.turn_input)
-    if not call.answered:
-        ctx.say(ctx.line("escalation_waiting"))
+class CustomerMessage:
+    """What a customer writes while a person has the conversation.
+
+    `unsent` holds it until its connection has taken it. What is still there when the turn ends,
+    however it ends, goes into the outbox.
+    """
+
+    def __init__(self, ctx: AgentContext, call: Escalation) -> None:
+        self._ctx, self._call = ctx, call
+        self.unsent: Outgoing | None = None
+        name = call.routing.get("connection", "")
+        if call.task and name in ctx.services.connections:
+            self._scope = ctx.scope.next(name)
+            self._payload = _payload(ctx, call, "message", text=ctx.turn_input)
+            shown = scrub_json(describe(self._payload))
+            self.unsent = Outgoing(self._scope.idempotency_key, name, shown)
+
+    async def pass_on(self) -> None:
+        ctx, call = self._ctx, self._call
+        if (message := self.unsent) is not None:
+            behind = await ctx.services.store.undelivered([self._payload["conversation"]])
+            if not behind and await _send(ctx, self._scope, message.connection, self._payload):
+                self.unsent = None
+            else:
+                ctx.emit("escalation_message_kept", provider=message.connection)
+        if not call.answered:
+            ctx.say(ctx.line("escalation_waiting"))
 
 
 def resolve(ctx: AgentContext, state: State, call: Escalation, decision: str | None) -> None:
@@ -148,16 +175,19 @@ def _rest_trigger(state: State, call: Escalation) -> None:
             resting.append(call.trigger)
 
 
-async def _send(ctx: AgentContext, call: Escalation, type: str, **data: Any) -> bool:
-    """Deliver at least once: the receiver can tell a repeat by its `idempotency_key`."""
-    name, run = call.routing["connection"], ctx.scope.run
-    payload = {
+def _payload(ctx: AgentContext, call: Escalation, type: str, **data: Any) -> dict[str, Any]:
+    run = ctx.scope.run
+    return {
         "type": type,
         "task": call.task,
         "conversation": run.claim.spec.conversation,
         "user_id": run.caller.user_id,
         **data,
     }
+
+
+async def _send(ctx: AgentContext, place: Scope, name: str, payload: dict[str, Any]) -> bool:
+    """Deliver at least once: the receiver can tell a repeat by its `idempotency_key`."""
 
     async def work(scope: Scope) -> None:
         shown = json.loads(scrub_json(describe(payload)))
@@ -166,7 +196,7 @@ async def _send(ctx: AgentContext, call: Escalation, type: str, **data: Any) -> 
     timeout = ctx.settings.runtime.tool_timeout
     step = Step[None]("transfer", retry=_RETRY, timeout=timeout, side_effects=True, idempotent=True)
     try:
-        await step.run(ctx.scope.next(name), work, payload)
+        await step.run(place, work, payload)
     except StepFailed:
         return False
     return True

@@ -28,6 +28,7 @@ EventType: TypeAlias = Literal[
     "error_handled",
     "escalation",
     "escalation_context_missing",
+    "escalation_message_kept",
     "escalation_offered",
     "escalation_rejected",
     "escalation_resolved",

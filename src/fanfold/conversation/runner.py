@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakValueDictionary
 
+from fanfold.conversation.outbox import Outbox
 from fanfold.conversation.reading.detection import local_mode
 from fanfold.conversation.result import Turn, read_turn
 from fanfold.conversation.services import Services
@@ -32,9 +33,8 @@ def _is_from_person(spec: RunSpec) -> bool:
 
 
 async def open_turns(store: Store, conversation: str) -> list[RunInfo]:
-    """The turns that have not ended, oldest first, with their inputs."""
-    listed = await store.runs(conversation=conversation, status=UNDER_WAY)
-    return [run for each in reversed(listed) if (run := await store.run(each.spec.id))]
+    """The turns that have not ended, oldest first."""
+    return (await store.runs(conversation=conversation, status=UNDER_WAY))[::-1]
 
 
 def refuse_other_message(spec: RunSpec, stored: RunSpec) -> None:
@@ -56,10 +56,19 @@ class TurnRunner:
         self._ready = False
         self.closed = False
         """Once set, a message that is still waiting for its turn is refused."""
+        self.outbox = Outbox(lambda: self.services)
+        self.sends_late = services.settings.cluster.temporal is None
+        """Whether turns wake the outbox. In a cluster, only workers call connections."""
 
     def succeed(self, earlier: "TurnRunner") -> None:
-        """Take the place of an earlier version of the project: its dispatcher and its lines."""
+        """Take the place of an earlier version of the project: its dispatcher, lines and outbox."""
         self.dispatcher, self._lines = earlier.dispatcher, earlier._lines
+        self.outbox = earlier.outbox
+        self.outbox.services = lambda: self.services
+
+    def wake_outbox(self) -> None:
+        if self.sends_late and not self.closed:
+            self.outbox.wake()
 
     async def prepare(self) -> None:
         """Load the local detectors, so that one that cannot be had fails before any turn starts."""
@@ -87,22 +96,27 @@ class TurnRunner:
         await self.prepare()
         heard: list[Event] = []
         watched = [*listeners, Listener(heard.append)]
-        settings = self.services.settings
         job = partial(turn_job, self.services, spec, attended=attended)
-        # A cluster keeps the line itself, in the store.
-        if _is_from_person(spec) or (
-            settings.runtime.on_busy == "wait" and settings.cluster.temporal is None
-        ):
-            async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
-                run = await self._execute(job, watched, wait=True, join=join)
-        else:
-            run = await self._execute(job, watched, wait=False, join=join)
+        try:
+            if self._waits_in_line(spec):
+                async with self._lines.setdefault(spec.conversation, asyncio.Lock()):
+                    run = await self._execute(job, watched, wait=True, join=join)
+            else:
+                run = await self._execute(job, watched, wait=False, join=join)
+        finally:
+            self.wake_outbox()
         refuse_other_message(spec, run.spec)
         turn = read_turn(run, await self._events(run, heard))
         for event in () if heard else turn.events:
             for listener in listeners:
                 listener.tell(event)
         return turn
+
+    def _waits_in_line(self, spec: RunSpec) -> bool:
+        """Whether it does so here. A cluster keeps the line of `on_busy` itself, in the store."""
+        settings = self.services.settings
+        waits = settings.runtime.on_busy == "wait" and settings.cluster.temporal is None
+        return waits or _is_from_person(spec)
 
     async def _events(self, run: RunInfo, heard: list[Event]) -> list[Event]:
         """Those heard will do if they are all, and no value has turned out to be sensitive."""

@@ -74,6 +74,7 @@ class _Turn:
         self._given = given
         self._ctx: AgentContext | None = None
         self._recalled: dict[str, Any] = {}
+        self._for_person: escalation.CustomerMessage | None = None
 
     async def play(self, scope: Scope) -> Ending:
         ctx, state = self._open(scope), self._state
@@ -98,9 +99,9 @@ class _Turn:
         scope.side_effects.missed(self._missed_calls)
         if self._given.type == "human":
             self._take_from_person(ctx)
-        elif state.escalation is not None and ctx.message is not None:
+        elif self._for_person is not None:
             self._note(ctx, "escalated", "it is for the person")
-            await escalation.pass_on(ctx, state.escalation)
+            await self._for_person.pass_on()
         elif state.completed:
             self._note(ctx, "refused", "the conversation is complete")
             ctx.say(ctx.line("conversation_complete"))
@@ -142,6 +143,7 @@ class _Turn:
         return asks or missed.message == self._given.fingerprint
 
     async def _deliver(self, ctx: AgentContext, missed: UndeliveredReply) -> None:
+        self._for_person = None
         await self._refuse(ctx, "the reply before it had not been delivered")
         if missed.message != self._given.fingerprint:
             ctx.say(ctx.line("reply_missed"))
@@ -268,6 +270,9 @@ class _Turn:
             unanswerable=delivery.unanswerable_confirmations(state, given),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
+        if state.escalation is not None and message is not None:
+            state.escalation.wrote_again = state.escalation.answered
+            self._for_person = escalation.CustomerMessage(self._ctx, state.escalation)
         if _began_in_an_earlier_release(scope):
             agents = services.program.agents.values()
             acting = {
@@ -292,7 +297,8 @@ class _Turn:
             ctx.thread.history.append(HistoryEntry(role="assistant", text=given.text))
             ctx.emit("human_message", text=given.text)
         if call is not None:
-            call.answered |= bool(given.text)
+            if given.text:
+                call.answered, call.wrote_again = True, False
             if given.resolve:
                 decision = given.resolve if isinstance(given.resolve, str) else None
                 escalation.resolve(ctx, self._state, call, decision)
@@ -377,7 +383,13 @@ class _Turn:
             status=mishap or "completed",
             result=scrub_json(dumps(data)),
             flawed=any(request.status in ("failed", "timed_out") for request in ctx.ledger),
-            conversation=ConversationUpdate(status, to_stored(dumps(state.model_dump())), messages),
+            conversation=ConversationUpdate(
+                status,
+                to_stored(dumps(state.model_dump())),
+                messages,
+                escalation.urgency(state.escalation),
+                self._for_person.unsent if self._for_person else None,
+            ),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )
 

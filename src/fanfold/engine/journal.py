@@ -142,7 +142,8 @@ class RunInfo:
 class ConversationInfo:
     """`profile` is what the host said of it, and `state` what its last turn left, if any.
 
-    The store fills in `key`, which no other project's conversation of this id has.
+    The store fills in `key`, which no other project's conversation of this id has, and
+    `escalated`, since when it has waited for a person.
     """
 
     id: str
@@ -152,6 +153,7 @@ class ConversationInfo:
     state: JsonText | None = None
     updated: float = 0.0
     key: str = field(default="", compare=False)
+    escalated: float | None = None
 
 
 class StoredMessage(NamedTuple):
@@ -180,11 +182,24 @@ class MemoryValue(NamedTuple):
     expires: float | None = None
 
 
+class Outgoing(NamedTuple):
+    """A message that is kept until its connection takes it. `key` is its idempotency key."""
+
+    key: str
+    connection: str
+    payload: JsonText
+    attempts: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class ConversationUpdate:
+    """An escalated conversation has an `urgency`, and the lowest is listed first."""
+
     status: str
     state: JsonText
     messages: Sequence[StoredMessage]
+    urgency: int | None = None
+    outgoing: Outgoing | None = None
 
 
 @dataclass(frozen=True, slots=True)

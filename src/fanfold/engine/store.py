@@ -15,12 +15,14 @@ from fanfold.engine.journal import (
     JsonText,
     MemoryKey,
     MemoryValue,
+    Outgoing,
     Record,
     RunInfo,
     RunStatus,
     StoredEvent,
     StoredMessage,
 )
+from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.usage import Usage
@@ -66,11 +68,16 @@ class Store(Journal, CustomerStore, Protocol):
         conversation: str | None = None,
         status: Collection[RunStatus] | None = None,
         flawed: bool = False,
+        mentioning: str = "",
         before: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
         """Newest first, starting after the run `before`. Inputs and results can be large, so a
-        listed run has the `input` `null` and no `result`. The batches of a map are left out.
+        listed run has no `result`, and a pipeline's `input` is `null`. The batches of a map are
+        left out.
+
+        `mentioning` narrows them down to those that may hold a phrase in their id, name,
+        conversation, user or message. It looks in sensitive values too.
         """
 
     async def records(self, run_id: str) -> list[Record]:
@@ -88,6 +95,9 @@ class Store(Journal, CustomerStore, Protocol):
 
     async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
         """The sensitive values of a conversation, whose runs may have been pruned."""
+
+    async def sensitive_by_conversation(self, ids: Sequence[str]) -> dict[str, list[JsonText]]:
+        """As `sensitive_in`, for those of these conversations that have any."""
 
     async def doubts(
         self, *, conversation: str | None = None, run: str | None = None
@@ -107,13 +117,24 @@ class Store(Journal, CustomerStore, Protocol):
 
     async def conversation(self, conversation_id: str) -> ConversationInfo | None: ...
 
-    async def conversations(
-        self, *, status: str | None = None, limit: int | None = None
-    ) -> list[ConversationInfo]:
-        """Most recently updated first."""
+    async def conversations(self, query: ConversationQuery) -> ConversationPage: ...
 
     async def messages(self, conversation_id: str, *, after: int = 0) -> list[StoredMessage]:
         """Oldest first, without the first `after`. A message keeps its place for good."""
+
+    async def undelivered(self, conversation_ids: Sequence[str]) -> dict[str, int]:
+        """How many messages wait for a connection, for those of the conversations that have any."""
+
+    async def due_outgoing(self, connection: str, *, limit: int) -> list[Outgoing] | None:
+        """Messages that are due, each its conversation's earliest. None if none waits at all."""
+
+    async def claim_outgoing(self, message: Outgoing, seconds: float) -> Outgoing | None:
+        """Keep a due message from other senders for so long, or until this process ends. None if
+        another has claimed it since it was read.
+        """
+
+    async def release_outgoing(self, message: Outgoing, *, retry_in: float | None) -> None:
+        """Give a claimed message up for some seconds or, with None, delete it as delivered."""
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         """The persistent values that exist and have not expired."""

@@ -116,11 +116,13 @@ class Project:
     async def aclose(self) -> None:
         """Close connections and the store. A turn that is still running is left to be resumed."""
         await self._turns.dispatcher.interrupt()
+        await self._turns.outbox.aclose()
         await self._folder.aclose()
         await self._folder.models.aclose()
         await self._turns.services.store.aclose()
 
     async def __aenter__(self) -> Self:
+        self._turns.wake_outbox()
         return self
 
     async def __aexit__(

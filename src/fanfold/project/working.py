@@ -79,6 +79,9 @@ class Workshop:
                     log.warning("warning: %s", warning)
                 await self._project._turns.prepare()
                 await self._runner.store.run("")  # a first use migrates an earlier release's rows
+                sending = asyncio.create_task(self._project._turns.outbox.watch())
+                stack.push_async_callback(asyncio.wait, [sending])
+                stack.callback(sending.cancel)
             for each in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(each, lambda *_: loop.call_soon_threadsafe(signalled))
             await Worker(self._cluster.store, self._cluster.temporal, self._job).serve(stop, hurry)

@@ -63,6 +63,8 @@ async def _serve(
         _beside(stack, wake_when_due(service))
         _beside(stack, service.overhear())
         _beside(stack, sweep_expired(service))
+        if release.turns.sends_late:
+            _beside(stack, release.turns.outbox.watch())
         if watched is not None:
             watching = asyncio.Event()
             task = _beside(stack, Reloader(service, *watched).follow(watching))

@@ -1,7 +1,9 @@
 """What requests hold and answers look like. Answers are described here for OpenAPI alone."""
 
+import unicodedata
 from typing import Annotated, Any
 
+from fastapi import Query
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from fanfold.conversation.explain import Account
@@ -21,6 +23,16 @@ def _fits_a_path(value: str) -> str:
     return value
 
 
+def _one_line(value: str) -> str:
+    if not all(
+        letter.isprintable() or unicodedata.category(letter) in ("Cf", "Zs") for letter in value
+    ):
+        raise ValueError("a search is one line, with no control characters")
+    return value.strip()
+
+
+Phrase = Annotated[str, Query(max_length=LONGEST_ID), AfterValidator(_one_line)]
+Peek = Annotated[bool, Query(description="Read as an onlooker: no reply counts as delivered")]
 Id = Annotated[str, AfterValidator(_printable)]
 PathId = Annotated[Id, AfterValidator(_fits_a_path)]
 
@@ -94,7 +106,10 @@ class Escalation(BaseModel):
     tags: list[str]
     context: dict[str, Any]
     remaining: list[str]
+    since: str
     answered: bool
+    awaiting: bool
+    undelivered: int
 
 
 class ListedConversation(BaseModel):
@@ -103,11 +118,14 @@ class ListedConversation(BaseModel):
     user_id: str | None
     channel: str | None
     updated: str
+    undelivered: int
     escalation: Escalation | None
 
 
 class Conversations(BaseModel):
     conversations: list[ListedConversation]
+    next: str | None
+    total: int
 
 
 class Said(BaseModel):
@@ -133,6 +151,8 @@ class ListedRun(BaseModel):
     kind: str
     name: str
     conversation: str | None
+    user_id: str | None
+    message: str | None
     status: str
     failed: bool
     started: str
@@ -146,7 +166,6 @@ class Runs(BaseModel):
 
 
 class Run(ListedRun):
-    message: str | None
     turn: dict[str, Any] | None
     result: dict[str, Any] | None
     events: list[dict[str, Any]]

@@ -128,6 +128,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
     ),
     # Messages name their senders, and customers have tokens, allowances and feedback.
+    # An escalated conversation has an `urgency`, from 0 for critical, and the time when it began.
+    # Messages wait in `outbox` for a connection that has not taken them.
     (
         "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
@@ -146,6 +148,25 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             helpful INTEGER NOT NULL, at DOUBLE PRECISION NOT NULL, comment TEXT NOT NULL,
             PRIMARY KEY (conversation, project, run))""",
         "CREATE INDEX feedback_by_time ON feedback (at)",
+        "ALTER TABLE conversations ADD COLUMN urgency INTEGER",
+        "ALTER TABLE conversations ADD COLUMN escalated DOUBLE PRECISION",
+        """UPDATE conversations SET escalated = updated, urgency = CASE
+            WHEN state LIKE '%"priority":"critical","transfer":%' THEN 0
+            WHEN state LIKE '%"priority":"high","transfer":%' THEN 1
+            WHEN state LIKE '%"priority":"low","transfer":%' THEN 3
+            ELSE 2 END WHERE status = 'escalated'""",
+        "DROP INDEX conversations_by_update",
+        "DROP INDEX conversations_by_status",
+        """CREATE INDEX conversations_by_update
+            ON conversations (project, updated, id, status, user_id)""",
+        """CREATE INDEX conversations_by_urgency
+            ON conversations (project, urgency, escalated, id, status, user_id)
+            WHERE status = 'escalated'""",
+        """CREATE TABLE outbox (
+            seq {serial}, project TEXT NOT NULL, conversation TEXT NOT NULL,
+            connection TEXT NOT NULL, key TEXT NOT NULL UNIQUE, attempts INTEGER NOT NULL,
+            due DOUBLE PRECISION NOT NULL, owner TEXT, payload TEXT NOT NULL)""",
+        "CREATE INDEX outbox_by_conversation ON outbox (conversation, seq)",
     ),
 )
 FORMAT = len(MIGRATIONS)
@@ -172,5 +193,6 @@ TABLES = {
     "tokens": "digest",
     "allowances": "name, project, item",
     "feedback": "conversation, project, run",
+    "outbox": "seq",
 }
 """Every table, with its primary key."""

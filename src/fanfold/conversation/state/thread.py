@@ -202,7 +202,8 @@ class Escalation(BaseModel):
     """A call for a person, with all that the agent who made it has to tell them.
 
     Without `transfer` it only marks the conversation. `task` is set once it has been passed on,
-    and `answered` once a person has written. `run` is the turn that made it.
+    `answered` once a person has written, and `wrote_again` while the customer has the last word
+    since. `run` is the turn that made it.
     `routing` is the entry of the agent's ESCALATE block that was picked.
     """
 
@@ -218,6 +219,7 @@ class Escalation(BaseModel):
     confirmation: str = ""
     task: str | None = None
     answered: bool = False
+    wrote_again: bool = False
     run: str = ""
 
 

@@ -16,7 +16,8 @@ from fanfold.conversation.handle import WELCOME, OpenedOtherwise
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
-from fanfold.server import shapes, views
+from fanfold.engine.listing import ConversationQuery, Order
+from fanfold.server import listings, shapes, views
 from fanfold.server.following import Cursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routes.answering import (
@@ -90,17 +91,22 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
 async def list_conversations(
     request: Request,
     status: Literal["active", "escalated", "completed"] | None = None,
+    order: Order = "recent",
+    q: shapes.Phrase = "",
+    before: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Json:
-    """The most recently updated first."""
-    store = service_of(request).store
-    found = await store.conversations(status=status, limit=limit)
-    return Json({"conversations": [await views.listed_conversation(store, c) for c in found]})
+    """The most recently updated first. `urgent` lists the escalated ones, by priority and then the
+    longest waiting first. `q` is looked for in ids, users and messages. Pass `next` as `before`.
+    """
+    after = None if before is None else listings.read_cursor(before, order)
+    query = ConversationQuery(status, order, q, after, limit)
+    return Json(await listings.conversation_page(service_of(request).store, query))
 
 
 @router.get("/conversations/{id}", response_model=shapes.Transcript)
-async def read_conversation(request: Request, id: str, peek: bool = False) -> Json:
-    """Its transcript and status, with sensitive values hidden. A `peek` delivers no reply."""
+async def read_conversation(request: Request, id: str, peek: shapes.Peek = False) -> Json:
+    """Its transcript and status, with sensitive values hidden."""
     service = service_of(request)
     stored = await _find(service, id)
     while True:
@@ -115,7 +121,9 @@ async def read_conversation(request: Request, id: str, peek: bool = False) -> Js
 
 
 @router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)
-async def follow(request: Request, id: str, after: str | None = None) -> Response:
+async def follow(
+    request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
+) -> Response:
     """The events of all its turns, past `Last-Event-ID` or `after`; `now` skips the ended turns."""
     service, last = service_of(request), last_event_id(request, after)
     await _find(service, id)
@@ -130,7 +138,7 @@ async def follow(request: Request, id: str, after: str | None = None) -> Respons
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("conversation", id)))
     told = follow_conversation(service.store, service.feed, id, cursor, news)
-    return EventStream(marking_fetched(service, id, told), held, name_runs=True)
+    return EventStream(told if peek else marking_fetched(service, id, told), held, name_runs=True)
 
 
 @router.delete("/conversations/{id}", status_code=204)

@@ -5,9 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent, DelegateRoute, Route
-from fanfold.conversation.routing.catalog import categories, purpose
+from fanfold.conversation.routing.catalog import categories
 from fanfold.engine.errors import StoreError
 from fanfold.server.problems import SOON, Json, Problem
 from fanfold.server.routes.reading import service_of
@@ -65,7 +64,7 @@ def _agent(agent: Agent) -> dict[str, Any]:
     return {
         "name": agent.name,
         "supervisor": agent.supervisor,
-        "goal": agent.goal.render(Env({})).strip(),
+        "goal": agent.goal.source.strip(),
         "flow": agent.flow is not None,
         "tools": list(agent.tools),
         "intents": [intent.name for intent in agent.intents],
@@ -76,13 +75,16 @@ def _agent(agent: Agent) -> dict[str, Any]:
 
 
 def _route(agent: Agent, route: Route) -> dict[str, Any]:
+    """Texts are as written, with their placeholders."""
+    purpose = route.purpose if isinstance(route, DelegateRoute) else route.summary
     return {
         "from": agent.name,
         "to": route.target,
         "kind": "delegate" if isinstance(route, DelegateRoute) else "handoff",
         "returns": isinstance(route, DelegateRoute) or route.returns,
         "when": None if route.when is None else route.when.source,
+        "enabled_when": None if route.enabled_when is None else route.enabled_when.source,
         "intents": list(categories(route)),
-        "purpose": purpose(route),
+        "purpose": "" if purpose is None else purpose.source.strip(),
         "remote": route.remote is not None,
     }

@@ -11,7 +11,7 @@ from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import redactor_for
 from fanfold.pipelines.inputs import require
 from fanfold.pipelines.runner import new_run_id
-from fanfold.server import shapes, views
+from fanfold.server import listings, shapes, views
 from fanfold.server.following import Cursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routes.answering import (
@@ -66,35 +66,44 @@ async def list_runs(
     conversation: shapes.Id | None = None,
     status: Annotated[list[RunStatus] | None, Query()] = None,
     failed: bool = False,
+    q: shapes.Phrase = "",
     before: shapes.Id | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Json:
-    """Newest first. `failed` keeps those in which anything failed. Pass `next` as `before`."""
+    """Newest first. `failed` keeps those in which anything failed. Pass `next` as `before`.
+
+    `q` is looked for in a run's message, id, name, conversation and user.
+    """
     service = service_of(request)
     if before is not None:  # or an empty page would pass for the end of the list
         await _find(service, before)
-    runs = await service.store.runs(
-        conversation=conversation, status=status, flawed=failed, before=before, limit=limit + 1
+    page = await listings.run_page(
+        service.release.turns.services,
+        conversation=conversation,
+        status=status,
+        flawed=failed,
+        phrase=q,
+        before=before,
+        limit=limit,
     )
-    following = runs[limit - 1].spec.id if len(runs) > limit else None
-    return Json({"runs": await views.listed_runs(service.store, runs[:limit]), "next": following})
+    return Json(page)
 
 
 @router.get("/runs/{id}", response_model=shapes.Run)
-async def read_run(request: Request, id: str, peek: bool = False) -> Json:
-    """Its turn or result, its events, and what happened in words. A `peek` delivers no reply."""
+async def read_run(request: Request, id: str, peek: shapes.Peek = False) -> Json:
+    """Its turn or result, its events, and what happened in plain words."""
     service = service_of(request)
     run = await _find(service, id)
     if run.status in ENDED and not peek:
         await mark_run_fetched(service, run.spec.conversation, id)
-    return Json(await views.whole_run(service.store, run))
+    return Json(await views.whole_run(service.release.turns.services, run))
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
 async def follow(
-    request: Request, id: str, after: str | None = None, peek: bool = False
+    request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
 ) -> Response:
-    """Its events past `Last-Event-ID` or `after`, until it ends. A `peek` delivers no reply."""
+    """Its events past `Last-Event-ID` or `after`, until it ends."""
     service = service_of(request)
     conversation = (await _find(service, id)).spec.conversation
     cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
@@ -117,8 +126,7 @@ async def cancel_run(request: Request, id: str) -> Json:
     service = service_of(request)
     if (run := await _find(service, id)).status not in ENDED:
         await service.cancel(run.spec)
-    [listed] = await views.listed_runs(service.store, [await _find(service, id)])
-    return Json(listed)
+    return Json(await listings.listed_run(service.release.turns.services, await _find(service, id)))
 
 
 async def _find(service: Service, id: str) -> RunInfo:

@@ -11,6 +11,7 @@ Mode: TypeAlias = Literal["read", "write", "erase", "bulk"]
 """`bulk` is a write that may take any time, and is never repeated."""
 
 NO_LIMIT = 2**62
+_VALUES_AT_ONCE = 100
 COMPACTION_SECONDS = 30.0
 """How often an open store looks whether a compaction is due."""
 
@@ -73,3 +74,12 @@ class Backend(Protocol):
 async def one(db: Db, query: str, *values: Any) -> Row | None:
     rows = await db.rows(query, *values)
     return rows[0] if rows else None
+
+
+async def rows_for(db: Db, query: str, *values: Any, each: Sequence[Any]) -> list[Row]:
+    """The rows of a query whose last values, at `{}`, are a list of any length."""
+    found: list[Row] = []
+    for at in range(0, len(each), _VALUES_AT_ONCE):
+        some = each[at : at + _VALUES_AT_ONCE]
+        found += await db.rows(query.format(", ".join("?" * len(some))), *values, *some)
+    return found

@@ -53,7 +53,7 @@ class Eraser:
         belonging = f"conversation = ? AND {own}"
         await self._rows("tokens", belonging, *values)
         await self._runs(belonging, *values)
-        for table in ("messages", "feedback"):
+        for table in ("outbox", "messages", "feedback"):
             await self._rows(table, belonging, *values)
         for table in ("memory", *_KEPT_BY_OWNER):
             await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
@@ -64,8 +64,8 @@ class Eraser:
     async def user(self, project: str | None, user_id: str) -> None:
         own, values = owned_by(project), (user_id, project)
         theirs = await self._db.rows(
-            f"SELECT project, id FROM conversations WHERE user_id = ? AND {own}"
-            " UNION SELECT project, conversation FROM runs"
+            f"SELECT project, id FROM conversations {self._db.using('conversations_by_user')}"
+            f" WHERE user_id = ? AND {own} UNION SELECT project, conversation FROM runs"
             f" WHERE user_id = ? AND {own} AND conversation IS NOT NULL",
             *values,
             *values,

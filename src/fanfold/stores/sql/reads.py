@@ -13,11 +13,10 @@ from fanfold.engine.journal import (
     StoredMessage,
 )
 from fanfold.engine.usage import Usage
-from fanfold.stores.sql.db import NO_LIMIT, Db, one
+from fanfold.stores.sql.db import NO_LIMIT, Db, one, rows_for
 from fanfold.stores.sql.projects import owned_by
 
-_RUNS_AT_ONCE = 100
-CONVERSATION = "id, user_id, profile, status, state, updated, key"
+CONVERSATION = "id, user_id, profile, status, state, updated, key, escalated"
 
 
 async def records(db: Db, run_id: str) -> list[Record]:
@@ -31,14 +30,12 @@ async def records(db: Db, run_id: str) -> list[Record]:
 
 async def usage(db: Db, run_ids: Sequence[str]) -> dict[str, Usage]:
     found = {run_id: Usage() for run_id in run_ids}
-    for at in range(0, len(run_ids), _RUNS_AT_ONCE):
-        some = run_ids[at : at + _RUNS_AT_ONCE]
-        query = (
-            "SELECT runs.id, records.usage FROM runs JOIN records ON records.run = runs.seq"
-            f" WHERE runs.id IN ({', '.join('?' * len(some))}) AND records.usage IS NOT NULL"
-        )
-        for run_id, used in await db.rows(query, *some):
-            found[run_id].add(Usage.from_dict(json.loads(used)))
+    query = (
+        "SELECT runs.id, records.usage FROM runs JOIN records ON records.run = runs.seq"
+        " WHERE runs.id IN ({}) AND records.usage IS NOT NULL"
+    )
+    for run_id, used in await rows_for(db, query, each=run_ids):
+        found[run_id].add(Usage.from_dict(json.loads(used)))
     return found
 
 
@@ -58,6 +55,19 @@ async def sensitive(db: Db, project: str | None, scope: str, owner: str) -> list
     return [value for (value,) in await db.rows(query, scope, owner, project)]
 
 
+async def sensitive_by_conversation(
+    db: Db, project: str | None, ids: Sequence[str]
+) -> dict[str, list[JsonText]]:
+    query = (
+        f"SELECT owner, value FROM sensitive WHERE {owned_by(project)}"
+        " AND scope = 'conversation' AND owner IN ({})"
+    )
+    found: dict[str, list[JsonText]] = {}
+    for owner, value in await rows_for(db, query, project, each=ids):
+        found.setdefault(owner, []).append(value)
+    return found
+
+
 async def sensitive_of_run(db: Db, run_id: str) -> list[JsonText]:
     row = await one(db, "SELECT conversation, project FROM runs WHERE id = ?", run_id)
     if row is None or row[0] is None:
@@ -73,18 +83,12 @@ async def conversation(
     return None if row is None else ConversationInfo(*row)
 
 
-async def conversations(
-    db: Db, project: str | None, status: str | None, limit: int | None
-) -> list[ConversationInfo]:
-    where, values = ("", []) if status is None else ("AND status = ?", [status])
-    rows = await db.rows(
-        f"SELECT {CONVERSATION} FROM conversations WHERE {owned_by(project)} {where}"
-        " ORDER BY updated DESC LIMIT ?",
-        project,
-        *values,
-        NO_LIMIT if limit is None else limit,
-    )
-    return [ConversationInfo(*row) for row in rows]
+async def conversations(db: Db, project: str | None, ids: Sequence[str]) -> list[ConversationInfo]:
+    """Those that exist, in the order of `ids`."""
+    query = f"SELECT {CONVERSATION} FROM conversations WHERE {owned_by(project)} AND id IN ({{}})"
+    places = {id: place for place, id in enumerate(ids)}
+    rows = await rows_for(db, query, project, each=list(places))
+    return [ConversationInfo(*row) for row in sorted(rows, key=lambda row: places[row[0]])]
 
 
 async def messages(

@@ -1,22 +1,38 @@
 """Reading runs, each with the status that it has now."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.engine.journal import ENDED, Claim, RunInfo, RunSpec, RunStatus
 from fanfold.stores.claims import StoredRun
 from fanfold.stores.sql.db import NO_LIMIT, Db, Row, one
 from fanfold.stores.sql.erasing import ERASED
 from fanfold.stores.sql.projects import runs_of
+from fanfold.stores.sql.search import LIKE, json_pattern, plain_pattern
 
 _COLUMNS = (
     "seq, id, kind, name, conversation, user_id, origin, project,"
     " status, owner, token, resumes, steps, flawed, started, ended, due"
 )
 _WHOLE = f"SELECT {_COLUMNS}, input, result FROM runs"
-_BRIEF = f"SELECT {_COLUMNS}, 'null', NULL FROM runs"
+_BRIEF = f"SELECT {_COLUMNS}, CASE kind WHEN 'turn' THEN input ELSE 'null' END, NULL FROM runs"
+_MENTIONS = (
+    f"(lower(id || '\t' || name || '\t' || coalesce(conversation, '') || '\t'"
+    f" || coalesce(user_id, '')) {LIKE} OR kind = 'turn' AND lower(input) {LIKE})"
+)
 
 Tenure = tuple[str, int, float]
+
+
+class RunFilter(NamedTuple):
+    """As for `Store.runs`."""
+
+    project: str | None
+    conversation: str | None
+    status: Collection[RunStatus] | None
+    flawed: bool
+    mentioning: str
+    before: str | None
 
 
 def tenure(claim: Claim) -> Tenure:
@@ -50,15 +66,9 @@ class Runs:
         return None if row is None else (await self._read(db, row)).info
 
     async def listed(
-        self,
-        db: Db,
-        project: str | None,
-        conversation: str | None,
-        status: Collection[RunStatus] | None,
-        flawed: bool,
-        before: str | None,
-        limit: int | None,
+        self, db: Db, kept: RunFilter, limit: int | None, window: range = range(NO_LIMIT)
     ) -> list[RunInfo]:
+        project, conversation, status, flawed, mentioning, before = kept
         where = ["parent IS NULL", f"NOT {ERASED}", runs_of(project)]
         values: list[Any] = [project]
         if flawed:
@@ -73,9 +83,13 @@ class Runs:
             stored = sorted({*status, "running"})  # one stored as running may have lost its owner
             where.append(f"status IN ({', '.join('?' * len(stored))})")
             values.extend(stored)
+        if mentioning:
+            where.append(f"seq >= ? AND {_MENTIONS}")
+            said = f'%"text":"%{json_pattern(mentioning)}%","reply_to":%'
+            values += [window.start, f"%{plain_pattern(mentioning)}%", said]
         query = f"{_BRIEF} WHERE {' AND '.join(where)} AND seq < ? ORDER BY seq DESC LIMIT ?"
         found: list[RunInfo] = []
-        below, wanted = NO_LIMIT, NO_LIMIT if limit is None else limit
+        below, wanted = window.stop, NO_LIMIT if limit is None else limit
         while len(found) < wanted:
             rows = await db.rows(query, *values, below, wanted)
             runs = [(await self._read(db, row)).info for row in rows]

@@ -23,6 +23,7 @@ from fanfold.engine.journal import (
     JsonText,
     MemoryKey,
     MemoryValue,
+    Outgoing,
     Record,
     RunInfo,
     RunSpec,
@@ -30,13 +31,25 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
+from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.store import EncryptContext, OwnerOf
 from fanfold.engine.usage import Usage
-from fanfold.stores.sql import customers, erasing, inbox, projects, reads, side_effects, writes
+from fanfold.stores.sql import (
+    customers,
+    erasing,
+    inbox,
+    listing,
+    outbox,
+    projects,
+    reads,
+    search,
+    side_effects,
+    writes,
+)
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.earlier_credentials import encrypt_earlier
 from fanfold.stores.sql.first_use import FirstUse
-from fanfold.stores.sql.runs import Runs, tenure
+from fanfold.stores.sql.runs import RunFilter, Runs, tenure
 
 T = TypeVar("T")
 
@@ -131,13 +144,20 @@ class SqlStore:
         conversation: str | None = None,
         status: Collection[RunStatus] | None = None,
         flawed: bool = False,
+        mentioning: str = "",
         before: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        listed = self._runs.listed
-        return await self._read(
-            lambda db: listed(db, self.project, conversation, status, flawed, before, limit)
-        )
+        kept = RunFilter(self.project, conversation, status, flawed, mentioning, before)
+        listed = partial(self._runs.listed, kept=kept, limit=limit)
+        if not mentioning:
+            return await self._read(listed)
+        found: list[RunInfo] = []
+        for window in await self._read(lambda db: search.windows(db, "runs")):
+            found += await self._read(partial(listed, window=window))
+            if limit is not None and len(found) >= limit:
+                break
+        return found[:limit]
 
     async def records(self, run_id: str) -> list[Record]:
         return await self._read(lambda db: reads.records(db, run_id))
@@ -157,6 +177,9 @@ class SqlStore:
         return await self._read(
             lambda db: reads.sensitive(db, self.project, "conversation", conversation_id)
         )
+
+    async def sensitive_by_conversation(self, ids: Sequence[str]) -> dict[str, list[JsonText]]:
+        return await self._read(lambda db: reads.sensitive_by_conversation(db, self.project, ids))
 
     async def doubts(
         self, *, conversation: str | None = None, run: str | None = None
@@ -195,13 +218,23 @@ class SqlStore:
     async def conversation(self, conversation_id: str) -> ConversationInfo | None:
         return await self._read(lambda db: reads.conversation(db, self.project, conversation_id))
 
-    async def conversations(
-        self, *, status: str | None = None, limit: int | None = None
-    ) -> list[ConversationInfo]:
-        return await self._read(lambda db: reads.conversations(db, self.project, status, limit))
+    async def conversations(self, query: ConversationQuery) -> ConversationPage:
+        return await listing.page(self._read, self.project, query)
 
     async def messages(self, conversation_id: str, *, after: int = 0) -> list[StoredMessage]:
         return await self._read(lambda db: reads.messages(db, self.project, conversation_id, after))
+
+    async def undelivered(self, conversation_ids: Sequence[str]) -> dict[str, int]:
+        return await self._read(lambda db: outbox.counts(db, self.project, conversation_ids))
+
+    async def due_outgoing(self, connection: str, *, limit: int) -> list[Outgoing] | None:
+        return await self._read(lambda db: outbox.due(db, self.project, connection, limit))
+
+    async def claim_outgoing(self, message: Outgoing, seconds: float) -> Outgoing | None:
+        return await self._backend.ask("write", lambda db: outbox.claim(db, message, seconds))
+
+    async def release_outgoing(self, message: Outgoing, *, retry_in: float | None) -> None:
+        await self._backend.ask("write", lambda db: outbox.release(db, message, retry_in))
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         return await self._read(lambda db: reads.recall(db, self.project, keys))

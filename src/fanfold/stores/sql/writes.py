@@ -22,7 +22,7 @@ from fanfold.engine.journal import (
     RunStatus,
 )
 from fanfold.stores.claims import StoredRun, decide, sensitive_owner
-from fanfold.stores.sql import reads, side_effects
+from fanfold.stores.sql import outbox, reads, side_effects
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
@@ -142,13 +142,19 @@ async def _update_conversation(
     db: Db, spec: RunSpec, update: ConversationUpdate, now: float
 ) -> None:
     await db.change(
-        """INSERT INTO conversations (id, project, key, user_id, status, updated, state, profile)
-        VALUES (?, ?, ?, ?, ?, ?, ?, '{}')
-        ON CONFLICT (id, project) DO UPDATE
-        SET status = excluded.status, updated = excluded.updated, state = excluded.state""",
+        """INSERT INTO conversations
+            (id, project, key, user_id, status, updated, state, urgency, escalated, profile)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, '{}')
+        ON CONFLICT (id, project) DO UPDATE SET status = excluded.status,
+            updated = excluded.updated, state = excluded.state, urgency = excluded.urgency,
+            escalated = CASE WHEN excluded.escalated IS NOT NULL
+                THEN coalesce(conversations.escalated, excluded.escalated) END""",
         *(spec.conversation, spec.project, _key(spec.project, spec.conversation)),
-        *(spec.user_id, update.status, now, update.state),
+        *(spec.user_id, update.status, now, update.state, update.urgency),
+        now if update.status == "escalated" else None,
     )
+    if update.outgoing is not None:
+        await outbox.add(db, spec, update.outgoing)
     await db.many(
         "INSERT INTO messages (conversation, project, role, text, run, at, message_id, author)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -181,8 +187,9 @@ async def open_conversation(db: Db, project: str, new: ConversationInfo) -> Conv
     new = replace(new, updated=new.updated or time.time(), key=_key(project, new.id))
     await db.change(
         f"INSERT INTO conversations ({reads.CONVERSATION}, project)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        *(new.id, new.user_id, new.profile, new.status, new.state, new.updated, new.key, project),
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(new.id, new.user_id, new.profile, new.status, new.state, new.updated, new.key),
+        *(new.escalated, project),
     )
     return new
 

@@ -81,6 +81,7 @@ class Stage:
             speakers=list(self._scripts),
         )
         self.project._turns.services = self.services
+        self.project._turns.sends_late = False  # or a scenario's calls would depend on the clock
 
     def unused(self) -> list[str]:
         return [
