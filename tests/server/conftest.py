@@ -3,6 +3,7 @@ import pytest
 from fanfold.testing import ScriptedEndpoint
 from tests.server.desk import Desk, concierge
 from tests.server.serving import Server
+from tests.services import new_database
 
 
 @pytest.fixture
@@ -14,6 +15,16 @@ def desk(tmp_path):
 def endpoint():
     with ScriptedEndpoint(concierge) as endpoint:
         yield endpoint
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
+async def store(request, tmp_path):
+    """The environment that gives a server each kind of store."""
+    if request.param == "sqlite":
+        yield {"FANFOLD_STORE": f"sqlite:///{tmp_path}/store.db"}
+        return
+    async with new_database() as url:
+        yield {"FANFOLD_STORE": url}
 
 
 @pytest.fixture

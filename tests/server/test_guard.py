@@ -150,7 +150,8 @@ async def test_the_manual_lists_every_route_and_metric(serve):
     ]
     metrics = re.findall(r"# TYPE (fanfold_\w+)", await server.get("/metrics"))
 
-    assert [path for path in paths if f"{path}`" not in (docs / "server.md").read_text()] == []
+    routes = (docs / "server.md").read_text() + (docs / "customers.md").read_text()
+    assert [path for path in paths if f"{path}`" not in routes] == []
     manual = (docs / "telemetry.md").read_text()
     assert [name for name in metrics if f"`{name}`" not in manual] == []
 

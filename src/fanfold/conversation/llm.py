@@ -42,7 +42,7 @@ async def ask_model(
 def no_model(ctx: AgentContext) -> Failed:
     advice = f"This needs a model, and none is set. {_HOW_TO_SET_ONE}"
     reason = f"{ctx.thread.agent} can only answer through a model. {_HOW_TO_SET_ONE}"
-    return Failed(reason, "no_model", advice)
+    return Failed(reason, "no_model", None if ctx.scope.run.caller.direct else advice)
 
 
 def history_messages(ctx: AgentContext) -> list[Message]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from fanfold.engine.redaction import scrub_so_far
+from fanfold.engine.redaction import scrub, scrub_so_far
 from fanfold.engine.scope import Scope
 
 BETWEEN = "\n\n"
@@ -33,7 +33,7 @@ class ReplyStream:
 
     def line(self, text: str) -> None:
         """Send a whole line, less whatever went out in pieces."""
-        partial, self._partial = self._partial.rstrip(), ""
+        partial, self._partial = scrub(self._partial).rstrip(), ""
         if partial and text.startswith(partial):
             self._send(text[len(partial) :])
         else:

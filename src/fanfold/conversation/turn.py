@@ -53,7 +53,7 @@ def turn_job(services: Services, spec: RunSpec, *, attended: bool = True) -> Job
         count_model_calls=True,
         limits=settings.limits,
     )
-    caller = Caller(spec.user_id, given.channel, given.context)
+    caller = Caller(spec.user_id, given.channel, given.context, given.direct)
     clean_up = partial(cancel_unfinished, settings=settings)
     return Job(spec, turn.play, turn.cancel, rules, caller, clean_up=clean_up)
 

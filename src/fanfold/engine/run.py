@@ -19,6 +19,8 @@ class Caller:
     user_id: str | None = None
     channel: str | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
+    direct: bool = False
+    """A customer reads the reply with no host between, so it holds no advice for a developer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,11 +139,19 @@ class Said(BaseModel):
     pending: bool
 
 
+class GivenFeedback(BaseModel):
+    run: str
+    helpful: bool
+    comment: str | None
+    at: str
+
+
 class Transcript(ListedConversation):
     messages: list[Said]
     questions: list[Question]
     actions: list[Action]
     open_run: str | None
+    feedback: list[GivenFeedback]
 
 
 class ListedRun(BaseModel):

@@ -15,7 +15,7 @@ from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import read_events, redaction_of
 from fanfold.server.following import open_run
 from fanfold.server.listings import listed_conversations, listed_run
-from fanfold.server.transcripts import read_messages
+from fanfold.server.transcripts import iso_time, read_messages
 
 
 async def whole_run(services: Services, run: RunInfo) -> dict[str, Any]:
@@ -46,6 +46,15 @@ async def transcript(services: Services, conversation: ConversationInfo) -> dict
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
         "actions": [{"id": b.id, "label": redact(b.label)} for b in buttons.of_questions(asked)],
         "open_run": await open_run(store, conversation.id),
+        "feedback": [
+            {
+                "run": each.run,
+                "helpful": each.helpful,
+                "comment": redact(json.loads(each.comment)),
+                "at": iso_time(each.at),
+            }
+            for each in await store.feedback(conversation=conversation.id)
+        ],
     }
 
 

@@ -11,6 +11,7 @@ from fanfold.conversation.routing.results import for_customer, for_model
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_output
 from fanfold.conversation.rules.guardrails import may_stream
+from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt
@@ -51,7 +52,7 @@ async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:
         text = ""
-    await (_say(ctx, text) if text.strip() else tell(ctx, results))
+    await (_say(ctx, masked(ctx, text)) if text.strip() else tell(ctx, results))
 
 
 async def _say(ctx: AgentContext, text: str) -> None:

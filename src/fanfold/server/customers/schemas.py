@@ -2,13 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from fanfold.conversation.result import Action, Question
+from fanfold.server.customers.tokens import without_tokens
 from fanfold.server.shapes import Id, PathId, _Body
 
 LONGEST_COMMENT = 2000
 LONGEST_REPLY_TO = 1000
+
+_Written = AfterValidator(without_tokens)
 
 
 class NewSession(_Body):
@@ -20,7 +23,7 @@ class NewSession(_Body):
 
 
 class CustomerMessage(_Body):
-    text: str = ""
+    text: Annotated[str, _Written] = ""
     message_id: Id | None = None
     reply_to: Annotated[str, Field(max_length=LONGEST_REPLY_TO)] | None = None
 
@@ -31,7 +34,7 @@ class Nothing(_Body):
 
 class NewFeedback(_Body):
     helpful: bool
-    comment: Annotated[str, Field(max_length=LONGEST_COMMENT)] | None = None
+    comment: Annotated[str, Field(max_length=LONGEST_COMMENT), _Written] | None = None
     message: Id | None = None
 
 

@@ -2,16 +2,19 @@
 
 import asyncio
 import hashlib
+import re
 import secrets
 import time
 from contextlib import suppress
 
 from fanfold.engine.customers import Token
 from fanfold.engine.errors import StoreError
+from fanfold.engine.redaction import HIDDEN
 from fanfold.server.problems import Problem
 from fanfold.server.service import Service
 
 _PREFIX = "fct_"  # so that a scanner for leaked secrets can know one
+_TOKEN = re.compile(_PREFIX + r"[\w-]{43}", re.ASCII)
 _SWEEP_SECONDS = 60
 
 
@@ -34,6 +37,10 @@ async def token_for(service: Service, secret: bytes) -> Token:
 async def check_still_valid(service: Service, token: Token) -> None:
     """Call it after reading: the id of an erased conversation may by then be another's."""
     await _valid(service, token.digest)
+
+
+def without_tokens(text: str) -> str:
+    return _TOKEN.sub(HIDDEN, text)
 
 
 def unauthorized() -> Problem:
