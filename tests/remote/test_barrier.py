@@ -10,6 +10,7 @@ from fanfold import Project
 from fanfold.testing import ScriptedModel
 from tests.remote.peers import desk_agents, free_port, routing, sdk_server, write
 from tests.routing.hotel import specialist
+from tests.server.customers import customer_of, history, say
 from tests.server.serving import until, up_to
 
 BOTH = {"text": "A massage and a cab", "message_id": "m"}
@@ -186,3 +187,23 @@ async def test_with_no_server_left_a_message_ends_the_overdue_turn_first(
             assert "Spa is done." in reply and reply.endswith("\n\nHello.")
             first = await project.resume(pending["run"])
     assert [request.status for request in first.requests] == ["answered", "failed"]
+
+
+async def test_a_late_reply_that_a_customer_has_not_read_opens_their_next(
+    serve, open_desk, tmp_path
+):
+    allowed = '[server]\ncallback_hosts = ["127.0.0.1"]\n'
+    folder = write(tmp_path / "firm", specialist("Cabs"), 'store = "memory://"\n' + allowed)
+    desk = await open_desk((await serve(folder)).url, "ASYNC: true")
+    away, reading = await customer_of(desk), await customer_of(desk)
+    for customer in (away, reading):
+        assert (await say(customer, **BOTH))["status"] == "pending"
+    (folder / "go").touch()
+    for run in (await desk.get("/v1/runs"))["runs"]:
+        await ended(desk, run["run"])
+
+    late = (await history(reading))[-1][1]
+    assert MERGED in late
+    for customer, times in ((reading, 0), (away, 1)):
+        stale = await say(customer, "Thanks", reply_to="gone")
+        assert stale["reply"].count(late) == times
