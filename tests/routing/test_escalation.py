@@ -1,7 +1,19 @@
 import pytest
 
 from fanfold import FanfoldError
-from tests.routing.hotel import Concierge, block, event, events, fates, handoffs
+from tests.routing.hotel import (
+    BOTH,
+    Concierge,
+    block,
+    calls,
+    delegates,
+    event,
+    events,
+    fates,
+    handoffs,
+    multi,
+    specialist,
+)
 
 ESCALATE = block("""
     ESCALATE:
@@ -84,3 +96,28 @@ async def test_a_failed_transfer_leaves_the_agent_in_charge_and_rests_the_trigge
     turn = await chat.send("Well?")
     assert turn.reply == "Back with you."
     assert event(turn, "escalation_trigger_check")["outcome"] == "suppressed_after_failed_transfer"
+
+
+@pytest.mark.parametrize(
+    ("block_of_taxi", "last"),
+    [
+        (ESCALATE, "I'm passing this to a person."),
+        ("", "This needs a person, so I have marked it for one."),
+    ],
+    ids=["passed on", "only marked"],
+)
+async def test_a_request_that_is_escalated_beside_an_answer_is_named(hotel, block_of_taxi, last):
+    taxi = specialist("Taxi", says="", then='ESCALATE with REASON: "No driver is free"')
+    chat = hotel(
+        multi(strategy="parallel"),
+        delegates("Spa", "Taxi"),
+        agents={"Taxi": taxi + block_of_taxi},
+        model=Concierge(calls("Spa", "Taxi"), merge="spa is done."),
+    )
+    turn = await chat.send(BOTH)
+    assert fates(turn) == [("Spa", "answered"), ("Taxi", "escalated")]
+    assert turn.reply.split("\n\n") == [
+        "spa is done.",
+        'I can\'t settle "get me a cab" myself.',
+        last,
+    ]

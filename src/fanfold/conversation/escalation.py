@@ -83,7 +83,8 @@ async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
             return False
         emit("agent_transfer_initiated", provider=connection, queue=call.routing["queue"])
     state.escalation, call.run = call, ctx.scope.run.id
-    if call.transfer or not ctx.reply.lines:
+    # After another request's answer, silence would pass for an answer to this one too.
+    if call.transfer or not ctx.reply.lines or ctx.ledger.having("answered"):
         ctx.say(call.confirmation)
     return True
 

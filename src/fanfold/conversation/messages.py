@@ -70,6 +70,7 @@ LINES = {
     "request_left_out": "I haven't done {{about}}. Please send it again by itself.",
     "request_called_off": "All right, I won't go on with {{about}}.",
     "request_pending": "I am waiting for an answer, and will write as soon as I have it.",
+    "request_escalated": "I can't settle {{about}} myself.",
     "request_done": 'Done: "{{request}}".',
     "request_values": 'About "{{request}}":\n{{values}}',
     "request_question": '{{index}}. About "{{request}}": {{question}}',

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from fanfold.conversation import buttons, delivery, escalation, memory
+from fanfold.conversation.agent.admission import name_escalated
 from fanfold.conversation.agent.calling_off import withdraw_questions
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.run import abandon, run_turn
@@ -173,6 +174,7 @@ class _Turn:
         state.actions = buttons.of_reply(ctx.scope.run.id, ctx.buttons, asked)
         if (call := ctx.thread.escalation) is not None:
             ctx.thread.escalation = None
+            name_escalated(ctx)
             if not await escalation.escalate(ctx, state, call):
                 for request in ctx.ledger.having("escalated"):
                     ctx.ledger.settle(request, "failed", "no person could be reached")

@@ -12,6 +12,7 @@ from fanfold.abl.record import Position
 from fanfold.intents.cases import Case, CasesError, read_cases
 from fanfold.project.entry import entry_fault, find_entry
 from fanfold.project.examples import example_faults
+from fanfold.project.triggers import trigger_faults
 from fanfold.settings import Settings
 from fanfold.settings.reader import suggestion
 from fanfold.settings.source import FILE_NAME, read_source
@@ -76,6 +77,8 @@ def survey(folder: Path, settings: Settings) -> Survey:
         if entry is None:
             found.append(entry_fault(program, settings.entry, folder))
         found += _unused_bindings(folder, settings, program)
+        if settings.model is None:
+            found += trigger_faults(program)
         if readable:
             local = settings.detector != "model"
             found += example_faults(program, examples, str(folder / EXAMPLES_FILE), local=local)

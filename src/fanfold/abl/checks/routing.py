@@ -85,6 +85,8 @@ def _categories(draft: Draft) -> None:
         for name in condition.categories:
             if name not in declared:
                 help = cx.suggest(name, declared) or "add it under INTENTS"
+                if name == "escalation":  # the built-in one, and so no slip for another
+                    help = 'add `escalation: "Talking to a person"` under INTENTS'
                 message = f"`{name}` is not among this agent's INTENTS"
                 cx.report("UNDECLARED_INTENT_CATEGORY", line.span(name), message, help)
 

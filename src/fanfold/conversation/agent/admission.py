@@ -102,6 +102,15 @@ def call_a_person(ctx: AgentContext, request: TrackedRequest) -> Escalating | No
     return wish
 
 
+def name_escalated(ctx: AgentContext) -> None:
+    """Beside an answer, say which requests go to a person, unless the customer asked for one."""
+    left = ctx.ledger.having("escalated")
+    asked = any(_is_for_a_person(ctx, each) or each.reason == _ASKED for each in left)
+    answered = {each.text for each in ctx.ledger.having("answered")}
+    if answered and not asked and (named := [each for each in left if each.text not in answered]):
+        ctx.say(line_about(ctx, "request_escalated", named))
+
+
 def _is_for_a_person(ctx: AgentContext, request: TrackedRequest) -> bool:
     language = language_for(ctx)
     return request.intent is not None and request.intent in (

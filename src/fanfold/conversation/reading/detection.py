@@ -135,7 +135,8 @@ async def _locally(ctx: AgentContext, message: str) -> Detection:
             Recent(intent_name(ctx, each), each.values) for each in reversed(ctx.agenda.recent)
         ]
         person = person_intent(ctx.agent, language) or PERSON
-        detect = partial(read_requests, ranker, detector.detect, recent, person)
+        reachable = ctx.agent.escalation is not None
+        detect = partial(read_requests, ranker, detector.detect, recent, person, reachable)
 
         async def work(_: Scope) -> Detection:
             return await in_thread(

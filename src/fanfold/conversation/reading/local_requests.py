@@ -22,15 +22,19 @@ _PERSON_CONFIDENCE = 0.95
 
 
 def read_requests(
-    ranker: Ranker, detect: Callable[[str], Detection], recent: Sequence[Recent], person: str
+    ranker: Ranker,
+    detect: Callable[[str], Detection],
+    recent: Sequence[Recent],
+    person: str,
+    reachable: bool,
 ) -> Detection:
     """The message's requests. `recent` is the latest first, and `person` the intent of asking for
-    one. It blocks.
+    one, who may not be `reachable`. It blocks.
     """
     text = ranker.text
     if text.is_long:
         return detect(text.source)
-    apart = dict(_people(ranker, person))
+    apart = dict(_people(ranker, person, reachable))
     follow_up = find_follow_up(ranker, recent, apart)
     if follow_up is not None:
         apart[follow_up[0]] = follow_up[1]
@@ -78,13 +82,14 @@ def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Reque
     return replace(request, confidence=min(request.confidence or 0, FAINT))
 
 
-def _people(ranker: Ranker, person: str) -> Iterator[Placed]:
+def _people(ranker: Ranker, person: str, reachable: bool) -> Iterator[Placed]:
     """The first clause that asks for a person, unless it is what an intent with a route is for."""
     text = ranker.text
     for clause in (each for each in text.clauses if asks_for_person(each, text.language)):
         judged = ranker.judge(clause.span)
         if (
             judged.intent == person
+            or (reachable and text.language.has("people.insists", clause.plain))
             or judged.confidence < FIRM
             or not judged.intent
             or ranker.profiles[judged.intent].subject.isdisjoint(text.language.stems(clause.plain))
