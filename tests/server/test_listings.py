@@ -87,6 +87,17 @@ async def test_a_running_turn_is_listed_with_its_message(serve, desk):
     assert (run["status"], run["message"]) == ("running", BOTH)
 
 
+async def test_a_turn_has_wholly_failed_only_if_no_request_was_served(serve, desk):
+    server = await serve()
+    for broken in ("taxi", "spa"):
+        desk.damage(broken)
+        chat = await server.conversation()
+        await server.post(f"{chat}/messages", {"text": BOTH})
+    runs = (await server.get("/v1/runs"))["runs"]
+    assert [(run["failed"], run["all_failed"]) for run in runs] == [(True, True), (True, False)]
+    assert (await server.get(chat))["status"] == "active"
+
+
 async def test_agents_are_listed_as_they_are_written(serve, desk):
     lobby = block("""
         SUPERVISOR: Lobby

@@ -29,11 +29,12 @@ class Outbox:
         self.services = services
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
-        self._closing = False
+        self.closed = False
+        """While it is set, nothing wakes it."""
 
     def wake(self) -> None:
         """Send in the background whatever waits, until nothing does."""
-        for name in () if self._closing else self.services().connections:
+        for name in () if self.closed else self.services().connections:
             self._woken.add(name)
             task = self._tasks.get(name)
             if task is None or task.done() or task.get_loop().is_closed():
@@ -50,12 +51,12 @@ class Outbox:
 
     async def aclose(self) -> None:
         """Give what is due a few seconds. The rest stays stored."""
-        loop, self._closing = asyncio.get_running_loop(), True
+        loop, self.closed = asyncio.get_running_loop(), True
+        tasks = [task for task in self._tasks.values() if task.get_loop() is loop]
         try:
-            if tasks := [task for task in self._tasks.values() if task.get_loop() is loop]:
+            if tasks:
                 await asyncio.wait(tasks, timeout=_CLOSING_SECONDS)
         finally:
-            self._closing = False
             for task in tasks:
                 task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -71,7 +72,7 @@ class Outbox:
                 taken = any(await asyncio.gather(*(_send(services, each) for each in due or ())))
             if taken or name in self._woken:
                 continue
-            if self._closing:
+            if self.closed:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 

@@ -94,6 +94,7 @@ class TurnRunner:
         is `attended`, the customer does not get the result.
         """
         await self.prepare()
+        self.outbox.closed = False  # a project that is used again opens again
         heard: list[Event] = []
         watched = [*listeners, Listener(heard.append)]
         job = partial(turn_job, self.services, spec, attended=attended)

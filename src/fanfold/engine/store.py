@@ -73,8 +73,8 @@ class Store(Journal, CustomerStore, Protocol):
         limit: int | None = None,
     ) -> list[RunInfo]:
         """Newest first, starting after the run `before`. Inputs and results can be large, so a
-        listed run has no `result`, and a pipeline's `input` is `null`. The batches of a map are
-        left out.
+        listed run has no `result` unless it is a flawed turn, and a pipeline's `input` is `null`.
+        The batches of a map are left out.
 
         `mentioning` narrows them down to those that may hold a phrase in their id, name,
         conversation, user or message. It looks in sensitive values too.

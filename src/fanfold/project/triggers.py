@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from fanfold.abl import Diagnostic, diagnostic
 from fanfold.abl.program import Program
 from fanfold.conversation.language import language_of
-from fanfold.conversation.reading.profiles import person_intent
-from fanfold.conversation.routing.catalog import categories, trigger_categories
+from fanfold.conversation.routing.catalog import categories, person_intent, trigger_categories
 
 
 def trigger_faults(program: Program) -> Iterator[Diagnostic]:

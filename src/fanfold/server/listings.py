@@ -133,12 +133,21 @@ async def _listed(store: Store, runs: Sequence[tuple[RunInfo, str | None]]) -> l
             "message": message,
             "status": run.status,
             "failed": run.flawed,
+            "all_failed": _all_failed(run),
             "started": iso_time(run.started),
             "ended": None if run.ended is None else iso_time(run.ended),
             "cost_usd": used[run.spec.id].cost_usd,
         }
         for run, message in runs
     ]
+
+
+def _all_failed(run: RunInfo) -> bool:
+    """A turn may complete though each of its requests has failed."""
+    if run.status != "completed" or run.spec.kind != "turn" or not run.flawed:
+        return run.status == "failed"
+    requests = json.loads(run.result or "{}").get("requests", ())
+    return all(each["status"] in ("failed", "timed_out") for each in requests)
 
 
 async def _messages(services: Services, runs: Sequence[RunInfo]) -> list[str | None]:

@@ -163,6 +163,7 @@ class ListedRun(BaseModel):
     message: str | None
     status: str
     failed: bool
+    all_failed: bool
     started: str
     ended: str | None
     cost_usd: float | None

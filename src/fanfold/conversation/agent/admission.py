@@ -9,8 +9,12 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.reading.detection import LEXICAL_CONFIDENCE
-from fanfold.conversation.reading.profiles import person_intent
-from fanfold.conversation.routing.catalog import PERSON, categories, trigger_categories
+from fanfold.conversation.routing.catalog import (
+    PERSON,
+    categories,
+    person_intent,
+    trigger_categories,
+)
 from fanfold.conversation.routing.guards import intent_of, resolve, route_of
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.policy import policy_of

@@ -14,7 +14,6 @@ from fanfold.conversation.reading.local_requests import read_requests
 from fanfold.conversation.reading.profiles import (
     identifiers,
     intent_profiles,
-    person_intent,
     profile_for,
 )
 from fanfold.conversation.reading.ranking import Ranker
@@ -23,6 +22,7 @@ from fanfold.conversation.routing.catalog import (
     PERSON,
     categories,
     classifier_intents,
+    person_intent,
     trigger_categories,
 )
 from fanfold.conversation.routing.guards import resolve, resolve_intent, route_of, routes_for

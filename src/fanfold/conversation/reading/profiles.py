@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, cast
 
 from fanfold.abl.expressions.values import has_value
-from fanfold.abl.program import Agent, Field, Route
+from fanfold.abl.program import Field, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.rewinding import acts_unasked, has_side_effects
 from fanfold.conversation.gather.scoring import Expectation
-from fanfold.conversation.language import Language, plain
+from fanfold.conversation.language import Language
 from fanfold.conversation.language.text import Clause, Span, Text
-from fanfold.conversation.routing.catalog import categories, purpose, trigger_categories
+from fanfold.conversation.routing.catalog import categories, purpose
 from fanfold.conversation.routing.guards import routes_for
 from fanfold.conversation.routing.values import Slot, is_detour, slots_of
 
@@ -111,23 +111,6 @@ def identifiers(profiles: Iterable[IntentProfile]) -> list[Field]:
     """One field for each pattern that the profiles know."""
     fields = (field for profile in profiles for field in profile.fields)
     return list({field.pattern.source: field for field in fields if field.pattern}.values())
-
-
-def person_intent(agent: Agent, language: Language) -> str | None:
-    """The intent that stands for asking for a person, if a trigger or a route tests one."""
-    about = {intent.name: intent.description for intent in agent.intents}
-    by_trigger = trigger_categories(agent)
-    by_route = [name for route in agent.routes for name in categories(route)]
-    for name in (*by_trigger, *by_route):
-        words, described = plain(name.replace("_", " ")), plain(about.get(name, ""))
-        triggered = name in by_trigger and language.has("people.intents", described)
-        if (
-            language.has("people.intents", words)
-            or triggered
-            or language.has("people.asks", described)
-        ):
-            return name
-    return None
 
 
 def asks_for_person(clause: Clause, language: Language) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent, DelegateRoute, Program, Route, Set
+from fanfold.conversation.language import Language, plain
 from fanfold.intents.cases import Case
 from fanfold.intents.request import Intent
 
@@ -59,6 +60,23 @@ def trigger_categories(agent: Agent) -> list[str]:
     """The intents that the agent's escalation triggers test."""
     triggers = agent.escalation.triggers if agent.escalation else ()
     return [name for trigger in triggers for name in trigger.when.categories]
+
+
+def person_intent(agent: Agent, language: Language) -> str | None:
+    """The intent that stands for asking for a person, if a trigger or a route tests one."""
+    about = {intent.name: intent.description for intent in agent.intents}
+    by_trigger = trigger_categories(agent)
+    by_route = [name for route in agent.routes for name in categories(route)]
+    for name in (*by_trigger, *by_route):
+        words, described = plain(name.replace("_", " ")), plain(about.get(name, ""))
+        triggered = name in by_trigger and language.has("people.intents", described)
+        if (
+            language.has("people.intents", words)
+            or triggered
+            or language.has("people.asks", described)
+        ):
+            return name
+    return None
 
 
 def purpose(route: Route, env: Env | None = None) -> str:

@@ -15,7 +15,10 @@ _COLUMNS = (
     " status, owner, token, resumes, steps, flawed, started, ended, due"
 )
 _WHOLE = f"SELECT {_COLUMNS}, input, result FROM runs"
-_BRIEF = f"SELECT {_COLUMNS}, CASE kind WHEN 'turn' THEN input ELSE 'null' END, NULL FROM runs"
+_BRIEF = (
+    f"SELECT {_COLUMNS}, CASE kind WHEN 'turn' THEN input ELSE 'null' END,"
+    " CASE WHEN kind = 'turn' AND flawed = 1 THEN result END FROM runs"
+)
 _MENTIONS = (
     f"(lower(id || '\t' || name || '\t' || coalesce(conversation, '') || '\t'"
     f" || coalesce(user_id, '')) {LIKE} OR kind = 'turn' AND lower(input) {LIKE})"
