@@ -28,6 +28,7 @@ def diagnose(diff, sign, file, folder):
     (folder / "agents").mkdir(parents=True)
     for name, content in files.items():
         if content:
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(content)
     return check_paths([folder]).diagnostics
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Agent, Step, Target
@@ -15,7 +16,7 @@ from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
 from fanfold.conversation.generated_values import remember_generated
 from fanfold.conversation.ledger import Ledger
-from fanfold.conversation.messages import built_in
+from fanfold.conversation.locales import Tags
 from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing_state import RoutingState
@@ -167,8 +168,27 @@ class AgentContext:
         )
 
     def line(self, key: str, /, **names: Any) -> str:
-        """A built-in line, or the agent's own wording for it under MESSAGES."""
-        return (self.agent.messages.get(key) or built_in(key)).render(self.env(**names))
+        """A stock line: the agent's wording under MESSAGES, or that of the customer's language."""
+        line = self.agent.messages.get(key) or self.services.locales.line(key, self.locale_tags())
+        return line.render(self.env(**names))
+
+    def own_line(self, key: str) -> Template | None:
+        """The wording of a stock line, if it is the agent's or the project's."""
+        locales = self.services.locales
+        return self.agent.messages.get(key) or locales.own_line(key, self.locale_tags())
+
+    def locale_tags(self) -> Tags:
+        """The locale files that apply, the customer's language first."""
+        context, services = self.scope.run.caller.context, self.services
+        given = (context.get(name) for name in ("language", "locale"))
+        return services.locales.choose(
+            [
+                self.thread.progress.language,
+                *(each for each in given if isinstance(each, str)),
+                self.agent.language,
+                services.program.agents[services.entry].language,
+            ]
+        )
 
     def child(
         self, scope: Scope, thread: Thread, message: str, site: CallSite, reply: ReplyBuffer

@@ -1,4 +1,4 @@
-"""The lines that fanfold itself says. An agent's MESSAGES may replace any of them."""
+"""The lines that fanfold itself says. A locale or an agent's MESSAGES may replace any of them."""
 
 from functools import cache
 

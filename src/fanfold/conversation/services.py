@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, cast
 
 from fanfold.abl.program import Agent, Program
+from fanfold.conversation.locales import Locales
 from fanfold.engine.store import Store
 from fanfold.intents.breaker import Breaker
 from fanfold.intents.local import LocalDetector
@@ -29,6 +30,7 @@ class Services:
     tools: Mapping[str, Mapping[str, Tool]]
     connections: Mapping[str, Connection]
     detectors: Mapping[str, LocalDetector]
+    locales: Locales
     breaker: Breaker = field(default_factory=Breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False

@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.abl import Diagnostic
 from fanfold.abl.program import Program
+from fanfold.conversation.locales import Locale
 from fanfold.engine.errors import FanfoldError, SettingsError
 from fanfold.intents.cases import Case
 from fanfold.models.registry import Models
@@ -19,7 +20,7 @@ from fanfold.tools.remote import Remotes
 from fanfold.tools.tool import Tool
 
 _WRONG_USE = ("FF_NO_AGENTS", "FF_NO_ENTRY", "FF_AMBIGUOUS_ENTRY")
-_TOLD_AT_LOAD = ("FF_INEFFECTIVE_SETTING", "FF_UNKNOWN_EXAMPLE_INTENT")
+_TOLD_AT_LOAD = ("FF_INEFFECTIVE_SETTING", "FF_UNKNOWN_EXAMPLE_INTENT", "FF_IGNORED_LOCALE")
 
 
 class BrokenProject(FanfoldError):
@@ -40,6 +41,7 @@ class Folder:
     program: Program
     entry: str
     examples: tuple[Case, ...]
+    locales: Mapping[str, Locale]
     tools: Mapping[str, Mapping[str, Tool]]
     connections: Mapping[str, Connection]
     warnings: tuple[str, ...]
@@ -87,6 +89,7 @@ def load_folder(
         found.program,
         found.entry,
         found.examples,
+        found.locales,
         bound,
         hooks,
         tuple(dict.fromkeys([*told, *binder.warnings])),

@@ -13,6 +13,7 @@ from fanfold.conversation.agent_step import AgentStep
 from fanfold.conversation.credentials import encrypt_exposed
 from fanfold.conversation.delivery import mark_delivered
 from fanfold.conversation.handle import Conversation
+from fanfold.conversation.locales import Locales
 from fanfold.conversation.result import Turn
 from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.runner import TurnRunner
@@ -170,6 +171,7 @@ def _services(folder: Folder) -> Services:
         folder.tools,
         folder.connections,
         detectors,
+        Locales(folder.locales),
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

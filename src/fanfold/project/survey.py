@@ -2,16 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fanfold.abl import Diagnostic, compile_files, diagnostic, render
 from fanfold.abl.program import MultiIntent, Program
 from fanfold.abl.record import Position
+from fanfold.conversation.locales import Locale
 from fanfold.intents.cases import Case, CasesError, read_cases
 from fanfold.project.entry import entry_fault, find_entry
 from fanfold.project.examples import example_faults
+from fanfold.project.locales import read_locales
 from fanfold.project.triggers import trigger_faults
 from fanfold.settings import Settings
 from fanfold.settings.reader import suggestion
@@ -47,6 +49,7 @@ class Survey:
     program: Program
     entry: str | None
     examples: tuple[Case, ...]
+    locales: Mapping[str, Locale]
     report: Report
 
 
@@ -82,9 +85,11 @@ def survey(folder: Path, settings: Settings) -> Survey:
         if readable:
             local = settings.detector != "model"
             found += example_faults(program, examples, str(folder / EXAMPLES_FILE), local=local)
+    locales, faults = read_locales(folder)
+    found += faults
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
     report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, files)))
-    return Survey(program, entry, examples, report)
+    return Survey(program, entry, examples, locales, report)
 
 
 def abl_files(folder: Path) -> list[Path]:

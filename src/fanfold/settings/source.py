@@ -1,4 +1,4 @@
-"""The settings file: its data, and the line on which a key stands."""
+"""A TOML file, such as the settings: its data, and the line on which a key stands."""
 
 import re
 import tomllib
@@ -67,7 +67,11 @@ class Source:
 
 def read_source(folder: Path) -> Source:
     """The folder's settings file, which is empty if there is none."""
-    path = folder / FILE_NAME
+    return read_toml(folder / FILE_NAME)
+
+
+def read_toml(path: Path) -> Source:
+    """Raises `BadSettings` if it cannot be read. A file that does not exist is empty."""
     try:
         if path.stat().st_size > MB:
             raise _bad(path, None, "the file is over 1 MB", "keep only settings in it")

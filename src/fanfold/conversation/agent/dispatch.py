@@ -82,6 +82,6 @@ def _without_a_request(ctx: AgentContext, found: Found) -> str | None:
     greets = all(is_small_talk(each) and not each.to for each in found.requests)
     if not greets and (None in openers or "cancel" in openers or firm):
         return None
-    if ctx.thread.history:
+    if any(entry.role == "user" for entry in ctx.thread.history):
         return ctx.line("courtesy")
     return f"{ctx.line('greeting')}\n\n{capabilities(ctx)}"

@@ -1,7 +1,7 @@
 """Where and when the customer is, as far as the host has said."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -20,10 +20,7 @@ class CustomerLocale:
     zone: ZoneInfo | None = None
     language: str = "en"
     region: str | None = None
-
-    @property
-    def cues(self) -> Language:
-        return language_of(self.language)
+    cues: Language = field(default_factory=lambda: language_of("en"))
 
     def text(self, message: str) -> Text:
         return Text(message, self.cues)
@@ -38,12 +35,12 @@ def locale_of(ctx: AgentContext) -> CustomerLocale:
         except (KeyError, ValueError, OSError):
             if not ctx.scope.count(" unknown timezone"):
                 ctx.trace("unknown_timezone", timezone=name)
-    return CustomerLocale(now, zone, *_language_and_region(ctx))
+    return CustomerLocale(now, zone, *_language_and_region(ctx), language_for(ctx))
 
 
 def language_for(ctx: AgentContext) -> Language:
     """The cue words of the customer's language."""
-    return language_of(_language_and_region(ctx)[0])
+    return ctx.services.locales.cues(_language_and_region(ctx)[0], ctx.locale_tags())
 
 
 def _language_and_region(ctx: AgentContext) -> tuple[str, str | None]:

@@ -248,7 +248,7 @@ def _has_telling_options(field: Field) -> bool:
 def mentions_in(ctx: AgentContext, message: str) -> Mentions:
     """One for each message of an agent's turn, so that nothing is looked for twice."""
     locale = locale_of(ctx)
-    key = "mentions", message, locale.language
+    key = "mentions", message, locale.language, locale.cues
     if key not in ctx.routing.memo:
         ctx.routing.memo[key] = Mentions(locale.text(message), locale)
     return cast(Mentions, ctx.routing.memo[key])

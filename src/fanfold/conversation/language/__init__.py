@@ -2,12 +2,16 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 WORD = re.compile(r"\d+(?:[.,:]\d+)*[^\W_]*|[^\W_]+(?:['’][^\W_]+)*")
+
+_ACCENT = re.compile("[\u0300-\u036f]")
 
 
 class FieldKind(NamedTuple):
@@ -20,10 +24,14 @@ class FieldKind(NamedTuple):
 
 
 class Language:
-    """A list of cues is named by its table and key, as `values.denials`."""
+    """A list of cues is named by its table and key, as `values.denials`.
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    `phrases` are the entries that a locale has added.
+    """
+
+    def __init__(self, data: Mapping[str, Any], phrases: Iterable[str] = ()) -> None:
         self._data = data
+        self.phrases = frozenset(phrases)
         self._patterns: dict[str, re.Pattern[str]] = {}
         self.function_words = frozenset(data["function_words"].split())
         self.spellings = {
@@ -47,6 +55,27 @@ class Language:
             )
             for kind in data["kinds"]
         ]
+
+    def with_phrases(self, phrases: Mapping[str, Iterable[str]], *, foreign: bool) -> "Language":
+        """A copy with more entries in these lists. Each counts only where it is a whole clause,
+        since the words round it cannot be read. A `foreign` one loses `openers.false_friends`.
+        """
+        data = deepcopy(dict(self._data))
+        if foreign:
+            misleading = self.entries("openers.false_friends")
+            for key, entries in data["openers"].items():
+                data["openers"][key] = [each for each in entries if each not in misleading]
+        known: list[str] = []
+        for name, texts in phrases.items():
+            table, _, key = name.partition(".")
+            typed = (way.split() for text in texts for way in sorted(ways_to_type(text)))
+            spelt = [" ".join(self.spellings.get(word, word) for word in way) for way in typed]
+            known += spelt
+            added = list(map(re.escape, spelt))
+            if table == "openers":
+                data["clauses"]["only_alone"] += added if key != "filler" else ()
+            data[table][key] += added if table == "openers" else [f"^{each}$" for each in added]
+        return Language(data, known)
 
     def entries(self, name: str) -> list[str]:
         table, _, key = name.partition(".")
@@ -89,6 +118,13 @@ def plain(text: str) -> str:
 
 def plain_word(word: str) -> str:
     return word.casefold().replace("'", "").replace("’", "")
+
+
+def ways_to_type(text: str) -> frozenset[str]:
+    """Its `plain` forms: with accents that are composed, decomposed or left out."""
+    decomposed = unicodedata.normalize("NFD", text)
+    forms = unicodedata.normalize("NFC", text), decomposed, _ACCENT.sub("", decomposed)
+    return frozenset(map(plain, forms)) - {""}
 
 
 def language_of(code: str) -> Language:

@@ -35,6 +35,8 @@ def decide(
         return None
     if "no" in said:
         return None if "yes" in said else False
+    if (statements or others) and any(clause.plain in language.phrases for clause in own):
+        return None  # the rest is in a language that cannot be read, and may be a condition
     echoes = [clause for clause in statements if _is_about(text, clause, question, repeated)]
     orders = (
         bool(statements)

@@ -26,7 +26,7 @@ def line_about(
     name = name_of(ctx, requests)
     whole = _is_whole(ctx, requests)
     about = ctx.line("request_this") if whole else f'"{name.rstrip(_CLOSING)}"'
-    own_words = key in ctx.agent.messages and whole  # an author's line may quote what it likes
+    own_words = whole and ctx.own_line(key)  # an author's line may quote what it likes
     return ctx.line(key, request=words_of(requests) if own_words else name, about=about, **names)
 
 

@@ -9,8 +9,6 @@ from fanfold.conversation.routing.repeats import is_same
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button
 
-YES_AND_NO = (Button(id="yes", label="Yes"), Button(id="no", label="No"))
-
 
 def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
     queue = ctx.agenda.queue
@@ -76,7 +74,7 @@ def expire(ctx: AgentContext) -> list[TrackedRequest]:
 def mention(ctx: AgentContext, *, offering: bool) -> None:
     """Name the requests that were queued in this turn, and offer the first if its time has come."""
     queue = ctx.agenda.queue
-    notice = ctx.agent.messages.get("multi_intent_queued_notice")
+    notice = ctx.own_line("multi_intent_queued_notice")
     replaces_offer = notice is not None and "next_intent" in notice.paths
     fresh = [request for request in queue[offering:] if request in ctx.ledger]
     lines = [line_about(ctx, "multi_intent_queued_notice", [request]) for request in fresh]
@@ -84,7 +82,12 @@ def mention(ctx: AgentContext, *, offering: bool) -> None:
         ctx.say(line)
     if offering:
         key = "multi_intent_queued_notice" if replaces_offer else "multi_intent_queued_follow_up"
-        ctx.ask(
-            ctx.line(key, next_intent=name_of(ctx, queue[:1]).rstrip(".?!")), "offer", YES_AND_NO
-        )
+        text = ctx.line(key, next_intent=name_of(ctx, queue[:1]).rstrip(".?!"))
+        ctx.ask(text, "offer", [_button(ctx, "yes"), _button(ctx, "no")])
         ctx.trace_request("multi_intent_queue_surfaced", queue[0])
+
+
+def _button(ctx: AgentContext, answer: str) -> Button:
+    """An agent's own label is for its tools, such as "Book it", and would not suit an offer."""
+    label = ctx.services.locales.line(f"tool_confirmation_{answer}", ctx.locale_tags())
+    return Button(id=answer, label=label.render(ctx.env()))
