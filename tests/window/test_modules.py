@@ -115,6 +115,19 @@ async def test_a_message_left_for_hours_waits_to_be_sent_by_hand(tab):
     assert (sent, codes) == ([], ["stale"])
 
 
+async def test_a_sweep_drops_only_old_messages_of_other_queues(tab):
+    names = await (await tab()).evaluate("""() => {
+      const view = new View(), now = Date.now();
+      const add = (name) => new Sender(view, name, { send: () => new Promise(() => {}) }).add({});
+      ["a:kept", "a:old", "b:old"].forEach(add);
+      Date.now = () => now + 7_200_000;
+      add("a:new");
+      Sender.sweep("a:", "a:kept");
+      return Sender.names().sort();
+    }""")
+    assert names == ["a:kept", "a:new", "b:old"]
+
+
 async def test_a_double_click_is_one_choice_however_fast_the_answer(tab):
     sent = await (await tab()).evaluate("""async () => {
       const sent = [];
@@ -199,6 +212,7 @@ LINKS = [
     ("![map](https://x.example/a.png)", "map (x.example)", ["https://x.example/a.png"]),
     ("[](https://x.example)", "https://x.example/", ["https://x.example/"]),
     ("[Call](tel:+15550100)", "Call (+15550100)", ["tel:+15550100"]),
+    ("[1]: https://x.example/a", None, ["https://x.example/a"]),
     ("help@shop.example", None, ["mailto:help@shop.example"]),
 ]
 

@@ -225,7 +225,8 @@ class Conversation:
         shown = await shown_confirmations(store, stored)
         if given.shown is not None:  # its sender may have held it back while they were asked
             shown = [id for id in shown if id in given.shown]
-        given = given.model_copy(update={"shown": shown, "follows": undelivered_run(stored)})
+        follows = undelivered_run(stored) if given.follows is None else given.follows
+        given = given.model_copy(update={"shown": shown, "follows": follows})
         spec = self._spec(given, message_id, stored, fresh)
         if message_id is not None and (earlier := await store.run(spec.id)) is not None:
             refuse_other_message(spec, earlier.spec)

@@ -1,1 +1,1 @@
-"""The HTTP API and the console. Nothing here is public but the routes."""
+"""The HTTP API, the console and the chat window. Nothing here is public but the routes."""

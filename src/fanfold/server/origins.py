@@ -13,6 +13,9 @@ from fanfold.server.service import Service
 from fanfold.settings import Settings
 from fanfold.settings.origins import origin_of
 
+CONVERSATION_HEADER = "Fanfold-Conversation"
+"""The same for all tokens of one conversation, so that a page can tell whose a new token is."""
+
 
 class Origins:
     """On `paths`, listed origins get CORS, and others but the server's own are refused."""
@@ -39,7 +42,7 @@ class Origins:
             allow_methods=("GET", "POST"),
             allow_headers=("*",),
             allow_private_network=True,
-            expose_headers=("Retry-After",),
+            expose_headers=("Retry-After", CONVERSATION_HEADER),
         )
         return await cors(scope, receive, send)
 

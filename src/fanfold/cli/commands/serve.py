@@ -19,7 +19,7 @@ def serve(
     model: ModelName = None,
     store: StoreUrl = None,
 ) -> None:
-    """Serve the HTTP API and the console.
+    """Serve the HTTP API, the console and the chat window.
 
     \b
     Example:

@@ -33,7 +33,9 @@ class TurnInput(BaseModel):
     direct: bool = False
     """Its client is the customer's own, which gives a receipt even for a reply that comes late."""
     follows: str | None = None
-    """The turn before, if its reply needed a receipt and was stored when the message was sent."""
+    """The turn before, if its reply needed a receipt and was stored when the message was sent.
+    It is empty if the sender says that the message was written before that reply.
+    """
     resolve: bool | str = False
     channel: str | None = None
     context: dict[str, Any] = {}

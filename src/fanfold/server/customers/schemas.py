@@ -26,6 +26,7 @@ class CustomerMessage(_Body):
     text: Annotated[str, _Written] = ""
     message_id: Id | None = None
     reply_to: Annotated[str, Field(max_length=LONGEST_REPLY_TO)] | None = None
+    seen: Annotated[int, Field(ge=0, lt=2**31)] | None = None
 
 
 class Nothing(_Body):

@@ -73,6 +73,9 @@ async def accept_message(
     """The run that will answer it. Raises `Problem` if it is past a limit."""
     service, caller = service_of(request), caller_of(request)
     given = service.release.project.conversation(stored.id)._message(message.text, message.reply_to)
+    if message.seen is not None and await service.store.messages(stored.id, after=message.seen):
+        # It was written before the latest reply, and is read as one that waited in line for it.
+        given = given.model_copy(update={"shown": [], "follows": ""})
     spec = await _accept(request, stored, given, message.message_id)
     if caller.token is not None and not await _has_begun(request, spec):
         service.admit()  # first, so that a refusal costs no allowance

@@ -3,17 +3,20 @@
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from fanfold.server.problems import answer_error
+from fanfold.server.routes.reading import service_of
 
 router = APIRouter(include_in_schema=False)
 
-KEYLESS = ("/", "/console/*", "/web/*")
+KEYLESS = ("/", "/console/*", "/web/*", "/widget.js", "/demo")
 
 _CONSOLE = StaticFiles(directory=Path(__file__).parents[1] / "console", check_dir=False)
 _WEB = StaticFiles(directory=Path(__file__).parents[1] / "web", check_dir=False)
+_DEMO = Path(__file__).parents[1] / "web" / "demo" / "index.html"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -39,6 +42,22 @@ async def console_file(request: Request, path: str) -> Response:
 @router.api_route("/web/{path:path}", methods=["GET", "HEAD"])
 async def web_file(request: Request, path: str) -> Response:
     return await _file(_WEB, request, path)
+
+
+@router.api_route("/widget.js", methods=["GET", "HEAD"])
+async def widget(request: Request) -> Response:
+    response = await _file(_WEB, request, "widget.js")
+    # A plain script tag asks without CORS, which a cross-origin isolated page refuses otherwise.
+    response.headers["Cross-Origin-Resource-Policy"] = "cross-origin"
+    return response
+
+
+@router.api_route("/demo", methods=["GET", "HEAD"])
+async def demo(request: Request) -> Response:
+    """It opens nothing by itself: where visitors get no token, it asks for the key."""
+    locked = request.app.state.keyed and not service_of(request).settings.server.anonymous
+    page = _DEMO.read_text(encoding="utf-8").replace("{access}", "key" if locked else "open")
+    return HTMLResponse(page, headers=_HEADERS)
 
 
 async def _file(files: StaticFiles, request: Request, path: str) -> Response:

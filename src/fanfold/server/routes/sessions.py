@@ -9,7 +9,7 @@ from fastapi import Request, Response
 
 from fanfold.conversation.delivery import mark_read
 from fanfold.conversation.handle import OpenedOtherwise
-from fanfold.engine.codec import dumps
+from fanfold.engine.codec import digest, dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.redaction import scrub
@@ -18,6 +18,7 @@ from fanfold.server.customers.following import follow
 from fanfold.server.customers.routing import CustomerStream, customer_router
 from fanfold.server.customers.views import conversation_of, reply_of, view_of
 from fanfold.server.guard import caller_of
+from fanfold.server.origins import CONVERSATION_HEADER
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routes.answering import STREAM, event_number, last_event_id, wants_stream
 from fanfold.server.routes.reading import service_of
@@ -85,7 +86,7 @@ async def follow_session(request: Request, after: str | None = None) -> Response
     """The messages past `Last-Event-ID` or `after`, or else from now on, and what is open."""
     service, token, last = service_of(request), _token(request), last_event_id(request, after)
     had = event_number(last) if last else None
-    view = await view_of(service, token)
+    stored, view = await conversation_of(service, token), await view_of(service, token)
     if had is None:
         had = sum(not each["pending"] for each in view.said)
     else:  # a client that names a message has had all before it
@@ -96,7 +97,9 @@ async def follow_session(request: Request, after: str | None = None) -> Response
         raise Problem(429, "too_many_streams", detail, {"Retry-After": "5"})
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
-    return CustomerStream(follow(service, token, news, had), held)
+    stream = CustomerStream(follow(service, token, news, had), held)
+    stream.headers[CONVERSATION_HEADER] = digest([stored.key, stored.user_id])[:32]
+    return stream
 
 
 @router.post("/session/feedback", status_code=204)

@@ -15,6 +15,7 @@ export class Problem extends Error {
   constructor({ status = 0, code = "unreachable", detail = "The server cannot be reached." } = {}, retryAfterMs = 0) {
     super(detail);
     Object.assign(this, { name: "Problem", status, code, retryAfterMs });
+    this.retryAt = Date.now() + Math.min(retryAfterMs, LONGEST_RETRY_AFTER_MS);
   }
 }
 

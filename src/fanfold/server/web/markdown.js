@@ -19,6 +19,7 @@ const DIRECTED = new Set(["p", "ul", "ol", "blockquote", "table"]);
 
 // The parser drops what lies deeper than `maxNesting`, so that is beyond what is ever drawn.
 const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: MOST_LEVELS + 5 });
+parser.disable("reference"); // or a line such as "[1]: https://…" is not shown
 parser.linkify.set({ fuzzyLink: false }); // or "setup.py" is a link
 parser.validateLink = (href) => address(href) !== null;
 
@@ -43,7 +44,8 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-function plain(text) {
+/** Text as it was written. */
+export function plain(text) {
   const node = element("p", { className: "plain", dir: "auto" }, text);
   node.style.whiteSpace = "pre-wrap";
   return node;

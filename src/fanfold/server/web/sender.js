@@ -15,7 +15,7 @@
 // tried again until they pass. The queue is kept in localStorage: it outlives a reload, and tabs
 // share it. A closed view sends nothing; the next Sender of that name goes on.
 //
-// Each of `messages` is `{ id, body, at, state, error }`, and `error` is null or `{ status, code, detail }`:
+// Each of `messages` is `{ id, body, at, state, error }`, and `error` is null or `{ status, code, detail, retryAt }`:
 //   "waiting"   behind another
 //   "sending"   first in line; with an `error`, the last attempt failed and another will follow
 //   "unsent"    refused, for its `error`. It stays until `retry(id)` or `discard(id)`, and later ones pass it
@@ -54,6 +54,12 @@ export class Sender {
   /** Drop a queue, as when its conversation is erased or its user has left. */
   static forget(name) {
     storage.keys(prefixOf(name)).forEach(storage.remove);
+  }
+
+  /** Drop what is too old to be sent unasked, from each queue whose name starts with `prefix` but `kept`. */
+  static sweep(prefix, kept) {
+    const others = storage.keys(PREFIX + encodeURIComponent(prefix)).filter((key) => !key.startsWith(prefixOf(kept)));
+    others.filter((key) => Date.now() - storage.load(key)?.at > STALE_MS).forEach(storage.remove);
   }
 
   constructor(view, name, { send, onSent = () => {}, onChange = () => {} }) {
@@ -166,8 +172,8 @@ export class Sender {
     } catch (thrown) {
       this.#view.signal.throwIfAborted();
       const error = attempt.closed || thrown instanceof TypeError ? new Problem() : thrown;
-      const { status = 0, code = "failed", message: detail } = error;
-      this.#note(message, { status, code, detail }, !passing(error));
+      const { status = 0, code = "failed", message: detail, retryAt } = error;
+      this.#note(message, { status, code, detail, retryAt }, !passing(error));
       return passing(error) ? error : undefined;
     } finally {
       attempt.close();
