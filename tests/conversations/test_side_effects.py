@@ -419,34 +419,71 @@ async def test_a_tools_own_error_leaves_no_doubt(shop, desk):
     assert await shop.pay() == "Paid: R-2."
 
 
-@pytest.mark.parametrize(
-    ("result", "reply"), [([], "Done: Charge the card."), (["--result", '{"ok": true}'], "Paid.")]
-)
-async def test_a_flow_takes_no_branch_on_a_result_that_nobody_knows(shop, command, result, reply):
-    branches = """    ON_SUCCESS:
-      - IF: paid.ok == true
+def branching(returns, condition, sets="", stored=True):
+    branches = f"""{sets}    ON_RESULT:
+      - IF: {condition}
         RESPOND: "Paid."
         THEN: COMPLETE
       - ELSE:
         RESPOND: "Declined."
-        THEN: COMPLETE
+        THEN: pay
 """
-    source = PAY_FLOW.replace("number) -> object", "number) -> {ok: boolean}")
-    shop = shop(DESK + source.replace("    THEN: check\n", branches))
+    source = PAY_FLOW.replace("number) -> object", f"number) -> {returns}")
+    source = source if stored else source.replace("      AS: paid\n", "")
+    return DESK + source.replace("    THEN: check\n", branches)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        branching("{ok: boolean}", "paid.ok == true"),
+        branching("{ok?: boolean}", "paid.ok == true"),
+        branching("object", "paid.ok == true"),
+        branching("object", "good == true", "    SET:\n      a = paid\n      good = a.ok\n"),
+        branching("{ok: boolean}", "ok == true", stored=False),
+        branching("object", "ok == true", stored=False),
+        branching("object", "charge.ok == true", stored=False),
+    ],
+    ids=range(7),
+)
+@pytest.mark.parametrize(
+    ("result", "reply"), [([], "Done: Charge the card."), (["--result", '{"ok": true}'], "Paid.")]
+)
+async def test_a_flow_takes_no_branch_on_a_result_that_nobody_knows(
+    shop, command, source, result, reply
+):
+    shop = shop(source)
     shop.charges.append(unstorable)
     await shop.pay()
     await command("settle", shop.keys[0], "done", *result)
     assert (await shop.pay(), len(shop.keys)) == (reply + ONLY_ONCE, 1)
 
 
-async def test_a_cancellation_inside_a_tool_leaves_its_call_in_doubt(shop):
-    async def await_a_cancelled_task():
-        task = asyncio.create_task(hang())
-        task.cancel()
-        await task
+@pytest.mark.parametrize("condition", ["paid.success == true", "paid IS SET"])
+async def test_a_flow_branches_on_what_is_known_of_a_settled_call(shop, command, condition):
+    shop = shop(branching("object", condition))
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert await shop.pay() == "Paid." + ONLY_ONCE
 
-    shop = shop(DESK + PAY_FLOW)
-    shop.charges.append(await_a_cancelled_task)
+
+async def await_a_cancelled_task():
+    task = asyncio.create_task(hang())
+    task.cancel()
+    await task
+
+
+async def cancel_its_own_task():
+    asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+    await hang()
+
+
+@pytest.mark.parametrize("cancel", [await_a_cancelled_task, cancel_its_own_task])
+async def test_a_cancellation_inside_a_tool_leaves_its_call_in_doubt(shop, cancel):
+    on_fail = '    ON_FAIL:\n      RESPOND: "Failed."\n      THEN: COMPLETE\n    THEN: check\n'
+    shop = shop(DESK + PAY_FLOW.replace("    THEN: check\n", on_fail))
+    shop.charges.append(cancel)
     assert ([await shop.pay(), await shop.pay()], len(shop.keys)) == ([IN_DOUBT] * 2, 1)
 
 

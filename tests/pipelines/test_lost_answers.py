@@ -159,6 +159,8 @@ def test_a_database_that_hangs_up_leaves_a_doubt_and_one_that_refuses_does_not(e
         (MemoryError(), 1),
         (ConnectionError("lost"), 1),
         (subprocess.CalledProcessError(-9, "pay"), 1),
+        (subprocess.CalledProcessError(137, "pay"), 1),
+        (subprocess.CalledProcessError(124, "pay"), 1),
         (subprocess.CalledProcessError(1, "pay"), 2),
     ],
 )

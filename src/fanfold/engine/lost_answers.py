@@ -116,7 +116,8 @@ def may_have_acted(exc: BaseException) -> bool:
 def _was_cut_short(exc: BaseException) -> bool:
     """Whether the work was cancelled or has crashed, at a point that it did not choose."""
     if isinstance(exc, subprocess.CalledProcessError):
-        return exc.returncode < 0  # a signal ended it
+        # A signal ended it, which a shell reports as 128 and more, and `timeout` as 124.
+        return exc.returncode == 124 or not 0 <= exc.returncode <= 128
     return not isinstance(exc, Exception) or isinstance(
         exc, CancelledError | BrokenExecutor | MemoryError
     )

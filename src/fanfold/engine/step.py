@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
@@ -281,6 +282,8 @@ class _Execution(Generic[T]):
 
     async def _attempt(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         step, scope = self.step, self.scope
+        if step.side_effects and step.kind in _OF_USERS_CODE:
+            work = partial(_in_own_task, work)
         if step.timeout is None and step.deadline is None:
             return await owning_cancellation(work(scope))
         clock, outer = Clock(step.timeout, step.deadline), scope.clocks
@@ -372,3 +375,12 @@ def is_unanswered(record: Record) -> bool:
         return record.status == "started"
     failure = Failure(**json.loads(record.value))
     return failure.code in UNANSWERED and failure.attempts > 0
+
+
+async def _in_own_task(work: Callable[[Scope], Awaitable[T]], scope: Scope) -> T:
+    """Work that cancels its own task, as a watchdog does, then fails alone and is in doubt."""
+
+    async def run() -> T:
+        return await owning_cancellation(work(scope))
+
+    return await asyncio.create_task(run())

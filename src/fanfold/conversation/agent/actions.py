@@ -23,6 +23,7 @@ from fanfold.abl.program import (
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.settled import end_if_undecidable
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
@@ -120,7 +121,8 @@ async def call(
     _keep(ctx, action, invocation)
     if fault is None:
         succeeded()
-    return await follow_up(ctx, invocation) or fault
+    undecidable = end_if_undecidable(ctx, action, invocation)
+    return undecidable or await follow_up(ctx, invocation) or fault
 
 
 async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:

@@ -8,7 +8,6 @@ from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.flow.requests import plan_matches
-from fanfold.conversation.agent.flow.settled import end_if_undecidable
 from fanfold.conversation.agent.flow.step_work import gather, reason_in_step
 from fanfold.conversation.agent.flow.transform import transform
 from fanfold.conversation.agent.flow.walk import Walk
@@ -71,7 +70,7 @@ async def _call(walk: Walk) -> Transition:
             position=place,
             succeeded=lambda: walk.to("reason"),
         )
-        if (move := move or end_if_undecidable(ctx, walk.flow, step.call)) is None:
+        if move is None:
             assign(ctx, step.sets_after_call)
         elif not isinstance(move, Fault):
             return move
