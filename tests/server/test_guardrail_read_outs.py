@@ -55,3 +55,41 @@ async def test_removed_text_is_in_no_read_out(serve, tmp_path, kind, check, acti
     assert "guardrail_violation" in [event["type"] for event in run["events"]]
     assert run["message"] == shown
     assert "4111 1111" not in str([live, run, others, await server.get("/v1/conversations")])
+
+
+WITH_A_PERSON = """AGENT: Helper
+GOAL: "Help"
+GUARDRAILS:
+  rule:
+    kind: input
+    check: abl.contains_pii(input)
+    action: {action}
+ESCALATE:
+  triggers:
+    - WHEN: input == "Help"
+      REASON: "They asked"
+  routing:
+    connection: helpdesk
+"""
+HELPDESK = """def helpdesk(payload):
+    with open({path!r}, "a") as log:
+        print(payload.get("text", ""), file=log)
+"""
+
+
+@pytest.mark.parametrize("action", ["redact", "block"])
+async def test_a_person_gets_a_message_less_its_personal_data(serve, tmp_path, action):
+    folder, log = tmp_path / "guarded", tmp_path / "helpdesk.log"
+    folder.mkdir()
+    (folder / "helper.agent.abl").write_text(WITH_A_PERSON.format(action=action))
+    (folder / "tools.py").write_text(HELPDESK.format(path=str(log)))
+    (folder / "fanfold.toml").write_text('model = "openai/scripted"')
+    server = await serve(folder=folder)
+    chat = await server.conversation()
+    await server.events(f"{chat}/messages", {"text": "Help"})
+
+    live = await server.events(f"{chat}/messages", {"text": f"It is {CARD}, thanks"})
+    transcript = await server.get(chat)
+    assert log.read_text().split("\n") == ["", "It is [redacted], thanks", ""]
+    assert transcript["messages"][-2]["text"] == "It is [redacted], thanks"
+    assert "4111 1111" not in str([live, transcript, await server.get("/v1/runs")])

@@ -98,22 +98,30 @@ class CustomerMessage:
 
     def __init__(self, ctx: AgentContext, call: Escalation) -> None:
         self._ctx, self._call = ctx, call
-        self.unsent: Outgoing | None = None
-        name = call.routing.get("connection", "")
-        if call.task and name in ctx.services.connections:
-            self._scope = ctx.scope.next(name)
-            self._payload = _payload(ctx, call, "message", text=ctx.turn_input)
-            shown = scrub_json(describe(self._payload))
-            self.unsent = Outgoing(self._scope.idempotency_key, name, shown)
+        self._connection = name = call.routing.get("connection", "")
+        connected = call.task and name in ctx.services.connections
+        self._scope = ctx.scope.next(name) if connected else None
+
+    @property
+    def unsent(self) -> Outgoing | None:
+        if self._scope is None:
+            return None
+        shown = scrub_json(describe(self._payload()))
+        return Outgoing(self._scope.idempotency_key, self._connection, shown)
+
+    def _payload(self) -> dict[str, Any]:
+        ctx = self._ctx
+        return _payload(ctx, self._call, "message", text=ctx.scope.sensitive.redact(ctx.turn_input))
 
     async def pass_on(self) -> None:
         ctx, call = self._ctx, self._call
-        if (message := self.unsent) is not None:
-            behind = await ctx.services.store.undelivered([self._payload["conversation"]])
-            if not behind and await _send(ctx, self._scope, message.connection, self._payload):
-                self.unsent = None
+        if self._scope is not None:
+            payload = self._payload()
+            behind = await ctx.services.store.undelivered([payload["conversation"]])
+            if not behind and await _send(ctx, self._scope, self._connection, payload):
+                self._scope = None
             else:
-                ctx.emit("escalation_message_kept", provider=message.connection)
+                ctx.emit("escalation_message_kept", provider=self._connection)
         if not call.answered:
             ctx.say(ctx.line("escalation_waiting"))
 

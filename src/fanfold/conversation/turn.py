@@ -24,7 +24,7 @@ from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.remote_tasks import cancel_unfinished
 from fanfold.conversation.routing.returns import write
 from fanfold.conversation.rules.carried_text import hide_carried, texts_in
-from fanfold.conversation.rules.guardrails import check_guardrails
+from fanfold.conversation.rules.guardrails import check_guardrails, screen_for_person
 from fanfold.conversation.rules.sensitive import hide_answer, learns_late
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Completed, Failed
@@ -101,10 +101,11 @@ class _Turn:
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif self._for_person is not None:
+            await screen_for_person(ctx, ctx.turn_input)
             self._note(ctx, "escalated", "it is for the person")
             await self._for_person.pass_on()
         elif state.completed:
-            self._note(ctx, "refused", "the conversation is complete")
+            await self._refuse(ctx, "the conversation is complete")
             ctx.say(ctx.line("conversation_complete"))
         elif self._given.reply_to and ctx.reply_to is None:
             await self._refuse(ctx, "its reply_to names nothing that is open")

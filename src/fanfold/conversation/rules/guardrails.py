@@ -62,6 +62,19 @@ async def check_guardrails(
     return Passed(masked(ctx, content) if kind == "output" else content)
 
 
+async def screen_for_person(ctx: AgentContext, message: str) -> None:
+    """Hide what input guardrails take out of a message. None blocks it: a person must read it."""
+    for rail in _of_kind(ctx, "input"):
+        test = _Test(ctx, rail, "input", None)
+        if rail.action == "warn" or not await test.is_violated(message):
+            continue
+        ctx.trace("guardrail_violation", guardrail=rail.name, kind="input", action=rail.action)
+        verdict = test.respond(message, None)
+        if not isinstance(verdict, Passed):
+            verdict = Blocked(rail.name, "", escalate=True)
+        hide_removed(ctx.scope, rail, "input", message, verdict)
+
+
 def may_stream(ctx: AgentContext) -> bool:
     """Whether a model's text is sure to reach the customer as it was written."""
     rails = _of_kind(ctx, "output")
