@@ -1,14 +1,12 @@
-// The agents and their routes, as a picture and as a table.
+// The agents and their routes, as a picture and as tables.
 
-import { $, counted, h, put, quiet, svg } from "./dom.js";
+import { $, h, put, quiet } from "./dom.js";
+import { drawGraph, kindOfAgent } from "./graph.js";
 
-const [HEIGHT, DOWN] = [56, 72];
 const narrow = matchMedia("(max-width: 36rem)");
-let width, across, letters;
 
-export function showAgents(project) {
-  [width, across, letters] = narrow.matches ? [138, 172, 16] : [220, 340, 24];
-  narrow.onchange = () => showAgents(project);
+export function drawAgents(project) {
+  narrow.onchange = () => drawAgents(project);
   const notes = [
     ...project.warnings,
     ...project.diagnostics.map((d) => `${d.file}:${d.line}: ${d.severity}[${d.code}]: ${d.message}`),
@@ -16,85 +14,37 @@ export function showAgents(project) {
   put(
     $("agents"),
     card(
-      "Agents",
-      quiet("A solid line is a handoff, and a dashed one a delegate."),
-      h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Picture" }, picture(project)),
+      "Picture",
+      quiet("A solid line is a handoff, and a dashed one a delegate. Point at an agent to pick out its lines."),
+      scrolling("Picture", drawGraph(project, narrow.matches)),
     ),
-    project.routes.length > 0 && card("Routes", h("div", { class: "scroll", tabindex: 0 }, table(project.routes))),
+    card("Agents", table("Agents", ["Agent", "Kind", "Goal", "Tools", "Reached from"], agentRows(project))),
+    project.routes.length > 0 &&
+      card("Routes", table("Routes", ["From", "To", "By", "When", "Enabled when", "Purpose"], project.routes.map(routeRow))),
     notes.length > 0 && card("Diagnostics", h("pre", {}, notes.join("\n"))),
   );
 }
 
 const card = (title, ...body) => h("section", { class: "card" }, h("h2", {}, title), body);
-const kindOf = (route) => (route.kind === "handoff" && route.returns ? "returning handoff" : route.kind);
+const scrolling = (label, body) => h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label }, body);
+const code = (text) => text && h("code", {}, text);
+const breakable = (name) => name.split(/(?<=_)/).map((word) => [word, h("wbr")]);
 
-/** Columns by distance from the entry agent. Those that it never reaches start in the first. */
-function columns({ entry, agents, routes }) {
-  const depths = new Map();
-  for (const root of [entry, ...agents.map((agent) => agent.name)]) {
-    const queue = depths.has(root) ? [] : [[root, 0]];
-    for (const [name, depth] of queue) {
-      if (depths.has(name)) continue;
-      depths.set(name, depth);
-      queue.push(...routes.filter((route) => route.from === name).map((route) => [route.to, depth + 1]));
-    }
-  }
-  const result = [];
-  for (const [name, depth] of depths) (result[depth] ??= []).push(name);
-  return result;
-}
-
-function picture(project) {
-  const all = columns(project);
-  const tallest = Math.max(...all.map((names) => names.length));
-  const places = new Map();
-  all.forEach((names, column) => {
-    const above = Math.min((tallest - names.length) / 2, 3);
-    names.forEach((name, row) => places.set(name, [column * across + 2, (above + row) * DOWN + 2]));
+function agentRows({ agents, routes, entry }) {
+  return agents.map((agent) => {
+    const callers = new Set(routes.filter((route) => route.to === agent.name).map((route) => route.from));
+    const from = [...(agent.name === entry ? ["the customer"] : []), ...callers].join(", ");
+    return [h("b", {}, breakable(agent.name)), kindOfAgent(agent), agent.goal, code(agent.tools.join(", ")), breakable(from || "no route")];
   });
-  const tip = svg(
-    "marker",
-    { id: "tip", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" },
-    svg("path", { d: "M0 0 8 4 0 8z" }),
-  );
-  const label = `${counted(places.size, "agent")} and ${counted(project.routes.length, "route")}, as the table lists them`;
-  return svg(
-    "svg",
-    { width: (all.length - 1) * across + (across + width) / 2, height: tallest * DOWN, role: "img", "aria-label": label },
-    tip,
-    project.routes.map((route) => edge(route, places.get(route.from), places.get(route.to))),
-    [...places].map(([name, place]) => box(project, name, place)),
-  );
 }
 
-function edge(route, [fromX, fromY], [toX, toY]) {
-  const forward = toX > fromX;
-  const [x, y] = [fromX + width, fromY + HEIGHT / 2];
-  const [endX, endY] = [forward ? toX : toX + width, toY + HEIGHT * (forward ? 0.5 : 0.8)];
-  const bend = (across - width) / 2;
-  const d = `M${x} ${y} C${x + bend} ${y} ${endX + (forward ? -bend : bend)} ${endY} ${endX} ${endY}`;
-  return svg("path", { d, class: `edge ${route.kind}`, "marker-end": "url(#tip)" }, svg("title", {}, route.when));
+function routeRow(route) {
+  const kind = route.kind === "handoff" && route.returns ? "returning handoff" : route.kind;
+  return [breakable(route.from), breakable(route.to), kind, code(route.when), code(route.enabled_when), route.purpose];
 }
 
-function box({ entry, agents }, name, [x, y]) {
-  const agent = agents.find((each) => each.name === name);
-  const sort = !agent ? "remote" : agent.supervisor ? "supervisor" : agent.flow ? "flow" : "model";
-  const tools = agent?.tools.length ? ` · ${counted(agent.tools.length, "tool")}` : "";
-  return svg(
-    "g",
-    { class: name === entry ? "box entry" : "box", transform: `translate(${x} ${y})` },
-    svg("title", {}, `${name}: ${agent?.goal ?? "a remote agent"}`),
-    svg("rect", { width, height: HEIGHT, rx: 10 }),
-    svg("text", { x: 10, y: 24 }, name.length > letters ? `${name.slice(0, letters - 1)}…` : name),
-    svg("text", { x: 10, y: 43, class: "sort" }, sort + tools),
-  );
-}
-
-function table(routes) {
-  const heads = ["From", "To", "By", "When", "Purpose"].map((text) => h("th", { scope: "col" }, text));
-  const rows = routes.map((route) => {
-    const cells = [route.from, route.to, kindOf(route), route.when && h("code", {}, route.when), route.purpose];
-    return h("tr", {}, cells.map((cell) => h("td", {}, cell)));
-  });
-  return h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, rows));
+function table(label, heads, rows) {
+  const head = h("tr", {}, heads.map((text) => h("th", { scope: "col" }, text)));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", { dir: "auto" }, cell))));
+  return scrolling(label, h("table", { "aria-label": label }, h("thead", {}, head), h("tbody", {}, body)));
 }

@@ -1,92 +1,86 @@
-// The server's API. The key goes in a header, so streams are read with fetch and not EventSource.
+// The server's API, and the notices of what goes wrong with it.
 
-import { $, tell } from "./dom.js";
+import { checked, Problem, reaching } from "../web/http.js";
+import { follow } from "../web/stream.js";
+import { $ } from "./dom.js";
+import { askForKey, authorization, storedKey } from "./key.js";
 
-const RETRY_MS = 1000;
-let unlocking = null;
+const DOWN = new Set([0, 502, 503, 504]);
+const READ_MS = 30_000;
 
 export const id = encodeURIComponent;
 
-function askForKey() {
-  unlocking ??= new Promise((resolve) => {
-    $("unlock").oncancel = (event) => event.preventDefault();
-    $("unlock-form").onsubmit = (event) => {
-      event.preventDefault();
-      sessionStorage.setItem("key", $("key").value.replace(/[^ -~]/g, "").trim());
-      $("key").value = "";
-      $("unlock").close();
-      unlocking = null;
-      resolve();
-    };
-    $("unlock").showModal();
-  });
-  return unlocking;
+function notice(name, text) {
+  if ($(name).textContent !== text) $(name).textContent = text;
+  $(name).hidden = !text;
 }
 
-async function send(path, { body, headers = {}, signal } = {}) {
-  for (;;) {
-    const key = sessionStorage.getItem("key");
-    const response = await fetch(`v1/${path}`, {
-      method: body ? "POST" : "GET",
-      body: body && JSON.stringify(body),
-      headers: {
-        ...headers,
-        ...(body && { "Content-Type": "application/json" }),
-        ...(key && { Authorization: `Bearer ${key}` }),
-      },
-      signal,
-    });
-    if (response.ok) return response;
-    if (response.status !== 401) {
-      const problem = await response.json().catch(() => ({}));
-      throw Object.assign(new Error(problem.detail ?? response.statusText), { status: response.status });
-    }
-    if (key === sessionStorage.getItem("key")) await askForKey();
+/** Show an error, or with none clear the last. A server that is down has a notice of its own. */
+export function tell(error) {
+  if (!DOWN.has(error?.status)) notice("trouble", error?.message ?? "");
+}
+
+async function request(path, { body, headers = {}, signal }) {
+  const key = storedKey();
+  try {
+    const options = body && { method: "POST", body: JSON.stringify(body) };
+    const response = await checked(fetch(`v1/${path}`, { ...options, headers: { ...headers, ...authorization(key) }, signal }));
+    notice("offline", "");
+    return response;
+  } catch (thrown) {
+    const error = thrown.name === "TimeoutError" ? new Problem() : thrown;
+    if (DOWN.has(error.status)) notice("offline", `${error.message.replace(/\.?$/, ".")} What is shown may be out of date. Trying again…`);
+    if (error.status !== 401) throw error;
   }
+  if (key === storedKey()) await askForKey();
+  return request(path, { body, headers, signal });
 }
 
-export const get = async (path) => (await send(path)).json();
-export const post = async (path, body = {}, headers = {}) => (await send(path, { body, headers })).json();
-
-async function* eventsOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  let fields = {};
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const lines = (rest + piece.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines.map((each) => each.trimEnd())) {
-      const colon = line.indexOf(":");
-      if (line) fields[line.slice(0, colon)] = line.slice(colon + 2);
-      else {
-        if (fields.data && fields.event !== "error") yield [fields.id, JSON.parse(fields.data)];
-        fields = {};
-      }
-    }
-  }
+function withQuery(path, query) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-/**
- * Tell `hear` of each event until `signal` aborts. A stream that breaks, or that ends though it is
- * `endless`, goes on from the last id. The promise is kept once the stream is open.
- */
-export async function follow(path, hear, signal, { endless = false } = {}) {
-  let last;
-  const open = () => send(path, { headers: last ? { "Last-Event-ID": last } : {}, signal });
-  const read = async (response) => {
-    while (!signal.aborted) {
-      try {
-        for await (const [eventId, event] of eventsOf(response ?? (await open()))) {
-          last = eventId ?? last;
-          hear(event);
-        }
-        if (!endless) return;
-      } catch (error) {
-        if (error.status === 404) return tell(error);
-      }
-      response = null;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-    }
+/** It is never kept for a view that has closed. */
+export async function get(view, path, query = {}) {
+  const signal = AbortSignal.any([view.signal, AbortSignal.timeout(READ_MS)]);
+  return view.wait(reaching((await request(withQuery(path, query), { signal })).json()));
+}
+
+export async function post(path, body, { headers, signal } = {}) {
+  return reaching((await request(path, { body, headers, signal })).json());
+}
+
+/** Follow a stream of events, as `follow` does. */
+export function listen(view, path, query, handlers) {
+  const open = (last, signal) => request(withQuery(path, { ...query, ...(last && { after: last }) }), { signal });
+  return follow(view, { open, ...handlers });
+}
+
+/** A function that loads and draws. Of two calls that overlap, the earlier never draws over the later. */
+export function refresher(view, load, draw, failed = tell) {
+  let [begun, drawn] = [0, 0];
+  let told = false;
+  const work = async () => {
+    const number = ++begun;
+    const data = await view.wait(load());
+    if (told) tell(null);
+    told = false;
+    if (number < drawn) return;
+    drawn = number;
+    draw(data);
   };
-  read(await open());
+  return () =>
+    view.run(work, (error) => {
+      told = true;
+      failed(error);
+    });
+}
+
+/** Refresh now, and every so often while the tab is on show. */
+export function poll(view, ms, refresh) {
+  const round = () => document.hidden || refresh();
+  view.every(ms, round);
+  view.on(document, "visibilitychange", round);
+  return refresh();
 }

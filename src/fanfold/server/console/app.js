@@ -1,36 +1,76 @@
-// The views, by the address's hash, and what is kept up to date beside them.
+// The screens, by the address's hash, and what is kept up to date beside them.
 
-import { showAgents } from "./agents.js";
-import { get } from "./api.js";
-import { showChat } from "./chat.js";
-import { $, telling } from "./dom.js";
-import { listEscalations, showEscalations } from "./escalations.js";
-import { showRuns } from "./runs.js";
+import { View } from "../web/view.js";
+import { drawAgents } from "./agents.js";
+import { get, poll, refresher, tell } from "./api.js";
+import { chat } from "./chat.js";
+import { conversations } from "./conversations.js";
+import { $, address } from "./dom.js";
+import { escalations, watchWaiting } from "./escalations.js";
+import { resumeOutboxes } from "./outbox.js";
+import { runs } from "./runs.js";
 
 const REFRESH_MS = 3000;
-const VIEWS = new Map(Object.entries({ chat: showChat, runs: showRuns, agents: refresh, escalations: showEscalations }));
-let current, drawn;
 
-async function route() {
-  const [, wanted, chosen] = location.hash.split("/");
-  const name = VIEWS.has(wanted) ? wanted : "chat";
-  const arriving = name !== current;
-  current = name;
-  for (const view of VIEWS.keys()) $(view).hidden = view !== name;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-  await VIEWS.get(name)(chosen && decodeURIComponent(chosen), arriving);
+/**
+ * A screen is opened with a view that lasts until it is left. It may give a function that shows what
+ * the rest of the address names, in a view that lasts until the address changes.
+ */
+const SCREENS = new Map(Object.entries({ chat, escalations, conversations, runs, agents: () => {} }));
+const page = new View();
+const lastAddresses = new Map();
+let screen, chosen, served;
+
+function decoded(part) {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
 }
 
-async function refresh() {
-  const [project] = await Promise.all([get("agents"), listEscalations()]);
-  if (drawn === (drawn = JSON.stringify(project))) return;
-  $("project").textContent = project.project;
+function route() {
+  const [wanted, ...rest] = location.hash.split("/").slice(1).filter(Boolean).map(decoded);
+  const name = SCREENS.has(wanted) ? wanted : "chat";
+  tell(null);
+  chosen?.close();
+  if (screen?.name !== name) enter(name);
+  lastAddresses.set(name, name === wanted ? address(name, ...rest) : address(name));
+  chosen = new View(screen.view);
+  $(name).classList.toggle("open", rest.length > 0);
+  chosen.run(() => screen.show?.(chosen, ...(name === wanted ? rest : [])), tell);
+}
+
+function enter(name) {
+  screen?.view.close();
+  for (const each of SCREENS.keys()) $(each).hidden = each !== name;
+  for (const link of document.querySelectorAll("nav a")) {
+    const target = link.hash.split("/")[1];
+    link.ariaCurrent = target === name ? "page" : null;
+    // Another screen opens where it was left, and this one's link leads to its list.
+    link.href = (target !== name && lastAddresses.get(target)) || address(target);
+  }
+  const view = new View(page);
+  screen = { name, view, show: SCREENS.get(name)(view) };
+}
+
+function start(name) {
+  $("project").textContent = name;
+  resumeOutboxes(page, name);
+  watchWaiting(page, (count) => (document.title = `${count ? `(${count}) ` : ""}${name} · fanfold`));
+  page.on(window, "hashchange", route);
+  route();
+}
+
+function drawProject(project) {
+  if (!served) start(project.project);
+  // Another project at this address has other conversations, perhaps of the same ids.
+  else if (served.project !== project.project) return location.reload();
+  if (JSON.stringify(served) === JSON.stringify(project)) return;
+  served = project;
   $("edit").textContent = `The latest edit is not being served.\n${project.error}`;
   $("edit").hidden = !project.error;
-  showAgents(project);
+  drawAgents(project);
 }
 
-window.onhashchange = telling(route);
-await telling(() => Promise.all([route(), refresh()]))();
-// A server that is restarting is no news: the next round finds it again.
-setInterval(() => document.hidden || $("unlock").open || refresh().catch(() => {}), REFRESH_MS);
+poll(page, REFRESH_MS, refresher(page, () => get(page, "agents"), drawProject));

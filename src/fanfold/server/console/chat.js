@@ -1,146 +1,167 @@
 // The customer's side. All replies come by one stream, so a person's and a late one do too.
+//
+// This screen alone reads without `peek`: what it has shown, the customer has seen.
 
-import { follow, get, id, post } from "./api.js";
-import { $, bubble, h, put, quiet, tell, telling, words } from "./dom.js";
+import { passing } from "../web/http.js";
+import { get, id, listen, post, refresher, tell } from "./api.js";
+import { Composer } from "./composer.js";
+import { $, address, h, put, quiet, redraw, words } from "./dom.js";
+import { watchOutbox } from "./outbox.js";
 import { Panel } from "./panel.js";
+import { Transcript } from "./transcript.js";
 
-let path, stop, panel, running, replyTo, opened;
-const replies = new Map();
+const RETRY_MS = 1000;
+const HIDDEN = "[redacted]";
+const lastKey = () => `conversation/${$("project").textContent}`;
 
-export async function showChat() {
-  opened ??= open(sessionStorage.getItem("conversation")).catch((error) => {
-    if (error.status === 404) return begin();
-    opened = undefined;
-    throw error;
+export const chat = () => async (view, name) => {
+  let beginning;
+  view.on($("new"), "click", (event) => {
+    if (event.detail > 1) return;
+    tell(null);
+    beginning ??= view.run(() => begin(view).then((begun) => (location.hash = address("chat", begun))), tell).finally(() => (beginning = null));
   });
-  await opened;
+  put($("chat-body"));
+  put($("live"), quiet("Send a message to see its requests, its plan and its branches here."));
+  drawStatus("");
+  if (name) return new Chat(view, name).follow();
+  location.replace(address("chat", sessionStorage.getItem(lastKey()) ?? (await begin(view))));
+};
+
+/** The id is chosen here, so that asking again opens no second conversation. */
+async function begin(view) {
+  const name = `c_${Array.from(crypto.getRandomValues(new Uint8Array(10)), (byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+  const body = { id: name, user_id: $("user").value || null, channel: $("channel").value || null, variables: variables(), start: true };
+  for (;;) {
+    try {
+      return (await view.wait(post("conversations", body, { signal: view.signal }))).id;
+    } catch (error) {
+      if (!passing(error)) throw error;
+      await view.sleep(RETRY_MS);
+    }
+  }
 }
 
-async function begin() {
-  let variables;
+function variables() {
   try {
-    variables = JSON.parse($("variables").value || "null");
+    return JSON.parse($("variables").value || "null");
   } catch {
     throw new Error('Write the variables as a JSON object, such as {"order_id": "1042"}.');
   }
-  const host = { user_id: $("user").value || null, channel: $("channel").value || null, variables };
-  await open((await post("conversations", { ...host, start: true })).id);
 }
 
-async function open(conversation) {
-  if (!conversation) return begin();
-  stop?.abort();
-  [stop, path, panel] = [new AbortController(), `conversations/${id(conversation)}`, null];
-  const early = [];
-  let listener = (event) => early.push(event);
-  await follow(`${path}/events?after=now`, (event) => listener(event), stop.signal, { endless: true });
-  const transcript = await get(path);
-  sessionStorage.setItem("conversation", conversation);
-  replies.clear();
-  put($("messages"));
-  put($("live"), quiet("Send a message to see its requests, its plan and its branches here."));
-  for (const { role, text, run } of transcript.messages) {
-    if (role === "user") add(bubble(role, text));
-    else reply(run, role).textContent = text;
-  }
-  settle(transcript, transcript.open_run);
-  listener = hear;
-  early.forEach(hear);
-  const last = transcript.messages.findLast(({ role }) => role === "user");
-  if (last && !transcript.open_run) recall(last.run, stop.signal).catch(tell);
-}
-
-/** Show the last turn of a conversation that is opened again, unless a newer one has begun. */
-async function recall(run, signal) {
-  const stored = await get(`runs/${id(run)}`);
-  if (!panel && !signal.aborted) new Panel($("live"), run).replay(stored);
-}
-
-function hear(event) {
-  const { run, type, data } = event;
-  if (type === "text") {
-    reply(run).textContent += data.text;
-    return scroll();
-  }
-  if (panel?.run !== run) panel = new Panel($("live"), run);
-  panel.hear(event);
-  if (type === "run_start") settle({ status: "running" }, run);
-  if (type === "human_message") reply(run).parentNode.replaceWith(remember(run, bubble("human", data.text)));
-  if (type === "run_end" && data.turn) {
-    if (data.turn.reply) reply(run).textContent = data.turn.reply;
-    settle(data.turn, data.turn.status === "pending" ? run : null);
-  }
-}
-
-function reply(run, role = "assistant") {
-  if (!replies.has(run)) add(remember(run, bubble(role, "")));
-  return replies.get(run);
-}
-
-function remember(run, node) {
-  replies.set(run, node.querySelector("p"));
-  return node;
-}
-
-function add(node) {
-  $("messages").append(node);
-  scroll();
-}
-
-function scroll() {
-  $("messages").scrollTop = $("messages").scrollHeight;
-}
-
-function settle({ status, questions = [], actions = [] }, run) {
-  [running, replyTo] = [run, null];
-  $("cancel").hidden = !run;
+function drawStatus(status) {
   $("chat-status").className = `badge ${status}`;
   $("chat-status").textContent = words(status);
-  const which = questions.length > 1 && h(
-    "label",
-    {},
-    "Answering ",
-    h(
-      "select",
-      { onchange: (event) => (replyTo = event.target.value || null) },
-      h("option", { value: "" }, "whichever question it fits"),
-      questions.map((question) => h("option", { value: question.id }, question.text)),
-    ),
-  );
-  const buttons = actions.map(({ id: action, label }) => {
-    // Each confirmation has its own Yes and No, so they carry the number that the reply gave it.
-    const index = which ? questions.findIndex((question) => action.startsWith(`${question.id}_`)) : -1;
-    const shown = index < 0 ? label : `${index + 1}. ${label}`;
-    return h("button", { type: "button", title: questions[index]?.text, onclick: telling(() => say(label, action)) }, shown);
-  });
-  put($("choices"), buttons, which);
-  scroll();
 }
 
-async function say(text, action) {
-  await opened;
-  const sent = bubble("user", text);
-  add(sent);
-  $("message").focus();
-  try {
-    await post(`${path}/messages`, { text, reply_to: action }, { Prefer: "respond-async" });
-  } catch (error) {
-    sent.remove();
-    $("message").value ||= text;
-    throw error;
+class Chat {
+  #stored = { status: "", messages: [], questions: [], actions: [], open_run: null };
+  #live = { run: null, text: "", pending: false };
+  #written = new Map();
+  #choices = h("div", { class: "choices", role: "group", "aria-label": "Choices" });
+  #cancel = h("button", { type: "button", hidden: "", onclick: () => this.#cancelTurn() }, "Cancel");
+  #replyTo = null;
+  #panel = null;
+
+  constructor(view, name) {
+    Object.assign(this, { view, path: `conversations/${id(name)}` });
+    this.refresh = refresher(view, () => get(view, this.path), (stored) => this.#take(stored), (error) => this.#failed(error));
+    this.sender = watchOutbox(view, "user", name, { onChange: () => this.#draw(), onTaken: this.refresh });
+    this.transcript = new Transcript(view, "Messages", "user", this.sender);
+    const send = (text) => this.#note(this.sender.add({ text, reply_to: this.#replyTo, shown: this.#shown() }), text);
+    const box = { label: "Message", placeholder: "Ask for several things", send };
+    this.composer = new Composer(`user/${name}`, box, h("button", { class: "primary" }, "Send"), this.#cancel);
+    put($("chat-body"), this.transcript.log, this.transcript.newer, this.#choices, this.composer.form);
+    sessionStorage.setItem(lastKey(), name);
+    if (!matchMedia("(pointer: coarse)").matches) this.composer.focus();
+    this.#draw();
+  }
+
+  follow() {
+    const handlers = { onOpen: this.refresh, onEvent: ({ data }) => this.#hear(data) };
+    return listen(this.view, `${this.path}/events`, { after: "now" }, handlers).catch((error) => this.#failed(error));
+  }
+
+  #failed(error) {
+    if (error.status !== 404) return tell(error);
+    sessionStorage.removeItem(lastKey());
+    this.composer.forget();
+    this.composer.form.replaceWith(quiet("There is no such conversation. It may have been erased. Press New to begin one."));
+    this.#panel = null;
+    put($("live"));
+    this.#take({ status: "", messages: [], questions: [], actions: [], open_run: null });
+  }
+
+  #hear(event) {
+    const { run, type, data } = event;
+    if (this.#live.run !== run) this.#live = { run, text: "", pending: false };
+    if (type === "text") this.#live.text += data.text;
+    else this.#panelOf(run).hear(event);
+    if (type === "run_end") Object.assign(this.#live, { text: data.turn?.reply ?? "", pending: data.turn?.status === "pending" });
+    if (["run_start", "run_end"].includes(type)) this.refresh();
+    if (["text", "run_end"].includes(type)) this.#draw();
+  }
+
+  #panelOf(run) {
+    if (this.#panel?.run !== run) this.#panel = new Panel(this.view, $("live"), run);
+    return this.#panel;
+  }
+
+  #take(stored) {
+    const asked = ({ questions }) => questions.map((question) => question.id).join();
+    if (asked(stored) !== asked(this.#stored)) this.#replyTo = null;
+    this.#stored = stored;
+    this.#draw();
+    if (stored.open_run) return;
+    this.sender.nudge();
+    // The stream tells nothing of turns that ended before it first spoke.
+    const last = stored.messages.findLast(({ role }) => role === "user");
+    if (last && !this.#live.run) this.#panelOf(last.run).refresh();
+  }
+
+  /** The questions on the screen. A message that waits in line must not answer a later one. */
+  #shown() {
+    return this.#stored.open_run ? [] : this.#stored.questions.map((question) => question.id);
+  }
+
+  #note(messageId, text) {
+    if (!messageId) return;
+    this.#written.set(messageId, text);
+    this.transcript.toEnd();
+  }
+
+  #draw() {
+    const { status, messages, open_run: running } = this.#stored;
+    const { run, text, pending } = this.#live;
+    // Until its turn has ended, the server may hide a message whole.
+    const said = messages.map((each) => (each.pending && each.text === HIDDEN ? { ...each, text: this.#written.get(each.message_id) ?? HIDDEN } : each));
+    const previewed = text && run === running && !messages.some((each) => each.run === run && each.role !== "user");
+    drawStatus(!running ? status : pending && run === running ? "pending" : "running");
+    this.#cancel.hidden = !running;
+    this.#drawChoices(running ? { questions: [], actions: [] } : this.#stored);
+    this.transcript.draw(previewed ? [...said, { role: "assistant", text, run }] : said);
+  }
+
+  #drawChoices({ questions, actions }) {
+    const several = questions.length > 1;
+    const button = ({ id: action, label }) => {
+      // Each confirmation has its own Yes and No, so they carry the number that the reply gave it.
+      const index = several ? questions.findIndex((question) => action.startsWith(`${question.id}_`)) : -1;
+      const onclick = (event) => {
+        this.composer.focus();
+        this.#note(this.sender.choose({ text: label, reply_to: action }, event), label);
+      };
+      return h("button", { type: "button", dir: "auto", title: questions[index]?.text, onclick }, index < 0 ? label : `${index + 1}. ${label}`);
+    };
+    const options = [{ id: "", text: "whichever question it fits" }, ...questions].map((each) => h("option", { value: each.id }, each.text));
+    const which = () => h("label", {}, "Answering ", h("select", { onchange: (event) => (this.#replyTo = event.target.value || null) }, options));
+    redraw(this.#choices, { questions, actions }, () => [actions.map(button), several && which()]);
+    for (const each of this.#choices.querySelectorAll("button")) each.disabled = !this.sender.canChoose;
+  }
+
+  #cancelTurn() {
+    this.composer.focus();
+    this.view.run(() => post(`runs/${id(this.#stored.open_run)}/cancel`, {}), tell);
   }
 }
-
-$("compose").onsubmit = telling(async () => {
-  const text = $("message").value.trim();
-  $("message").value = "";
-  if (text) await say(text, replyTo);
-});
-$("cancel").onclick = telling(async () => {
-  $("message").focus();
-  await post(`runs/${id(running)}/cancel`);
-});
-$("new").onclick = telling(async () => {
-  await begin();
-  $("message").focus();
-});

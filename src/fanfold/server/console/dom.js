@@ -24,35 +24,68 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const words = (name) => name.replaceAll("_", " ");
 export const badge = (status) => h("span", { class: `badge ${status}` }, words(status));
-export const runBadge = ({ status, failed }) => badge(failed && status === "completed" ? "partly_failed" : status);
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
-export const when = (time) => new Date(time).toLocaleString();
-export const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(2)} s`);
-export const dollars = (cost) => (cost > 0 ? `$${cost < 0.1 ? cost.toFixed(1 - Math.floor(Math.log10(cost))) : cost.toFixed(2)}` : "");
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 
-/** Mark the link to the chosen item of a list. */
-export function mark(list, chosen) {
-  for (const link of list.querySelectorAll("a")) link.ariaCurrent = link.dataset.id === chosen ? "true" : null;
+/** Somebody's words or name, in their own direction, so that they cannot reorder what stands beside them. */
+export const isolated = (text) => h("bdi", {}, text);
+
+/** A line of small facts, with dots between those that there are. */
+export const facts = (...parts) => quiet(parts.filter(Boolean).map((part, index) => [index > 0 && " · ", part]));
+
+export const definitions = (pairs) =>
+  h("dl", {}, pairs.map(([name, value]) => [h("dt", {}, name), h("dd", { dir: "auto" }, asText(value))]));
+
+/** The address of a view, or of something in it. */
+export const address = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;
+export const link = (parts, ...text) => h("a", { href: address(...parts) }, text);
+
+/** The way back to a list, where there is no room for it beside what was chosen. */
+export const backTo = (screen) => h("a", { class: "back", href: address(screen) }, `← All ${screen}`);
+
+const LONG = 240;
+
+/** Text of any length: a long one shows its start until it is asked for. */
+export function folded(text, tag = "p") {
+  const node = h(tag, { class: "said", dir: "auto" }, text);
+  if (text.length <= LONG && text.split("\n").length <= 4) return node;
+  const toggle = () => {
+    const shut = node.classList.toggle("folded");
+    [button.textContent, button.ariaExpanded] = [shut ? "Show all" : "Show less", !shut];
+  };
+  const button = h("button", { type: "button", class: "link", onclick: toggle });
+  toggle();
+  return h("div", {}, node, button);
 }
 
-export function bubble(role, text) {
-  const who = { user: "Customer", assistant: "Agent", human: "Person" }[role];
-  return h("div", { class: `bubble ${role}` }, h("span", { class: "who" }, who), h("p", {}, text));
+const drawnFrom = new WeakMap();
+
+/** Fill a node with what `draw` gives, unless it shows this `data` already, so that focus and selection stay. */
+export function redraw(node, data, draw) {
+  const json = JSON.stringify(data);
+  if (drawnFrom.get(node) !== json) put(node, draw(data));
+  drawnFrom.set(node, json);
+  return node;
 }
 
-export function tell(error) {
-  $("trouble").textContent = error?.message ?? "";
-  $("trouble").hidden = !error;
-}
+const keys = new WeakMap();
 
-/** Wrap a handler so that its error is shown, and the last one is cleared. */
-export const telling = (work) => async (event) => {
-  if (event?.type === "submit") event.preventDefault();
-  tell(null);
-  try {
-    await work(event);
-  } catch (error) {
-    if (error.name !== "AbortError") tell(error);
+/**
+ * Make a node's children show `items`, each with a `key`. An item keeps its element, which `create`
+ * makes and `update` fills, from one call to the next.
+ */
+export function reconcile(parent, items, { create, update }) {
+  const focused = document.activeElement;
+  const old = new Map([...parent.children].map((child) => [keys.get(child), child]));
+  const wanted = new Set(items.map((item) => item.key));
+  for (const [key, child] of old) if (!wanted.has(key)) child.remove();
+  let next = parent.firstElementChild;
+  for (const item of items) {
+    const child = old.get(item.key) ?? create(item);
+    keys.set(child, item.key);
+    update(child, item);
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
   }
-};
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+}

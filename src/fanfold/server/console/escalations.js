@@ -1,66 +1,51 @@
-// The person's side: conversations that wait for one, and answering them.
+// What waits for a person: customers, most urgent first, and calls in doubt.
 
-import { follow, get, id, post } from "./api.js";
-import { $, badge, bubble, h, mark, put, quiet, tell, telling, when } from "./dom.js";
+import * as storage from "../web/storage.js";
+import { get, refresher } from "./api.js";
+import { $, address, facts, h, isolated, put, quiet } from "./dom.js";
+import { listDoubts, showDoubt } from "./doubts.js";
+import { counted, elapsed } from "./format.js";
+import { List } from "./list.js";
+import { AUTHOR, customerOf, marks, Reader } from "./reader.js";
 
-let stop, listed, current;
+const REFRESH_MS = 3000;
 
-export async function listEscalations() {
-  const { conversations } = await get("conversations?status=escalated");
-  $("escalated").textContent = conversations.length;
-  $("escalated").hidden = !conversations.length;
-  if (listed === (listed = JSON.stringify(conversations))) return; // or the focus would be lost
-  const items = conversations.map(({ id: name, user_id: user, updated, escalation }) => {
-    const title = h("div", { class: "head" }, h("b", {}, escalation.reason), badge(escalation.priority));
-    return h("li", {}, h("a", { href: `#/escalations/${id(name)}`, "data-id": name }, title, quiet(`${user ?? name} · ${when(updated)}`)));
+/** Keep the count beside the screen's name. A hidden tab goes on, since its title shows it too. */
+export function watchWaiting(page, onCount) {
+  const load = () => Promise.all([get(page, "conversations", { status: "escalated", limit: 1 }), get(page, "doubts")]);
+  const refresh = refresher(page, load, ([{ total }, { doubts }]) => {
+    const count = total + doubts.length;
+    const title = `${counted(total, "conversation")}, and ${counted(doubts.length, "call")} in doubt`;
+    Object.assign($("escalated"), { textContent: count, hidden: !count, title });
+    onCount(count);
   });
-  put($("escalation-list"), items.length ? items : h("li", {}, quiet("Nobody is waiting.")));
-  mark($("escalation-list"), current);
+  refresh();
+  page.every(REFRESH_MS, refresh);
 }
 
-export async function showEscalations(chosen) {
-  stop?.abort();
-  const { signal } = (stop = new AbortController());
-  mark($("escalation-list"), (current = chosen));
-  await listEscalations();
-  if (!chosen) return put($("escalation"), quiet("Choose a conversation to answer it."));
-  const path = `conversations/${id(chosen)}`;
-  const about = h("div");
-  const messages = h("div", { class: "messages", role: "log", "aria-label": "Transcript", tabindex: 0 });
-  const text = h("input", { "aria-label": "Your answer", placeholder: "Your answer", autocomplete: "off" });
-  const act = (resolve) => telling(async () => {
-    await post(`${path}/human`, { text: text.value.trim() || null, resolve });
-    text.value = "";
-    await Promise.all([refresh(), listEscalations()]);
+export function escalations(view) {
+  $("author").value = storage.load(AUTHOR) ?? "";
+  view.on($("author"), "input", () => storage.save(AUTHOR, $("author").value));
+  const list = new List(view, $("escalation-list"), {
+    path: "conversations",
+    query: () => ({ status: "escalated", order: "urgent" }),
+    address: ({ id }) => address("escalations", id),
+    row,
+    more: "Show more",
+    empty: "Nobody is waiting.",
   });
-  const form = h(
-    "form",
-    { class: "compose", onsubmit: act(false) },
-    text,
-    h("button", { class: "primary" }, "Answer"),
-    h("button", { type: "button", onclick: act(true) }, "Resolve"),
-  );
+  const doubts = listDoubts(view);
+  return (chosen, name, key) => {
+    if (key) showDoubt(chosen, $("escalation"), key, doubts);
+    else if (name) new Reader(chosen, $("escalation"), name, { screen: "escalations", list });
+    else put($("escalation"), quiet("Choose a conversation to answer it."));
+  };
+}
 
-  async function refresh() {
-    const { status, escalation, messages: said } = await get(path);
-    const facts = escalation && [
-      ["From", escalation.agent],
-      ...Object.entries(escalation.context),
-      ...escalation.remaining.map((request) => ["Still to do", request]),
-    ];
-    const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-    put(
-      about,
-      h("div", { class: "head" }, h("h2", {}, escalation?.reason ?? "Resolved"), badge(status)),
-      facts && h("dl", {}, facts.map(([name, value]) => [h("dt", {}, name), h("dd", {}, shown(value))])),
-    );
-    put(messages, said.map((message) => bubble(message.role, message.text)));
-    messages.scrollTop = messages.scrollHeight;
-    form.hidden = !escalation;
-  }
-
-  const hear = (event) => event.type === "run_end" && refresh().catch(tell);
-  await follow(`${path}/events?after=now`, hear, signal, { endless: true });
-  put($("escalation"), about, messages, form);
-  await refresh();
+function row(conversation) {
+  const { escalation } = conversation;
+  return [
+    h("div", { class: "title named" }, h("b", { class: "clipped" }, isolated(customerOf(conversation))), escalation && marks(escalation)),
+    escalation && h("div", { class: "clipped" }, facts(escalation.since && elapsed(escalation.since), isolated(escalation.reason))),
+  ];
 }

@@ -1,11 +1,16 @@
 // One run, live or past: its requests and their fates, why that plan, and its waterfall.
 
-import { get, id } from "./api.js";
-import { badge, counted, dollars, duration, h, put, quiet, runBadge, tell } from "./dom.js";
+import { get, id, refresher } from "./api.js";
+import { asText, badge, facts, folded, h, isolated, link, put, quiet, redraw } from "./dom.js";
+import { counted, dollars, duration, when } from "./format.js";
 import { Waterfall } from "./waterfall.js";
 
 const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
 const HIDDEN = "[redacted]";
+
+export function runBadge({ status, failed, all_failed: wholly }) {
+  return badge(wholly ? "failed" : failed && status === "completed" ? "partly_failed" : status);
+}
 
 export class Panel {
   #head = h("div", { class: "head" });
@@ -15,53 +20,53 @@ export class Panel {
   #outcome = h("div");
   #waterfall = new Waterfall();
   #found = new Map();
-  #asked = 0;
+  #heard = 0;
 
   /** With `whole`, it also shows the message and the reply, as no chat stands beside it. */
-  constructor(node, run, { whole = false } = {}) {
+  constructor(view, node, run, { whole = false } = {}) {
     Object.assign(this, { run, whole });
+    this.refresh = refresher(view, () => get(view, `runs/${id(run)}`, { peek: true }), (stored) => this.replay(stored));
     put(this.#head, h("h2", {}, "Turn"), badge("running"));
     const steps = [h("h3", {}, "Steps"), this.#waterfall.node];
     put(node, this.#head, this.#message, this.#requests, this.#why, steps, this.#outcome);
   }
 
   hear(event) {
-    this.#waterfall.hear(event);
-    this.#note(event);
-    if (EXPLAIN_AFTER.includes(event.type)) this.refresh().catch(tell);
+    this.#add(event);
+    if (EXPLAIN_AFTER.includes(event.type)) this.refresh();
   }
 
   /** Draw a run as it was read from the server. */
   replay(run) {
-    for (const event of run.events) {
-      this.#waterfall.hear(event);
-      this.#note(event);
-    }
-    this.show(run);
+    for (const event of run.events) this.#add(event);
+    this.#show(run);
   }
 
-  async refresh() {
-    const asked = ++this.#asked;
-    const run = await get(`runs/${id(this.run)}`);
-    if (asked === this.#asked) this.show(run);
+  /** An event may come both ways, and counts once. */
+  #add(event) {
+    if (event.id <= this.#heard) return;
+    this.#heard = event.id;
+    this.#waterfall.hear(event);
+    this.#note(event);
   }
 
-  show({ kind, name, status, failed, message, turn, result, explanation }) {
+  #show(run) {
+    const { kind, name, status, turn, result, explanation } = run;
     if (!["running", "queued"].includes(status)) this.#waterfall.stop();
     const { duration_ms: took, usage } = turn ?? result ?? {};
-    const facts = usage && [
+    const used = usage && [
       duration(took),
       counted(usage.model_calls, "model call"),
       usage.model_calls && counted(usage.input_tokens + usage.output_tokens, "token"),
       dollars(usage.cost_usd),
     ];
     const title = h("h2", {}, kind === "turn" ? "Turn" : name);
-    put(this.#head, title, runBadge({ status, failed }), facts && quiet(facts.filter(Boolean).join(" · ")));
+    put(this.#head, title, runBadge(run), used && facts(...used));
     if (turn?.requests) this.#list(turn.requests, explanation.requests);
     const reasons = explanation.decisions;
     put(this.#why, reasons.length > 0 && [h("h3", {}, "Why this plan"), h("p", {}, prose(reasons))]);
     if (!this.whole) return;
-    put(this.#message, message && [h("h3", {}, "Message"), h("p", { class: "said" }, message)]);
+    redraw(this.#message, run.message, () => origin(run));
     const [heading, output] = outcome(turn ?? result ?? {});
     put(this.#outcome, output && [h("h3", {}, heading), h("pre", {}, output)]);
   }
@@ -88,10 +93,17 @@ export class Panel {
   }
 }
 
+function origin({ message, conversation, user_id: user, started }) {
+  return [
+    facts(user && isolated(user), conversation && link(["conversations", conversation], isolated(conversation)), when(started)),
+    message && [h("h3", {}, "Message"), folded(message)],
+  ];
+}
+
 function outcome({ error, reply, output }) {
   if (error) return ["Error", error.message];
   if (reply !== undefined) return ["Reply", reply];
-  return ["Result", typeof output === "string" ? output : JSON.stringify(output, null, 2)];
+  return ["Result", asText(output, 2)];
 }
 
 /** Sentences, with what stands between backticks as code. */
@@ -103,13 +115,11 @@ function requestItem({ text, intent, confidence, target, status, values = {} }, 
     h("meter", { value: confidence, "aria-label": "Confidence" }),
     `${Math.round(confidence * 100)}%`,
   ];
-  const served = Object.entries(values).map(([name, value]) =>
-    h("code", {}, `${name} = ${typeof value === "string" ? value : JSON.stringify(value)}`),
-  );
+  const served = Object.entries(values).map(([name, value]) => folded(`${name} = ${asText(value)}`, "code"));
   return h(
     "li",
     {},
-    h("div", { class: "head" }, h("q", {}, text), badge(status)),
+    h("div", { class: "title" }, folded(text), badge(status)),
     h("div", { class: "route" }, intent && h("code", {}, intent), sure, target && h("span", {}, "→ ", h("b", {}, target))),
     served.length > 0 && h("div", { class: "values" }, served),
     story.length > 0 && quiet(prose(story)),

@@ -1,40 +1,54 @@
-// Past runs, and one of them opened.
+// Runs, newest first, and one of them opened.
 
-import { follow, get, id } from "./api.js";
-import { $, dollars, h, mark, put, quiet, runBadge, telling, when } from "./dom.js";
-import { Panel } from "./panel.js";
+import { View } from "../web/view.js";
+import { get, id, listen, poll, refresher, tell } from "./api.js";
+import { $, address, backTo, facts, h, isolated, put, quiet } from "./dom.js";
+import { dollars, when } from "./format.js";
+import { List } from "./list.js";
+import { Panel, runBadge } from "./panel.js";
 
-let next, stop;
+const RETRY_MS = 2000;
+const ENDED = ["completed", "failed", "cancelled"];
 
-export async function showRuns(chosen, arriving) {
-  if (arriving) await list();
-  mark($("run-list"), chosen);
-  stop?.abort();
-  const { signal } = (stop = new AbortController());
-  if (!chosen) return put($("run"), quiet("Choose a run to see what happened in it."));
-  const run = await get(`runs/${id(chosen)}`);
-  if (signal.aborted) return;
-  const panel = new Panel($("run"), chosen, { whole: true });
-  panel.replay(run);
-  if (!run.ended) {
-    const hear = (event) => event.type !== "text" && panel.hear(event);
-    await follow(`runs/${id(chosen)}/events?after=${run.events.at(-1)?.id ?? 0}`, hear, signal);
-  }
+export function runs(view) {
+  const query = () => ({ q: $("run-search").value.trim(), failed: $("failed").checked });
+  const texts = { more: "Older runs", empty: "There are no such runs." };
+  const list = new List(view, $("run-list"), { path: "runs", query, address: ({ run }) => address("runs", run), row, ...texts });
+  list.filterBy($("run-search"), $("failed"));
+  return (chosen, run) => (run ? show(chosen, run, list) : put($("run"), quiet("Choose a run to see what happened in it.")));
 }
 
-async function list(before) {
-  const page = await get(`runs?failed=${$("failed").checked}${before ? `&before=${id(before)}` : ""}`);
-  const earlier = before ? [...$("run-list").children] : [];
-  put($("run-list"), earlier, page.runs.map(item));
-  if (!$("run-list").children.length) put($("run-list"), h("li", {}, quiet("There are no such runs.")));
-  next = page.next;
-  $("older").hidden = !next;
+function row(run) {
+  const { kind, name, message, conversation, user_id: user, started, cost_usd: cost } = run;
+  const title = kind === "turn" ? message : name;
+  return [
+    h("div", { class: "title" }, title ? h("b", { class: "clipped", dir: "auto" }, title) : quiet("No message"), runBadge(run)),
+    facts(kind !== "turn" && kind, user && isolated(user), conversation && isolated(conversation), when(started), dollars(cost)),
+  ];
 }
 
-function item({ run, kind, name, status, failed, started, cost_usd: cost }) {
-  const title = h("div", { class: "head" }, h("b", {}, name), runBadge({ status, failed }));
-  return h("li", {}, h("a", { href: `#/runs/${id(run)}`, "data-id": run }, title, quiet([kind, when(started), dollars(cost)].filter(Boolean).join(" · "))));
+function show(view, name, list) {
+  const [body, loading] = [h("div", {}, quiet("Loading…")), new View(view)];
+  put($("run"), backTo("runs"), body).scrollTop = 0;
+  if (!$("run-list").checkVisibility()) $("run").focus();
+  const failed = (error) => (error.status === 404 ? put(body, quiet("There is no such run. It may have been pruned or erased.")) : tell(error));
+  const draw = (run) => {
+    const panel = new Panel(view, body, name, { whole: true });
+    panel.replay(run);
+    if (run.status === "interrupted") return; // it has no stream until it is resumed
+    loading.close();
+    if (!run.ended) follow(view, panel, run, list).catch(failed);
+  };
+  let last;
+  const drawChanged = (run) => last !== (last = `${run.status} ${run.events.length}`) && draw(run);
+  poll(loading, RETRY_MS, refresher(loading, () => get(loading, `runs/${id(name)}`, { peek: true }), drawChanged, failed));
 }
 
-$("failed").onchange = telling(() => list());
-$("older").onclick = telling(() => list(next));
+function follow(view, panel, { run, events }, list) {
+  const onEvent = ({ type, data: event }) => {
+    if (type !== "text") panel.hear(event);
+    if (type === "run_end") list.refresh();
+    return !(type === "run_end" && ENDED.includes(event.data.status));
+  };
+  return listen(view, `runs/${id(run)}/events`, { after: events.at(-1)?.id ?? 0, peek: true }, { onEvent });
+}

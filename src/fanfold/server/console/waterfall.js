@@ -1,10 +1,16 @@
 // A run's steps as bars on one time axis. Each row opens onto what its step sent and got.
 
-import { dollars, duration, h, put, quiet } from "./dom.js";
+import { asText, h, put, quiet, words } from "./dom.js";
+import { dollars, duration } from "./format.js";
 
 const MOST_ROWS = 500;
 const TICK_MS = 100;
 const TONES = { ok: "", running: "running", waiting: "waiting", escalating: "waiting", cancelled: "cancelled" };
+const FINDINGS = new Map([
+  ["pipeline_classify", ({ intents }) => intents.map((each) => `${each.category ?? "no intent"}, ${Math.round(each.confidence * 100)}%: ${each.text}`)],
+  ["pipeline_classifier_unavailable", ({ reason }) => [`Nothing: the classifier was unavailable (${reason}).`]],
+  ["message_read", ({ moves }) => moves.map(({ kind, words }) => `${kind}: ${words}`)],
+]);
 
 export class Waterfall {
   #rows = new Map();
@@ -14,6 +20,7 @@ export class Waterfall {
   #now = 0;
   #heardAt = 0;
   #timer;
+  #detector = null;
   node = h("div", {}, this.#list, this.#rest);
 
   hear({ type, path, at_ms: at, data }) {
@@ -23,6 +30,8 @@ export class Waterfall {
     if (row && type === "step_retry") row.retries.push(data.error);
     if (row && type === "step_end") Object.assign(row, { end: at, data });
     if (row) this.#draw(row, at);
+    if (row && type === "step_end" && data.kind === "detect") this.#detector = row;
+    if (FINDINGS.has(type)) this.#found(FINDINGS.get(type)(data));
     this.#list.style.setProperty("--total", Math.max(at, 1));
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS);
     if (type === "run_end") this.stop();
@@ -31,6 +40,14 @@ export class Waterfall {
   stop() {
     clearInterval(this.#timer);
     this.#timer = undefined;
+  }
+
+  /** What a `detect` step found is told by the event after it, and not by its own end. */
+  #found(lines) {
+    if (!this.#detector) return;
+    this.#detector.found = lines.join("\n") || "No request.";
+    this.#fill(this.#detector);
+    this.#detector = null;
   }
 
   #tick() {
@@ -72,7 +89,7 @@ export class Waterfall {
     row.bar.className = `bar ${kind} ${TONES[state] ?? "failed"}`;
     row.bar.style.setProperty("--start", row.start);
     row.bar.style.setProperty("--length", took);
-    put(row.time, !["ok", "running"].includes(state) && h("b", {}, state.replace("_", " "), " "), duration(took));
+    put(row.time, !["ok", "running"].includes(state) && [h("b", {}, words(state)), " "], h("span", {}, duration(took)));
     if (row.end !== null) this.#fill(row);
   }
 
@@ -83,6 +100,7 @@ export class Waterfall {
       ["Error", error],
       ...row.retries.map((text, index) => [`Attempt ${index + 1}`, text]),
       ["Request", request],
+      ["Found", row.found],
       ["Model", model && usage && `${model}: ${usage.input_tokens} tokens in, ${usage.output_tokens} out`],
       ["Cost", dollars(usage?.cost_usd)],
       ["System prompt", prompt?.system],
@@ -94,8 +112,9 @@ export class Waterfall {
     ].filter(([, value]) => value != null && value !== "");
     const shown = parts.map(([title, value]) => [
       h("h4", {}, title),
-      h("pre", {}, typeof value === "string" ? value : JSON.stringify(value, null, 2)),
+      h("pre", {}, asText(value, 2)),
     ]);
-    put(row.body, shown.length ? shown : quiet(row.end === null ? "It is under way." : "It has no details."));
+    const ended = row.data.kind === "detect" ? "It found no new request in the reply." : "It has no details.";
+    put(row.body, shown.length ? shown : quiet(row.end === null ? "It is under way." : ended));
   }
 }
