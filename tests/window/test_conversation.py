@@ -44,7 +44,7 @@ async def test_one_conversation_outlives_a_reload_and_a_killed_server(starter, s
 
     # A question and a confirmation, which is answered while the server is dead.
     await window.ask("Please cancel order 1042", "to your card, or to a voucher?")
-    await window.ask("My card", "Shall I go ahead")
+    await window.button("card").click()
     await expect(other.button("Yes")).to_be_enabled()
     site.server.kill()
     await window.button("Yes").dblclick()

@@ -23,7 +23,7 @@ def of_questions(questions: Iterable[Question]) -> list[Button]:
     return [
         Button(id=_host_id(question.id, button), label=button.label)
         for question in questions
-        for button in question.buttons
+        for button in question.buttons or _quick_replies(question)
     ]
 
 
@@ -47,9 +47,20 @@ def resolve(program: Program, state: State, reply_to: str) -> Press | None:
         if _host_id(question, button) == reply_to:
             shared = any(other != question and each.id == button.id for other, each in buttons)
             return Press(question, button.label) if shared else Press(button.id)
+    for each in asked:
+        for button, words in zip(_quick_replies(each), each.quick_replies, strict=True):
+            if button.id == reply_to:
+                return Press(each.id, words)
     if reply_to in state.actions:
         return Press(state.actions[reply_to].id)
     return Press(reply_to) if reply_to in _plain_ids(program, state) else None
+
+
+def _quick_replies(question: Question) -> list[Button]:
+    return [
+        Button(id=f"{question.id}_option{number}", label=words.replace("_", " "))
+        for number, words in enumerate(question.quick_replies, 1)
+    ]
 
 
 def _host_id(owner: str, button: Button) -> str:

@@ -107,7 +107,9 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
             }
             for number, request in enumerate(ctx.ledger, 1)
         ],
-        "questions": [question.model_dump(exclude={"buttons"}) for question in questions],
+        "questions": [
+            question.model_dump(include={"id", "text", "kind"}) for question in questions
+        ],
         "actions": [
             *(button.model_dump() for button in buttons.of_questions(questions)),
             *({"id": id, "label": button.label} for id, button in loose.items()),

@@ -5,7 +5,12 @@ from dataclasses import replace
 
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.asking import prompt_for, question_of_choice, rejection_line
+from fanfold.conversation.gather.asking import (
+    prompt_for,
+    question_of_choice,
+    quick_replies,
+    rejection_line,
+)
 from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import missing, value_of
 from fanfold.conversation.moves import Given
@@ -72,7 +77,7 @@ def ask_for_held(ctx: AgentContext, held: HeldRequests) -> None:
     served = any(each.values.get(field.name) is not None for each in held.requests)
     if served and lacking:  # another request has its value, so the customer must know whose this is
         question = line_about(ctx, "request_answer", lacking, answer=question)
-    ctx.ask(question, "field")
+    ctx.ask(question, "field").quick_replies = quick_replies(field)
 
 
 def waiting_for(held: HeldRequests) -> list[TrackedRequest]:

@@ -18,6 +18,7 @@ from fanfold.conversation.gather.storing import Extraction, Rejection
 from fanfold.conversation.rules.sensitive import displayed, masked
 
 _NOTHING = Extraction()
+_MOST_QUICK_REPLIES = 8
 
 
 def ask_for(
@@ -51,14 +52,23 @@ def ask_for(
     state.asked = [field.name for field in wanted]
     if choices := state.choices.get(wanted[0].name):
         state.asked = [wanted[0].name]
-        ctx.ask(question_of_choice(ctx, wanted[0], choices), "field")
+        asked = ctx.ask(question_of_choice(ctx, wanted[0], choices), "field")
     elif said.rstrip().endswith("?"):
-        ctx.ask(said, "field", say=False)
+        asked = ctx.ask(said, "field", say=False)
     elif retried:
-        ctx.ask("\n".join(_again(ctx, field) for field in wanted), "field")
+        asked = ctx.ask("\n".join(_again(ctx, field) for field in wanted), "field")
     else:
-        ctx.ask(_question(ctx, wanted, prompt, alone=len(fields) == 1), "field")
+        asked = ctx.ask(_question(ctx, wanted, prompt, alone=len(fields) == 1), "field")
+    if len(state.asked) == 1:
+        asked.quick_replies = quick_replies(wanted[0])
     return True
+
+
+def quick_replies(field: Field) -> list[str]:
+    """The field's options, where they are few and one of them is a whole answer."""
+    options = options_of(field)
+    suits = not (field.sensitive or field.list or field.range or field.preferences)
+    return list(options) if suits and 1 < len(options) <= _MOST_QUICK_REPLIES else []
 
 
 def expect(ctx: AgentContext, fields: Iterable[Field]) -> None:

@@ -47,6 +47,8 @@ class Question(BaseModel):
     text: str
     kind: QuestionKind
     buttons: list[Button] = Field(default_factory=list)
+    quick_replies: list[str] = Field(default_factory=list)
+    """Answers that a host may offer as buttons. One that is pressed is read as if typed."""
 
 
 class HistoryEntry(BaseModel):
