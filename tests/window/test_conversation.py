@@ -81,7 +81,7 @@ async def test_one_conversation_outlives_a_reload_and_a_killed_server(starter, s
     assert await site.said() == [
         both,
         "Please cancel order 1042",
-        "My card",
+        "card",
         "Yes",
         "Where is order 1002?",
         "I want to talk to a person",
