@@ -16,6 +16,8 @@ from fanfold.conversation.locales import WORD_LISTS
 from fanfold.conversation.messages import LINES, built_in
 from fanfold.project.check import check_paths
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*approve values unseen")
+
 ROOT = Path(__file__).parents[2]
 SHIPPED = files("fanfold.conversation.locales")
 PAY = """AGENT: Pay
@@ -133,7 +135,7 @@ async def test_a_no_declines(chat_in, paid, language, answer):
     ("language", "answer"),
     [
         *(("es", each) for each in ("y", "ya", "¿sí?", "si puedo", "sí, he cambiado de idea")),
-        *(("es", each) for each in ("sí, pero mañana", "sí no", "vale 20", "y cuánto es")),
+        *(("es", each) for each in ("sí, pero mañana", "sí no", "vale 20", "¿y si")),
         *(("de", each) for each in ("ja, im Mai", "ja, also morgen", "ja aber nur 20", "ja?")),
         *(("fr", each) for each in ("oui, plus tard", "oui, plus 5", "oui\u00a0?", "oui si")),
         ("en", "oui"),
@@ -202,6 +204,13 @@ async def test_a_queued_request_is_offered_with_the_languages_buttons():
     assert [each.status for each in turn.requests] == ["answered"]
 
 
+async def test_another_regions_file_serves_and_its_words_may_be_in_capitals(chat_in):
+    file = 'no_words = ["hay\u0131r"]\ntool_confirmation_declined = "Tamam."'
+    chat = await chat_in({"language": "tr"}, tr_TR=file)
+    await chat.send("Pay")
+    assert (await chat.send("HAYIR")).reply == "Tamam."
+
+
 async def test_an_agents_messages_beat_every_file(chat_in):
     source = PAY + 'MESSAGES:\n  tool_confirmation_request: "Pay now?"\n'
     chat = await chat_in({"language": "es"}, source, es='tool_confirmation_request = "¿Pago?"')
@@ -221,6 +230,8 @@ async def test_an_agents_messages_beat_every_file(chat_in):
         ("de", '\nno_words = ["klar"]', "FF_LOCALE", 2, "both yes and no"),
         ("it", '[MESSAGES]\ngreting = "Ciao"', "FF_IGNORED_LOCALE", 2, "`greeting`"),
         ("it", 'request_failed = "{{abuot}}"', "FF_IGNORED_LOCALE", 1, "`about`"),
+        ("it", 'request_failed = "{about}"', "FF_IGNORED_LOCALE", 1, "write {{about}}"),
+        ("it", 'tool_confirmation_request = "Ok?"', "FF_IGNORED_LOCALE", 1, "{{details}}"),
         ("italian", "", "FF_IGNORED_LOCALE", 1, "es.toml"),
         ("it.json", "{}", "FF_IGNORED_LOCALE", 1, "es.toml"),
     ],

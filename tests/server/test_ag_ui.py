@@ -114,6 +114,21 @@ async def test_the_official_client_answers_a_question_and_a_confirmation(
     assert desk.calls == ["refund"]
 
 
+@pytest.mark.parametrize("had", ["", "Shall I go"])
+async def test_a_yes_approves_nothing_whose_question_the_client_has_not_had(
+    serve, desk, official, had
+):
+    shop(desk)
+    run = await official(await serve(key=KEY), "a new thread")
+    await run(user("u1", "I want a refund"))
+    *before, question = (await run(user("u2", "1042")))["messages"]
+    cut = [question | {"content": had}] if had else []
+
+    again = await run(replace=[*before, *cut, user("u3", "yes")])
+    assert (held(again)[-1][1].endswith(question["content"]), desk.calls) == (True, [])
+    assert held(await run(user("u4", "yes")))[-1] == ("assistant", "Refunded.")
+
+
 async def test_a_client_rewrites_no_history_state_or_context(serve, endpoint, official):
     server = await serve(key=KEY)
     ann = await customer_of(server, context={"tier": "basic"})

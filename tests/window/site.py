@@ -21,6 +21,11 @@ POLICY = (
 )
 
 
+def calls(folder, name):
+    log = folder / "calls.log"
+    return log.read_text().split().count(name) if log.exists() else 0
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -99,12 +99,12 @@ async def test_hostile_text_stays_text(echo, site, visit):
         "Welcome.",
         HOSTILE,
         "You said: <img src=/x onerror=alert(1)><script>alert(1)</script> bold "
-        "[a](javascript:alert(1)) pixel (elsewhere.example) "
-        "https://shop.example (elsewhere.example)",
+        "[a](javascript:alert(1)) pixel (https://elsewhere.example/p.png) "
+        "https://shop.example (https://elsewhere.example/)",
     )
     await expect(window.panel.get_by_role("heading")).to_have_text(HOSTILE)
     await expect(window.panel.locator("strong")).to_have_text("bold")
-    await expect(window.panel.locator("img, script, .user a")).to_have_count(0)
+    await expect(window.panel.locator("img, script, .bubble a")).to_have_count(0)
     assert [url for url in asked if not url.startswith(site.server.url)] == []
 
 

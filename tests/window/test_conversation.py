@@ -6,17 +6,13 @@ import pytest
 from playwright.async_api import expect
 
 from tests.server.serving import until
+from tests.window.site import calls
 
 pytestmark = pytest.mark.browser
 
 HELLO = "Hello! I can track"
 HOURS = "When are you open?"
 MESSAGES = "**/v1/session/messages"
-
-
-def calls(folder, name):
-    log = folder / "calls.log"
-    return log.read_text().split().count(name) if log.exists() else 0
 
 
 async def test_one_conversation_outlives_a_reload_and_a_killed_server(starter, site, visit):

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.server.serving import Server, until
-from tests.window.site import KEY
+from tests.window.site import KEY, calls
 
 pytestmark = pytest.mark.browser
 
@@ -107,6 +107,53 @@ async def test_an_expired_token_is_renewed_or_told(starter, site, visit):
     await window.page.reload()
     await expect(window.notice).to_contain_text("The chat is not available")
     assert f"Bearer {KEY}" not in bearers
+
+
+async def test_a_message_is_not_sent_again_after_its_conversation_is_erased(starter, site, visit):
+    await site.serve(starter, anonymous=False)
+    site.user = "ann"
+    site.tag(token_url="/token")
+    window = await (await visit()).open()
+    await window.shows(HELLO)
+    (starter / "hold-track").touch()
+    await window.say(SECRET)
+    await until(lambda: calls(starter, "track"))
+    await window.say("yes")
+    await site.server.call("DELETE", "/v1/users/ann")
+    (starter / "hold-track").unlink()
+
+    await expect(window.notice).to_contain_text("its last message was not sent")
+    await window.shows(HELLO)
+    assert (await site.said("chat-ann"), calls(starter, "track")) == ([], 1)
+
+
+async def test_a_message_written_with_no_connection_outlasts_a_reload(starter, site, visit):
+    async def write_offline(route, text):
+        await window.page.route(route, lambda route: route.fulfill(status=503))
+        await (window.come_back() if await window.panel.is_visible() else window.open())
+        await window.say(text)
+        await expect(window.own.last).to_contain_text("Waiting to be sent")
+        await window.come_back()
+        await window.page.reload()
+        await window.page.unroute(route)
+
+    await site.serve(starter)
+    window = await visit()
+    await write_offline("**/v1/sessions", HOURS)
+    await window.ends_with("We are open")
+
+    # Before the site has said who she is, it may be another's by then.
+    site.user = "ann"
+    site.tag(token_url="/token")
+    window = await visit(locale="en-GB")
+    await write_offline("**/token", HOURS)
+    await expect(window.own.last).to_contain_text("Not sent")
+    await window.own.last.get_by_role("button", name="Try again").click()
+    await window.ends_with("We are open")
+
+    await write_offline("**/token", SECRET)
+    await window.ends_with("on its way")
+    assert await site.said("chat-ann") == [HOURS, SECRET]
 
 
 async def test_a_visitors_conversation_ends_when_left_erased_or_signed_in_over(

@@ -184,12 +184,13 @@ async def test_only_three_streams_stay_open_and_none_in_a_hidden_tab(tab):
 
 DRAW = """(texts) => texts.map((text) => {
   const box = document.createElement("div");
-  box.append(markdown(text));
+  box.append(markdown(text, ["See <https://own.example/a>"]));
   return {
     text: box.textContent,
     tags: [...new Set([...box.querySelectorAll("*")].map((node) => node.localName))].join(" "),
     links: [...box.querySelectorAll("a")].map((a) => a.href),
     safe: [...box.querySelectorAll("a")].every((a) => a.relList.contains("noopener")),
+    numbers: [...box.querySelectorAll("li")].map((item) => item.value),
   };
 })"""
 # What is written, what is shown (None: the same), and where its links go.
@@ -201,19 +202,26 @@ LINKS = [
     ("See https://shop.example/a or setup.py", None, ["https://shop.example/a"]),
     (
         "[https://shop.example](https://evil.example/x)",
-        "https://shop.example (evil.example)",
+        "https://shop.example (https://evil.example/x)",
         ["https://evil.example/x"],
     ),
     (
         "https://\u0430pple.example",
-        "https://\u0430pple.example (xn--pple-43d.example)",
+        "https://\u0430pple.example (https://xn--pple-43d.example/)",
         ["https://xn--pple-43d.example/"],
     ),
-    ("![map](https://x.example/a.png)", "map (x.example)", ["https://x.example/a.png"]),
+    (
+        "![map](https://x.example/a.png)",
+        "map (https://x.example/a.png)",
+        ["https://x.example/a.png"],
+    ),
     ("[](https://x.example)", "https://x.example/", ["https://x.example/"]),
     ("[Call](tel:+15550100)", "Call (+15550100)", ["tel:+15550100"]),
     ("[1]: https://x.example/a", None, ["https://x.example/a"]),
     ("help@shop.example", None, ["mailto:help@shop.example"]),
+    ("2*3*4, A_B*c*d, 2**8 and 3**2, C:\\*x &amp; \\\\host", None, []),
+    ("About [it](https://own.example/a)", "About it (https://own.example/a)", []),
+    ("About https://own.example/a.", None, []),
 ]
 
 
@@ -227,9 +235,10 @@ async def test_markup_stays_text_and_a_link_says_where_it_goes(tab):
 
 async def test_markdown_is_drawn_unless_it_is_too_deep_or_too_long(tab):
     page = await tab()
-    rich = "# A\n**b** `c`\nd\n\n3. e\n\n> f\n\n```\ng\n```\n\n|h|\n|-:|\n|i|"
+    rich = "# A\n**b** `c`\nd\n\n3. e\n7. e\n\n> f\n\n```\ng\n```\n\n|h|\n|-:|\n|i|"
     [drawn] = await page.evaluate(DRAW, [rich])
     assert drawn["tags"] == "p strong code br ol li blockquote pre table thead tr th tbody td"
+    assert drawn["numbers"] == [3, 7]
 
     table = "|a" * 2000 + "|\n" + "|-" * 2000 + "|\n" + "x\n" * 2000
     hard = [">" * 9000 + "x", "- " * 5000 + "x", "*" * 5000 + "x" + "*" * 5000, "[" * 19_000]

@@ -143,7 +143,8 @@ class ConversationInfo:
     """`profile` is what the host said of it, and `state` what its last turn left, if any.
 
     The store fills in `key`, which no other project's conversation of this id has, and
-    `escalated`, since when it has waited for a person.
+    `escalated`, since when it has waited for a person. `opened` tells it from an erased one of the
+    same id.
     """
 
     id: str
@@ -154,6 +155,7 @@ class ConversationInfo:
     updated: float = 0.0
     key: str = field(default="", compare=False)
     escalated: float | None = None
+    opened: float = field(default=0.0, compare=False)
 
 
 class StoredMessage(NamedTuple):

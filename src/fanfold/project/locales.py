@@ -97,6 +97,10 @@ class _File:
         for name in paths:
             if name not in built_in(key).paths and (fix := _nearest(name, unused)):
                 self._warn(key, f"`{key}` is not given `{name}`", fix)
+        if single := next((name for name in unused if f"{{{name}}}" in value), None):
+            self._warn(key, f"`{{{single}}}` is said as it is written", f"write {{{{{single}}}}}")
+        elif key == "tool_confirmation_request" and not any(map(_shows_values, paths)):
+            self._warn(key, "the customer would approve values unseen", "add {{details}}")
         return None
 
     def _check_answers(self, *locales: Locale) -> None:
@@ -119,6 +123,10 @@ class _File:
 
     def _at(self, key: str) -> Position:
         return Position(self._source.name, self._source.line_of(self._places[key]) or 1)
+
+
+def _shows_values(path: str) -> bool:
+    return path.partition(".")[0] in ("details", "arguments")
 
 
 def _nearest(word: str, known: list[str]) -> str | None:

@@ -148,6 +148,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             helpful INTEGER NOT NULL, at DOUBLE PRECISION NOT NULL, comment TEXT NOT NULL,
             PRIMARY KEY (conversation, project, run))""",
         "CREATE INDEX feedback_by_time ON feedback (at)",
+        "ALTER TABLE conversations ADD COLUMN opened DOUBLE PRECISION NOT NULL DEFAULT 0",
         "ALTER TABLE conversations ADD COLUMN urgency INTEGER",
         "ALTER TABLE conversations ADD COLUMN escalated DOUBLE PRECISION",
         """UPDATE conversations SET escalated = updated, urgency = CASE

@@ -121,10 +121,10 @@ def plain_word(word: str) -> str:
 
 
 def ways_to_type(text: str) -> frozenset[str]:
-    """Its `plain` forms: with accents that are composed, decomposed or left out."""
+    """Its `plain` forms: with accents composed, decomposed or left out, and in capitals."""
     decomposed = unicodedata.normalize("NFD", text)
     forms = unicodedata.normalize("NFC", text), decomposed, _ACCENT.sub("", decomposed)
-    return frozenset(map(plain, forms)) - {""}
+    return frozenset(plain(each) for form in forms for each in (form, form.upper())) - {""}
 
 
 def language_of(code: str) -> Language:

@@ -67,6 +67,8 @@ class Locales:
                     tags.append(tag)
                     tag = tag.rpartition("-")[0]
             tags.append(language)
+            if language != _STOCK and not self._files(tuple(tags)):
+                tags += sorted(tag for tag in self._own if tag.startswith(f"{language}-"))[:1]
             if language == _STOCK:
                 break
         return tuple(tag for tag in dict.fromkeys(tags) if self._files((tag,)))

@@ -16,6 +16,7 @@ export class Transcript {
   #sender;
   #following = true;
   #count = 0;
+  #written = [];
 
   /** `role` is the one that the operator writes in, through `sender`. */
   constructor(view, label, role, sender) {
@@ -41,6 +42,7 @@ export class Transcript {
 
   /** It scrolls only for a reader who was at the end. */
   draw(messages) {
+    this.#written = messages.filter(({ role }) => role === "user").map(({ text }) => text);
     const listed = new Set(messages.filter(({ role }) => role === this.#role).map((message) => message.message_id));
     const outgoing = this.#sender.messages.filter((message) => !listed.has(message.id));
     const items = [...keyed(messages), ...outgoing.map((message) => this.#unsent(message))];
@@ -62,7 +64,7 @@ export class Transcript {
     const time = at && [" · ", when(at)];
     redraw(node, item, () => [
       h("span", { class: "who" }, isolated(author || NAMES[role]), time, run && [" · ", link(["runs", run], "run")]),
-      text && (role === "assistant" ? h("div", { class: "text" }, markdown(text)) : h("p", { class: "text said", dir: "auto" }, text)),
+      text && (role === "assistant" ? h("div", { class: "text" }, markdown(text, this.#written)) : h("p", { class: "text said", dir: "auto" }, text)),
       unsent && h("span", { class: "note" }, this.#note(unsent)),
     ]);
   }

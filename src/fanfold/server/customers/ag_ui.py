@@ -33,6 +33,23 @@ def last_message(given: core.RunAgentInput) -> tuple[CustomerMessage | None, boo
     return None, answered
 
 
+def lacks_latest_reply(given: core.RunAgentInput, view: View) -> bool:
+    """Whether the client's history shows that it has not had the whole of it. One that sends no
+    history shows nothing.
+    """
+    held = [each for each in given.messages if each.role in ("user", "assistant")]
+    replies = (each for each in reversed(view.said) if each["role"] != "user")
+    if len(held) < 2 or (latest := next(replies, None)) is None:
+        return False
+    id, text = line_id(latest), latest["text"]
+    others = {line_id(each) for each in view.said} - {id}
+    return not any(
+        each.content == text or (each.id == id and not text.startswith(str(each.content or "")))
+        for each in held
+        if each.role == "assistant" and each.id not in others
+    )
+
+
 def line_id(said: dict[str, Any]) -> str:
     """A customer's message keeps the id that they gave it."""
     if said["role"] != "user":

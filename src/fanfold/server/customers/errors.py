@@ -26,6 +26,8 @@ def for_customer(error: BaseException) -> Problem:
     problem = problem_of(error)
     if problem.code in _DETAILS or problem.status_code >= 500:
         return of_turn(problem)
+    if problem.code == "too_large":  # without the advice to change a setting
+        return Problem(413, problem.code, problem.detail.partition(";")[0])
     return problem
 
 

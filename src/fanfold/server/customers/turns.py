@@ -21,6 +21,7 @@ from fanfold.server.feed import Subscription
 from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
 from fanfold.server.routes.reading import service_of
+from fanfold.server.service import Service
 from fanfold.server.work import Launch
 
 _LANGUAGE = re.compile(
@@ -73,7 +74,7 @@ async def accept_message(
     """The run that will answer it. Raises `Problem` if it is past a limit."""
     service, caller = service_of(request), caller_of(request)
     given = service.release.project.conversation(stored.id)._message(message.text, message.reply_to)
-    if message.seen is not None and await service.store.messages(stored.id, after=message.seen):
+    if message.seen is not None and not await _is_whole(service, stored, message.seen):
         # It was written before the latest reply, and is read as one that waited in line for it.
         given = given.model_copy(update={"shown": [], "follows": ""})
     spec = await _accept(request, stored, given, message.message_id)
@@ -112,6 +113,12 @@ async def _accept(
     chat = service_of(request).release.project.conversation(stored.id)
     given = given.model_copy(update={"receipt": True, "direct": True})
     return await chat._accept(given, id, stored, _language(stored, request.headers))
+
+
+async def _is_whole(service: Service, stored: ConversationInfo, seen: int) -> bool:
+    """Whether the conversation has just that many messages. More may be an erased one's."""
+    later = await service.store.messages(stored.id, after=max(seen - 1, 0))
+    return len(later) == min(seen, 1)
 
 
 async def _has_begun(request: Request, spec: RunSpec) -> bool:

@@ -43,6 +43,8 @@ async def run_agent(request: Request, given: RunAgentInput) -> Response:
         if not known[0]["pending"]:
             spec, ended = None, known[0]["run"]
     elif not answered:
+        if ag_ui.lacks_latest_reply(given, view):
+            message = message.model_copy(update={"seen": 0})
         spec = await turns.accept_message(request, stored, message)
     with ExitStack() as held:
         answering = None if spec is None else await turns.take(request, spec, held)

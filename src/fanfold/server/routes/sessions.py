@@ -98,7 +98,7 @@ async def follow_session(request: Request, after: str | None = None) -> Response
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
     stream = CustomerStream(follow(service, token, news, had), held)
-    stream.headers[CONVERSATION_HEADER] = digest([stored.key, stored.user_id])[:32]
+    stream.headers[CONVERSATION_HEADER] = digest([stored.key, stored.user_id, stored.opened])[:32]
     return stream
 
 

@@ -3,10 +3,12 @@
 //   bubble.replaceChildren(markdown(text));
 //
 // It gives block elements (p, ul, ol, pre, blockquote, table, hr), each laid out in the direction of
-// its own text. A heading is `p.heading`, so that it stays out of the page's outline. HTML stays text,
-// and an image is a link to it. Only http, https, mailto and tel are links, and one whose words are not
-// its address is followed by `bdi.destination`, which says where it goes. Text that is too long or too
-// deep is shown whole, as it was written, in `p.plain`.
+// its own text. A heading is `p.heading`, so that it stays out of the page's outline.
+//
+// A reply may hold a tool's or a customer's words, so nothing may disguise or alter them. HTML, entities
+// and backslashes stay text, as does a `*` inside a word, and a list keeps its numbers. No words are a
+// link: only an http, https, mailto or tel address is, written out. Text that is too long or too deep is
+// shown whole, as it was written, in `p.plain`.
 
 import MarkdownIt from "./vendor/markdown-it.js";
 
@@ -20,18 +22,34 @@ const DIRECTED = new Set(["p", "ul", "ol", "blockquote", "table"]);
 // The parser drops what lies deeper than `maxNesting`, so that is beyond what is ever drawn.
 const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: MOST_LEVELS + 5 });
 parser.disable("reference"); // or a line such as "[1]: https://…" is not shown
+parser.disable(["entity", "escape"]);
+parser.inline.ruler.before("emphasis", "stars_in_a_word", starsInAWord);
 parser.linkify.set({ fuzzyLink: false }); // or "setup.py" is a link
 parser.validateLink = (href) => address(href) !== null;
 
-export function markdown(text) {
+/** An address that is in one of the texts `quotable`, which the customer wrote, is no link. */
+export function markdown(text, quotable = []) {
   const fragment = document.createDocumentFragment();
   const tokens = text.length > MOST_CHARACTERS ? null : parser.parse(text, {}).flatMap(flattened);
-  if (tokens && fits(tokens)) build(tokens, fragment);
+  if (tokens && fits(tokens)) build(tokens, fragment, new Set(addresses(tokens).length ? quotable.flatMap(addressesIn) : []));
   if (!fragment.hasChildNodes() && text.trim()) fragment.append(plain(text));
   return fragment;
 }
 
 const flattened = (token) => (token.type === "inline" ? token.children : token);
+const addresses = (tokens) => tokens.flatMap((token) => address(token.attrGet("href") ?? token.attrGet("src"))?.href ?? []);
+const addressesIn = (text) => addresses(parser.parseInline(text.slice(0, MOST_CHARACTERS), {}).flatMap(flattened));
+
+/** As in 2*3*4. Scripts without spaces have no other way to mark emphasis, so they are left out. */
+function starsInAWord(state, silent) {
+  const stars = /(?<=[\p{N}\p{LC}])\*+(?=[\p{N}\p{LC}])/uy;
+  stars.lastIndex = state.pos;
+  const [found] = stars.exec(state.src) ?? [];
+  if (!found) return false;
+  if (!silent) state.pending += found;
+  state.pos += found.length;
+  return true;
+}
 
 function fits(tokens) {
   let level = 0;
@@ -51,32 +69,32 @@ export function plain(text) {
   return node;
 }
 
-function build(tokens, root) {
+function build(tokens, root, inert) {
   const open = [root];
   for (const token of tokens) {
     if (token.hidden) continue; // the paragraphs of a tight list
     if (token.nesting > 0) open.push(container(token, open.length === 1));
-    else if (token.nesting === 0) open.at(-1).append(leaf(token));
+    else if (token.nesting === 0) open.at(-1).append(leaf(token, inert));
     else {
       const node = open.pop();
-      open.at(-1).append(node.localName === "a" ? disclosed(node) : node);
+      open.at(-1).append(token.type === "link_close" ? link(node.destination, node, inert) : node);
     }
   }
 }
 
 function container(token, outermost) {
-  if (token.type === "link_open") return link(token.attrGet("href"));
+  if (token.type === "link_open") return element("span", { destination: token.attrGet("href") });
   if (token.type === "heading_open") return element("p", { className: "heading", dir: "auto" });
   const node = element(TAGS.has(token.tag) ? token.tag : "span");
   // `dir="auto"` skips the text of children that have a `dir` of their own.
   if (outermost && DIRECTED.has(token.tag)) node.dir = "auto";
-  if (token.tag === "ol") node.start = token.attrGet("start") ?? 1;
+  if (token.tag === "li" && token.info) node.value = Number(token.info);
   const alignment = token.attrGet("style")?.match(/left|center|right/);
   if (alignment) node.style.textAlign = alignment[0];
   return node;
 }
 
-function leaf(token) {
+function leaf(token, inert) {
   switch (token.type) {
     case "softbreak":
     case "hardbreak":
@@ -89,7 +107,7 @@ function leaf(token) {
     case "fence":
       return element("pre", { dir: "ltr" }, element("code", {}, token.content.replace(/\n$/, "")));
     case "image":
-      return disclosed(link(token.attrGet("src"), token.content));
+      return link(token.attrGet("src"), element("span", {}, token.content), inert);
     default:
       return token.content;
   }
@@ -105,19 +123,15 @@ function address(href) {
   }
 }
 
-function link(href, ...words) {
+/** The words as text, and the address unless they are just that. A host in another script is shown as punycode. */
+function link(href, words, inert) {
   const url = address(href);
-  if (!url) return element("span", {}, ...words);
-  return element("a", { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer nofollow" }, ...words);
-}
-
-/** The link, and where it goes unless its words say just that. A host in another script is shown as punycode. */
-function disclosed(anchor) {
-  if (!anchor.href) return anchor;
-  const destination = anchor.host || anchor.pathname;
-  if (!anchor.textContent.trim()) anchor.textContent = anchor.href;
-  const words = anchor.textContent;
+  if (!url) return words;
+  const written = url.host ? url.href : url.pathname;
+  const same = [written, url.href].some((each) => [words.textContent, `${words.textContent}/`].includes(each));
+  const shown = same ? words.textContent : written;
+  const anchor = inert.has(url.href) ? shown : element("a", { href: url.href, target: "_blank", rel: "noopener noreferrer nofollow" }, shown);
   // An isolate, so that no direction mark in the text round it can turn the address about.
-  if ([words, `${words}/`].includes(anchor.href) || words === destination) return element("bdi", { dir: "ltr" }, anchor);
-  return element("span", {}, anchor, " ", element("bdi", { className: "destination", dir: "ltr" }, `(${destination})`));
+  const isolate = element("bdi", { dir: "ltr" }, anchor);
+  return same || !words.textContent.trim() ? isolate : element("span", {}, words, " (", isolate, ")");
 }

@@ -33,6 +33,7 @@ const ATTEMPT_MS = 90_000;
 // Nobody expects what they wrote yesterday to be acted on when they next open the page.
 const STALE_MS = 3_600_000;
 const STALE = { status: 0, code: "stale", detail: "It could not be sent for an hour." };
+const HELD = { status: 0, code: "held", detail: "It waits to be sent by hand." };
 
 // `crypto.randomUUID` is missing on plain HTTP.
 const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -96,6 +97,11 @@ export class Sender {
     return this.#enqueue(newId(), body);
   }
 
+  /** As `add`, but a closed view leaves it for the next Sender of this name. One that is `held` waits for `retry`. */
+  keep(body, { held = false, written = Date.now() } = {}) {
+    this.#store(newId(), body, held ? HELD : Date.now() - written > STALE_MS ? STALE : null);
+  }
+
   /** Queue the press of a button, unless it is the second half of a double click. Returns as `add` does. */
   choose(body, event) {
     if (event?.detail > 1 || !this.canChoose) return null;
@@ -124,10 +130,13 @@ export class Sender {
   }
 
   #enqueue(id, body) {
-    if (this.#view.closed) return null;
+    return this.#view.closed ? null : this.#store(id, body, null);
+  }
+
+  #store(id, body, error) {
     const at = Math.max(Date.now(), ...this.messages.map((message) => message.at + 1));
     // A key for each message, so that two tabs never write over each other's.
-    storage.save(this.#prefix + id, { id, body, at, error: null, refused: false });
+    storage.save(this.#prefix + id, { id, body, at, error, refused: Boolean(error) });
     this.#changed();
     return id;
   }

@@ -16,7 +16,7 @@ from fanfold.engine.usage import Usage
 from fanfold.stores.sql.db import NO_LIMIT, Db, one, rows_for
 from fanfold.stores.sql.projects import owned_by
 
-CONVERSATION = "id, user_id, profile, status, state, updated, key, escalated"
+CONVERSATION = "id, user_id, profile, status, state, updated, key, escalated, opened"
 
 
 async def records(db: Db, run_id: str) -> list[Record]:

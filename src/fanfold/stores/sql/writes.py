@@ -184,12 +184,13 @@ async def remember(db: Db, project: str, memory: Mapping[MemoryKey, MemoryValue 
 async def open_conversation(db: Db, project: str, new: ConversationInfo) -> ConversationInfo:
     if (stored := await reads.conversation(db, project, new.id)) is not None:
         return stored
-    new = replace(new, updated=new.updated or time.time(), key=_key(project, new.id))
+    now = time.time()
+    new = replace(new, updated=new.updated or now, key=_key(project, new.id), opened=now)
     await db.change(
         f"INSERT INTO conversations ({reads.CONVERSATION}, project)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(new.id, new.user_id, new.profile, new.status, new.state, new.updated, new.key),
-        *(new.escalated, project),
+        *(new.escalated, new.opened, project),
     )
     return new
 

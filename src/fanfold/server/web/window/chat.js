@@ -76,9 +76,14 @@ export class Chat {
     this.#view.close();
   }
 
-  /** `seen` is how many messages were on show as it was written: a "yes" that waits approves nothing newer. */
-  say(text, seen) {
-    this.#sender.add({ text, seen });
+  /** It goes with how many messages are on show, so a "yes" that waits approves nothing newer. A closed Chat keeps it for the next. */
+  say(text) {
+    this.#sender.keep({ text, seen: this.messages.length });
+  }
+
+  /** One that was written with nothing on show. */
+  sayEarly({ text, at, unsure }) {
+    this.#sender.keep({ text, seen: 0 }, { held: unsure, written: at });
   }
 
   /** Returns whether it counted. */

@@ -5,6 +5,7 @@ import * as storage from "../storage.js";
 import { View } from "../view.js";
 import { persist } from "./api.js";
 import { Chat, queuePrefix } from "./chat.js";
+import { EarlyMessages } from "./early.js";
 import { Marks } from "./marks.js";
 import { NoToken, Tokens } from "./tokens.js";
 
@@ -17,8 +18,7 @@ export class Session {
   dropped = false;
   /** Counts the times that all on show had to go. */
   generation = 0;
-  /** Messages written while there was no Chat to take them. */
-  early = [];
+  early;
   marks;
 
   #view;
@@ -38,6 +38,8 @@ export class Session {
     this.#onChange = onChange;
     this.#tokens = new Tokens(api, options);
     this.marks = new Marks(api.server);
+    this.early = new EarlyMessages(api.server);
+    if (options.token || options.tokenUrl) this.early.doubt();
     this.#signOutKey = `fanfold:window:${api.server}:signed-out`;
     this.#lastSignOut = storage.load(this.#signOutKey);
     view.on(window, "storage", () => this.#followOtherTabs());
@@ -68,7 +70,7 @@ export class Session {
 
   /** Connect behind a closed window only if an answer may be waiting: most visitors never open it. */
   resume() {
-    if (this.marks.recent && this.#tokens.known) this.start();
+    if (this.early.list.length || (this.marks.recent && this.#tokens.known)) this.start();
   }
 
   connect() {
@@ -88,10 +90,9 @@ export class Session {
   }
 
   say(text) {
-    const seen = this.chat?.messages.length ?? 0;
     this.dropped = false;
-    if (this.chat?.closed === false) this.chat.say(text, seen);
-    else this.early.push({ text, seen });
+    if (this.chat) this.chat.say(text);
+    else this.early.add(text);
     this.#onChange();
   }
 
@@ -106,7 +107,8 @@ export class Session {
   signIn(getToken) {
     if (typeof getToken !== "function") throw new TypeError("fanfoldChat.signIn takes a function that gives a token");
     this.#tokens.askWith(getToken);
-    this.#reset();
+    this.early.doubt();
+    this.#reset({ keepEarly: true });
     this.resume();
   }
 
@@ -137,7 +139,7 @@ export class Session {
     this.#followOtherTabs();
     if (!this.#tokens.renewable) return;
     this.#tokens.forgetGiven();
-    if (!this.chat && this.early.length) this.#clear();
+    this.early.doubt();
     if (this.#connection) this.connect();
   }
 
@@ -146,7 +148,7 @@ export class Session {
       if (this.chat && this.chat.key !== chat.key) this.#clear();
       this.chat = chat;
       this.#connecting = null;
-      for (const { text, seen } of this.early.splice(0)) chat.say(text, seen);
+      for (const message of this.early.take()) chat.sayEarly(message);
     }
     this.#onChange();
   }
@@ -186,18 +188,18 @@ export class Session {
   }
 
   /** Back to how the page began. An open window then starts it again. */
-  #reset() {
+  #reset(options) {
     this.#disconnect();
-    this.#clear();
+    this.#clear(options);
     this.#grant = null;
     this.dropped = false;
     this.#onChange();
   }
 
-  #clear() {
-    this.dropped = this.early.length > 0 || this.chat?.outgoing.some(({ state }) => state !== "taken");
+  #clear({ keepEarly = false } = {}) {
+    const lost = keepEarly ? [] : this.early.take();
+    this.dropped = lost.length > 0 || this.chat?.outgoing.some(({ state }) => state !== "taken");
     this.chat = null;
-    this.early = [];
     this.generation++;
   }
 }

@@ -13,6 +13,7 @@ export class Transcript {
   #historyDrawn = false;
   /** A yes is to the values as they are, so Markdown must not take a `*` out of one. */
   #confirmations = new Set();
+  #written = [];
 
   constructor(session, { labels, language }, onEdit) {
     this.#session = session;
@@ -28,6 +29,7 @@ export class Transcript {
     this.node.ariaLive = this.#historyDrawn && chat ? "polite" : "off";
     this.#historyDrawn = Boolean(chat);
     for (const { kind, text } of chat?.state.questions ?? []) if (kind === "confirmation" && text) this.#confirmations.add(text);
+    this.#written = [...(chat?.messages.filter(({ role }) => role === "user") ?? []), ...(chat?.outgoing ?? [])].map(({ text }) => text);
     const rows = new Map(this.#wanted().map((row) => [row.key, this.#drawRow(row)]));
     for (const [key, node] of this.#rows) if (!rows.has(key)) node.remove();
     [...rows.values()].forEach((node, index) => {
@@ -48,7 +50,7 @@ export class Transcript {
       ahead.map(withPreview),
       typing ? { key: "typing" } : [],
       outgoing.filter((message) => !ahead.includes(message)).map(own),
-      early.map(({ text }, index) => ({ key: `early:${index}`, role: "user", text, note: stopped ? "stopped" : "held" })),
+      early.list.map(({ text }, index) => ({ key: `early:${index}`, role: "user", text, note: stopped ? "stopped" : "held" })),
     ].flat(3).filter(({ key, text }) => text || key === "typing");
   }
 
@@ -67,7 +69,7 @@ export class Transcript {
     if (state === "unsent") return error.status === 413 ? "tooLong" : error.status === 500 || error.code === "cancelled" ? "failed" : "unsent";
     if (this.#session.stopped) return "stopped";
     // One that may have arrived cannot be taken back.
-    return state === "waiting" || error?.status === 429 ? "waiting" : error && this.#session.trouble ? "held" : undefined;
+    return state === "waiting" || error?.status === 429 ? "waiting" : (error || this.#session.chat.closed) && this.#session.trouble ? "held" : undefined;
   }
 
   #drawRow(row) {
@@ -77,7 +79,7 @@ export class Transcript {
     node.className = ["row", row.role, row.follows && "follows", row.preview && "preview", row.note && "undelivered"].filter(Boolean).join(" ");
     if (row.at) bubble.title ||= this.#time.format(new Date(row.at));
     const literal = row.role === "user" ? [row.text] : [...this.#confirmations].filter((text) => row.text.includes(text));
-    update(bubble, [row.text, literal], () => formatted(row.text, literal));
+    update(bubble, [row.text, literal], () => formatted(row.text, literal, row.role === "assistant" ? this.#written : []));
     const asks = row.rating !== undefined;
     update(foot, [row.note, asks], () => (row.note ? this.#note(row) : asks && this.#thumbs(row.id)));
     foot.ariaLive = asks ? "off" : null;
@@ -134,7 +136,7 @@ export class Transcript {
 }
 
 /** `text` as Markdown, but for its `literal` parts. */
-function formatted(text, [first, ...literal]) {
-  if (first === undefined) return [markdown(text)];
-  return text.split(first).flatMap((part, index) => [index ? plain(first) : [], formatted(part, literal)].flat());
+function formatted(text, [first, ...literal], quotable) {
+  if (first === undefined) return [markdown(text, quotable)];
+  return text.split(first).flatMap((part, index) => [index ? plain(first) : [], formatted(part, literal, quotable)].flat());
 }
