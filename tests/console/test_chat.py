@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import chat_id, go, only_text, row, said, say, tab_to
+from tests.console.browser import chat_id, go, lose_response, only_text, row, said, say, tab_to
 from tests.console.desk import MARKUP
 from tests.routing.hotel import specialist
 
@@ -123,6 +123,7 @@ async def test_a_conversation_has_an_address_and_is_listed(desk, visit):
     await expect(page.locator("#conversation .title .badge")).to_have_text("active")
     await expect(page.get_by_label("Your answer")).to_be_hidden()
     await page.get_by_role("link", name="Write as this customer").click()
+    await expect(page.locator("#chat-title")).to_have_text("Chat as Carol")
     await say(page, "Again")
 
     other = await visit(f"#/chat/{await chat_id(page)}")
@@ -132,6 +133,26 @@ async def test_a_conversation_has_an_address_and_is_listed(desk, visit):
     await expect(other.get_by_label("Message", exact=True)).to_be_hidden()
     await go(other, "Conversations")
     await expect(other.locator("#conversation-list a")).to_have_count(1)
+
+
+async def test_a_new_conversation_is_opened_once_for_whoever_is_writing(desk, visit):
+    page = await visit()
+    await chat_id(page)
+    await page.get_by_text("Who is writing").click()
+    await page.get_by_label("User id").fill("Carol")
+    await page.get_by_label("Variables").fill("{oops")
+    new = page.get_by_role("button", name="New", exact=True)
+    await new.click()
+    await expect(page.get_by_role("alert")).to_contain_text("Write the variables as a JSON object")
+
+    await page.get_by_label("Variables").fill('{"upset": "low"}')
+    await lose_response(page, "conversations")
+    await new.dblclick()
+    await expect(page.locator("#chat-title")).to_have_text("Chat as Carol")
+    await say(page, "Hello")
+    await expect(page.locator("#chat-status")).to_have_text("escalated")
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    assert (await desk.server.get("/v1/conversations"))["total"] == 2
 
 
 async def test_it_works_by_keyboard_alone(desk, visit):

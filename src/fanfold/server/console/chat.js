@@ -3,9 +3,10 @@
 // This screen alone reads without `peek`: what it has shown, the customer has seen.
 
 import { passing } from "../web/http.js";
+import { newId } from "../web/sender.js";
 import { get, id, listen, post, refresher, tell } from "./api.js";
 import { Composer } from "./composer.js";
-import { $, address, h, put, quiet, redraw, words } from "./dom.js";
+import { $, address, h, isolated, put, quiet, redraw, words } from "./dom.js";
 import { watchOutbox } from "./outbox.js";
 import { Panel } from "./panel.js";
 import { Transcript } from "./transcript.js";
@@ -23,14 +24,14 @@ export const chat = () => async (view, name) => {
   });
   put($("chat-body"));
   put($("live"), quiet("Send a message to see its requests, its plan and its branches here."));
-  drawStatus("");
+  drawHead("");
   if (name) return new Chat(view, name).follow();
   location.replace(address("chat", sessionStorage.getItem(lastKey()) ?? (await begin(view))));
 };
 
 /** The id is chosen here, so that asking again opens no second conversation. */
 async function begin(view) {
-  const name = `c_${Array.from(crypto.getRandomValues(new Uint8Array(10)), (byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+  const name = `c_${newId().slice(0, 20)}`;
   const body = { id: name, user_id: $("user").value || null, channel: $("channel").value || null, variables: variables(), start: true };
   for (;;) {
     try {
@@ -50,7 +51,8 @@ function variables() {
   }
 }
 
-function drawStatus(status) {
+function drawHead(status, user) {
+  redraw($("chat-title"), user ?? null, () => ["Chat as ", user ? isolated(user) : "the customer"]);
   $("chat-status").className = `badge ${status}`;
   $("chat-status").textContent = words(status);
 }
@@ -132,12 +134,12 @@ class Chat {
   }
 
   #draw() {
-    const { status, messages, open_run: running } = this.#stored;
+    const { status, messages, user_id: user, open_run: running } = this.#stored;
     const { run, text, pending } = this.#live;
     // Until its turn has ended, the server may hide a message whole.
     const said = messages.map((each) => (each.pending && each.text === HIDDEN ? { ...each, text: this.#written.get(each.message_id) ?? HIDDEN } : each));
     const previewed = text && run === running && !messages.some((each) => each.run === run && each.role !== "user");
-    drawStatus(!running ? status : pending && run === running ? "pending" : "running");
+    drawHead(!running ? status : pending && run === running ? "pending" : "running", user);
     this.#cancel.hidden = !running;
     this.#drawChoices(running ? { questions: [], actions: [] } : this.#stored);
     this.transcript.draw(previewed ? [...said, { role: "assistant", text, run }] : said);

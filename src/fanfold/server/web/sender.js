@@ -36,7 +36,7 @@ const STALE = { status: 0, code: "stale", detail: "It could not be sent for an h
 const HELD = { status: 0, code: "held", detail: "It waits to be sent by hand." };
 
 // `crypto.randomUUID` is missing on plain HTTP.
-const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+export const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 const prefixOf = (name) => `${PREFIX}${encodeURIComponent(name)}:`;
 
 export class Sender {
