@@ -38,6 +38,7 @@ FLAWS = """(picture) => {
     frame: box.querySelector("rect").getBoundingClientRect(),
     text: box.querySelector(".agent").getBoundingClientRect(),
   }));
+  const whole = picture.getBoundingClientRect();
   const inside = ({ x, y }, { left, right, top, bottom }) =>
     x > left + 1 && x < right - 1 && y > top + 1 && y < bottom - 1;
   const lines = [...picture.querySelectorAll(".edge")].map((line) => ({
@@ -52,6 +53,8 @@ FLAWS = """(picture) => {
   return [
     ...boxes.filter(({ frame, text }) => text.right > frame.right)
       .map(({ name }) => `${name} spills`),
+    ...lines.filter(({ points }) => !points.every((point) => inside(point, whole)))
+      .map(({ name }) => `${name} leaves the picture`),
     ...lines.flatMap((line, index) => [
       ...boxes.filter(({ frame }) => line.points.some((point) => inside(point, frame)))
         .map(({ name }) => `${line.name} runs under ${name}`),

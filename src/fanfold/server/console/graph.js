@@ -6,7 +6,7 @@ import { counted } from "./format.js";
 
 const WIDE = { width: 216, gap: 90, font: 14, smallest: 0.8 };
 const NARROW = { width: 132, gap: 44, font: 12, smallest: 1 };
-const [PADDING, LINE_HEIGHT, PORT_GAP] = [10, 18, 5];
+const [PADDING, LINE_HEIGHT, PORT_GAP, LOOP] = [10, 18, 5, 24];
 const ruler = document.createElement("canvas").getContext("2d");
 
 export function drawGraph(project, narrow) {
@@ -23,9 +23,12 @@ export function drawGraph(project, narrow) {
   const highlight = (name) =>
     lines.forEach(({ route }, index) => paths[index].classList.toggle("lit", [route.from, route.to].includes(name)));
   const boxes = graph.nodes().map((name) => drawBox(project, name, graph.node(name), highlight));
-  const { width, height } = graph.graph();
+  // Dagre measures the boxes alone, and a lane may lie above or below them all.
+  const levels = lines.flatMap(({ points }) => points.flatMap(({ y }) => [y - PADDING, y + PADDING]));
+  const [top, bottom] = [Math.min(0, ...levels), Math.max(graph.graph().height, ...levels)];
+  const width = graph.graph().width + (lines.some(({ route }) => route.from === route.to) ? LOOP : 0);
   const label = `${counted(boxes.length, "agent")} and ${counted(project.routes.length, "route")}, as the tables list them`;
-  const picture = svg("svg", { width, viewBox: `0 0 ${width} ${height}`, "font-size": size.font, role: "img", "aria-label": label }, tip, paths, boxes);
+  const picture = svg("svg", { width, viewBox: `0 ${top} ${width} ${bottom - top}`, "font-size": size.font, role: "img", "aria-label": label }, tip, paths, boxes);
   // It shrinks to fit for as long as its names can be read, and then scrolls.
   Object.assign(picture.style, { maxWidth: "100%", minWidth: `${width * size.smallest}px` });
   return picture;
@@ -87,7 +90,7 @@ function spreadPorts(lines) {
 function drawLine({ route, points }) {
   const curves = points.slice(1).map(({ x, y }, index) => {
     const last = points[index];
-    const middle = last.x === x ? x + 24 : (last.x + x) / 2;
+    const middle = last.x === x ? x + LOOP : (last.x + x) / 2;
     return `C${middle} ${last.y} ${middle} ${y} ${x} ${y}`;
   });
   const d = `M${points[0].x} ${points[0].y} ${curves.join(" ")}`;

@@ -18,7 +18,7 @@ export const customerOf = ({ id: name, user_id: user }) => user ?? name;
 
 /** Where an escalation stands. */
 export function marks({ priority, answered, awaiting, undelivered }) {
-  return [undelivered > 0 && badge("late"), answered && badge(awaiting ? "wrote_again" : "answered"), badge(priority)];
+  return h("span", { class: "marks" }, undelivered > 0 && badge("late"), answered && badge(awaiting ? "wrote_again" : "answered"), badge(priority));
 }
 
 export class Reader {
