@@ -50,6 +50,23 @@ async def test_an_answer_goes_to_the_customer_who_is_named_above_it(desk, waitin
     assert await desk.stored("carol", "human") == []
 
 
+async def test_what_was_written_to_an_erased_conversation_reaches_no_other_of_its_id(
+    desk, waiting, visit
+):
+    page = await visit("#/escalations/carol")
+    await expect(heading(page)).to_have_text("Carol")
+    await page.context.set_offline(True)
+    await answer(page, "Your code is 1234")
+    await page.get_by_label("Your answer").fill("A draft for Carol")
+    await desk.erase("carol")
+    await desk.escalate("carol")
+    await page.context.set_offline(False)
+
+    await expect(page.locator("#escalation")).to_contain_text("the conversation was erased")
+    await expect(page.get_by_label("Your answer")).to_be_empty()
+    assert await desk.stored("carol", "human") == []
+
+
 async def test_a_late_transcript_and_an_erased_row_offer_nobody_elses_box(desk, waiting, visit):
     await desk.escalate("erin")
     page = await visit("#/escalations")
@@ -252,7 +269,7 @@ async def test_an_answer_that_is_refused_is_told_wherever_the_operator_has_gone(
 
     await page.get_by_role("alert").get_by_role("link").click()
     await expect(said(page, "human")).to_have_text(["Too late"])
-    await expect(page.locator(".note")).to_contain_text("no longer with a person")
+    await expect(page.locator(".note")).to_contain_text("that escalation has ended")
     await page.get_by_role("button", name="Discard").click()
     await expect(said(page, "human")).to_have_count(0)
     assert await desk.stored("carol", "human") == await desk.stored("dave", "human") == []

@@ -45,3 +45,26 @@ async def test_a_persons_message_is_stored_once_under_their_name(serve):
     ]
     for other in ({"text": "Other words."}, {"message_id": "m2"}):
         assert (await server.call("POST", f"{chat}/human", answer | other)).status == 409
+
+
+async def test_a_held_message_is_refused_by_a_later_escalation_or_conversation(serve):
+    server = await serve()
+
+    async def escalate():
+        chat = await server.conversation(id="c", variables={"angry": True})
+        await server.post(f"{chat}/messages", {"text": "Hello"})
+        return await server.get(chat)
+
+    async def status(route, **body):
+        return (await server.call("POST", f"/v1/conversations/c/{route}", body)).status
+
+    first = await escalate()
+    await server.call("DELETE", "/v1/conversations/c")
+    second = await escalate()
+
+    assert await status("messages", text="Hi", instance=first["instance"]) == 404
+    assert await status("human", text="Hi", instance=first["instance"]) == 404
+    assert await status("human", resolve=True, since=first["escalation"]["since"]) == 409
+    assert await server.get("/v1/conversations/c") == second
+    own = {"instance": second["instance"], "since": second["escalation"]["since"]}
+    assert [await status("human", resolve=True, message_id="r", **own) for _ in "12"] == [200] * 2

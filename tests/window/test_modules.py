@@ -220,6 +220,8 @@ LINKS = [
     ("[1]: https://x.example/a", None, ["https://x.example/a"]),
     ("help@shop.example", None, ["mailto:help@shop.example"]),
     ("2*3*4, A_B*c*d, 2**8 and 3**2, C:\\*x &amp; \\\\host", None, []),
+    ("****1234, **1234 or **5678, __init__, _a_, +44 *** *** 12", None, []),
+    ("*a*, **b c**: ***d*** (**e *f* g**) 这是**重点**啊", "a, b c: d (e f g) 这是重点啊", []),
     ("About [it](https://own.example/a)", "About it (https://own.example/a)", []),
     ("About https://own.example/a.", None, []),
 ]
@@ -239,6 +241,8 @@ async def test_markdown_is_drawn_unless_it_is_too_deep_or_too_long(tab):
     [drawn] = await page.evaluate(DRAW, [rich])
     assert drawn["tags"] == "p strong code br ol li blockquote pre table thead tr th tbody td"
     assert drawn["numbers"] == [3, 7]
+    masked = "Card ****1234, j***@x.example or m***@y.example"
+    assert (await page.evaluate(DRAW, [masked]))[0]["text"] == masked
 
     table = "|a" * 2000 + "|\n" + "|-" * 2000 + "|\n" + "x\n" * 2000
     hard = [">" * 9000 + "x", "- " * 5000 + "x", "*" * 5000 + "x" + "*" * 5000, "[" * 19_000]

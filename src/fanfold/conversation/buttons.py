@@ -34,6 +34,12 @@ def of_reply(run: str, offered: Iterable[Button], asked: Sequence[Question]) -> 
     return {_host_id(owner, button): button for button in offered if button.id not in taken}
 
 
+def on_offer(state: State, asked: Iterable[Question]) -> dict[str, str]:
+    """The labels of these questions' buttons and of the last reply's, by the host's id."""
+    labels = {button.id: button.label for button in of_questions(asked)}
+    return labels | {id: button.label for id, button in state.actions.items()}
+
+
 def names(reply_to: str | None, question_id: str) -> bool:
     """Whether a host's `reply_to` is that question, or a button of it."""
     return f"{reply_to}_".startswith(f"{question_id}_")

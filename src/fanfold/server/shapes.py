@@ -55,6 +55,7 @@ class Message(_Body):
     message_id: Id | None = None
     reply_to: str | None = None
     shown: list[str] | None = None
+    instance: str | None = None
     context: dict[str, Any] | None = None
 
 
@@ -63,6 +64,8 @@ class FromPerson(_Body):
     resolve: bool | str = False
     message_id: Id | None = None
     author: str | None = None
+    instance: str | None = None
+    since: str | None = None
 
 
 class NewRun(_Body):
@@ -147,6 +150,7 @@ class GivenFeedback(BaseModel):
 
 
 class Transcript(ListedConversation):
+    instance: str
     messages: list[Said]
     questions: list[Question]
     actions: list[Action]

@@ -11,8 +11,8 @@ from typing import Any
 from fanfold.abl.program import Program
 from fanfold.conversation.runner import open_turns
 from fanfold.conversation.services import Services
-from fanfold.engine.codec import dumps
-from fanfold.engine.journal import RunInfo, StoredMessage
+from fanfold.engine.codec import digest, dumps
+from fanfold.engine.journal import ConversationInfo, RunInfo, StoredMessage
 from fanfold.engine.redaction import HIDDEN
 from fanfold.engine.secret_refs import for_display
 from fanfold.engine.sensitive import SensitiveValues, redactors_by_run
@@ -49,6 +49,11 @@ async def read_messages(
         *(shown(str(place), each, pending=False) for place, each in enumerate(stored, after + 1)),
         *(shown(f"{last}+{place}", each, pending=True) for place, each in enumerate(pending, 1)),
     ]
+
+
+def instance_of(stored: ConversationInfo) -> str:
+    """It differs between conversations that have had one id, and tells nothing of them."""
+    return digest([stored.key, stored.user_id, stored.opened])[:32]
 
 
 async def is_withheld(services: Services, run: str) -> bool:

@@ -15,7 +15,7 @@ from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import read_events, redaction_of
 from fanfold.server.following import open_run
 from fanfold.server.listings import listed_conversations, listed_run
-from fanfold.server.transcripts import iso_time, read_messages
+from fanfold.server.transcripts import instance_of, iso_time, read_messages
 
 
 async def whole_run(services: Services, run: RunInfo) -> dict[str, Any]:
@@ -40,11 +40,13 @@ async def transcript(services: Services, conversation: ConversationInfo) -> dict
     redact = redactors_by_run(await store.sensitive_in(conversation.id))(latest)
     state = _state(conversation) if conversation.status == "active" else None
     asked = [] if state is None else list(state.thread.open_questions())
+    labels = {} if state is None else buttons.on_offer(state, asked)
     [listed] = await listed_conversations(store, [conversation])
     return listed | {
+        "instance": instance_of(conversation),
         "messages": messages,
         "questions": [{"id": q.id, "text": redact(q.text), "kind": q.kind} for q in asked],
-        "actions": [{"id": b.id, "label": redact(b.label)} for b in buttons.of_questions(asked)],
+        "actions": [{"id": id, "label": redact(label)} for id, label in labels.items()],
         "open_run": await open_run(store, conversation.id),
         "feedback": [
             {

@@ -71,7 +71,7 @@ class Chat {
     this.refresh = refresher(view, () => get(view, this.path), (stored) => this.#take(stored), (error) => this.#failed(error));
     this.sender = watchOutbox(view, "user", name, { onChange: () => this.#draw(), onTaken: this.refresh });
     this.transcript = new Transcript(view, "Messages", "user", this.sender);
-    const send = (text) => this.#note(this.sender.add({ text, reply_to: this.#replyTo, shown: this.#shown() }), text);
+    const send = (text) => this.#note(this.sender.add({ text, reply_to: this.#replyTo, shown: this.#shown(), instance: this.#stored.instance }), text);
     const box = { label: "Message", placeholder: "Ask for several things", send };
     this.composer = new Composer(`user/${name}`, box, h("button", { class: "primary" }, "Send"), this.#cancel);
     put($("chat-body"), this.transcript.log, this.transcript.newer, this.#choices, this.composer.form);
@@ -114,6 +114,7 @@ class Chat {
     const asked = ({ questions }) => questions.map((question) => question.id).join();
     if (asked(stored) !== asked(this.#stored)) this.#replyTo = null;
     this.#stored = stored;
+    if (stored.instance) this.composer.belongTo(stored.instance);
     this.#draw();
     if (stored.open_run) return;
     this.sender.nudge();
@@ -152,7 +153,7 @@ class Chat {
       const index = several ? questions.findIndex((question) => action.startsWith(`${question.id}_`)) : -1;
       const onclick = (event) => {
         this.composer.focus();
-        this.#note(this.sender.choose({ text: label, reply_to: action }, event), label);
+        this.#note(this.sender.choose({ text: label, reply_to: action, instance: this.#stored.instance }, event), label);
       };
       return h("button", { type: "button", dir: "auto", title: questions[index]?.text, onclick }, index < 0 ? label : `${index + 1}. ${label}`);
     };

@@ -4,6 +4,7 @@ import { $, h } from "./dom.js";
 
 export class Composer {
   #key;
+  #instance;
 
   /** Enter calls `send`, and Shift+Enter breaks the line. */
   constructor(name, { label, placeholder = label, send }, ...buttons) {
@@ -19,7 +20,6 @@ export class Composer {
       if (text) send(text);
     };
     this.box = h("textarea", { "aria-label": label, placeholder, rows: 1, dir: "auto", enterkeyhint: "send", onkeydown, oninput: () => this.#keep() });
-    this.box.value = sessionStorage.getItem(this.#key) ?? "";
     this.form = h("form", { class: "compose", onsubmit }, this.box, buttons);
   }
 
@@ -36,12 +36,23 @@ export class Composer {
     this.box.focus({ preventScroll: true });
   }
 
+  /** Name the conversation's `instance`. A draft for an erased one of the same id is dropped. */
+  belongTo(instance) {
+    if (instance === this.#instance) return;
+    const kept = JSON.parse(sessionStorage.getItem(this.#key));
+    if (this.#instance) this.box.value = "";
+    else if (kept && (kept.instance ?? instance) === instance) this.box.value ||= kept.text;
+    this.#instance = instance;
+    this.#keep();
+  }
+
   forget() {
-    sessionStorage.removeItem(this.#key);
+    this.box.value = "";
+    this.#keep();
   }
 
   #keep() {
-    if (this.box.value) sessionStorage.setItem(this.#key, this.box.value);
-    else this.forget();
+    if (this.box.value) sessionStorage.setItem(this.#key, JSON.stringify({ instance: this.#instance, text: this.box.value }));
+    else sessionStorage.removeItem(this.#key);
   }
 }

@@ -27,6 +27,7 @@ export class Reader {
   #late = h("p", { class: "fault", role: "status", hidden: "" });
   #foot = h("div");
   #messages = [];
+  #stored = {};
   #opener = document.activeElement;
   #arrived = false;
 
@@ -52,13 +53,13 @@ export class Reader {
   }
 
   #send(body) {
-    this.sender.add({ ...body, author: storage.load(AUTHOR)?.trim() || null });
+    this.sender.add({ ...body, instance: this.#stored.instance, author: storage.load(AUTHOR)?.trim() || null });
     this.transcript.toEnd();
   }
 
   #resolve(event) {
     const resolving = this.sender.messages.some(({ body, state }) => body.resolve && state !== "unsent");
-    if (event.detail <= 1 && !resolving) this.#send({ text: this.composer.take() || null, resolve: true });
+    if (event.detail <= 1 && !resolving) this.#send({ text: this.composer.take() || null, resolve: true, since: this.#stored.escalation?.since });
   }
 
   /** To the next customer who waits, unless the operator has gone elsewhere already. */
@@ -67,7 +68,8 @@ export class Reader {
   }
 
   #draw(stored) {
-    const { status, escalation, user_id: user, channel } = stored;
+    const { status, escalation, user_id: user, channel } = (this.#stored = stored);
+    this.composer.belongTo(stored.instance);
     const waited = escalation?.since && `escalated ${elapsed(escalation.since)} ago`;
     redraw(this.#head, [status, escalation, waited], () => [
       h("div", { class: "title named" }, h("h2", {}, isolated(customerOf(stored))), escalation ? marks(escalation) : badge(status)),

@@ -7,7 +7,7 @@ import { when } from "./format.js";
 const NAMES = { user: "Customer", assistant: "Agent", human: "Person" };
 const NEAR_THE_END = 40;
 const REFUSALS = {
-  not_escalated: "the conversation is no longer with a person.",
+  not_escalated: "that escalation has ended.",
   not_found: "the conversation was erased.",
 };
 

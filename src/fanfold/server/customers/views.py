@@ -103,8 +103,7 @@ def _offered(stored: ConversationInfo) -> tuple[list[dict[str, Any]], list[dict[
         return [], []
     state = State.model_validate(for_display(stored.state))
     asked = [each for each in state.thread.open_questions() if each.id not in state.unshown]
-    labels = {button.id: button.label for button in buttons.of_questions(asked)}
-    labels |= {id: button.label for id, button in state.actions.items()}
+    labels = buttons.on_offer(state, asked)
     return (
         [{"id": each.id, "text": each.text, "kind": each.kind} for each in asked],
         [{"id": id, "label": label} for id, label in labels.items()],

@@ -1,6 +1,7 @@
 """Conversations: opening, writing to, reading, following and erasing them."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -32,6 +33,7 @@ from fanfold.server.routes.answering import (
 from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
+from fanfold.server.transcripts import instance_of, iso_time
 
 router = api_router("conversations")
 
@@ -62,7 +64,7 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
 async def send_message(request: Request, id: str, body: shapes.Message) -> Response:
     """Answer a customer's message. A repeated `message_id` runs once."""
     service = service_of(request)
-    stored = await _find(service, id)
+    stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
     given = chat._message(body.text, body.reply_to)
     given.receipt, given.fetches = True, prefers_async(request)
@@ -80,10 +82,13 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     It waits for a turn that is running. A repeated `message_id` runs once.
     """
     service = service_of(request)
-    stored = await _find(service, id)
+    stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
     given = chat._from_person(body.text, body.resolve, body.author)
-    await chat._refuse_unless_escalated(given, body.message_id, stored)
+    # If it was written for an earlier escalation, that has ended, whatever has begun since.
+    current = body.since in (None, iso_time(stored.escalated or stored.updated))
+    meant = stored if current else replace(stored, status="active")
+    await chat._refuse_unless_escalated(given, body.message_id, meant)
     return await _take(request, await chat._accept(given, body.message_id, stored))
 
 
@@ -154,10 +159,12 @@ async def erase_user(request: Request, id: shapes.Id) -> None:
     await service_of(request).erase_user(id)
 
 
-async def _find(service: Service, id: str) -> ConversationInfo:
+async def _find(service: Service, id: str, instance: str | None = None) -> ConversationInfo:
     stored = await service.store.conversation(id) if id.isprintable() else None
     if stored is None:
         raise not_found("conversation", id, "open one with POST /v1/conversations")
+    if instance not in (None, instance_of(stored)):
+        raise not_found("conversation", id, "that `instance` was erased, and another has its id")
     return stored
 
 

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 
 from fanfold.conversation.delivery import mark_read
 from fanfold.conversation.handle import OpenedOtherwise
-from fanfold.engine.codec import digest, dumps
+from fanfold.engine.codec import dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.redaction import scrub
@@ -24,7 +24,7 @@ from fanfold.server.routes.answering import STREAM, event_number, last_event_id,
 from fanfold.server.routes.reading import service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import encoded
-from fanfold.server.transcripts import iso_time
+from fanfold.server.transcripts import instance_of, iso_time
 
 router = customer_router("customers")
 
@@ -98,7 +98,7 @@ async def follow_session(request: Request, after: str | None = None) -> Response
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
     stream = CustomerStream(follow(service, token, news, had), held)
-    stream.headers[CONVERSATION_HEADER] = digest([stored.key, stored.user_id, stored.opened])[:32]
+    stream.headers[CONVERSATION_HEADER] = instance_of(stored)
     return stream
 
 

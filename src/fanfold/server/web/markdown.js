@@ -6,7 +6,7 @@
 // its own text. A heading is `p.heading`, so that it stays out of the page's outline.
 //
 // A reply may hold a tool's or a customer's words, so nothing may disguise or alter them. HTML, entities
-// and backslashes stay text, as does a `*` inside a word, and a list keeps its numbers. No words are a
+// and backslashes stay text, as do underscores and unpaired stars, and a list keeps its numbers. No words are a
 // link: only an http, https, mailto or tel address is, written out. Text that is too long or too deep is
 // shown whole, as it was written, in `p.plain`.
 
@@ -17,13 +17,15 @@ const MOST_TOKENS = 5000;
 const MOST_LEVELS = 20;
 const PROTOCOLS = new Set(["http:", "https:", "mailto:", "tel:"]);
 const TAGS = new Set(["p", "ul", "ol", "li", "blockquote", "table", "thead", "tbody", "tr", "th", "td", "em", "strong", "s"]);
+// Letters without case are left out, since their scripts may have no spaces.
+const EMPHASIS = /(?<![\p{N}\p{LC}*])(\*{1,3})[^\s*](?:.{0,500}?[^\s*])??\1(?![\p{N}\p{LC}*@])/uy;
 const DIRECTED = new Set(["p", "ul", "ol", "blockquote", "table"]);
 
 // The parser drops what lies deeper than `maxNesting`, so that is beyond what is ever drawn.
 const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: MOST_LEVELS + 5 });
 parser.disable("reference"); // or a line such as "[1]: https://…" is not shown
 parser.disable(["entity", "escape"]);
-parser.inline.ruler.before("emphasis", "stars_in_a_word", starsInAWord);
+parser.inline.ruler.at("emphasis", emphasis);
 parser.linkify.set({ fuzzyLink: false }); // or "setup.py" is a link
 parser.validateLink = (href) => address(href) !== null;
 
@@ -40,14 +42,19 @@ const flattened = (token) => (token.type === "inline" ? token.children : token);
 const addresses = (tokens) => tokens.flatMap((token) => address(token.attrGet("href") ?? token.attrGet("src"))?.href ?? []);
 const addressesIn = (text) => addresses(parser.parseInline(text.slice(0, MOST_CHARACTERS), {}).flatMap(flattened));
 
-/** As in 2*3*4. Scripts without spaces have no other way to mark emphasis, so they are left out. */
-function starsInAWord(state, silent) {
-  const stars = /(?<=[\p{N}\p{LC}])\*+(?=[\p{N}\p{LC}])/uy;
-  stars.lastIndex = state.pos;
-  const [found] = stars.exec(state.src) ?? [];
-  if (!found) return false;
-  if (!silent) state.pending += found;
-  state.pos += found.length;
+/** Only like runs of stars round whole words, so that 2*3*4, ****1234 and j***@a.example keep theirs. */
+function emphasis(state, silent) {
+  const { src, pos, posMax } = state;
+  if (src[pos] !== "*") return false;
+  EMPHASIS.lastIndex = pos;
+  const [whole, stars] = EMPHASIS.exec(src) ?? [];
+  if (silent || !whole || pos + whole.length > posMax) return false;
+  const tags = [[], ["em"], ["strong"], ["strong", "em"]][stars.length];
+  for (const tag of tags) state.push(`${tag}_open`, tag, 1);
+  [state.pos, state.posMax] = [pos + stars.length, pos + whole.length - stars.length];
+  state.md.inline.tokenize(state);
+  for (const tag of tags.toReversed()) state.push(`${tag}_close`, tag, -1);
+  [state.pos, state.posMax] = [pos + whole.length, posMax];
   return true;
 }
 
