@@ -38,6 +38,7 @@ TOKEN_OR_KEY = "/v1/ag-ui"
 _TOKEN_ONLY = ("/v1/session", "/v1/session/*")
 FOR_TOKENS = Paths(*_TOKEN_ONLY)
 CUSTOMER_PATHS = (_OPENING, TOKEN_OR_KEY, *_TOKEN_ONLY)
+_FOR_CUSTOMERS = Paths(*CUSTOMER_PATHS)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class Guard:
             if int(headers.get("content-length", 0)) > limit:
                 raise _too_large(limit)
         except (Problem, StoreError) as error:
-            return await for_customer(error).response()(scope, receive, send)
+            told = for_customer if scope["path"] in _FOR_CUSTOMERS else problem_of
+            return await told(error).response()(scope, receive, send)
         return await self._app(scope, _limited(receive, limit), send)
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
