@@ -37,7 +37,7 @@ METHODS = {
         "start": "self",
         "send": "self text message_id reply_to context",
         "stream": "self text message_id reply_to context",
-        "human": "self text resolve",
+        "human": "self text resolve message_id author",
     },
 }
 
