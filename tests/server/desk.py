@@ -51,6 +51,19 @@ async def taxi():
     return await through("taxi")
 """
 
+VAULT = """\
+AGENT: Vault
+GOAL: "Take a code"
+FLOW:
+  ask:
+    REASONING: false
+    GATHER:
+      - code:
+          prompt: "Which code?"
+          sensitive: true
+    RESPOND: "Thank you."
+    THEN: COMPLETE
+"""
 PIPELINES = """\
 from gate import through
 

@@ -2,8 +2,7 @@ import asyncio
 import time
 
 from fanfold.stores.sqlite import SqliteStore
-from tests.routing.hotel import block
-from tests.server.desk import BOTH, REPLY
+from tests.server.desk import BOTH, REPLY, VAULT
 from tests.server.serving import ASYNC, STREAM, until, up_to
 
 
@@ -155,20 +154,7 @@ async def test_a_person_finds_an_escalation_answers_it_and_ends_it(serve):
 
 
 async def test_a_sensitive_answer_is_hidden_in_all_that_is_read_out(serve, desk):
-    vault = block("""
-        AGENT: Vault
-        GOAL: "Take a code"
-        FLOW:
-          ask:
-            REASONING: false
-            GATHER:
-              - code:
-                  prompt: "Which code?"
-                  sensitive: true
-            RESPOND: "Thank you."
-            THEN: COMPLETE
-    """)
-    desk.write("agents/Vault.agent.abl", vault)
+    desk.write("agents/Vault.agent.abl", VAULT)
     desk.write("fanfold.toml", 'entry = "Vault"')
     server = await serve()
     chat = await server.conversation(start=True)

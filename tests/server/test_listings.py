@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from tests.routing.hotel import block
-from tests.server.desk import BOTH
+from tests.server.desk import BOTH, VAULT
 from tests.server.serving import ASYNC
 
 
@@ -43,20 +43,7 @@ async def test_escalations_are_listed_by_urgency_and_say_who_has_the_last_word(s
 
 
 async def test_runs_are_found_by_what_they_show_and_by_nothing_hidden(serve, desk):
-    vault = block("""
-        AGENT: Vault
-        GOAL: "Take a code"
-        FLOW:
-          ask:
-            REASONING: false
-            GATHER:
-              - code:
-                  prompt: "Which code?"
-                  sensitive: true
-            RESPOND: "Thank you."
-            THEN: COMPLETE
-    """)
-    desk.write("agents/Vault.agent.abl", vault)
+    desk.write("agents/Vault.agent.abl", VAULT)
     desk.write("fanfold.toml", 'entry = "Vault"')
     server = await serve()
     chat = await server.conversation(id="c-1", user_id="Zoë", context={"plan": "gold"}, start=True)

@@ -3,8 +3,9 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
 
+from fanfold.conversation.runner import open_turns
 from fanfold.engine.events import Event
-from fanfold.engine.journal import ENDED, UNDER_WAY, RunInfo
+from fanfold.engine.journal import ENDED, RunInfo
 from fanfold.engine.store import Store, read_events
 from fanfold.server.feed import Feed, Subscription
 
@@ -96,8 +97,8 @@ async def present(store: Store, conversation: str) -> Cursor:
 
 async def open_run(store: Store, conversation: str) -> str | None:
     """The earliest turn that has not ended."""
-    runs = await store.runs(conversation=conversation, status=UNDER_WAY)
-    return runs[-1].spec.id if runs else None
+    turns = await open_turns(store, conversation)
+    return turns[0].spec.id if turns else None
 
 
 async def runs_since(store: Store, conversation: str, first: str | None) -> list[RunInfo]:

@@ -109,9 +109,14 @@ class Guard:
         advice = f"set {KEY_VARIABLE} to serve other hosts and origins"
         if not (is_loopback(name) or public):
             raise Problem(403, "foreign_host", f"the Host {host!r:.100} is not this one; {advice}")
-        if origin is not None and origin.lower().partition("://")[2] != host.lower():
+        if origin is not None and not is_same_host(origin, host):
             detail = f"the Origin {origin!r:.100} is not this server's; {advice}"
             raise Problem(403, "foreign_origin", detail)
+
+
+def is_same_host(origin: str, host: str) -> bool:
+    """Whether an Origin header names the host and port of a Host header."""
+    return origin.lower().partition("://")[2] == host.lower()
 
 
 def is_loopback(host: str) -> bool:

@@ -66,6 +66,10 @@ async def listed_conversations(
     ]
 
 
+def escalated_since(conversation: ConversationInfo) -> str:
+    return iso_time(conversation.escalated or conversation.updated)
+
+
 def _escalation(
     conversation: ConversationInfo, hidden: Sequence[JsonText], late: int
 ) -> dict[str, Any] | None:
@@ -76,7 +80,7 @@ def _escalation(
         call.model_dump(include=_TOLD), redactors_by_run(hidden)(call.run)
     )
     return told | {
-        "since": iso_time(conversation.escalated or conversation.updated),
+        "since": escalated_since(conversation),
         "answered": call.answered,
         "awaiting": call.wrote_again or not call.answered,
         "undelivered": late,

@@ -7,7 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fanfold.engine.errors import SettingsError
-from fanfold.server.guard import KEY_VARIABLE, Paths
+from fanfold.server.guard import KEY_VARIABLE, Paths, is_same_host
 from fanfold.server.problems import Problem
 from fanfold.server.service import Service
 from fanfold.settings import Settings
@@ -57,5 +57,5 @@ def refuse_origins_without_key(settings: Settings) -> None:
 
 def _is_own(origin: str, headers: Headers, settings: Settings) -> bool:
     """Behind a proxy, only `public_url` can tell the scheme, or a Host that was rewritten."""
-    same_host = origin.lower().partition("://")[2] == headers.get("host", "").lower()
+    same_host = is_same_host(origin, headers.get("host", ""))
     return same_host or origin == origin_of(settings.public_url or "")

@@ -35,7 +35,9 @@ def locale_of(ctx: AgentContext) -> CustomerLocale:
         except (KeyError, ValueError, OSError):
             if not ctx.scope.count(" unknown timezone"):
                 ctx.trace("unknown_timezone", timezone=name)
-    return CustomerLocale(now, zone, *_language_and_region(ctx), language_for(ctx))
+    language, region = _language_and_region(ctx)
+    cues = ctx.services.locales.cues(language, ctx.locale_tags())
+    return CustomerLocale(now, zone, language, region, cues)
 
 
 def language_for(ctx: AgentContext) -> Language:

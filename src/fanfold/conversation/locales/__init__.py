@@ -55,7 +55,7 @@ class Locales:
 
     def __init__(self, own: Mapping[str, Locale]) -> None:
         self._own = own
-        self._languages: dict[tuple[int, Tags], Language] = {}
+        self._languages: dict[tuple[Language, Tags], Language] = {}
 
     def choose(self, wanted: Iterable[str | None]) -> Tags:
         """The files to look in, for languages in order of preference. None comes after English."""
@@ -87,7 +87,7 @@ class Locales:
         base = language_of(language)
         if not tags:
             return base
-        if (key := (id(base), tags)) not in self._languages:
+        if (key := (base, tags)) not in self._languages:
             chosen = self._files(tags)
             words = {
                 cues: [word for each in chosen for word in each.words[name]]

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from fanfold.conversation.delivery import mark_read
+from fanfold.conversation.runner import open_turns
 from fanfold.engine.customers import Token
-from fanfold.engine.journal import UNDER_WAY
 from fanfold.server.customers.views import conversation_of, shown, view_of
 from fanfold.server.feed import Subscription
 from fanfold.server.service import Service
@@ -22,7 +22,7 @@ async def follow(
     while True:
         last = service.feed.closed
         stored = await conversation_of(service, token)
-        turns = await service.store.runs(conversation=stored.id, status=UNDER_WAY)
+        turns = await open_turns(service.store, stored.id)
         if version != (version := (stored, [turn.spec.id for turn in turns])):
             view = await view_of(service, token)
             ended = [each for each in view.said if not each["pending"]]

@@ -33,7 +33,7 @@ from fanfold.server.routes.answering import (
 from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
-from fanfold.server.transcripts import instance_of, iso_time
+from fanfold.server.transcripts import instance_of
 
 router = api_router("conversations")
 
@@ -86,7 +86,7 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     chat = service.release.project.conversation(id)
     given = chat._from_person(body.text, body.resolve, body.author)
     # If it was written for an earlier escalation, that has ended, whatever has begun since.
-    current = body.since in (None, iso_time(stored.escalated or stored.updated))
+    current = body.since in (None, listings.escalated_since(stored))
     meant = stored if current else replace(stored, status="active")
     await chat._refuse_unless_escalated(given, body.message_id, meant)
     return await _take(request, await chat._accept(given, body.message_id, stored))
