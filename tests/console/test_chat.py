@@ -135,6 +135,18 @@ async def test_a_conversation_has_an_address_and_is_listed(desk, visit):
     await expect(other.locator("#conversation-list a")).to_have_count(1)
 
 
+async def test_chats_that_take_all_the_connections_at_once_all_load(desk, visit_slowly):
+    tabs = [await visit_slowly("#/agents") for _ in range(6)]
+    for number in range(6):
+        await desk.open(f"guest{number}")
+    go_at = "([at, place]) => setTimeout(() => (location.hash = place), at - Date.now())"
+    together = await tabs[0].evaluate("Date.now() + 2000")
+    for number, tab in enumerate(tabs):
+        await tab.evaluate(go_at, [together, f"#/chat/guest{number}"])
+    for number, tab in enumerate(tabs):
+        await expect(tab.locator("#chat-title")).to_have_text(f"Chat as Guest{number}")
+
+
 async def test_a_new_conversation_is_opened_once_for_whoever_is_writing(desk, visit):
     page = await visit()
     await chat_id(page)

@@ -4,7 +4,7 @@
 //     // One attempt. `last` is the id of the last event heard, if any. Throw a Problem (http.js).
 //     open: (last, signal) => checked(fetch(url, { headers: last ? { "Last-Event-ID": last } : {}, signal })),
 //     onEvent: ({ type, id, data }) => {},   // `data` is parsed JSON. Return false to stop following
-//     onOpen: async () => {},                // at each connection, before its events: catch up here
+//     onOpen: () => {},                      // at each connection: catch up here
 //     onTrouble: (error) => {},              // it will try again; called with null once it is back
 //   }).catch(refused);                       // 401, 404 and their like; a closed view just ends it
 //
@@ -59,7 +59,7 @@ export async function follow(view, { open, onEvent, onOpen = () => {}, onTrouble
   async function listen(connection) {
     const stays = await connection.wait(takeSlot(connection));
     const response = await connection.wait(open(last, connection.signal));
-    await connection.wait(onOpen());
+    onOpen(); // not awaited: its requests may be waiting for this very connection
     if (failures) onTrouble(null);
     failures = 0;
     if (!stays) connection.after(VISIT_MS, () => connection.close());
