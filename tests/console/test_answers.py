@@ -67,8 +67,27 @@ async def test_what_was_written_to_an_erased_conversation_reaches_no_other_of_it
     assert await desk.stored("carol", "human") == []
 
 
+async def test_an_answer_that_was_held_up_reaches_no_later_escalation(desk, visit):
+    desk.edit("connection: helpdesk\n", "connection: helpdesk\n    post_agent: return\n")
+    await desk.start()
+    await desk.escalate("carol")
+    page = await visit("#/escalations/carol")
+    await expect(heading(page)).to_have_text("Carol")
+    await page.context.set_offline(True)
+    await answer(page, "Yes, go ahead")
+    await page.get_by_label("Your answer").fill("A draft")
+    await desk.server.post("/v1/conversations/carol/human", {"resolve": True})
+    assert (await desk.write("carol", "Boss"))["status"] == "escalated"
+    await page.context.set_offline(False)
+
+    await expect(page.locator(".note")).to_contain_text("that escalation has ended")
+    await expect(page.get_by_label("Your answer")).to_have_value("A draft")
+    assert await desk.stored("carol", "human") == []
+
+
 async def test_a_late_transcript_and_an_erased_row_offer_nobody_elses_box(desk, waiting, visit):
     await desk.escalate("erin")
+    await desk.write_slowly("dave", "Anyone?")
     page = await visit("#/escalations")
     held, release = await hold_response(page, "**/v1/conversations/carol?*")
     await row(page, "Carol").click()
@@ -76,7 +95,9 @@ async def test_a_late_transcript_and_an_erased_row_offer_nobody_elses_box(desk, 
     await row(page, "Dave").click()
     await expect(heading(page)).to_have_text("Dave")
     release.set()
-    await answer(page, "For Dave")
+    lost = await answer_through_a_loss(page, "For Dave")
+    desk.release("helpdesk")
+    await lost.wait()
     await all_sent(page)
     await expect(heading(page)).to_have_text("Dave")
     assert await desk.stored("dave", "human") == ["For Dave"]

@@ -73,6 +73,33 @@ async def test_a_double_click_makes_one_choice(desk, visit_slowly):
     await expect(said(page, "assistant").last).to_contain_text("The sauna is booked.")
 
 
+async def test_a_double_click_on_a_menu_picks_one_option(desk, visit_slowly):
+    menus = "".join(
+        f'  {name}:\n    REASONING: false\n    RESPOND: "Which {name}?"\n'
+        f'    ACTIONS:\n      - BUTTON: "First" -> first\n'
+        f"    ON_ACTION:\n      first:\n        GOTO: {then}\n"
+        for name, then in (("day", "hour"), ("hour", "work"))
+    )
+    desk.edit("FLOW:\n", f"FLOW:\n{menus}")
+    desk.hold("spa")
+    page = await visit_slowly()
+    await say(page, "Spa")
+    option = page.get_by_role("button", name="First")
+    await expect(option).to_be_enabled()
+    lost = await lose_response(page, "/messages")
+    await option.dblclick()
+    await lost.wait()
+    await expect(said(page, "assistant").last).to_contain_text("Which hour?")
+    await all_sent(page)
+    assert (len(await desk.stored(await chat_id(page), "user")), desk.calls("spa")) == (2, 0)
+
+    await option.dblclick()
+    await desk.called("spa")
+    desk.release("spa")
+    await all_sent(page)
+    assert (len(await desk.stored(await chat_id(page), "user")), desk.calls("spa")) == (3, 1)
+
+
 async def test_a_yes_that_waited_in_line_approves_nothing_that_came_after_it(desk, visit_slowly):
     desk.hold("gym")
     page = await visit_slowly()
@@ -107,6 +134,23 @@ async def test_a_reload_and_a_second_tab_show_the_message_and_then_its_reply(des
     for tab in (page, other):
         await expect(tab.locator(".bubble .text")).to_have_text(["Cabs", "A cab is coming."])
     assert desk.calls("cabs") == 1
+
+
+async def test_nothing_is_written_until_it_is_known_whose_conversation_it_is(desk, visit):
+    await desk.start()
+    await desk.open("carol")
+    page = await visit("#/agents")
+    await expect(page.get_by_role("heading", name="Agents")).to_be_visible()
+    await page.context.set_offline(True)
+    await page.evaluate("location.hash = '#/chat/carol'")
+    await expect(page.get_by_text("Loading…")).to_be_visible()
+    box = page.get_by_label("Message", exact=True)
+    await expect(box).to_be_hidden()
+
+    await page.context.set_offline(False)
+    await expect(page.locator("#chat-title")).to_have_text("Chat as Carol")
+    await expect(box).to_be_focused()
+    await expect(page.get_by_text("Loading…")).to_have_count(0)
 
 
 async def test_a_message_that_waits_stays_with_its_own_conversation(desk, visit_slowly):

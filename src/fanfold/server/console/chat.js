@@ -63,6 +63,8 @@ class Chat {
   #written = new Map();
   #choices = h("div", { class: "choices", role: "group", "aria-label": "Choices" });
   #cancel = h("button", { type: "button", hidden: "", onclick: () => this.#cancelTurn() }, "Cancel");
+  #absent = quiet("Loading…");
+  #opener = document.activeElement;
   #replyTo = null;
   #panel = null;
 
@@ -74,9 +76,8 @@ class Chat {
     const send = (text) => this.#note(this.sender.add({ text, reply_to: this.#replyTo, shown: this.#shown(), instance: this.#stored.instance }), text);
     const box = { label: "Message", placeholder: "Ask for several things", send };
     this.composer = new Composer(`user/${name}`, box, h("button", { class: "primary" }, "Send"), this.#cancel);
-    put($("chat-body"), this.transcript.log, this.transcript.newer, this.#choices, this.composer.form);
+    put($("chat-body"), this.transcript.log, this.transcript.newer, this.#choices, this.#absent, this.composer.form);
     sessionStorage.setItem(lastKey(), name);
-    if (!matchMedia("(pointer: coarse)").matches) this.composer.focus();
     this.#draw();
   }
 
@@ -89,6 +90,7 @@ class Chat {
     if (error.status !== 404) return tell(error);
     sessionStorage.removeItem(lastKey());
     this.composer.forget();
+    this.#absent.remove();
     this.composer.form.replaceWith(quiet("There is no such conversation. It may have been erased. Press New to begin one."));
     this.#panel = null;
     put($("live"));
@@ -114,13 +116,23 @@ class Chat {
     const asked = ({ questions }) => questions.map((question) => question.id).join();
     if (asked(stored) !== asked(this.#stored)) this.#replyTo = null;
     this.#stored = stored;
-    if (stored.instance) this.composer.belongTo(stored.instance);
+    if (stored.instance) this.#offer(stored.instance);
     this.#draw();
     if (stored.open_run) return;
     this.sender.nudge();
     // The stream tells nothing of turns that ended before it first spoke.
     const last = stored.messages.findLast(({ role }) => role === "user");
     if (last && !this.#live.run) this.#panelOf(last.run).refresh();
+  }
+
+  /** Show the box. The focus comes to it, unless the operator has gone elsewhere meanwhile. */
+  #offer(instance) {
+    this.composer.belongTo(instance);
+    if (!this.composer.form.hidden) return;
+    this.#absent.remove();
+    this.composer.form.hidden = false;
+    const stayed = [this.#opener, document.body].includes(document.activeElement);
+    if (stayed && !matchMedia("(pointer: coarse)").matches) this.composer.focus();
   }
 
   /** The questions on the screen. A message that waits in line must not answer a later one. */

@@ -1,4 +1,5 @@
 // The box to write in. Its draft belongs to one conversation, and is kept until the tab is closed.
+// The form begins hidden, since nothing may be written until it is known which conversation that is.
 
 import { $, h } from "./dom.js";
 
@@ -20,7 +21,7 @@ export class Composer {
       if (text) send(text);
     };
     this.box = h("textarea", { "aria-label": label, placeholder, rows: 1, dir: "auto", enterkeyhint: "send", onkeydown, oninput: () => this.#keep() });
-    this.form = h("form", { class: "compose", onsubmit }, this.box, buttons);
+    this.form = h("form", { class: "compose", hidden: "", onsubmit }, this.box, buttons);
   }
 
   /** What was written. The box is emptied at once, so that a second click finds nothing to send. */
@@ -41,7 +42,7 @@ export class Composer {
     if (instance === this.#instance) return;
     const kept = JSON.parse(sessionStorage.getItem(this.#key));
     if (this.#instance) this.box.value = "";
-    else if (kept && (kept.instance ?? instance) === instance) this.box.value ||= kept.text;
+    else if (kept?.instance === instance) this.box.value = kept.text;
     this.#instance = instance;
     this.#keep();
   }

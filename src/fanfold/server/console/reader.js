@@ -42,7 +42,6 @@ export class Reader {
     const resolve = h("button", { type: "button", onclick: (event) => this.#resolve(event) }, "Resolve");
     const box = { label: "Your answer", send: (text) => this.#send({ text }) };
     this.composer = new Composer(`human/${name}`, box, h("button", { class: "primary" }, "Answer"), resolve);
-    this.composer.form.hidden = true;
     put(this.#head, h("h2", {}, isolated(name)), quiet("Loading…"));
     const { log, newer } = this.transcript;
     put(node, backTo(screen), this.#head, this.#about, log, newer, this.#late, this.composer.form, this.#foot);
@@ -53,13 +52,14 @@ export class Reader {
   }
 
   #send(body) {
-    this.sender.add({ ...body, instance: this.#stored.instance, author: storage.load(AUTHOR)?.trim() || null });
+    const { instance, escalation } = this.#stored;
+    this.sender.add({ ...body, instance, since: escalation?.since, author: storage.load(AUTHOR)?.trim() || null });
     this.transcript.toEnd();
   }
 
   #resolve(event) {
     const resolving = this.sender.messages.some(({ body, state }) => body.resolve && state !== "unsent");
-    if (event.detail <= 1 && !resolving) this.#send({ text: this.composer.take() || null, resolve: true, since: this.#stored.escalation?.since });
+    if (event.detail <= 1 && !resolving) this.#send({ text: this.composer.take() || null, resolve: true });
   }
 
   /** To the next customer who waits, unless the operator has gone elsewhere already. */

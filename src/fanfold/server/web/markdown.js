@@ -18,7 +18,10 @@ const MOST_LEVELS = 20;
 const PROTOCOLS = new Set(["http:", "https:", "mailto:", "tel:"]);
 const TAGS = new Set(["p", "ul", "ol", "li", "blockquote", "table", "thead", "tbody", "tr", "th", "td", "em", "strong", "s"]);
 // Letters without case are left out, since their scripts may have no spaces.
-const EMPHASIS = /(?<![\p{N}\p{LC}*])(\*{1,3})[^\s*](?:.{0,500}?[^\s*])??\1(?![\p{N}\p{LC}*@])/uy;
+const EMPHASIS = /(?<![\p{N}\p{LC}*])(\*{1,3})([^\s*](?:.{0,500}?[^\s*])??)\1(?![\p{N}\p{LC}*@])/uy;
+const WORD = /[\p{L}\p{N}\p{Extended_Pictographic}]/u;
+// Stars against a separator stand for hidden characters, as in ***-**-1234. A lone amount may have its minus.
+const PART_OF_A_VALUE = /^(?!-[^\s*]+$)[\p{Pd}\p{Pe}./@_,:]|[\p{Pd}\p{Ps}/@_]$/u;
 const DIRECTED = new Set(["p", "ul", "ol", "blockquote", "table"]);
 
 // The parser drops what lies deeper than `maxNesting`, so that is beyond what is ever drawn.
@@ -47,8 +50,8 @@ function emphasis(state, silent) {
   const { src, pos, posMax } = state;
   if (src[pos] !== "*") return false;
   EMPHASIS.lastIndex = pos;
-  const [whole, stars] = EMPHASIS.exec(src) ?? [];
-  if (silent || !whole || pos + whole.length > posMax) return false;
+  const [whole, stars, words] = EMPHASIS.exec(src) ?? [];
+  if (silent || !whole || pos + whole.length > posMax || !WORD.test(words) || PART_OF_A_VALUE.test(words)) return false;
   const tags = [[], ["em"], ["strong"], ["strong", "em"]][stars.length];
   for (const tag of tags) state.push(`${tag}_open`, tag, 1);
   [state.pos, state.posMax] = [pos + stars.length, pos + whole.length - stars.length];
