@@ -443,8 +443,13 @@ def branching(returns, condition, sets="", stored=True):
         branching("{ok: boolean}", "ok == true", stored=False),
         branching("object", "ok == true", stored=False),
         branching("object", "charge.ok == true", stored=False),
+        branching("object", "ok == true", stored=False).replace(
+            "    CALL: charge", "    SET: ok = false\n    CALL: charge"
+        ),
+        branching("object", "good", "    SET: good = paid.ok ? true : false\n"),
+        PAY_FLOW.replace("Paid: {{paid.receipt}}.", "{{#if paid.ok}}Paid.{{else}}Declined.{{/if}}"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 @pytest.mark.parametrize(
     ("result", "reply"), [([], "Done: Charge the card."), (["--result", '{"ok": true}'], "Paid.")]
@@ -457,6 +462,26 @@ async def test_a_flow_takes_no_branch_on_a_result_that_nobody_knows(
     await shop.pay()
     await command("settle", shop.keys[0], "done", *result)
     assert (await shop.pay(), len(shop.keys)) == (reply + ONLY_ONCE, 1)
+
+
+@pytest.mark.parametrize(
+    ("returns", "condition"),
+    [
+        ("boolean", "paid == true"),
+        ("boolean", "paid"),
+        ("string", 'paid == "approved"'),
+        ("number", "paid > 0"),
+        ("object", 'paid IS SET AND paid contains "ok"'),
+    ],
+)
+async def test_a_flow_takes_no_branch_on_the_whole_of_such_a_result(
+    shop, command, returns, condition
+):
+    shop = shop(branching(returns, condition))
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert (await shop.pay(), len(shop.keys)) == ("Done: Charge the card." + ONLY_ONCE, 1)
 
 
 @pytest.mark.parametrize("condition", ["paid.success == true", "paid IS SET"])

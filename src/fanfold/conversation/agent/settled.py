@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from fanfold.abl.expressions.compiled import Condition, Expression
+from fanfold.abl.expressions import nodes
+from fanfold.abl.expressions.compiled import MESSAGE_NAMES, Condition, Expression, Node
+from fanfold.abl.expressions.templates import Each
 from fanfold.abl.program import Call, Set, Transform
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.tool_calls import Invocation
@@ -13,7 +15,7 @@ from fanfold.conversation.state.outcomes import Completed
 from fanfold.tools.tool import PRESUMED
 
 _KNOWN = (*PRESUMED, "error")
-_SET_BY_THE_RUNTIME = ("intent", *_KNOWN)
+_SET_BY_THE_RUNTIME = ("intent", *MESSAGE_NAMES, *_KNOWN)
 
 
 def end_if_undecidable(ctx: AgentContext, call: Call, made: Invocation) -> Transition:
@@ -21,32 +23,48 @@ def end_if_undecidable(ctx: AgentContext, call: Call, made: Invocation) -> Trans
     taken_over = ctx.scope.side_effects.taken_over
     if made.value != PRESUMED or all(each.key != made.key for each in taken_over()):
         return None
-    parts = list(_parts_of((ctx.agent.flow, made.tool.on_result)))
-    read = {path for part in parts if isinstance(part, Condition) for path in part.paths}
+    parts = list(_parts_of((ctx.agent.flow, ctx.agent.complete, made.tool.on_result)))
     holders = {call.store_as or call.tool, *(["result"] if made.tool.on_result else ())}
     unknown = _with_derived(holders | _spread(ctx, call, made, parts), holders, parts)
-    if not _reads_unknown(read - holders, unknown, holders):
+    tested = {
+        path
+        for part in parts
+        if isinstance(part, Condition | Expression)
+        for path in _tested(part.tree, holders, isinstance(part, Condition))
+    }
+    if not _reads_unknown(tested, unknown, holders):
         return None
     ctx.trace("flow_result_unknown", tool=call.tool)
     ctx.say(ctx.line("tool_confirmation_done", **action_names(ctx, call.tool)))
     return Completed()
 
 
+def _tested(node: Node, holders: set[str], in_test: bool) -> Iterator[str]:
+    """The paths that a choice rests on. Of the whole result, it is known only that there is one."""
+    children = list(node.children())
+    match node, children:
+        case nodes.Path() as path, _ if in_test:
+            yield path.dotted
+        case nodes.IsSet(), [nodes.Path() as path] if path.dotted in holders:
+            return
+    for at, child in enumerate(children):
+        chooses = at == 0 and isinstance(node, nodes.Choice | Each)
+        yield from _tested(child, holders, in_test or chooses)
+
+
 def _spread(ctx: AgentContext, call: Call, made: Invocation, parts: Sequence[Any]) -> set[str]:
-    """With no AS, a result's fields become variables. Undeclared, they may be any that is unset."""
-    if call.store_as is not None:
+    """With no AS, a result's fields become variables. Undeclared, they may replace any value."""
+    returns = made.tool.returns
+    if call.store_as is not None or (returns and returns.kind not in ("object", "union")):
         return set()
-    if made.tool.returns and made.tool.returns.fields:
-        return {each.name for each in made.tool.returns.fields}.difference(_KNOWN)
+    if returns and returns.fields:
+        return {each.name for each in returns.fields}.difference(_KNOWN)
     paths = (
         path for part in parts if isinstance(part, Condition | Expression) for path in part.paths
     )
-    unset = {path.partition(".")[0] for path in paths}.difference(ctx.env().variables)
-    assigned = (
-        *(part.path for part in parts if isinstance(part, Set)),
-        *(part.store_as or part.tool for part in parts if isinstance(part, Call)),
-    )
-    return unset.difference(assigned, ctx.agent.fields, _SET_BY_THE_RUNTIME)
+    results = (part.store_as or part.tool for part in parts if isinstance(part, Call))
+    names = {path.partition(".")[0] for path in paths}
+    return names.difference(results, ctx.agent.fields, ctx.host, _SET_BY_THE_RUNTIME)
 
 
 def _with_derived(unknown: set[str], holders: set[str], parts: Sequence[Any]) -> set[str]:
