@@ -62,9 +62,13 @@ def resolve(program: Program, state: State, reply_to: str) -> Press | None:
     return Press(reply_to) if reply_to in _plain_ids(program, state) else None
 
 
+def label_of(quick_reply: str) -> str:
+    return quick_reply.replace("_", " ")
+
+
 def _quick_replies(question: Question) -> list[Button]:
     return [
-        Button(id=f"{question.id}_option{number}", label=words.replace("_", " "))
+        Button(id=f"{question.id}_option{number}", label=label_of(words))
         for number, words in enumerate(question.quick_replies, 1)
     ]
 

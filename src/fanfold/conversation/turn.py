@@ -15,6 +15,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials, keep_variables
 from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.events import emit
+from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
@@ -23,8 +24,8 @@ from fanfold.conversation.routing.child import accounted
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.remote_tasks import cancel_unfinished
 from fanfold.conversation.routing.returns import write
+from fanfold.conversation.rules import unread
 from fanfold.conversation.rules.carried_text import hide_carried, texts_in
-from fanfold.conversation.rules.guardrails import check_guardrails, screen_for_person
 from fanfold.conversation.rules.sensitive import hide_answer, learns_late
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Completed, Failed
@@ -76,6 +77,8 @@ class _Turn:
         self._ctx: AgentContext | None = None
         self._recalled: dict[str, Any] = {}
         self._for_person: escalation.CustomerMessage | None = None
+        self._screened = False
+        """Guardrails have been given the message. If they are cut off, they hide it themselves."""
 
     async def play(self, scope: Scope) -> Ending:
         ctx, state = self._open(scope), self._state
@@ -101,7 +104,8 @@ class _Turn:
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif self._for_person is not None:
-            await screen_for_person(ctx, ctx.turn_input)
+            self._screened = True
+            await unread.screen_for_person(ctx, state.guards)
             self._note(ctx, "escalated", "it is for the person")
             await self._for_person.pass_on()
         elif state.completed:
@@ -110,14 +114,29 @@ class _Turn:
         elif self._given.reply_to and ctx.reply_to is None:
             await self._refuse(ctx, "its reply_to names nothing that is open")
             ctx.say(ctx.line("reply_stale"))
-            for question in state.thread.open_questions():
-                ctx.say(question.text)
+            self._ask_again(ctx)
+        elif self._may_answer_the_person(ctx):
+            await self._refuse(ctx, "it may answer the person, who wrote after the question")
+            self._ask_again(ctx)
         elif ctx.message is not None or not state.started:
             try:
                 return await self._run_agent(ctx)
             except Suspended as waiting:
                 return self._pending(ctx, waiting.due)
         return self._ending(ctx)
+
+    def _may_answer_the_person(self, ctx: AgentContext) -> bool:
+        asked = {question.id for question in ctx.thread.open_questions()}
+        if ctx.reply_to or not ctx.message or asked.isdisjoint(self._state.overtaken):
+            return False
+        clauses = locale_of(ctx).text(ctx.message).clauses
+        return any(clause.opener in ("yes", "weak_yes", "no") for clause in clauses)
+
+    def _ask_again(self, ctx: AgentContext) -> None:
+        for question in ctx.thread.open_questions():
+            ctx.say(question.text)
+        self._seen.difference_update(self._state.overtaken)
+        self._state.overtaken = []
 
     async def _missed_reply(self, scope: Scope) -> UndeliveredReply | None:
         """The reply before this turn, if it reached nobody."""
@@ -159,8 +178,9 @@ class _Turn:
 
     async def _refuse(self, ctx: AgentContext, reason: str) -> None:
         """No agent gets the message. It is stored, so guardrails still say what to hide of it."""
-        if ctx.message:
-            await check_guardrails(ctx, "input", ctx.message)
+        self._screened = True
+        if ctx.turn_input:
+            await unread.screen_unread(ctx, self._state.guards, ctx.turn_input)
         self._note(ctx, "refused", reason)
 
     async def _run_agent(self, ctx: AgentContext) -> Ending:
@@ -168,12 +188,17 @@ class _Turn:
         self._recalled = await memory.recall(ctx.scope, services.store, services.program)
         ctx.remembered = deepcopy(self._recalled)
         opening, state.started = not state.started, True
+        state.overtaken, self._screened = [], True
+        await self._screen_text_of_a_press(ctx)
         ended = await run_turn(ctx, opening=opening)
         outcome = accounted(ctx, ended)
         state.completed = isinstance(outcome, Completed)
         asked = list(ctx.thread.open_questions())
         state.actions = buttons.of_reply(ctx.scope.run.id, ctx.buttons, asked)
         if (call := ctx.thread.escalation) is not None:
+            unread.note_guards(ctx, state)
+            others = [name for name in state.guards if name not in (ctx.agent.name, call.agent)]
+            await unread.screen_for_person(ctx, others)
             ctx.thread.escalation = None
             name_escalated(ctx)
             if not await escalation.escalate(ctx, state, call):
@@ -188,6 +213,12 @@ class _Turn:
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
         self._tell_of_repeats(ctx)
         return self._ending(ctx)
+
+    async def _screen_text_of_a_press(self, ctx: AgentContext) -> None:
+        """Agents read the button's own words, so other text that came with it is screened here."""
+        text, words = ctx.turn_input, ctx.message or ""
+        if text and text not in (words, buttons.label_of(words)):
+            ctx.turn_input = await unread.screen_unread(ctx, self._state.guards, text) or words
 
     def _tell_of_repeats(self, ctx: AgentContext) -> None:
         """The customer may have meant a new request, so they hear that it was not served as one.
@@ -273,6 +304,7 @@ class _Turn:
             unanswerable=delivery.unanswerable_confirmations(state, given),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
+        unread.note_guards(self._ctx, state)
         if state.escalation is not None and message is not None:
             state.escalation.wrote_again = state.escalation.answered
             self._for_person = escalation.CustomerMessage(self._ctx, state.escalation)
@@ -299,6 +331,7 @@ class _Turn:
             ctx.say(given.text)
             ctx.thread.history.append(HistoryEntry(role="assistant", text=given.text))
             ctx.emit("human_message", text=given.text)
+            self._state.overtaken = [question.id for question in ctx.thread.open_questions()]
         if call is not None:
             if given.text:
                 call.answered, call.wrote_again = True, False
@@ -374,6 +407,9 @@ class _Turn:
         state, scope = self._state, ctx.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()
+        unread.note_guards(ctx, state)
+        if not self._screened:
+            unread.hide_unscreened(ctx, state.guards, for_person=self._for_person is not None)
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         calls = self._account_for_calls(ctx, mishap)

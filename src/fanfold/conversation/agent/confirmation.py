@@ -128,6 +128,16 @@ def withdraw(ctx: AgentContext, reason: str) -> None:
     progress.pending, progress.exchange, progress.unannounced = [], [], []
 
 
+def leave_to_a_person(ctx: AgentContext) -> list[str]:
+    """Withdraw what awaits a yes, as the person may do it by hand. Returns what that was."""
+    thread = ctx.thread
+    left = [action_names(ctx, each.tool)["summary"] for each in thread.progress.pending]
+    ids = {each.id for each in thread.progress.pending}
+    thread.questions = [question for question in thread.questions if question.id not in ids]
+    withdraw(ctx, "it is left for the person")
+    return left
+
+
 def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
     """The call as it was shown to the customer, failed already if they said no."""
     ctx.thread.progress.pending.remove(pending)

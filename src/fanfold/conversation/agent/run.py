@@ -1,5 +1,6 @@
 """One agent's part of a turn, from the message to what is left open when it ends."""
 
+from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.admission import can_get_a_person
 from fanfold.conversation.agent.holding import ask_for_held
 from fanfold.conversation.agent.lifecycle import follow, start_agent
@@ -209,6 +210,7 @@ def _escalation(ctx: AgentContext, outcome: Outcome) -> Outcome:
     for request in agenda.take_unfinished():
         ctx.ledger.record(request, "escalated", "left for the person")
         call.remaining.append(request.text)
+    call.remaining += confirmation.leave_to_a_person(ctx)
     agenda.misses = 0
     return Escalating(call.reason, call.priority, call.transfer)
 

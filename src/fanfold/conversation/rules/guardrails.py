@@ -1,6 +1,8 @@
 """GUARDRAILS: tests on what goes into and comes out of an agent and its tools."""
 
+import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fanfold.abl.expressions.env import Env
@@ -48,31 +50,46 @@ async def check_guardrails(
     written it again, and is None if nobody can. `tool` is the one whose data it is.
     Output comes back with sensitive values masked.
     """
-    for rail in _of_kind(ctx, kind):
-        test = _Test(ctx, rail, kind, tool)
-        if not await test.is_violated(content):
+    verdict = await run_tests(guardrail_tests(ctx, kind, tool), content, reasks)
+    if kind == "output" and isinstance(verdict, Passed):
+        return Passed(masked(ctx, str(verdict.content)))
+    return verdict
+
+
+def guardrail_tests(
+    ctx: AgentContext, kind: str, tool: Tool | None = None
+) -> list["GuardrailTest"]:
+    return [GuardrailTest(ctx, rail, kind, tool) for rail in _of_kind(ctx, kind)]
+
+
+async def run_tests(
+    tests: Sequence["GuardrailTest"], content: Json, reasks: int | None = None
+) -> Verdict:
+    for at, test in enumerate(tests):
+        try:
+            violated = await test.is_violated(content)
+        except asyncio.CancelledError:
+            hide_unjudged(tests[at:], content)
+            raise
+        if not violated:
             continue
-        about = {"guardrail": rail.name, "kind": kind, "action": rail.action}
-        ctx.trace("guardrail_violation", **about)
-        verdict = test.respond(content, reasks)
-        hide_removed(ctx.scope, rail, kind, content, verdict)
-        if not isinstance(verdict, Passed):
+        rail = test.rail
+        test.ctx.trace(
+            "guardrail_violation", guardrail=rail.name, kind=test.kind, action=rail.action
+        )
+        verdict = test.enforce(content, reasks)
+        if isinstance(verdict, Passed):
+            content = verdict.content
+        elif not test.for_person:
             return verdict
-        content = verdict.content
-    return Passed(masked(ctx, content) if kind == "output" else content)
+    return Passed(content)
 
 
-async def screen_for_person(ctx: AgentContext, message: str) -> None:
-    """Hide what input guardrails take out of a message. None blocks it: a person must read it."""
-    for rail in _of_kind(ctx, "input"):
-        test = _Test(ctx, rail, "input", None)
-        if rail.action == "warn" or not await test.is_violated(message):
-            continue
-        ctx.trace("guardrail_violation", guardrail=rail.name, kind="input", action=rail.action)
-        verdict = test.respond(message, None)
-        if not isinstance(verdict, Passed):
-            verdict = Blocked(rail.name, "", escalate=True)
-        hide_removed(ctx.scope, rail, "input", message, verdict)
+def hide_unjudged(tests: Sequence["GuardrailTest"], content: Json) -> None:
+    """With no time left to ask a model, what only a model could pass counts as a violation."""
+    for test in tests:
+        if test.rail.asks_a_model or test.offends(content):
+            test.enforce(content, None)
 
 
 def may_stream(ctx: AgentContext) -> bool:
@@ -87,16 +104,18 @@ def _of_kind(ctx: AgentContext, kind: str) -> list[Guardrail]:
 
 
 @dataclass(frozen=True)
-class _Test:
+class GuardrailTest:
     ctx: AgentContext
     rail: Guardrail
     kind: str
     tool: Tool | None
+    for_person: bool = False
+    """A person must read the content, so it is never hidden whole."""
 
     async def is_violated(self, content: Json) -> bool:
         """Content that cannot be judged is in violation, unless the guardrail only warns."""
         if not self.rail.asks_a_model:
-            return self._offends(content)
+            return self.offends(content)
         if not self.ctx.services.judges_guardrails(self.ctx.agent):
             self._trace("guardrail_skipped", "the scenario does not script it")
             return False
@@ -112,7 +131,13 @@ class _Test:
             self._trace("guardrail_skipped" if warns else "guardrail_error", str(error))
             return not warns
 
-    def respond(self, content: Json, reasks: int | None) -> Verdict:
+    def enforce(self, content: Json, reasks: int | None) -> Verdict:
+        """What becomes of content that is in violation. What is taken out of it is hidden."""
+        verdict = self._respond(content, reasks)
+        hide_removed(self.ctx.scope, self.rail, self.kind, content, verdict)
+        return verdict
+
+    def _respond(self, content: Json, reasks: int | None) -> Verdict:
         rail, env = self.rail, self._bind(content)
         if rail.action == "warn":
             return Passed(content)
@@ -127,7 +152,7 @@ class _Test:
             text = masked(self.ctx, message.render(env))
         else:
             text = "" if rail.action == "escalate" else self.ctx.line("guardrail_blocked")
-        return Blocked(rail.name, text, escalate=rail.action == "escalate")
+        return Blocked(rail.name, text, escalate=rail.action == "escalate" or self.for_person)
 
     def _mend(self, content: Json) -> Json:
         """The content without its offence, or None if that cannot be had."""
@@ -137,10 +162,10 @@ class _Test:
         if self.rail.check is None:  # a model does not say where the offence is
             mended = edited(content, redact_pii)
             return mended if self.rail.action == "redact" and mended != content else None
-        attempts = (edited(content, edit) for edit in removals(self.rail.action, self._offends))
-        return next((mended for mended in attempts if not self._offends(mended)), None)
+        attempts = (edited(content, edit) for edit in removals(self.rail.action, self.offends))
+        return next((mended for mended in attempts if not self.offends(mended)), None)
 
-    def _offends(self, content: Json) -> bool:
+    def offends(self, content: Json) -> bool:
         check = self.rail.check
         if check is None:
             return False

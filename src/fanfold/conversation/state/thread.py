@@ -320,6 +320,10 @@ class State(BaseModel):
     undelivered: UndeliveredReply | None = None
     unshown: list[str] = Field(default_factory=list)
     """The ids of confirmations that a cancelled turn left open before it had shown them."""
+    overtaken: list[str] = Field(default_factory=list)
+    """The ids of questions that were open when a person wrote, and have not been asked since."""
+    guards: list[str] = Field(default_factory=list)
+    """The agents with guardrails that have had a part in the conversation."""
     actions: dict[str, Button] = Field(default_factory=dict)
     """The buttons that the last reply offered apart from its questions, by the host's id."""
 
