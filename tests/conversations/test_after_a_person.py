@@ -65,7 +65,7 @@ async def test_an_open_approval_is_left_to_the_person(shop, source, script):  # 
 
 
 @pytest.mark.parametrize("asking", [BY_INPUT, BY_FIELD], ids=["input", "field"])
-@pytest.mark.parametrize("text", ["yes", "yes thanks, that's all"])
+@pytest.mark.parametrize("text", ["yes", "yes thanks, that's all", "That is all yes"])
 async def test_an_authors_own_question_is_asked_again_first(shop, asking, text):  # noqa: F811
     source = PAY_FLOW.replace("FLOW:\n", asking) + ESCALATE
     shop = shop(source, connections={"helpdesk": lambda _: None})

@@ -484,6 +484,25 @@ async def test_a_flow_takes_no_branch_on_the_whole_of_such_a_result(
     assert (await shop.pay(), len(shop.keys)) == ("Done: Charge the card." + ONLY_ONCE, 1)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        PAY_FLOW
+        + "CONSTRAINTS:\n  - REQUIRE paid IS NOT SET OR paid.ok == true\n    ON_FAIL: GOTO: pay\n",
+        PAY_FLOW + 'ESCALATE:\n  triggers:\n    - WHEN: paid.ok == false\n      REASON: "Unpaid"\n',
+        PAY_FLOW.replace("paid.receipt", "COALESCE(paid.status, 'declined')"),
+        PAY_FLOW.replace("paid.receipt", "40 - paid.amount"),
+    ],
+    ids=["constraint", "trigger", "default", "sum"],
+)
+async def test_no_rule_or_reply_works_anything_out_from_such_a_result(shop, command, source):
+    shop = shop(DESK + source)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert (await shop.pay(), len(shop.keys)) == ("Done: Charge the card." + ONLY_ONCE, 1)
+
+
 @pytest.mark.parametrize("condition", ["paid.success == true", "paid IS SET"])
 async def test_a_flow_branches_on_what_is_known_of_a_settled_call(shop, command, condition):
     shop = shop(branching("object", condition))

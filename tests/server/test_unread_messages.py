@@ -114,12 +114,22 @@ async def test_text_that_comes_with_a_button_is_screened(desk, above, action):
     assert "4111 1111" not in await desk.read_outs(turn)
 
 
+async def test_a_guardrail_that_escalates_leaves_the_later_ones_their_say(desk):
+    first = 'GUARDRAILS:\n  legal:\n    kind: input\n    check: input contains "lawyer"\n'
+    pay = PAY.format(check='check: input contains "PIN-7788"', action="redact")
+    await desk.start(pay.replace("GUARDRAILS:\n", f"{first}    action: escalate\n") + ESCALATE)
+    turn = await desk.send("My lawyer has PIN-7788")
+    assert turn["status"] == "escalated"
+    assert "PIN-7788" not in await desk.read_outs(turn)
+
+
 @ACTIONS
-@pytest.mark.parametrize("escalated", [False, True])
-async def test_a_turn_that_is_cancelled_while_it_is_judged_fails_closed(
-    desk, judging, escalated, action
+@pytest.mark.parametrize(("above", "escalated"), [("", False), ("", True), (DESK, False)])
+async def test_a_turn_that_is_cancelled_before_its_verdict_fails_closed(
+    desk, judging, above, escalated, action
 ):
-    await desk.start(PAY.format(check=BY_MODEL, action=action) + ESCALATE, "openai/scripted")
+    source = above + PAY.format(check=BY_MODEL, action=action) + ESCALATE
+    await desk.start(source, "openai/scripted")
     if escalated:
         assert (await desk.send("Can I talk to a person?"))["status"] == "escalated"
     turn = await desk.send(f"It is {CARD}", ASYNC)

@@ -158,7 +158,9 @@ def judge_the_variable_and_not_the_argument(monkeypatch):
 
 
 def pass_what_got_no_verdict(monkeypatch):
-    monkeypatch.setattr(guardrails._Test, "_judged", lambda _, said: said.get("violation") is True)
+    monkeypatch.setattr(
+        guardrails.GuardrailTest, "_judged", lambda _, said: said.get("violation") is True
+    )
 
 
 @pytest.mark.parametrize(

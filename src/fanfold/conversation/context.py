@@ -64,6 +64,7 @@ class AgentContext:
     `earlier_turn_input` what they read as `turn_input` while a stalled call's work is finished.
     `given` is what a reading has found in the message for this agent.
     `following_up` names the tools whose `on_result` or `on_error` is running.
+    `screened` names the agents whose input guardrails have had this turn's message.
     """
 
     services: Services
@@ -87,6 +88,7 @@ class AgentContext:
     input: str | None = None
     earlier_turn_input: str | None = None
     following_up: set[str] = field(default_factory=set)
+    screened: set[str] = field(default_factory=set)
 
     @property
     def agent(self) -> Agent:
@@ -206,6 +208,7 @@ class AgentContext:
             site,
             unanswerable=self.unanswerable,
             earlier_calls=self.earlier_calls,
+            screened=self.screened,
         )
 
     def _generated(self, text: str, source: str | None) -> None:

@@ -17,6 +17,7 @@ from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.events import emit
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.rewinding import has_side_effects
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
@@ -77,8 +78,8 @@ class _Turn:
         self._ctx: AgentContext | None = None
         self._recalled: dict[str, Any] = {}
         self._for_person: escalation.CustomerMessage | None = None
-        self._screened = False
-        """Guardrails have been given the message. If they are cut off, they hide it themselves."""
+        self._readers: list[str] = []
+        """The agents with guardrails that the message is bound for, as far as is known at first."""
 
     async def play(self, scope: Scope) -> Ending:
         ctx, state = self._open(scope), self._state
@@ -104,7 +105,6 @@ class _Turn:
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif self._for_person is not None:
-            self._screened = True
             await unread.screen_for_person(ctx, state.guards)
             self._note(ctx, "escalated", "it is for the person")
             await self._for_person.pass_on()
@@ -129,8 +129,10 @@ class _Turn:
         asked = {question.id for question in ctx.thread.open_questions()}
         if ctx.reply_to or not ctx.message or asked.isdisjoint(self._state.overtaken):
             return False
-        clauses = locale_of(ctx).text(ctx.message).clauses
-        return any(clause.opener in ("yes", "weak_yes", "no") for clause in clauses)
+        text = locale_of(ctx).text(ctx.message)
+        return any(clause.opener in ("yes", "weak_yes", "no") for clause in text.clauses) or any(
+            yes_or_no(word.text, text.language) for word in text.words
+        )
 
     def _ask_again(self, ctx: AgentContext) -> None:
         for question in ctx.thread.open_questions():
@@ -178,7 +180,6 @@ class _Turn:
 
     async def _refuse(self, ctx: AgentContext, reason: str) -> None:
         """No agent gets the message. It is stored, so guardrails still say what to hide of it."""
-        self._screened = True
         if ctx.turn_input:
             await unread.screen_unread(ctx, self._state.guards, ctx.turn_input)
         self._note(ctx, "refused", reason)
@@ -188,7 +189,7 @@ class _Turn:
         self._recalled = await memory.recall(ctx.scope, services.store, services.program)
         ctx.remembered = deepcopy(self._recalled)
         opening, state.started = not state.started, True
-        state.overtaken, self._screened = [], True
+        state.overtaken = []
         await self._screen_text_of_a_press(ctx)
         ended = await run_turn(ctx, opening=opening)
         outcome = accounted(ctx, ended)
@@ -305,6 +306,8 @@ class _Turn:
         )
         self._ctx.earlier_calls.left += state.earlier_calls
         unread.note_guards(self._ctx, state)
+        at_work = {thread.agent for thread in state.thread.walk()}
+        self._readers = [name for name in state.guards if state.escalation or name in at_work]
         if state.escalation is not None and message is not None:
             state.escalation.wrote_again = state.escalation.answered
             self._for_person = escalation.CustomerMessage(self._ctx, state.escalation)
@@ -408,8 +411,8 @@ class _Turn:
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()
         unread.note_guards(ctx, state)
-        if not self._screened:
-            unread.hide_unscreened(ctx, state.guards, for_person=self._for_person is not None)
+        if mishap is not None:
+            unread.hide_unscreened(ctx, self._readers, for_person=self._for_person is not None)
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         calls = self._account_for_calls(ctx, mishap)

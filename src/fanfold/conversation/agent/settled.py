@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold.abl.expressions import nodes
 from fanfold.abl.expressions.compiled import MESSAGE_NAMES, Condition, Expression, Node
-from fanfold.abl.expressions.templates import Each
+from fanfold.abl.expressions.templates import Insert, Text
 from fanfold.abl.program import Call, Set, Transform
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.tool_calls import Invocation
@@ -23,7 +23,7 @@ def end_if_undecidable(ctx: AgentContext, call: Call, made: Invocation) -> Trans
     taken_over = ctx.scope.side_effects.taken_over
     if made.value != PRESUMED or all(each.key != made.key for each in taken_over()):
         return None
-    parts = list(_parts_of((ctx.agent.flow, ctx.agent.complete, made.tool.on_result)))
+    parts = list(_parts_of(ctx.agent))
     holders = {call.store_as or call.tool, *(["result"] if made.tool.on_result else ())}
     unknown = _with_derived(holders | _spread(ctx, call, made, parts), holders, parts)
     tested = {
@@ -40,16 +40,19 @@ def end_if_undecidable(ctx: AgentContext, call: Call, made: Invocation) -> Trans
 
 
 def _tested(node: Node, holders: set[str], in_test: bool) -> Iterator[str]:
-    """The paths that a choice rests on. Of the whole result, it is known only that there is one."""
+    """The paths that a choice or a computed value rests on, and not those that are only quoted.
+
+    Of the whole result, it is known only that there is one.
+    """
     children = list(node.children())
     match node, children:
         case nodes.Path() as path, _ if in_test:
             yield path.dotted
         case nodes.IsSet(), [nodes.Path() as path] if path.dotted in holders:
             return
-    for at, child in enumerate(children):
-        chooses = at == 0 and isinstance(node, nodes.Choice | Each)
-        yield from _tested(child, holders, in_test or chooses)
+    for child in children:
+        quoted = isinstance(node, Text | Insert) or isinstance(child, Text)
+        yield from _tested(child, holders, in_test or not quoted)
 
 
 def _spread(ctx: AgentContext, call: Call, made: Invocation, parts: Sequence[Any]) -> set[str]:

@@ -12,6 +12,7 @@ async def screen_input(ctx: AgentContext) -> Outcome | None:
     if ctx.message is None:
         return None
     verdict = await check_guardrails(ctx, "input", ctx.message)
+    ctx.screened.add(ctx.thread.agent)
     if isinstance(verdict, Blocked):
         # The message is discarded, so what was asked before it is still open.
         ctx.thread.questions = ctx.thread.questions or list(ctx.asked)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.inspection import redact_pii
@@ -81,6 +81,8 @@ async def run_tests(
         if isinstance(verdict, Passed):
             content = verdict.content
         elif not test.for_person:
+            if test.kind == "input" and isinstance(verdict, Blocked) and verdict.escalate:
+                await run_tests([replace(t, for_person=True) for t in tests[at + 1 :]], content)
             return verdict
     return Passed(content)
 

@@ -41,12 +41,14 @@ async def screen_for_person(ctx: AgentContext, agents: Collection[str]) -> None:
     """Hide what these agents' guardrails take out of the message. None keeps it from the person."""
     if ctx.turn_input:
         await run_tests(_tests(ctx, agents, for_person=True), ctx.turn_input)
+    ctx.screened.update(agents)
 
 
 def hide_unscreened(ctx: AgentContext, agents: Collection[str], *, for_person: bool) -> None:
-    """For a turn that ends before any guardrail has had its message."""
+    """For a turn that is cut short before these agents' guardrails have all had its message."""
     if ctx.turn_input:
-        hide_unjudged(_tests(ctx, agents, for_person=for_person), ctx.turn_input)
+        left = [name for name in agents if name not in ctx.screened]
+        hide_unjudged(_tests(ctx, left, for_person=for_person), ctx.turn_input)
 
 
 def _tests(ctx: AgentContext, agents: Collection[str], *, for_person: bool) -> list[GuardrailTest]:
