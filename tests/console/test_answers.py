@@ -81,6 +81,7 @@ async def test_an_answer_that_was_held_up_reaches_no_later_escalation(desk, visi
     await page.context.set_offline(False)
 
     await expect(page.locator(".note")).to_contain_text("that escalation has ended")
+    await expect(page.locator(".note button")).to_have_text(["Discard"])
     await expect(page.get_by_label("Your answer")).to_have_value("A draft")
     assert await desk.stored("carol", "human") == []
 

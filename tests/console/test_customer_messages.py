@@ -153,6 +153,16 @@ async def test_nothing_is_written_until_it_is_known_whose_conversation_it_is(des
     await expect(page.get_by_text("Loading…")).to_have_count(0)
 
 
+async def test_a_chat_whose_first_read_is_lost_still_loads(desk, visit):
+    page = await visit("#/agents")
+    await desk.open("carol")
+    lost = await lose_response(page, "/carol", "GET")
+    await page.evaluate("location.hash = '#/chat/carol'")
+    await lost.wait()
+    await say(page, "Hello")
+    await expect(said(page, "assistant")).to_have_text(["Noted: Hello"])
+
+
 async def test_a_message_that_waits_stays_with_its_own_conversation(desk, visit_slowly):
     desk.hold("cabs")
     page = await visit_slowly()

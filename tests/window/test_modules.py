@@ -226,6 +226,7 @@ LINKS = [
     ("***-1234 of J***, **/1990 to 12/**, (**) or (**), *.txt or a*", None, []),
     ('**Note:** **$5**, **-$2.50**, **(a)** **"b"**', 'Note: $5, -$2.50, (a) "b"', []),
     ("**Yes**/**No** **Note :** **✅** **Done.**", "Yes/No Note : ✅ Done.", []),
+    ("**https://shop.example/a/**", "https://shop.example/a/", ["https://shop.example/a/"]),
     ("*a*, **b c**: ***d*** (**e *f* g**) 这是**重点**啊", "a, b c: d (e f g) 这是重点啊", []),
     ("About [it](https://own.example/a)", "About it (https://own.example/a)", []),
     ("About https://own.example/a.", None, []),

@@ -67,10 +67,11 @@ class Chat {
   #opener = document.activeElement;
   #replyTo = null;
   #panel = null;
+  #callOffRetry = () => {};
 
   constructor(view, name) {
     Object.assign(this, { view, path: `conversations/${id(name)}` });
-    this.refresh = refresher(view, () => get(view, this.path), (stored) => this.#take(stored), (error) => this.#failed(error));
+    this.refresh = refresher(view, () => get(view, this.path), (stored) => this.#take(stored), (error) => this.#readFailed(error));
     this.sender = watchOutbox(view, "user", name, { onChange: () => this.#draw(), onTaken: this.refresh });
     this.transcript = new Transcript(view, "Messages", "user", this.sender);
     const send = (text) => this.#note(this.sender.add({ text, reply_to: this.#replyTo, shown: this.#shown(), instance: this.#stored.instance }), text);
@@ -84,6 +85,13 @@ class Chat {
   follow() {
     const handlers = { onOpen: this.refresh, onEvent: ({ data }) => this.#hear(data) };
     return listen(this.view, `${this.path}/events`, { after: "now" }, handlers).catch((error) => this.#failed(error));
+  }
+
+  /** Nothing else need happen that would read it again. */
+  #readFailed(error) {
+    this.#callOffRetry();
+    if (passing(error)) this.#callOffRetry = this.view.after(RETRY_MS, this.refresh);
+    this.#failed(error);
   }
 
   #failed(error) {

@@ -6,6 +6,7 @@ import { when } from "./format.js";
 
 const NAMES = { user: "Customer", assistant: "Agent", human: "Person" };
 const NEAR_THE_END = 40;
+// Another try would be refused too.
 const REFUSALS = {
   not_escalated: "that escalation has ended.",
   not_found: "the conversation was erased.",
@@ -82,7 +83,7 @@ export class Transcript {
     };
     return [
       `Not ${resolve ? "resolved" : "sent"}: ${REFUSALS[error.code] ?? error.detail}`,
-      act("Try again", () => this.#sender.retry(id)),
+      !REFUSALS[error.code] && act("Try again", () => this.#sender.retry(id)),
       act("Discard", () => this.#sender.discard(id)),
     ];
   }

@@ -21,7 +21,7 @@ const TAGS = new Set(["p", "ul", "ol", "li", "blockquote", "table", "thead", "tb
 const EMPHASIS = /(?<![\p{N}\p{LC}*])(\*{1,3})([^\s*](?:.{0,500}?[^\s*])??)\1(?![\p{N}\p{LC}*@])/uy;
 const WORD = /[\p{L}\p{N}\p{Extended_Pictographic}]/u;
 // Stars against a separator stand for hidden characters, as in ***-**-1234. A lone amount may have its minus.
-const PART_OF_A_VALUE = /^(?!-[^\s*]+$)[\p{Pd}\p{Pe}./@_,:]|[\p{Pd}\p{Ps}/@_]$/u;
+const PART_OF_A_VALUE = /^(?!-[^\s*]+$)[\p{Pd}\p{Pe}./@_,:]|(?<!:\/\/\S+)[\p{Pd}\p{Ps}/@_]$/u;
 const DIRECTED = new Set(["p", "ul", "ol", "blockquote", "table"]);
 
 // The parser drops what lies deeper than `maxNesting`, so that is beyond what is ever drawn.
