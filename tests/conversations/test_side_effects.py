@@ -503,6 +503,53 @@ async def test_no_rule_or_reply_works_anything_out_from_such_a_result(shop, comm
     assert (await shop.pay(), len(shop.keys)) == ("Done: Charge the card." + ONLY_ONCE, 1)
 
 
+BACKUP = PAY_FLOW.replace("AGENT: Pay", "AGENT: Backup")
+UNPAID = "charge IS SET AND charge.ok != true"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        f"HANDOFF:\n  - TO: Backup\n    WHEN: {UNPAID}\n{BACKUP}",
+        'COMPLETE:\n  - WHEN: charge IS SET\n    RESPOND: "{{#unless charge.ok}}No.{{/unless}}"\n',
+        f'CONSTRAINTS:\n  - REQUIRE NOT ({UNPAID})\n    ON_FAIL: "Declined."\n',
+    ],
+    ids=["handoff", "template", "constraint"],
+)
+async def test_no_rule_goes_by_such_a_result_of_a_models_call(shop, command, rule):
+    def charging(prompt):
+        return "Finished." if prompt.messages[-1].role == "tool" else tool_call("charge", amount=40)
+
+    shop = shop(PAY + rule, model=ScriptedModel(charging), entry="Pay")
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert (await shop.pay(), len(shop.keys)) == ("Done: Charge the card." + ONLY_ONCE, 1)
+
+
+async def test_an_output_guardrail_does_not_judge_a_result_that_never_came(shop, command):
+    rail = "GUARDRAILS:\n  ok:\n    kind: tool_output\n    check: tool_output.success == true\n"
+    shop = shop(DESK + PAY_FLOW + rail + "    action: block\n")
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert (await shop.pay(), await command("doubts")) == ("Paid: ." + ONLY_ONCE, [])
+
+
+async def test_a_caller_that_tests_the_result_waits_until_it_is_given(shop, command):
+    caller = DESKS["handoff"] + (
+        "    RETURN: true\n    ON_RETURN:\n      MAP:\n        paid: outcome\n"
+        "  - TO: Backup\n    WHEN: outcome IS SET AND outcome.ok != true\n"
+    )
+    shop = shop(caller + PAY_FLOW + BACKUP)
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert await shop.pay() == IN_DOUBT
+    await command("settle", shop.keys[0], "done", "--result", '{"ok": true, "receipt": "R-1"}')
+    assert (await shop.pay(), len(shop.keys)) == ("Paid: R-1." + ONLY_ONCE, 1)
+
+
 @pytest.mark.parametrize("condition", ["paid.success == true", "paid IS SET"])
 async def test_a_flow_branches_on_what_is_known_of_a_settled_call(shop, command, condition):
     shop = shop(branching("object", condition))

@@ -23,7 +23,7 @@ from fanfold.abl.program import (
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
-from fanfold.conversation.agent.settled import end_if_undecidable
+from fanfold.conversation.agent.settled import stop_if_undecidable
 from fanfold.conversation.agent.speech import respond
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.transfers import delegate, handoff
@@ -113,6 +113,7 @@ async def call(
         return invocation
     arguments = invocation.arguments  # before a guardrail changes them
     await run_calls(ctx, [invocation], retries=retries)
+    stop_if_undecidable(ctx, invocation, action)
     fault = invocation.fault
     if position is not None:
         position.stalled = _stalled(ctx, action, arguments) if fault and fault.in_doubt else None
@@ -121,8 +122,7 @@ async def call(
     _keep(ctx, action, invocation)
     if fault is None:
         succeeded()
-    undecidable = end_if_undecidable(ctx, action, invocation)
-    return undecidable or await follow_up(ctx, invocation) or fault
+    return await follow_up(ctx, invocation) or fault
 
 
 async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:

@@ -18,9 +18,10 @@ from fanfold.engine.codec import digest
 from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.issued_tokens import keep_tokens_in
+from fanfold.engine.journal import SideEffect
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
-from fanfold.tools.tool import call_tool
+from fanfold.tools.tool import PRESUMED, call_tool
 
 MAX_CALLS_AT_ONCE = 16
 
@@ -28,7 +29,8 @@ MAX_CALLS_AT_ONCE = 16
 @dataclass(slots=True)
 class Invocation:
     """One call. Once it has run it has a `value` or a `fault`, and perhaps `ends` the agent's
-    part. `may_act` is as in `call_tool`. One that has had a side effect has its `key`.
+    part. `may_act` is as in `call_tool`. One that has had a side effect has its `key`. It is
+    `presumed` to be an earlier call if that was settled as done with no result.
     """
 
     tool: Tool
@@ -38,6 +40,7 @@ class Invocation:
     ends: Transition = None
     may_act: bool = True
     key: str | None = None
+    presumed: SideEffect | None = None
 
     @property
     def result(self) -> Any:
@@ -147,16 +150,24 @@ async def _admit(ctx: AgentContext, call: Invocation) -> None:
 
 
 async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any) -> None:
-    verdict = await check_guardrails(ctx, "tool_output", value, tool=call.tool)
+    made = scope.side_effects.made_at(scope)
+    if value == PRESUMED and made in scope.side_effects.taken_over():
+        call.presumed = made
+    # A presumed result is no output of the tool.
+    verdict = (
+        Passed(value)
+        if call.presumed
+        else await check_guardrails(ctx, "tool_output", value, tool=call.tool)
+    )
     if isinstance(verdict, Blocked):
         _blocked(ctx, call, verdict)
-        if made := scope.side_effects.made_at(scope):  # its answer is of no use to anybody
+        if made:  # its answer is of no use to anybody
             scope.side_effects.mark(made, "in_doubt")
         if call.fault is not None and scope.side_effects.doubted(scope):
             call.fault = replace(call.fault, in_doubt=True)
     elif isinstance(verdict, Passed):
         call.value, ctx.thread.progress.has_results = verdict.content, True
-        call.key = made.key if (made := scope.side_effects.made_at(scope)) else None
+        call.key = made.key if made else None
 
 
 def _fail(call: Invocation, failure: Failure) -> None:

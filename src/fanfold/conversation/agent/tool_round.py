@@ -10,6 +10,7 @@ from fanfold.conversation.agent.arguments import BadArgument, coerced, with_defa
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import is_routing_call, run_routing_calls
+from fanfold.conversation.agent.settled import stop_if_undecidable
 from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
 from fanfold.conversation.agent.toolbox import (
     CONTEXT_TOOL,
@@ -76,6 +77,8 @@ class Round:
         """Run calls, by their ids, and then take in their results in that order."""
         ctx = self.ctx
         await run_calls(ctx, list(invocations.values()))
+        for invocation in invocations.values():
+            stop_if_undecidable(ctx, invocation)
         self.acted += [each.key for each in invocations.values() if each.key is not None]
         room = RESULTS_CHARS // max(len(invocations), 2)
         for id, invocation in invocations.items():

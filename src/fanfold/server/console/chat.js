@@ -90,7 +90,7 @@ class Chat {
   /** Nothing else need happen that would read it again. */
   #readFailed(error) {
     this.#callOffRetry();
-    if (passing(error)) this.#callOffRetry = this.view.after(RETRY_MS, this.refresh);
+    if (passing(error) || error.status >= 500) this.#callOffRetry = this.view.after(RETRY_MS, this.refresh);
     this.#failed(error);
   }
 

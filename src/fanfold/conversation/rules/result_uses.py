@@ -1,0 +1,139 @@
+"""Whether agents test or compute with a call's result, as far as their source shows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+from fanfold.abl.expressions import nodes
+from fanfold.abl.expressions.compiled import MESSAGE_NAMES, Condition, Expression, Node
+from fanfold.abl.expressions.templates import Insert, Text
+from fanfold.abl.program import (
+    Agent,
+    Call,
+    Delegate,
+    DelegateRoute,
+    Handoff,
+    OnReturn,
+    Set,
+    Tool,
+    Transform,
+)
+from fanfold.conversation.context import AgentContext
+from fanfold.tools.tool import PRESUMED
+
+_KNOWN = (*PRESUMED, "error")
+_SET_BY_THE_RUNTIME = ("intent", *MESSAGE_NAMES, *_KNOWN)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The `paths` of an agent that rest on a result, of which only `_KNOWN` fields are known.
+
+    The `holders` among them hold the whole result.
+    """
+
+    agent: Agent
+    paths: frozenset[str]
+    holders: frozenset[str]
+
+    @classmethod
+    def of_call(cls, ctx: AgentContext, tool: Tool, action: Call | None) -> "Unknown":
+        """A call with no `action` is a model's."""
+        name = action and action.store_as
+        holders = frozenset({name or tool.name, *(["result"] if tool.on_result else ())})
+        spread = _spread(ctx, tool) if action and not name else set()
+        return cls(ctx.agent, holders | spread, holders)._with_derived()
+
+    def returned_to(self, caller: Agent) -> "Unknown":
+        pairs = [pair for part in _parts_of(caller) for pair in _returns(part).items()]
+        # A delegate's whole answer holds them too, under `returns`.
+        paths = {to for name, to in pairs if self._is_read([name.removeprefix("returns.")])}
+        paths |= {
+            f"{r.use_result}.returns" for r in caller.delegates if paths & {*r.returns.values()}
+        }
+        holders = frozenset(to for name, to in pairs if name in self.holders)
+        return Unknown(caller, frozenset(paths), holders)._with_derived()
+
+    def inherited_by(self, target: Agent) -> "Unknown":
+        own = _results_in(target)
+        return Unknown(target, self.paths - own, self.holders - own)._with_derived()
+
+    @property
+    def is_tested(self) -> bool:
+        return self._is_read(
+            path
+            for part in _parts_of(self.agent)
+            if isinstance(part, Condition | Expression)
+            for path in self._tested(part.tree, isinstance(part, Condition))
+        )
+
+    def _tested(self, node: Node, in_test: bool) -> Iterator[str]:
+        """The paths that a choice or a computed value rests on, and not those only quoted."""
+        children = list(node.children())
+        match node, children:
+            case nodes.Path() as path, _ if in_test:
+                yield path.dotted
+            case nodes.IsSet(), [nodes.Path() as path] if path.dotted in self.holders:
+                return
+        for child in children:
+            quoted = isinstance(node, Text | Insert) or isinstance(child, Text)
+            yield from self._tested(child, in_test or not quoted)
+
+    def _with_derived(self) -> "Unknown":
+        """With the paths that are set from its own, at any remove."""
+        parts = list(_parts_of(self.agent))
+        sources = [
+            *((part.path, part.value.paths) for part in parts if isinstance(part, Set)),
+            *((part.into, part.source.paths) for part in parts if isinstance(part, Transform)),
+        ]
+        found = self
+        while more := {to for to, paths in sources if found._is_read(paths)} - found.paths:
+            found = Unknown(self.agent, found.paths | more, self.holders)
+        return found
+
+    def _is_read(self, paths: Iterable[str]) -> bool:
+        known = {f"{holder}.{name}" for holder in self.holders for name in _KNOWN}
+        return any(
+            path.startswith((f"{each}.", f"{each}[")) or path == each
+            for path in paths
+            if path not in known
+            for each in self.paths
+        )
+
+
+def _spread(ctx: AgentContext, tool: Tool) -> set[str]:
+    """With no AS, a result's fields become variables. Undeclared, they may replace any value."""
+    if tool.returns and tool.returns.kind not in ("object", "union"):
+        return set()
+    if tool.returns and tool.returns.fields:
+        return {each.name for each in tool.returns.fields}.difference(_KNOWN)
+    read = (part for part in _parts_of(ctx.agent) if isinstance(part, Condition | Expression))
+    callers = [ctx.services.program.agents[name] for name in ctx.site.chain[-1:]]
+    paths = [
+        *(path for part in read for path in part.paths),
+        *(name for part in _parts_of(callers) for name in _returns(part)),
+    ]
+    names = {path.partition(".")[0] for path in paths}
+    return names.difference(_results_in(ctx.agent), ctx.agent.fields, ctx.host, _SET_BY_THE_RUNTIME)
+
+
+def _results_in(agent: Agent) -> set[str]:
+    return {part.store_as or part.tool for part in _parts_of(agent) if isinstance(part, Call)}
+
+
+def _returns(part: Any) -> Mapping[str, str]:
+    """The caller's variables, by the names of the child's that they are set from."""
+    if isinstance(part, DelegateRoute):
+        return part.returns
+    return part.map if isinstance(part, OnReturn | Delegate | Handoff) else {}
+
+
+def _parts_of(part: Any) -> Iterator[Any]:
+    if isinstance(part, Condition | Expression):
+        yield part
+    elif is_dataclass(part):
+        yield part
+        yield from _parts_of([getattr(part, each.name) for each in fields(part)])
+    elif isinstance(part, Mapping | tuple | list):
+        for each in part.values() if isinstance(part, Mapping) else part:
+            yield from _parts_of(each)
