@@ -550,6 +550,71 @@ async def test_a_caller_that_tests_the_result_waits_until_it_is_given(shop, comm
     assert (await shop.pay(), len(shop.keys)) == ("Paid: R-1." + ONLY_ONCE, 1)
 
 
+def calling_flow(action):
+    route = 'HANDOFF:\n  - TO: Pay\n    WHEN: input contains "bill"\n' * (action == "HANDOFF")
+    return f"""AGENT: Desk
+GOAL: "Serve"
+{route}FLOW:
+  pay:
+    REASONING: false
+    DO:
+      - {action}: Pay
+        RETURN: true
+    THEN: after
+  after:
+    REASONING: false
+    RESPOND: "Posted."
+    THEN: COMPLETE
+"""
+
+
+@pytest.mark.parametrize(
+    ("action", "confirm"), [("DELEGATE", "never"), ("HANDOFF", "never"), ("HANDOFF", "always")]
+)
+@pytest.mark.parametrize(("outcome", "calls"), [("done", 1), ("not-done", 2)])
+async def test_a_flow_waits_at_a_child_that_left_a_call_in_doubt(
+    shop, command, action, confirm, outcome, calls
+):
+    child = PAY_FLOW.replace("confirm: never", f"confirm: {confirm}")
+    shop = shop(calling_flow(action) + child, entry="Desk")
+    shop.charges.append(unstorable)
+
+    async def pay():
+        reply = await shop.pay()
+        return (await shop.chat.send("yes")).reply if reply.startswith("Shall") else reply
+
+    for reply in await pay(), await pay():
+        assert (reply.count("couldn't confirm"), "Posted." in reply) == (1, False)
+    await command("settle", shop.keys[0], outcome)
+    assert ("Posted." in await pay(), len(shop.keys)) == (True, calls)
+
+
+CHECK = 'AGENT: Check\nGOAL: "Check"\nHANDOFF:\n  - TO: Backup\n    WHEN: paid.ok != true\n'
+
+
+@pytest.mark.parametrize(
+    ("returned", "child", "route"),
+    [
+        (
+            "status",
+            branching("object", "paid.ok", '    SET: status = "due"\n').removeprefix(DESK),
+            'Backup\n    WHEN: status == "due"',
+        ),
+        ("paid", PAY_FLOW + CHECK, "Check\n    WHEN: paid IS SET"),
+    ],
+    ids=["left unset", "passed on"],
+)
+async def test_a_caller_that_rests_on_the_result_at_a_remove_waits_too(
+    shop, command, returned, child, route
+):
+    back = f"    RETURN: true\n    ON_RETURN:\n      MAP:\n        {returned}: {returned}\n"
+    shop = shop(f"{DESKS['handoff']}{back}  - TO: {route}\n{child}{BACKUP}")
+    shop.charges.append(unstorable)
+    await shop.pay()
+    await command("settle", shop.keys[0], "done")
+    assert (await shop.pay(), len(shop.keys)) == (IN_DOUBT, 1)
+
+
 @pytest.mark.parametrize("condition", ["paid.success == true", "paid IS SET"])
 async def test_a_flow_branches_on_what_is_known_of_a_settled_call(shop, command, condition):
     shop = shop(branching("object", condition))

@@ -1,7 +1,7 @@
 """Action lists that can pause. Each has a name, so that stored state can point into it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -23,7 +23,8 @@ from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.fields import clear_fields
-from fanfold.conversation.state.progress import Cursor
+from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.progress import Cursor, StalledCall
 from fanfold.engine.codec import digest
 
 
@@ -77,6 +78,14 @@ async def go_on(ctx: AgentContext) -> Transition:
         if isinstance(action, Call):  # one that pauses or fails is made again
             branches = on_fail.branches if on_fail else ()
             move = await call(ctx, action, branches=branches, position=cursor, succeeded=move_past)
+        elif isinstance(action, Delegate):
+            message = cursor.stalled.input if cursor.stalled else ctx.message
+            move_past()
+            move = await perform(replace(ctx, message=message), action)
+            if isinstance(move, Outcome) and ctx.scope.side_effects.doubted(ctx.scope):
+                cursor.action -= 1  # it is asked again, as a call is made again
+                cursor.stalled = StalledCall(input=message or "")
+                return move
         else:
             move_past()
             move = await perform(ctx, action)

@@ -12,6 +12,7 @@ from fanfold.conversation.routing.returns import apply_return, message_to_replay
 from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
+from fanfold.conversation.state.progress import StalledHandoff
 from fanfold.conversation.state.thread import Task
 from fanfold.engine.errors import IN_DOUBT
 
@@ -34,11 +35,25 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
         task.status = "open"
     else:
         task.status, task.thread = "failed" if result.failure else "done", None
+        _stall_flow(ctx, result)
     for request in task.requests:
         dropped = result.status == "dropped"
         ctx.ledger.settle(request, result.status, "set_aside" if dropped else result.error)
         if dropped or result.status == "refused":
             ctx.ledger.trace_drop(request, "set_aside" if dropped else "guard_failed")
+
+
+def _stall_flow(ctx: AgentContext, result: TaskResult) -> None:
+    """To go on would be to take the work for done, so the flow is to make its handoff again."""
+    task, place = result.task, ctx.thread.progress.place
+    if place and task.authored and result.failure and result.failure.code == IN_DOUBT:
+        place.stalled_handoff = StalledHandoff(
+            target=task.to.target,
+            returns=task.to.returns,
+            return_map=task.return_map,
+            message=task.message,
+            cursors=len(ctx.thread.progress.cursors),
+        )
 
 
 def take_effect(ctx: AgentContext, result: TaskResult) -> None:

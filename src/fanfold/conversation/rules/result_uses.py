@@ -1,6 +1,6 @@
 """Whether agents test or compute with a call's result, as far as their source shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from fanfold.abl.program import (
     Delegate,
     DelegateRoute,
     Handoff,
-    OnReturn,
+    HandoffRoute,
     Set,
     Tool,
     Transform,
@@ -44,19 +44,28 @@ class Unknown:
         spread = _spread(ctx, tool) if action and not name else set()
         return cls(ctx.agent, holders | spread, holders)._with_derived()
 
-    def returned_to(self, caller: Agent) -> "Unknown":
-        pairs = [pair for part in _parts_of(caller) for pair in _returns(part).items()]
-        # A delegate's whole answer holds them too, under `returns`.
-        paths = {to for name, to in pairs if self._is_read([name.removeprefix("returns.")])}
-        paths |= {
-            f"{r.use_result}.returns" for r in caller.delegates if paths & {*r.returns.values()}
-        }
-        holders = frozenset(to for name, to in pairs if name in self.holders)
-        return Unknown(caller, frozenset(paths), holders)._with_derived()
+    def reached(self, agents: Mapping[str, Agent]) -> list["Unknown"]:
+        """This, and the same for each agent that is given any of it, at any remove."""
+        found = [self]
+        for each in found:
+            given = (one for other in agents.values() for one in each._given_to(other))
+            found += [one for one in dict.fromkeys(given) if one.paths and one not in found]
+        return found
 
-    def inherited_by(self, target: Agent) -> "Unknown":
-        own = _results_in(target)
-        return Unknown(target, self.paths - own, self.holders - own)._with_derived()
+    def _given_to(self, other: Agent) -> Iterator["Unknown"]:
+        """By a return, as a delegate's input, or with the variables that a handoff passes on."""
+        yield self._renamed(other, returns_from(other, self.agent.name))
+        for route in self.agent.delegates:
+            if route.target == other.name:
+                yield self._renamed(other, [(path, name) for name, path in route.input.items()])
+        if other.name in _handoff_targets(self.agent):
+            own = _results_in(other)
+            yield Unknown(other, self.paths - own, self.holders - own)._with_derived()
+
+    def _renamed(self, other: Agent, pairs: Sequence[tuple[str, str]]) -> "Unknown":
+        paths = frozenset(to for name, to in pairs if self._is_read([name]))
+        holders = frozenset(to for name, to in pairs if name in self.holders)
+        return Unknown(other, paths, holders)._with_derived()
 
     @property
     def is_tested(self) -> bool:
@@ -111,7 +120,7 @@ def _spread(ctx: AgentContext, tool: Tool) -> set[str]:
     callers = [ctx.services.program.agents[name] for name in ctx.site.chain[-1:]]
     paths = [
         *(path for part in read for path in part.paths),
-        *(name for part in _parts_of(callers) for name in _returns(part)),
+        *(name for caller in callers for name, _ in returns_from(caller, ctx.agent.name)),
     ]
     names = {path.partition(".")[0] for path in paths}
     return names.difference(_results_in(ctx.agent), ctx.agent.fields, ctx.host, _SET_BY_THE_RUNTIME)
@@ -121,11 +130,29 @@ def _results_in(agent: Agent) -> set[str]:
     return {part.store_as or part.tool for part in _parts_of(agent) if isinstance(part, Call)}
 
 
-def _returns(part: Any) -> Mapping[str, str]:
-    """The caller's variables, by the names of the child's that they are set from."""
-    if isinstance(part, DelegateRoute):
-        return part.returns
-    return part.map if isinstance(part, OnReturn | Delegate | Handoff) else {}
+def returns_from(caller: Agent, child: str) -> list[tuple[str, str]]:
+    """Each of the child's paths that comes back, with a path of the caller's that then holds it."""
+    pairs: list[tuple[str, str]] = []
+    for part in _parts_of(caller):
+        if isinstance(part, DelegateRoute) and part.target == child:
+            pairs += part.returns.items()
+            pairs += [(name, f"{part.use_result}.returns.{name}") for name in part.returns]
+        elif isinstance(part, HandoffRoute) and part.target == child and part.on_return:
+            pairs += part.on_return.map.items()
+        elif isinstance(part, Delegate | Handoff) and part.agent == child:
+            pairs += [(name.removeprefix("returns."), to) for name, to in part.map.items()]
+    return pairs
+
+
+def tests_answer_of(caller: Agent, child: str) -> bool:
+    """Whether the caller goes by what that delegate says."""
+    names = {each.use_result for each in caller.delegates if each.target == child}
+    return Unknown(caller, frozenset(names), frozenset())._with_derived().is_tested
+
+
+def _handoff_targets(agent: Agent) -> set[str]:
+    named = {part.agent for part in _parts_of(agent) if isinstance(part, Handoff)}
+    return named | {route.target for route in agent.handoffs}
 
 
 def _parts_of(part: Any) -> Iterator[Any]:

@@ -35,6 +35,19 @@ class StalledCall(BaseModel):
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
+class StalledHandoff(BaseModel):
+    """A flow's handoff whose target left a call in doubt, with the message that it was given.
+
+    `cursors` counts the action lists that were under way.
+    """
+
+    target: str = ""
+    returns: bool = False
+    return_map: dict[str, str] = Field(default_factory=dict)
+    message: str = ""
+    cursors: int = 0
+
+
 class FlowPosition(BaseModel):
     """The phase of a step that runs next.
 
@@ -50,6 +63,7 @@ class FlowPosition(BaseModel):
     failure: str | None = None
     prompt: str = ""
     stalled: StalledCall | None = None
+    stalled_handoff: StalledHandoff | None = None
 
 
 class Cursor(BaseModel):

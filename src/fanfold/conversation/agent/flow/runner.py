@@ -1,5 +1,7 @@
 """Running a flow from where it stands until a step waits or the agent ends."""
 
+from dataclasses import replace
+
 from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
@@ -90,6 +92,13 @@ async def _advance(walk: Walk) -> Transition:
     confirming = progress.pending and progress.cursors  # a digression's call, amid collecting
     if progress.collecting and not confirming and (waiting := collect(ctx, walk.extraction)):
         return waiting
+    stalled = progress.place and progress.place.stalled_handoff
+    if stalled and len(progress.cursors) <= stalled.cursors:  # a digression goes first
+        walk.place.stalled_handoff, walk.owns = None, False
+        again = replace(ctx, message=stalled.message)
+        return await handoff(
+            again, stalled.target, returns=stalled.returns, return_map=stalled.return_map
+        )
     if progress.cursors:
         return await scripts.go_on(ctx)
     return await PHASES[walk.place.phase](walk)
@@ -159,3 +168,5 @@ def _leave(walk: Walk) -> None:
     confirmation.withdraw(walk.ctx, "the flow left the step")
     progress.cursors.clear()
     progress.gather.asked = []
+    if progress.place is not None:
+        progress.place.stalled_handoff = None
