@@ -309,10 +309,7 @@ async def test_an_idempotent_call_is_repeated_only_with_the_id_that_it_had(shop,
         for e in turn.events
         if e.data.get("attempts") and "arguments" in e.data
     ]
-    assert (len(made), len({each["arguments"]["ref"] for each in made})) == (
-        1 + (desk == "alone"),
-        1,
-    )
+    assert (len(made), len({each["arguments"]["ref"] for each in made})) == (2, 1)
 
 
 async def test_a_time_that_is_formatted_in_a_later_turn_makes_no_new_call(shop):
@@ -587,6 +584,40 @@ async def test_a_flow_waits_at_a_child_that_left_a_call_in_doubt(
         assert (reply.count("couldn't confirm"), "Posted." in reply) == (1, False)
     await command("settle", shop.keys[0], outcome)
     assert ("Posted." in await pay(), len(shop.keys)) == (True, calls)
+
+
+QUOTED = PAY_FLOW.replace("number) ->", "number, ref: string) ->").replace(
+    "        amount: 40\n", "        amount: 40\n        ref: quote.id\n"
+)
+QUOTE = "FLOW:\n  quote:\n    REASONING: false\n{}    CALL: look\n      AS: quote\n    THEN: pay\n"
+ASKS = '    GATHER:\n      - bill:\n          prompt: "Which?"\n          type: number\n'
+
+
+@pytest.mark.parametrize(
+    ("caller", "asks"),
+    [
+        (calling_flow("DELEGATE"), ""),
+        (calling_flow("HANDOFF"), ""),
+        (calling_flow("HANDOFF"), ASKS),
+        (DESK, ""),
+        (DESKS["handoff"] + "    RETURN: true\n", ""),
+    ],
+    ids=["flow's delegate", "flow's handoff", "after a question", "delegate", "handoff"],
+)
+async def test_a_child_goes_on_from_its_call_and_looks_nothing_up_again(
+    shop, command, caller, asks
+):
+    async def quote():
+        return {"id": f"Q-{len(shop.looks)}"}
+
+    shop = shop(caller + QUOTED.replace("FLOW:\n", QUOTE.format(asks)), entry="Desk")
+    shop.charges.append(unstorable)
+    shop.looks += [quote] * 9
+    if await shop.pay() == "Which?":
+        await shop.chat.send("7")
+    assert "couldn't confirm" in (await shop.chat.send("Please pay my bill")).reply
+    await command("settle", shop.keys[0], "done", "--result", '{"receipt": "R-1"}')
+    assert (ONLY_ONCE in await shop.pay(), len(shop.keys)) == (True, 1)
 
 
 CHECK = 'AGENT: Check\nGOAL: "Check"\nHANDOFF:\n  - TO: Backup\n    WHEN: paid.ok != true\n'

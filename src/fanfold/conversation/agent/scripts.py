@@ -19,6 +19,7 @@ from fanfold.abl.program import (
 )
 from fanfold.conversation.agent.actions import call, perform
 from fanfold.conversation.agent.recovery import recover, remember_calls, retry_step
+from fanfold.conversation.agent.transfers import delegate
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
@@ -72,6 +73,7 @@ async def go_on(ctx: AgentContext) -> Transition:
     assert script is not None
     actions = script.body.actions
     on_fail = ctx.step.on_fail if ctx.step and script.on_fault == "fail" else None
+    move: Transition | Fault
     while cursor.action < len(actions):
         action = actions[cursor.action]
         move_past = partial(setattr, cursor, "action", cursor.action + 1)
@@ -79,12 +81,9 @@ async def go_on(ctx: AgentContext) -> Transition:
             branches = on_fail.branches if on_fail else ()
             move = await call(ctx, action, branches=branches, position=cursor, succeeded=move_past)
         elif isinstance(action, Delegate):
-            message = cursor.stalled.input if cursor.stalled else ctx.message
             move_past()
-            move = await perform(replace(ctx, message=message), action)
-            if isinstance(move, Outcome) and ctx.scope.side_effects.doubted(ctx.scope):
-                cursor.action -= 1  # it is asked again, as a call is made again
-                cursor.stalled = StalledCall(input=message or "")
+            move = await _delegate(ctx, action, cursor)
+            if cursor.stalled is not None:
                 return move
         else:
             move_past()
@@ -105,6 +104,19 @@ async def go_on(ctx: AgentContext) -> Transition:
         move_past()
     progress.cursors.pop()
     return conclude(ctx, script.body)
+
+
+async def _delegate(ctx: AgentContext, action: Delegate, cursor: Cursor) -> Transition:
+    """One that leaves a call in doubt is asked again, as a call is made again."""
+    stalled, cursor.stalled = cursor.stalled, None
+    asking = replace(ctx, message=stalled.input) if stalled else ctx
+    result = await delegate(asking, action.agent, return_map=action.map, again=bool(stalled))
+    if not isinstance(result, Outcome):
+        return None
+    if ctx.scope.side_effects.doubted(ctx.scope):
+        cursor.action -= 1
+        cursor.stalled = StalledCall(input=asking.message or "")
+    return result
 
 
 def conclude(ctx: AgentContext, body: Body) -> Transition:

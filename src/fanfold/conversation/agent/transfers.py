@@ -66,12 +66,13 @@ async def handoff(
     route: Route | None = None,
     returns: bool | None = None,
     return_map: Mapping[str, str] = {},
+    again: bool = False,
 ) -> Transition:
     if target == ctx.site.parent and ctx.site.forwards:
         return Returning(None)
     task, route = _task(ctx, target, "handoff", route)
     task.to.returns = task.to.returns if returns is None else returns
-    task.return_map = dict(return_map)
+    task.return_map, task.again = dict(return_map), again
     if ctx.site.top:
         ctx.ledger.add(task.requests[0])
     begin(ctx, ActivePlan(tasks=[task]))
@@ -91,9 +92,10 @@ async def delegate(
     *,
     route: Route | None = None,
     return_map: Mapping[str, str] = {},
+    again: bool = False,
 ) -> Outcome | Mapping[str, Any] | None:
     task, route = _task(ctx, target, "delegate", route)
-    request = task.requests[0]
+    request, task.again = task.requests[0], again
     if route is not None and request.refusal is None and refusal(ctx, request, route) is not None:
         ctx.emit(
             "delegate_start",

@@ -9,10 +9,10 @@ from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.memory import sync_memory, take_back
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
+from fanfold.conversation.routing.stalled import keep_if_stalled
 from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
-from fanfold.conversation.state.progress import StalledHandoff
 from fanfold.conversation.state.thread import Task
 from fanfold.engine.errors import IN_DOUBT
 
@@ -35,7 +35,6 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
         task.status = "open"
     else:
         task.status, task.thread = "failed" if result.failure else "done", None
-        _stall_flow(ctx, result)
     for request in task.requests:
         dropped = result.status == "dropped"
         ctx.ledger.settle(request, result.status, "set_aside" if dropped else result.error)
@@ -43,23 +42,11 @@ def settle_task(ctx: AgentContext, result: TaskResult) -> None:
             ctx.ledger.trace_drop(request, "set_aside" if dropped else "guard_failed")
 
 
-def _stall_flow(ctx: AgentContext, result: TaskResult) -> None:
-    """To go on would be to take the work for done, so the flow is to make its handoff again."""
-    task, place = result.task, ctx.thread.progress.place
-    if place and task.authored and result.failure and result.failure.code == IN_DOUBT:
-        place.stalled_handoff = StalledHandoff(
-            target=task.to.target,
-            returns=task.to.returns,
-            return_map=task.return_map,
-            message=task.message,
-            cursors=len(ctx.thread.progress.cursors),
-        )
-
-
 def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     """Apply the effects that every task has, in a fan-out or not."""
     record = result.record
     remember(ctx, result)
+    keep_if_stalled(ctx, result)
     write(ctx.thread.variables, result.task.writes)
     _trace(ctx, result)
     if record is None:

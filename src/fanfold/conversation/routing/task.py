@@ -13,6 +13,7 @@ from fanfold.conversation.routing.child import child_thread, opening_given, run_
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
+from fanfold.conversation.routing.stalled import note_answer, resume_or
 from fanfold.conversation.routing.values import is_detour, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
@@ -65,6 +66,7 @@ async def run_task(
     if pending and (refused := await _start(ctx, task, route, options)):
         return replace(refused, route=route)
     assert task.thread is not None
+    note_answer(ctx, task)
     remember_generated(task.thread, held_by(task.thread, ctx.thread.progress.generated))
     child = ctx.child(
         options.branch or ctx.scope.next(task.to.target),
@@ -115,7 +117,7 @@ async def _start(
         if (blocked := await guard_handoff(quiet, task.message)) is not None:
             failure = Failed(getattr(blocked, "reason", "a guardrail blocked it"), "refused")
             return replace(TaskResult.failed(task, failure), line=quiet.reply.text or None)
-    task.thread = await child_thread(ctx, task, options.earlier)
+    task.thread = resume_or(ctx, task, await child_thread(ctx, task, options.earlier))
     if options.branch is not None:
         _brief_branch(ctx, task.thread, options)
     if options.branch is not None and task.follows is None:

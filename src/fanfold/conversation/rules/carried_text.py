@@ -42,10 +42,14 @@ def hide_carried(scope: Scope, program: Program, root: Thread, earlier: Collecti
 
 
 def _threads(thread: Thread) -> Iterator[Thread]:
-    """Unlike `Thread.walk`, with the children that are parked or suspended."""
+    """Unlike `Thread.walk`, with the children that are parked, stalled or suspended."""
     yield thread
     agenda = thread.agenda
     tasks = [task for plan in (agenda.plan, *agenda.suspended) for task in plan.tasks]
-    for child in (*(task.thread for task in tasks), *agenda.parked.values()):
+    for child in (
+        *(task.thread for task in tasks),
+        *agenda.parked.values(),
+        *agenda.stalled.values(),
+    ):
         if child is not None:
             yield from _threads(child)

@@ -1,4 +1,4 @@
-"""Whether agents test or compute with a call's result, as far as their source shows."""
+"""What agents do with a call's result or with the message, as far as their source shows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
@@ -148,6 +148,11 @@ def tests_answer_of(caller: Agent, child: str) -> bool:
     """Whether the caller goes by what that delegate says."""
     names = {each.use_result for each in caller.delegates if each.target == child}
     return Unknown(caller, frozenset(names), frozenset())._with_derived().is_tested
+
+
+def reads_the_message(agent: Agent) -> bool:
+    read = (part for part in _parts_of(agent) if isinstance(part, Condition | Expression))
+    return any(path.partition(".")[0] in MESSAGE_NAMES for part in read for path in part.paths)
 
 
 def _handoff_targets(agent: Agent) -> set[str]:

@@ -78,6 +78,10 @@ class Task(Renamed):
     """The task before it in its branch, which is for the same target with other values."""
     authored: bool = False
     return_map: dict[str, str] = Field(default_factory=dict)
+    key: str = ""
+    """What its child is kept under, if that is left standing at a call in doubt."""
+    again: bool = False
+    """A flow has started it once more, for that reason."""
 
     @property
     def words(self) -> str:
@@ -149,6 +153,8 @@ class Agenda(Renamed):
     menu: Menu | None = None
     held: HeldRequests | None = None
     parked: dict[str, "Thread"] = Field(default_factory=dict)
+    stalled: dict[str, "Thread"] = Field(default_factory=dict)
+    """Children that stand at a call in doubt, by their tasks' keys."""
     ending: bool = False
     routed: bool = False
     set_aside: list[HeldRequests | Menu] = Field(default_factory=list)

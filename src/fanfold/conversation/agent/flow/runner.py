@@ -95,9 +95,12 @@ async def _advance(walk: Walk) -> Transition:
     stalled = progress.place and progress.place.stalled_handoff
     if stalled and len(progress.cursors) <= stalled.cursors:  # a digression goes first
         walk.place.stalled_handoff, walk.owns = None, False
-        again = replace(ctx, message=stalled.message)
         return await handoff(
-            again, stalled.target, returns=stalled.returns, return_map=stalled.return_map
+            replace(ctx, message=stalled.message),
+            stalled.target,
+            returns=stalled.returns,
+            return_map=stalled.return_map,
+            again=True,
         )
     if progress.cursors:
         return await scripts.go_on(ctx)
