@@ -615,9 +615,36 @@ async def test_a_child_goes_on_from_its_call_and_looks_nothing_up_again(
     shop.looks += [quote] * 9
     if await shop.pay() == "Which?":
         await shop.chat.send("7")
-    assert "couldn't confirm" in (await shop.chat.send("Please pay my bill")).reply
+    assert "couldn't confirm" in (await shop.chat.send("pay the bill!")).reply
     await command("settle", shop.keys[0], "done", "--result", '{"receipt": "R-1"}')
     assert (ONLY_ONCE in await shop.pay(), len(shop.keys)) == (True, 1)
+
+
+@pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
+async def test_a_flow_waits_for_a_call_in_doubt_below_a_supervisor(shop, command, action):
+    top = calling_flow(action).replace(": Pay\n", ": Mid\n")
+    shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
+    shop.charges.append(unstorable)
+    for reply in await shop.pay(), await shop.pay():
+        assert ("couldn't confirm" in reply, "Posted." in reply) == (True, False)
+    await command("settle", shop.keys[0], "done")
+    assert (ONLY_ONCE in await shop.pay(), len(shop.keys)) == (True, 1)
+
+
+async def test_another_request_never_goes_on_from_the_call_of_the_first(shop, command):
+    child = PAY_FLOW.replace("amount: 40", "amount: bill").replace(
+        "    CALL: charge", f"{ASKS}    CALL: charge"
+    )
+    middle = calling_flow("HANDOFF").replace('Desk\nGOAL: "Serve"', 'Mid\nGOAL: "Pay the bill"')
+    shop = shop(
+        DESKS["handoff"].replace("TO: Pay", "TO: Mid") + "    RETURN: true\n" + middle + child
+    )
+    shop.charges.append(unstorable)
+    assert "couldn't confirm" in (await shop.chat.send("Pay the bill of 40")).reply
+    await command("settle", shop.keys[0], "not-done")
+    turn = await shop.chat.send("Pay the bill of 55")
+    sent = [each.data["arguments"] for each in turn.events if "arguments" in each.data]
+    assert sent[0] == {"amount": 55}
 
 
 CHECK = 'AGENT: Check\nGOAL: "Check"\nHANDOFF:\n  - TO: Backup\n    WHEN: paid.ok != true\n'

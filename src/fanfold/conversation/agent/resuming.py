@@ -145,9 +145,7 @@ async def continue_plan(
     if not idle or ctx.agenda.ending:
         return outcome
     if ctx.agent.flow is not None:
-        place = ctx.thread.progress.place
-        stays = plan.tasks[0].to.kind == "flow" or (place and place.stalled_handoff)
-        return outcome if stays else Reroute(None)
+        return outcome if plan.tasks[0].to.kind == "flow" else Reroute(None)
     return await due_handoff(ctx) or outcome
 
 

@@ -6,6 +6,7 @@ from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.routing.catalog import SMALL_TALK, label, local_intents
@@ -163,7 +164,10 @@ async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
     """Tell the customer what tasks have found, and say how the agent's turn goes on."""
     if (completed := await complete_after(ctx, executed)) is not None:
         return completed
-    results = ctx.routing.untold
+    results, place = ctx.routing.untold, ctx.thread.progress.place
+    if place and place.stalled_handoff and any(each.task.authored for each in executed.results):
+        results.clear()  # the agent fails, as at a call of its own, and that is told once
+        return DOUBTED
     merges = ctx.model is not None and ctx.settings.runtime.merge == "model"
     if merges and not executed.ends_turn and any(result.failure is None for result in results):
         await compose(ctx, results)

@@ -272,6 +272,7 @@ async def run_as_step(
             duration_ms=round(writer.elapsed_ms - began, 1),
             acted=[each.tool for each in acted if each.status == "unreported"],
             told=scope.side_effects.told_under(scope),
+            doubted=scope.side_effects.doubted(scope),
         )
 
     child.scope.note(target=child.thread.agent, request=child.message)

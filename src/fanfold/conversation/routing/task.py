@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext, CallSite, RunChild
+from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.events import emit
 from fanfold.conversation.generated_values import held_by, remember_generated
 from fanfold.conversation.moves import Given
@@ -13,7 +14,7 @@ from fanfold.conversation.routing.child import child_thread, opening_given, run_
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
-from fanfold.conversation.routing.stalled import note_answer, resume_or
+from fanfold.conversation.routing.stalled import hides_a_doubt, note_answer, resume_or
 from fanfold.conversation.routing.values import is_detour, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
@@ -86,6 +87,8 @@ async def run_task(
         deadline=options.deadline,
     )
     task.thread = record.thread
+    if hides_a_doubt(ctx, task, record):
+        record = record.model_copy(update={"outcome": DOUBTED})
     if options.branch is None:  # branches end in no fixed order
         remember_generated(ctx.thread, held_by(record.thread, record.thread.progress.generated))
     result = _result(ctx, task, route, options, record)

@@ -1,4 +1,4 @@
-"""What agents do with a call's result or with the message, as far as their source shows."""
+"""What agents do with a call's result or other variables, as far as their source shows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
@@ -14,6 +14,7 @@ from fanfold.abl.program import (
     DelegateRoute,
     Handoff,
     HandoffRoute,
+    Program,
     Set,
     Tool,
     Transform,
@@ -150,9 +151,19 @@ def tests_answer_of(caller: Agent, child: str) -> bool:
     return Unknown(caller, frozenset(names), frozenset())._with_derived().is_tested
 
 
-def reads_the_message(agent: Agent) -> bool:
-    read = (part for part in _parts_of(agent) if isinstance(part, Condition | Expression))
-    return any(path.partition(".")[0] in MESSAGE_NAMES for part in read for path in part.paths)
+def names_read(program: Program) -> frozenset[str]:
+    """The variables that any flow can go by: in an expression, as a field, or as an argument."""
+    paths: list[str] = []
+    for part in _parts_of(program.agents):
+        if isinstance(part, Condition | Expression):
+            paths += part.paths
+        elif isinstance(part, Tool):
+            paths += part.parameter_names
+        elif isinstance(part, Agent):
+            paths += part.fields
+        elif isinstance(part, DelegateRoute):
+            paths += part.input.values()
+    return frozenset(path.partition(".")[0] for path in paths)
 
 
 def _handoff_targets(agent: Agent) -> set[str]:

@@ -65,6 +65,8 @@ class ChildRecord(BaseModel):
     buttons: list[Button] = []
     duration_ms: float = 0.0
     acted: list[str] = []
+    doubted: bool = False
+    """It, or an agent below it, has left or met a call in doubt."""
     told: list[str] = []
 
     @property
