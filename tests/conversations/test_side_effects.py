@@ -625,8 +625,10 @@ async def test_a_flow_waits_for_a_call_in_doubt_below_a_supervisor(shop, command
     top = calling_flow(action).replace(": Pay\n", ": Mid\n")
     shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
     shop.charges.append(unstorable)
-    for reply in await shop.pay(), await shop.pay():
-        assert ("couldn't confirm" in reply, "Posted." in reply) == (True, False)
+    first, again = await shop.chat.send("Pay the bill"), await shop.chat.send("Hello?")
+    assert ("couldn't confirm" in first.reply, "Posted." in first.reply) == (True, False)
+    assert again.reply == IN_DOUBT
+    assert not {"delegate_start", "handoff"} & {each.type for each in again.events}
     await command("settle", shop.keys[0], "done")
     assert (ONLY_ONCE in await shop.pay(), len(shop.keys)) == (True, 1)
 

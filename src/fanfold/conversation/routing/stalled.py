@@ -3,6 +3,8 @@
 Started afresh, a child might look something up again, and make the call with other arguments.
 """
 
+from dataclasses import replace
+
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.result_uses import names_read
@@ -47,6 +49,18 @@ def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
     routes = target is not None and target.flow is None
     answered = isinstance(record.outcome, Answered | Completed)
     return record.doubted and routes and answered and _is_a_flows(ctx, task)
+
+
+def asking_again(ctx: AgentContext, target: str, message: str) -> AgentContext | None:
+    """The caller with the message to give a stalled child, or None while it is not to be asked.
+
+    A child that routes would serve every request of the first `message` anew. So it gets nothing
+    while a call is in doubt, and then what the customer has written now.
+    """
+    child = ctx.services.program.agents.get(target)
+    if child is None or child.flow is not None or not child.routes:
+        return replace(ctx, message=message)
+    return None if ctx.scope.side_effects.any_in_doubt else ctx
 
 
 def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
