@@ -621,16 +621,20 @@ async def test_a_child_goes_on_from_its_call_and_looks_nothing_up_again(
 
 
 @pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
-async def test_a_flow_waits_for_a_call_in_doubt_below_a_supervisor(shop, command, action):
+@pytest.mark.parametrize(("outcome", "calls"), [("done", 1), ("not-done", 2)])
+async def test_a_flow_waits_for_a_call_in_doubt_below_a_supervisor(
+    shop, command, action, outcome, calls
+):
     top = calling_flow(action).replace(": Pay\n", ": Mid\n")
     shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
     shop.charges.append(unstorable)
-    first, again = await shop.chat.send("Pay the bill"), await shop.chat.send("Hello?")
-    assert ("couldn't confirm" in first.reply, "Posted." in first.reply) == (True, False)
-    assert again.reply == IN_DOUBT
-    assert not {"delegate_start", "handoff"} & {each.type for each in again.events}
-    await command("settle", shop.keys[0], "done")
-    assert (ONLY_ONCE in await shop.pay(), len(shop.keys)) == (True, 1)
+    for reply in await shop.pay(), (await shop.chat.send("Hello?")).reply:
+        assert ("couldn't confirm" in reply, "Posted." in reply) == (True, False)
+    await command("settle", shop.keys[0], outcome)
+    turn = await shop.chat.send("Hello?")
+    assert "pipeline_classify" not in [each.type for each in turn.events]
+    assert ("Posted." if action == "DELEGATE" else "Paid") in turn.reply
+    assert len(shop.keys) == calls
 
 
 async def test_another_request_never_goes_on_from_the_call_of_the_first(shop, command):

@@ -1,7 +1,7 @@
 """Action lists that can pause. Each has a name, so that stored state can point into it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -22,9 +22,8 @@ from fanfold.conversation.agent.recovery import recover, remember_calls, retry_s
 from fanfold.conversation.agent.transfers import delegate
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import DOUBTED, Fault
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.fields import clear_fields
-from fanfold.conversation.routing.stalled import asking_again
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.progress import Cursor, StalledCall
 from fanfold.engine.codec import digest
@@ -110,10 +109,7 @@ async def go_on(ctx: AgentContext) -> Transition:
 async def _delegate(ctx: AgentContext, action: Delegate, cursor: Cursor) -> Transition:
     """One that leaves a call in doubt is asked again, as a call is made again."""
     stalled, cursor.stalled = cursor.stalled, None
-    asking = asking_again(ctx, action.agent, stalled.input) if stalled else ctx
-    if asking is None:
-        cursor.action, cursor.stalled = cursor.action - 1, stalled
-        return DOUBTED
+    asking = replace(ctx, message=stalled.input) if stalled else ctx
     result = await delegate(asking, action.agent, return_map=action.map, again=bool(stalled))
     if not isinstance(result, Outcome):
         return None

@@ -14,7 +14,7 @@ from fanfold.conversation.routing.child import child_thread, opening_given, run_
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
-from fanfold.conversation.routing.stalled import hides_a_doubt, note_answer, resume_or
+from fanfold.conversation.routing.stalled import hides_a_doubt, note_answer, plan_stalled, resume_or
 from fanfold.conversation.routing.values import is_detour, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
@@ -77,6 +77,8 @@ async def run_task(
         options.reply or ReplyBuffer(),
     )
     child.given = opening_given(ctx, task, route) if pending else answer
+    if pending and plan_stalled(ctx, task):
+        child.message = child.given = None
     child.reply_to = None if answer is None else answer.pick or ctx.reply_to
     child.intent = intent_of(ctx, task.requests[0], route)
     record = await run_as_step(

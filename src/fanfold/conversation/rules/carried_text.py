@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from fanfold.abl.program import Program
+from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Thread
 from fanfold.engine.redaction import Redactor, spellings
 from fanfold.engine.scope import Scope
@@ -12,7 +13,7 @@ def texts_in(root: Thread) -> set[str]:
     """The messages of every history, and the words of every request that waits."""
     threads = list(_threads(root))
     said = {entry.text for thread in threads for entry in thread.history}
-    return said | {request.text for thread in threads for request in thread.agenda.unfinished()}
+    return said | {request.text for thread in threads for request in _waiting(thread)}
 
 
 def hide_carried(scope: Scope, program: Program, root: Thread, earlier: Collection[str]) -> None:
@@ -27,7 +28,7 @@ def hide_carried(scope: Scope, program: Program, root: Thread, earlier: Collecti
     for thread in _threads(root):
         inferred = thread.progress.gather.inferred
         sensitive.keep(spellings([inferred[name] for name in inferred.keys() & secret]))
-        for request in thread.agenda.unfinished():
+        for request in _waiting(thread):
             values = request.values
             sensitive.keep(spellings([values[name] for name in values.keys() & secret]))
             sensitive.release(spellings([values[name] for name in values.keys() - secret]))
@@ -41,6 +42,11 @@ def hide_carried(scope: Scope, program: Program, root: Thread, earlier: Collecti
             said.text = redact(said.text)
 
 
+def _waiting(thread: Thread) -> list[TrackedRequest]:
+    stalled = thread.agenda.stalled.values()
+    return [*thread.agenda.unfinished(), *(each for task in stalled for each in task.requests)]
+
+
 def _threads(thread: Thread) -> Iterator[Thread]:
     """Unlike `Thread.walk`, with the children that are parked, stalled or suspended."""
     yield thread
@@ -49,7 +55,7 @@ def _threads(thread: Thread) -> Iterator[Thread]:
     for child in (
         *(task.thread for task in tasks),
         *agenda.parked.values(),
-        *agenda.stalled.values(),
+        *(task.thread for task in agenda.stalled.values()),
     ):
         if child is not None:
             yield from _threads(child)

@@ -79,9 +79,9 @@ class Task(Renamed):
     authored: bool = False
     return_map: dict[str, str] = Field(default_factory=dict)
     key: str = ""
-    """What its child is kept under, if that is left standing at a call in doubt."""
+    """What it is kept under, if it leaves a call in doubt."""
     again: bool = False
-    """A flow has started it once more, for that reason."""
+    """It is started once more, for that reason."""
 
     @property
     def words(self) -> str:
@@ -153,8 +153,8 @@ class Agenda(Renamed):
     menu: Menu | None = None
     held: HeldRequests | None = None
     parked: dict[str, "Thread"] = Field(default_factory=dict)
-    stalled: dict[str, "Thread"] = Field(default_factory=dict)
-    """Children that stand at a call in doubt, by their tasks' keys."""
+    stalled: dict[str, Task] = Field(default_factory=dict)
+    """Tasks that left a call in doubt, by their keys. One has its thread if that stands at it."""
     ending: bool = False
     routed: bool = False
     set_aside: list[HeldRequests | Menu] = Field(default_factory=list)

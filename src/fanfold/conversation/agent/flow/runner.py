@@ -1,5 +1,7 @@
 """Running a flow from where it stands until a step waits or the agent ends."""
 
+from dataclasses import replace
+
 from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
@@ -12,11 +14,10 @@ from fanfold.conversation.agent.speech import last_line, stop
 from fanfold.conversation.agent.transfers import due_handoff, handoff
 from fanfold.conversation.agent.triggers import check_triggers
 from fanfold.conversation.context import AgentContext, Transition
-from fanfold.conversation.error_handlers import DOUBTED, Fault
+from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.llm import cut
-from fanfold.conversation.routing.stalled import asking_again
 from fanfold.conversation.state.outcomes import Failed, Outcome
 from fanfold.conversation.state.progress import FlowPosition
 from fanfold.conversation.state.requests import Jump
@@ -93,11 +94,9 @@ async def _advance(walk: Walk) -> Transition:
         return waiting
     stalled = progress.place and progress.place.stalled_handoff
     if stalled and len(progress.cursors) <= stalled.cursors:  # a digression goes first
-        if (asking := asking_again(ctx, stalled.target, stalled.message)) is None:
-            return DOUBTED
         walk.place.stalled_handoff, walk.owns = None, False
         return await handoff(
-            asking,
+            replace(ctx, message=stalled.message),
             stalled.target,
             returns=stalled.returns,
             return_map=stalled.return_map,
