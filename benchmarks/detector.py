@@ -10,7 +10,6 @@ import argparse
 import re
 import time
 from collections.abc import Callable
-from functools import cache
 
 import detector_fit
 import numpy as np
@@ -18,10 +17,9 @@ from detector_data import MIXED_SETS, Domain, public
 
 from fanfold.intents.encoder import load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER, LocalDetector
-from fanfold.intents.matcher import Matcher
-from fanfold.intents.reader import Reader
 from fanfold.intents.request import Detection, Request
 from fanfold.intents.scoring import score
+from fanfold.intents.teaching import teach
 
 Detect = Callable[[str], Detection]
 
@@ -48,18 +46,14 @@ def baseline(domain: Domain, encoder_name: str) -> Detect:
 
 
 def shipped(domain: Domain, encoder_name: str) -> Detect:
-    detector = LocalDetector(domain.intents, encoder=encoder_name)
+    detector = LocalDetector(domain.intents, encoder=encoder_name, unrelated=domain.unrelated)
     detector.load()
     return detector.detect
 
 
 def held_out(domain: Domain, encoder_name: str) -> Detect:
-    weights = detector_fit.fit([p for p in _projects() if p.domain != domain.name])
-    matcher = Matcher(load_encoder(encoder_name), domain.intents, ())
-    return Reader([intent.name for intent in domain.intents], matcher, weights).read
-
-
-_projects = cache(detector_fit.projects)
+    weights = detector_fit.fit_without(domain.name)
+    return teach(load_encoder(encoder_name), domain.intents, domain.unrelated, weights).read
 
 
 def measure(domain: Domain, detect: Detect) -> list[float]:

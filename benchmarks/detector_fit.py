@@ -1,12 +1,14 @@
 """Fit the local detector's weights, and write them to src/fanfold/intents/weights.json.
 
-    python benchmarks/detector_fit.py
+    python benchmarks/detector_fit.py [--splitter]
 
-It takes a few minutes, and needs the public sets in ../shared/data/intents.
+It takes a few minutes, and needs the public sets in ../shared/data. The splitter's own weights
+are kept unless they are asked for, since the local reader's thresholds are set against them.
 """
 
 import json
 import random
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
@@ -16,15 +18,27 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from detector_data import MIXED_SETS, UNKNOWN, Domain, desks, public
+from detector_data import (
+    MIXED_SETS,
+    NATURAL_SETS,
+    UNKNOWN,
+    Domain,
+    desks,
+    in_cipher,
+    natural,
+    public,
+)
 
 from fanfold.intents import masking
+from fanfold.intents.calibration import logistic
 from fanfold.intents.encoder import load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import plain
-from fanfold.intents.reader import Reader
-from fanfold.intents.readings import Lattice, Reading, Signs, Weights
+from fanfold.intents.placing import FAINT
+from fanfold.intents.readings import Lattice, Reading, Signs, Weights, fitted_weights
+from fanfold.intents.splitter import Splitter
+from fanfold.intents.teaching import teach
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "src" / "fanfold" / "intents" / "weights.json"
 UNKNOWN_SHARE = 0.15
@@ -33,11 +47,14 @@ MOST_SIGNS = 64
 
 @dataclass(frozen=True)
 class Project:
-    """Some of a domain's intents. A case's truth is their indexes, and None for any other."""
+    """A case's truth is the indexes of its intents, and None for any that the project lacks.
 
-    domain: str
-    matcher: Matcher
+    The splitter is fitted only on projects that are `for_splitter`.
+    """
+
+    domain: Domain
     cases: list[tuple[str, set[int | None]]]
+    for_splitter: bool
 
 
 @cache
@@ -61,8 +78,13 @@ def projects() -> list[Project]:
         everything = len(desk.intents)
         shapes = [(everything, count, 99) for count in (0, 3, 3, 4, 4, 4, 5, 5)]
         shapes += [(size, count, 99) for size in (1, 2, 2, 2) for count in (0, 3, 5)]
-        made += [replace(_project(desk, *shape, chance), domain="desks") for shape in shapes]
-    return made
+        made += [_project(replace(desk, name="desks"), *shape, chance) for shape in shapes]
+    whole = [public("banking77"), *(public(name).learning(0) for name in MIXED_SETS)]
+    for name in NATURAL_SETS:
+        whole += [natural(name), natural(name, 30), *map(natural(name, 100).learning, (0, 1))]
+    foreign = [natural("woz"), natural("woz", 100).learning(0), natural("curekart", 30).learning(0)]
+    foreign += [replace(each, cases=each.cases[::3]) for each in map(public, MIXED_SETS)]
+    return made + [_whole(domain) for domain in (*whole, *map(in_cipher, foreign))]
 
 
 def _project(domain: Domain, size: int, examples: int, most: int, chance: random.Random) -> Project:
@@ -79,42 +101,75 @@ def _project(domain: Domain, size: int, examples: int, most: int, chance: random
             group.append((case.text, truth))
     known = known[:most]
     few = max(2, round(len(known) * UNKNOWN_SHARE))
-    matcher = Matcher(encoder(), intents, ())
-    matcher.match = cache(matcher.match)
-    return Project(domain.name, matcher, known + beside[:few] + unknown[:few])
+    return Project(replace(domain, intents=intents), known + beside[:few] + unknown[:few], True)
 
 
-def fit(training: Sequence[Project]) -> Weights:
-    """Fit the three models in turn, since each takes its signs from the one before."""
-    weights = {"confidence": _logistic(_lone_requests(training))}
-    lattices = [pair for project in training for pair in _lattices(project, weights)]
-    weights["reading"] = _reading_weights(lattices)
-    weights["sure"] = _logistic(_best_readings(lattices))
+def _whole(domain: Domain) -> Project:
+    index = {intent.name: number for number, intent in enumerate(domain.intents)}
+    cases = [(c.text, {index.get(name) for name in c.intents or [UNKNOWN]}) for c in domain.cases]
+    return Project(domain, cases, False)
+
+
+def fit(training: Sequence[Project], *, splitter: bool) -> Weights:
+    """Fit the models in turn, since each takes its signs from those before."""
+    shipped = {key: fitted_weights()[key] for key in ("confidence", "reading")}
+    first = fit_splitter([each for each in training if each.for_splitter]) if splitter else shipped
+    return fit_weighing(training, first)
+
+
+@cache
+def fit_without(name: str) -> Weights:
+    """Weights that have seen nothing of this set."""
+    training = [each for each in projects() if each.domain.name != name]
+    return fit(training, splitter=name in MIXED_SETS)
+
+
+def fit_splitter(training: Sequence[Project]) -> Weights:
+    matchers = [(Matcher(encoder(), each.domain.intents, ()), each.cases) for each in training]
+    lone = [
+        (matcher.match(plain(text)), truth)
+        for matcher, cases in matchers
+        for text, truth in cases
+        if len(truth) == 1
+    ]
+    weights = {"confidence": _logistic((m.signs, {m.intent} == truth) for m, truth in lone)}
+    lattices = [
+        (lattice, truth)
+        for matcher, cases in matchers
+        for text, truth in cases
+        for _, lattice in _only_window(Splitter(matcher, weights), text, Splitter.lattices)
+    ]
+    return weights | {"reading": _reading_weights(lattices)}
+
+
+def fit_weighing(training: Sequence[Project], splitter: Weights) -> Weights:
+    weights, splits = dict(splitter), []
+    for project in training:
+        reader = teach(encoder(), project.domain.intents, project.domain.unrelated, weights)
+        for text, truth in project.cases:
+            splits += [(reader, s, truth) for s in _only_window(reader.splitter, text)]
+    candidates = [
+        (each, each.intent in truth)
+        for reader, split, truth in splits
+        for each in reader.weigher.candidates(split)[0]
+        if each.taught is None
+    ]
+    for kind in "kept", "added":
+        samples = ((each.signs, right) for each, right in candidates if each.kind == kind)
+        weights[kind] = _logistic(samples, penalty=2)
+    windows = ((reader.window(split), truth) for reader, split, truth in splits)
+    weights["sure"] = _logistic(
+        (window.signs, {one.intent for one in window.found} == truth)
+        for window, truth in windows
+        if all(one.confidence >= FAINT for one in window.found)
+    )
     return weights
 
 
-def _lone_requests(training: Sequence[Project]) -> Iterable[tuple[Signs, bool]]:
-    for project in training:
-        for text, truth in project.cases:
-            if len(truth) == 1:
-                match = project.matcher.match(plain(text))
-                yield match.signs, {match.intent} == truth
-
-
-def _lattices(project: Project, weights: Weights) -> Iterable[tuple[Lattice, set]]:
-    reader = Reader([], project.matcher, weights)
-    for text, truth in project.cases:
-        said = masking.without_filler(text)
-        windows = list(reader.lattices(reader.asked(said)[0], said))
-        if len(windows) == 1:
-            yield windows[0][1], truth
-
-
-def _best_readings(lattices: Iterable[tuple[Lattice, set]]) -> Iterable[tuple[Signs, bool]]:
-    for lattice, truth in lattices:
-        ranked = lattice.ranked()
-        if None not in (found := _intents(ranked[0][1])):
-            yield lattice.sure_signs(ranked), found == truth
+def _only_window(splitter: Splitter, text: str, read=Splitter.split) -> list:
+    said = masking.without_filler(text)
+    windows = list(read(splitter, splitter.asked(said)[0], said))
+    return windows if len(windows) == 1 else []
 
 
 def _intents(reading: Reading) -> set[int | None]:
@@ -124,11 +179,7 @@ def _intents(reading: Reading) -> set[int | None]:
 def _logistic(samples: Iterable[tuple[Signs, bool]], penalty: float = 0.3) -> Signs:
     signs, right = zip(*samples, strict=True)
     x, y = np.array([list(row.values()) for row in signs], float), np.array(right, float)
-    w = np.zeros(x.shape[1])
-    for _ in range(25):
-        p = 1 / (1 + np.exp(-x @ w))
-        curvature = (x.T * (p * (1 - p))) @ x + penalty * np.eye(len(w))
-        w -= np.linalg.solve(curvature, x.T @ (p - y) + penalty * w)
+    w = logistic(x, y, penalty, np.zeros(x.shape[1]))
     return dict(zip(signs[0], np.round(w, 3).tolist(), strict=True))
 
 
@@ -173,4 +224,5 @@ def _sign_table(lattice: Lattice, readings: Sequence[Reading], names: dict[str, 
 
 
 if __name__ == "__main__":
-    WEIGHTS.write_text(json.dumps(fit(projects()), indent=2) + "\n", encoding="utf-8")
+    fitted = fit(projects(), splitter="--splitter" in sys.argv)
+    WEIGHTS.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")

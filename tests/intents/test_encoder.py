@@ -149,16 +149,25 @@ def test_examples_are_embedded_once_until_they_change(cache, monkeypatch):
     assert embedded == []
     LocalDetector([REFUND, SHIPPING]).load()
     assert "my delivery is late" in embedded
+    assert "i want my money back" not in embedded
 
 
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:999], lambda b: b[:99] + b[:98:-1]])
-def test_a_damaged_index_is_built_again(cache, damage):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[:999],
+        lambda b: b[:99] + b[:98:-1],
+        lambda b: b[:-500] + bytes(100) + b[-400:],
+    ],
+)
+def test_a_damaged_index_is_built_again(cache, damage, monkeypatch):
     expected = detect()
-    [index] = (cache / "index").iterdir()
-    stored = index.read_bytes()
-    index.write_bytes(damage(stored))
+    [index] = cache.iterdir()
+    index.write_bytes(damage(index.read_bytes()))
     assert detect() == expected
-    assert index.read_bytes() == stored
+    monkeypatch.setattr(Encoder, "embed", None)
+    LocalDetector([REFUND, SHIPPING]).load()
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(cache):

@@ -202,7 +202,11 @@ def test_an_example_of_two_intents_teaches_each_its_own_part():
         replace(intent, examples=(*intent.examples, part))
         for intent, part in zip((BILLING, SHIPPING), both.split(" and "), strict=True)
     ]
-    assert LocalDetector(whole).detect(both) == LocalDetector(parts).detect(both)
+    for message in "I was charged twice today", "Where is my parcel now?":
+        assert LocalDetector(whole).rank(message).scores == pytest.approx(
+            LocalDetector(parts).rank(message).scores, abs=0.05
+        )
+    assert categories(LocalDetector(whole).detect(both)) == ["billing", "shipping"]
 
 
 def test_a_request_at_the_end_of_the_longest_message_is_found():

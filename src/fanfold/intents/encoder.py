@@ -28,6 +28,11 @@ _loading = threading.Lock()
 _loaded: dict[str, "Encoder"] = {}
 
 
+def times(matrix: Floats, vector: Floats) -> Floats:
+    """`matrix @ vector` on this thread. The threads that `@` starts cost more than the sum does."""
+    return np.asarray(np.einsum("ij,j->i", matrix, vector.astype(matrix.dtype)))
+
+
 class Encoder:
     """Turns a text into a unit vector. Safe to share between threads."""
 

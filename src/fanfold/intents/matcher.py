@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 
 import numpy as np
 
 from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.contrast import ASIDES, STRANGERS
-from fanfold.intents.encoder import Encoder, Floats
-from fanfold.intents.pieces import opening_words, plain, word_count
+from fanfold.intents.encoder import Encoder, Floats, times
+from fanfold.intents.pieces import UNSPACED, opening_words, plain, word_count
 from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
 from fanfold.intents.spelling import Spelling
@@ -28,8 +29,6 @@ _MOST_RESPELT = 30
 _USUAL_LENGTH = 2.0
 # With so little to go on, an intent's name is worth matching too.
 _TOO_FEW_WORDS = 8
-# Solving for the index takes cubic time in the number of texts.
-_MOST_EXAMPLES = 3000
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Match:
     examples of no intent is closer still.
     """
 
+    text: str
     intent: int
     scores: Floats
     vector: Floats
@@ -59,10 +59,9 @@ class Matcher:
 
     def __init__(self, encoder: Encoder, intents: Sequence[Intent], unrelated: Sequence[str]):
         self._encoder = encoder
-        most = max(1, _MOST_EXAMPLES // (len(intents) + 1))
-        groups = [_texts_of(intent, most) for intent in intents]
+        groups = list(map(texts_of, intents))
         self.common_thing = common_thing(groups)
-        groups += [list(ASIDES), [plain(text) for text in unrelated[:most]]]
+        groups += [list(ASIDES), [plain(text) for text in unrelated]]
         self._texts = [text for group in groups for text in group]
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         self._unrelated_rows = np.flatnonzero(labels == len(groups) - 1)
@@ -78,11 +77,11 @@ class Matcher:
         self._words = {
             word for group in groups[: len(intents)] for text in group for word in text.split()
         }
+        self._mended = lru_cache(maxsize=1024)(self._mend)
         self._spelling = Spelling(self._texts)
 
         targets = np.eye(len(groups))[self._labels]
-        spelt = np.array([self._spelling.likeness(text) for text in self._texts])
-        kernel = _kernel(self._vectors @ self._vectors.T, spelt)
+        kernel = _kernel(self._vectors @ self._vectors.T, self._spelling.table())
         self._weights = np.linalg.solve(kernel + _RIDGE * np.eye(len(kernel)), targets)
         sums = (targets.T @ self._vectors)[: len(intents)]
         self.prototypes = sums / np.linalg.norm(sums, axis=1, keepdims=True)
@@ -91,28 +90,24 @@ class Matcher:
         self._usual_fit = _usual_fit(self._vectors[rows], sums[self._labels[rows]])
         lengths = np.log1p([word_count(self._texts[row]) for row in rows])
         self.usual_length = _mean_from(_USUAL_LENGTH, lengths)
-        self.openers = opening_words([plain(e) for i in intents for e in i.examples[:most]])
+        self.openers = opening_words([plain(e) for i in intents for e in i.examples])
 
     def respelt(self, text: str) -> str:
         """A `plain` text with the examples' words for those that look like slips of them."""
-
-        def mended(word: str) -> str:
-            if (
-                len(word) < 3
-                or not word.isalpha()
-                or word in self._words
-                or self._encoder.knows(word)
-            ):
-                return word
-            alike = [
-                each
-                for each in self._words
-                if each[0] == word[0] and abs(len(each) - len(word)) < 2
-            ]
-            return next(iter(get_close_matches(word, alike, n=1, cutoff=_SLIP)), word)
-
         words = text.split()
-        return " ".join([*map(mended, words[:_MOST_RESPELT]), *words[_MOST_RESPELT:]])
+        return " ".join([*map(self._mended, words[:_MOST_RESPELT]), *words[_MOST_RESPELT:]])
+
+    def _mend(self, word: str) -> str:
+        if (
+            len(word) < 3
+            or not word.isalpha()
+            or UNSPACED.search(word)
+            or word in self._words
+            or self._encoder.knows(word)
+        ):
+            return word
+        alike = [e for e in self._words if e[0] == word[0] and abs(len(e) - len(word)) < 2]
+        return next(iter(get_close_matches(word, alike, n=1, cutoff=_SLIP)), word)
 
     def spelt_like(self, text: str) -> Floats:
         """For each intent, how like one of its examples a `plain` text is spelt."""
@@ -124,9 +119,9 @@ class Matcher:
         """Match a text that is already in its `plain` form."""
         stop_if_abandoned()
         vector = self._encoder.embed(text)
-        meant, spelt = self._vectors @ vector, self._spelling.likeness(text)
-        *fitted, aside, stranger = _kernel(meant, spelt) @ self._weights
-        fits = self.prototypes @ vector
+        meant, spelt = times(self._vectors, vector), self._spelling.likeness(text)
+        *fitted, aside, stranger = times(self._weights.T, _kernel(meant, spelt))
+        fits = times(self.prototypes, vector)
         scores = np.array(fitted) + _PROTOTYPE_WEIGHT * fits
         intent = int(scores.argmax())
         own = self._rows[intent]
@@ -151,7 +146,7 @@ class Matcher:
         }
         example, likeness = self._texts[nearest], meant[nearest]
         unrelated = bool((meant[self._unrelated_rows] > likeness).any())
-        return Match(intent, scores, vector, aside, example, likeness, unrelated, signs)
+        return Match(text, intent, scores, vector, aside, example, likeness, unrelated, signs)
 
 
 def _kernel(meant: Floats, spelt: Floats) -> Floats:
@@ -174,9 +169,9 @@ def _mean_from(start: float, values: Floats) -> float:
     return float((_FEW * start + values.sum()) / (_FEW + len(values)))
 
 
-def _texts_of(intent: Intent, most: int) -> list[str]:
+def texts_of(intent: Intent) -> list[str]:
     sentences = re.split(r"[.;\n]\s", intent.description)
-    texts = list(dict.fromkeys(filter(None, map(plain, [*sentences, *intent.examples[:most]]))))
+    texts = list(dict.fromkeys(filter(None, map(plain, [*sentences, *intent.examples]))))
     if sum(len(text.split()) for text in texts) < _TOO_FEW_WORDS:
         texts.append(plain(re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", intent.name)))
     return texts

@@ -9,7 +9,7 @@ from itertools import pairwise
 from fanfold.intents.links import find_links
 
 # Python counts no combining mark as a letter, though many scripts write their vowels so.
-_LETTERS = r"[\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff]+"
+_LETTERS = r"[\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff\u1000-\u1049\u1780-\u17d3]+"
 _WORD = re.compile(rf"{_LETTERS}(?:[-'’@/]{_LETTERS}|[.,:]\d+|\.(?:com|org|net|co)\b)*")
 NUMBERED = re.compile(
     r"\b(?:(?:my|our|the|this|an?)\s+)?"
@@ -17,7 +17,9 @@ NUMBERED = re.compile(
     r"(?:\s+(?:number|no|id))?[\s.:#]{1,4}[a-z-]{0,4}\d[\w-]*",
     re.IGNORECASE,
 )
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese.
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3040-\u9fff]")
+_BESIDE_UNSPACED = re.compile(r"[a-z\d][a-z\d@.:_-]*")
 _IDENTIFIER = re.compile(r"\d{3}|@")
 _EDGE_COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: there)? )+"
@@ -89,13 +91,19 @@ class Piece:
 def plain(text: str) -> str:
     """The form in which texts are compared: lower-case words, with no identifiers or greeting."""
     text = NUMBERED.sub(r"my \1", unicodedata.normalize("NFC", text).lower().replace("’", "'"))
-    words = (word for word in _WORD.findall(text) if not _IDENTIFIER.search(word))
+    found = _WORD.findall(_BESIDE_UNSPACED.sub(r" \g<0> ", text) if UNSPACED.search(text) else text)
+    words = (word for word in found if not _IDENTIFIER.search(word))
     return _EDGE_COURTESY.sub("", " ".join(words))
 
 
 def word_count(text: str) -> int:
     """Where a script has no spaces, two characters count as a word."""
-    return len(text.split()) + len(_UNSPACED.findall(text)) // 2
+    return len(text.split()) + len(UNSPACED.findall(text)) // 2
+
+
+def words_of(text: str) -> list[str]:
+    """A `plain` text's words. Where a script has no spaces, each character stands for one."""
+    return UNSPACED.sub(r" \g<0> ", text).split()
 
 
 def opening_words(examples: Sequence[str]) -> frozenset[str]:

@@ -66,7 +66,7 @@ class Lattice:
         self._weights = weights
         self._spans: dict[tuple[int, int], Part] = {}
         self._starting: list[list[Part]] = []
-        self._text, self._said = text, said
+        self.text, self._said = text, said
         spans = list(combinations(range(len(pieces) + 1), 2))
         self._read(spans, skipping=True)
         if next(self.readings(), None) is None:
@@ -109,7 +109,7 @@ class Lattice:
 
     def _part(self, first: int, after: int) -> Part:
         start, end = self.pieces[first].start, self.pieces[after - 1].end
-        words = plain(self._text[start:end])
+        words = self._matcher.respelt(plain(self.text[start:end]))
         match = self._match(words, self._said[:end], self.pieces[first])
         confidence = probability(match.signs, self._weights["confidence"])
         if match.unrelated:
@@ -185,6 +185,9 @@ class Lattice:
         """It is matched now if it was skipped."""
         return self._spans.get((first, after)) or self._part(first, after)
 
+    def words(self, part: Part) -> str:
+        return self.text[self.pieces[part.first].start : self.pieces[part.after - 1].end]
+
     def swallowed(self, part: Part) -> float:
         """The best confidence of a question or wish inside the part that is for another intent."""
         inner = (
@@ -240,8 +243,8 @@ class Lattice:
         agreed = sum(chance for chance, r in ranked if {part.intent for part in r} == intents)
         return {
             "bias": 1.0,
-            "agreed": _log_odds(agreed),
-            "confidence": _log_odds(math.prod(part.confidence for part in best)),
+            "agreed": log_odds(agreed),
+            "confidence": log_odds(math.prod(part.confidence for part in best)),
             "longest": math.log(1 + max(part.words for part in best)),
             "parts": len(best),
             "swallowed": max(map(self.swallowed, best)),
@@ -249,6 +252,6 @@ class Lattice:
         }
 
 
-def _log_odds(chance: float) -> float:
+def log_odds(chance: float) -> float:
     chance = min(max(chance, 1e-3), 1 - 1e-3)
     return math.log(chance / (1 - chance))

@@ -1,39 +1,55 @@
 """Likeness by spelling, which catches the names and typing slips that an encoder blurs."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
 from fanfold.intents.encoder import Floats
+from fanfold.intents.pieces import UNSPACED, words_of
+
+_FEW_TEXTS = 24
+
+
+def letter_runs(text: str) -> Counter[str]:
+    """Each word's runs of 3 to 5 letters, or of 1 to 3 in a script that has no spaces."""
+    return Counter(chain.from_iterable(map(_runs_of, text.split())))
+
+
+def word_runs(text: str) -> Counter[str]:
+    """The words, and each pair of neighbours."""
+    words = words_of(text)
+    return Counter([*words, *map(" ".join, pairwise(words))])
 
 
 class Spelling:
-    """Cosines between texts as TF-IDF vectors of their words' 3 to 5 letter runs."""
+    """Cosines between texts as TF-IDF vectors of their `runs`."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._size = len(texts)
-        frequency = Counter(run for text in texts for run in _letter_runs(text))
-        self._unseen = 1 + math.log(1 + self._size)
-        self._rarity = {run: self._unseen - math.log(1 + n) for run, n in frequency.items()}
-        postings: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
-        for row, text in enumerate(texts):
-            weights = self._weigh(text)
-            norm = math.hypot(*weights.values())
-            for run, weight in weights.items():
-                postings[run].append((row, weight / norm))
+    def __init__(
+        self, texts: Sequence[str], runs: Callable[[str], Counter[str]] = letter_runs
+    ) -> None:
+        self._size, self._runs = len(texts), runs
+        counted = list(map(runs, texts))
         # The postings of all runs lie end to end, and a run is known by its place among them.
-        self._places = {run: place for place, run in enumerate(postings)}
-        self._counts = np.array([len(each) for each in postings.values()], dtype=np.intp)
+        self._places = {run: n for n, run in enumerate(dict.fromkeys(chain.from_iterable(counted)))}
+        places = np.fromiter(map(self._places.get, chain.from_iterable(counted)), np.intp)
+        repeats = np.fromiter(chain.from_iterable(each.values() for each in counted), float)
+        rows = np.arange(self._size).repeat([len(each) for each in counted])
+        self._counts = np.bincount(places)
         self._ends = self._counts.cumsum()
-        self._rows = np.array([row for each in postings.values() for row, _ in each], dtype=np.intp)
-        self._weights = np.array([weight for each in postings.values() for _, weight in each])
+        self._unseen = 1 + math.log(1 + self._size)
+        rarity = self._unseen - np.log1p(self._counts)
+        self._rarity = dict(zip(self._places, rarity.tolist(), strict=True))
+        weights = rarity[places] * (1 + np.log(repeats))
+        weights /= np.sqrt(np.bincount(rows, weights * weights))[rows]
+        order = np.argsort(places, kind="stable")
+        self._rows, self._weights = rows[order], weights[order]
 
     def likeness(self, text: str) -> Floats:
-        weights = self._weigh(text)
+        weights = self._weigh(self._runs(text))
         known = [run for run in weights if run in self._places]
         if not known:
             return np.zeros(self._size)
@@ -44,19 +60,35 @@ class Spelling:
         products = np.array([weights[run] for run in known]).repeat(counts) * self._weights[at]
         return np.bincount(self._rows[at], products, self._size) / math.hypot(*weights.values())
 
-    def _weigh(self, text: str) -> dict[str, float]:
+    def table(self) -> Floats:
+        """The likeness of each of its own texts to each."""
+        # Most runs are in few texts, and are added pair by pair. The rest make a small matrix.
+        common = self._counts > _FEW_TEXTS
+        places = np.arange(len(common)).repeat(self._counts)
+        dense, kept = np.zeros((self._size, common.sum()), dtype=np.float32), common[places]
+        dense[self._rows[kept], (common.cumsum() - 1)[places[kept]]] = self._weights[kept]
+        table = dense @ dense.T
+        for count in range(2, _FEW_TEXTS + 1):
+            at = self._ends[self._counts == count, None] - 1 - np.arange(count)
+            rows, weights = self._rows[at], self._weights[at].astype(np.float32)
+            pairs = rows[:, :, None] * self._size + rows[:, None, :]
+            np.add.at(
+                table.reshape(-1),
+                pairs.ravel(),
+                (weights[:, :, None] * weights[:, None, :]).ravel(),
+            )
+        table[self._rows, self._rows] = 1
+        return table
+
+    def _weigh(self, counts: Counter[str]) -> dict[str, float]:
         rarity, unseen = self._rarity.get, self._unseen
         return {
             run: rarity(run, unseen) * (1 + math.log(count) if count > 1 else 1)
-            for run, count in _letter_runs(text).items()
+            for run, count in counts.items()
         }
-
-
-def _letter_runs(text: str) -> Counter[str]:
-    return Counter(chain.from_iterable(map(_runs_of, text.split())))
 
 
 @lru_cache(maxsize=4096)
 def _runs_of(word: str) -> tuple[str, ...]:
-    padded = f" {word} "
-    return tuple(padded[i : i + n] for n in (3, 4, 5) for i in range(len(padded) - n + 1))
+    padded, lengths = (word, (1, 2, 3)) if UNSPACED.search(word) else (f" {word} ", (3, 4, 5))
+    return tuple(padded[i : i + n] for n in lengths for i in range(len(padded) - n + 1))

@@ -3,39 +3,83 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
+from fanfold.intents.calibration import Calibration
+from fanfold.intents.contrast import ASIDES
 from fanfold.intents.encoder import Encoder
-from fanfold.intents.matcher import Matcher
+from fanfold.intents.head import Head, Lines
+from fanfold.intents.matcher import Matcher, texts_of
+from fanfold.intents.pieces import plain
 from fanfold.intents.reader import Reader
-from fanfold.intents.readings import fitted_weights
+from fanfold.intents.readings import Weights, fitted_weights
 from fanfold.intents.request import Intent
+from fanfold.intents.splitter import Splitter
+from fanfold.intents.vector_cache import embed_all
+from fanfold.intents.weighing import Weigher
+
+# The splitter's weights suit few examples. With many, it takes near misses for requests.
+_EACH_INTENT = 15
+_ALL_INTENTS = 1200
+_SMALL = 100
+_UNRELATED = 60
+_MOST_SPLIT = 40
 
 
-def teach(encoder: Encoder, intents: Sequence[Intent], unrelated: Sequence[str]) -> Reader:
-    """An example of several intents is split by what the other examples teach.
+def teach(
+    encoder: Encoder,
+    intents: Sequence[Intent],
+    unrelated: Sequence[str],
+    weights: Weights | None = None,
+) -> Reader:
+    """The splitter learns from each intent's first examples, and the head from every line."""
+    weights = weights or fitted_weights()
+    taught = _lines(intents, unrelated)
+    most = max(1, min(_EACH_INTENT, _ALL_INTENTS // len(intents)), _SMALL // len(intents))
+    first = [
+        replace(each, examples=tuple(e for e in each.examples if len(taught[plain(e)]) == 1)[:most])
+        for each in intents
+    ]
+    matcher = Matcher(encoder, first, unrelated[:_UNRELATED])
+    if parts := _parts(Splitter(matcher, weights), intents, taught, first, most):
+        first = [replace(e, examples=(*e.examples, *parts[n])) for n, e in enumerate(first)]
+        matcher = Matcher(encoder, first, unrelated[:_UNRELATED])
 
-    Each intent then learns from its own part. An example that will not split is kept whole.
+    given: defaultdict[str, frozenset[int]] = defaultdict(frozenset)
+    for number, intent in enumerate(first):
+        for text in texts_of(intent):
+            given[text] |= {number}
+    taught = {text: own for text, own in taught.items() if text}
+    lines = {**dict.fromkeys(ASIDES, frozenset[int]()), **given, **taught}
+    head = Head(lines, embed_all(encoder, list(lines)), len(intents))
+    known = {*given, *map(plain, unrelated[:_UNRELATED])}
+    unseen = len(taught.keys() - known) / len(lines)
+    weigher = Weigher(matcher, head, Calibration(head, taught), unseen)
+    return Reader([intent.name for intent in intents], matcher, weigher, weights)
+
+
+def _lines(intents: Sequence[Intent], unrelated: Sequence[str]) -> Lines:
+    lines = dict.fromkeys(map(plain, unrelated), frozenset[int]())
+    for number, intent in enumerate(intents):
+        for text in map(plain, intent.examples):
+            lines[text] = lines.get(text, frozenset()) | {number}
+    return lines
+
+
+def _parts(
+    splitter: Splitter, intents: Sequence[Intent], taught: Lines, first: Sequence[Intent], most: int
+) -> dict[int, list[str]]:
+    """More examples for the intents that have few, from lines with several intents.
+
+    Such a line is split by what the other examples teach. One that will not split is kept whole.
     """
-    names = [intent.name for intent in intents]
-
-    def reader(taught: Sequence[Intent]) -> Reader:
-        return Reader(names, Matcher(encoder, taught, unrelated), fitted_weights())
-
-    owners: defaultdict[str, set[str]] = defaultdict(set)
-    for intent in intents:
-        for example in intent.examples:
-            owners[example].add(intent.name)
-    shared = {example: named for example, named in owners.items() if len(named) > 1}
-    first = reader(
-        [replace(i, examples=tuple(e for e in i.examples if e not in shared)) for i in intents]
-    )
-    if not shared:
-        return first
-    parts: dict[tuple[str, str | None], str] = {}
-    for example, named in shared.items():
-        requests = first.read(example).requests
-        if {request.category for request in requests} == named:
-            parts |= {(example, request.category): request.text for request in requests}
-    return reader(
-        [replace(i, examples=tuple(parts.get((e, i.name), e) for e in i.examples)) for i in intents]
-    )
+    parts: defaultdict[int, list[str]] = defaultdict(list)
+    split: dict[str, dict[int | None, str]] = {}
+    for number, intent in enumerate(intents):
+        shared = (e for e in intent.examples if len(taught[plain(e)]) > 1)
+        for example in islice(shared, most - len(first[number].examples)):
+            if example not in split and len(split) < _MOST_SPLIT:
+                split[example] = splitter.texts(example)
+            own = split.get(example, {})
+            parts[number].append(own[number] if own.keys() == taught[plain(example)] else example)
+    return parts

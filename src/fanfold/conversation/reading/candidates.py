@@ -17,10 +17,11 @@ Placed: TypeAlias = tuple[Span, Request]
 
 def place(message: str, requests: Iterable[Request]) -> Iterator[Placed]:
     """Each request with the span of its words, or of the whole message if they are not in it."""
-    at = 0
+    at, start, text = 0, -1, None
     for request in requests:
-        start = message.find(request.text, at)
-        at = max(at, start + 1)
+        found = message.find(request.text, at)
+        start = start if found < 0 and request.text == text else found  # they share their words
+        at, text = max(at, start + 1), request.text
         yield ((start, start + len(request.text)) if start >= 0 else (0, len(message))), request
 
 
