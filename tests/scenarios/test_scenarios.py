@@ -1,25 +1,19 @@
 import json
 import re
+import shutil
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 from xml.etree import ElementTree
 
 import pytest
 
 from fanfold.cli.app import invoke
-from fanfold.project.starter import write_starter
 
 ROOT = Path(__file__).parents[2]
 ASKED = """\
 - say: Où est 1001?
   detect: {intent: tracking}
 """
-
-
-@pytest.fixture
-def desk(tmp_path):
-    write_starter(tmp_path / "desk")
-    return tmp_path / "desk"
 
 
 @pytest.fixture
@@ -68,6 +62,16 @@ def test_a_new_project_and_the_example_pass_their_scenarios(desk, capfd):
         ("variables: {refunds_paused: false}", "variables: {refunds_paused: 0}", "+ false"),
         ("calls: {track_order: 1}", "calls: {track_order: 2}", "+ 1"),
         ("calls: {track_order: [{order_id: 1001}]}", "calls: {track_order: []}", "1001"),
+        (
+            "calls: {track_order: {any_order: [{order_id: 1001}]}}",
+            "calls: {track_order: {any_order: [{order_id: 1002}, {order_id: 1001}]}}",
+            '- {"order_id": 1002}',
+        ),
+        (
+            "reply: {any_order: ['Order 1001 is on its way, and should arrive tomorrow.']}",
+            "reply: {any_order: []}",
+            "+ Order 1001 is on its way",
+        ),
         ("events: delegate_start", "events: fan_out_start", "no such event"),
         ("events: {type: thread_return}", "events: {type: thread_return, to: X}", "Front_Desk"),
         ("no_events: handoff", "no_events: delegate_start", "there was a `delegate_start`"),
@@ -97,6 +101,11 @@ def test_each_expectation_can_pass_and_can_fail_at_its_line(play, right, wrong, 
         (expecting("reply: {}"), "cannot fail"),
         ("turns:\n" + ASKED, "cannot fail"),
         ("turns:\n- expect: {status: active}", "a turn has either `say`"),
+        ("turns:\n- {say: a, person: b, expect: {status: x}}", "a turn has either `say`"),
+        ("turns:\n- {press: a, reply_to: b, expect: {status: x}}", "either `reply_to`"),
+        (expecting("status: x", "tools: {track_order: {code: x}}\n"), "describe an `error`"),
+        (expecting("status: x", "memory: {user: {a: 1}}\n"), "needs a `user_id`"),
+        (expecting("status: x", "time: soon\n"), "1: time: Input should be a valid datetime"),
         ("just words", "write it as `key: value` lines"),
         ("# nothing\n", "holds no scenario"),
         ("turns: caf\xe9".encode("latin-1"), "not UTF-8"),
@@ -114,8 +123,81 @@ def test_each_expectation_can_pass_and_can_fail_at_its_line(play, right, wrong, 
 )
 def test_a_broken_file_is_named_with_its_cause(play, text, told):
     status, output = play(text)
-    assert (status, "mine.yaml" in output) == (2, True)
+    assert status == 1
+    assert re.search(r"mine\.yaml:\d+: ", output)
     assert told in output
+    assert output.endswith("0 passed, 1 failed\n")
+
+
+GOOD = "name: good\nturns: [{start: true, expect: {status: active}}]\n"
+BAD = {
+    "syntax": (b"name: a\nturns: [\n  b: c: d", 3),
+    "key": (GOOD.replace("turns", "trns").encode(), 2),
+    "encoding": (b"name: a\n\nturns: caf\xe9", 3),
+    "utf-16": (GOOD.encode("utf-16"), 1),
+    "control": (b"name: a\nturns: \x01", 2),
+    "escape": (b'name: a\nturns: "\\UFFFFFFFF"', 2),
+    "empty": (b"", 1),
+    "tool": (f"{GOOD}tools: {{nope: {{}}}}".encode(), 3),
+    "settings": (f"{GOOD}settings: {{entry: Nobody}}".encode(), 3),
+    "user": (f"{GOOD}user_id: ''".encode(), 1),
+    "refused": (b"turns:\n- {person: hi, expect: {status: active}}", 2),
+    "button": (b"turns:\n- {press: Yes, expect: {status: active}}", 2),
+    "exception": (b"turns:\n- {start: true, after: 9999999999d, expect: {status: active}}", 2),
+}
+
+
+def test_bad_files_fail_at_their_lines_and_the_others_still_run(desk, capfd):
+    shutil.rmtree(desk / "tests")
+    (desk / "tests" / "folder.yaml").mkdir(parents=True)
+    (desk / "tests" / "link.yaml").symlink_to("nowhere")
+    (desk / "tests" / "z.yaml").write_text(GOOD)
+    for name, (content, _) in BAD.items():
+        (desk / "tests" / f"{name}.yaml").write_bytes(content)
+    assert invoke(["test", str(desk), "--json", "--junit", "report.xml"]) == 1
+    results = {
+        Path(r["file"]).stem: r for r in map(json.loads, capfd.readouterr().out.splitlines())
+    }
+    assert results.pop("z")["passed"]
+    lines = {name: int(r["failures"][0].split(":")[1]) for name, r in results.items()}
+    assert lines == {name: line for name, (_, line) in BAD.items()} | {"link": 1}
+    assert ElementTree.parse("report.xml").getroot().get("failures") == str(len(results))
+
+
+def test_a_bad_scenario_does_not_stop_those_in_its_own_file(play):
+    text = f"- {{name: bad, turn: []}}\n- {indent(GOOD, '  ').lstrip()}---\nwords\n---\n{GOOD}"
+    assert play(text)[1].endswith("2 passed, 2 failed\n")
+    assert play(text, "-k", "good")[1].endswith("2 passed, 1 failed\n")
+
+
+def test_a_broken_project_is_told_once(desk, capfd):
+    (desk / "agents" / "more.agent.abl").write_text("AGENT: More\nGOL: 1\n")
+    assert invoke(["test", str(desk)]) == 1
+    out, err = capfd.readouterr()
+    assert (out, "more.agent.abl" in err) == ("", True)
+
+
+def test_a_mock_with_arguments_serves_the_calls_that_have_them(play):
+    status, output = play("""
+        tools:
+          track_order:
+            - {result: {found: false}}
+            - {arguments: {order_id: 1002}, result: {found: true, status: packed}}
+            - {arguments: {order_id: 1002}, result: {found: true, status: sent}}
+        turns:
+          - {say: Where is 1002, expect: {reply: Order 1002 is packed.}}
+          - {say: Where is 1001, expect: {reply: {contains: can't find}}}
+          - {say: Where is 1002, expect: {reply: Order 1002 is sent.}}
+          - {say: Where is 1002, expect: {reply: Order 1002 is sent.}}
+    """)
+    assert status == 0, output
+
+
+def test_a_strict_scenario_has_no_call_without_a_mock_and_an_expectation(play):
+    assert "`track_order` has no mock" in play(expecting("status: active", "strict: true\n"))[1]
+    mocked = "strict: true\ntools: {track_order: {result: {found: false}}}\n"
+    assert "calls.track_order is not as" in play(expecting("status: active", mocked))[1]
+    assert play(expecting("calls: {track_order: 1}", mocked))[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -135,6 +217,16 @@ def test_a_file_reads_the_same_however_it_was_saved(play, save):
 def test_a_bare_message_stays_the_text_that_was_written(play, text):
     turn = f"- say: {text}\n  detect: {{intent: opening_hours}}\n"
     assert play(f"turns:\n{turn}  expect: {{requests: [{{text: '{text}'}}]}}")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("expected", "status"),
+    [("TEXT", 0), ("{contains: TEXT}", 0), ("{any_order: TEXT}", 0), ("{lacks: TEXT}", 1)],
+)
+def test_an_accent_in_a_reply_is_the_same_however_it_is_composed(play, expected, status):
+    mock = "tools: {track_order: {result: {found: true, status: pr\xeat}}}\n"
+    reply = expected.replace("TEXT", "Order 1001 is pre\u0302t.")
+    assert play(expecting(f"reply: {reply}", mock))[0] == status
 
 
 def test_a_days_wait_and_an_expiry_happen_on_virtual_time(desk, play):
@@ -200,20 +292,20 @@ def test_results_come_as_json_and_junit_whatever_their_text(play):
 def test_the_manuals_examples_pass(play):
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.S)
     status, output = play("---\n".join(examples))
-    assert (status, output.splitlines()[-1]) == (0, "2 passed, 0 failed"), output
+    assert (status, output.splitlines()[-1]) == (0, "3 passed, 0 failed"), output
 
 
 @pytest.mark.parametrize(
-    ("before", "status", "told"),
+    ("before", "told"),
     [
-        ("settings: {pipeline: 3}", 2, "mine.yaml:2: `pipeline` must be"),
-        ("settings: {runtime: {timout: 3}}", 2, "mine.yaml:2: unknown key `runtime.timout`"),
-        ("settings: {limits: {message_chars: 1}}", 1, "mine.yaml:4: a message of"),
-        ("channel:\xa0web", 2, "line 2 has a no-break space"),
-        ("context:\n\ta: 1\n    b: 2", 2, "both tabs and spaces"),
+        ("settings: {pipeline: 3}", "mine.yaml:2: `pipeline` must be"),
+        ("settings: {runtime: {timout: 3}}", "mine.yaml:2: unknown key `runtime.timout`"),
+        ("settings: {limits: {message_chars: 1}}", "mine.yaml:4: a message of"),
+        ("channel:\xa0web", "line 2 has a no-break space"),
+        ("context:\n\ta: 1\n    b: 2", "both tabs and spaces"),
     ],
 )
-def test_a_fault_names_its_line_and_its_cause(play, before, status, told):
-    result = play(expecting("status: active", f"name: mine\n{before}\n"))
-    assert result[0] == status
-    assert told in result[1]
+def test_a_fault_names_its_line_and_its_cause(play, before, told):
+    status, output = play(expecting("status: active", f"name: mine\n{before}\n"))
+    assert status == 1
+    assert told in output

@@ -5,6 +5,7 @@ import selectors
 import threading
 import time
 from collections.abc import Coroutine
+from datetime import datetime
 from typing import Any, TypeVar
 from unittest import mock
 
@@ -21,11 +22,12 @@ class VirtualClock:
     """Real time plus all that was skipped. `store` is in memory.
 
     Nothing is skipped while a thread, the store or a socket may still bring an answer, so real
-    work is never timed out early.
+    work is never timed out early. With `start`, the calendar begins at that time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, start: datetime | None = None) -> None:
         self.skipped = 0.0
+        self._offset = 0.0 if start is None else start.timestamp() - time.time()
         self._worker = _CountingWorker(Database())
         self.store = SqlStore(self._worker)
 
@@ -33,7 +35,7 @@ class VirtualClock:
         """Run on a loop of its own, while the whole process reads the virtual time."""
         wall, monotonic = time.time, time.monotonic
         with (
-            mock.patch("time.time", lambda: wall() + self.skipped),
+            mock.patch("time.time", lambda: wall() + self._offset + self.skipped),
             mock.patch("time.monotonic", lambda: monotonic() + self.skipped),
             asyncio.Runner(
                 loop_factory=lambda: asyncio.SelectorEventLoop(_Skipper(self))

@@ -2,13 +2,17 @@
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.expressions.values import get_path, to_text
+from fanfold.conversation.reply import BETWEEN
 from fanfold.conversation.result import Turn
 from fanfold.testing.scenarios.document import Bare, Key, as_data
 from fanfold.testing.scenarios.schema import Expect, Reply
+
+ANY_ORDER = "any_order"
 
 
 def differences(
@@ -17,7 +21,7 @@ def differences(
     """Each expectation that is not met: its key under `expect`, and what to show of it."""
     data = turn.to_dict()
     if expect.reply is not None:
-        yield from _reply(expect.reply, turn.reply)
+        yield from _reply(expect.reply, _composed(turn.reply))
     wanted: dict[Key, tuple[Any, Any]] = {
         (name,): (getattr(expect, name), data[name])
         for name in ("status", "requests", "questions")
@@ -27,6 +31,9 @@ def differences(
         wanted["variables", path] = value, get_path(variables, path)
     for tool, value in expect.calls.items():
         made = calls.get(tool, [])
+        if isinstance(value, dict) and isinstance(value.get(ANY_ORDER), list):
+            value = value[ANY_ORDER]
+            made = _in_order_of(value, made)
         wanted["calls", tool] = value, len(made) if isinstance(value, str) else made
     for key, (expected, actual) in wanted.items():
         if not matches(expected, actual):
@@ -52,16 +59,49 @@ def matches(expected: Any, actual: Any) -> bool:
     return bool(expected == actual)
 
 
+def paragraphs(*texts: str) -> list[str]:
+    return [part.strip() for text in texts for part in text.split(BETWEEN) if part.strip()]
+
+
+def _in_order_of(expected: list[Any], actual: list[Any]) -> list[Any]:
+    """`actual`, with each item that is expected in the place where it is."""
+    rest, places = list(actual), {}
+    for at in sorted(
+        range(len(expected)), key=lambda at: -len(str(expected[at]))
+    ):  # narrowest first
+        fitting = (index for index, item in enumerate(rest) if matches(expected[at], item))
+        if (index := next(fitting, None)) is not None:
+            places[at] = rest.pop(index)
+    ordered = [
+        places[at] if at in places else rest.pop(0)
+        for at in range(len(expected))
+        if at in places or rest
+    ]
+    return ordered + rest
+
+
+def _composed(text: str) -> str:
+    """An accent may be saved as a character of its own, and looks just the same."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _reply(expected: Reply, reply: str) -> Iterator[tuple[Key, str]]:
-    if expected.equals is not None and expected.equals.strip() != reply:
+    if expected.equals is not None and _composed(expected.equals).strip() != reply.strip():
         shown = _diff(expected.equals.strip().splitlines(), reply.splitlines())
         yield ("reply",), f"the reply is not as expected\n{shown}"
+    if expected.any_order is not None:
+        wanted, said = (
+            sorted(paragraphs(*map(_composed, expected.any_order))),
+            sorted(paragraphs(reply)),
+        )
+        if wanted != said:
+            yield ("reply",), f"the reply is not as expected\n{_diff(wanted, said)}"
     quoted = "\n".join(f"  {line}" for line in reply.splitlines())
     for index, text in enumerate(expected.contains):
-        if text not in reply:
+        if _composed(text) not in reply:
             yield ("reply", "contains", index), f"the reply lacks {text!r}\n{quoted}"
     for index, text in enumerate(expected.lacks):
-        if text in reply:
+        if _composed(text) in reply:
             yield ("reply", "lacks", index), f"the reply contains {text!r}\n{quoted}"
 
 

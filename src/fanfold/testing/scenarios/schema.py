@@ -1,22 +1,20 @@
 """What a scenario may say."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
-from fanfold.engine.errors import SettingsError
 from fanfold.settings.reader import suggestion
-from fanfold.testing.scenarios.document import Document, Key, as_data
+from fanfold.testing.scenarios.document import as_data
 
 T = TypeVar("T")
 
@@ -27,6 +25,10 @@ def _seconds(text: Any) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)", str(text).lower())):
         raise ValueError("write a time with its unit, such as 500ms, 45s or 11m")
     return float(match[1]) * _UNITS[match[2]]
+
+
+def _decision(given: Any) -> Any:
+    return value if isinstance(value := as_data(given), bool) else given
 
 
 def _or_text(key: str) -> Callable[[Any], Any]:
@@ -46,11 +48,11 @@ class _Part(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise _UnknownKey(key, f"unknown key `{key}`; {suggestion(key, cls.model_fields)}")
+                raise UnknownKey(key, f"unknown key `{key}`; {suggestion(key, cls.model_fields)}")
         return given
 
 
-class _UnknownKey(ValueError):
+class UnknownKey(ValueError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
@@ -59,8 +61,17 @@ class _UnknownKey(ValueError):
 class Mock(_Part):
     result: Annotated[Any, BeforeValidator(as_data)] = None
     error: str | None = None
+    code: str | None = None
+    in_doubt: bool = False
     delay: Seconds = 0
     real: bool = False
+    arguments: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _has_an_error(self) -> Self:
+        if self.error is None and (self.code or self.in_doubt):
+            raise ValueError("`code` and `in_doubt` describe an `error`; give one")
+        return self
 
 
 class Call(_Part):
@@ -87,6 +98,7 @@ class Reply(_Part):
     equals: str | None = None
     contains: Some[str] = []
     lacks: Some[str] = []
+    any_order: Some[str] | None = None
 
 
 class Expect(_Part):
@@ -107,7 +119,13 @@ class Expect(_Part):
 class Turn(_Part):
     say: str = ""
     reply_to: str | None = None
+    press: str | None = None
+    question: int | None = Field(None, ge=1)
     start: bool = False
+    person: str | None = None
+    resolve: Annotated[bool | str, BeforeValidator(_decision)] = False
+    context: Data = {}
+    variables: Data = {}
     after: Seconds = 0
     detect: Some[Detected] | None = None
     relationship: Literal["independent", "dependent", "ambiguous"] = "independent"
@@ -115,8 +133,16 @@ class Turn(_Part):
 
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
-        if self.start == bool(self.say.strip() or self.reply_to):
-            raise ValueError("a turn has either `say` (or `reply_to`), or `start: true`")
+        writes = bool(self.say.strip() or self.reply_to or self.press or self.question)
+        if writes + self.start + bool(self.person or self.resolve) != 1:
+            raise ValueError(
+                "a turn has either `say` (or `press` or `reply_to`), or `person` (or `resolve`), "
+                "or `start: true`"
+            )
+        if self.reply_to and (self.press or self.question):
+            raise ValueError("give either `reply_to`, or `press` and `question`")
+        if self.context and not writes:
+            raise ValueError("only a customer's message takes `context`")
         return self
 
 
@@ -126,6 +152,9 @@ class Scenario(_Part):
     channel: str | None = None
     context: Data = {}
     variables: Data = {}
+    memory: dict[Literal["user", "project"], Data] = {}
+    time: AwareDatetime | None = None
+    strict: bool = False
     settings: Data = {}
     tools: dict[str, Some[Mock]] = {}
     model: dict[str, Some[Annotated[Answer, BeforeValidator(_or_text("text"))]]] | None = None
@@ -135,41 +164,6 @@ class Scenario(_Part):
     def _expects_something(self) -> Self:
         if all(turn.expect.is_empty for turn in self.turns):
             raise ValueError("this scenario cannot fail; give one of its turns an `expect`")
+        if "user" in self.memory and self.user_id is None:
+            raise ValueError("a user's `memory` needs a `user_id`")
         return self
-
-
-@dataclass(frozen=True)
-class Case:
-    """A scenario, and its place in a file."""
-
-    scenario: Scenario
-    document: Document
-    key: Key
-
-    @property
-    def name(self) -> str:
-        return self.scenario.name or self.at()
-
-    def at(self, *key: str | int) -> str:
-        return self.document.at((*self.key, *key))
-
-
-def cases_in(document: Document) -> Iterator[Case]:
-    """A document is one scenario or a list of them. Raises `SettingsError`."""
-    listed = isinstance(document.data, list)
-    for index, data in enumerate(document.data if listed else [document.data]):
-        key: Key = (index,) if listed else ()
-        try:
-            yield Case(Scenario.model_validate(data), document, key)
-        except ValidationError as error:
-            faults = (_fault(document, key, dict(each)) for each in error.errors())
-            raise SettingsError("\n".join(dict.fromkeys(faults))) from None
-
-
-def _fault(document: Document, key: Key, error: dict[str, Any]) -> str:
-    cause, place = error.get("ctx", {}).get("error"), (*key, *error["loc"])
-    if isinstance(cause, _UnknownKey):
-        return f"{document.at((*place, cause.key))}: {cause}"
-    name = next((part for part in reversed(place) if isinstance(part, str)), "a scenario")
-    problem = "write it as `key: value` lines" if error["type"] == "model_type" else error["msg"]
-    return f"{document.at(place)}: {cause or f'{name}: {problem}'}"

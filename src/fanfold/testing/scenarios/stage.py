@@ -1,23 +1,19 @@
 """A project with a scenario's mocks in place of its tools, models and detector."""
 
-import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from fanfold.abl.program import Agent
-from fanfold.abl.program.tools import HttpBinding, McpBinding
-from fanfold.abl.program.tools import Tool as Declared
 from fanfold.conversation.language import plain
 from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.services import Services
-from fanfold.engine.errors import SettingsError, StepError
-from fanfold.engine.scope import Scope
+from fanfold.engine.errors import SettingsError
 from fanfold.engine.store import Store
 from fanfold.intents.local import LocalDetector
 from fanfold.intents.request import Detection, Intent, Ranking, Request
@@ -27,30 +23,34 @@ from fanfold.project.folder import Folder, load_folder
 from fanfold.project.project import Project
 from fanfold.settings.reader import suggestion
 from fanfold.testing.model import ScriptedModel
-from fanfold.testing.scenarios.schema import Answer, Case, Turn
+from fanfold.testing.scenarios.cases import Case
+from fanfold.testing.scenarios.document import ScenarioError
+from fanfold.testing.scenarios.schema import Answer, Turn
+from fanfold.testing.scenarios.tool_mocks import ToolMocks
 from fanfold.testing.script import delayed, http_error, tool_call
 from fanfold.tools.bindings import RemoteAgent
-from fanfold.tools.tool import Arguments, Tool
 
 CLASSIFIER = "classifier"
-_SIDE_CALLS = ("fields", "guardrail", "answers")
+SIDE_CALLS = ("fields", "guardrail", "answers", "digression")
 
 
 class Stage:
-    """`faults` tells of what the scenario needed and did not give. `calls` lists each tool's."""
+    """`faults` tells of what the scenario needed and did not give."""
 
     def __init__(self, path: Path, case: Case, store: Store, real_model: str | None) -> None:
         self._case, scenario = case, case.scenario
         self._scripts = {name: deque(answers) for name, answers in (scenario.model or {}).items()}
-        self._made: dict[str, int] = {}
         self.faults: list[str] = []
-        self.calls: dict[str, list[Any]] = {}
+        self.tools = ToolMocks(case, self.faults.append)
         self.turn: Turn | None = None
         scripted = scenario.model is not None or real_model is None
         model = real_model if not scripted else scenario.model and self._model(CLASSIFIER)
+        if scripted and scenario.settings.get("model") == "":
+            model = None
         pipeline = scenario.settings.get("pipeline", {})
         if scripted and isinstance(pipeline, dict):  # anything else is refused on loading
-            pipeline = pipeline | {"model": ""}
+            alone = not model and CLASSIFIER in self._scripts
+            pipeline = pipeline | {"model": self._model(CLASSIFIER) if alone else ""}
         forced = {"model": model or "", "pipeline": pipeline, "store": store}
         folder = _load(path, case, forced)
         here = replace(folder.settings.cluster, temporal=None)
@@ -65,11 +65,15 @@ class Stage:
         self._check_names(services)
         mocked: dict[str, Any] = {
             "tools": {
-                name: {t: self._tool(services, agent.tools[t], tool) for t, tool in tools.items()}
+                name: {
+                    t: self.tools.tool(services, agent.tools[t], tool) for t, tool in tools.items()
+                }
                 for name, tools in services.tools.items()
                 for agent in [services.program.agents[name]]
             },
-            "connections": {n: self._connection(n, c) for n, c in services.connections.items()},
+            "connections": {
+                n: self.tools.connection(n, c) for n, c in services.connections.items()
+            },
             "detectors": {
                 name: cast(LocalDetector, _Detector(self, real, scenario.turns))
                 for name, real in services.detectors.items()
@@ -79,6 +83,7 @@ class Stage:
             **vars(services) | mocked,
             model=self._model if scripted else None,
             speakers=list(self._scripts),
+            strict=scenario.strict,
         )
         self.project._turns.services = self.services
         self.project._turns.sends_late = False  # or a scenario's calls would depend on the clock
@@ -93,7 +98,7 @@ class Stage:
     def _check_names(self, services: Services) -> None:
         agents, scenario = services.program.agents, self._case.scenario
         tools = {*services.connections, *(name for a in agents.values() for name in a.tools)}
-        speakers = [CLASSIFIER, *agents, *(f"{a}.{side}" for a in agents for side in _SIDE_CALLS)]
+        speakers = [CLASSIFIER, *agents, *(f"{a}.{side}" for a in agents for side in SIDE_CALLS)]
         self._refuse_unknown(scenario.tools, tools, "tools")
         self._refuse_unknown(scenario.model or (), speakers, "model")
         intents = {i.name for a in agents.values() for i in local_intents(a, services.program)}
@@ -106,14 +111,15 @@ class Stage:
         known = sorted(known)
         for name in (name for name in names if name not in known):
             place = self._case.at(*key, name)
-            raise SettingsError(f"{place}: the project has no `{name}`; {suggestion(name, known)}")
+            raise ScenarioError(f"{place}: the project has no `{name}`; {suggestion(name, known)}")
 
     def _model(self, speaker: str) -> Model:
         return ScriptedModel(partial(self._answer, speaker))
 
     def _answer(self, speaker: str, prompt: Prompt) -> Any:
         if prompt.output is not None and speaker != CLASSIFIER:
-            speaker = f"{speaker}.{prompt.output.name}"
+            call = prompt.output.name
+            speaker = f"{speaker}.{call}" if call in SIDE_CALLS else CLASSIFIER
         unscripted = speaker.endswith(".fields") and speaker not in self._scripts
         if unscripted or (speaker.endswith(".answers") and not self._reads(speaker, prompt)):
             return "{}"  # which leaves the message to the local reading
@@ -129,47 +135,12 @@ class Stage:
         """Whether the next scripted reading is of this message: it quotes no other."""
         if not (script := self._scripts.get(speaker)):
             return False
+        if self._case.scenario.strict:
+            return True
         data = script[0].data if isinstance(script[0].data, dict) else {}
         moves = [move for each in data.values() if isinstance(each, list) for move in each]
         quotes = [plain(str(move.get("text", ""))) for move in moves if isinstance(move, dict)]
         return not quotes or any(quote in plain(prompt.messages[-1].text) for quote in quotes)
-
-    def _tool(self, services: Services, declared: Declared, tool: Tool) -> Tool:
-        remote = isinstance(declared.binding, HttpBinding | McpBinding)
-        remote |= tool.name in services.settings.tools or tool.takes_steps
-        harmless = not (remote or tool.side_effects or declared.side_effects)
-
-        async def call(scope: Scope, arguments: Arguments) -> Any:
-            real = partial(tool.call, scope, arguments)
-            return await self._call(tool.name, dict(arguments), real, harmless=harmless)
-
-        return replace(tool, call=call)
-
-    def _connection(
-        self, name: str, real: Callable[[dict[str, Any]], Awaitable[object]]
-    ) -> Callable[[dict[str, Any]], Awaitable[object]]:
-        return lambda payload: self._call(name, payload, partial(real, payload), harmless=False)
-
-    async def _call(
-        self, name: str, arguments: Any, real: Callable[[], Awaitable[Any]], *, harmless: bool
-    ) -> Any:
-        """Successive calls take successive mocks, and the last one stands for all further."""
-        self.calls.setdefault(name, []).append(arguments)
-        made = self._made[name] = self._made.get(name, 0) + 1
-        if not (mocks := self._case.scenario.tools.get(name)):
-            if harmless:
-                return await real()
-            fix = "mock it under `tools`, or give it `real: true`"
-            self.faults.append(
-                f"{self._case.at()}: `{name}` reaches outside, so it was not run; {fix}"
-            )
-            raise StepError(f"{name} is not mocked", permanent=True)
-        mock = mocks[min(made, len(mocks)) - 1]
-        await asyncio.sleep(mock.delay)
-        if mock.error is not None:
-            raise RuntimeError(mock.error)
-        unspoken = harmless and "result" not in mock.model_fields_set
-        return await real() if mock.real or unspoken else mock.result
 
 
 def _load(path: Path, case: Case, forced: dict[str, Any]) -> Folder:
@@ -177,10 +148,10 @@ def _load(path: Path, case: Case, forced: dict[str, Any]) -> Folder:
     try:
         return load_folder(path, case.scenario.settings | forced)
     except SettingsError as error:
-        if "settings: " not in str(error) or not case.scenario.settings:
+        if not case.scenario.settings:
             raise
-        place = case.at("settings")
-        raise SettingsError(re.sub(r"(?m)^settings(?=: )", lambda _: place, str(error))) from None
+        place, told = case.at("settings"), re.sub(r"(?m)^settings: ", "", str(error))
+        raise ScenarioError("\n".join(f"{place}: {line}" for line in told.splitlines())) from None
 
 
 def _scripted(answer: Answer) -> Any:
@@ -211,10 +182,11 @@ class _Scripted(Services):
 
     model: Callable[[str], Model] | None = field(default=None, kw_only=True)
     speakers: Collection[str] = field(default=(), kw_only=True)
+    strict: bool = field(default=False, kw_only=True)
 
     def reads_bare_values(self, agent: Agent) -> bool:
-        """A script of an agent's fields has an answer for every message."""
-        return f"{agent.name}.fields" in self.speakers
+        """A script of an agent's fields has an answer for every message, unless it is strict."""
+        return not self.strict and f"{agent.name}.fields" in self.speakers
 
     def judges_guardrails(self, agent: Agent) -> bool:
         return self.model is None or f"{agent.name}.guardrail" in self.speakers
@@ -229,7 +201,10 @@ class _Detector:
 
     def __init__(self, stage: Stage, real: LocalDetector, turns: Iterable[Turn]) -> None:
         self._stage, self._real = stage, real
-        self._needed = any(turn.detect is None and not turn.start for turn in turns)
+        self._needed = any(
+            turn.detect is None and not (turn.start or turn.person or turn.resolve)
+            for turn in turns
+        )
 
     def load(self) -> None:
         if self._needed:

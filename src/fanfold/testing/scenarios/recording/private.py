@@ -1,0 +1,165 @@
+"""Finding what must not be written: sensitive values, credentials and personal data."""
+
+import re
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import phonenumbers
+
+from fanfold.abl.expressions.inspection import PII
+from fanfold.abl.expressions.regex import Regex
+from fanfold.abl.program import Program
+from fanfold.engine.redaction import HIDDEN, spellings
+from fanfold.project.folder import Folder
+from fanfold.testing.scenarios.recording.mocks import model_answers, tool_calls
+from fanfold.testing.scenarios.recording.stored import StoredConversation, StoredTurn
+
+_PERSON = "customer|user|client|member|patient|guest|passenger|holder|recipient|contact|owner"
+_ABOUT_A_PERSON = re.compile(rf"{_PERSON}|account|profile|caller|email|phone|address", re.I)
+_NAME = re.compile(rf"(first|last|full|given|family|middle|maiden|display|sur|{_PERSON})_?name$")
+_PERSONAL = re.compile(
+    r"(^|_)(e_?mail|phone|telephone|mobile|address(_line)?_?\d?|street|post(al)?_?code|zip(_?code)?"
+    r"|dob|birth_?(date|day)?|ssn|iban|passport|(card|account|phone|passport)_(number|no)|cv[vc]"
+    r"|ip|pin|otp|token|secret|password|passphrase|cookie|jwt|authorization"
+    r"|(api|access|private|secret|auth|session)_?key)(e?s)?$"
+)
+_SHAPES = [Regex(PII[kind]) for kind in ("email", "credit_card", "ssn", "phone")]
+_SHAPES += [Regex(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b")]  # an IBAN
+_SHAPES += [Regex(r"\b0\d{1,4}[ /-]?\d{3,4}[ -]?\d{4,5}\b")]  # a phone number, as dialled at home
+_WORD = re.compile(r"[^\W_]+")
+_GAP = "\0…\0"  # in place of the middle of a long value
+
+
+@dataclass(frozen=True)
+class PrivateTexts:
+    """Each of `values` is replaced whole. Of `phrases`, the words are."""
+
+    values: set[str]
+    phrases: set[str]
+
+
+class _Found(NamedTuple):
+    text: str
+    is_part: bool = False
+
+
+def public_words(folder: Folder) -> set[str]:
+    """Those of the project's agents and examples, but for those that its guardrails look for."""
+    agents = folder.program.agents.values()
+    sources = {folder.path / agent.at.file for agent in agents}
+    texts = [each.read_text("utf-8", "replace") for each in sources if each.is_file()]
+    texts += [example.text for example in folder.examples]
+    checks = [rail.check.source for agent in agents for rail in agent.guardrails if rail.check]
+    known, watched = (set(_WORD.findall(" ".join(each).lower())) for each in (texts, checks))
+    return set(filter(str.isalpha, known - watched))
+
+
+def find_private(
+    conversation: StoredConversation, program: Program, public: Set[str]
+) -> PrivateTexts:
+    data = [_data_of(turn, program) for turn in conversation.turns]
+    texts = set(_texts(data))
+    shaped = {
+        text[start:end]
+        for text in texts
+        for shape in _SHAPES
+        for start, end, _ in shape.spans(text)
+    }
+    named = set(_named(data, _private_fields(program), personal=False))
+    named.update(part for turn in conversation.turns for part in _name(turn.given.author or ""))
+    values = {text for text, is_part in named if (text.lower() if is_part else text) not in public}
+    values = {text for text in values if len(text) > 1 and not re.fullmatch(r"\d\d", text)}
+    if len(conversation.user_id or "") > 1:
+        values.add(str(conversation.user_id))
+    if len(conversation.id) > 5 and any(map(str.isdecimal, conversation.id)):
+        values.add(conversation.id)
+    guesses, removed = _whole(conversation.guesses, texts), _whole(conversation.removed, texts)
+    # These were hidden for a value in them, and their other words may be needed to read them.
+    around = guesses | {text for text in removed if any(each in text for each in shaped)}
+    phrases = {text for text in around if " " in text and any(map(str.isalpha, text.split()))}
+    values |= shaped | _whole(conversation.sensitive, texts) | (guesses | removed) - phrases
+    return PrivateTexts(
+        {each for each in values if _WORD.search(each.replace(HIDDEN, ""))}, phrases
+    )
+
+
+def _private_fields(program: Program) -> set[str]:
+    agents = program.agents.values()
+    fields = (each for agent in agents for each in agent.fields.values())
+    marked = {name.rpartition(".")[2] for agent in agents for name in agent.sensitive}
+    return marked | {each.name for each in fields if each.type in ("email", "phone")}
+
+
+def national_number(text: str) -> str | None:
+    """The digits that all the ways of writing a phone number have."""
+    if not re.fullmatch(r"[+(0][\d ().\-/]{7,24}", text):
+        return None
+    if not text.startswith("+"):
+        return re.sub(r"\D", "", text).lstrip("0")
+    try:
+        return phonenumbers.national_significant_number(phonenumbers.parse(text))
+    except phonenumbers.NumberParseException:
+        return None
+
+
+def _data_of(turn: StoredTurn, program: Program) -> list[Any]:
+    given, requests = turn.given, turn.result.get("requests", ())
+    recalled = (step.value or {} for step in turn.steps if step.kind == "memory")
+    memory = {name.partition(":")[2]: value for each in recalled for name, value in each.items()}
+    told = [given.context, given.variables, memory, *(each.get("values") for each in requests)]
+    return [
+        [given.text, given.reply_to, given.resolve, turn.result.get("reply")],
+        [{"customer": each} for each in told],
+        [{call.tool: [call.arguments, call.mock]} for call in tool_calls(turn)],
+        [answer for _, answer in model_answers(turn, program)],
+    ]
+
+
+def _texts(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        data = [*data, *data.values()]
+    if isinstance(data, list):
+        for item in data:
+            yield from _texts(item)
+    elif isinstance(data, str):
+        yield data
+
+
+def _named(data: Any, names: set[str], *, personal: bool) -> Iterator[_Found]:
+    """What stands under a key that says it is private. A bare `name` may as well be a product's,
+    so it counts only where its surroundings are `personal`.
+    """
+    if isinstance(data, list):
+        for item in data:
+            yield from _named(item, names, personal=personal)
+    if not isinstance(data, dict):
+        return
+    keys = {key: re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", key).lower() for key in data}
+    personal |= any(map(_PERSONAL.search, keys.values()))
+    for key, words in keys.items():
+        value = data[key]
+        is_name = (words.rpartition("_")[2] == "name" and personal) or re.fullmatch(_PERSON, words)
+        if (is_name or _NAME.search(words)) and isinstance(value, str):
+            yield from _name(value)
+        elif key in names or _PERSONAL.search(words):
+            yield from map(_Found, spellings(value))
+        else:
+            inside = _ABOUT_A_PERSON.search(key) or (personal and key in ("result", "name"))
+            yield from _named(value, names, personal=bool(inside))
+
+
+def _name(name: str) -> list[_Found]:
+    """With its parts, since a reply may use the first name alone."""
+    return [_Found(name), *(_Found(part, is_part=True) for part in name.split())]
+
+
+def _whole(stored: set[str], texts: set[str]) -> set[str]:
+    """A long value is stored as its two ends."""
+    whole = {value for value in stored if _GAP not in value}
+    for head, _, tail in (value.partition(_GAP) for value in stored - whole):
+        for text in (text for text in texts if head in text):
+            start = text.index(head)
+            end = text.rfind(tail, start + len(head))
+            whole.add(text[start:] if end < 0 else text[start : end + len(tail)])
+    return whole
