@@ -1,8 +1,10 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -11,7 +13,7 @@ from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel, http_error, tool_call
 from fanfold.testing.scenarios.recording.recorder import record
 from fanfold.testing.scenarios.recording.stored import read_conversation
-from tests.scenarios.recording import calling
+from tests.scenarios.recording import Recorded, calling
 from tests.services import new_database
 
 FAN_OUT = "Where is order 1001 and 1002, and when are you open?"
@@ -344,3 +346,85 @@ async def test_a_conversation_in_postgresql_is_recorded(shop):
         )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"Order 1002 is at your local pickup point." in done.stdout
+
+
+def test_a_turn_that_called_a_remote_agent_is_left_out_and_it_is_not_called_again(shop):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        handoff = (
+            'HANDOFF:\n  - TO: Cabs\n    WHEN: intent.category == "opening_hours"\n'
+            f'    ENDPOINT: "http://127.0.0.1:{silent.getsockname()[1]}"\n'
+            "    PROTOCOL: a2a\n    RETURN: true\n\nDELEGATE:"
+        )
+        shop.edit("agents/front-desk.agent.abl", 'intent.category == "opening_hours"', "false")
+        shop.edit("agents/front-desk.agent.abl", "DELEGATE:", handoff)
+        shop.talk("Where is order 1001?", "When are you open?", runtime={"tool_timeout": 0.5})
+        silent.setblocking(False)
+        with suppress(BlockingIOError):
+            while True:
+                silent.accept()[0].close()
+        recorded = shop.passing(exact=False)
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert recorded.said == ["Where is order 1001?"]
+    assert "Turn 2 is left out: it called a remote agent" in recorded.told
+
+
+def test_a_models_choice_of_a_digression_is_scripted(studio):
+    studio.write("""
+        AGENT: Clerk
+        GOAL: "Serve"
+        FLOW:
+          ask:
+            REASONING: false
+            RESPOND: "Ready?"
+            DIGRESSIONS:
+              - INTENT: opening_hours
+                DO:
+                  - RESPOND: "We close at six."
+                  - RESUME
+            ON_INPUT:
+              - ELSE:
+                THEN: ask
+    """)
+    choice = {"intent": "opening_hours"}
+    model = ScriptedModel(lambda prompt: choice if prompt.output.name == "digression" else {})
+    studio.talk("hi", "How late can I come by?", model=model)
+    recorded = studio.passing()
+    assert recorded.data["model"]["Clerk.digression"] == [{"data": choice}]
+    assert "We close at six." in recorded.data["turns"][1]["expect"]["reply"]
+    recorded.text = recorded.text.replace("intent: opening_hours", "intent: none")
+    assert studio.play(recorded)[0] == 1
+
+
+def test_a_classifier_is_scripted_where_the_agents_have_no_model(shop):
+    shop.edit("fanfold.toml", "[runtime]", "[pipeline]\nenabled = true\n[runtime]")
+    found = {"intents": [{"category": "opening_hours", "confidence": 1, "text": "zorp the blag"}]}
+    shop.talk("zorp the blag", pipeline={"model": ScriptedModel(lambda _: found)})
+    data = shop.passing().data
+    assert (data["settings"], data["model"]) == ({"model": ""}, {"classifier": [{"data": found}]})
+    assert data["turns"][0]["expect"]["reply"].startswith("We are open")
+
+
+def test_an_idempotent_call_that_may_have_acted_is_mocked_as_in_doubt(studio):
+    tools = """
+        from fanfold import step
+        @step(side_effects=True, idempotent=True)
+        async def pay():
+            raise ConnectionResetError("cut")
+    """
+    studio.write(calling("pay", "Paid.", tool=PAY), tools=tools)
+    studio.talk("pay")
+    recorded = studio.passing(exact=False)
+    assert recorded.data["tools"]["pay"]["in_doubt"] is True
+
+
+@pytest.mark.parametrize(("in_doubt", "calls"), [("true", 0), ("false", 1)])
+def test_a_call_whose_mock_is_in_doubt_is_not_made_again(studio, in_doubt, calls):
+    studio.write(calling("pay", "Paid.", tool=PAY), tools="def pay():\n    return {}")
+    text = (
+        f"tools: {{pay: {{error: cut, code: server_error, in_doubt: {in_doubt}}}}}\nturns:\n"
+        "- {say: pay, expect: {calls: {pay: 1}}}\n"
+        f"- {{say: pay, expect: {{calls: {{pay: {calls}}}}}}}\n"
+    )
+    status, output = studio.play(Recorded(0, text, ""))
+    assert status == 0, output

@@ -21,7 +21,12 @@ def asking(declaration):
     ("declaration", "said", "secrets", "shape"),
     [
         ('validate: "^[0-9]{4}$"', "4821", ["4821"], r"\d{4}"),
-        ('extraction_pattern: "AC-[0-3]{5}[XY]"', "it is AC-31203X, ok", ["31203"], "AC-[0-3]{5}Y"),
+        (
+            'extraction_pattern: "AC-[0-3]{5}[XY]"',
+            "it is AC-31203X, ok",
+            ["31203"],
+            r"AC-[0-3]{5}[XY]",
+        ),
         ("type: string", "Rumpel Stilzchen", ["rumpel", "stilzchen"], r"\w{6} \w{9}"),
         ("type: number", "73519", ["73519"], r"\d{5}"),
         ("type: email", "Jo.Doe@post.example", ["jo.doe", "post.ex"], "customer1@example.com"),
@@ -119,3 +124,72 @@ def test_what_guardrails_hid_stays_hidden(studio):
     assert recorded.data["turns"][0]["expect"]["requests"][0]["status"] == "refused"
     assert recorded.said[1:] == ["hello"]
     assert "Each of turns 2, 3 is left out: it takes another course" in recorded.told
+
+
+def left_in(recorded, private):
+    return [each for each in private.split() if each in (recorded.text + recorded.told).lower()]
+
+
+def test_a_masked_reply_of_a_changed_project_shows_the_end_of_the_stand_in(studio):
+    studio.write(asking('validate: "^[0-9]{8}$"\nsensitive_display: mask'), tools=ECHO)
+    studio.talk("hi", "90817263")
+    studio.edit("agents/0.agent.abl", "Noted", "Got")
+    recorded = studio.record()
+    assert (recorded.status, left_in(recorded, "7263")) == (1, [])
+    studio.edit("agents/0.agent.abl", "Got", "Noted")
+    assert studio.play(recorded)[0] == 0
+
+
+def test_the_words_of_a_sensitive_value_are_replaced_on_their_own(studio):
+    tools = "def look(value):\n    return {'filed': ', '.join(value.split()[::-1])}"
+    studio.write(asking("type: string"), tools=tools)
+    studio.talk("hi", "Rumpel Stilzchen")
+    recorded = studio.passing()
+    first, last = recorded.said[1].split()
+    assert recorded.data["tools"]["look"]["result"] == {"filed": f"{last}, {first}"}
+
+
+def test_a_stand_in_tells_nothing_of_the_real_digits(studio):
+    studio.write(asking('validate: "^[0-9]{8}$"'), tools=ECHO)
+    made = set()
+    for real in ("22222222", "55555555", "88888888", "99999999"):
+        studio.talk("hi", real, id=real[0])
+        made.add(studio.record(id=real[0]).said[1])
+    assert len(made) == 1
+
+
+def test_a_short_credential_is_replaced_wherever_it_was_copied(studio, monkeypatch):
+    monkeypatch.setenv("FANFOLD_SECRET_KEY", "a" * 32)
+    studio.write(THINKER, tools=ECHO)
+    studio.talk(
+        "My codes are zq7x1 and wv5",
+        host={
+            "context": {"token": "zq7x1", "note": "use zq7x1"},
+            "variables": {"credential": "wv5"},
+        },
+        model=ScriptedModel([tool_call("look", value="zq7x1"), "Used zq7x1."]),
+    )
+    assert left_in(studio.passing(), "zq7x1 wv5") == []
+    monkeypatch.setenv("FANFOLD_SECRET_KEY", "b" * 32)
+    assert "# A stored credential cannot be decrypted" in studio.record().text
+
+
+def test_private_data_is_found_in_addresses_lists_and_json_text(studio):
+    tools = """
+        def look(value: str):
+            return {
+                "body": '{"first_name": "Ingrid", "password": "hunter2x"}',
+                "link": "https://bob:pw778899@intranet/a?token=tk55667788&page=12345",
+                "sent": "Basic Ym9iOnB3Nzc4ODk5",
+                "plan": "Basic subscription",
+                "login": {"pwd": "opensesame", "clientsecret": "shhh77"},
+                "billing": {"name": "Gudrun Berg"},
+                "guest_names": ["Olaf", "Sven"],
+            }
+    """
+    studio.write(THINKER, tools=tools)
+    studio.talk("hi", model=ScriptedModel([tool_call("look", value="a"), "Hello, Olaf."]))
+    recorded = studio.passing()
+    private = "ingrid hunter2x pw778899 tk55667788 ym9i opensesame shhh77 gudrun olaf sven"
+    assert left_in(recorded, private) == []
+    assert left_in(recorded, "page=12345 subscription") == ["page=12345", "subscription"]

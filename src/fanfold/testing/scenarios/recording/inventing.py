@@ -3,7 +3,6 @@
 import random
 import re
 import string
-import unicodedata
 from collections.abc import Callable
 from datetime import date, timedelta
 from itertools import count
@@ -67,17 +66,23 @@ class Inventor:
         fits = fits or self._fits(real)
         for _ in range(_TRIES):
             made = "".join(self._others(real, at)[0] for at in range(len(real)))
-            if len(real) > _FEW_LETTERS or fits(made):
+            if made != real and (len(real) > _FEW_LETTERS or fits(made)):
                 return made
         made = real
-        for at in range(len(real)):
-            tried = (made[:at] + other + made[at + 1 :] for other in self._others(real, at))
-            made = next(filter(fits, tried), made)
+        for _ in range(_TRIES):
+            for at in range(len(real)):
+                tried = (made[:at] + other + made[at + 1 :] for other in self._others(real, at))
+                made = next(filter(fits, tried), made)
+            if made != real:
+                break
         return made
 
     def _others(self, real: str, at: int) -> list[str]:
         """What may stand at this place, in a random order. A number keeps its size, and
         gains no leading 1, which a phone number would lose.
+
+        The real character is among them: the order is the same in every recording, so passing
+        over one would tell which it was.
         """
         letter = real[at]
         if letter.isdecimal():
@@ -89,8 +94,7 @@ class Inventor:
             pool = string.ascii_uppercase if letter.isupper() else string.ascii_lowercase
         else:
             return [letter]
-        plain = unicodedata.normalize("NFD", letter)[0]
-        return [each for each in self._random.sample(pool, len(pool)) if each != plain]
+        return self._random.sample(pool, len(pool))
 
     def _fits(self, real: str) -> Callable[[str], bool]:
         """Each pattern that matches the real value must match as much of the other."""

@@ -1,7 +1,9 @@
 """Finding what must not be written: sensitive values, credentials and personal data."""
 
+import json
 import re
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,33 +12,46 @@ import phonenumbers
 from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.program import Program
-from fanfold.engine.redaction import HIDDEN, spellings
+from fanfold.engine.redaction import HIDDEN, LOST, names_a_credential, spellings
 from fanfold.project.folder import Folder
 from fanfold.testing.scenarios.recording.mocks import model_answers, tool_calls
 from fanfold.testing.scenarios.recording.stored import StoredConversation, StoredTurn
 
 _PERSON = "customer|user|client|member|patient|guest|passenger|holder|recipient|contact|owner"
-_ABOUT_A_PERSON = re.compile(rf"{_PERSON}|account|profile|caller|email|phone|address", re.I)
-_NAME = re.compile(rf"(first|last|full|given|family|middle|maiden|display|sur|{_PERSON})_?name$")
-_PERSONAL = re.compile(
-    r"(^|_)(e_?mail|phone|telephone|mobile|address(_line)?_?\d?|street|post(al)?_?code|zip(_?code)?"
-    r"|dob|birth_?(date|day)?|ssn|iban|passport|(card|account|phone|passport)_(number|no)|cv[vc]"
-    r"|ip|pin|otp|token|secret|password|passphrase|cookie|jwt|authorization"
-    r"|(api|access|private|secret|auth|session)_?key)(e?s)?$"
+_ABOUT_A_PERSON = re.compile(
+    rf"{_PERSON}|account|profile|caller|email|phone|address|billing|shipping|person", re.I
 )
+_NAME = re.compile(rf"(first|last|full|given|family|middle|maiden|display|sur|{_PERSON})_?names?$")
+_PERSONAL = re.compile(
+    r"(^|_)(e_?mail|phone|tel(ephone)?|mobile|address(_line)?_?\d?|street|post(al)?_?code|zip(_?code)?"
+    r"|dob|birth_?(date|day)?|ssn|iban|passport|(card|account|phone|passport)_(number|no)|cv[vc]"
+    r"|ip|pin|otp|pwd)(e?s)?$"
+    r"|(token|secret|pass_?(word|wd|phrase|code)|credential|cookie|jwt|bearer|authorization"
+    r"|(api|access|private|secret|auth|session)_?key)s?$"
+)
+_PARAMETER = re.compile(r"[?&#]([\w.-]+)=([^\s&#\"'<>]+)")
+_LOGINS = [
+    re.compile(r"://[^\s/:@]*:([^\s/@]+)@"),
+    re.compile(r"\b(?:Basic|Bearer) (?![A-Z]?[a-z-]+\b)([\w+/.~-]{8,}=*)"),
+]
 _SHAPES = [Regex(PII[kind]) for kind in ("email", "credit_card", "ssn", "phone")]
 _SHAPES += [Regex(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b")]  # an IBAN
 _SHAPES += [Regex(r"\b0\d{1,4}[ /-]?\d{3,4}[ -]?\d{4,5}\b")]  # a phone number, as dialled at home
 _WORD = re.compile(r"[^\W_]+")
 _GAP = "\0…\0"  # in place of the middle of a long value
+_LONGEST_NAME = 5  # in words
 
 
 @dataclass(frozen=True)
 class PrivateTexts:
-    """Each of `values` is replaced whole. Of `phrases`, the words are."""
+    """Each of `values` is replaced whole. Of `phrases`, the words are.
+
+    `masked` are the values whose last characters a reply shows.
+    """
 
     values: set[str]
     phrases: set[str]
+    masked: set[str]
 
 
 class _Found(NamedTuple):
@@ -68,6 +83,10 @@ def find_private(
     }
     named = set(_named(data, _private_fields(program), personal=False))
     named.update(part for turn in conversation.turns for part in _name(turn.given.author or ""))
+    named.update(_Found(each) for text in texts for each in _credentials_in(text))
+    named.update(_Found(each) for turn in conversation.turns for each in turn.credentials - {LOST})
+    sensitive = _whole(conversation.sensitive, texts)
+    named.update(part for value in sensitive for part in _words_of(value))
     values = {text for text, is_part in named if (text.lower() if is_part else text) not in public}
     values = {text for text in values if len(text) > 1 and not re.fullmatch(r"\d\d", text)}
     if len(conversation.user_id or "") > 1:
@@ -78,10 +97,28 @@ def find_private(
     # These were hidden for a value in them, and their other words may be needed to read them.
     around = guesses | {text for text in removed if any(each in text for each in shaped)}
     phrases = {text for text in around if " " in text and any(map(str.isalpha, text.split()))}
-    values |= shaped | _whole(conversation.sensitive, texts) | (guesses | removed) - phrases
+    values |= shaped | sensitive | (guesses | removed) - phrases
+    masked = {each for each in sensitive if any(f"*{each[-4:]}" in text for text in texts)}
     return PrivateTexts(
-        {each for each in values if _WORD.search(each.replace(HIDDEN, ""))}, phrases
+        {each for each in values if _WORD.search(each.replace(HIDDEN, ""))}, phrases, masked
     )
+
+
+def _credentials_in(text: str) -> Iterator[str]:
+    """Those in an address or a header."""
+    for name, value in _PARAMETER.findall(text):
+        if names_a_credential(name) or _PERSONAL.search(name.lower()):
+            yield value
+    for login in _LOGINS:
+        yield from login.findall(text)
+
+
+def _words_of(value: str) -> list[_Found]:
+    """A tool may give back a name or an address in pieces, or in another order."""
+    words = value.replace(",", " ").split()
+    if not 1 < len(words) <= _LONGEST_NAME:
+        return []
+    return [_Found(word, is_part=True) for word in words if word.isalpha() and len(word) > 2]
 
 
 def _private_fields(program: Program) -> set[str]:
@@ -130,6 +167,9 @@ def _named(data: Any, names: set[str], *, personal: bool) -> Iterator[_Found]:
     """What stands under a key that says it is private. A bare `name` may as well be a product's,
     so it counts only where its surroundings are `personal`.
     """
+    if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            data = json.loads(data)
     if isinstance(data, list):
         for item in data:
             yield from _named(item, names, personal=personal)
@@ -139,9 +179,11 @@ def _named(data: Any, names: set[str], *, personal: bool) -> Iterator[_Found]:
     personal |= any(map(_PERSONAL.search, keys.values()))
     for key, words in keys.items():
         value = data[key]
-        is_name = (words.rpartition("_")[2] == "name" and personal) or re.fullmatch(_PERSON, words)
-        if (is_name or _NAME.search(words)) and isinstance(value, str):
-            yield from _name(value)
+        is_bare = words.rpartition("_")[2] in ("name", "names")
+        is_name = (is_bare and personal) or re.fullmatch(_PERSON, words) or _NAME.search(words)
+        listed = value if isinstance(value, list) else [value]
+        if is_name and all(isinstance(each, str) for each in listed):
+            yield from (part for each in listed for part in _name(each))
         elif key in names or _PERSONAL.search(words):
             yield from map(_Found, spellings(value))
         else:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from fanfold.engine.encryption import KEY_VARIABLE
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import UNDER_WAY
+from fanfold.engine.redaction import LOST
 from fanfold.project.folder import Folder, load_folder
 from fanfold.testing.scenarios.play import play
 from fanfold.testing.scenarios.recording.inventing import Inventor
@@ -79,6 +81,11 @@ def _told(left_out: dict[int, str]) -> Iterator[str]:
 
 
 def _remarks(trial: Trial, conversation: StoredConversation) -> Iterator[str]:
+    if any(LOST in turn.credentials for turn in conversation.turns):
+        yield (
+            "A stored credential cannot be decrypted, so a copy of it may be left here. "
+            f"Record again with the {KEY_VARIABLE} that it was stored under."
+        )
     for number in dict.fromkeys(conversation.settled):
         yield f"Turn {number} left a call in doubt that was settled later. Here it stays in doubt."
     for at, turn in enumerate(trial.turns):

@@ -42,6 +42,8 @@ class StandIns:
             for word in _WORD.findall(rest):
                 if _is_number(word) or (len(word) > 2 and word.lower() not in public):
                     self._add(word)
+        for value in sorted(private.masked):
+            self._literal.setdefault(f"*{value[-4:].lower()}", f"*{self._replaced(value)[-4:]}")
         self._text = cache(self._replaced)
 
     def __call__(self, data: Any) -> Any:

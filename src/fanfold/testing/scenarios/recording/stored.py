@@ -1,15 +1,18 @@
 """What a store holds of a conversation. Credentials are hidden in it, and nothing else is."""
 
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import RunInfo
-from fanfold.engine.secret_refs import for_display
+from fanfold.engine.secret_refs import for_display, from_stored
 from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.store import Store
+
+_ENCRYPTED = re.compile(r'"\[redacted:encrypted:[\w=-]+]"')
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,18 @@ class StoredStep:
 
 @dataclass(frozen=True)
 class StoredTurn:
-    """`number` counts from 1, and `steps` are in the order in which they began."""
+    """`number` counts from 1, and `steps` are in the order in which they began.
+
+    `credentials` are those that it holds encrypted. The store leaves a short one as it is inside a
+    text or a result, so it has to be looked for.
+    """
 
     number: int
     run: RunInfo
     given: TurnInput
     result: dict[str, Any]
     steps: list[StoredStep]
+    credentials: set[str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -94,10 +102,14 @@ async def _not_found(store: Store, id: str) -> str:
 
 
 async def _turn(store: Store, run: RunInfo, number: int) -> StoredTurn:
-    values = {each.path: for_display(each.value) for each in await store.records(run.spec.id)}
+    records = await store.records(run.spec.id)
+    values = {each.path: for_display(each.value) for each in records}
     events = await store.events(run.spec.id)
     ends = {each.path: json.loads(each.data) for each in events if each.type == "step_end"}
     paths = dict.fromkeys(each.path for each in events if each.type == "step_start")
     steps = [StoredStep(path, ends[path], values.get(path)) for path in paths if path in ends]
     given = TurnInput(**for_display(run.spec.input))
-    return StoredTurn(number, run, given, json.loads(run.result or "null") or {}, steps)
+    stored = (run.spec.input, *(each.value for each in records))
+    credentials = {from_stored(each) for text in stored for each in _ENCRYPTED.findall(text)}
+    result = json.loads(run.result or "null") or {}
+    return StoredTurn(number, run, given, result, steps, credentials)
