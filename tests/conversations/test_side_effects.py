@@ -637,6 +637,38 @@ async def test_a_flow_waits_for_a_call_in_doubt_below_a_supervisor(
     assert len(shop.keys) == calls
 
 
+async def test_a_flow_runs_no_model_again_until_its_call_is_settled(shop, command):
+    def charging(prompt):
+        if prompt.messages[-1].role == "tool":
+            return "Finished."
+        return tool_call("charge", amount=40 + len(doubts))
+
+    doubts = []
+    shop = shop(calling_flow("DELEGATE") + PAY, model=ScriptedModel(charging), entry="Desk")
+    shop.charges.append(unstorable)
+    doubts.append(await shop.pay())
+    assert ((await shop.chat.send("Hello?")).reply, len(shop.keys)) == (IN_DOUBT, 1)
+    await command("settle", shop.keys[0], "not-done")
+    assert ((await shop.chat.send("Hello?")).reply, len(shop.keys)) == ("Posted.", 2)
+
+
+async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request(shop, command):
+    ship = f'AGENT: Ship\nGOAL: "Ship the parcel"\nFLOW:\n  ship:\n    REASONING: false\n{ASKS}'
+    ship += '    RESPOND: "Shipped."\n    THEN: COMPLETE\n'
+    middle = DESK.replace("Desk", "Mid") + (
+        'HANDOFF:\n  - TO: Ship\n    DESCRIPTION: "Ship the parcel"\n'
+        "MULTI_INTENT:\n  enabled: true\n  strategy: sequential\n"
+    )
+    top = calling_flow("HANDOFF").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + middle + ship + PAY_FLOW, entry="Desk")
+    shop.charges.append(unstorable)
+    assert "Which?" in (await shop.chat.send("Pay the bill and ship the parcel")).reply
+    turn = await shop.chat.send("7")
+    assert ("Shipped." in turn.reply, "Posted." in turn.reply) == (True, False)
+    await command("settle", shop.keys[0], "not-done")
+    assert ("Paid: R-2." in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, 2)
+
+
 async def test_another_request_never_goes_on_from_the_call_of_the_first(shop, command):
     child = PAY_FLOW.replace("amount: 40", "amount: bill").replace(
         "    CALL: charge", f"{ASKS}    CALL: charge"

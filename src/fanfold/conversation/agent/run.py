@@ -252,6 +252,7 @@ def _hand_over(ctx: AgentContext) -> None:
         or agenda.held
         or agenda.set_aside
         or agenda.returned
+        or (agenda.stalled and not ctx.site.top)  # its caller will ask for those again
         or not live
     ):
         return

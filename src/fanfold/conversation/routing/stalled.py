@@ -4,9 +4,10 @@ Started afresh, a child might look something up again, and make the call with ot
 """
 
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.result_uses import names_read
-from fanfold.conversation.state.outcomes import Answered, Completed
+from fanfold.conversation.state.outcomes import Answered, Completed, Outcome
 from fanfold.conversation.state.progress import StalledHandoff
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import ActivePlan, Task, Thread
@@ -54,6 +55,20 @@ def plan_stalled(ctx: AgentContext, task: Task) -> bool:
     return True
 
 
+def must_wait(ctx: AgentContext, task: Task) -> bool:
+    """Whether a model would be run again, unasked, while its call may still be in doubt.
+
+    It has no place to go on from, and might make the call with other arguments.
+    """
+    starts_over = task.again and task.thread is not None and not task.thread.agenda.stalled
+    pending = task.status == "pending"
+    return pending and starts_over and _routes(ctx, task) and ctx.scope.side_effects.any_in_doubt
+
+
+async def still_in_doubt(_: AgentContext) -> Outcome:
+    return DOUBTED
+
+
 def note_answer(ctx: AgentContext, task: Task) -> None:
     """Once its child has been told a value, a request in the same words may be for another."""
     asked = task.thread.open_questions() if task.thread else ()
@@ -65,7 +80,8 @@ def note_answer(ctx: AgentContext, task: Task) -> None:
 def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
     """Whether a flow would go on from a child that has only passed on word of a call in doubt."""
     answered = isinstance(record.outcome, Answered | Completed)
-    return record.doubted and answered and _routes(ctx, task) and _is_a_flows(ctx, task)
+    unfinished = record.doubted or bool(record.thread.agenda.stalled)
+    return unfinished and answered and _routes(ctx, task) and _is_a_flows(ctx, task)
 
 
 def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:

@@ -14,7 +14,14 @@ from fanfold.conversation.routing.child import child_thread, opening_given, run_
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
-from fanfold.conversation.routing.stalled import hides_a_doubt, note_answer, plan_stalled, resume_or
+from fanfold.conversation.routing.stalled import (
+    hides_a_doubt,
+    must_wait,
+    note_answer,
+    plan_stalled,
+    resume_or,
+    still_in_doubt,
+)
 from fanfold.conversation.routing.values import is_detour, refresh
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_handoff
@@ -83,7 +90,7 @@ async def run_task(
     child.intent = intent_of(ctx, task.requests[0], route)
     record = await run_as_step(
         child,
-        _runner(ctx, task, route, options),
+        still_in_doubt if must_wait(ctx, task) else _runner(ctx, task, route, options),
         kind="branch" if options.branch else task.to.kind,
         timeout=_timeout(ctx, task, route, options),
         deadline=options.deadline,
