@@ -652,7 +652,7 @@ async def test_a_flow_runs_no_model_again_until_its_call_is_settled(shop, comman
     assert ((await shop.chat.send("Hello?")).reply, len(shop.keys)) == ("Posted.", 2)
 
 
-async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request(shop, command):
+def two_services(shop):
     ship = f'AGENT: Ship\nGOAL: "Ship the parcel"\nFLOW:\n  ship:\n    REASONING: false\n{ASKS}'
     ship += '    RESPOND: "Shipped."\n    THEN: COMPLETE\n'
     middle = DESK.replace("Desk", "Mid") + (
@@ -662,6 +662,20 @@ async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request
     top = calling_flow("HANDOFF").replace(": Pay\n", ": Mid\n")
     shop = shop(top + middle + ship + PAY_FLOW, entry="Desk")
     shop.charges.append(unstorable)
+    return shop
+
+
+async def test_a_stalled_request_that_was_served_in_other_words_is_not_served_again(shop, command):
+    shop = two_services(shop)
+    await shop.chat.send("Pay the bill and ship the parcel")
+    await command("settle", shop.keys[0], "not-done")
+    for text in "Please pay my bill", "7", "Hello?":
+        await shop.chat.send(text)
+    assert len(shop.keys) == 2
+
+
+async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request(shop, command):
+    shop = two_services(shop)
     assert "Which?" in (await shop.chat.send("Pay the bill and ship the parcel")).reply
     turn = await shop.chat.send("7")
     assert ("Shipped." in turn.reply, "Posted." in turn.reply) == (True, False)

@@ -91,6 +91,10 @@ class SideEffects:
     def any_in_doubt(self) -> bool:
         return bool(self._doubts)
 
+    @property
+    def keys_in_doubt(self) -> set[str]:
+        return {key for same in self._doubts.values() for key in same}
+
     def adopt(self, calls: Iterable[SideEffect]) -> None:
         """Know of calls that are stored already."""
         for call in calls:

@@ -13,6 +13,7 @@ from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import ActivePlan, Task, Thread
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import IN_DOUBT
+from fanfold.engine.scope import Scope
 
 _MOST_KEPT = 10
 
@@ -32,6 +33,7 @@ def resume_or(ctx: AgentContext, task: Task, fresh: Thread) -> Thread:
         identity += [given, task.requests[0].values, task.message.casefold().strip(" .!?")]
     task.key = task.key if task.again and task.key else digest(identity)
     kept = ctx.agenda.stalled.get(task.key) if task.again or not by_flow else None
+    task.doubts = list(kept.doubts) if kept else []
     return kept.thread.model_copy(deep=True) if kept and kept.thread else fresh
 
 
@@ -62,7 +64,7 @@ def must_wait(ctx: AgentContext, task: Task) -> bool:
     """
     starts_over = task.again and task.thread is not None and not task.thread.agenda.stalled
     pending = task.status == "pending"
-    return pending and starts_over and _routes(ctx, task) and ctx.scope.side_effects.any_in_doubt
+    return pending and starts_over and _routes(ctx, task) and _is_unsettled(ctx, task)
 
 
 async def still_in_doubt(_: AgentContext) -> Outcome:
@@ -77,6 +79,14 @@ def note_answer(ctx: AgentContext, task: Task) -> None:
         task.key = task.key if task.again else digest([task.key, fields])
 
 
+def note_doubts(task: Task, scope: Scope) -> None:
+    """After its child has run at `scope`. If that only met a call in doubt, it may be any."""
+    known = scope.side_effects
+    if known.doubted(scope):
+        own = [each.key for each in known.under(scope) if each.status == "in_doubt"]
+        task.doubts = own or task.doubts or sorted(known.keys_in_doubt)
+
+
 def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
     """Whether a flow would go on from a child that has only passed on word of a call in doubt."""
     answered = isinstance(record.outcome, Answered | Completed)
@@ -89,6 +99,13 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
     if result.record is None or result.status == "waiting":
         return
     stalled.pop(task.key, None)
+    if result.failure is None and not task.again:
+        # This may have been one of them in other words, which is then not to be served as well.
+        for key, other in list(stalled.items()):
+            if other.to.target == task.to.target and not (
+                ctx.site.top or _is_unsettled(ctx, other)
+            ):
+                del stalled[key]
     if result.keeps_floor or not task.key:
         return
     in_doubt = result.failure is not None and result.failure.code == IN_DOUBT
@@ -108,6 +125,10 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
             message=task.message,
             cursors=len(progress.cursors),
         )
+
+
+def _is_unsettled(ctx: AgentContext, task: Task) -> bool:
+    return not ctx.scope.side_effects.keys_in_doubt.isdisjoint(task.doubts)
 
 
 def _is_a_flows(ctx: AgentContext, task: Task) -> bool:

@@ -18,6 +18,7 @@ from fanfold.conversation.routing.stalled import (
     hides_a_doubt,
     must_wait,
     note_answer,
+    note_doubts,
     plan_stalled,
     resume_or,
     still_in_doubt,
@@ -105,6 +106,7 @@ async def run_task(
         child.scope.side_effects.failed(child.scope, record.thread.agent)
     if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
+    note_doubts(task, child.scope)
     return replace(
         result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
     )

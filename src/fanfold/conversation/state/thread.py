@@ -80,6 +80,8 @@ class Task(Renamed):
     return_map: dict[str, str] = Field(default_factory=dict)
     key: str = ""
     """What it is kept under, if it leaves a call in doubt."""
+    doubts: list[str] = Field(default_factory=list)
+    """The keys of the calls that it has left in doubt."""
     again: bool = False
     """It is started once more, for that reason."""
 
