@@ -674,6 +674,15 @@ async def test_a_stalled_request_that_was_served_in_other_words_is_not_served_ag
     assert len(shop.keys) == 2
 
 
+@pytest.mark.parametrize(("outcome", "calls"), [("done", 1), ("not-done", 2)])
+async def test_two_wordings_of_a_stalled_request_are_taken_up_once(shop, command, outcome, calls):
+    shop = two_services(shop)
+    for text in "Pay the bill and ship the parcel", "Please pay my bill", "7":
+        await shop.chat.send(text)
+    await command("settle", shop.keys[0], outcome)
+    assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, calls)
+
+
 async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request(shop, command):
     shop = two_services(shop)
     assert "Which?" in (await shop.chat.send("Pay the bill and ship the parcel")).reply

@@ -99,13 +99,8 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
     if result.record is None or result.status == "waiting":
         return
     stalled.pop(task.key, None)
-    if result.failure is None and not task.again:
-        # This may have been one of them in other words, which is then not to be served as well.
-        for key, other in list(stalled.items()):
-            if other.to.target == task.to.target and not (
-                ctx.site.top or _is_unsettled(ctx, other)
-            ):
-                del stalled[key]
+    if not (ctx.site.top or task.again):
+        _drop_superseded(stalled, result)
     if result.keeps_floor or not task.key:
         return
     in_doubt = result.failure is not None and result.failure.code == IN_DOUBT
@@ -125,6 +120,15 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
             message=task.message,
             cursors=len(progress.cursors),
         )
+
+
+def _drop_superseded(stalled: dict[str, Task], result: TaskResult) -> None:
+    """Those that this task may have been in other words, which a caller must not take up too."""
+    task = result.task
+    for key, other in list(stalled.items()):
+        same_call = not set(task.doubts).isdisjoint(other.doubts)
+        if other.to.target == task.to.target and (result.failure is None or same_call):
+            del stalled[key]
 
 
 def _is_unsettled(ctx: AgentContext, task: Task) -> bool:
