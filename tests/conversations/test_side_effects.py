@@ -683,6 +683,20 @@ async def test_two_wordings_of_a_stalled_request_are_taken_up_once(shop, command
     assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, calls)
 
 
+async def test_a_stalled_request_outlasts_the_success_of_another_to_its_specialist(shop, command):
+    child = PAY_FLOW.replace("amount: 40", "amount: bill").replace(
+        "    CALL: charge", f"{ASKS}    CALL: charge"
+    )
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + DESK.replace("Desk", "Mid") + child, entry="Desk")
+    shop.charges.append(unstorable)
+    await shop.chat.send("Pay the bill of 40 and then pay the bill of 55")
+    await command("settle", shop.keys[0], "not-done")
+    turn = await shop.chat.send("Hello?")
+    sent = [each.data["arguments"] for each in turn.events if each.data.get("arguments")]
+    assert ({each["amount"] for each in sent}, len(shop.keys)) == ({40}, 3)
+
+
 async def test_a_flow_still_waits_when_its_supervisor_has_served_another_request(shop, command):
     shop = two_services(shop)
     assert "Which?" in (await shop.chat.send("Pay the bill and ship the parcel")).reply

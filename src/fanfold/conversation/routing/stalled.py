@@ -100,7 +100,7 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
         return
     stalled.pop(task.key, None)
     if not (ctx.site.top or task.again):
-        _drop_superseded(stalled, result)
+        _drop_superseded(ctx, result)
     if result.keeps_floor or not task.key:
         return
     in_doubt = result.failure is not None and result.failure.code == IN_DOUBT
@@ -122,12 +122,13 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
         )
 
 
-def _drop_superseded(stalled: dict[str, Task], result: TaskResult) -> None:
+def _drop_superseded(ctx: AgentContext, result: TaskResult) -> None:
     """Those that this task may have been in other words, which a caller must not take up too."""
-    task = result.task
+    task, stalled = result.task, ctx.agenda.stalled
     for key, other in list(stalled.items()):
         same_call = not set(task.doubts).isdisjoint(other.doubts)
-        if other.to.target == task.to.target and (result.failure is None or same_call):
+        served = result.failure is None and not _is_unsettled(ctx, other)
+        if other.to.target == task.to.target and (served or same_call):
             del stalled[key]
 
 
