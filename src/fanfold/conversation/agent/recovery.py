@@ -42,6 +42,7 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
 def remember_calls(ctx: AgentContext) -> None:
     """An author's handler is to run. Whatever it says, the customer may well ask again."""
     ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
+    ctx.thread.progress.unreported = []  # nor does it tell of what an earlier turn did
 
 
 def retry_step(ctx: AgentContext, fault: Fault) -> Goto | Failed:

@@ -109,6 +109,7 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
         stalled[task.key] = task.model_copy(
             update={"thread": result.record.thread if stands else None, "result": ""}, deep=True
         )
+        _close_questions(stalled[task.key].thread)
         ctx.agenda.stalled = dict(list(stalled.items())[-_MOST_KEPT:])
     progress = ctx.thread.progress
     if in_doubt and progress.place and task.authored and task.to.kind == "handoff":
@@ -120,6 +121,12 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
             message=task.message,
             cursors=len(progress.cursors),
         )
+
+
+def _close_questions(kept: Thread | None) -> None:
+    """A child that was cut off is as it was before, with a question that has had its answer."""
+    for thread in kept.walk() if kept else ():
+        thread.questions, thread.progress.pending = [], []
 
 
 def _drop_superseded(ctx: AgentContext, result: TaskResult) -> None:
