@@ -111,7 +111,7 @@ async def test_messages_wait_their_turn_and_each_goes_once(starter, site, visit)
     texts = ["Where is order 1001?", HOURS, "Please cancel order 1042 to my card", "Yes"]
     for text in (*texts, "Never mind this"):
         await window.say(text)
-    await window.own.last.get_by_role("button", name="Remove").click()
+    await window.own.filter(has_text="Never mind").get_by_role("button", name="Remove").click()
     await expect(window.panel.get_by_text("Waiting to be sent")).to_have_count(3)
     await window.box.fill("a draft")
     (starter / "hold-track").unlink()
