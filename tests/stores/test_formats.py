@@ -54,6 +54,13 @@ async def carries_on(store, monkeypatch):
     assert (await chat("paused").send("12")).reply == "We will call at room 12."
     assert (await chat("queue").send("yes")).reply == "Which room?"
     assert (await chat("new", user_id="ann").send("Count me")).reply == "Visit 2."
+
+    # Earlier turns are in the record of traffic, and a request that they left open is there once.
+    requests = [each async for batch in store.requests() for each in batch]
+    left_open = [(r.conversation, r.status) for r in requests if r.target == "Laundry"]
+    assert sorted(left_open) == [("paused", "answered"), ("queue", "waiting")]
+    ended = [run for run in await store.runs() if run.spec.kind == "turn" and run.ended]
+    assert sum([len(batch) async for batch in store.turns()]) == len(ended)
     await hotel.project.aclose()
 
 

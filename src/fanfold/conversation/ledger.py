@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from fanfold.conversation.events import emit
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
+from fanfold.engine.codec import digest_of_json
 from fanfold.engine.scope import Scope
 
 DropReason: TypeAlias = Literal[
@@ -67,6 +68,7 @@ class Ledger:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._requests: dict[int, TrackedRequest] = {}
+        self._keys = 0
 
     def __iter__(self) -> Iterator[TrackedRequest]:
         return iter(list(self._requests.values()))
@@ -83,7 +85,15 @@ class Ledger:
     def add(self, *requests: TrackedRequest) -> None:
         """Enter requests as they stand. One that is here already keeps its place."""
         for request in requests:
+            self.give_key(request)
             self._requests.setdefault(id(request), request)
+
+    def give_key(self, request: TrackedRequest) -> None:
+        """One that has none gets a key, which is the same in a replay."""
+        if not request.key:
+            self._keys += 1
+            place = f"{self._scope.run.id} {self._scope.path} {self._keys}"
+            request.key = digest_of_json(place)[:12]
 
     def remove(self, requests: Iterable[TrackedRequest]) -> None:
         for request in requests:

@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
+from fanfold.engine.traffic import TurnEntry
+
 JsonText: TypeAlias = str
 RunStatus: TypeAlias = Literal[
     "queued", "running", "interrupted", "waiting", "completed", "failed", "cancelled"
@@ -202,6 +204,7 @@ class ConversationUpdate:
     messages: Sequence[StoredMessage]
     urgency: int | None = None
     outgoing: Outgoing | None = None
+    turn: TurnEntry | None = None
 
 
 @dataclass(frozen=True, slots=True)

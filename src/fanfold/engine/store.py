@@ -25,6 +25,7 @@ from fanfold.engine.journal import (
 from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.sensitive import SensitiveValues
+from fanfold.engine.traffic import TrafficStore
 from fanfold.engine.usage import Usage
 
 _UNDER_WAY = ("queued", "running", "interrupted")
@@ -38,7 +39,7 @@ those credentials for the run.
 """
 
 
-class Store(Journal, CustomerStore, Protocol):
+class Store(Journal, CustomerStore, TrafficStore, Protocol):
     """It opens on first use, and serves any event loop in any thread.
 
     Erased rows are gone when the call returns, and their bytes after the next compaction.

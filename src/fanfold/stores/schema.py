@@ -130,6 +130,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     # Messages name their senders, and customers have tokens, allowances and feedback.
     # An escalated conversation has an `urgency`, from 0 for critical, and the time when it began.
     # Messages wait in `outbox` for a connection that has not taken them.
+    # `turns` and `requests` are the record of traffic. A conversation is `uncounted` until the
+    # turns of earlier releases have been entered there.
     (
         "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
@@ -168,6 +170,24 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             connection TEXT NOT NULL, key TEXT NOT NULL UNIQUE, attempts INTEGER NOT NULL,
             due DOUBLE PRECISION NOT NULL, owner TEXT, payload TEXT NOT NULL)""",
         "CREATE INDEX outbox_by_conversation ON outbox (conversation, seq)",
+        "ALTER TABLE conversations ADD COLUMN anonymous INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE conversations ADD COLUMN uncounted INTEGER NOT NULL DEFAULT 0",
+        "UPDATE conversations SET uncounted = 1",
+        "CREATE INDEX conversations_uncounted ON conversations (project) WHERE uncounted = 1",
+        """CREATE TABLE turns (
+            conversation TEXT NOT NULL, project TEXT NOT NULL, run TEXT NOT NULL,
+            at DOUBLE PRECISION NOT NULL, status TEXT NOT NULL,
+            latency_ms DOUBLE PRECISION NOT NULL, model_calls INTEGER NOT NULL,
+            cost_usd DOUBLE PRECISION, escalated INTEGER NOT NULL,
+            PRIMARY KEY (conversation, project, run))""",
+        "CREATE INDEX turns_by_time ON turns (project, at)",
+        """CREATE TABLE requests (
+            conversation TEXT NOT NULL, project TEXT NOT NULL, key TEXT NOT NULL,
+            run TEXT NOT NULL, last_run TEXT NOT NULL, at DOUBLE PRECISION NOT NULL,
+            status TEXT NOT NULL, intent TEXT, target TEXT, confidence DOUBLE PRECISION,
+            sure INTEGER NOT NULL, placed_by TEXT, agent TEXT, missed INTEGER NOT NULL,
+            text TEXT NOT NULL, PRIMARY KEY (conversation, project, key))""",
+        "CREATE INDEX requests_by_time ON requests (project, at)",
     ),
 )
 FORMAT = len(MIGRATIONS)
@@ -195,5 +215,7 @@ TABLES = {
     "allowances": "name, project, item",
     "feedback": "conversation, project, run",
     "outbox": "seq",
+    "turns": "conversation, project, run",
+    "requests": "conversation, project, key",
 }
 """Every table, with its primary key."""

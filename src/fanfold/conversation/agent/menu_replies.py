@@ -11,6 +11,7 @@ from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.matching import is_turned_down
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.moves import Given, SortedMoves
+from fanfold.conversation.reading import detection
 from fanfold.conversation.reading.menus import PAUSE
 from fanfold.conversation.reading.values import revise, reworded
 from fanfold.conversation.routing import queue
@@ -80,6 +81,8 @@ async def _run_option(
     index = next(at for at, each in enumerate(menu.options, 1) if each is choice)
     ctx.trace_request("multi_intent_disambiguate_choice", choice, index=index)
     ctx.ledger.add(choice)
+    if menu.guesses:
+        detection.place(ctx, choice, "pick")
     if not menu.guesses:
         queue.enqueue(ctx, [each for each in menu.options if each is not choice])
     elif len(said := [c for c in locale_of(ctx).text(words).clauses if not c.opener]) > 1:

@@ -181,7 +181,7 @@ async def repeated(
     ctx: AgentContext, request: TrackedRequest, values: Mapping[str, Any]
 ) -> TrackedRequest:
     """The same request with other values, by slot."""
-    again = request.model_copy(update={"needs": [], "served_with": {}}, deep=True)
+    again = request.model_copy(update={"needs": [], "served_with": {}, "key": ""}, deep=True)
     ctx.ledger.reopen(again)
     await revise(ctx, again, slots_for(ctx, again), values)
     return again

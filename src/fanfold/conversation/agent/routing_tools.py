@@ -12,6 +12,7 @@ from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.language import plain
+from fanfold.conversation.reading.detection import place
 from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import IntentProfile, profile_for
 from fanfold.conversation.reading.values import read_values
@@ -79,6 +80,8 @@ async def run_routing_calls(
     whole = first and len(requests) == 1 and not more
     found = Found(every, "calls", message if whole else requests[0].text)
     ctx.ledger.add(*every)
+    for request in every:
+        place(ctx, request, "model")
     wish = admit(ctx, every)
     plan, executed = await _execute_calls(ctx, found, lead=text.strip())
     told = [_tool_result(ctx, *each, executed) for each in zip(calls, requests, strict=True)]

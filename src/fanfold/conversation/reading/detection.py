@@ -30,10 +30,11 @@ from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, has_phrase
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
-from fanfold.conversation.state.requests import Source, TrackedRequest
+from fanfold.conversation.state.requests import Placement, Source, TrackedRequest
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
+from fanfold.engine.traffic import PlacedBy
 from fanfold.intents.classifier import (
     DETECTION,
     UNAVAILABLE,
@@ -211,6 +212,8 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
     for request in requests:
         if source == "local" or request.intent in (None, *policy_of(ctx).categories):
             resolve_intent(ctx, request, by_target=source == "local" and not ctx.agent.intents)
+        local = source == "local"
+        place(ctx, request, "local" if local else "model", sure=local and detection.sure)
     routes = [{"category": each.intent, "target": each.target} for each in requests if each.to]
     ctx.emit("pipeline_routing_resolve", routes=routes)
     return Found(requests, source, message, detection.relationship)
@@ -235,6 +238,16 @@ def intent_name(ctx: AgentContext, request: TrackedRequest) -> str:
     return request.intent or next(iter(categories(route) if route else ()), "")
 
 
+def place(ctx: AgentContext, request: TrackedRequest, by: PlacedBy, *, sure: bool = False) -> None:
+    """Note who placed a request. A route with several intents does not say which one it has."""
+    route = route_of(ctx.agent, request.to) if request.to else None
+    unknown = ctx.agent.intents and not request.intent and route and len(categories(route)) > 1
+    intent = None if unknown else intent_name(ctx, request) or request.intent
+    if request.to is not None and request.to.detour:  # its target is only on the way
+        intent = request.intent
+    request.placed = Placement(agent=ctx.agent.name, by=by, intent=intent, sure=sure)
+
+
 async def _lexical(ctx: AgentContext, message: str) -> Found | None:
     """The best of the NLU patterns sets one category, and a route that tests it is taken."""
     if ctx.agent.lexical_fallback == "never":
@@ -257,5 +270,6 @@ async def _lexical(ctx: AgentContext, message: str) -> Found | None:
     requests = await read_values(ctx, message, [Draft(request, profile)])
     for each in requests:
         resolve(ctx, each, routes)
+        place(ctx, each, "rule")
     taken = (request.to and not request.refusal) or category in trigger_categories(ctx.agent)
     return Found(requests, "rule", message) if taken else None

@@ -269,6 +269,7 @@ def _variants(mentions: Mentions, draft: Draft) -> Iterator[TrackedRequest]:
     parts = parts_of_list(mentions, draft, lists) if count > 1 else []
     for number in range(count):
         request = template.model_copy(deep=True) if number else draft.request
+        request.key = "" if number else request.key
         request.values, request.stated, request.choices, request.rejected = {}, [], {}, {}
         for name, match in matches.items():
             if match.single or (count > 1 and name in lists):

@@ -7,7 +7,7 @@ from fanfold.conversation.routing.catalog import label, local_intents
 from fanfold.conversation.routing.guards import is_enabled, resolve_intent, route_of
 from fanfold.conversation.routing.naming import is_earlier_message, line_about, name_of
 from fanfold.conversation.routing.queue import enqueue
-from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.requests import Placement, TrackedRequest
 from fanfold.conversation.state.thread import Button, Menu
 
 _MOST_GUESSES = 9
@@ -32,6 +32,9 @@ def open_menu(ctx: AgentContext, requests: Sequence[TrackedRequest], *, guess: b
 def replace_menu(ctx: AgentContext, menu: Menu) -> None:
     """The requests of an earlier menu are queued, so that they are still offered."""
     old, ctx.agenda.menu = ctx.agenda.menu, menu
+    for guess in menu.options if menu.guesses else ():  # which all stand for one request
+        ctx.ledger.give_key(menu.options[0])
+        guess.key, guess.placed = menu.options[0].key, Placement(agent=ctx.agent.name)
     if old is not None and old.guesses:
         ctx.ledger.drop(old.options[0], "set_aside")
     elif old is not None:

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fanfold.engine.traffic import PlacedBy, earlier_key
 
 RequestStatus: TypeAlias = Literal[
     "answered",
@@ -53,6 +55,17 @@ class Destination(BaseModel):
     """The request is routed again when the target returns, as after an identity check."""
 
 
+class Placement(BaseModel):
+    """Who gave a request its intent, as the local detector of `agent` names it. With no `by`, the
+    customer was offered guesses.
+    """
+
+    agent: str
+    by: PlacedBy | None = None
+    intent: str | None = None
+    sure: bool = False
+
+
 class TrackedRequest(Renamed):
     """A request on its way, and its line in the ledger. `status` is None until it has one.
 
@@ -86,9 +99,18 @@ class TrackedRequest(Renamed):
     ranking: list[str] = Field(default_factory=list)
     served_with: dict[str, Any] = Field(default_factory=dict)
     """What its specialist had, by that agent's names, with sensitive values redacted."""
+    key: str = ""
+    """Tells it from the conversation's other requests, in every turn. The ledger gives it."""
+    placed: Placement | None = None
 
     whole_text: str | None = Field(default=None, exclude=True)
     """Its words as written, in the turn in which `text` was cut down to one item of a list."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keyed(cls, data: Any) -> Any:
+        is_earlier = isinstance(data, dict) and "fate" in data and "key" not in data
+        return data | {"key": earlier_key(data["text"])} if is_earlier else data
 
     @property
     def quote(self) -> str:

@@ -18,6 +18,11 @@ async def add_token(db: Db, project: str, token: Token) -> bool:
         " VALUES (?, ?, ?, ?, ?)",
         *(token.digest, token.conversation, token.expires, int(token.anonymous), project),
     )
+    if token.anonymous:  # which must be known after the token has expired
+        await db.change(
+            "UPDATE conversations SET anonymous = 1 WHERE id = ? AND project = ?",
+            *(token.conversation, project),
+        )
     return True
 
 

@@ -53,12 +53,12 @@ class Eraser:
         belonging = f"conversation = ? AND {own}"
         await self._rows("tokens", belonging, *values)
         await self._runs(belonging, *values)
-        for table in ("outbox", "messages", "feedback"):
+        for table in ("outbox", "messages", "feedback", "turns", "requests"):
             await self._rows(table, belonging, *values)
         for table in ("memory", *_KEPT_BY_OWNER):
             await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
         await self._rows("conversations", f"id = ? AND {own}", *values)
-        for table in ("tokens", "feedback"):  # of a writer that held the conversation's row
+        for table in ("tokens", "feedback", "turns", "requests"):  # of a writer that held its row
             await self._rows(table, belonging, *values)
 
     async def user(self, project: str | None, user_id: str) -> None:

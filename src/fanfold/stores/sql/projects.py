@@ -6,7 +6,16 @@ import logging
 from fanfold.engine.store import OwnerOf
 from fanfold.stores.sql.db import Backend, Db, one
 
-_OWNED_TABLES = ("runs", "conversations", "messages", "sensitive", "memory", "side_effects")
+_OWNED_TABLES = (
+    "runs",
+    "conversations",
+    "messages",
+    "sensitive",
+    "memory",
+    "side_effects",
+    "turns",
+    "requests",
+)
 _MOST_NAMED = 5
 
 

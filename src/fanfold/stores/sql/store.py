@@ -5,7 +5,7 @@ import atexit
 import copy
 import time
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,7 @@ from fanfold.engine.journal import (
 )
 from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.store import EncryptContext, OwnerOf
+from fanfold.engine.traffic import RequestCount, RequestKind, StoredRequest, StoredTurn
 from fanfold.engine.usage import Usage
 from fanfold.stores.sql import (
     customers,
@@ -44,10 +45,12 @@ from fanfold.stores.sql import (
     reads,
     search,
     side_effects,
+    traffic,
     writes,
 )
 from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.earlier_credentials import encrypt_earlier
+from fanfold.stores.sql.earlier_traffic import count_earlier
 from fanfold.stores.sql.first_use import FirstUse
 from fanfold.stores.sql.runs import RunFilter, Runs, tenure
 
@@ -287,6 +290,26 @@ class SqlStore:
         return await self._read(
             lambda db: customers.feedback(db, self.project, conversation, since)
         )
+
+    async def turns(self, *, since: float = 0.0) -> AsyncIterator[Sequence[StoredTurn]]:
+        await self._count_earlier()
+        async for batch in traffic.turns(self._read, self.project, since):
+            yield batch
+
+    async def requests(
+        self, *, since: float = 0.0, kind: RequestKind = "all"
+    ) -> AsyncIterator[Sequence[StoredRequest]]:
+        await self._count_earlier()
+        async for batch in traffic.requests(self._read, self.project, since, kind):
+            yield batch
+
+    async def request_counts(self, *, since: float = 0.0) -> list[RequestCount]:
+        await self._count_earlier()
+        return await self._read(lambda db: traffic.request_counts(db, self.project, since))
+
+    async def _count_earlier(self) -> None:
+        await self._ready()
+        await count_earlier(self._backend, self.project)
 
     async def has_room(self) -> bool:
         return await self._read(lambda db: db.has_room())

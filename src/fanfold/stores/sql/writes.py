@@ -21,8 +21,9 @@ from fanfold.engine.journal import (
     RunSpec,
     RunStatus,
 )
+from fanfold.engine.traffic import TurnEntry
 from fanfold.stores.claims import StoredRun, decide, sensitive_owner
-from fanfold.stores.sql import outbox, reads, side_effects
+from fanfold.stores.sql import outbox, reads, side_effects, traffic
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
@@ -94,10 +95,22 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
+    if ended is not None and (turn := await _turn_entry(db, claim, ending, now)):
+        await traffic.add(db, claim.spec, claim.started, turn)
     await remember(db, claim.spec.project, ending.memory)
     return RunInfo(
         claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
     )
+
+
+async def _turn_entry(db: Db, claim: Claim, ending: Ending, now: float) -> TurnEntry | None:
+    """A turn that broke off before it could tell of itself counts too, with what it paid."""
+    if ending.conversation is not None:
+        return ending.conversation.turn
+    if claim.spec.kind != "turn" or claim.spec.conversation is None:
+        return None
+    (usage,) = (await reads.usage(db, [claim.spec.id])).values()
+    return TurnEntry(ending.status, 1000 * (now - claim.started), usage.model_calls, usage.cost_usd)
 
 
 async def release(db: Db, given_up: Mapping[Tenure, RunStatus]) -> None:
