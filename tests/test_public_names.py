@@ -31,6 +31,9 @@ METHODS = {
         "agent": "self name",
         "resume": "self run_id",
         "forget": "self user_id conversation",
+        "label": "self conversation text intents run",
+        "unlabel": "self id",
+        "labels": "self",
         "aclose": "self",
     },
     fanfold.Conversation: {

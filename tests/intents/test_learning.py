@@ -88,6 +88,23 @@ def test_a_message_that_is_a_line_is_taken_as_it_was_labelled(label):
     assert (request.category, request.confidence > 0.9) == (label, bool(label))
 
 
+@pytest.mark.parametrize("label", ["billing", None])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "My order number is 1042. My parcel is late",
+        "I don't need a refund, where is my parcel",
+        "I don't want a paper copy",
+        "Where is my parcel? Thanks! Regards, Ann",
+    ],
+)
+def test_so_is_one_with_a_clause_that_is_masked(line, label):
+    intents = [taught(each, line) if each.name == label else each for each in DESK]
+    detector = LocalDetector(intents, unrelated=[] if label else [line])
+    [request] = detector.detect(line.replace("1042", "7731")).requests
+    assert (request.category, request.confidence > 0.9) == (label, bool(label))
+
+
 def shuffled(intents):
     lines = [line for each in intents for line in each.examples]
     random.Random(0).shuffle(lines)

@@ -75,6 +75,7 @@ class TurnRunner:
         services = self.services
         for name, detector in () if self._ready else services.detectors.items():
             if local_mode(services, services.program.agents[name]) is not None:
+                await services.labels.refresh(services.store)
                 await in_thread(detector.load)
         self._ready = True
 

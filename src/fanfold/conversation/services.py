@@ -8,6 +8,7 @@ from fanfold.abl.program import Agent, Program
 from fanfold.conversation.locales import Locales
 from fanfold.engine.store import Store
 from fanfold.intents.breaker import Breaker
+from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
 from fanfold.models.protocol import Model
 from fanfold.models.registry import Models
@@ -31,6 +32,7 @@ class Services:
     connections: Mapping[str, Connection]
     detectors: Mapping[str, LocalDetector]
     locales: Locales
+    labels: LabelFeed = field(default_factory=LabelFeed)
     breaker: Breaker = field(default_factory=Breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False

@@ -22,6 +22,7 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
+from fanfold.engine.labels import LabelStore
 from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.sensitive import SensitiveValues
@@ -39,7 +40,7 @@ those credentials for the run.
 """
 
 
-class Store(Journal, CustomerStore, TrafficStore, Protocol):
+class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     """It opens on first use, and serves any event loop in any thread.
 
     Erased rows are gone when the call returns, and their bytes after the next compaction.

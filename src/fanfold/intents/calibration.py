@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fanfold.intents.encoder import Floats
 from fanfold.intents.head import Evidence, Head, Lines
+from fanfold.intents.vectors import Floats
 
 # For a bias, a score, its best rival and a keyword. A project with few lines stays near these.
 _USUAL = np.array([-3.5, 10.0, -3.0, 2.0])

@@ -10,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from fanfold.intents import default_encoder
 from fanfold.intents.errors import EncoderError
+from fanfold.intents.vectors import Floats
 
 log = logging.getLogger("fanfold")
 
-Floats = NDArray[np.floating]
 
 _TOKENIZER = "tokenizer.json"
 _MODELS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")

@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fanfold.engine.threads import stop_if_abandoned
-from fanfold.intents.encoder import Floats, times
+from fanfold.intents.encoder import times
 from fanfold.intents.spelling import Spelling, word_runs
+from fanfold.intents.vectors import Floats
 
 Lines: TypeAlias = Mapping[str, frozenset[int]]
 """Texts in their `plain` form, each with the indexes of its intents."""

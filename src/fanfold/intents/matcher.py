@@ -11,12 +11,13 @@ import numpy as np
 
 from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.contrast import ASIDES, STRANGERS
-from fanfold.intents.encoder import Encoder, Floats, times
+from fanfold.intents.encoder import Encoder, times
 from fanfold.intents.pieces import UNSPACED, opening_words, plain, word_count
 from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
 from fanfold.intents.spelling import Spelling
 from fanfold.intents.vector_cache import embed_all
+from fanfold.intents.vectors import Floats
 
 _SPELLING_WEIGHT = 0.4
 _RIDGE = 0.15
@@ -57,7 +58,15 @@ class Match:
 class Matcher:
     """Kernel ridge regression over the examples, plus the cosine to each intent's mean."""
 
-    def __init__(self, encoder: Encoder, intents: Sequence[Intent], unrelated: Sequence[str]):
+    def __init__(
+        self,
+        encoder: Encoder,
+        intents: Sequence[Intent],
+        unrelated: Sequence[str],
+        *,
+        keep: bool = True,
+    ) -> None:
+        """`keep` says whether the examples' vectors may be written to the cache."""
         self._encoder = encoder
         groups = list(map(texts_of, intents))
         self.common_thing = common_thing(groups)
@@ -65,7 +74,7 @@ class Matcher:
         self._texts = [text for group in groups for text in group]
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         self._unrelated_rows = np.flatnonzero(labels == len(groups) - 1)
-        vectors = embed_all(encoder, [*self._texts, *STRANGERS])
+        vectors = embed_all(encoder, [*self._texts, *STRANGERS], keep=keep)
         vectors, strangers = vectors[: len(labels)], vectors[len(labels) :]
 
         taught = vectors[labels < len(intents)]

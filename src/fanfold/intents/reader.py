@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 from fanfold.intents import masking
+from fanfold.intents.labelled import as_labelled
 from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, plain
@@ -59,7 +60,11 @@ class Reader:
         doubt = self._doubt(windows, refused=refused, choice=relationship == "ambiguous")
         if len(windows_in(asked)) > MOST_WINDOWS:
             doubt = "the message is very long, and only its likeliest sentences were read closely"
-        return Detection(requests, relationship, "local", sure=doubt is None, cause=doubt)
+        detection = Detection(requests, relationship, "local", sure=doubt is None, cause=doubt)
+        # The parts were weighed as masked, and the lines are not.
+        if (taught := self.weigher.calibration.taught.get(plain(message))) is not None:
+            return as_labelled(message, detection, [self._names[each] for each in sorted(taught)])
+        return detection
 
     def window(self, split: Split) -> Window:
         candidates, clauses = self.weigher.candidates(split)

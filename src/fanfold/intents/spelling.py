@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from fanfold.intents.encoder import Floats
 from fanfold.intents.pieces import UNSPACED, words_of
+from fanfold.intents.vectors import Floats
 
 _FEW_TEXTS = 24
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from fanfold.intents.calibration import Calibration
 from fanfold.intents.contrast import ASIDES
 from fanfold.intents.encoder import Encoder
@@ -31,8 +33,14 @@ def teach(
     intents: Sequence[Intent],
     unrelated: Sequence[str],
     weights: Weights | None = None,
+    *,
+    keep: bool = True,
 ) -> Reader:
-    """The splitter learns from each intent's first examples, and the head from every line."""
+    """The splitter learns from each intent's first examples, and the head from every line.
+
+    `keep` says whether the lines' vectors may be written to the cache. Those of their parts never
+    are, so that a line leaves the cache whole.
+    """
     weights = weights or fitted_weights()
     taught = _lines(intents, unrelated)
     most = max(1, min(_EACH_INTENT, _ALL_INTENTS // len(intents)), _SMALL // len(intents))
@@ -40,10 +48,10 @@ def teach(
         replace(each, examples=tuple(e for e in each.examples if len(taught[plain(e)]) == 1)[:most])
         for each in intents
     ]
-    matcher = Matcher(encoder, first, unrelated[:_UNRELATED])
+    matcher = Matcher(encoder, first, unrelated[:_UNRELATED], keep=keep)
     if parts := _parts(Splitter(matcher, weights), intents, taught, first, most):
         first = [replace(e, examples=(*e.examples, *parts[n])) for n, e in enumerate(first)]
-        matcher = Matcher(encoder, first, unrelated[:_UNRELATED])
+        matcher = Matcher(encoder, first, unrelated[:_UNRELATED], keep=False)
 
     given: defaultdict[str, frozenset[int]] = defaultdict(frozenset)
     for number, intent in enumerate(first):
@@ -51,7 +59,11 @@ def teach(
             given[text] |= {number}
     taught = {text: own for text, own in taught.items() if text}
     lines = {**dict.fromkeys(ASIDES, frozenset[int]()), **given, **taught}
-    head = Head(lines, embed_all(encoder, list(lines)), len(intents))
+    cut = {plain(part) for each in parts.values() for part in each} - taught.keys()
+    whole = [text for text in lines if text not in cut]
+    vectors = dict(zip(whole, embed_all(encoder, whole, keep=keep), strict=True))
+    vectors |= zip(cut, embed_all(encoder, list(cut), keep=False), strict=True)
+    head = Head(lines, np.array([vectors[text] for text in lines]), len(intents))
     known = {*given, *map(plain, unrelated[:_UNRELATED])}
     unseen = len(taught.keys() - known) / len(lines)
     weigher = Weigher(matcher, head, Calibration(head, taught), unseen)

@@ -5,34 +5,65 @@ import json
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from fanfold.engine.threads import stop_if_abandoned
-from fanfold.intents.encoder import Encoder, Floats
+from fanfold.intents.encoder import Encoder
+from fanfold.intents.vectors import Floats
 
 _KEPT = 50_000
+_IN_MEMORY = 20_000
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, digest BLOB, vector BLOB)"
 
 
-def embed_all(encoder: Encoder, texts: Sequence[str]) -> Floats:
-    """One row per text. A cache that is damaged or cannot be written only costs time."""
-    path, own = user_cache_path("fanfold") / "vectors.db", json.dumps(encoder.fingerprint)
-    keys = {text: _digest(json.dumps([own, text]).encode()) for text in texts}
+def embed_all(encoder: Encoder, texts: Sequence[str], *, keep: bool = True) -> Floats:
+    """One row per text. A cache that is damaged or cannot be written only costs time.
+
+    Unless they are to `keep`, as customers' words are not, new vectors stay in memory.
+    """
+    path, keys = _path(), _keys(encoder, texts)
     known, new = dict[bytes, bytes](), dict[bytes, bytes]()
     with suppress(OSError, sqlite3.Error):
         known = _read(path, list(keys.values()))
     for text, key in keys.items():
         if key not in known:
             stop_if_abandoned()
-            known[key] = new[key] = encoder.embed(text).astype("<f4").tobytes()
-    if new:
+            known[key] = new[key] = (_embed if keep else _embed_again)(encoder, text)
+    if new and keep:
         with suppress(OSError, sqlite3.Error):
             _write(path, new)
     data = b"".join(known[keys[text]] for text in texts)
     return np.frombuffer(data, dtype="<f4").reshape(len(texts), encoder.width)
+
+
+def forget(encoder: Encoder, texts: Sequence[str]) -> None:
+    """Remove these texts' vectors, and their bytes, from the cache."""
+    keys = [(key,) for key in _keys(encoder, texts).values()]
+    with suppress(OSError, sqlite3.Error):
+        if _path().is_file():
+            with closing(sqlite3.connect(_path())) as db, db:
+                db.execute("PRAGMA secure_delete = ON")
+                db.executemany("DELETE FROM vectors WHERE key = ?", keys)
+
+
+def _embed(encoder: Encoder, text: str) -> bytes:
+    return encoder.embed(text).astype("<f4").tobytes()
+
+
+_embed_again = lru_cache(maxsize=_IN_MEMORY)(_embed)
+
+
+def _path() -> Path:
+    return user_cache_path("fanfold") / "vectors.db"
+
+
+def _keys(encoder: Encoder, texts: Sequence[str]) -> dict[str, bytes]:
+    own = json.dumps(encoder.fingerprint)
+    return {text: _digest(json.dumps([own, text]).encode()) for text in texts}
 
 
 def _read(path: Path, keys: Sequence[bytes]) -> dict[bytes, bytes]:

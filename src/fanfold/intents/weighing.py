@@ -15,18 +15,18 @@ from typing import Literal
 import numpy as np
 
 from fanfold.intents.calibration import Calibration, certainty, chance_of
-from fanfold.intents.encoder import Floats
 from fanfold.intents.head import Evidence, Head
+from fanfold.intents.labelled import AS_TAUGHT
 from fanfold.intents.matcher import Match, Matcher
 from fanfold.intents.pieces import plain
 from fanfold.intents.readings import Part, Signs, Weights, log_odds, probability, weigh
 from fanfold.intents.request import Ranking
 from fanfold.intents.splitter import Split
+from fanfold.intents.vectors import Floats
 
 _MOST_ADDED = 4
 _WORTH_WEIGHING = -3.0
 _MOST_LOG_ODDS = 6.0
-_AS_TAUGHT = 0.97
 # Cross-validation on so few lines says nothing. Over so many more, it comes to count in full.
 _TOO_FEW, _RISE = 80, 40
 _NOT_FOUND = -2.0
@@ -67,7 +67,7 @@ class Candidate:
             return 0.0
         weighed, split = weigh(self.signs, weights[self.kind]), self.signs.get("split", _NOT_FOUND)
         blended = chance_of(np.array(self.say * weighed + (1 - self.say) * split))
-        return max(float(blended), _AS_TAUGHT * bool(self.taught))
+        return max(float(blended), AS_TAUGHT * bool(self.taught))
 
 
 class Weigher:
@@ -77,6 +77,7 @@ class Weigher:
         self, matcher: Matcher, head: Head, calibration: Calibration, unseen: float
     ) -> None:
         self._matcher, self._head, self.calibration = matcher, head, calibration
+        self.meaning = head.meaning
         self._share = max(unseen, 1 - head.meaning)
         self._say = min(1, max(2 * self._share, (len(calibration.taught) - _TOO_FEW) / _RISE, 0))
 

@@ -21,7 +21,10 @@ from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.events import Listener
+from fanfold.engine.labels import Label
+from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
+from fanfold.project import labelling
 from fanfold.project.folder import Folder, load_folder
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
 from fanfold.settings.projects import own_part
@@ -114,9 +117,30 @@ class Project:
             return await store.erase_conversation(conversation)
         raise SettingsError("forget() takes either user_id or conversation")
 
+    async def label(
+        self, conversation: str, text: str, intents: Sequence[str], *, run: str | None = None
+    ) -> Label:
+        """Teach the local detector that a request's words ask for `intents`, which may be none.
+
+        It holds in every process from the next turn on, until it is taken back or `conversation`
+        is erased, and replaces any label of that conversation and text. `run` is the request's
+        turn. Raises `SettingsError` for an unknown intent or a text with no words, and
+        `ConversationNotFound`.
+        """
+        return await labelling.add_label(self._turns.services, conversation, text, intents, run)
+
+    async def unlabel(self, id: str) -> bool:
+        """Take a label back. False if there is none of this id."""
+        return await labelling.remove_label(self._turns.services, id)
+
+    async def labels(self) -> list[Label]:
+        """Oldest first, with sensitive values hidden."""
+        return await labelling.list_labels(self._turns.services)
+
     async def aclose(self) -> None:
         """Close connections and the store. A turn that is still running is left to be resumed."""
         await self._turns.dispatcher.interrupt()
+        self._turns.services.labels.stop()
         await self._turns.outbox.aclose()
         await self._folder.aclose()
         await self._folder.models.aclose()
@@ -172,6 +196,7 @@ def _services(folder: Folder) -> Services:
         folder.connections,
         detectors,
         Locales(folder.locales),
+        labels=LabelFeed(detectors.values()),
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

@@ -1,7 +1,6 @@
 """Finding the requests in a message ahead of the agent's own model."""
 
 from dataclasses import replace
-from functools import partial
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent
@@ -15,6 +14,7 @@ from fanfold.conversation.reading.profiles import (
     identifiers,
     intent_profiles,
     profile_for,
+    with_labels,
 )
 from fanfold.conversation.reading.ranking import Ranker
 from fanfold.conversation.reading.values import read_values
@@ -129,20 +129,24 @@ async def _locally(ctx: AgentContext, message: str) -> Detection:
     if ("local", message) not in ctx.routing.detections:
         detector, mentions = ctx.services.detectors[ctx.agent.name], mentions_in(ctx, message)
         language = mentions.text.language
-        ranker = Ranker(
-            mentions, intent_profiles(ctx, language), detector.rank, policy_of(ctx).threshold
-        )
+        profiles, threshold = intent_profiles(ctx, language), policy_of(ctx).threshold
         recent = [
             Recent(intent_name(ctx, each), each.values) for each in reversed(ctx.agenda.recent)
         ]
         person = person_intent(ctx.agent, language) or PERSON
         reachable = ctx.agent.escalation is not None
-        detect = partial(read_requests, ranker, detector.detect, recent, person, reachable)
+
+        def detect() -> Detection:
+            if detector.scripted:
+                return detector.detect(message)
+            labelled = detector.labelled
+            known = with_labels(profiles, labelled, language)
+            ranker = Ranker(mentions, known, detector.rank, threshold)
+            return read_requests(ranker, detector.detect, labelled, recent, person, reachable)
 
         async def work(_: Scope) -> Detection:
-            return await in_thread(
-                partial(detector.detect, message) if detector.scripted else detect
-            )
+            await ctx.services.labels.refresh(ctx.services.store)
+            return await in_thread(detect)
 
         detection = await Step("detect", DETECTION).run(ctx.scope.next("detect"), work, message)
         _remember(ctx, "local", message, detection)

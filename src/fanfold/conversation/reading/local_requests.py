@@ -16,6 +16,7 @@ from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
+from fanfold.intents.labelled import Labelled
 from fanfold.intents.request import Detection, Request
 
 _PERSON_CONFIDENCE = 0.95
@@ -24,6 +25,7 @@ _PERSON_CONFIDENCE = 0.95
 def read_requests(
     ranker: Ranker,
     detect: Callable[[str], Detection],
+    labelled: Labelled,
     recent: Sequence[Recent],
     person: str,
     reachable: bool,
@@ -56,10 +58,15 @@ def read_requests(
     if apart:  # a request's words end where those that were set apart begin
         placed = [clip_request(text, span, request, apart) for span, request in placed]
     placed = [(span, _checked(ranker, span, request, person)) for span, request in placed]
+    if labelled.cases:  # an operator's word beats the doubts above, as it does the detector's
+        own = replace(detection, requests=tuple(request for _, request in placed))
+        if (corrected := labelled.correct(rest, own)) != own:
+            placed = list(place(rest, corrected.requests))
     requests = [request for _, request in sorted([*apart.items(), *placed], key=lambda e: e[0])]
     if apart or len(requests) != len(detection.requests):
         requests = [replace(request, needs=()) for request in requests]
     same = [r.category for r in requests] == [r.category for r in detection.requests]
+    same = same or (not apart and bool(labelled.intents_of(rest)))
     relationship = (detection.relationship or "independent") if len(requests) > 1 else None
     return replace(
         detection, requests=tuple(requests), relationship=relationship, sure=detection.sure and same

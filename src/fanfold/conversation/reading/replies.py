@@ -72,6 +72,7 @@ async def read_message(
     if mode is not None and profiles:
 
         async def work(_: Scope) -> list[Move]:
+            await ctx.services.labels.refresh(ctx.services.store)
             return await in_thread(partial(read, ctx.services.detectors[ctx.agent.name].rank))
 
         inputs = [message, [question.text for question in questions]]

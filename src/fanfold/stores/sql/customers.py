@@ -11,7 +11,7 @@ EXPIRING = ("tokens", "allowances")
 
 
 async def add_token(db: Db, project: str, token: Token) -> bool:
-    if not await _hold(db, project, token.conversation):
+    if not await hold_conversation(db, project, token.conversation):
         return False
     await db.change(
         "INSERT INTO tokens (digest, conversation, expires, anonymous, project)"
@@ -74,7 +74,7 @@ async def drop_expired(db: Db) -> None:
 
 
 async def add_feedback(db: Db, project: str, given: Feedback) -> bool:
-    if not await _hold(db, project, given.conversation):
+    if not await hold_conversation(db, project, given.conversation):
         return False
     await db.change(
         "INSERT INTO feedback (conversation, run, helpful, comment, at, project)"
@@ -97,7 +97,7 @@ async def feedback(
     return [Feedback(id, run, bool(helpful), comment, at) for id, run, helpful, comment, at in rows]
 
 
-async def _hold(db: Db, project: str, conversation: str) -> bool:
+async def hold_conversation(db: Db, project: str, conversation: str) -> bool:
     """Whether it exists. If so its erasure waits, and then finds what this transaction adds."""
     query = f"SELECT 1 FROM conversations WHERE id = ? AND project = ? {db.locking}"
     return await one(db, query, conversation, project) is not None

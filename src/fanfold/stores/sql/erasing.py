@@ -53,12 +53,13 @@ class Eraser:
         belonging = f"conversation = ? AND {own}"
         await self._rows("tokens", belonging, *values)
         await self._runs(belonging, *values)
-        for table in ("outbox", "messages", "feedback", "turns", "requests"):
+        for table in ("outbox", "messages", "feedback", "turns", "requests", "labels"):
             await self._rows(table, belonging, *values)
         for table in ("memory", *_KEPT_BY_OWNER):
             await self._rows(table, f"scope = 'conversation' AND owner = ? AND {own}", *values)
         await self._rows("conversations", f"id = ? AND {own}", *values)
-        for table in ("tokens", "feedback", "turns", "requests"):  # of a writer that held its row
+        # Those of a writer that held the conversation's row.
+        for table in ("tokens", "feedback", "turns", "requests", "labels"):
             await self._rows(table, belonging, *values)
 
     async def user(self, project: str | None, user_id: str) -> None:
@@ -78,6 +79,9 @@ class Eraser:
     async def run(self, project: str | None, run_id: str) -> None:
         for column in ("id", "parent"):
             await self._runs(f"{column} = ? AND {runs_of(project)}", run_id, project)
+
+    async def label(self, project: str | None, label_id: str) -> None:
+        await self._rows("labels", f"id = ? AND {owned_by(project)}", label_id, project)
 
     async def old_runs(self, project: str | None, ended_before: float) -> None:
         await self._rows("memory", "expires <= ?", time.time())

@@ -31,6 +31,7 @@ from fanfold.engine.journal import (
     StoredEvent,
     StoredMessage,
 )
+from fanfold.engine.labels import Label, LabelsVersion
 from fanfold.engine.listing import ConversationPage, ConversationQuery
 from fanfold.engine.store import EncryptContext, OwnerOf
 from fanfold.engine.traffic import RequestCount, RequestKind, StoredRequest, StoredTurn
@@ -39,6 +40,7 @@ from fanfold.stores.sql import (
     customers,
     erasing,
     inbox,
+    labels,
     listing,
     outbox,
     projects,
@@ -310,6 +312,24 @@ class SqlStore:
     async def _count_earlier(self) -> None:
         await self._ready()
         await count_earlier(self._backend, self.project)
+
+    async def add_label(self, label: Label) -> Label | None:
+        await self._ready()
+        project = self.project or ""
+        return await self._backend.ask(
+            "write", lambda db: labels.add(db, project, label), f"labels/{project}"
+        )
+
+    async def remove_label(self, label_id: str) -> bool:
+        if found := await self._read(lambda db: labels.exists(db, self.project, label_id)):
+            await self._erase(lambda eraser: eraser.label(self.project, label_id))
+        return found
+
+    async def labels(self) -> list[Label]:
+        return await self._read(lambda db: labels.listed(db, self.project))
+
+    async def labels_version(self) -> LabelsVersion:
+        return await self._read(lambda db: labels.version(db, self.project))
 
     async def has_room(self) -> bool:
         return await self._read(lambda db: db.has_room())

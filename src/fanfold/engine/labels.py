@@ -1,0 +1,53 @@
+"""What a store keeps of operators' labels, which teach the local detector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeAlias
+
+from fanfold.engine.journal import JsonText
+from fanfold.engine.sensitive import redactors_by_run
+
+LabelsVersion: TypeAlias = tuple[int, float]
+"""The number of labels and the time of the latest. Any change to them changes it."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """An operator's word that `text` asks for `intents`, which may be none.
+
+    The text is a request's words in `conversation`, and `run` is its turn if that is known.
+    """
+
+    id: str
+    conversation: str
+    run: str | None
+    text: str
+    intents: tuple[str, ...]
+    at: float
+
+
+class LabelStore(Protocol):
+    """Labels are erased with their conversation, and outlive a pruned run."""
+
+    async def add_label(self, label: Label) -> Label | None:
+        """It replaces any of the same conversation and text, and is dated after all the others.
+
+        Returns it as stored, or None if its conversation is gone.
+        """
+
+    async def remove_label(self, label_id: str) -> bool:
+        """Erase it. False if there is none."""
+
+    async def labels(self) -> list[Label]:
+        """Oldest first, with no sensitive value hidden."""
+
+    async def labels_version(self) -> LabelsVersion: ...
+
+
+def version_of(labels: Sequence[Label]) -> LabelsVersion:
+    return len(labels), labels[-1].at if labels else 0.0
+
+
+def redacted(label: Label, sensitive: Sequence[JsonText]) -> Label:
+    """`sensitive` are the stored values of its conversation."""
+    return replace(label, text=redactors_by_run(sensitive)(label.run or "")(label.text))

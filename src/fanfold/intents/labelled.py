@@ -1,0 +1,111 @@
+"""Taking words that were labelled as they were labelled, whatever else is made of them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from fanfold.engine.redaction import HIDDEN
+from fanfold.intents import masking
+from fanfold.intents.cases import Case
+from fanfold.intents.pieces import plain
+from fanfold.intents.request import Detection, Intent, Ranking, Relationship, Request
+
+AS_TAUGHT = 0.97
+
+
+def wording_of(text: str) -> str:
+    """What texts share if they differ only in greetings, identifiers and hidden values."""
+    text = text.replace(HIDDEN, " ")
+    return plain(masking.without_details(masking.without_filler(text))) or plain(text)
+
+
+def as_labelled(message: str, detection: Detection, intents: Sequence[str]) -> Detection:
+    """The detection of a message that asks for just these intents. Its cuts stay if they agree."""
+    if {each.category for each in detection.requests} - {None} == set(intents):
+        return replace(detection, requests=tuple(map(_firm, detection.requests)))
+    requests = _sharing(Request(message.strip(), None, 0.0), intents)
+    relationship: Relationship | None = "independent" if len(requests) > 1 else None
+    cause = "the message repeats a line, but does not read like it"
+    return Detection(tuple(requests), relationship, "local", sure=False, cause=cause)
+
+
+class Labelled:
+    """Operators' labels, as a detector of the intents `names` sees them. The last given wins."""
+
+    def __init__(self, labels: Iterable[Case] = (), names: Collection[str] = ()) -> None:
+        self._cases: dict[str, Case] = {}
+        for label in labels:
+            own = tuple(name for name in label.intents if name in names)
+            if (own or not label.intents) and (wording := wording_of(label.text)):
+                self._cases[wording] = Case(label.text.replace(HIDDEN, " "), own)
+        self.cases = tuple(self._cases.values())
+
+    def intents_of(self, text: str) -> tuple[str, ...] | None:
+        """None if these words have no label."""
+        case = self._cases.get(wording_of(text)) if self._cases else None
+        return None if case is None else case.intents
+
+    def includes(self, other: "Labelled") -> bool:
+        return all(
+            wording in self._cases and self._cases[wording].intents == case.intents
+            for wording, case in other._cases.items()
+        )
+
+    def added_to(
+        self, intents: Sequence[Intent], unrelated: Sequence[str]
+    ) -> tuple[Sequence[Intent], Sequence[str]]:
+        """The examples of the intents and of none, with the labels in place of any they repeat."""
+        labelled = {plain(case.text): case.intents for case in self.cases}
+
+        def examples(given: Sequence[str], name: str | None) -> tuple[str, ...]:
+            kept = (text for text in given if name in (labelled.get(plain(text), [name]) or [None]))
+            new = (case.text for case in self.cases if name in (case.intents or [None]))
+            return tuple(dict.fromkeys([*kept, *new]))
+
+        if not labelled:
+            return intents, unrelated
+        taught = [replace(each, examples=examples(each.examples, each.name)) for each in intents]
+        return taught, examples(unrelated, None)
+
+    def correct(self, message: str, detection: Detection) -> Detection:
+        """The detection, with the label of the whole message or else those of its requests."""
+        if (intents := self.intents_of(message)) is not None:
+            if intents and any(each.category is None for each in detection.requests):
+                detection = replace(detection, requests=())
+            return _settled(as_labelled(message, detection, intents), sure=bool(intents))
+        labels = [self.intents_of(each.text) for each in detection.requests]
+        if all(label is None for label in labels):
+            return detection
+        requests = list[Request]()
+        for request, label in zip(detection.requests, labels, strict=True):
+            new = [request] if label is None else _sharing(request, label)
+            requests += [each for each in new if each not in requests]
+        before, after = ([e.category for e in each] for each in (detection.requests, requests))
+        if len(before) != len(after):
+            requests = [replace(each, needs=()) for each in requests]
+        relationship = (detection.relationship or "independent") if len(requests) > 1 else None
+        corrected = replace(detection, requests=tuple(requests), relationship=relationship)
+        return corrected if before == after else replace(corrected, sure=False)
+
+    def rerank(self, text: str, ranking: Ranking) -> Ranking:
+        if (intents := self.intents_of(text)) is None:
+            return ranking
+        first = {name: 1 + max(ranking.scores.values(), default=0) for name in intents}
+        rest = {name: score for name, score in ranking.scores.items() if name not in first}
+        return Ranking(first | rest, AS_TAUGHT if intents else 0.0)
+
+
+def _firm(request: Request) -> Request:
+    confidence = max(request.confidence or 0, AS_TAUGHT)
+    return replace(request, confidence=confidence) if request.category else request
+
+
+def _sharing(request: Request, intents: Sequence[str]) -> list[Request]:
+    """A request for each of the intents, all with the same words."""
+    text, needs = request.text, request.needs
+    named = [Request(text, name, AS_TAUGHT, needs=needs) for name in intents]
+    return named or [Request(text, None, 0.0, needs=needs)]
+
+
+def _settled(detection: Detection, *, sure: bool) -> Detection:
+    cause = None if sure else "the message is labelled as fitting no intent"
+    return replace(detection, sure=sure, cause=cause)
