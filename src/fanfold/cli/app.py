@@ -12,6 +12,7 @@ import typer
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.cli.commands.doubts import doubts, settle
+from fanfold.cli.commands.report import report
 from fanfold.cli.commands.store import store
 from fanfold.cli.commands.test import test
 from fanfold.cli.commands.worker import worker
@@ -24,6 +25,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "runs": runs.runs,
     "trace": trace.trace,
+    "report": report,
     "resume": resume.resume,
     "doubts": doubts,
     "settle": settle,

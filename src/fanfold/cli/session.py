@@ -121,6 +121,12 @@ def store_url(flag: str | None) -> str:
     return str(flag or load_settings().store)
 
 
+def store_of(project: str | None) -> str | None:
+    """The store that `chat` and `serve` use for a project, if that names a folder."""
+    folder = Path(project or ".").expanduser()
+    return str(load_settings(folder).store) if folder.is_dir() else None
+
+
 def ask_store(
     url: str | None,
     question: "Callable[[Store], Coroutine[Any, Any, T]]",

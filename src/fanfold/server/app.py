@@ -12,7 +12,16 @@ from fanfold.server.a2a import routes as a2a
 from fanfold.server.guard import CUSTOMER_PATHS, FOR_TOKENS, TOKEN_OR_KEY, Guard, Paths
 from fanfold.server.origins import Origins
 from fanfold.server.problems import answer_error
-from fanfold.server.routes import ag_ui, conversations, doubts, pages, project, runs, sessions
+from fanfold.server.routes import (
+    ag_ui,
+    conversations,
+    doubts,
+    pages,
+    project,
+    runs,
+    sessions,
+    traffic,
+)
 from fanfold.server.service import Service
 
 ROUTERS = (
@@ -21,6 +30,7 @@ ROUTERS = (
     ag_ui.router,
     runs.router,
     doubts.router,
+    traffic.router,
     project.router,
     a2a.router,
     pages.router,

@@ -1,4 +1,3 @@
-import re
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +9,6 @@ from fanfold.engine.errors import SettingsError
 
 if TYPE_CHECKING:
     from fanfold.engine.store import Store
-
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 
 
 def prune(
@@ -35,10 +32,11 @@ def prune(
       fanfold prune --older-than 30d
     """
     from fanfold.cli.session import ask_store
+    from fanfold.settings.ages import age_in_seconds
 
     match older_than, conversation, user:
         case str(age), None, None:
-            before = time.time() - _seconds(age)
+            before = time.time() - age_in_seconds(age, "--older-than")
             erased = ask_store(
                 store, lambda opened: opened.erase_runs(ended_before=before), project
             )
@@ -69,15 +67,3 @@ def _refuse_several(what: str, projects: list[str]) -> None:
             f"the projects {', '.join(projects)} each have a {what} of that id; "
             "name one with --project"
         )
-
-
-def _seconds(age: str) -> float:
-    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-zA-Z]+)", age.strip()):
-        unit = match[2].lower()
-        for name, seconds in _UNITS.items():
-            # A capital M may well mean months, and a wrong guess here cannot be undone.
-            if unit in (name[0], name[:3], name, f"{name}s") and match[2] != "M":
-                return float(match[1]) * seconds
-    raise SettingsError(
-        f"--older-than takes a number and a unit (s, m, h, d or w), as in 30d; got {age!r:.80}"
-    )

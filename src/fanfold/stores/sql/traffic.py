@@ -131,9 +131,9 @@ async def _requests(
     )
     hidden = await reads.sensitive_by_conversation(db, project, list({row[0] for row in rows}))
     redactors = {conversation: redactors_by_run(values) for conversation, values in hidden.items()}
+    texts = json.loads(f"[{','.join(row[4] for row in rows)}]")  # one call is several times quicker
     found = []
-    for conversation, key, run, at, stored, *rest in rows:
-        text = json.loads(stored)
+    for (conversation, key, run, at, _, *rest), text in zip(rows, texts, strict=True):
         if conversation in redactors:
             text = redactors[conversation](run)(text)
         status, intent, target, confidence, sure, placed_by, agent, *marks = rest
