@@ -25,6 +25,9 @@ def diagnose(diff, sign, file, folder):
         opens = re.match(r".(AGENT|SUPERVISOR|agent): Desk\n", diff) and "Back_Office" not in diff
         return compile_sources({"desk.abl": text if opens else HEADER + text}).diagnostics
     files = {"agents/desk.abl": HEADER + 'INTENTS:\n  repair: "A bike is broken"\n', file: text}
+    if "[knowledge.help]" in text:
+        files["agents/desk.abl"] += "TOOLS:\n  help(query: string) -> object\n"
+        files["help/repairs.md"] = "We repair bikes."
     (folder / "agents").mkdir(parents=True)
     for name, content in files.items():
         if content:

@@ -33,7 +33,7 @@ def expecting(expectation, before=""):
 
 def test_a_new_project_and_the_example_pass_their_scenarios(desk, capfd):
     assert invoke(["test", str(desk)]) == 0
-    assert capfd.readouterr().out.endswith("13 passed, 0 failed\n")
+    assert capfd.readouterr().out.endswith("14 passed, 0 failed\n")
     assert invoke(["test", str(ROOT / "examples" / "support-desk")]) == 0
     assert not list(Path().glob("**/.fanfold"))
 

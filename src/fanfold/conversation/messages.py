@@ -50,6 +50,7 @@ LINES = {
     "request_this": "that",
     "request_earlier": "your earlier message",
     "request_answer": 'About "{{request}}": {{answer}}',
+    "article_sources": "Sources: {{titles}}",
     "nothing_open": "There is nothing open to call off.",
     "request_unknown": "I can't help with {{about}}.",
     "request_failed": "Sorry, I couldn't finish {{about}}.",

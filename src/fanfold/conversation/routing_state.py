@@ -79,6 +79,10 @@ class RoutingState:
     """The message was not understood."""
     own_calls: int = 0
     """How many calls of its own tools the agent has made."""
+    empty_searches: int = 0
+    """How many of those were searches that no article answered."""
+    sources: list[str] = field(default_factory=list)
+    """The titles of the passages that the reply rests on."""
     untold_doubts: set[str] = field(default_factory=set)
     """Keys for those that were left or found in doubt, of which nothing has told yet."""
     resumed: Sequence[TrackedRequest] = ()

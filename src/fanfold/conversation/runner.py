@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakValueDictionary
@@ -19,6 +20,9 @@ from fanfold.engine.journal import UNDER_WAY, Behind, RunInfo, RunSpec
 from fanfold.engine.secret_refs import for_display
 from fanfold.engine.store import Store, read_events
 from fanfold.engine.threads import in_thread
+from fanfold.intents.errors import EncoderError
+
+log = logging.getLogger("fanfold")
 
 _POLL_SECONDS = 0.05
 
@@ -71,12 +75,17 @@ class TurnRunner:
             self.outbox.wake()
 
     async def prepare(self) -> None:
-        """Load the local detectors, so that one that cannot be had fails before any turn starts."""
+        """Load the articles and the local detectors, so that no turn waits for them or fails."""
         services = self.services
         for name, detector in () if self._ready else services.detectors.items():
             if local_mode(services, services.program.agents[name]) is not None:
                 await services.labels.refresh(services.store)
                 await in_thread(detector.load)
+        for name, library in () if self._ready else services.libraries.items():
+            try:
+                await in_thread(library.load)
+            except EncoderError as error:  # a desk that routes by a model can do the rest
+                log.warning("warning: [knowledge.%s] answers nothing: %s", name, error)
         self._ready = True
 
     async def take(

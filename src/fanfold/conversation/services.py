@@ -10,6 +10,7 @@ from fanfold.engine.store import Store
 from fanfold.intents.breaker import Breaker
 from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
+from fanfold.knowledge.library import Library
 from fanfold.models.protocol import Model
 from fanfold.models.registry import Models
 from fanfold.settings import Settings
@@ -33,6 +34,7 @@ class Services:
     detectors: Mapping[str, LocalDetector]
     locales: Locales
     labels: LabelFeed = field(default_factory=LabelFeed)
+    libraries: Mapping[str, Library] = field(default_factory=dict)
     breaker: Breaker = field(default_factory=Breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False

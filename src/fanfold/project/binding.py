@@ -12,6 +12,8 @@ from fanfold.engine.errors import SettingsError, StepError
 from fanfold.engine.runnable import Runnable
 from fanfold.engine.scope import Scope
 from fanfold.engine.threads import in_thread
+from fanfold.knowledge.library import Library
+from fanfold.knowledge.tool import search_tool
 from fanfold.models.registry import Models
 from fanfold.settings import Settings
 from fanfold.settings.reader import snake_case, suggestion
@@ -26,12 +28,18 @@ class Binder:
     """The host beats `fanfold.toml`, which beats `tools.py`, which beats an inline binding."""
 
     def __init__(
-        self, settings: Settings, models: Models, module: Mapping[str, Any], remotes: Remotes
+        self,
+        settings: Settings,
+        models: Models,
+        module: Mapping[str, Any],
+        remotes: Remotes,
+        libraries: Mapping[str, Library],
     ) -> None:
         self._settings = settings
         self._models = models
         self._module = module
         self._remotes = remotes
+        self._libraries = libraries
         self._functions: dict[str, Tool] = {}
         self.warnings: list[str] = []
 
@@ -70,6 +78,8 @@ class Binder:
         name, place = declared.name, f"{declared.at.file}:{declared.at.line}"
         if name in host:
             return self._function(declared, host[name], place)
+        if name in self._libraries:
+            return self._search(declared, place)
         if name in self._settings.tools:
             if name in self._module:
                 self.warnings.append(f"[tools.{name}] in fanfold.toml hides `{name}` of tools.py")
@@ -94,6 +104,15 @@ class Binder:
         tool = self._functions[declared.name]
         self.warnings += [f"{place}: {fault}" for fault in _mismatches(declared, tool.parameters)]
         return tool
+
+    def _search(self, declared: abl.Tool, place: str) -> Tool:
+        name = declared.name
+        if name in self._module:
+            self.warnings.append(f"[knowledge.{name}] in fanfold.toml hides `{name}` of tools.py")
+        if declared.parameter_names != {"query"}:
+            fix = f"declare it as `{name}(query: string) -> object`"
+            self.warnings.append(f"{place}: `{name}` searches articles by `query` alone; {fix}")
+        return search_tool(name, self._libraries[name])
 
     def _hosted(self, runnable: Runnable) -> Runnable:
         """An agent or pipeline calls the project's models, under the project's rate limits."""

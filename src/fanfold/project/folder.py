@@ -10,8 +10,10 @@ from fanfold.abl.program import Program
 from fanfold.conversation.locales import Locale
 from fanfold.engine.errors import FanfoldError, SettingsError
 from fanfold.intents.cases import Case
+from fanfold.knowledge.library import Library
 from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
+from fanfold.project.libraries import open_libraries
 from fanfold.project.survey import TOOLS_FILE, Report, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.models import models_for
@@ -20,7 +22,12 @@ from fanfold.tools.remote import Remotes
 from fanfold.tools.tool import Tool
 
 _WRONG_USE = ("FF_NO_AGENTS", "FF_NO_ENTRY", "FF_AMBIGUOUS_ENTRY")
-_TOLD_AT_LOAD = ("FF_INEFFECTIVE_SETTING", "FF_UNKNOWN_EXAMPLE_INTENT", "FF_IGNORED_LOCALE")
+_TOLD_AT_LOAD = (
+    "FF_INEFFECTIVE_SETTING",
+    "FF_UNKNOWN_EXAMPLE_INTENT",
+    "FF_IGNORED_LOCALE",
+    "FF_IGNORED_ARTICLE",
+)
 
 
 class BrokenProject(FanfoldError):
@@ -44,6 +51,7 @@ class Folder:
     locales: Mapping[str, Locale]
     tools: Mapping[str, Mapping[str, Tool]]
     connections: Mapping[str, Connection]
+    libraries: Mapping[str, Library]
     warnings: tuple[str, ...]
     _remotes: Remotes = field(repr=False)
 
@@ -78,7 +86,8 @@ def load_folder(
     remotes = Remotes(settings.config, settings.mcp, folder.resolve())
     models = models_for(settings)
     module = vars(import_file(python)) if python.exists() else {}
-    binder = Binder(settings, models, module, remotes)
+    libraries = open_libraries(folder.resolve(), settings)
+    binder = Binder(settings, models, module, remotes, libraries)
     bound = binder.tools(found.program, tools or {})
     hooks = binder.connections(found.program, connections or {})
     told = [_line(each) for each in found.report.diagnostics if each.code in _TOLD_AT_LOAD]
@@ -92,6 +101,7 @@ def load_folder(
         found.locales,
         bound,
         hooks,
+        libraries,
         tuple(dict.fromkeys([*told, *binder.warnings])),
         remotes,
     )

@@ -26,6 +26,7 @@ from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
 from fanfold.project import labelling
 from fanfold.project.folder import Folder, load_folder
+from fanfold.project.libraries import encoder_of
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
 from fanfold.settings.projects import own_part
 from fanfold.stores.urls import open_store
@@ -174,11 +175,10 @@ class Project:
 def _services(folder: Folder) -> Services:
     settings, program = folder.settings, folder.program
     unrelated = [case.text for case in folder.examples if not case.intents]
-    own_encoder = folder.path / settings.encoder
     detectors = {
         name: LocalDetector(
             local_intents(agent, program, folder.examples),
-            encoder=str(own_encoder) if own_encoder.is_dir() else settings.encoder,
+            encoder=encoder_of(folder.path, settings),
             unrelated=unrelated,
         )
         for name, agent in program.agents.items()
@@ -197,6 +197,7 @@ def _services(folder: Folder) -> Services:
         detectors,
         Locales(folder.locales),
         labels=LabelFeed(detectors.values()),
+        libraries=folder.libraries,
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

@@ -11,6 +11,7 @@ from fanfold.abl.program import MultiIntent, Program
 from fanfold.abl.record import Position
 from fanfold.conversation.locales import Locale
 from fanfold.intents.cases import Case, CasesError, read_cases
+from fanfold.project.articles import article_faults, name_faults
 from fanfold.project.entry import entry_fault, find_entry
 from fanfold.project.examples import example_faults
 from fanfold.project.locales import read_locales
@@ -64,7 +65,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
         max_depth=settings.limits.nesting,
         pipeline_enabled=settings.pipeline.enabled,
         multi_intent=MultiIntent(**defaults),
-        bound_tools=(*names, *settings.tools),
+        bound_tools=(*names, *settings.tools, *settings.knowledge),
         branch_questions=settings.runtime.branch_questions == "ask",
     )
     program, examples = compiled.program, _examples(folder / EXAMPLES_FILE)
@@ -80,13 +81,14 @@ def survey(folder: Path, settings: Settings) -> Survey:
         if entry is None:
             found.append(entry_fault(program, settings.entry, folder))
         found += _unused_bindings(folder, settings, program)
+        found += name_faults(folder, settings, program)
         if settings.model is None:
             found += trigger_faults(program)
         if readable:
             local = settings.detector != "model"
             found += example_faults(program, examples, str(folder / EXAMPLES_FILE), local=local)
     locales, faults = read_locales(folder)
-    found += faults
+    found += [*faults, *article_faults(folder, settings)]
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
     report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, files)))
     return Survey(program, entry, examples, locales, report)

@@ -115,6 +115,13 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
+class Knowledge:
+    folder: str
+    fallback: bool = False
+    threshold: Share = 0.85
+
+
+@dataclass(frozen=True)
 class Server:
     max_running: Count = 2000
     drain_timeout: Seconds = 25
@@ -156,6 +163,7 @@ class Settings:
     server: Server = field(default_factory=Server)
     cluster: Cluster = field(default_factory=Cluster)
     tools: Mapping[str, Binding] = field(default_factory=dict)
+    knowledge: Mapping[str, Knowledge] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     connections: Mapping[str, Webhook] = field(default_factory=dict)
     remotes: Mapping[str, RemoteAgent] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from fanfold.conversation.reading.profiles import intent_profiles
 from fanfold.conversation.reading.ranking import FIRM
 from fanfold.conversation.reading.retracted_requests import retracted
 from fanfold.conversation.routing import queue
+from fanfold.conversation.routing.articles import try_articles
 from fanfold.conversation.routing.catalog import trigger_categories
 from fanfold.conversation.routing.plan import Found, is_small_talk
 from fanfold.conversation.state.outcomes import Answered
@@ -54,7 +55,8 @@ async def route_message(ctx: AgentContext) -> Transition:
         call_off(ctx, gone, by_name=others)
         if not others:
             return Answered()
-    queue.unqueue(ctx, requests)
+    found = await try_articles(ctx, found)
+    queue.unqueue(ctx, found.requests)
     return await supervise(ctx, found)
 
 

@@ -10,6 +10,7 @@ from fanfold.conversation.agent.admission import (
     model_judges_escalation,
     person_request,
 )
+from fanfold.conversation.agent.articles import answer_from_articles
 from fanfold.conversation.agent.calling_off import call_off, cancel_everything
 from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
 from fanfold.conversation.agent.holding import fill_held, waiting_for
@@ -49,10 +50,11 @@ async def take_message(ctx: AgentContext) -> Outcome:
     """Read the message once, and do what it asks: of what is open first, and then what is new."""
     questions = open_questions(ctx)
     moves = sort_moves(await _read(ctx, questions))
-    ctx.routing.missed = bool(moves.unknown) and not (
+    unknown = [words for words in moves.unknown if not await answer_from_articles(ctx, words)]
+    ctx.routing.missed = bool(unknown) and not (
         moves.given or moves.request or moves.cancelled or moves.withdrawn
     )
-    for words in moves.unknown:
+    for words in unknown:
         ctx.ledger.drop(request := TrackedRequest(text=words), "no_intent")
         ctx.say(line_about(ctx, "request_unknown", [request]))
     outcome = await _for_open(ctx, questions, moves) if questions else None

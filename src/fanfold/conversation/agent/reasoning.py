@@ -43,7 +43,7 @@ async def answer(ctx: AgentContext, *, first: bool) -> Transition:
     earlier = len(ctx.ledger)
     transition = await _read(ctx, first)
     if ctx.model is not None and isinstance(transition, Answered | Waiting):
-        account_for_message(ctx, earlier, last_line(ctx))
+        await account_for_message(ctx, earlier, last_line(ctx))
     return transition
 
 

@@ -21,6 +21,7 @@ from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import profile_for
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.reading.values import read_values, revise, reworded
+from fanfold.conversation.routing.articles import is_library
 from fanfold.conversation.routing.effects import send_back
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import refusal, resolve, route_of, serving_routes
@@ -166,7 +167,7 @@ async def run_choice(
     """
     ctx.ledger.reopen(request)
     request.needs, request.split_from, requests = [], None, [request]
-    if request.to is not None and request.to.kind != "flow":
+    if request.to is not None and request.to.kind != "flow" and not is_library(ctx, request.to):
         routes = [route] if (route := route_of(ctx.agent, request.to)) else []
         if read and not request.values:
             language = language_for(ctx)

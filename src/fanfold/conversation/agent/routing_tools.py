@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.abl.program import Route
+from fanfold.conversation.agent import articles
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.supervise import complete_after, conclude, execute_plan
@@ -17,11 +18,13 @@ from fanfold.conversation.reading.drafts import Draft
 from fanfold.conversation.reading.profiles import IntentProfile, profile_for
 from fanfold.conversation.reading.values import read_values
 from fanfold.conversation.routing import queue, tool_specs
+from fanfold.conversation.routing.articles import fallbacks, is_library
 from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.guards import destination, resolve, routes_to, serving_routes
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
 from fanfold.conversation.routing.merge import summary, tell
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_model
@@ -51,14 +54,14 @@ class Reminder:
 def routing_tools(ctx: AgentContext) -> list[ToolSpec]:
     """The routing tools to offer the model in this round."""
     offered = {} if _is_closed(ctx) else tool_specs.offered(ctx)
-    return [tool_specs.tool_spec(ctx, name, routes) for name, routes in offered.items()]
+    specs = [tool_specs.tool_spec(ctx, name, routes) for name, routes in offered.items()]
+    return specs if _is_closed(ctx) else [*specs, *articles.fallback_tools(ctx)]
 
 
 def is_routing_call(ctx: AgentContext, call: ToolCall) -> bool:
     """Whether a call is a routing call, even to a target that does not exist."""
-    return (
-        call.name.startswith(("handoff_to_", "delegate_to_")) and call.name not in ctx.agent.tools
-    )
+    routes = call.name.startswith(("handoff_to_", "delegate_to_"))
+    return (routes and call.name not in ctx.agent.tools) or articles.is_fallback_call(ctx, call)
 
 
 async def run_routing_calls(
@@ -69,7 +72,12 @@ async def run_routing_calls(
     if ctx.site.forwards and any(c.name == f"handoff_to_{ctx.site.parent}" for c in calls):
         return ["Returned."] * len(calls), Returning(ctx.message)
     message, first = ctx.message or ctx.turn_input, not routing.started_by_model
-    read = [tool_specs.read_call(ctx, call) for call in calls]
+    read = [
+        (await articles.read_fallback_call(ctx, call), [])
+        if articles.is_fallback_call(ctx, call)
+        else tool_specs.read_call(ctx, call)
+        for call in calls
+    ]
     requests = [request for request, _ in read]
     every = await _with_values(ctx, message, read)
     if _is_closed(ctx):
@@ -80,6 +88,13 @@ async def run_routing_calls(
     whole = first and len(requests) == 1 and not more
     found = Found(every, "calls", message if whole else requests[0].text)
     ctx.ledger.add(*every)
+    unanswered = [
+        request
+        for call, request in zip(calls, requests, strict=True)
+        if request.to is None and articles.is_fallback_call(ctx, call)
+    ]
+    for request in unanswered:
+        ctx.ledger.drop(request, "no_intent")
     for request in every:
         place(ctx, request, "model")
     wish = admit(ctx, every)
@@ -87,6 +102,7 @@ async def run_routing_calls(
     told = [_tool_result(ctx, *each, executed) for each in zip(calls, requests, strict=True)]
     if wish is not None:
         return told, wish
+    routing.missed = (routing.missed or bool(unanswered)) and not routing.taken
     if _model_merges(ctx, plan, executed):
         if len(routing.untold) > 1 or fans_out(plan.strategy):
             at = next((at for at, request in enumerate(requests) if request.to is not None), 0)
@@ -95,6 +111,8 @@ async def run_routing_calls(
             told[at] = whole_summary
         return told, await complete_after(ctx, executed)
     then = await _conclude_calls(ctx, executed, may_hold_more=more and not plan.queued)
+    if then is not None:  # the model has no further round in which to say so
+        routing.notices += [line_about(ctx, "request_unknown", [each]) for each in unanswered]
     if then is None and executed.results:
         told = [f"{result}\n{tool_specs.SEEN}" for result in told]
     return told, then
@@ -131,7 +149,24 @@ async def salvage(ctx: AgentContext) -> Outcome | None:
     return Answered()
 
 
-def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
+async def answer_unrouted(ctx: AgentContext, text: str) -> bool:
+    """Put an article in the place of a model's `text`, if it has done nothing with a message that
+    one answers. What replies to a question of the agent's, and asks nothing, is left to the model.
+    """
+    routing, message = ctx.routing, ctx.message or ""
+    if routing.taken or routing.own_calls or routing.untold or not fallbacks(ctx):
+        return False
+    if any(not is_library(ctx, each.to) for each in routing.deferred):
+        return False
+    if ctx.asked and not any(each.is_question for each in locale_of(ctx).text(message).clauses):
+        return False
+    declines = language_for(ctx).has("replies.declines", plain(text))
+    if is_question(text) and not declines:  # it may be asking for what a route needs
+        return False
+    return await articles.answer_from_articles(ctx, message)
+
+
+async def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
     """Enter in the ledger what a supervisor's model has routed to nobody.
 
     `earlier` entries were made before it read the message, and `answer` is its text.
@@ -156,6 +191,12 @@ def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> None:
         left = []
     declines = text.language.has("replies.declines", plain(answer))
     for words in left:
+        if (
+            entries
+            and not ctx.routing.own_calls
+            and await articles.answer_from_articles(ctx, words)
+        ):
+            continue
         request = TrackedRequest(text=words)
         if not declines and (ctx.routing.own_calls or (is_question(answer) and not entries)):
             ctx.ledger.add(request)
@@ -176,12 +217,13 @@ async def _with_values(
     """The calls' requests, each with its own values and the route that those let it take."""
     drafts = []
     for request, routes in read:
-        request.to = destination(ctx.agent, routes[0]) if routes else None
+        if not is_library(ctx, request.to):
+            request.to = destination(ctx.agent, routes[0]) if routes else None
         on_detour = request.to is not None and request.to.detour
         profile = profile_for(ctx, routes, None, language_for(ctx))
         drafts.append(Draft(request, _carried(ctx, message, request) if on_detour else profile))
     requests = await read_values(ctx, message, drafts)
-    for request in requests:
+    for request in (each for each in requests if not is_library(ctx, each.to)):
         to = request.to
         resolve(ctx, request, routes_to(ctx.agent, to.target, to.kind) if to else [])
     return requests
@@ -257,6 +299,8 @@ def _model_merges(ctx: AgentContext, plan: Plan, executed: Executed) -> bool:
 def _tool_result(
     ctx: AgentContext, call: ToolCall, request: TrackedRequest, executed: Executed
 ) -> str:
+    if request.reason == "no_intent":
+        return articles.NO_ARTICLE
     if request.to is None:
         names = ", ".join(tool_specs.offered(ctx)) or "none"
         return call.error or f"Refused: there is no such route. The valid ones are: {names}."

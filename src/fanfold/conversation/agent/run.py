@@ -2,6 +2,7 @@
 
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.admission import can_get_a_person
+from fanfold.conversation.agent.articles import account_for_articles
 from fanfold.conversation.agent.holding import ask_for_held
 from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
@@ -128,7 +129,7 @@ async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     agenda = ctx.agenda
     await tell(ctx, ctx.routing.untold)
     ctx.routing.untold.clear()
-    outcome = _escalation(ctx, outcome)
+    outcome = await account_for_articles(ctx, _escalation(ctx, outcome))
     for notice in ctx.routing.notices:
         ctx.say(notice)
     if isinstance(outcome, Escalating | Returning):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.abl.program import Tool
+from fanfold.conversation.agent.articles import note_search
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.credentials import token_names
@@ -168,6 +169,7 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
     elif isinstance(verdict, Passed):
         call.value, ctx.thread.progress.has_results = verdict.content, True
         call.key = made.key if made else None
+        note_search(ctx, call.tool.name, call.value)
 
 
 def _fail(call: Invocation, failure: Failure) -> None:

@@ -7,7 +7,13 @@ from dataclasses import replace
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.completion import guards_answers, true_rule
 from fanfold.conversation.agent.recovery import recover
-from fanfold.conversation.agent.routing_tools import Reminder, lets_text_stand, review_text, salvage
+from fanfold.conversation.agent.routing_tools import (
+    Reminder,
+    answer_unrouted,
+    lets_text_stand,
+    review_text,
+    salvage,
+)
 from fanfold.conversation.agent.tool_round import Round
 from fanfold.conversation.agent.toolbox import Toolbox
 from fanfold.conversation.context import AgentContext, Transition
@@ -25,7 +31,7 @@ from fanfold.conversation.routing.catalog import result_names
 from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
-from fanfold.conversation.state.outcomes import Waiting
+from fanfold.conversation.state.outcomes import Answered, Waiting
 from fanfold.engine import reminders
 from fanfold.engine.codec import dumps
 from fanfold.engine.journal import SideEffect
@@ -155,6 +161,8 @@ class _Pass:
             if self._may_be_silent(reply):
                 return ""
             return await self._fail(Fault("llm_error", "empty_reply", why))
+        if await answer_unrouted(ctx, reply.text):
+            return Answered()
         review = review_text(ctx, reply.text)
         if isinstance(review, Reminder):
             self.exchange.append(Message("user", review.text))

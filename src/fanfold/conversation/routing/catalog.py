@@ -43,6 +43,11 @@ def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ())
     ]
 
 
+def takes_fallback(agent: Agent) -> bool:
+    """Whether it tries help articles for a request that fits no intent."""
+    return agent.supervisor and bool(agent.routes) and agent.flow is None
+
+
 def label(agent: Agent, program: Program, name: str) -> str:
     """How a local intent reads in a menu."""
     about = [intent.description for intent in agent.intents if intent.name == name]

@@ -19,6 +19,7 @@ from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
 from fanfold.conversation.moves import Given
+from fanfold.conversation.routing.articles import is_library
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
 from fanfold.conversation.routing.values import opening_fields, slots_of, trusted_names
@@ -57,6 +58,8 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
     if task.to.kind == "flow":
         update = {"agenda": Agenda(), "questions": [], "jump": task.to.jump}
         return ctx.thread.model_copy(update=update).model_copy(deep=True)
+    if is_library(ctx, task.to):  # the caller's own guardrails judge a passage
+        return Thread(agent=ctx.thread.agent, variables=deepcopy(ctx.thread.variables))
     route = route_of(ctx.agent, task.to)
     if task.to.kind == "delegate":
         child = await _delegate(ctx, task, route if isinstance(route, DelegateRoute) else None)
@@ -250,6 +253,7 @@ async def run_as_step(
     kind: str,
     timeout: float | None = None,
     deadline: float | None = None,
+    target: str | None = None,
 ) -> ChildRecord:
     """Run `child` on a copy of its thread. Running out of time is an outcome like any other."""
     writer = child.scope.run.writer
@@ -272,10 +276,11 @@ async def run_as_step(
             duration_ms=round(writer.elapsed_ms - began, 1),
             acted=[each.tool for each in acted if each.status == "unreported"],
             told=scope.side_effects.told_under(scope),
+            sources=ctx.routing.sources,
             doubted=scope.side_effects.doubted(scope),
         )
 
-    child.scope.note(target=child.thread.agent, request=child.message)
+    child.scope.note(target=target or child.thread.agent, request=child.message)
     step = Step(kind, codec_for(ChildRecord), timeout=timeout, deadline=deadline)
     try:
         result: ChildRecord = await step.run(

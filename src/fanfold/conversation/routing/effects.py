@@ -54,6 +54,7 @@ def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     ctx.remembered.update(record.remembered)
     ctx.ledger.add(*record.ledger)
     ctx.buttons.extend(record.buttons)
+    ctx.routing.sources += record.sources if result.failure is None else []
     if result.route is not None and result.status != "waiting":
         take_back(ctx, result.route, record.thread)
     sync_memory(ctx)

@@ -10,6 +10,7 @@ from fanfold.conversation.events import emit
 from fanfold.conversation.generated_values import held_by, remember_generated
 from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
+from fanfold.conversation.routing.articles import article_runner, is_library
 from fanfold.conversation.routing.child import child_thread, opening_given, run_as_step
 from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route_of
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
@@ -95,6 +96,7 @@ async def run_task(
         kind="branch" if options.branch else task.to.kind,
         timeout=_timeout(ctx, task, route, options),
         deadline=options.deadline,
+        target=task.to.target if is_library(ctx, task.to) else None,
     )
     task.thread = record.thread
     if hides_a_doubt(ctx, task, record):
@@ -160,6 +162,8 @@ def _ignored_in_branch(route: Route | None, options: TaskOptions) -> list[str]:
 
 
 def _runner(ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions) -> RunChild:
+    if is_library(ctx, task.to):
+        return article_runner(ctx, task.to.target, task.requests)
     if not isinstance(route, HandoffRoute) or route.remote is None:
         return ctx.run_child
     patience = route.remote.timeout or ctx.settings.runtime.timeout
@@ -176,7 +180,7 @@ def _unreachable(
     ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions
 ) -> Failed | None:
     to = task.to
-    if to.kind == "flow":
+    if to.kind == "flow" or is_library(ctx, to):
         return None
     if isinstance(route, HandoffRoute) and route.remote is not None:
         can_wait = ctx.services.called_back and ctx.scope.run.claim.spec.kind == "turn"

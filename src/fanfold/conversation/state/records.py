@@ -68,6 +68,8 @@ class ChildRecord(BaseModel):
     doubted: bool = False
     """It, or an agent below it, has left or met a call in doubt."""
     told: list[str] = []
+    sources: list[str] = []
+    """The titles of the passages that its answer rests on."""
 
     @property
     def text(self) -> str:

@@ -1,0 +1,1 @@
+"""Help articles: a folder of them, cut into passages and searched by meaning and by words."""

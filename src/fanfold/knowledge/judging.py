@@ -1,0 +1,105 @@
+"""Which passages answer a question, and how likely each is to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fanfold.intents.encoder import Encoder
+from fanfold.intents.pieces import UNSPACED
+from fanfold.intents.vectors import Floats
+from fanfold.knowledge.index import Entry, Index
+from fanfold.knowledge.passages import Passage
+from fanfold.knowledge.terms import Wording, stem, terms_in, words_in
+
+# `benchmarks/knowledge_answers.py --fit` gives these: one for each `Evidence`, and a constant.
+WEIGHTS = (12.2, 3.3, 6.5, -6.6)
+_BY_WORDS = (12.0, -8.4)
+_SOME_WORDS = 0.25
+_LIGHT = 0.3
+_WORDS_IN_RANK = 0.2
+_SAME_TOPIC = 0.7
+"""Passages that are this alike may both answer, so neither casts doubt on the other."""
+_LEAST_RIVAL = 0.2
+"""What an unrelated passage may score. A folder too small to have one gains nothing by that."""
+_LONGEST_QUESTION = 1000
+
+
+class Evidence(NamedTuple):
+    """A passage's cosine with the question, the share of the question's words that it has, by
+    their rarity, and how far its cosine is above that of the best passage on another topic.
+    """
+
+    meaning: float
+    words: float
+    lead: float
+
+
+class Match(NamedTuple):
+    passage: Passage
+    confidence: float
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`readable` says that the encoder knows the language of the index's passages."""
+
+    encoder: Encoder
+    index: Index
+    wording: Wording
+    readable: bool
+
+    def matches(self, question: str) -> list[Match]:
+        """The best first. A question with no word of its own, such as "why?", has none."""
+        question = question[:_LONGEST_QUESTION]
+        words = list(words_in(question, self.wording.common))
+        # A number that no passage has, such as an order's, says nothing of the topic.
+        words = [word for word in words if not word.isdigit() or self.index.has(word)]
+        weights = {term: self._weight(term) for term in map(stem, words)}
+        if all(term in self.wording.light or term.isdigit() for term in weights):
+            return []
+        vector = self.encoder.embed(question)
+        found = self.index.candidates(vector, weights)
+        weighed = [(each.passage, _evidence(each, found, vector, weights)) for each in found]
+        if self.readable and 2 * sum(bool(UNSPACED.match(word)) for word in words) < len(words):
+            weighed.sort(key=lambda each: -each[1].meaning - _WORDS_IN_RANK * each[1].words)
+            return [Match(passage, _chance(WEIGHTS, its), its) for passage, its in weighed]
+        matches = [Match(each, self._by_words(each, its, weights), its) for each, its in weighed]
+        return sorted(matches, key=lambda each: (-each.confidence, -each.evidence.words))
+
+    def _weight(self, term: str) -> float:
+        if UNSPACED.match(term) and not self.index.has(term):
+            return 0.5  # half of all pairs of characters lie across two words
+        return self.index.rarity(term) * (_LIGHT if term in self.wording.light else 1)
+
+    def _by_words(self, passage: Passage, evidence: Evidence, terms: Mapping[str, float]) -> float:
+        """With no meaning to go by, one word may be all that tells two questions apart. So the
+        passage needs nearly all of the question, or the question nearly all of its heading.
+        """
+        heading = set(terms_in(passage.heading or passage.title, self.wording.common))
+        asked = 0.0
+        if heading and evidence.words >= _SOME_WORDS:
+            shared = math.fsum(terms[term] for term in heading & terms.keys())
+            asked = shared / math.fsum(map(self._weight, heading))
+        return _chance(_BY_WORDS, [max(asked, evidence.words)])
+
+
+def _evidence(
+    entry: Entry, others: Sequence[Entry], vector: Floats, weights: Mapping[str, float]
+) -> Evidence:
+    own, place = entry.passage, (entry.passage.source, entry.passage.heading)
+    rivals = [
+        float(each.vector @ vector)
+        for each in others
+        if (each.passage.source, each.passage.heading) != place and each.passage.text != own.text
+        if each.vector @ entry.vector < _SAME_TOPIC
+    ]
+    meaning = float(entry.vector @ vector)
+    shared = weights.keys() & entry.terms.split()
+    words = math.fsum(weights[term] for term in shared) / math.fsum(weights.values())
+    return Evidence(meaning, words, meaning - max([_LEAST_RIVAL, *rivals]))
+
+
+def _chance(weights: Sequence[float], features: Sequence[float]) -> float:
+    return 1 / (1 + math.exp(-sum(w * x for w, x in zip(weights, (*features, 1), strict=True))))
