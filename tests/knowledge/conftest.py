@@ -6,8 +6,12 @@ from fanfold.project.starter import write_starter
 
 @pytest.fixture
 def folder(tmp_path):
-    """The starter, whose articles tell of gift cards, ways to pay and accounts."""
+    """The starter, whose articles tell of ways to pay and accounts, with one on gift cards."""
     write_starter(tmp_path / "desk")
+    (tmp_path / "desk/help/gift-cards.md").write_text(
+        "# Gift cards\n\nWe sell digital gift cards from $10 to $200. They arrive by email within "
+        "an hour, and are valid for\ntwo years.\n"
+    )
     return tmp_path / "desk"
 
 

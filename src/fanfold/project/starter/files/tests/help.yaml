@@ -1,9 +1,9 @@
 - name: an article answers beside a specialist
   turns:
-    - say: Where is order 1001, and do you sell gift cards?
+    - say: Where is order 1001, and can I pay with PayPal?
       expect:
         reply:
-          contains: We sell digital gift cards
+          contains: You can pay with Visa
         requests:
           - {target: Order_Tracker, status: answered}
           - {target: help, status: answered}
