@@ -9,10 +9,10 @@ from contextlib import suppress
 import pytest
 
 from fanfold.cli.app import invoke
+from fanfold.project.stored_conversation import read_conversation
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel, http_error, tool_call
 from fanfold.testing.scenarios.recording.recorder import record
-from fanfold.testing.scenarios.recording.stored import read_conversation
 from tests.scenarios.recording import Recorded, calling
 from tests.services import new_database
 

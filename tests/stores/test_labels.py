@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from fanfold.engine.labels import Label, version_of
+from fanfold.engine.labels import Label, conversation_mark, version_of
 from tests.stores.test_customers import opened
 
 
@@ -40,3 +40,15 @@ async def test_a_label_outlives_pruned_runs_but_never_its_conversation(store):
         own = await opened(store)
         await asyncio.gather(own.erase_conversation("c"), own.add_label(label("b", "late")))
         assert await own.labels() == []
+
+
+async def test_an_erased_conversation_leaves_a_mark_that_no_other_has(store):
+    async def mark(own):
+        info = await own.conversation("c")
+        return conversation_mark(info.key, info.opened)
+
+    own, other = await opened(store), await opened(store, "shop")
+    first = await mark(own)
+    await own.erase_conversation("c")
+    marks = [first, await mark(await opened(store)), await mark(other)]
+    assert (await own.erased(marks), len(set(marks))) == ({first}, 3)

@@ -12,6 +12,7 @@ import typer
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.cli.commands.doubts import doubts, settle
+from fanfold.cli.commands.learn import learn
 from fanfold.cli.commands.report import report
 from fanfold.cli.commands.store import store
 from fanfold.cli.commands.test import test
@@ -32,6 +33,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "prune": prune.prune,
     "detect": detect.detect,
     "eval": detect.evaluate,
+    "learn": learn,
     "test": test,
     "serve": serve.serve,
     "worker": worker,

@@ -27,13 +27,15 @@ def _entry(request: TrackedRequest, text: str) -> RequestEntry:
     entry = RequestEntry(request.key, text, status, confidence=request.confidence, missed=missed)
     if placed is None:  # an agent served it without routing it, or an earlier release read it
         return entry if missed else entry._replace(intent=request.intent, target=request.target)
+    # That a model found no intent is worth learning too.
+    declined = placed.by == "model" and request.intent is None and request.to is None
     if missed:
-        return entry._replace(agent=placed.agent)
+        return entry._replace(agent=placed.agent, placed_by="model" if declined else None)
     return entry._replace(
         intent=placed.intent,
         target=request.target,
         sure=placed.sure,
-        placed_by=placed.by if placed.intent or request.to else None,
+        placed_by=placed.by if placed.intent or request.to or declined else None,
         agent=placed.agent,
     )
 

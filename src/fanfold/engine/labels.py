@@ -1,9 +1,10 @@
-"""What a store keeps of operators' labels, which teach the local detector."""
+"""What a store keeps of operators' labels, and what else teaching the local detector needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
+from fanfold.engine.codec import digest
 from fanfold.engine.journal import JsonText
 from fanfold.engine.sensitive import redactors_by_run
 
@@ -42,6 +43,17 @@ class LabelStore(Protocol):
         """Oldest first, with no sensitive value hidden."""
 
     async def labels_version(self) -> LabelsVersion: ...
+
+    async def erased(self, marks: Sequence[str]) -> set[str]:
+        """Those of these `conversation_mark`s whose conversations were erased from this store."""
+
+
+def conversation_mark(key: str, opened: float) -> str:
+    """All that stays of an erased conversation, so that what was learned from it can be found.
+
+    No other conversation has it, not even a later one of the same id.
+    """
+    return digest([key, float(opened)])[:16]
 
 
 def version_of(labels: Sequence[Label]) -> LabelsVersion:

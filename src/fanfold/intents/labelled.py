@@ -6,7 +6,7 @@ from dataclasses import replace
 from fanfold.engine.redaction import HIDDEN
 from fanfold.intents import masking
 from fanfold.intents.cases import Case
-from fanfold.intents.pieces import plain
+from fanfold.intents.pieces import ANY_VALUE, plain
 from fanfold.intents.request import Detection, Intent, Ranking, Relationship, Request
 
 AS_TAUGHT = 0.97
@@ -14,7 +14,7 @@ AS_TAUGHT = 0.97
 
 def wording_of(text: str) -> str:
     """What texts share if they differ only in greetings, identifiers and hidden values."""
-    text = text.replace(HIDDEN, " ")
+    text = text.replace(HIDDEN, ANY_VALUE)
     return plain(masking.without_details(masking.without_filler(text))) or plain(text)
 
 
@@ -36,7 +36,7 @@ class Labelled:
         for label in labels:
             own = tuple(name for name in label.intents if name in names)
             if (own or not label.intents) and (wording := wording_of(label.text)):
-                self._cases[wording] = Case(label.text.replace(HIDDEN, " "), own)
+                self._cases[wording] = Case(label.text, own)
         self.cases = tuple(self._cases.values())
 
     def intents_of(self, text: str) -> tuple[str, ...] | None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fanfold.intents.reader import Reader
     from fanfold.intents.vectors import Embed
 
-__all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector"]
+__all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector", "require_runtime"]
 
 DEFAULT_ENCODER = default_encoder.NAME
 _SUITED = 0.6
@@ -27,6 +27,12 @@ _NO_RUNTIME = (
     "Run `pip install onnxruntime` if it has a build for this Python; otherwise use Python 3.14, "
     "or set a model"
 )
+
+
+def require_runtime() -> None:
+    """Raises `EncoderError` where the modules that use the encoder cannot be imported."""
+    if find_spec("onnxruntime") is None:
+        raise EncoderError(_NO_RUNTIME)
 
 
 class LocalDetector:
@@ -47,7 +53,7 @@ class LocalDetector:
         unrelated: Sequence[str] = (),
     ) -> None:
         self.intents = tuple(intents)
-        self._encoder = encoder
+        self.encoder = encoder
         self._unrelated = tuple(unrelated)
         self._loading = threading.Lock()
         self._refitter: Refitter | None = None
@@ -94,13 +100,12 @@ class LocalDetector:
         return self._refitter.reader
 
     def _fit(self, labels: Labelled) -> "Reader":
-        if find_spec("onnxruntime") is None:
-            raise EncoderError(_NO_RUNTIME)
+        require_runtime()
         from fanfold.intents.encoder import load_encoder
         from fanfold.intents.teaching import teach
         from fanfold.intents.vector_cache import embed_all
 
-        encoder = load_encoder(self._encoder)
+        encoder = load_encoder(self.encoder)
         intents, unrelated = labels.added_to(self.intents, self._unrelated)
         reader = teach(encoder, intents, unrelated, keep=not labels.cases)
         if reader.weigher.meaning >= _SUITED:

@@ -2,6 +2,7 @@
 
 import re
 
+from fanfold.engine.redaction import HIDDEN
 from fanfold.intents.wording import is_filler
 
 _CLAUSE = re.compile(r"[^,;:.?!\n–—]+")
@@ -39,6 +40,10 @@ _SALUTATION = re.compile(
     r"|(?<=[.?!\n])\s{0,4}(?i:(?:many |kind |best )?(?:thanks|thank you|regards)|cheers|best)"
     r"[,!.\s]{1,5}[A-Z]\w+(?: [A-Z]\w*)?\.?\s*\Z"
 )
+_OWN_NAME = re.compile(
+    r"((?i:\bmy\s+name(?:\s+is|['’]s)\s+(?!wrong|incorrect|mis|spel|not\b|different|changing)))"
+    r"\w+(?:[ '’-][A-ZÀ-Þ]\w+){0,3}"
+)
 _BULLET = re.compile(r"^[ \t]{0,8}(?:\d{1,2}[.)]|[-*•])(?= )", re.MULTILINE)
 _DETAIL = re.compile(
     r"""(?:
@@ -69,6 +74,11 @@ def without_filler(message: str) -> str:
 def without_details(message: str) -> str:
     """Blank statements such as "My order number is 1042", whose nouns would sway a match."""
     return _DETAIL.sub(_blank, message)
+
+
+def without_names(message: str) -> str:
+    """Hide the name in "my name is Ann", and leave out a salutation or signature that has one."""
+    return _OWN_NAME.sub(rf"\1{HIDDEN}", _SALUTATION.sub("", message)).lstrip(" ,!\n")
 
 
 def refusals(message: str) -> list[re.Match[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from fanfold.engine.redaction import HIDDEN
 from fanfold.intents.links import find_links
 
 # Python counts no combining mark as a letter, though many scripts write their vowels so.
@@ -21,6 +22,7 @@ NUMBERED = re.compile(
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3040-\u9fff]")
 _BESIDE_UNSPACED = re.compile(r"[a-z\d][a-z\d@.:_-]*")
 _IDENTIFIER = re.compile(r"\d{3}|@")
+ANY_VALUE = "000"  # a hidden value is taken for an identifier
 _EDGE_COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: there)? )+"
     r"|(?: (?:thanks|thank you|cheers))+$"
@@ -90,7 +92,8 @@ class Piece:
 
 def plain(text: str) -> str:
     """The form in which texts are compared: lower-case words, with no identifiers or greeting."""
-    text = NUMBERED.sub(r"my \1", unicodedata.normalize("NFC", text).lower().replace("’", "'"))
+    text = unicodedata.normalize("NFC", text.replace(HIDDEN, ANY_VALUE))
+    text = NUMBERED.sub(r"my \1", text.lower().replace("’", "'"))
     found = _WORD.findall(_BESIDE_UNSPACED.sub(r" \g<0> ", text) if UNSPACED.search(text) else text)
     words = (word for word in found if not _IDENTIFIER.search(word))
     return _EDGE_COURTESY.sub("", " ".join(words))

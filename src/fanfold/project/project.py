@@ -41,7 +41,7 @@ class Project:
     def __init__(self, folder: Folder, *, served: bool = False, scripted: bool = False) -> None:
         self._folder = folder
         services = replace(
-            _services(folder), called_back=served and bool(folder.settings.public_url)
+            services_of(folder), called_back=served and bool(folder.settings.public_url)
         )
         model = folder.settings.model
         origin = {"project": str(folder.path), "model": model if isinstance(model, str) else None}
@@ -172,7 +172,7 @@ class Project:
         return turn
 
 
-def _services(folder: Folder) -> Services:
+def services_of(folder: Folder) -> Services:
     settings, program = folder.settings, folder.program
     unrelated = [case.text for case in folder.examples if not case.intents]
     detectors = {

@@ -76,11 +76,11 @@ def test(
 
 def _record(folder: Path, id: str, url: str | None, as_json: bool) -> None:
     from fanfold.cli.session import session
+    from fanfold.project.stored_conversation import read_conversation
     from fanfold.settings import load_settings
     from fanfold.settings.projects import own_part
     from fanfold.stores.urls import open_store
     from fanfold.testing.scenarios.recording.recorder import record
-    from fanfold.testing.scenarios.recording.stored import read_conversation
 
     if not folder.is_dir():
         raise SettingsError(f"{folder} is not a project's folder")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias
 
+from fanfold.engine.labels import conversation_mark
 from fanfold.stores.schema import TABLES
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.projects import owned_by, runs_of
@@ -51,6 +52,11 @@ class Eraser:
     async def conversation(self, project: str | None, conversation_id: str) -> None:
         own, values = owned_by(project), (conversation_id, project)
         belonging = f"conversation = ? AND {own}"
+        query = f"SELECT key, opened FROM conversations WHERE id = ? AND {own}"
+        await self._db.many(
+            "INSERT INTO erased (mark) VALUES (?) ON CONFLICT DO NOTHING",
+            [[conversation_mark(*row)] for row in await self._db.rows(query, *values)],
+        )
         await self._rows("tokens", belonging, *values)
         await self._runs(belonging, *values)
         for table in ("outbox", "messages", "feedback", "turns", "requests", "labels"):

@@ -1,12 +1,13 @@
-"""Operators' labels."""
+"""Operators' labels, and the marks of erased conversations."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.labels import Label, LabelsVersion
 from fanfold.stores.sql.customers import hold_conversation
-from fanfold.stores.sql.db import Db
+from fanfold.stores.sql.db import Db, rows_for
 from fanfold.stores.sql.projects import owned_by
 
 _TICK = 0.001
@@ -45,6 +46,11 @@ async def listed(db: Db, project: str | None) -> list[Label]:
 async def exists(db: Db, project: str | None, label_id: str) -> bool:
     query = f"SELECT 1 FROM labels WHERE id = ? AND {owned_by(project)}"
     return bool(await db.rows(query, label_id, project))
+
+
+async def erased(db: Db, marks: Sequence[str]) -> set[str]:
+    rows = await rows_for(db, "SELECT mark FROM erased WHERE mark IN ({})", each=marks)
+    return {mark for (mark,) in rows}
 
 
 async def version(db: Db, project: str | None) -> LabelsVersion:

@@ -331,6 +331,9 @@ class SqlStore:
     async def labels_version(self) -> LabelsVersion:
         return await self._read(lambda db: labels.version(db, self.project))
 
+    async def erased(self, marks: Sequence[str]) -> set[str]:
+        return await self._read(lambda db: labels.erased(db, marks))
+
     async def has_room(self) -> bool:
         return await self._read(lambda db: db.has_room())
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from fanfold.engine.codec import describe
 from fanfold.engine.redaction import HIDDEN, scrub
+from fanfold.project.stored_conversation import StoredTurn
 from fanfold.testing.scenarios.compare import ANY_ORDER, paragraphs
 from fanfold.testing.scenarios.play import Played
 from fanfold.testing.scenarios.recording.draft import Replace
 from fanfold.testing.scenarios.recording.mocks import tool_calls
-from fanfold.testing.scenarios.recording.stored import StoredTurn
 
 _OF_A_REQUEST = ("intent", "target", "status")
 

@@ -7,7 +7,7 @@ from typing import Any
 from fanfold.abl.program import Program
 from fanfold.engine.errors import StepTimeout
 from fanfold.models.json_replies import json_object
-from fanfold.testing.scenarios.recording.stored import StoredStep, StoredTurn
+from fanfold.project.stored_conversation import StoredStep, StoredTurn
 from fanfold.testing.scenarios.stage import CLASSIFIER, SIDE_CALLS
 
 _FOR_EVER = "1d"

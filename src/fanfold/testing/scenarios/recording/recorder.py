@@ -10,12 +10,12 @@ from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import UNDER_WAY
 from fanfold.engine.redaction import LOST
 from fanfold.project.folder import Folder, load_folder
+from fanfold.project.private_data import find_private, public_words
+from fanfold.project.stored_conversation import StoredConversation, StoredTurn
 from fanfold.testing.scenarios.play import play
 from fanfold.testing.scenarios.recording.inventing import Inventor
 from fanfold.testing.scenarios.recording.mocks import retried
-from fanfold.testing.scenarios.recording.private import find_private, public_words
 from fanfold.testing.scenarios.recording.stand_ins import StandIns
-from fanfold.testing.scenarios.recording.stored import StoredConversation, StoredTurn
 from fanfold.testing.scenarios.recording.trial import Trial, read_back
 from fanfold.testing.scenarios.recording.writing import to_yaml
 

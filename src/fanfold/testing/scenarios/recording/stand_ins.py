@@ -11,8 +11,8 @@ from text_to_num import alpha2digit
 from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.engine.redaction import HIDDEN, escapes, scrub, spellings
+from fanfold.project.private_data import PrivateTexts, national_number
 from fanfold.testing.scenarios.recording.inventing import Inventor, day_in
-from fanfold.testing.scenarios.recording.private import PrivateTexts, national_number
 
 _WORD = re.compile(r"[^\W_]+")
 _EMAIL = Regex(f"^(?:{PII['email']})$")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.project.folder import Folder
+from fanfold.project.stored_conversation import StoredTurn
 from fanfold.testing.scenarios.cases import Case, Unreadable, cases_in
 from fanfold.testing.scenarios.document import ScenarioError, parse_documents
 from fanfold.testing.scenarios.play import observe
@@ -21,7 +22,6 @@ from fanfold.testing.scenarios.recording.expectations import (
     played_outcome,
     stored_outcome,
 )
-from fanfold.testing.scenarios.recording.stored import StoredTurn
 from fanfold.testing.scenarios.recording.writing import to_yaml
 
 _LATER = 61  # seconds between two plays, so that neither the second nor the minute is the same

@@ -56,6 +56,8 @@ class StoredConversation:
 
     id: str
     user_id: str | None
+    context: dict[str, Any]
+    messages: list[str]
     turns: list[StoredTurn]
     pruned: list[int]
     settled: list[int]
@@ -69,7 +71,8 @@ async def read_conversation(store: Store, id: str) -> StoredConversation:
     if (info := await store.conversation(id)) is None:
         raise FanfoldError(await _not_found(store, id))
     listed = (await store.runs(conversation=id))[::-1]
-    began = {message.run: message.at for message in await store.messages(id)}
+    messages = await store.messages(id)
+    began = {message.run: message.at for message in messages}
     began |= {run.spec.id: run.started for run in listed}
     turns, pruned = [], []
     for number, run_id in enumerate(sorted(began, key=began.__getitem__), 1):
@@ -90,7 +93,11 @@ async def read_conversation(store: Store, id: str) -> StoredConversation:
     by_run = [SensitiveValues(entries, run_id) for run_id in began]
     guesses = {text for each in by_run for text in each.guesses}
     removed = {text for each in by_run for text in each.passing - each.guesses}
-    return StoredConversation(id, info.user_id, turns, pruned, settled, lasting, guesses, removed)
+    texts = [for_display(message.text) for message in messages]
+    context = for_display(info.profile).get("context") or {}
+    return StoredConversation(
+        id, info.user_id, context, texts, turns, pruned, settled, lasting, guesses, removed
+    )
 
 
 async def _not_found(store: Store, id: str) -> str:

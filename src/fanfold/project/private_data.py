@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.program import Program
 from fanfold.engine.redaction import HIDDEN, LOST, names_a_credential, spellings
+from fanfold.models.json_replies import json_object
 from fanfold.project.folder import Folder
-from fanfold.testing.scenarios.recording.mocks import model_answers, tool_calls
-from fanfold.testing.scenarios.recording.stored import StoredConversation, StoredTurn
+from fanfold.project.stored_conversation import StoredConversation, StoredStep, StoredTurn
 
 _PERSON = "customer|user|client|member|patient|guest|passenger|holder|recipient|contact|owner"
 _ABOUT_A_PERSON = re.compile(
@@ -71,9 +71,10 @@ def public_words(folder: Folder) -> set[str]:
 
 
 def find_private(
-    conversation: StoredConversation, program: Program, public: Set[str]
+    conversation: StoredConversation, program: Program, public: Set[str], also: Sequence[str] = ()
 ) -> PrivateTexts:
-    data = [_data_of(turn, program) for turn in conversation.turns]
+    """`also` are texts of the conversation whose turns may have been pruned."""
+    data = [*also, {"customer": conversation.context}, *map(_data_of, conversation.turns)]
     texts = set(_texts(data))
     shaped = {
         text[start:end]
@@ -140,7 +141,7 @@ def national_number(text: str) -> str | None:
         return None
 
 
-def _data_of(turn: StoredTurn, program: Program) -> list[Any]:
+def _data_of(turn: StoredTurn) -> list[Any]:
     given, requests = turn.given, turn.result.get("requests", ())
     recalled = (step.value or {} for step in turn.steps if step.kind == "memory")
     memory = {name.partition(":")[2]: value for each in recalled for name, value in each.items()}
@@ -148,9 +149,19 @@ def _data_of(turn: StoredTurn, program: Program) -> list[Any]:
     return [
         [given.text, given.reply_to, given.resolve, turn.result.get("reply")],
         [{"customer": each} for each in told],
-        [{call.tool: [call.arguments, call.mock]} for call in tool_calls(turn)],
-        [answer for _, answer in model_answers(turn, program)],
+        [_exchanged(step) for step in turn.steps],
     ]
+
+
+def _exchanged(step: StoredStep) -> Any:
+    """What a tool was sent and gave back, or what a model answered."""
+    end, value = step.end, step.value if step.end["status"] == "ok" else None
+    if step.kind in ("tool", "transfer"):
+        return {end["name"]: [end.get("arguments"), {"result": value}, end.get("error")]}
+    if step.kind != "model" or not isinstance(value, dict):
+        return None
+    text, calls = value.get("text") or "", value.get("tool_calls") or ()
+    return [json_object(text, alone=True) or text, [call["arguments"] for call in calls]]
 
 
 def _texts(data: Any) -> Iterator[str]:

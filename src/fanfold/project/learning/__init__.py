@@ -1,0 +1,1 @@
+"""Learning examples from stored conversations, for `fanfold learn`."""
