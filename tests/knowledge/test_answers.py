@@ -253,3 +253,12 @@ async def test_with_no_encoder_a_model_still_routes_the_rest(load, caplog, monke
     turn = await load(model=model).conversation().send(BOTH)
     assert fates(turn) == [("Order_Tracker", "answered"), (None, "dropped")]
     assert "[knowledge.help] answers nothing: it could not be downloaded" in caplog.text
+
+
+@pytest.mark.parametrize("by_model", [False, True])
+async def test_the_record_gives_it_no_intent_that_could_be_learned(load, by_model):
+    asked = "can I pay by cheque"  # which the local detector faintly takes for a refund
+    project = load(model=Concierge(tool_call("help", query=asked)) if by_model else None)
+    await project.conversation().send(asked)
+    rows = [row async for batch in project._turns.services.store.requests() for row in batch]
+    assert [(row.intent, row.target, row.missed) for row in rows] == [(None, "help", False)]

@@ -18,6 +18,7 @@ from fanfold.conversation.reading.profiles import (
 )
 from fanfold.conversation.reading.ranking import Ranker
 from fanfold.conversation.reading.values import read_values
+from fanfold.conversation.routing.articles import is_library
 from fanfold.conversation.routing.catalog import (
     PERSON,
     categories,
@@ -236,6 +237,8 @@ def _found_again(ctx: AgentContext, message: str) -> Found:
 
 def intent_name(ctx: AgentContext, request: TrackedRequest) -> str:
     """The name by which the local detector knows what a request is for."""
+    if is_library(ctx, request.to):
+        return ""
     if not ctx.agent.intents:
         return request.target or ""
     route = route_of(ctx.agent, request.to) if request.to else None

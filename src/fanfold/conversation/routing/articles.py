@@ -77,6 +77,8 @@ async def send_to_articles(
     )
     request.to = Destination(kind="delegate", target=name)
     request.intent = request.refusal = None
+    if request.placed is not None:  # or the record would keep a guess that was not followed
+        request.placed = request.placed.model_copy(update={"intent": None, "sure": False})
     request.values, request.stated, request.ranking, request.choices = {}, [], [], {}
     return True
 
