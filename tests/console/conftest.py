@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 from playwright.async_api import expect
 
+from fanfold.project.starter import write_starter
 from fanfold.testing import ScriptedEndpoint
 from tests.console.browser import chromium
 from tests.console.desk import Desk, routing
@@ -26,6 +29,15 @@ def new_desk(tmp_path):
 def desk(new_desk):
     """It is started by the first visit, unless a test has started it."""
     return new_desk("desk")
+
+
+@pytest.fixture
+async def shop(new_desk):
+    """The starter project, which the local detector routes, being served."""
+    shop = new_desk("shop")
+    shutil.rmtree(shop.folder)
+    write_starter(shop.folder)
+    return await shop.start()
 
 
 @pytest.fixture

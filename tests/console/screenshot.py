@@ -17,6 +17,13 @@ WAITING = {
     ],
     ("c_77aa", "erin@example.com"): ["Let me speak to a human"],
 }
+MISSED = [
+    *["Do you sell gift cards?"] * 3,
+    "do you have gift cards",
+    "Can I buy a gift card here?",
+    *["The courier left a card about 1042 at the depot"] * 2,
+    "How do I change my password?",
+]
 
 
 async def escalate(server):
@@ -46,6 +53,12 @@ async def main():
                 await page.get_by_label("Your answer").fill("I am asking the carrier now.")
                 await page.locator("#escalated", has_text="3").wait_for()
                 await page.screenshot(path=ROOT / "docs/images/escalations.png")
+
+                for text in MISSED:
+                    await server.post(f"{await server.conversation()}/messages", {"text": text})
+                await page.goto(f"{server.url}/#/review")
+                await page.get_by_role("button", name="No intent").wait_for()
+                await page.screenshot(path=ROOT / "docs/images/review.png")
         finally:
             server.kill()
 

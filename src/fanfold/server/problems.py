@@ -14,6 +14,7 @@ from fanfold.conversation.handle import NotEscalated
 from fanfold.engine import errors
 from fanfold.engine.codec import dumps
 from fanfold.engine.redaction import scrub
+from fanfold.project.labelling import ConversationNotFound
 
 SOON = {"Retry-After": "1"}
 _strict = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -24,6 +25,7 @@ _KNOWN: tuple[tuple[type[Exception], int, str], ...] = (
     (errors.Fenced, 409, "taken_over"),
     (NotEscalated, 409, "not_escalated"),
     (errors.RunNotFound, 404, "not_found"),
+    (ConversationNotFound, 404, "not_found"),
     (errors.DoubtNotFound, 404, "not_found"),
     (errors.LimitExceeded, 413, "too_large"),
     (errors.SettingsError, 422, "invalid_request"),

@@ -68,6 +68,13 @@ class FromPerson(_Body):
     since: str | None = None
 
 
+class NewLabel(_Body):
+    conversation: Id
+    text: str
+    intents: list[str]
+    run: Id | None = None
+
+
 class NewRun(_Body):
     inputs: dict[str, Any] = {}
     run_id: PathId | None = None
@@ -183,6 +190,19 @@ class Run(ListedRun):
     result: dict[str, Any] | None
     events: list[dict[str, Any]]
     explanation: Account
+
+
+class Label(BaseModel):
+    id: str
+    conversation: str
+    run: str | None
+    text: str
+    intents: list[str]
+    at: str
+
+
+class Labels(BaseModel):
+    labels: list[Label]
 
 
 class PipelineResult(BaseModel):

@@ -20,10 +20,10 @@ export function tell(error) {
   if (!DOWN.has(error?.status)) notice("trouble", error?.message ?? "");
 }
 
-async function request(path, { body, headers = {}, signal }) {
+async function request(path, { body, method = body ? "POST" : "GET", headers = {}, signal }) {
   const key = storedKey();
   try {
-    const options = body && { method: "POST", body: JSON.stringify(body) };
+    const options = { method, body: body && JSON.stringify(body) };
     const response = await checked(fetch(`v1/${path}`, { ...options, headers: { ...headers, ...authorization(key) }, signal }));
     notice("offline", "");
     return response;
@@ -33,7 +33,7 @@ async function request(path, { body, headers = {}, signal }) {
     if (error.status !== 401) throw error;
   }
   if (key === storedKey()) await askForKey();
-  return request(path, { body, headers, signal });
+  return request(path, { body, method, headers, signal });
 }
 
 function withQuery(path, query) {
@@ -49,6 +49,10 @@ export async function get(view, path, query = {}) {
 
 export async function post(path, body, { headers, signal } = {}) {
   return reaching((await request(path, { body, headers, signal })).json());
+}
+
+export async function remove(path, { signal } = {}) {
+  await request(path, { method: "DELETE", signal });
 }
 
 /** Follow a stream of events, as `follow` does. */

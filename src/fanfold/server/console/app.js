@@ -8,6 +8,8 @@ import { conversations } from "./conversations.js";
 import { $, address } from "./dom.js";
 import { escalations, watchWaiting } from "./escalations.js";
 import { resumeOutboxes } from "./outbox.js";
+import { overview } from "./overview.js";
+import { review } from "./review.js";
 import { runs } from "./runs.js";
 
 const REFRESH_MS = 3000;
@@ -16,7 +18,7 @@ const REFRESH_MS = 3000;
  * A screen is opened with a view that lasts until it is left. It may give a function that shows what
  * the rest of the address names, in a view that lasts until the address changes.
  */
-const SCREENS = new Map(Object.entries({ chat, escalations, conversations, runs, agents: () => {} }));
+const SCREENS = new Map(Object.entries({ chat, escalations, review, conversations, runs, overview, agents: () => {} }));
 const page = new View();
 const lastAddresses = new Map();
 let screen, chosen, served;
