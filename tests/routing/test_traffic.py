@@ -12,6 +12,7 @@ from tests.routing.hotel import (
     by_intent,
     handoff_calls,
     multi,
+    route,
     specialist,
 )
 from tests.routing.test_no_model import HOTEL
@@ -44,6 +45,33 @@ async def test_a_request_that_asks_a_question_counts_once_with_its_last_status(h
     (request,) = await requests(hotel)
     assert (request.status, request.run, request.agent) == ("answered", first.run, "Desk")
     assert [(turn.model_calls, turn.cost_usd) for turn in await turns(hotel)] == [(0, 0), (0, 0)]
+
+
+async def test_an_answer_to_an_agent_that_serves_alone_is_no_request(hotel):
+    chat = hotel(by_intent(), agents={"Spa": specialist("Spa", asks="hour")}, entry="Spa")
+    for text in ("Book me a facial", "four"):
+        await chat.send(text)
+
+    assert await placings(hotel) == [("Book me a facial", None, "answered", None)]
+
+
+async def test_a_request_keeps_its_count_when_its_target_takes_the_conversation_over(hotel):
+    desk = "HANDOFF:\n" + route("Spa", "RETURN: false")
+    spa = {"Spa": specialist("Spa", asks="hour")}
+    chat = hotel(desk, agents=spa, model=Concierge(handoff_calls("Spa")))
+    await chat.send("Book a massage")
+    await hotel.chat().send("four")
+
+    assert await placings(hotel) == [("Book a massage", "Spa", "answered", "model")]
+
+
+async def test_a_queued_request_that_is_made_again_does_not_stay_queued(hotel):
+    both = handoff_calls("Spa", "Taxi")
+    chat = hotel(by_intent(), multi(strategy="disambiguate"), model=Concierge(both, both))
+    for text in (BOTH, "1", BOTH, "2", "yes"):
+        await chat.send(text)
+
+    assert {each.status for each in await requests(hotel)} == {"answered", "dropped"}
 
 
 async def test_the_same_words_twice_are_two_requests(hotel):

@@ -1,23 +1,79 @@
 """What a turn adds to the record of its project's traffic."""
 
+from collections.abc import Sequence
+
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.requests import Placement, TrackedRequest
+from fanfold.conversation.state.thread import State, Thread
 from fanfold.engine.redaction import scrub
 from fanfold.engine.traffic import UNPLACED, RequestEntry, TurnEntry
 
+_OPEN = ("waiting", "queued")
 
-def turn_entry(ctx: AgentContext, status: str, *, escalated: bool) -> TurnEntry:
-    run, requests = ctx.scope.run, list(ctx.ledger)
+
+class Tally:
+    """Made as a turn begins, to see what becomes of the requests that were open then."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._with_a_person = state.escalation is not None
+        self._held = _held(state.thread)
+
+    def close(self, ctx: AgentContext, mishap: str | None) -> TurnEntry:
+        """It also notes, in the state, the requests that now wait on the agent in charge."""
+        state, run, held = self._state, ctx.scope.run, _held(self._state.thread)
+        # What is written to a person asks nothing of the desk.
+        requests = [] if self._with_a_person else list(ctx.ledger)
+        # These made way for the same request in a later message.
+        statuses = dict.fromkeys(sorted(self._held - held), "dropped")
+        if state.awaiting:
+            # An agent that serves alone has a line for each message, even for a mere answer.
+            answer = next((each for each in requests if self._is_own(each)), None)
+            requests = [each for each in requests if each is not answer]
+            status = answer.status if answer else self._outcome(requests, mishap)
+            statuses |= dict.fromkeys(state.awaiting, status or "cancelled")
+        entries = _entries(ctx, requests)
+        now = statuses | {entry.key: entry.status for entry in entries}
+        state.awaiting = [key for key, status in now.items() if status in _OPEN and key not in held]
+        return TurnEntry(
+            status=mishap or "completed",
+            latency_ms=run.writer.elapsed_ms,
+            model_calls=run.usage.model_calls,
+            cost_usd=run.usage.cost_usd,
+            escalated=state.escalation is not None and not self._with_a_person,
+            requests=entries,
+            statuses=list(statuses.items()),
+        )
+
+    def _is_own(self, request: TrackedRequest) -> bool:
+        is_new = request.placed is None and request.key not in self._held
+        return is_new and request.to is None and request.served_by is not None
+
+    def _outcome(self, requests: Sequence[TrackedRequest], mishap: str | None) -> str:
+        """Of a request that the agent had asked about, if the ledger has no line for the answer."""
+        if self._state.escalation is not None:
+            return "escalated"
+        if any(each.to is not None and each.key not in self._held for each in requests):
+            return "waiting" if self._state.thread.questions else "dropped"
+        return "waiting" if any(self._state.thread.open_questions()) else mishap or "answered"
+
+
+def _held(thread: Thread) -> set[str]:
+    """The keys of the requests that wait in its agenda, or in any below it."""
+    agenda = thread.agenda
+    below = (task.thread for plan in (agenda.plan, *agenda.suspended) for task in plan.tasks)
+    own = {request.key for request in agenda.unfinished()}
+    return own.union(*(_held(each) for each in below if each is not None))
+
+
+def _entries(ctx: AgentContext, requests: list[TrackedRequest]) -> list[RequestEntry]:
     entries: dict[str, RequestEntry] = {}
     for request in requests:  # one that is back from a detour has two lines, and the last holds
-        entry = _entry(request, scrub(run.writer.redact(request.text)))
+        entry = _entry(request, scrub(ctx.scope.run.writer.redact(request.text)))
         if request.reason == "rephrased" and (meant := _rewording(request, requests)):
             entry = entry._replace(intent=meant.intent, placed_by="correction", agent=meant.agent)
         entries[entry.key] = entry
-    usage, took = run.usage, run.writer.elapsed_ms
-    return TurnEntry(
-        status, took, usage.model_calls, usage.cost_usd, escalated, [*entries.values()]
-    )
+    return list(entries.values())
 
 
 def _entry(request: TrackedRequest, text: str) -> RequestEntry:

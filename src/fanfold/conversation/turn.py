@@ -33,7 +33,7 @@ from fanfold.conversation.state.outcomes import Completed, Failed
 from fanfold.conversation.state.records import READING, TurnInput
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.conversation.state.thread import HistoryEntry, State, Thread, UndeliveredReply
-from fanfold.conversation.traffic import turn_entry
+from fanfold.conversation.traffic import Tally
 from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Job
 from fanfold.engine.errors import Suspended
@@ -286,7 +286,7 @@ class _Turn:
         self._earlier = texts_in(state.thread)
         hide_answer(scope, services.program, state.thread, given.text)
         self._speaker = ReplyStream(scope)
-        self._with_a_person = state.escalation is not None
+        self._tally = Tally(state)
         self._open_before = [each.text for each in state.thread.open_questions()]
         self._seen = {question.id for question in state.thread.open_questions()}
         self._seen -= set(state.unshown)
@@ -423,10 +423,7 @@ class _Turn:
         if mishap != "cancelled":  # or else it is part of what was shown
             data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
         self._note_delivery(ctx, data["reply"], calls, mishap)
-        escalated = state.escalation is not None and not self._with_a_person
-        entry = turn_entry(ctx, mishap or "completed", escalated=escalated)
-        if self._with_a_person:  # what is written to a person asks nothing of the desk
-            entry = entry._replace(requests=())
+        entry = None if self._given.type == "human" else self._tally.close(ctx, mishap)
         return Ending(
             status=mishap or "completed",
             result=scrub_json(dumps(data)),
@@ -437,7 +434,7 @@ class _Turn:
                 messages,
                 escalation.urgency(state.escalation),
                 self._for_person.unsent if self._for_person else None,
-                None if self._given.type == "human" else entry,
+                entry,
             ),
             memory=memory.changes(scope, self._recalled, ctx.remembered),
         )

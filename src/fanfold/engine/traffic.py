@@ -32,7 +32,10 @@ class RequestEntry(NamedTuple):
 
 
 class TurnEntry(NamedTuple):
-    """`escalated` says that this turn called a person. An unknown cost is None."""
+    """`escalated` says that this turn called a person. An unknown cost is None.
+
+    `statuses` has a new one for earlier requests, by key. An entry in `requests` beats it.
+    """
 
     status: str
     latency_ms: float
@@ -40,6 +43,7 @@ class TurnEntry(NamedTuple):
     cost_usd: float | None
     escalated: bool = False
     requests: Sequence[RequestEntry] = ()
+    statuses: Sequence[tuple[str, str]] = ()
 
 
 class StoredRequest(NamedTuple):

@@ -334,6 +334,8 @@ class State(BaseModel):
     """The agents with guardrails that have had a part in the conversation."""
     actions: dict[str, Button] = Field(default_factory=dict)
     """The buttons that the last reply offered apart from its questions, by the host's id."""
+    awaiting: list[str] = Field(default_factory=list)
+    """The keys of requests that wait on a question of the agent itself, and are in no agenda."""
 
 
 Task.model_rebuild()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fanfold.engine.journal import RunSpec
@@ -80,15 +81,24 @@ def _entry(run: str, line: Mapping[str, Any]) -> RequestEntry:
 
 
 def _follow(requests: list[_Request], new: list[_Request]) -> None:
-    """Those releases gave a request no key, so one that was left open is known by its words."""
+    """Those releases gave a request no key, so one that was left open is known by its words. An
+    agent that served alone had a line for each answer, with the words of that answer.
+    """
     left_open = [at for at, each in enumerate(requests) if each.entry.status in _OPEN]
     for request in new:
         same = (at for at in left_open if requests[at].entry.text == request.entry.text)
-        if (at := next(same, None)) is None:
+        asked = (at for at in left_open if len(new) == 1 and _answers(request, requests[at]))
+        if (at := next(chain(same, asked), None)) is None:
             requests.append(request)
         else:
             left_open.remove(at)
-            requests[at] = requests[at]._replace(last_run=request.run, entry=request.entry)
+            entry = request.entry._replace(text=requests[at].entry.text)
+            requests[at] = requests[at]._replace(last_run=request.run, entry=entry)
+
+
+def _answers(later: _Request, earlier: _Request) -> bool:
+    same_agent = later.entry.target is not None and later.entry.target == earlier.entry.target
+    return same_agent and earlier.entry.status == "waiting" and later.entry.intent is None
 
 
 def _keyed(request: _Request) -> _Request:

@@ -59,6 +59,11 @@ async def add(db: Db, spec: RunSpec, at: float, turn: TurnEntry) -> None:
         int(turn.escalated),
     )
     await db.many(
+        "UPDATE requests SET status = ?, last_run = ?"
+        " WHERE conversation = ? AND project = ? AND key = ?",
+        [(status, spec.id, *own, key) for key, status in turn.statuses],
+    )
+    await db.many(
         ADD_REQUEST + _UPDATE,
         [request_row(*own, spec.id, spec.id, at, each) for each in turn.requests],
     )
