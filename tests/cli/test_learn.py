@@ -300,3 +300,18 @@ def test_bad_input_is_refused(fanfold, desk):
     append(desk / "examples.jsonl", "{")
     ended = fanfold("learn", desk, "--write")
     assert (ended.status, "examples.jsonl:38" in ended.err) == (1, True)
+
+
+def test_a_value_that_becomes_sensitive_leaves_the_labels_and_the_file(desk, learn):
+    field = "GATHER:\n  depot:\n    required: false\n    sensitive: true\n    type: string\n"
+    field += '    extraction_pattern: "Kelso|Perth"\n'
+    replace(desk / "agents/front-desk.agent.abl", "GATHER:\n", field)
+    label(desk, "Did the van get as far as Kelso?", "tracking")
+    assert learn("--write")["written"]
+    act(desk, lambda project: project.conversation("c").send("My depot is Kelso"))
+    hidden = "Did the van get as far as [redacted]?"
+    assert [each.text for each in act(desk, Project.labels)] == [hidden]
+    found = learn("--write")
+    assert reasons(found, "removed") == ["sensitive"]
+    assert added(found) == [(hidden, ["tracking"], "label")]
+    assert "Kelso" not in (desk / "examples.jsonl").read_text()
