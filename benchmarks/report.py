@@ -10,6 +10,7 @@ then made from the same store, in the starter project. Each time is the median o
 
 import asyncio
 import json
+import os
 import random
 import subprocess
 import sys
@@ -70,12 +71,13 @@ async def fill(store, turns):
 
 
 def timed(*arguments):
-    times = []
+    times, cpu = [], []
     for _ in range(3):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         out = subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
         times.append(time.perf_counter() - began)
-    return median(times), out
+        cpu.append(sum(os.times()[2:4]) - used)
+    return f"{median(times):.2f} s, with {median(cpu):.2f} s of CPU", out
 
 
 async def review(folder, url):
@@ -95,10 +97,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         url = f"sqlite:///{Path(folder, 'store.db')}"
         asyncio.run(fill(open_store(url).of("desk"), turns))
-        seconds, out = timed("-m", "fanfold", "report", "desk", "--store", url, "--json")
+        took, out = timed("-m", "fanfold", "report", "desk", "--store", url, "--json")
         assert json.loads(out)["turns"] == turns
-        print(f"fanfold report: {seconds:.2f} s")
-        print(f"only fetching the rows with sqlite3: {timed('-c', ONLY_READING, url)[0]:.2f} s")
+        print(f"fanfold report: {took}")
+        print(f"only fetching the rows with sqlite3: {timed('-c', ONLY_READING, url)[0]}")
         print(f"the list to review: {asyncio.run(review(Path(folder, 'desk'), url)):.2f} s")
 
 
