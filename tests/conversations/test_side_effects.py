@@ -7,6 +7,7 @@ from contextlib import aclosing
 from itertools import product
 from pathlib import Path
 from unittest import mock
+from uuid import uuid4
 
 import pytest
 from aiohttp import web
@@ -720,6 +721,157 @@ async def test_another_request_never_goes_on_from_the_call_of_the_first(shop, co
     turn = await shop.chat.send("Pay the bill of 55")
     sent = [each.data["arguments"] for each in turn.events if "arguments" in each.data]
     assert sent[0] == {"amount": 55}
+
+
+@pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
+async def test_the_same_words_take_a_flow_back_to_a_child_that_failed(shop, action):
+    shop = shop(calling_flow(action) + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
+    shop.looks += [break_down, break_down, fresh_quote, break_down, break_down, fresh_quote]
+    for _ in range(4):  # twice before its charge, and twice after
+        turn = await shop.chat.send("Pay the bill")
+        assert ("Sorry" in turn.reply, turn.requests[0].status) == (True, "failed")
+    assert ("Posted." in await shop.pay(), len(shop.keys)) == (True, 1)
+
+
+@pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_a_child_that_did_not_finish_is_not_run_again_unasked(shop, action, cancelled):
+    shop = shop(calling_flow(action) + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
+    if cancelled:
+        await cancel_at(shop, shop.looks)
+    else:
+        shop.looks.append(break_down)
+        await shop.pay()
+    shop.looks.append(fresh_quote)
+    offer = 'Sorry, I couldn\'t finish "Pay the bill". Shall I try again?'
+    replies = [(await shop.chat.send(text)).reply for text in ("ok", "No", "yes")]
+    assert (replies, shop.keys) == ([offer, "All right, I'll leave that.", offer], [])
+    assert ("Posted." in (await shop.chat.send("yes")).reply, len(shop.keys)) == (True, 1)
+
+
+async def test_a_child_that_acted_before_a_question_and_then_failed_goes_on_from_there(shop):
+    shop = shop(calling_flow("HANDOFF") + PAY + FLOW.format(gather=ASKS), entry="Desk")
+    shop.looks.append(break_down)
+    replies = [(await shop.chat.send(text)).reply for text in ("Pay the bill", "7", "Well?", "yes")]
+    assert ["Posted." in each for each in replies] == [False, False, False, True]
+    assert len(shop.keys) == 1
+
+
+async def test_a_flow_does_not_go_on_from_a_child_flow_that_has_handled_a_failure(shop):
+    middle = calling_flow("DELEGATE").replace("Desk", "Mid")
+    middle += 'DELEGATE:\n  - TO: Pay\n    ON_FAILURE: RESPOND "Down."\n'
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + middle + PAY_FLOW, entry="Desk")
+    shop.charges.append(break_down)
+    assert [await shop.pay(), await shop.pay()] == ["Down.", "Posted."]
+
+
+async def fresh_quote():
+    return {"id": uuid4().hex}
+
+
+async def test_a_complete_rule_still_ends_a_flow_whose_delegate_failed(shop):
+    rule = 'COMPLETE:\n  - WHEN: input contains "bye"\n    RESPOND: "Goodbye."\n'
+    shop = shop(calling_flow("DELEGATE") + rule + PAY_FLOW, entry="Desk")
+    shop.charges.append(break_down)
+    await shop.pay()
+    assert ((await shop.chat.send("bye")).reply, len(shop.keys)) == ("Goodbye.", 1)
+
+
+async def test_a_step_listens_again_when_the_delegate_that_it_chose_has_failed(shop):
+    desk = """AGENT: Desk
+GOAL: "Serve"
+FLOW:
+  menu:
+    REASONING: false
+    ON_INPUT:
+      - IF: input contains "bill"
+        DO:
+          - DELEGATE: Pay
+            RETURN: true
+          - RESPOND: "Posted."
+      - ELSE:
+        RESPOND: "Only bills."
+"""
+    shop = shop(desk + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
+    shop.looks += [fresh_quote, break_down, fresh_quote]
+    assert "Sorry" in await shop.pay()
+    assert (await shop.chat.send("Hello")).reply == "Only bills."
+    assert (await shop.pay(), len(shop.keys)) == ("Posted.", 1)
+
+
+async def test_a_customer_who_wants_no_other_try_is_back_at_the_last_choice(shop):
+    menu = 'FLOW:\n  menu:\n    REASONING: false\n    RESPOND: "What now?"\n    ON_INPUT:\n'
+    menu += '      - IF: input contains "bill"\n        THEN: pay\n'
+    shop = shop(calling_flow("DELEGATE").replace("FLOW:\n", menu) + PAY_FLOW, entry="Desk")
+    shop.charges.append(break_down)
+    await shop.pay()
+    assert (await shop.chat.send("ok")).reply.endswith("Shall I try again?")
+    assert (await shop.chat.send("no")).reply == "All right, I'll leave that.\n\nWhat now?"
+    assert len(shop.keys) == 1
+
+
+async def cancel_at(shop, queue):
+    reached = asyncio.Event()
+    queue.append(lambda: reached.set() or hang())
+    turn = asyncio.create_task(shop.pay())
+    await reached.wait()
+    turn.cancel()
+    await asyncio.wait([turn])
+
+
+@pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
+async def test_a_flow_does_not_go_on_past_a_child_that_was_cancelled(shop, command, action):
+    shop = shop(calling_flow(action) + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
+
+    async def quote():
+        return {"id": "Q-1"}
+
+    shop.looks += [quote] * 3
+    await cancel_at(shop, shop.charges)
+    assert await shop.pay() == IN_DOUBT
+    await command("settle", shop.keys[0], "not-done")
+    assert ("Posted." in await shop.pay(), len(shop.keys)) == (True, 2)
+
+
+@pytest.mark.parametrize("cut_by", ["DELEGATE", "HANDOFF", "its time limit"])
+async def test_a_child_that_was_cut_off_after_it_acted_is_not_started_over(shop, cut_by):
+    timed = cut_by == "its time limit"
+    source = calling_flow("DELEGATE" if timed else cut_by)
+    source += QUOTED.replace("FLOW:\n", QUOTE.format(""))
+    shop = shop(source, entry="Desk", runtime={"delegate_timeout": 2 if timed else 60})
+    shop.looks.append(fresh_quote)
+    if timed:
+        shop.looks.append(hang)
+        await shop.pay()
+    else:
+        await cancel_at(shop, shop.looks)
+    shop.looks.append(fresh_quote)
+    turn = await shop.chat.send("Pay the bill")
+    assert (turn.reply, turn.requests[0].status) == ("Sorry, I couldn't finish that.", "failed")
+    assert len(shop.keys) == 1
+
+
+async def test_a_supervisor_that_cannot_offer_its_queue_serves_each_request(shop):
+    ship = 'AGENT: Ship\nGOAL: "Ship the parcel"\nFLOW:\n  ship:\n    REASONING: false\n'
+    ship += '    RESPOND: "Shipped."\n    THEN: COMPLETE\n'
+    middle = DESK.replace("Desk", "Mid") + '  - TO: Ship\n    PURPOSE: "Ship the parcel"\n'
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    top = top.replace("Posted.", "{{delegate_result.response}}")
+    shop = shop(top + middle + ship + PAY_FLOW, entry="Desk")
+    reply = (await shop.chat.send("Pay the bill and ship the parcel")).reply
+    assert ("Paid: R-1." in reply, "Shipped." in reply) == (True, True)
+
+
+async def test_a_question_stays_on_show_when_its_child_blocks_a_message(shop):
+    rail = 'GUARDRAILS:\n  rail:\n    kind: input\n    check: input contains "darn"\n'
+    child = PAY_FLOW.replace("confirm: never", "confirm: always") + rail + "    action: block\n"
+    shop = shop(DESKS["handoff"] + "    RETURN: true\n" + child)
+    asked = await shop.chat.send("Pay the bill")
+    blocked = await shop.chat.send("yes darn it")
+    assert (blocked.questions, shop.keys) == (asked.questions, [])
+    turn = await shop.chat.send("Yes", reply_to=blocked.actions[0].id)
+    assert "Paid: R-1." in turn.reply
 
 
 CHECK = 'AGENT: Check\nGOAL: "Check"\nHANDOFF:\n  - TO: Backup\n    WHEN: paid.ok != true\n'

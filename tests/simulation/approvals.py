@@ -20,10 +20,11 @@ from fanfold import Project
 from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import ChangedRun
 from fanfold.stores.sql.store import SqlStore
-from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt
+from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt, requests_in
 from tests.simulation.machine import Disk, virtual_runner
 
 PATIENCE = 150
+_RETRY = re.compile(r'"([^"]*)". Shall I try again\?$')
 _ABOUT = re.compile(r"(charge|refund)\D*(\d{4})")
 
 
@@ -51,13 +52,16 @@ class Customer:
         self.dice, self.seen = dice, seen
         self.wished, self.wanted, self.screen = Counter(), set(), []
         self.shown, self.old_buttons, self.answered = {}, [], []
-        self.unanswered = None
+        self.unanswered, self.offered_again = None, set()
 
     def write(self):
         dice, id = self.dice, f"{self.dice.random():.9f}"
         if self.unanswered and dice.random() < 0.75:
             self.seen["repeats"] += 1
             return self.unanswered if dice.random() < 0.25 else self.unanswered._replace(id=id)
+        if self.offered_again and dice.random() < 0.75:
+            self.seen["retries"] += 1
+            return Message(id, "yes" if self.offered_again <= self.wanted else "no")
         if self.old_buttons and dice.random() < 0.15:
             self.seen["old buttons"] += 1
             unknown = Message(id, "Yes", "ask_00000000_yes", void=True)
@@ -81,6 +85,8 @@ class Customer:
     def read(self, message, turn):
         self.unanswered = None
         self.answered.append(message)
+        offer = _RETRY.search(turn.reply)
+        self.offered_again = set(requests_in(offer[1])) if offer else set()
         self.wanted = {
             wish
             for wish in self.wanted
@@ -109,10 +115,10 @@ class Customer:
 
 
 class Simulation:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, callers):
         self.dice = random.Random(seed)
         self.seen, self.image, self.findings = Counter(), None, []
-        self.bank = Bank(self.dice, folder, self.received, self.acted)
+        self.bank = Bank(self.dice, folder, self.received, self.acted, callers)
         self.customer = Customer(self.dice, self.seen)
         self.made = Counter()
         # Consents hold while their message is served, which a crash leaves for the next process.
@@ -228,14 +234,17 @@ class Simulation:
         self.seen[forbidden] += 1
 
 
-def simulate(seeds):
-    """Play the seeds, and count what they met. An AssertionError names the seed at fault."""
+def simulate(seeds, layouts=(None, "above", None, "below", None)):
+    """Play the seeds, and count what they met. An AssertionError names the seed at fault.
+
+    Seeds take the `layouts` in turn, each of which says where the bank has flows that call agents.
+    """
     seen = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for seed in seeds:
             with virtual_runner(seed) as runner:
                 elapsed = runner.get_loop().time
-                simulation = Simulation(seed, Path(folder))
+                simulation = Simulation(seed, Path(folder), layouts[seed % len(layouts)])
                 try:
                     with mock.patch("time.time", lambda elapsed=elapsed: 1.9e9 + elapsed()):
                         runner.run(simulation.run())

@@ -48,6 +48,36 @@ _FLOW = """FLOW:
 {on_fail}    RESPOND: "Here is {{{{made.receipt}}}}."
     THEN: COMPLETE
 """
+_CALLER = """AGENT: {name}
+GOAL: "Caller"
+GATHER:
+  amount:
+    extraction_pattern: "[0-9]{{4}}"
+    strategy: pattern
+    required: false
+{route}FLOW:
+{first}  ask:
+    REASONING: false
+    DO:
+      - {action}: {child}
+        RETURN: true
+    THEN: tell
+  tell:
+    REASONING: false
+    RESPOND: "Finished. {{{{delegate_result.response}}}}"
+    THEN: {then}
+"""
+_LISTEN = """  listen:
+    REASONING: false
+    ON_INPUT:
+      - ELSE:
+        THEN: ask
+"""
+_ROUTES = {
+    "DELEGATE": "DELEGATE:\n  - TO: {child}\n    INPUT: {{ amount: amount }}\n",
+    "HANDOFF": "HANDOFF:\n  - TO: {child}\n    WHEN: never == true\n    PASS: [amount]\n"
+    "    RETURN: true\n",
+}
 _ON_FAIL = '    ON_FAIL:\n      RESPOND: "Please ask again."\n      THEN: COMPLETE\n'
 _ON_ERROR = 'ON_ERROR:\n  tool_error:\n    RESPOND: "Please ask again."\n    THEN: COMPLETE\n'
 
@@ -68,23 +98,29 @@ def is_fraud(amount):
 class Bank:
     """`received` is told of each call that reaches a tool, and `acted` of each that takes effect.
 
-    `books` has the receipt of each effect, with the key that it came under.
+    `books` has the receipt of each effect, with the key that it came under. With `callers`, a flow
+    stands "above" the desk and calls it, or stands "below" it and calls each specialist.
     """
 
-    def __init__(self, dice, folder, received, acted):
+    def __init__(self, dice, folder, received, acted, callers=None):
+        self._callers = callers
         self.dice, self._received, self._acted = dice, received, acted
         self.books = []
         self.kinds = {tool: dice.choice(["delegate", "handoff"]) for tool in TOOLS}
-        alone = dice.random() < 0.25
-        self.confirmed = {tool for tool in TOOLS if alone or dice.random() < 0.75}
+        alone = dice.random() < 0.25 and not callers
+        asks = 0.4 if callers else 0.75
+        self.confirmed = {tool for tool in TOOLS if alone or dice.random() < asks}
         self._judged = dice.choice(["input", "tool_input"])
         source = self._agent("Desk", TOOLS) if alone else self._desk()
         if self._judged == "input" and alone:
             source += _GUARDRAIL.format(kind="input")
+        if callers == "above":
+            source += self._caller("Front", "Desk", bool(self.confirmed), listens=True)
         (folder / "all.agent.abl").write_text(source)
         runtime = {"merge": "join", "branch_questions": "ask", "on_busy": "wait"}
         runtime["tool_timeout"] = dice.choice([10, 30, 90])
-        settings = {"name": "bank", "entry": "Desk", "store": "memory://", "runtime": runtime}
+        entry = "Front" if callers == "above" else "Desk"
+        settings = {"name": "bank", "entry": entry, "store": "memory://", "runtime": runtime}
         settings["model"] = ScriptedModel(self._answer)
         tools = {tool: self._tool(tool) for tool in TOOLS} | {"look": self._look}
         self.folder = load_folder(folder, settings, tools=tools)
@@ -97,13 +133,28 @@ class Bank:
             source += f"{kind.upper()}:\n  - TO: {tool.title()}\n"
             source += "    RETURN: true\n" if kind == "handoff" else ""
         for tool in TOOLS:
-            source += self._agent(tool.title(), [tool])
+            name = tool.title()
+            if self._callers == "below":
+                source += self._caller(name, name := f"{name}Clerk", tool in self.confirmed)
+            source += self._agent(name, [tool])
             # A model that was handed the conversation would keep it for the other's requests too.
             if self.kinds[tool] == "handoff" or self.dice.random() < 0.5:
                 handler = self.dice.choice(["", "", _ON_FAIL, _ON_ERROR])
                 source += _FLOW.format(tool=tool, on_fail=_ON_FAIL if handler == _ON_FAIL else "")
                 source += _ON_ERROR if handler == _ON_ERROR else ""
         return source
+
+    def _caller(self, name, child, asks, listens=False):
+        """A flow's delegate cannot ask the customer anything."""
+        action = "HANDOFF" if asks or self.dice.random() < 0.2 else "DELEGATE"
+        return _CALLER.format(
+            name=name,
+            child=child,
+            action=action,
+            route=_ROUTES[action].format(child=child),
+            first=_LISTEN * listens,
+            then="listen" if listens else "COMPLETE",
+        )
 
     def _agent(self, name, tools):
         source = _AGENT.format(name=name)

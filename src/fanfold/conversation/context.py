@@ -41,13 +41,15 @@ class CallSite:
     """Where an agent sits, which decides what it may do.
 
     A child that `returns` completes in silence. One that `forwards` may give a message back to
-    the waiting `parent`. `chain` names the agents above it, outermost first.
+    the waiting `parent`. `chain` names the agents above it, outermost first. Unless it `may_ask`,
+    no answer of the customer's can reach it.
     """
 
     chain: tuple[str, ...] = ()
     returns: bool = False
     forwards: bool = False
     in_branch: bool = False
+    may_ask: bool = True
     parent: str | None = None
     top: bool = True
     """Its message is the customer's, and no request that a caller has in its ledger."""

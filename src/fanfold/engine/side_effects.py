@@ -214,7 +214,7 @@ class SideEffects:
     def failed(self, place: Place, agent: str | None = None) -> list[str]:
         """The work here has failed, so nobody hears of what it, or `agent` before a pause, did.
 
-        Gives the keys of those calls.
+        Gives the keys of those whose results it holds, which leaves out a failed child's.
         """
         for key in self.told_under(place):
             del self._told[key]
@@ -226,7 +226,7 @@ class SideEffects:
         for call in lost:
             if call.status == "done":
                 self.mark(call, "unreported", call.result)
-        return [call.key for call in lost]
+        return [call.key for call in lost if call.status == "done" or call.agent == agent]
 
     def finished(self, place: Place) -> None:
         """The work here has a stored result, which stands for the calls that it made."""

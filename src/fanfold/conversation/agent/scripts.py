@@ -1,5 +1,6 @@
 """Action lists that can pause. Each has a name, so that stored state can point into it."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -24,7 +25,8 @@ from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.fields import clear_fields
-from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.routing.halting import halt_step
+from fanfold.conversation.state.outcomes import Answered, Outcome, Refused
 from fanfold.conversation.state.progress import Cursor, StalledCall
 from fanfold.engine.codec import digest
 
@@ -52,7 +54,7 @@ class Script:
 def begin(ctx: AgentContext, name: str) -> None:
     script = _find(ctx, name)
     assert script is not None
-    ctx.thread.progress.cursors.append(Cursor(script=name, shape=script.shape))
+    ctx.thread.progress.cursors.append(Cursor(script=name, shape=script.shape, aside=script.aside))
 
 
 def exists(ctx: AgentContext, name: str) -> bool:
@@ -81,10 +83,11 @@ async def go_on(ctx: AgentContext) -> Transition:
             branches = on_fail.branches if on_fail else ()
             move = await call(ctx, action, branches=branches, position=cursor, succeeded=move_past)
         elif isinstance(action, Delegate):
-            move_past()
-            move = await _delegate(ctx, action, cursor)
-            if cursor.stalled is not None:
+            if (move := await _delegate(ctx, action, cursor)) is not None:
                 return move
+            if not action.returns:
+                _end_step(ctx, script)
+                return None
         else:
             move_past()
             move = await perform(ctx, action)
@@ -95,9 +98,6 @@ async def go_on(ctx: AgentContext) -> Transition:
                 progress.cursors.clear()
                 return None
             move = await recover(ctx, move, quietly=script.on_fault == "log")
-        if isinstance(action, Delegate) and (move is not None or not action.returns):
-            _end_step(ctx, script)
-            return move
         if move is not None:
             return move
         cursor.stalled = None
@@ -107,16 +107,28 @@ async def go_on(ctx: AgentContext) -> Transition:
 
 
 async def _delegate(ctx: AgentContext, action: Delegate, cursor: Cursor) -> Transition:
-    """One that leaves a call in doubt is asked again, as a call is made again."""
+    """The cursor stays at one that leaves a call in doubt. Any other failure halts the step."""
     stalled, cursor.stalled = cursor.stalled, None
     asking = replace(ctx, message=stalled.input) if stalled else ctx
-    result = await delegate(asking, action.agent, return_map=action.map, again=bool(stalled))
+    message = asking.message or ctx.turn_input
+
+    def stop_short() -> None:
+        if ctx.scope.side_effects.doubted(ctx.scope):
+            cursor.stalled = StalledCall(input=message)
+        else:
+            halt_step(ctx, action.agent, message)
+
+    try:
+        result = await delegate(asking, action.agent, return_map=action.map, again=bool(stalled))
+    except asyncio.CancelledError:
+        stop_short()
+        raise
     if not isinstance(result, Outcome):
         return None
-    if ctx.scope.side_effects.doubted(ctx.scope):
-        cursor.action -= 1
-        cursor.stalled = StalledCall(input=asking.message or "")
-    return result
+    stop_short()
+    # What ON_FAILURE says is no answer for a caller to go on from.
+    handled = isinstance(result, Answered) and not (ctx.site.top or ctx.thread.escalation)
+    return Refused(f"its delegate {action.agent} failed") if handled else result
 
 
 def conclude(ctx: AgentContext, body: Body) -> Transition:

@@ -42,7 +42,7 @@ async def execute(
         executed = await run_branches(ctx, answers)
     else:
         executed = await _run_chain(ctx, answers, composed, lead)
-    if answers and ctx.site.top and not any(task.authored for task in plan.tasks):
+    if answers and not any(task.authored for task in plan.tasks):
         ctx.scope.side_effects.share(ctx.scope)
     return executed if executed.reroute else replace(executed, reroute=take_returned(ctx))
 

@@ -222,6 +222,8 @@ def _by_strategy(
     bound: int | None,
 ) -> Plan:
     strategy, why = _resolve(policy.strategy, relationship)
+    if strategy == "primary_queue" and not policy.may_offer:
+        strategy, why = "sequential", "the customer could not take up an offer from the queue"
     if strategy == "primary_queue":
         queued, full = _within([i for i in live if i != primary], bound, "queue_full")
         plan = replace(_single(primary, why), strategy=strategy, queued=queued, dropped=full)

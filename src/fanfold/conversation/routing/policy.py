@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from fanfold.abl.program import Agent
 from fanfold.abl.program.routes import MultiIntentStrategy
-from fanfold.conversation.context import AgentContext
+from fanfold.conversation.context import AgentContext, CallSite
 from fanfold.conversation.routing.catalog import classifier_intents
 from fanfold.settings import Settings
 
@@ -17,7 +17,8 @@ class Policy:
     """`no_fan_out` says why the agent may not fan out, and is None if it may.
 
     `can_defer` says that a model is at hand to decide what planning will not, and `has_tools`
-    that it could serve a request that has no route.
+    that it could serve a request that has no route. Unless it `may_offer`, the agent is one that
+    the customer cannot answer, so nothing would ever leave its queue.
     """
 
     enabled: bool = True
@@ -36,21 +37,19 @@ class Policy:
     categories: frozenset[str] = frozenset()
     router: bool = False
     no_fan_out: str | None = None
+    may_offer: bool = True
     can_defer: bool = True
     has_tools: bool = False
 
 
 def policy_of(ctx: AgentContext) -> Policy:
-    key = "policy", ctx.thread.agent, ctx.site.in_branch
+    key = "policy", ctx.thread.agent, ctx.site.in_branch, ctx.site.may_ask
     return ctx.services.derive(
-        key,
-        lambda: _policy(
-            ctx.agent, ctx.settings, has_model=ctx.model is not None, in_branch=ctx.site.in_branch
-        ),
+        key, lambda: _policy(ctx.agent, ctx.settings, ctx.site, has_model=ctx.model is not None)
     )
 
 
-def _policy(agent: Agent, settings: Settings, *, has_model: bool, in_branch: bool) -> Policy:
+def _policy(agent: Agent, settings: Settings, site: CallSite, *, has_model: bool) -> Policy:
     multi, usual = agent.multi_intent, settings.multi_intent
     own, project = agent.execution.pipeline, settings.pipeline
     short, bridge, veto = project.short_circuit, project.intent_bridge, project.keyword_veto
@@ -80,7 +79,8 @@ def _policy(agent: Agent, settings: Settings, *, has_model: bool, in_branch: boo
         topic_change=_or(returning, sure),
         categories=frozenset(intent.name for intent in classifier_intents(agent)),
         router=agent.role == "router",
-        no_fan_out=_why_no_fan_out(agent, in_branch),
+        no_fan_out=_why_no_fan_out(agent, site.in_branch),
+        may_offer=site.may_ask,
         can_defer=has_model,
         has_tools=bool(agent.tools),
     )

@@ -1,10 +1,11 @@
-"""Tasks that have left a call in doubt, kept so that the same request goes on from that call.
+"""Tasks that did not finish, kept so that the same request goes on from where they stopped.
 
 Started afresh, a child might look something up again, and make the call with other arguments.
 """
 
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import DOUBTED
+from fanfold.conversation.routing.halting import halt_step
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.result_uses import names_read
 from fanfold.conversation.state.outcomes import Answered, Completed, Outcome
@@ -21,20 +22,27 @@ _MOST_KEPT = 10
 def resume_or(ctx: AgentContext, task: Task, fresh: Thread) -> Thread:
     """The thread that stalled on this very task, or else the `fresh` one. Sets the task's `key`.
 
-    A flow says when its task is the same `again`. A request is the same only in the same words and
-    with the same values, since taking another for it would act on the wrong ones.
+    A request is the same only in the same words and with the same values, since taking another for
+    it would act on the wrong ones. A flow keeps one task for each child, and may say that it is
+    the same `again`.
     """
     if task.to.kind == "flow":
         return fresh
-    identity: list[object] = [task.to.kind, task.to.target]
-    if not (by_flow := _is_a_flows(ctx, task)):
-        read = ctx.services.derive(("names read",), lambda: names_read(ctx.services.program))
-        given = {name: value for name, value in fresh.variables.items() if name in read}
-        identity += [given, task.requests[0].values, task.message.casefold().strip(" .!?")]
-    task.key = task.key if task.again and task.key else digest(identity)
-    kept = ctx.agenda.stalled.get(task.key) if task.again or not by_flow else None
-    task.doubts = list(kept.doubts) if kept else []
-    return kept.thread.model_copy(deep=True) if kept and kept.thread else fresh
+    read = ctx.services.derive(("names read",), lambda: names_read(ctx.services.program))
+    given = {name: value for name, value in fresh.variables.items() if name in read}
+    route = [task.to.kind, task.to.target]
+    task.identity = digest([*route, given, task.requests[0].values, bare_words(task.message)])
+    if not (task.again and task.key):
+        task.key = digest(route) if _is_a_flows(ctx, task) else task.identity
+    kept = ctx.agenda.stalled.get(task.key)
+    if kept is None or not (task.again or kept.identity == task.identity):
+        return fresh
+    task.doubts = list(kept.doubts)
+    return kept.thread.model_copy(deep=True) if kept.thread else fresh
+
+
+def bare_words(message: str) -> str:
+    return message.casefold().strip(" .!?")
 
 
 def plan_stalled(ctx: AgentContext, task: Task) -> bool:
@@ -58,13 +66,13 @@ def plan_stalled(ctx: AgentContext, task: Task) -> bool:
 
 
 def must_wait(ctx: AgentContext, task: Task) -> bool:
-    """Whether a model would be run again, unasked, while its call may still be in doubt.
+    """Whether a child would be run again, unasked, while its call may still be in doubt.
 
     It has no place to go on from, and might make the call with other arguments.
     """
-    starts_over = task.again and task.thread is not None and not task.thread.agenda.stalled
-    pending = task.status == "pending"
-    return pending and starts_over and _routes(ctx, task) and _is_unsettled(ctx, task)
+    thread = task.thread
+    starts_over = thread is not None and not (thread.agenda.stalled or thread.progress.place)
+    return task.status == "pending" and task.again and starts_over and _is_unsettled(ctx, task)
 
 
 async def still_in_doubt(_: AgentContext) -> Outcome:
@@ -87,6 +95,23 @@ def note_doubts(task: Task, scope: Scope) -> None:
         task.doubts = own or task.doubts or sorted(known.keys_in_doubt)
 
 
+def has_acted(scope: Scope) -> bool:
+    return any(each.status in ("done", "unreported") for each in scope.side_effects.under(scope))
+
+
+def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
+    """Keep a flow from going on as if the child that it had started at `scope` had finished."""
+    if task.status != "pending" or not _is_a_flows(ctx, task):
+        return
+    note_doubts(task, scope)
+    if in_doubt := scope.side_effects.doubted(scope):
+        _keep(ctx, task, task.thread)
+    elif has_acted(scope) and not _routes(ctx, task):
+        task.kept_for = "lost_place"
+        _keep(ctx, task, None)
+    _stop_at_handoff(ctx, task, in_doubt=in_doubt)
+
+
 def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
     """Whether a flow would go on from a child that has only passed on word of a call in doubt."""
     answered = isinstance(record.outcome, Answered | Completed)
@@ -95,38 +120,52 @@ def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
 
 
 def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
-    task, stalled = result.task, ctx.agenda.stalled
+    task, failure = result.task, result.failure
     if result.record is None or result.status == "waiting":
         return
-    stalled.pop(task.key, None)
+    ctx.agenda.stalled.pop(task.key, None)
     if not (ctx.site.top or task.again):
         _drop_superseded(ctx, result)
     if result.keeps_floor or not task.key:
         return
-    in_doubt = result.failure is not None and result.failure.code == IN_DOUBT
-    stands = any(map(_stands_at_a_call, result.record.thread.walk()))
+    child = result.record.thread
+    in_doubt = failure is not None and failure.code == IN_DOUBT
+    stands = any(map(_stands_at_a_call, child.walk()))
+    failed = failure is not None and _is_a_flows(ctx, task)
     if in_doubt or stands:
-        stalled[task.key] = task.model_copy(
-            update={"thread": result.record.thread if stands else None, "result": ""}, deep=True
-        )
-        _close_questions(stalled[task.key].thread)
-        ctx.agenda.stalled = dict(list(stalled.items())[-_MOST_KEPT:])
-    progress = ctx.thread.progress
-    if in_doubt and progress.place and task.authored and task.to.kind == "handoff":
-        # To go on would be to take the work for done, so the flow is to make its handoff again.
-        progress.place.stalled_handoff = StalledHandoff(
-            target=task.to.target,
-            returns=task.to.returns,
-            return_map=task.return_map,
-            message=task.message,
-            cursors=len(progress.cursors),
-        )
+        _keep(ctx, task, child if stands else None)
+    elif failed and not _routes(ctx, task):
+        lost = result.status == "timed_out" and result.acted
+        task.kept_for = "lost_place" if lost else "failure"
+        _keep(ctx, task, None if lost else child)
+    if failed:
+        _stop_at_handoff(ctx, task, in_doubt=in_doubt)
 
 
-def _close_questions(kept: Thread | None) -> None:
-    """A child that was cut off is as it was before, with a question that has had its answer."""
-    for thread in kept.walk() if kept else ():
+def _keep(ctx: AgentContext, task: Task, child: Thread | None) -> None:
+    kept = task.model_copy(update={"thread": child, "result": ""}, deep=True)
+    # A child that was cut off is as it was before, with a question that has had its answer.
+    for thread in kept.thread.walk() if kept.thread else ():
         thread.questions, thread.progress.pending = [], []
+    ctx.agenda.stalled = dict(list((ctx.agenda.stalled | {task.key: kept}).items())[-_MOST_KEPT:])
+
+
+def _stop_at_handoff(ctx: AgentContext, task: Task, *, in_doubt: bool) -> None:
+    """A flow waits at a handoff that has left a call in doubt, and halts at any other."""
+    progress = ctx.thread.progress
+    if progress.place is None or task.to.kind != "handoff":
+        return
+    handoff = StalledHandoff(
+        target=task.to.target,
+        returns=task.to.returns,
+        return_map=task.return_map,
+        message=task.message,
+        cursors=len(progress.cursors),
+    )
+    if in_doubt:
+        progress.place.stalled_handoff = handoff
+    else:
+        halt_step(ctx, task.to.target, task.message, handoff)
 
 
 def _drop_superseded(ctx: AgentContext, result: TaskResult) -> None:
@@ -156,4 +195,5 @@ def _routes(ctx: AgentContext, task: Task) -> bool:
 def _stands_at_a_call(thread: Thread) -> bool:
     place, cursors = thread.progress.place, thread.progress.cursors
     own = place is not None and bool(place.stalled or place.stalled_handoff)
-    return own or any(each.stalled for each in cursors) or bool(thread.agenda.stalled)
+    below = any(each.kept_for == "doubt" for each in thread.agenda.stalled.values())
+    return own or below or any(each.stalled for each in cursors)

@@ -1,5 +1,6 @@
 """One task of a plan, from its guard to its result."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,9 +17,11 @@ from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
 from fanfold.conversation.routing.stalled import (
+    has_acted,
     hides_a_doubt,
     must_wait,
     note_answer,
+    note_cancelled,
     note_doubts,
     plan_stalled,
     resume_or,
@@ -90,14 +93,18 @@ async def run_task(
         child.message = child.given = None
     child.reply_to = None if answer is None else answer.pick or ctx.reply_to
     child.intent = intent_of(ctx, task.requests[0], route)
-    record = await run_as_step(
-        child,
-        still_in_doubt if must_wait(ctx, task) else _runner(ctx, task, route, options),
-        kind="branch" if options.branch else task.to.kind,
-        timeout=_timeout(ctx, task, route, options),
-        deadline=options.deadline,
-        target=task.to.target if is_library(ctx, task.to) else None,
-    )
+    try:
+        record = await run_as_step(
+            child,
+            still_in_doubt if must_wait(ctx, task) else _runner(ctx, task, route, options),
+            kind="branch" if options.branch else task.to.kind,
+            timeout=_timeout(ctx, task, route, options),
+            deadline=options.deadline,
+            target=task.to.target if is_library(ctx, task.to) else None,
+        )
+    except asyncio.CancelledError:
+        note_cancelled(ctx, task, child.scope)
+        raise
     task.thread = record.thread
     if hides_a_doubt(ctx, task, record):
         record = record.model_copy(update={"outcome": DOUBTED})
@@ -109,9 +116,8 @@ async def run_task(
     if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
     note_doubts(task, child.scope)
-    return replace(
-        result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
-    )
+    stays, acted = _keeps_floor(task, options, record), has_acted(child.scope)
+    return replace(result, route=route, record=record, keeps_floor=stays, acted=acted)
 
 
 async def _start(
@@ -195,7 +201,8 @@ def _unreachable(
 
 
 def _call_site(ctx: AgentContext, task: Task, options: TaskOptions) -> CallSite:
-    site, to, in_branch = replace(ctx.site, top=False), task.to, options.branch is not None
+    site = replace(ctx.site, top=False, may_ask=ctx.site.may_ask and options.may_ask)
+    to, in_branch = task.to, options.branch is not None
     if to.kind != "flow":
         chain = (*site.chain, ctx.agent.name)
         site = replace(site, chain=chain, in_branch=site.in_branch or in_branch)

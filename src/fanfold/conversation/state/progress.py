@@ -36,7 +36,7 @@ class StalledCall(BaseModel):
 
 
 class StalledHandoff(BaseModel):
-    """A flow's handoff whose target left a call in doubt, with the message that it was given.
+    """A flow's handoff that is to be made again, with the message that it was given.
 
     `cursors` counts the action lists that were under way.
     """
@@ -48,11 +48,40 @@ class StalledHandoff(BaseModel):
     cursors: int = 0
 
 
+class Cursor(BaseModel):
+    """The next action of the list called `script`. `shape` shows whether the list was edited.
+
+    The list is an `aside` if it leaves its step where it is.
+    """
+
+    script: str = ""
+    shape: str = ""
+    action: int = 0
+    aside: bool = False
+    stalled: StalledCall | None = None
+
+
+class RetryPoint(BaseModel):
+    """Where a step stood when a child, which had been given `message`, failed or was cancelled.
+
+    It is not `possible` to take it up if that could do something twice, or if a person has had it.
+    `offered` says that the last reply asked whether to.
+    """
+
+    phase: Phase = "enter"
+    cursors: list[Cursor] = Field(default_factory=list)
+    handoff: StalledHandoff | None = None
+    message: str = ""
+    possible: bool = True
+    offered: bool = False
+
+
 class FlowPosition(BaseModel):
     """The phase of a step that runs next.
 
     `failure` is the code with which the step's call failed, and `prompt` the line on which the
     step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
+    `chosen_at` is the last step before it that let the customer choose.
     """
 
     step: str = ""
@@ -64,15 +93,8 @@ class FlowPosition(BaseModel):
     prompt: str = ""
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
-
-
-class Cursor(BaseModel):
-    """The next action of the list called `script`. `shape` shows whether the list was edited."""
-
-    script: str = ""
-    shape: str = ""
-    action: int = 0
-    stalled: StalledCall | None = None
+    retry: RetryPoint | None = None
+    chosen_at: str | None = None
 
 
 class PendingCall(BaseModel):

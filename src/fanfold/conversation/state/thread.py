@@ -79,11 +79,16 @@ class Task(Renamed):
     authored: bool = False
     return_map: dict[str, str] = Field(default_factory=dict)
     key: str = ""
-    """What it is kept under, if it leaves a call in doubt."""
+    """What it is kept under, if it does not finish."""
+    identity: str = ""
+    """The digest of its route, words and values."""
     doubts: list[str] = Field(default_factory=list)
     """The keys of the calls that it has left in doubt."""
+    kept_for: Literal["doubt", "failure", "lost_place"] = "doubt"
+    """Only a flow keeps a child with no call in doubt. One has lost its place if it is a flow that
+    was cut off after it had acted."""
     again: bool = False
-    """It is started once more, for that reason."""
+    """It is started once more, since it did not finish."""
 
     @property
     def words(self) -> str:
@@ -267,7 +272,8 @@ class Thread(BaseModel):
     elsewhere: RemoteIds | None = None
 
     def open_questions(self) -> Iterator[Question]:
-        for task in self.agenda.plan.having("waiting"):
+        # A child that has refused a message has the floor, and may still have its question open.
+        for task in self.agenda.plan.having("waiting", "open"):
             if task.thread is not None:
                 yield from task.thread.open_questions()
         yield from self.questions

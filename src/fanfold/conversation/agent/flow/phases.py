@@ -8,6 +8,7 @@ from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.flow.requests import plan_matches
+from fanfold.conversation.agent.flow.retrying import after_halt
 from fanfold.conversation.agent.flow.step_work import gather, reason_in_step
 from fanfold.conversation.agent.flow.transform import transform
 from fanfold.conversation.agent.flow.walk import Walk
@@ -177,6 +178,8 @@ async def _park(walk: Walk) -> Transition:
 async def _idle(walk: Walk) -> Transition:
     """The step has run to its end and leads nowhere."""
     ctx = walk.ctx
+    if walk.answering and (retry := walk.place.retry):
+        return await complete(ctx) or after_halt(walk, retry)
     if walk.answering and walk.resumed == "idle" and walk.step.reasoning:
         walk.resumed = "reason"
         return walk.to("reason")
