@@ -743,16 +743,17 @@ async def test_a_child_that_did_not_finish_is_not_run_again_unasked(shop, action
         shop.looks.append(break_down)
         await shop.pay()
     shop.looks.append(fresh_quote)
-    offer = 'Sorry, I couldn\'t finish "Pay the bill". Shall I try again?'
-    replies = [(await shop.chat.send(text)).reply for text in ("ok", "No", "yes")]
-    assert (replies, shop.keys) == ([offer, "All right, I'll leave that.", offer], [])
-    assert ("Posted." in (await shop.chat.send("yes")).reply, len(shop.keys)) == (True, 1)
+    for text in "ok", "No, stop", "never mind", "Thanks, goodbye", "?":
+        turn = await shop.chat.send(text)
+        assert (turn.reply, shop.keys) == ('Sorry, I couldn\'t finish "Pay the bill".', [])
+    assert ("Posted." in await shop.pay(), len(shop.keys)) == (True, 1)
 
 
 async def test_a_child_that_acted_before_a_question_and_then_failed_goes_on_from_there(shop):
     shop = shop(calling_flow("HANDOFF") + PAY + FLOW.format(gather=ASKS), entry="Desk")
     shop.looks.append(break_down)
-    replies = [(await shop.chat.send(text)).reply for text in ("Pay the bill", "7", "Well?", "yes")]
+    texts = "Pay the bill", "7", "Well?", "Pay the bill"
+    replies = [(await shop.chat.send(text)).reply for text in texts]
     assert ["Posted." in each for each in replies] == [False, False, False, True]
     assert len(shop.keys) == 1
 
@@ -800,15 +801,16 @@ FLOW:
     assert (await shop.pay(), len(shop.keys)) == ("Posted.", 1)
 
 
-async def test_a_customer_who_wants_no_other_try_is_back_at_the_last_choice(shop):
-    menu = 'FLOW:\n  menu:\n    REASONING: false\n    RESPOND: "What now?"\n    ON_INPUT:\n'
-    menu += '      - IF: input contains "bill"\n        THEN: pay\n'
-    shop = shop(calling_flow("DELEGATE").replace("FLOW:\n", menu) + PAY_FLOW, entry="Desk")
+@pytest.mark.parametrize("answer", ["no", "ok"])
+async def test_a_bare_answer_to_an_apology_tries_nothing_again(shop, answer):
+    asks = "    ON_INPUT:\n      - ELSE:\n        DO:\n          - DELEGATE: Pay\n"
+    desk = 'AGENT: Desk\nGOAL: "Serve"\nFLOW:\n  ask:\n    REASONING: false\n'
+    desk += f'    RESPOND: "Add insurance?"\n{asks}            RETURN: true\n'
+    shop = shop(desk + PAY_FLOW, entry="Desk")
     shop.charges.append(break_down)
-    await shop.pay()
-    assert (await shop.chat.send("ok")).reply.endswith("Shall I try again?")
-    assert (await shop.chat.send("no")).reply == "All right, I'll leave that.\n\nWhat now?"
-    assert len(shop.keys) == 1
+    await shop.chat.start()
+    turns = [await shop.chat.send(answer) for _ in range(2)]
+    assert ([each.requests[0].status for each in turns], len(shop.keys)) == (["failed"] * 2, 1)
 
 
 async def cancel_at(shop, queue):

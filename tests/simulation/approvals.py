@@ -20,11 +20,10 @@ from fanfold import Project
 from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import ChangedRun
 from fanfold.stores.sql.store import SqlStore
-from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt, requests_in
+from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt
 from tests.simulation.machine import Disk, virtual_runner
 
 PATIENCE = 150
-_RETRY = re.compile(r'"([^"]*)". Shall I try again\?$')
 _ABOUT = re.compile(r"(charge|refund)\D*(\d{4})")
 
 
@@ -52,16 +51,13 @@ class Customer:
         self.dice, self.seen = dice, seen
         self.wished, self.wanted, self.screen = Counter(), set(), []
         self.shown, self.old_buttons, self.answered = {}, [], []
-        self.unanswered, self.offered_again = None, set()
+        self.unanswered = None
 
     def write(self):
         dice, id = self.dice, f"{self.dice.random():.9f}"
         if self.unanswered and dice.random() < 0.75:
             self.seen["repeats"] += 1
             return self.unanswered if dice.random() < 0.25 else self.unanswered._replace(id=id)
-        if self.offered_again and dice.random() < 0.75:
-            self.seen["retries"] += 1
-            return Message(id, "yes" if self.offered_again <= self.wanted else "no")
         if self.old_buttons and dice.random() < 0.15:
             self.seen["old buttons"] += 1
             unknown = Message(id, "Yes", "ask_00000000_yes", void=True)
@@ -85,8 +81,6 @@ class Customer:
     def read(self, message, turn):
         self.unanswered = None
         self.answered.append(message)
-        offer = _RETRY.search(turn.reply)
-        self.offered_again = set(requests_in(offer[1])) if offer else set()
         self.wanted = {
             wish
             for wish in self.wanted

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from textwrap import indent
 
 from fanfold import ToolContext, step
 from fanfold.project.folder import load_folder
@@ -56,23 +57,19 @@ GATHER:
     strategy: pattern
     required: false
 {route}FLOW:
-{first}  ask:
+  ask:
     REASONING: false
-    DO:
-      - {action}: {child}
-        RETURN: true
-    THEN: tell
-  tell:
+{ask}  tell:
     REASONING: false
     RESPOND: "Finished. {{{{delegate_result.response}}}}"
     THEN: {then}
 """
-_LISTEN = """  listen:
-    REASONING: false
-    ON_INPUT:
-      - ELSE:
-        THEN: ask
+_ASK = """    DO:
+      - {action}: {child}
+        RETURN: true
+    THEN: tell
 """
+_LISTEN = "    ON_INPUT:\n      - ELSE:\n" + indent(_ASK, "    ")
 _ROUTES = {
     "DELEGATE": "DELEGATE:\n  - TO: {child}\n    INPUT: {{ amount: amount }}\n",
     "HANDOFF": "HANDOFF:\n  - TO: {child}\n    WHEN: never == true\n    PASS: [amount]\n"
@@ -149,11 +146,9 @@ class Bank:
         action = "HANDOFF" if asks or self.dice.random() < 0.2 else "DELEGATE"
         return _CALLER.format(
             name=name,
-            child=child,
-            action=action,
             route=_ROUTES[action].format(child=child),
-            first=_LISTEN * listens,
-            then="listen" if listens else "COMPLETE",
+            ask=(_LISTEN if listens else _ASK).format(action=action, child=child),
+            then="ask" if listens else "COMPLETE",
         )
 
     def _agent(self, name, tools):

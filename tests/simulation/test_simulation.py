@@ -119,7 +119,6 @@ def test_the_payments_catch_a_planted_bug(monkeypatch, method, answer, finding):
 def test_a_customer_on_a_bad_line_gets_what_they_approved_once_and_nothing_else():
     rare = [301, 446, 914, 1488, 3889, 4805, 10116, 10239, 11122, 14218]
     seen = approvals.simulate(range(38)) + approvals.simulate(rare, [None])
-    seen += approvals.simulate([2, 4, 13, 49, 55, 71], ["above"])
     met = ("crash", "cancel", "double click", "repeats", "old buttons", "reused ids")
     assert all(seen[each] for each in (*met, "done", "not done", "too much", "fraud")), seen
 

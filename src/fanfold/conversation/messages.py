@@ -54,7 +54,6 @@ LINES = {
     "nothing_open": "There is nothing open to call off.",
     "request_unknown": "I can't help with {{about}}.",
     "request_failed": "Sorry, I couldn't finish {{about}}.",
-    "request_retry_offer": "Shall I try again?",
     "request_timed_out": "Sorry, {{about}} took too long, so I couldn't finish it.",
     "request_refused": "I can't do {{about}} right now.",
     "request_needs_answer": "For {{about}} I need to ask you more. Please send it by itself.",

@@ -65,7 +65,6 @@ class RetryPoint(BaseModel):
     """Where a step stood when a child, which had been given `message`, failed or was cancelled.
 
     It is not `possible` to take it up if that could do something twice, or if a person has had it.
-    `offered` says that the last reply asked whether to.
     """
 
     phase: Phase = "enter"
@@ -73,7 +72,6 @@ class RetryPoint(BaseModel):
     handoff: StalledHandoff | None = None
     message: str = ""
     possible: bool = True
-    offered: bool = False
 
 
 class FlowPosition(BaseModel):
@@ -81,7 +79,6 @@ class FlowPosition(BaseModel):
 
     `failure` is the code with which the step's call failed, and `prompt` the line on which the
     step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
-    `chosen_at` is the last step before it that let the customer choose.
     """
 
     step: str = ""
@@ -94,7 +91,6 @@ class FlowPosition(BaseModel):
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
     retry: RetryPoint | None = None
-    chosen_at: str | None = None
 
 
 class PendingCall(BaseModel):
