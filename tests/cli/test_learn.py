@@ -228,6 +228,20 @@ def test_personal_data_and_sensitive_values_are_masked(fanfold, desk, learn, pru
     assert not learn("--write")["written"]
 
 
+def test_phone_numbers_and_names_are_masked_however_they_are_typed(fanfold, desk, learn):
+    private = {
+        "06 12 34 56 78": "My parcel is stuck in customs,{}",
+        "0412 345 678": "The van never came. {}",
+        "98 76 54 32": "The courier lost my box, ring me on {}",
+        "jane doe": "my name is {} and the lorry is late",
+        "Peter van der Berg": "My name is {}, my shipment has not moved",
+    }
+    route(desk, {text.format(value): "tracking" for value, text in private.items()})
+    found = learn()
+    texts = {each["text"] for each in (*found["added"], *found["left_out"])}
+    assert texts == {text.format("[redacted]") for text in private.values()}
+
+
 @pytest.mark.parametrize(
     "saved",
     [

@@ -42,7 +42,9 @@ _SALUTATION = re.compile(
 )
 _OWN_NAME = re.compile(
     r"((?i:\bmy\s+name(?:\s+is|['’]s)\s+(?!wrong|incorrect|mis|spel|not\b|different|changing)))"
-    r"\w+(?:[ '’-][A-ZÀ-Þ]\w+){0,3}"
+    # Case does not show where a name ends, so it runs to a mark or to a word that begins a clause.
+    r"\w+(?:[ '’-](?!(?i:and|but|so|i|my|from|here|please|can|could|would|is|has|have|the|it"
+    r"|what|where|when|why|how)\b)[^\W\d]\w*){0,4}"
 )
 _BULLET = re.compile(r"^[ \t]{0,8}(?:\d{1,2}[.)]|[-*•])(?= )", re.MULTILINE)
 _DETAIL = re.compile(

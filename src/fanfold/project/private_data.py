@@ -36,7 +36,14 @@ _LOGINS = [
 ]
 _SHAPES = [Regex(PII[kind]) for kind in ("email", "credit_card", "ssn", "phone")]
 _SHAPES += [Regex(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?\b")]  # an IBAN
-_SHAPES += [Regex(r"\b0\d{1,4}[ /-]?\d{3,4}[ -]?\d{4,5}\b")]  # a phone number, as dialled at home
+_GROUPED_DIGITS = re.compile(r"(?<!\w)(?<!\d[.,/-])[+(]{0,2}\d(?:[ ./()-]{0,2}\d){6,18}\b")
+_NAMES_A_PHONE = re.compile(
+    r"\b(?:(?:tele|cell)?phone|tel|mobile|cell|landline|whatsapp|fax"
+    r"|(?:call|ring|text|reach) (?:me|us))\b\W{0,3}(?:(?:number|no|is|back|on|at)\W{1,3}){0,3}\Z",
+    re.IGNORECASE,
+)
+_DATE_OR_FRACTION = re.compile(r"\d\d[./-]\d\d[./-]\d{4}\b|0\.\d+$")
+_SHORTEST_PHONE = 9  # in digits, with its prefix
 _WORD = re.compile(r"[^\W_]+")
 _GAP = "\0…\0"  # in place of the middle of a long value
 _LONGEST_NAME = 5  # in words
@@ -82,6 +89,7 @@ def find_private(
         for shape in _SHAPES
         for start, end, _ in shape.spans(text)
     }
+    shaped.update(number for text in texts for number in _phone_numbers(text))
     named = set(_named(data, _private_fields(program), personal=False))
     named.update(part for turn in conversation.turns for part in _name(turn.given.author or ""))
     named.update(_Found(each) for text in texts for each in _credentials_in(text))
@@ -103,6 +111,16 @@ def find_private(
     return PrivateTexts(
         {each for each in values if _WORD.search(each.replace(HIDDEN, ""))}, phrases, masked
     )
+
+
+def _phone_numbers(text: str) -> Iterator[str]:
+    """In any grouping. With no prefix, only the words before them tell them from order numbers."""
+    for found in _GROUPED_DIGITS.finditer(text):
+        number, before = found[0], text[max(found.start() - 40, 0) : found.start()]
+        is_whole = sum(map(str.isdecimal, number)) >= _SHORTEST_PHONE
+        prefixed = number.lstrip("(").startswith(("+", "0")) and not _DATE_OR_FRACTION.match(number)
+        if (is_whole and prefixed) or _NAMES_A_PHONE.search(before):
+            yield number
 
 
 def _credentials_in(text: str) -> Iterator[str]:

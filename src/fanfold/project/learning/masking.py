@@ -11,13 +11,13 @@ from fanfold.project.learning.lessons import Lesson
 from fanfold.project.private_data import find_private
 from fanfold.project.stored_conversation import read_conversation
 
-_IDENTIFIER = re.compile(r"[\w-]*\d{3}[\w-]*")
+_IDENTIFIER = re.compile(r"\d(?:[ ./-]?\d){4,}|[\w-]*\d{3}[\w-]*")
 
 
 async def masked(lesson: Lesson, store: Store, folder: Folder, public: set[str]) -> str | None:
     """None if its conversation has just been erased.
 
-    The digits of what may be an order's number become zeros, as the detector ignores them.
+    The digits of what may be an order's number or a date become zeros. The detector ignores them.
     """
     try:
         conversation = await read_conversation(store, lesson.conversation)
