@@ -779,33 +779,58 @@ async def test_a_complete_rule_still_ends_a_flow_whose_delegate_failed(shop):
     assert ((await shop.chat.send("bye")).reply, len(shop.keys)) == ("Goodbye.", 1)
 
 
-async def test_a_step_listens_again_when_the_delegate_that_it_chose_has_failed(shop):
-    desk = """AGENT: Desk
+CHOOSING = """AGENT: Desk
 GOAL: "Serve"
 FLOW:
   menu:
     REASONING: false
     ON_INPUT:
-      - IF: input contains "bill"
+      - ELSE:
         DO:
           - DELEGATE: Pay
             RETURN: true
           - RESPOND: "Posted."
-      - ELSE:
-        RESPOND: "Only bills."
 """
-    shop = shop(desk + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
+
+
+async def test_stray_words_do_not_choose_a_failed_delegate_anew(shop):
+    shop = shop(CHOOSING + QUOTED.replace("FLOW:\n", QUOTE.format("")), entry="Desk")
     shop.looks += [fresh_quote, break_down, fresh_quote]
     assert "Sorry" in await shop.pay()
-    assert (await shop.chat.send("Hello")).reply == "Only bills."
+    assert "couldn't finish" in (await shop.chat.send("What happened?")).reply
     assert (await shop.pay(), len(shop.keys)) == ("Posted.", 1)
+
+
+@pytest.mark.parametrize(
+    "asks",
+    [
+        '    GATHER:\n      - account:\n          prompt: "Which account?"\n',
+        '    RESPOND: "Pay a fee?"\n    ON_INPUT:\n      - IF: input contains "bill"\n'
+        "        THEN: pay\n",
+    ],
+    ids=["field", "choice"],
+)
+async def test_a_repeat_does_not_answer_the_unseen_question_of_a_delegate(shop, asks):
+    steps = "FLOW:\n  start:\n    REASONING: false\n    THEN: ask\n  ask:\n    REASONING: false\n"
+    child = PAY_FLOW.replace("FLOW:\n", f"{steps}{asks}    THEN: pay\n")
+    shop = shop(calling_flow("DELEGATE") + child, entry="Desk")
+    assert ["Sorry" in await shop.pay() for _ in range(3)] == [True] * 3
+    assert shop.keys == []
+
+
+async def test_a_specialist_whose_own_child_failed_serves_a_later_request(shop):
+    middle = calling_flow("HANDOFF").replace('Desk\nGOAL: "Serve"', 'Mid\nGOAL: "Pay the bill"')
+    top = DESKS["handoff"].replace("TO: Pay", "TO: Mid") + "    RETURN: true\n"
+    shop = shop(top + middle + PAY_FLOW)
+    shop.looks.append(break_down)
+    assert (await shop.chat.send("Pay the bill")).requests[0].status == "failed"
+    reply = (await shop.chat.send("Please pay my bill")).reply
+    assert ("Paid: R-1." in reply, len(shop.keys)) == (True, 1)
 
 
 @pytest.mark.parametrize("answer", ["no", "ok"])
 async def test_a_bare_answer_to_an_apology_tries_nothing_again(shop, answer):
-    asks = "    ON_INPUT:\n      - ELSE:\n        DO:\n          - DELEGATE: Pay\n"
-    desk = 'AGENT: Desk\nGOAL: "Serve"\nFLOW:\n  ask:\n    REASONING: false\n'
-    desk += f'    RESPOND: "Add insurance?"\n{asks}            RETURN: true\n'
+    desk = CHOOSING.replace("    ON_INPUT", '    RESPOND: "Add insurance?"\n    ON_INPUT')
     shop = shop(desk + PAY_FLOW, entry="Desk")
     shop.charges.append(break_down)
     await shop.chat.start()

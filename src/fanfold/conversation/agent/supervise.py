@@ -168,6 +168,10 @@ async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
     if place and place.stalled_handoff and any(each.task.authored for each in executed.results):
         results.clear()  # the agent fails, as at a call of its own, and that is told once
         return DOUBTED
+    failures = (each.failure for each in executed.results if each.task.authored and each.failure)
+    if place and place.retry and not ctx.site.top and (failure := next(failures, None)):
+        results.clear()  # or its caller would take the apology for an answer
+        return failure
     merges = ctx.model is not None and ctx.settings.runtime.merge == "model"
     if merges and not executed.ends_turn and any(result.failure is None for result in results):
         await compose(ctx, results)

@@ -135,7 +135,7 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
     if in_doubt or stands:
         _keep(ctx, task, child if stands else None)
     elif failed and not _routes(ctx, task):
-        lost = result.status == "timed_out" and result.acted
+        lost = (result.status == "timed_out" and result.acted) or _awaits_an_answer(child)
         task.kept_for = "lost_place" if lost else "failure"
         _keep(ctx, task, None if lost else child)
     if failed:
@@ -190,6 +190,13 @@ def _routes(ctx: AgentContext, task: Task) -> bool:
     """Whether its child goes by messages, and has no flow to keep its place."""
     target = ctx.services.program.agents.get(task.to.target)
     return target is not None and target.flow is None
+
+
+def _awaits_an_answer(thread: Thread) -> bool:
+    """If it went on, it would take the message that it is given again for that answer."""
+    progress = thread.progress
+    listens = progress.place is not None and progress.place.phase in ("gather", "input")
+    return listens or bool(progress.collecting) or any(thread.open_questions())
 
 
 def _stands_at_a_call(thread: Thread) -> bool:

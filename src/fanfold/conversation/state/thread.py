@@ -86,7 +86,7 @@ class Task(Renamed):
     """The keys of the calls that it has left in doubt."""
     kept_for: Literal["doubt", "failure", "lost_place"] = "doubt"
     """Only a flow keeps a child with no call in doubt. One has lost its place if it is a flow that
-    was cut off after it had acted."""
+    was cut off after it had acted, or that failed at a question."""
     again: bool = False
     """It is started once more, since it did not finish."""
 

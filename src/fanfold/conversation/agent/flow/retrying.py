@@ -13,19 +13,16 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
-    """The same words take the step up again, and others are for a step that lets them choose."""
+    """Only the same words take the step up again. Its ON_INPUT could take any for a request."""
     ctx, step, message = walk.ctx, walk.step, walk.ctx.message or ""
     # A bare "ok" or "no" is said to the apology, and answers nothing that was asked before it.
     asks = bool(bare_words(message)) and yes_or_no(message, language_for(ctx)) is None
     repeated = bare_words(message) == bare_words(retry.message)
     if asks and repeated and retry.possible and _take_up(walk, retry):
         return None
-    listens = retry.phase in ("input", "park") and (step.on_input or step.on_action)
-    if asks and listens and not repeated:
-        # No reply from here on tells of the calls that the failed work made.
-        walk.place.retry, walk.resumed, ctx.thread.progress.unreported = None, "input", []
-        return walk.to("input")
     if ctx.site.forwards and not repeated:
+        # A later request starts it afresh, and no reply of that tells of what it did here.
+        ctx.thread.progress.place, ctx.thread.progress.unreported = None, []
         return Returning(message)
     unfinished = line_about(ctx, "request_failed", [TrackedRequest(text=retry.message)])
     return Failed(f"step {step.name} stopped at a child that did not finish", advice=unfinished)
