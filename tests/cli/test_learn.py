@@ -11,6 +11,7 @@ import pytest
 
 from fanfold import Project
 from fanfold.engine.customers import Feedback, Token
+from fanfold.project.learning.trial import Score
 from fanfold.testing import ScriptedModel, tool_call
 from tests.cli.commands import append, replace
 from tests.project.starter import LIKE, MISSED, served
@@ -204,6 +205,52 @@ def test_labels_that_do_harm_are_not_written_and_the_rest_are(desk, learn):
     assert len(found["left_out"]) > len(wrong) / 2
     assert found["after"]["accuracy"] >= found["before"]["accuracy"]
     assert not learn("--write")["written"]
+
+
+def test_a_line_that_would_take_over_an_article_s_request_is_left_out(desk, learn):
+    def ask(project):
+        return project.conversation().send("Can I pay with Visa?")
+
+    label(desk, "I was charged twice on my Visa", "refund")
+    label(desk, MISSED, "tracking")
+    assert act(desk, ask).requests[0].target == "help"
+    found = learn("--write")
+    assert (reasons(found), added(found)) == (["too_wide"], [(MASKED, ["tracking"], "label")])
+    assert act(desk, ask).requests[0].target == "help"
+
+
+def test_the_misses_that_a_line_would_place_are_shown_until_they_are_labelled(fanfold, desk, learn):
+    for text in (LIKE, "Are you hiring?"):
+        act(desk, lambda project, text=text: served(project, text))
+    label(desk, MISSED, "tracking")
+    assert learn()["reached"] == [{"text": LIKE, "intents": ["tracking"]}]
+    assert "1 missed request would be placed too" in fanfold("learn", desk).out
+    label(desk, LIKE, "tracking")
+    assert learn()["reached"] == []
+
+
+def test_a_fall_in_the_share_that_is_right_is_within_chance_and_said_to_be(fanfold, desk):
+    hours = dict.fromkeys([HOLIDAYS, "Is Sunday a working day for you?"], "opening_hours")
+    route(desk, hours | {"Courier status for 1001 pls": "tracking", "gift cards": None})
+    told = fanfold("learn", desk).out
+    assert "wrong on 1 of 24 lines, and was on 0 of 21. On so few, that is within chance" in told
+
+
+@pytest.mark.parametrize(("right", "worse"), [(0.98, False), (0.94, False), (0.85, True)])
+def test_a_greater_fall_is_harm(right, worse):
+    assert Score(200, 0.8, 0.5, right).is_less_reliable(Score(200, 0.8, 0.4, 0.95)) is worse
+
+
+def test_a_learned_line_is_served_however_many_lines_come_before_it(desk):
+    text = "Change of heart, bin it"
+    openers = ["Look", "Listen", "Right", "Yes", "Sir", "Friend", "Mate"]
+    ends = ["now", "today", "then", "here", "again", "really", "soon"]
+    lines = [{"text": f"{one}, cancel my order {end}"} for one in openers for end in ends]
+    lines.append({"text": text, "conversation": "c", "source": "pick", "ref": "a-b"})
+    rows = (json.dumps(each | {"intents": ["cancellation"]}) + "\n" for each in lines)
+    append(desk / "examples.jsonl", "".join(rows))
+    turn = act(desk, lambda project: project.conversation().send(text))
+    assert turn.reply == "What is your order number?"
 
 
 @pytest.mark.parametrize("pruned", [False, True])

@@ -1,18 +1,18 @@
 """An operator's labels, in turns of the starter project."""
 
-import asyncio
 import sqlite3
-import threading
 from contextlib import closing
 
 import pytest
 
 from fanfold import FanfoldError, Project
-from fanfold.intents import teaching
 from fanfold.intents.grouping import group_by_likeness
 from fanfold.project.labelling import group_texts
 from fanfold.testing import ScriptedModel
-from tests.project.starter import LIKE, MISSED, new_desk, served
+from tests.project.starter import MISSED, new_desk, served
+
+LIKE = "Your van driver never rang the bell for order 1001"
+TWICE = "I was charged twice on my Visa"
 
 
 @pytest.fixture
@@ -27,36 +27,19 @@ async def desk(folder):
         yield project
 
 
-@pytest.fixture
-def no_refit(desk, monkeypatch):
-    """Holds every fit that starts from now on."""
-    released, teach = threading.Event(), teaching.teach
-
-    def held(*arguments, **options):
-        released.wait()
-        return teach(*arguments, **options)
-
-    monkeypatch.setattr(teaching, "teach", held)
-    yield
-    released.set()
+async def fates(project, *texts):
+    turns = [await project.conversation().send(text) for text in texts]
+    return [[(e.target, e.status, e.confidence) for e in turn.requests] for turn in turns]
 
 
-async def soon(project, text, intents):
-    async with asyncio.timeout(30):
-        while await served(project, text) != intents:
-            await asyncio.sleep(0.05)
-
-
-async def test_the_same_words_are_served_at_once_by_every_process(folder, desk, request):
+async def test_the_same_words_are_served_at_once_by_every_process(folder, desk):
     async with Project.load(folder) as other:
         assert await served(other, MISSED) == []
-        request.getfixturevalue("no_refit")
         await desk.label("c", MISSED, ["tracking"])
         for text in (MISSED, MISSED.replace("1042", "1001"), f"Hi! {MISSED.upper()}. Thanks"):
             assert await served(desk, text) == await served(other, text) == ["tracking"]
 
 
-@pytest.mark.usefixtures("no_refit")
 async def test_so_is_one_request_of_several(desk):
     message = "Where is order 1001, and do you validate parking tickets?"
     turn = await desk.conversation("c").send(message)
@@ -65,16 +48,57 @@ async def test_so_is_one_request_of_several(desk):
     assert await served(desk, message) == ["tracking", "opening_hours"]
 
 
-async def test_like_words_are_served_soon_after_and_not_once_it_is_taken_back(desk):
+async def test_a_close_paraphrase_is_served_too_and_not_once_it_is_taken_back(desk):
     assert await served(desk, LIKE) == []
     label = await desk.label("c", MISSED, ["tracking"])
-    await soon(desk, LIKE, ["tracking"])
+    assert await served(desk, LIKE) == ["tracking"]
     assert await desk.unlabel(label.id)
     assert await served(desk, LIKE) == await served(desk, MISSED) == await desk.labels() == []
     assert not await desk.unlabel(label.id)
 
 
-async def test_a_new_process_starts_fitted_and_follows_an_erasure(folder, desk):
+async def test_labels_change_no_message_that_only_shares_words_or_says_the_opposite(desk):
+    others = (
+        "Can I pay with Visa?",
+        "I was not charged twice on my Visa",
+        "Do you trade in old phones?",
+        "Do you deliver on bank holidays?",
+        "How do I create an account?",
+        "Is there a charge for the van?",
+        "Where is my driver's licence?",
+        "Cancel my bank holiday",
+        "ሰላም ዋጋው ስንት ነው",
+    )
+    before = await fates(desk, *others)
+    for text, intent in {
+        MISSED: "tracking",
+        TWICE: "refund",
+        "Do you trade on bank holidays?": "opening_hours",
+        "My account was hacked": "person",
+        "Scrap my bank holiday hamper": "cancellation",
+        "መቼ ትከፍታላችሁ እባክዎ ንገሩኝ": "opening_hours",
+    }.items():
+        await desk.label("c", text, [intent])
+    assert await fates(desk, *others) == before
+
+
+async def test_a_paraphrase_of_a_label_does_not_beat_a_firm_reading(desk):
+    await desk.label("c", "What time do you open on Sunday?", ["refund"])
+    assert await served(desk, "What time do you open on Sundays?") == ["opening_hours"]
+
+
+@pytest.mark.parametrize("intents", [[], ["tracking"]])
+async def test_a_label_cannot_turn_down_a_plain_call_for_a_person(desk, intents):
+    for text in ("Can I speak to someone?", "My lamp is ugly. I want to talk to a human"):
+        with pytest.raises(FanfoldError, match="asks for a person"):
+            await desk.label("c", text, intents)
+        await desk.label("c", text, ["person", *intents])
+    await desk.label("c", "Are you a real person?", intents)
+    turn = await desk.conversation().send("Are you a real person?")
+    assert [each.intent for each in turn.requests if each.intent] == intents
+
+
+async def test_a_new_process_starts_with_the_labels_and_follows_an_erasure(folder, desk):
     await desk.label("c", MISSED, ["tracking"])
     async with Project.load(folder) as other:
         assert await served(other, LIKE) == ["tracking"]
@@ -82,7 +106,6 @@ async def test_a_new_process_starts_fitted_and_follows_an_erasure(folder, desk):
         assert await served(other, LIKE) == await served(other, MISSED) == []
 
 
-@pytest.mark.usefixtures("no_refit")
 @pytest.mark.parametrize("intents", [[], ["tracking"], ["tracking", "refund"]])
 async def test_the_latest_label_beats_earlier_ones_and_the_examples(desk, intents):
     await desk.conversation("d").send("Hi")
@@ -112,7 +135,7 @@ async def test_nothing_of_a_label_is_cached_on_disk(folder, tmp_path, monkeypatc
         await desk.conversation("c").send(MISSED)
         before = cached()
         await desk.label("c", MISSED, ["tracking"])
-        await soon(desk, LIKE, ["tracking"])
+        assert await served(desk, LIKE) == ["tracking"]
         await group_texts(desk._turns.services, [MISSED, LIKE])
     assert cached() == before != []
 
@@ -122,10 +145,11 @@ async def test_nothing_of_a_label_is_cached_on_disk(folder, tmp_path, monkeypatc
     [
         ("c", MISSED, ["trackng"], "did you mean `tracking`"),
         ("c", "1042 [redacted]", ["tracking"], "needs words"),
+        ("c", "1", ["tracking"], "needs words"),
         ("c", "word " * 100_000, [], "message_chars"),
         ("gone", MISSED, [], "no conversation 'gone'"),
     ],
-    ids=["intent", "words", "length", "conversation"],
+    ids=["intent", "words", "number", "length", "conversation"],
 )
 async def test_a_bad_label_is_refused(desk, conversation, text, intents, problem):
     with pytest.raises(FanfoldError, match=problem):

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from fanfold import Project
 from fanfold.cli.app import invoke
 from fanfold.project.stored_conversation import read_conversation
 from fanfold.stores.urls import open_store
@@ -32,6 +33,22 @@ def press(label):
         return chat.send("", reply_to=next(a.id for a in last.actions if a.label == label))
 
     return press
+
+
+def test_a_recording_that_fails_for_want_of_a_label_says_so(shop):
+    text = "The van driver never rang my bell for order 1042"
+
+    async def label():
+        async with Project.load(shop.folder) as project:
+            await project.conversation("first").send(text)
+            await project.label("first", text, ["tracking"])
+
+    asyncio.run(label())
+    shop.talk(text)
+    recorded = shop.record()
+    assert (recorded.status, "fanfold learn --write" in recorded.told) == (1, True)
+    assert invoke(["learn", str(shop.folder), "--write"]) == 0
+    shop.passing(exact=False)
 
 
 def test_a_recording_passes_with_no_real_tool_and_fails_when_the_agents_change(shop):

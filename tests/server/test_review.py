@@ -75,6 +75,14 @@ async def test_a_labelled_wording_returns_if_it_is_found_unhelpful_and_goes_when
     assert (await shop.call("DELETE", "/v1/labels/none")).status == 404
 
 
+async def test_only_what_can_take_a_label_is_listed(tmp_path):
+    async with Project.load(new_desk(tmp_path)) as project:
+        for text in ("1", "2.", "12 3", "#4?", MISSED):
+            await project.conversation().send(text)
+        page = await make_review(project._turns.services, ())
+    assert [each.text for group in page.groups for each in group.wordings] == [MISSED]
+
+
 async def test_past_its_limits_it_keeps_the_commonest_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(review, "MOST_WORDINGS", 2)
     monkeypatch.setattr(review, "GROUPS_A_PAGE", 1)

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fanfold.engine.errors import SettingsError
@@ -17,11 +17,15 @@ _INTENT_HEADING = re.compile(r"(intent|label)s?[ _]?\d*|category|categories")
 
 @dataclass(frozen=True)
 class Case:
-    """A message, the intents that it holds (maybe none), and its line in the file."""
+    """A message, the intents that it holds (maybe none), and its line in the file.
+
+    It is `learned` if `fanfold learn` wrote that line.
+    """
 
     text: str
     intents: tuple[str, ...]
     line: int = 0
+    learned: bool = field(default=False, compare=False)
 
 
 class CasesError(SettingsError):
@@ -69,7 +73,7 @@ def _read_json_lines(path: Path, content: str) -> Iterator[Case]:
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             problem = f'"intents" must be a list of names ([] for none), as in {_SHAPE}'
             raise CasesError(path, number, problem)
-        yield _case(text, names, number)
+        yield replace(_case(text, names, number), learned="ref" in row and "source" in row)
 
 
 def _read_table(path: Path, content: str) -> Iterator[Case]:

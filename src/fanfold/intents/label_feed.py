@@ -16,7 +16,7 @@ from fanfold.intents.local import LocalDetector
 class LabelFeed:
     def __init__(self, detectors: Iterable[LocalDetector] = ()) -> None:
         self._detectors = tuple(detectors)
-        self._version: LabelsVersion | None = version_of(())
+        self._version: LabelsVersion = version_of(())
         self._reads, self._latest_read = itertools.count(1), 0
         self._handing = threading.Lock()
 
@@ -26,12 +26,6 @@ class LabelFeed:
             if self._detectors and await store.labels_version() != self._version:
                 read = next(self._reads)
                 await in_thread(partial(self._hand_over, read, await store.labels()))
-
-    def stop(self) -> None:
-        """Abandon any fitting. The next `refresh` takes it up again."""
-        self._version = None
-        for detector in self._detectors:
-            detector.stop_fitting()
 
     def _hand_over(self, read: int, labels: Sequence[Label]) -> None:
         cases = [Case(label.text, label.intents) for label in labels]

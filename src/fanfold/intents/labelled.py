@@ -7,7 +7,7 @@ from fanfold.engine.redaction import HIDDEN
 from fanfold.intents import masking
 from fanfold.intents.cases import Case
 from fanfold.intents.pieces import ANY_VALUE, plain
-from fanfold.intents.request import Detection, Intent, Ranking, Relationship, Request
+from fanfold.intents.request import Detection, Ranking, Relationship, Request
 
 AS_TAUGHT = 0.97
 
@@ -16,6 +16,17 @@ def wording_of(text: str) -> str:
     """What texts share if they differ only in greetings, identifiers and hidden values."""
     text = text.replace(HIDDEN, ANY_VALUE)
     return plain(masking.without_details(masking.without_filler(text))) or plain(text)
+
+
+def has_words(wording: str) -> bool:
+    """Whether it can take a label. A bare "1" means something else in each conversation."""
+    return any(map(str.isalpha, wording))
+
+
+def ranked_first(ranking: Ranking, intents: Sequence[str], confidence: float) -> Ranking:
+    first = {name: 1 + max(ranking.scores.values(), default=0) for name in intents}
+    rest = {name: score for name, score in ranking.scores.items() if name not in first}
+    return Ranking(first | rest, confidence if intents else 0.0)
 
 
 def as_labelled(message: str, detection: Detection, intents: Sequence[str]) -> Detection:
@@ -32,39 +43,19 @@ class Labelled:
     """Operators' labels, as a detector of the intents `names` sees them. The last given wins."""
 
     def __init__(self, labels: Iterable[Case] = (), names: Collection[str] = ()) -> None:
-        self._cases: dict[str, Case] = {}
+        self.wordings: dict[str, tuple[str, ...]] = {}
         for label in labels:
             own = tuple(name for name in label.intents if name in names)
-            if (own or not label.intents) and (wording := wording_of(label.text)):
-                self._cases[wording] = Case(label.text, own)
-        self.cases = tuple(self._cases.values())
+            if (own or not label.intents) and has_words(wording := wording_of(label.text)):
+                self.wordings[wording] = own
+        self.cases = tuple(Case("", own) for own in dict.fromkeys(self.wordings.values()))
+        """The intents that are labelled. They have no text, since a turn would take its words for
+        the intent's own in every other message too.
+        """
 
     def intents_of(self, text: str) -> tuple[str, ...] | None:
         """None if these words have no label."""
-        case = self._cases.get(wording_of(text)) if self._cases else None
-        return None if case is None else case.intents
-
-    def includes(self, other: "Labelled") -> bool:
-        return all(
-            wording in self._cases and self._cases[wording].intents == case.intents
-            for wording, case in other._cases.items()
-        )
-
-    def added_to(
-        self, intents: Sequence[Intent], unrelated: Sequence[str]
-    ) -> tuple[Sequence[Intent], Sequence[str]]:
-        """The examples of the intents and of none, with the labels in place of any they repeat."""
-        labelled = {plain(case.text): case.intents for case in self.cases}
-
-        def examples(given: Sequence[str], name: str | None) -> tuple[str, ...]:
-            kept = (text for text in given if name in (labelled.get(plain(text), [name]) or [None]))
-            new = (case.text for case in self.cases if name in (case.intents or [None]))
-            return tuple(dict.fromkeys([*kept, *new]))
-
-        if not labelled:
-            return intents, unrelated
-        taught = [replace(each, examples=examples(each.examples, each.name)) for each in intents]
-        return taught, examples(unrelated, None)
+        return self.wordings.get(wording_of(text)) if self.wordings else None
 
     def correct(self, message: str, detection: Detection) -> Detection:
         """The detection, with the label of the whole message or else those of its requests."""
@@ -87,11 +78,8 @@ class Labelled:
         return corrected if before == after else replace(corrected, sure=False)
 
     def rerank(self, text: str, ranking: Ranking) -> Ranking:
-        if (intents := self.intents_of(text)) is None:
-            return ranking
-        first = {name: 1 + max(ranking.scores.values(), default=0) for name in intents}
-        rest = {name: score for name, score in ranking.scores.items() if name not in first}
-        return Ranking(first | rest, AS_TAUGHT if intents else 0.0)
+        intents = self.intents_of(text)
+        return ranking if intents is None else ranked_first(ranking, intents, AS_TAUGHT)
 
 
 def _firm(request: Request) -> Request:

@@ -10,11 +10,12 @@ from fanfold.intents import default_encoder
 from fanfold.intents.cases import Case
 from fanfold.intents.errors import EncoderError
 from fanfold.intents.labelled import Labelled
-from fanfold.intents.refitting import Refitter
 from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.intents.wording import is_filler
 
 if TYPE_CHECKING:
+    from fanfold.intents.encoder import Encoder
+    from fanfold.intents.paraphrases import Paraphrases
     from fanfold.intents.reader import Reader
     from fanfold.intents.vectors import Embed
 
@@ -39,7 +40,7 @@ class LocalDetector:
     """Matches messages with intents. Creating one is cheap; its methods block.
 
     `encoder` is a Hugging Face Hub name or a folder. `unrelated` holds examples of messages that
-    ask for none of the intents.
+    ask for none of the intents. `settled` are those examples that `labelled` holds too.
     """
 
     scripted = False
@@ -51,13 +52,20 @@ class LocalDetector:
         *,
         encoder: str = DEFAULT_ENCODER,
         unrelated: Sequence[str] = (),
+        settled: Sequence[Case] = (),
     ) -> None:
         self.intents = tuple(intents)
         self.encoder = encoder
         self._unrelated = tuple(unrelated)
         self._loading = threading.Lock()
-        self._refitter: Refitter | None = None
-        self.labelled = Labelled()
+        self._reader: Reader | None = None
+        self._suited: Encoder | None = None
+        self._paraphrases: Paraphrases | None = None
+        self._names = {intent.name for intent in self.intents}
+        self._settled = tuple(settled)
+        self._labels = Labelled()
+        self.labelled = Labelled(self._settled, self._names)
+        """The words that a turn is to take as they are labelled, whatever doubts it has."""
         self.embed: Embed | None = None
         """Set once it has loaded an encoder that suits the examples. It writes no cache."""
 
@@ -69,45 +77,55 @@ class LocalDetector:
     def detect(self, text: str) -> Detection:
         """The requests in a message, loading first if need be. Any thread may call it."""
         if self.intents:
-            return self.labelled.correct(text, self._loaded().read(text))
+            detection = self._loaded().read(text)
+            if paraphrases := self._paraphrases:
+                detection = paraphrases.correct(detection)
+            return self._labels.correct(text, detection)
         requests = () if is_filler(text) else (Request(text.strip(), None, 0.0),)
         return Detection(requests, None, "local", sure=False, cause="there are no intents")
 
     def rank(self, text: str) -> Ranking:
         """How well the text, taken as one request, fits each intent."""
         if self.intents:
-            return self.labelled.rerank(text, self._loaded().rank(text))
+            ranking = self._loaded().rank(text)
+            if paraphrases := self._paraphrases:
+                ranking = paraphrases.rerank(text, ranking)
+            return self._labels.rerank(text, ranking)
         return Ranking({}, 0.0)
 
     def relabel(self, labels: Sequence[Case]) -> None:
         """Go by these labels too, and by no earlier ones. They beat the examples.
 
-        Their very words count at once, and like words once it has been fitted in the background.
+        They count for their very words and for close paraphrases, and change no other message.
         """
         with self._loading:
-            self.labelled = Labelled(labels, {intent.name for intent in self.intents})
-            if self._refitter is not None:
-                self._refitter.follow(self.labelled)
-
-    def stop_fitting(self) -> None:
-        if self._refitter is not None:
-            self._refitter.stop()
+            self._labels = Labelled(labels, self._names)
+            self.labelled = Labelled([*self._settled, *labels], self._names)
+            self._index_labels()
 
     def _loaded(self) -> "Reader":
-        if self._refitter is None:
+        if self._reader is None:
             with self._loading:
-                self._refitter = self._refitter or Refitter(self._fit, self.labelled)
-        return self._refitter.reader
+                self._reader = self._reader or self._fit()
+        return self._reader
 
-    def _fit(self, labels: Labelled) -> "Reader":
+    def _fit(self) -> "Reader":
         require_runtime()
         from fanfold.intents.encoder import load_encoder
         from fanfold.intents.teaching import teach
         from fanfold.intents.vector_cache import embed_all
 
         encoder = load_encoder(self.encoder)
-        intents, unrelated = labels.added_to(self.intents, self._unrelated)
-        reader = teach(encoder, intents, unrelated, keep=not labels.cases)
+        reader = teach(encoder, self.intents, self._unrelated)
         if reader.weigher.meaning >= _SUITED:
-            self.embed = partial(embed_all, encoder, keep=False)
+            self._suited, self.embed = encoder, partial(embed_all, encoder, keep=False)
+            self._index_labels()
         return reader
+
+    def _index_labels(self) -> None:
+        if self._suited is None or not self._labels.wordings:
+            self._paraphrases = None
+            return
+        from fanfold.intents.paraphrases import Paraphrases
+
+        self._paraphrases = Paraphrases(self._suited, self._labels.wordings)

@@ -26,6 +26,7 @@ from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
 from fanfold.project import labelling
 from fanfold.project.folder import Folder, load_folder
+from fanfold.project.learning.novel_lines import novel_lines
 from fanfold.project.libraries import encoder_of
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
 from fanfold.settings.projects import own_part
@@ -125,8 +126,8 @@ class Project:
 
         It holds in every process from the next turn on, until it is taken back or `conversation`
         is erased, and replaces any label of that conversation and text. `run` is the request's
-        turn. Raises `SettingsError` for an unknown intent or a text with no words, and
-        `ConversationNotFound`.
+        turn. Raises `SettingsError` for an unknown intent, a text with no words or one that
+        plainly asks for a person, and `ConversationNotFound`.
         """
         return await labelling.add_label(self._turns.services, conversation, text, intents, run)
 
@@ -141,7 +142,6 @@ class Project:
     async def aclose(self) -> None:
         """Close connections and the store. A turn that is still running is left to be resumed."""
         await self._turns.dispatcher.interrupt()
-        self._turns.services.labels.stop()
         await self._turns.outbox.aclose()
         await self._folder.aclose()
         await self._folder.models.aclose()
@@ -180,6 +180,7 @@ def services_of(folder: Folder) -> Services:
             local_intents(agent, program, folder.examples),
             encoder=encoder_of(folder.path, settings),
             unrelated=unrelated,
+            settled=novel_lines(agent, program, folder.examples),
         )
         for name, agent in program.agents.items()
         if agent.routes

@@ -12,7 +12,7 @@ from fanfold.engine.labels import Label
 from fanfold.engine.threads import in_thread, stop_if_abandoned
 from fanfold.engine.traffic import StoredRequest
 from fanfold.intents.cases import Case
-from fanfold.intents.labelled import wording_of
+from fanfold.intents.labelled import has_words, wording_of
 from fanfold.project.labelling import group_texts, intent_choices, list_labels, uses_detector
 
 MOST_REQUESTS = 10_000
@@ -105,7 +105,7 @@ def _unlabelled(
     alike: dict[str, list[StoredRequest]] = {}
     for request in requests:
         wording = key(request.text)
-        if wording and (
+        if has_words(wording) and (
             wording not in taught or (request.unhelpful and request.at > taught[wording])
         ):
             alike.setdefault(wording, []).append(request)

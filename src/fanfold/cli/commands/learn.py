@@ -60,6 +60,7 @@ def _as_data(learned: "Learned") -> dict[str, Any]:
         "added": [_proposal(each) for each in learned.added],
         "left_out": [_proposal(each) | {"reason": each.reason} for each in learned.left_out],
         "removed": [{"line": e.case.line, "reason": why} for e, why in learned.removed.items()],
+        "reached": [{"text": each.text, "intents": each.intents} for each in learned.reached],
         "before": learned.before and asdict(learned.before),
         "after": learned.after and asdict(learned.after),
         "elsewhere": learned.elsewhere,

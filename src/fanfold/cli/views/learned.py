@@ -22,6 +22,7 @@ _REASONS: dict[Reason, str] = {
     "contradicts_line": "a line gives these words other intents; mend it if it is wrong",
     "doubtful": "the other lines speak against them; a label settles it",
     "harmful": "held-out lines score worse with them",
+    "too_wide": "they would take over requests that help articles answered",
 }
 _REMOVALS: dict[Removal, str] = {
     "erased": "their conversations were erased",
@@ -33,6 +34,7 @@ _REMOVALS: dict[Removal, str] = {
 def print_learned(learned: Learned) -> None:
     parts = (
         _added(learned),
+        _reached(learned),
         _left_out(learned),
         _removed(learned),
         _scores(learned),
@@ -46,6 +48,21 @@ def _added(learned: Learned) -> Iterator[Text]:
     if learned.added:
         yield Text(counted(len(learned.added), "new line"), "bold")
         yield from _rows(learned.added, _ADDED_SHOWN)
+
+
+def _reached(learned: Learned) -> Iterator[Text]:
+    if not (reached := learned.reached):
+        return
+    yield Text.assemble(
+        (f"{counted(len(reached), 'missed request')} would be placed too", "bold"),
+        ": label any that is wrong under Review, and run this again",
+    )
+    names = [one_line(", ".join(each.intents)) for each in reached[:_ADDED_SHOWN]]
+    width = max(map(len, names))
+    for name, each in zip(names, reached, strict=False):
+        yield Text(f"  {name:<{width}}  {one_line(each.text)}")
+    if len(reached) > _ADDED_SHOWN:
+        yield Text(f"  and {len(reached) - _ADDED_SHOWN:,} more, which --json lists", "dim")
 
 
 def _left_out(learned: Learned) -> Iterator[Text]:
@@ -89,6 +106,12 @@ def _scores(learned: Learned) -> Iterator[Text]:
     names = "exact set of intents", "sure of", "of those, right"
     for name, before, after in zip(names, *columns, strict=True):
         yield Text(f"  {name:<24}{before:>7}{after:>8}")
+    (was_sure, was_wrong), (sure, wrong) = learned.before.sure_counts, learned.after.sure_counts
+    if was_sure and wrong * was_sure > was_wrong * sure:
+        yield Text(
+            f"It is sure and wrong on {wrong} of {sure} lines, and was on {was_wrong} of "
+            f"{was_sure}. On so few, that is within chance."
+        )
 
 
 def _shares(score: "Score") -> list[str]:

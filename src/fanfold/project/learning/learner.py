@@ -18,6 +18,7 @@ from fanfold.intents.local import require_runtime
 from fanfold.intents.pieces import plain
 from fanfold.project.folder import Folder
 from fanfold.project.labelling import intent_choices
+from fanfold.project.learning.bystanders import Bystanders, read_bystanders
 from fanfold.project.learning.examples_file import ExamplesFile, Line
 from fanfold.project.learning.lessons import Lesson, read_lessons
 from fanfold.project.learning.masking import masked
@@ -35,7 +36,8 @@ Removal: TypeAlias = Literal["erased", "withdrawn", "sensitive"]
 @dataclass(frozen=True)
 class Learned:
     """`elsewhere` counts the learned lines whose conversations this store never had, and `no_room`
-    the wordings past the most lines. There are scores only if a line was tried.
+    the wordings past the most lines. There are scores only if a line was tried. `reached` are
+    stored misses that the added lines would place too.
     """
 
     added: list[Proposal]
@@ -46,6 +48,7 @@ class Learned:
     elsewhere: int
     no_room: int
     written: bool
+    reached: list[Case]
 
 
 async def learn(
@@ -75,15 +78,19 @@ async def learn(
     tried = {Case(e.lesson.text, e.lesson.intents): e for e in proposals if e.reason is None}
     added, left_out = list[Proposal](), [each for each in proposals if each.reason]
     before = after = None
+    reached = list[Case]()
     if tried:
-        chosen = await in_thread(partial(_select, services, lines, tried))
+        taught = [each.text for each in lessons if each.intents and not each.needs_label]
+        bystanders = await read_bystanders(services, taught)
+        chosen = await in_thread(partial(_select, services, lines, tried, bystanders))
+        reached = chosen.reached
         added, before, after = [tried[case] for case in chosen.added], chosen.before, chosen.after
         left_out += [replace(tried[case], reason=why) for case, why in chosen.left_out.items()]
     if written := write and bool(added or removed):
         file.write(removed, [each.lesson for each in added])
         if removed:
             await in_thread(partial(_forget, services, list(removed)))
-    return Learned(added, left_out, removed, before, after, elsewhere, no_room, written)
+    return Learned(added, left_out, removed, before, after, elsewhere, no_room, written, reached)
 
 
 async def _review(
@@ -113,7 +120,9 @@ async def _review(
     return removed, elsewhere
 
 
-def _select(services: Services, lines: Sequence[Line], tried: dict[Case, Proposal]) -> "Selection":
+def _select(
+    services: Services, lines: Sequence[Line], tried: dict[Case, Proposal], bystanders: Bystanders
+) -> "Selection":
     require_runtime()
     from fanfold.project.learning.selection import select
     from fanfold.project.learning.trial import Trial
@@ -129,7 +138,8 @@ def _select(services: Services, lines: Sequence[Line], tried: dict[Case, Proposa
         case for case, line in zip(cases, lines, strict=True) if line.source in ("", "label")
     }
     trusted |= {case for case, each in tried.items() if each.lesson.source == "label"}
-    return select(Trial(services.program, agents, encoder, threshold), cases, list(tried), trusted)
+    trial = Trial(services.program, agents, encoder, threshold)
+    return select(trial, cases, list(tried), trusted, bystanders)
 
 
 def _forget(services: Services, lines: Sequence[Line]) -> None:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 
 from fanfold.conversation.language import Language
 from fanfold.conversation.language.text import Text
-from fanfold.intents.labelled import wording_of
+from fanfold.intents.labelled import has_words, wording_of
 from fanfold.intents.windows import LONG
 from fanfold.project.learning.examples_file import Line
 from fanfold.project.learning.lessons import Lesson, Source
@@ -16,7 +16,13 @@ MOST_LINES = 5000
 _AGREEMENT = 2 / 3
 
 Reason: TypeAlias = Literal[
-    "needs_label", "unknown_intent", "disputed", "contradicts_line", "doubtful", "harmful"
+    "needs_label",
+    "unknown_intent",
+    "disputed",
+    "contradicts_line",
+    "doubtful",
+    "harmful",
+    "too_wide",
 ]
 
 
@@ -87,7 +93,7 @@ def _elect(lessons: Sequence[Lesson], intents: Collection[str]) -> Proposal:
 
 def _stands_alone(lesson: Lesson, language: Language) -> bool:
     """Whether its words ask for something by themselves, as "yes" and "and 1039?" do not."""
-    if not (wording := wording_of(lesson.text)) or len(lesson.text) > LONG:
+    if not has_words(wording := wording_of(lesson.text)) or len(lesson.text) > LONG:
         return False
     text = Text(wording, language)
     words = text.words_in(text.whole, [each.span for each in text.clauses if each.opener])

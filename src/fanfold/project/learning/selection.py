@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fanfold.intents.cases import Case
 from fanfold.intents.pieces import plain
+from fanfold.project.learning.bystanders import Bystanders
 from fanfold.project.learning.proposals import Reason
 from fanfold.project.learning.trial import Result, Results, Score, Trial
 
@@ -17,49 +18,70 @@ _TRIMMED = 0.15
 
 @dataclass(frozen=True)
 class Selection:
-    """The lines to add, in order; why each other is left out; and the scores without and with."""
+    """The lines to add, in order; why each other is left out; and the scores without and with.
+
+    `reached` are the missed requests that the lines would place, with the intents that they get.
+    """
 
     added: list[Case]
     left_out: Mapping[Case, Reason]
     before: Score
     after: Score
+    reached: list[Case]
 
 
 def select(
-    trial: Trial, taught: Sequence[Case], new: Sequence[Case], trusted: Collection[Case]
+    trial: Trial,
+    taught: Sequence[Case],
+    new: Sequence[Case],
+    trusted: Collection[Case],
+    bystanders: Bystanders,
 ) -> Selection:
     """`trusted` are the lines, old or new, that the team wrote or labelled. It blocks.
 
     What is left out is tried again beside what was added, until a round adds nothing. A second
-    run would begin with that very round, and so adds nothing either.
+    run would begin with that very round, and so seldom adds anything.
     """
     held_out, added = trial.held_out([*taught, *new]), list[Case]()
+    first = trial.cross_validate(taught, held_out)
     left_out: dict[Case, Reason] = {}
     while rest := [case for case in new if case not in added]:
         so_far = [*taught, *added]
         doubtful = trial.doubtful(so_far, rest).difference(trusted)
-        tried = [case for case in rest if case not in doubtful]
-        kept = _harmless(trial, so_far, tried, held_out, trusted)
-        left_out = {e: "doubtful" if e in doubtful else "harmful" for e in rest if e not in kept}
+        kept, wide = [case for case in rest if case not in doubtful], set[Case]()
+        while kept := _harmless(trial, so_far, kept, first, trusted):
+            if not (captured := trial.captured(so_far, kept, bystanders.answered)):
+                break
+            wide |= _captors(trial, captured, kept)
+            kept = [case for case in kept if case not in wide]
+        left_out = {
+            e: "doubtful" if e in doubtful else "too_wide" if e in wide else "harmful"
+            for e in rest
+            if e not in kept
+        }
         if not kept:
             break
         added += kept
-    scores = (trial.cross_validate(each, held_out) for each in (taught, [*taught, *added]))
-    return Selection(added, left_out, *map(Score.of, scores))
+    last = trial.cross_validate([*taught, *added], held_out)
+    reached = trial.captured(taught, added, bystanders.missed)
+    return Selection(added, left_out, Score.of(first), Score.of(last), reached)
 
 
 def _harmless(
     trial: Trial,
     taught: Sequence[Case],
     new: list[Case],
-    held_out: Sequence[Case],
+    first: Results,
     trusted: Collection[Case],
 ) -> list[Case]:
-    """All of `new`; or what is left without those nearest to the harm; or, at last, the trusted."""
-    retry = 0
+    """All of `new`; or what is left without those nearest to the harm; or, at last, the trusted.
+
+    `first` has the held-out lines' results before any round.
+    """
+    retry, own = 0, [case for case in taught if case in trusted]
     while new:
-        before, after = (trial.cross_validate(e, held_out) for e in (taught, [*taught, *new]))
-        if harmed := _harmed(before, after, [case for case in taught if case in trusted]):
+        before, after = (trial.cross_validate(e, list(first)) for e in (taught, [*taught, *new]))
+        if harmed := _harmed(before, after, own) or _wrongly_sure(first, after):
             retry += 1
             blamed = _nearest_rivals(trial, harmed, new, _NEAR**retry)
             new = [e for e in new if e not in blamed and (retry <= _RETRIES or e in trusted)]
@@ -68,6 +90,27 @@ def _harmless(
         else:
             break
     return new
+
+
+def _wrongly_sure(before: Results, after: Results) -> list[Case]:
+    """The lines that are settled wrongly, if that has become likelier."""
+    if not Score.of(after).is_less_reliable(Score.of(before)):
+        return []
+    wrong = [case for case, result in after.items() if result.sure and not result.right]
+    return [case for case in wrong if after[case] != before[case]] or wrong
+
+
+def _captors(trial: Trial, captured: Sequence[Case], new: Sequence[Case]) -> set[Case]:
+    """For each captured text, the nearest of the new lines that have an intent which it gained."""
+    near, far = (trial.embed([plain(case.text) for case in each]) for each in (captured, new))
+    blamed = set[Case]()
+    for case, likeness in zip(captured, near @ far.T, strict=True):
+        ranks = [
+            (not set(each.intents).isdisjoint(case.intents), alike)
+            for each, alike in zip(new, likeness, strict=True)
+        ]
+        blamed.add(new[ranks.index(max(ranks))])
+    return blamed
 
 
 def _leaving_it_sure(

@@ -1,6 +1,7 @@
 """Trying lines out: what the detectors make of each line when they are taught without it."""
 
 import copy
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from fanfold.intents.cases import Case
 from fanfold.intents.encoder import load_encoder
 from fanfold.intents.labelled import wording_of
 from fanfold.intents.reader import Reader
+from fanfold.intents.request import Detection
 from fanfold.intents.teaching import teach
 from fanfold.intents.vector_cache import embed_all
 from fanfold.intents.vetting import Support, support
@@ -20,6 +22,7 @@ from fanfold.intents.vetting import Support, support
 _FOLDS = 5
 _REMEMBERED = 30_000
 _MOST_HELD_OUT = 300
+_BEYOND_CHANCE = 1.645  # standard errors, which chance exceeds one time in twenty
 
 
 class Result(NamedTuple):
@@ -51,6 +54,21 @@ class Score:
         )
         return cls(len(every), *(sum(each) / len(each) if each else None for each in shares))
 
+    @property
+    def sure_counts(self) -> tuple[int, int]:
+        """How many lines are settled, and how many of those wrongly."""
+        sure = round(self.lines * (self.settled or 0))
+        return sure, round(sure * (1 - (self.settled_accuracy or 0)))
+
+    def is_less_reliable(self, before: "Score") -> bool:
+        """Whether the settled lines are right less often, by more than chance explains."""
+        (sure, wrong), (was_sure, was_wrong) = self.sure_counts, before.sure_counts
+        if not (sure and was_sure):
+            return False
+        pooled = (wrong + was_wrong) / (sure + was_sure)
+        error = math.sqrt(pooled * (1 - pooled) * (1 / sure + 1 / was_sure))
+        return wrong / sure - was_wrong / was_sure > _BEYOND_CHANCE * error
+
 
 class Trial:
     """Fits the detectors of `agents`, and writes no cache. A request counts from the `threshold`.
@@ -68,6 +86,7 @@ class Trial:
         self.embed = partial(embed_all, self._encoder, keep=False)
         self._names = [[each.name for each in local_intents(agent, program)] for agent in agents]
         self._results = lru_cache(maxsize=None)(self._read)
+        self._placed = lru_cache(maxsize=None)(self._place_all)
 
     def held_out(self, cases: Sequence[Case]) -> list[Case]:
         """The lines to score on. The choice depends on their words alone."""
@@ -104,6 +123,27 @@ class Trial:
         calibrations = (reader.weigher.calibration for _, reader in self._readers(taught))
         return {at for at, each in enumerate(calibrations) if each.sure_from is not None}
 
+    def captured(
+        self, taught: Sequence[Case], new: Sequence[Case], texts: Sequence[str]
+    ) -> list[Case]:
+        """The texts that get an intent only with the `new` lines, each with what it gains."""
+        if not (texts and new):
+            return []
+        before, after = (self._placed(tuple(e), tuple(texts)) for e in (taught, [*taught, *new]))
+        gains = ((text, tuple(sorted(after[text] - before[text]))) for text in texts)
+        return [Case(text, gained) for text, gained in gains if gained]
+
+    def _place_all(self, taught: Sequence[Case], texts: Sequence[str]) -> dict[str, set[str]]:
+        placed = {text: set[str]() for text in texts}
+        for _, reader in self._readers(taught):
+            for text in texts:
+                placed[text] |= self._intents_in(reader.read(text))
+        return placed
+
+    def _intents_in(self, detection: Detection) -> set[str]:
+        firm = (each for each in detection.requests if (each.confidence or 0) >= self._threshold)
+        return {each.category for each in firm if each.category}
+
     def _read(self, taught: Sequence[Case], cases: Sequence[Case]) -> Results:
         results: dict[Case, Result] = {}
         for names, reader in self._readers(taught):
@@ -113,8 +153,7 @@ class Trial:
                         reader.read(case.text),
                         results.get(case, Result(True, True)),
                     )
-                    firm = (e for e in detection.requests if (e.confidence or 0) >= self._threshold)
-                    right = {each.category for each in firm} - {None} == set(seen.intents)
+                    right = self._intents_in(detection) == set(seen.intents)
                     results[case] = Result(so_far.right and right, so_far.sure and detection.sure)
         return results
 

@@ -25,7 +25,9 @@ _HEADER = (
 )
 _FAILS = (
     "This scenario expects what was stored, and does not pass: the project or its settings have "
-    "changed since, or the conversation depended on something that is not stored."
+    "changed since, the conversation depended on something that is not stored, or an operator's "
+    "label placed a request. A scenario goes by no label until `fanfold learn --write` has made "
+    "it a line."
 )
 
 
