@@ -3,8 +3,9 @@
 python benchmarks/knowledge_answers.py [--fit]
 
 Each folder of ../shared/data/help has `help/` and `questions.jsonl`, whose lines have `text`,
-`kind` (answerable, near or off) and, if answerable, the `source` that answers it. `--fit` prints
-the weights for knowledge/judging.py, and what each threshold gives, from the FITTED sets alone.
+`kind` (answerable, near or off) and, if answerable, the `source` that answers it. Those of
+`hard.jsonl` have no answer, though they are a word or so from one that has. `--fit` prints the
+weights for knowledge/judging.py, and what each threshold gives, from the FITTED sets alone.
 """
 
 import json
@@ -20,10 +21,12 @@ from fanfold.project.libraries import open_libraries
 from fanfold.settings import load_settings
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-FITTED = ("shop", "dentist", "saas")
+FITTED = ("shop", "dentist", "saas", "vet")
 UNSEEN = ("bank", "gym", "broadband")
 STRANGERS = ("woz", "fastfood", "powerplay")
 BASELINE_COSINE = 0.45
+WRONG_WEIGHT = 0.25
+"""The sets have more questions with no answer than a desk gets, so each counts for less."""
 
 
 def library(folder):
@@ -33,6 +36,11 @@ def library(folder):
 
 def lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def questions(name):
+    files = (DATA / "help" / name / file for file in ("questions.jsonl", "hard.jsonl"))
+    return [line for file in files if file.exists() for line in lines(file)]
 
 
 def by_cosine(articles, text):
@@ -48,7 +56,7 @@ def score(label, names, answer):
     counts = Counter()
     for name in names:
         articles = library(DATA / "help" / name / "help")
-        for question in lines(DATA / "help" / name / "questions.jsonl"):
+        for question in questions(name):
             source = answer(articles, question["text"])
             counts[question["kind"]] += 1
             if source is not None:
@@ -57,6 +65,7 @@ def score(label, names, answer):
         f"{label:<34} right {counts['answerable', True]:>3} and wrong "
         f"{counts['answerable', False]} of {counts['answerable']} answerable; answered "
         f"{counts['near', False]} of {counts['near']} near, "
+        f"{counts['hard', False]} of {counts['hard']} hard, "
         f"{counts['off', False]} of {counts['off']} off-topic"
     )
 
@@ -80,15 +89,16 @@ def samples():
                 for file in kept:
                     shutil.copy(file, folder)
                 articles = library(Path(folder))
-                for question in lines(DATA / "help" / name / "questions.jsonl"):
+                for question in questions(name):
                     for best in articles.matches(question["text"])[:1]:
                         yield *best.evidence, 1, best.passage.source == question["source"], weight
 
 
 def fit():
     table = np.array(list(samples()), dtype=float)
-    x, right, weight = table[:, :4], table[:, 4], table[:, 5]
-    ridge, weights = np.diag([*x[:, :3].var(axis=0), 0]), np.zeros(4)
+    x, right = table[:, :-2], table[:, -2]
+    weight = table[:, -1] * np.where(right, 1, WRONG_WEIGHT)
+    ridge, weights = np.diag([*x[:, :-1].var(axis=0), 0]), np.zeros(x.shape[1])
     for _ in range(25):
         chance = 1 / (1 + np.exp(-x @ weights))
         curvature = x.T * (weight * chance * (1 - chance)) @ x + ridge

@@ -135,7 +135,7 @@ async def test_a_queued_question_is_looked_up_when_its_turn_comes(load, folder, 
 
 
 async def test_an_article_is_never_run_as_a_template(load, folder):
-    text = "Gift cards cost {{1 + 1}} or ${env.HOME}, {{#if true}}always{{/if}}."
+    text = "We sell gift cards for {{1 + 1}} or ${env.HOME}, {{#if true}}always{{/if}}."
     (folder / "help/gift-cards.md").write_text(f"# Gift cards {{{{input}}}}\n\n{text}")
     assert (await load().conversation().send(GIFT)).reply == f"Gift cards {{{{input}}}}\n\n{text}"
     add_adviser(folder, FLOW)

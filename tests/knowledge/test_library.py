@@ -103,6 +103,39 @@ def test_a_query_that_asks_nothing_finds_nothing(folder, query):
     assert library(folder).search(query)["found"] is False
 
 
+@pytest.mark.parametrize(
+    ("covered", "other"),
+    [
+        ("How much does it cost to neuter my cat?", "How much does it cost to neuter my dog?"),
+        ("What foods are bad for dogs?", "Do you sell dog food?"),
+        ("How do I unsubscribe from the newsletter?", "How do I subscribe to the newsletter?"),
+        ("How do I connect Slack?", "How do I disconnect Slack?"),
+    ],
+)
+def test_a_question_that_differs_in_its_key_word_is_not_answered(folder, covered, other):
+    write(folder, "n.md", "# Neutering your cat\n\nWe neuter cats from four months. It costs £90.")
+    write(folder, "f.md", "# Foods that dogs should not eat\n\nKeep chocolate away from your dog.")
+    write(folder, "s.md", "# Slack\n\nConnect Slack under Integrations.")
+    articles = library(folder)
+    assert (articles.search(covered)["found"], articles.search(other)["found"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "part"), [("a.md", "["), ("a.md", "*a_"), ("a.md", "a\n"), ("a.html", "<!--")]
+)
+def test_markup_that_would_take_minutes_is_given_up(folder, monkeypatch, name, part):
+    monkeypatch.setattr("fanfold.knowledge.files._SECONDS", 0.1)
+    write(folder, name, part * (990_000 // len(part)))
+    ((_, message),) = faults(folder)
+    assert message.endswith(f"{name}' is left out, as its markup takes too long to read")
+
+
+def test_a_file_of_countless_passages_is_left_out(folder):
+    write(folder, "a.txt", "Why?\nSo.\n\n" * 5001)
+    ((_, message),) = faults(folder)
+    assert message.endswith("a.txt' is left out, as it has over 5,000 passages")
+
+
 def test_the_index_follows_additions_edits_and_deletions(folder, monkeypatch, caplog):
     monkeypatch.setattr("fanfold.knowledge.library._PATIENCE", 120)
     monkeypatch.setattr("fanfold.knowledge.library._REST", 0)

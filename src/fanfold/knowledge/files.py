@@ -7,7 +7,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from fanfold.knowledge.markup import read_html, read_markdown, read_plain
+from fanfold.knowledge.markup import Budget, read_html, read_markdown, read_plain
 from fanfold.knowledge.passages import Passage, cut_passages
 
 _READERS = {
@@ -19,6 +19,9 @@ _READERS = {
 }
 # What pages are built with. Nobody takes these for articles, so they are no fault.
 _ASSETS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js", "~")
+# For each megabyte that a file may have: seconds of CPU to parse it, and passages to embed.
+_SECONDS = 3
+_PASSAGES = 5000
 
 
 class ArticleFile(NamedTuple):
@@ -87,12 +90,19 @@ def read_article(folder: Path, source: str, max_bytes: int) -> list[Passage] | I
         return not_text
     if not source.isprintable():
         return Ignored(source, "its name is not printable text", "rename it")
+    megabytes, text = max(max_bytes // 1_000_000, 1), unicodedata.normalize("NFC", text)
     try:
-        document = _READERS[_suffix(source)](unicodedata.normalize("NFC", text))
+        document = _READERS[_suffix(source)](text, Budget(_SECONDS * megabytes))
+    except TimeoutError:
+        fix = "split it, and close any tags and brackets that are left open"
+        return Ignored(source, "its markup takes too long to read", fix)
     except AssertionError as error:  # how `html.parser` refuses a malformed declaration
         return Ignored(source, f"its HTML is malformed ({error})", "mend it")
+    passages, most = cut_passages(document, source), _PASSAGES * megabytes
+    if len(passages) > most:
+        return Ignored(source, f"it has over {most:,} passages", "split it")
     empty = Ignored(source, "it has no text below its headings", "write some, or remove it")
-    return cut_passages(document, source) or empty
+    return passages or empty
 
 
 def _suffix(source: str) -> str:

@@ -8,12 +8,16 @@ from typing import NamedTuple
 from fanfold.intents.encoder import Encoder
 from fanfold.intents.pieces import UNSPACED
 from fanfold.intents.vectors import Floats
+from fanfold.knowledge.gaps import Gap, Question
 from fanfold.knowledge.index import Entry, Index
 from fanfold.knowledge.passages import Passage
 from fanfold.knowledge.terms import Wording, stem, terms_in, words_in
 
 # `benchmarks/knowledge_answers.py --fit` gives these: one for each `Evidence`, and a constant.
-WEIGHTS = (12.2, 3.3, 6.5, -6.6)
+WEIGHTS = (4.8, 2.5, 3.5, -5.4, -7.4, -2.1)
+_CONTRARY = 0.5
+"""What is left of the confidence of a passage that is on something else than the question."""
+_MOST_PASSAGES = 3
 _BY_WORDS = (12.0, -8.4)
 _SOME_WORDS = 0.25
 _LIGHT = 0.3
@@ -28,11 +32,14 @@ _LONGEST_QUESTION = 1000
 class Evidence(NamedTuple):
     """A passage's cosine with the question, the share of the question's words that it has, by
     their rarity, and how far its cosine is above that of the best passage on another topic.
+    The last two are those of its `Gap`.
     """
 
     meaning: float
     words: float
     lead: float
+    foreign: float = 0
+    needless: float = 0
 
 
 class Match(NamedTuple):
@@ -51,7 +58,7 @@ class Judge:
     readable: bool
 
     def matches(self, question: str) -> list[Match]:
-        """The best first. A question with no word of its own, such as "why?", has none."""
+        """The best few, in order. A question with no word of its own, such as "why?", has none."""
         question = question[:_LONGEST_QUESTION]
         words = list(words_in(question, self.wording.common))
         # A number that no passage has, such as an order's, says nothing of the topic.
@@ -59,14 +66,26 @@ class Judge:
         weights = {term: self._weight(term) for term in map(stem, words)}
         if all(term in self.wording.light or term.isdigit() for term in weights):
             return []
-        vector = self.encoder.embed(question)
-        found = self.index.candidates(vector, weights)
-        weighed = [(each.passage, _evidence(each, found, vector, weights)) for each in found]
+        by_word = {word: weights[stem(word)] for word in words}
+        asked = Question(question, by_word, self.encoder, self.wording)
+        found = self.index.candidates(asked.vector, weights)
+        weighed = [(each, _evidence(each, found, asked.vector, weights)) for each in found]
         if self.readable and 2 * sum(bool(UNSPACED.match(word)) for word in words) < len(words):
             weighed.sort(key=lambda each: -each[1].meaning - _WORDS_IN_RANK * each[1].words)
-            return [Match(passage, _chance(WEIGHTS, its), its) for passage, its in weighed]
-        matches = [Match(each, self._by_words(each, its, weights), its) for each, its in weighed]
-        return sorted(matches, key=lambda each: (-each.confidence, -each.evidence.words))
+            best = weighed[:_MOST_PASSAGES]
+            return [_by_meaning(each.passage, its, asked.gap(each)) for each, its in best]
+        matches = [
+            Match(each.passage, self._by_words(each.passage, its, weights), its)
+            for each, its in weighed
+        ]
+        matches.sort(key=lambda each: (-each.confidence, -each.evidence.words))
+        return matches[:_MOST_PASSAGES]
+
+    def likeness(self, text: str, other: str) -> float:
+        if not self.readable:
+            return 0
+        one, two = (self.encoder.embed(each[:_LONGEST_QUESTION]) for each in (text, other))
+        return float(one @ two)
 
     def _weight(self, term: str) -> float:
         if UNSPACED.match(term) and not self.index.has(term):
@@ -83,6 +102,11 @@ class Judge:
             shared = math.fsum(terms[term] for term in heading & terms.keys())
             asked = shared / math.fsum(map(self._weight, heading))
         return _chance(_BY_WORDS, [max(asked, evidence.words)])
+
+
+def _by_meaning(passage: Passage, evidence: Evidence, gap: Gap) -> Match:
+    evidence = evidence._replace(foreign=gap.foreign, needless=gap.needless)
+    return Match(passage, _chance(WEIGHTS, evidence) * (_CONTRARY if gap.contrary else 1), evidence)
 
 
 def _evidence(

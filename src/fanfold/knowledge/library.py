@@ -25,7 +25,6 @@ NOTHING: dict[str, Any] = {
     "others": [],
 }
 
-_MOST_PASSAGES = 3
 _RETRY_AFTER = 300.0
 """Seconds until an encoder that could not be had is tried again, since a try may take long."""
 _PATIENCE = 2.0
@@ -66,7 +65,7 @@ class Library:
 
     def search(self, question: str) -> dict[str, Any]:
         """The result of the tool: the best passage, if it answers, and the others that do."""
-        nearest = self.matches(question)[:_MOST_PASSAGES]
+        nearest = self.matches(question)
         fitting = list(takewhile(lambda each: each.confidence >= self._options.threshold, nearest))
         if not fitting:
             return NOTHING | {"others": []}
@@ -80,6 +79,10 @@ class Library:
         indexer = self._loaded()
         self._follow_edits(indexer)
         return indexer.judge.matches(question)
+
+    def likeness(self, text: str, other: str) -> float:
+        """The cosine of two texts, or 0 where the encoder does not know the articles' language."""
+        return self._loaded().judge.likeness(text, other)
 
     def _loaded(self) -> "Indexer":
         with self._lock:

@@ -1,6 +1,7 @@
 """The visible text of a Markdown, HTML or plain article, as headings and paragraphs."""
 
 import re
+import time
 import tomllib
 from contextlib import suppress
 from html.parser import HTMLParser
@@ -10,6 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
+_LONGEST_FRONT_MATTER = 20_000
 _LONGEST_HEADING = 120
 _QUESTION = 7
 """The level of a heading that is a question in a list of them, under any of `h1` to `h6`."""
@@ -39,14 +41,31 @@ class Document(NamedTuple):
     blocks: list[Block]
 
 
-def read_markdown(text: str) -> Document:
+class Budget:
+    """CPU time for one file. The parsers take minutes over some, such as a megabyte of "<a "."""
+
+    def __init__(self, seconds: float) -> None:
+        self._until = time.thread_time() + seconds
+        self._calls = 0
+
+    def check(self, *_: object) -> bool:
+        """Raises `TimeoutError` once it is spent. As a rule of Markdown, it matches nothing."""
+        self._calls += 1
+        if self._calls % 8 == 0 and time.thread_time() > self._until:  # the clock is slow to read
+            raise TimeoutError
+        return False
+
+
+def read_markdown(text: str, budget: Budget) -> Document:
     title, body = _without_front_matter(text)
-    html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(body)
-    return Document(title, read_html(html).blocks)
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser.block.ruler.before("table", "budget", budget.check, {"alt": ["paragraph", "reference"]})
+    parser.inline.ruler.before("text", "budget", budget.check)
+    return Document(title, read_html(parser.render(body), budget).blocks)
 
 
-def read_html(text: str) -> Document:
-    reader = _Reader()
+def read_html(text: str, budget: Budget) -> Document:
+    reader = _Reader(budget)
     reader.feed(_without_front_matter(text)[1])
     reader.close()
     reader.end_block()
@@ -55,11 +74,12 @@ def read_html(text: str) -> Document:
     return Document("" if has_own else " ".join(reader.title.split()), reader.blocks)
 
 
-def read_plain(text: str) -> Document:
+def read_plain(text: str, budget: Budget) -> Document:
     """A short first line is the title, and a question that opens a paragraph is a heading."""
     title, body = _without_front_matter(text)
     blocks: list[Block] = []
     for paragraph in re.split(r"\n\s*\n", body.strip()):
+        budget.check()
         lines = [" ".join(line.split()) for line in paragraph.splitlines()]
         lines = [line for line in lines if line.strip("=-")]
         if lines and len(lines[0]) <= _LONGEST_HEADING:
@@ -77,21 +97,22 @@ def is_question(text: str) -> bool:
 
 
 def _without_front_matter(text: str) -> tuple[str, str]:
-    """The title that it gives, and the rest. Front matter that does not parse gives none."""
+    """The title that it gives, and the rest. Front matter that is huge or malformed gives none."""
     if (found := _FRONT_MATTER.match(text)) is None:
         return "", text
     data = None
     with suppress(ValueError, RecursionError, yaml.YAMLError):
-        is_toml = found[1] == "+++"
-        data = tomllib.loads(found[2]) if is_toml else yaml.load(found[2], yaml.BaseLoader)
+        head = found[2] if len(found[2]) <= _LONGEST_FRONT_MATTER else ""
+        data = tomllib.loads(head) if found[1] == "+++" else yaml.load(head, yaml.BaseLoader)
     keys = {str(k).lower(): v for k, v in data.items()} if isinstance(data, dict) else {}
     title = keys.get("title")
     return " ".join(title.split()) if isinstance(title, str) else "", text[found.end() :]
 
 
 class _Reader(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
         super().__init__()
+        self._budget = budget
         self.title = ""
         self.blocks: list[Block] = []
         self._parts: list[str] = []
@@ -103,6 +124,7 @@ class _Reader(HTMLParser):
         self._in_title = self._in_pre = self._in_row = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._budget.check()
         given = dict(attrs)
         if self._skipped:
             self._skipped += [tag] if tag == self._skipped[0] else []
@@ -145,6 +167,7 @@ class _Reader(HTMLParser):
             self._part(tag)
 
     def handle_data(self, data: str) -> None:
+        self._budget.check()
         if self._in_title:
             self.title += data
         elif not self._skipped:

@@ -4,17 +4,21 @@ from typing import Any
 
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
+from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.ledger import status_of
 from fanfold.conversation.routing.articles import (
     NOTHING_FITS,
+    divide,
     fallbacks,
     is_library,
+    query_of,
     say_passages,
     search,
     send_each_question,
     send_to_articles,
 )
 from fanfold.conversation.routing.naming import line_about
+from fanfold.conversation.routing.topics import topics_in
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Passed
 from fanfold.conversation.state.outcomes import Answered, Completed, Escalating, Outcome, Refused
@@ -42,10 +46,30 @@ async def read_fallback_call(ctx: AgentContext, call: ToolCall) -> TrackedReques
     text = query.strip() if isinstance(query, str) else ""
     known = next((each for each in routing.deferred if each.target == call.name), None)
     routing.deferred = [each for each in routing.deferred if each is not known]
-    request = known or TrackedRequest(text=text or ctx.message or ctx.turn_input)
+    message = ctx.message or ctx.turn_input
+    request = known or TrackedRequest(text=message)
+    if known is None:
+        # One search gives one passage. What it leaves is then a clause that the calls leave out.
+        parts = await divide(ctx, text or message, [call.name])
+        found = [each for each in parts if (await search(ctx, call.name, each))["found"]]
+        text = found[0] if found else text or message
+        request.text, request.arguments = _customers_words(ctx, message, text), {"query": text}
     request.needs = []
     await send_to_articles(ctx, request, [call.name])
     return request
+
+
+def _customers_words(ctx: AgentContext, message: str, query: str) -> str:
+    """The part of the message that a query stands for, or the whole if its words do not show."""
+    text = locale_of(ctx).text(message)
+    topics, sought = topics_in(text), text.language.stems(query)
+    shared = [len(sought & text.language.stems(each.words)) for each in topics]
+    if len(topics) < 2 or not max(shared):
+        return message or query
+    best = [each for each, count in zip(topics, shared, strict=True) if count == max(shared)]
+    if len(best) == 1:
+        return best[0].words
+    return message[best[0].clauses[0].start : best[-1].clauses[-1].end]
 
 
 async def answer_from_articles(ctx: AgentContext, words: str) -> bool:
@@ -66,7 +90,8 @@ async def answer_from_articles(ctx: AgentContext, words: str) -> bool:
             ctx.ledger.drop(request, "no_intent")
             ctx.routing.notices.append(line_about(ctx, "request_unknown", [request]))
             continue
-        outcome = await say_passages(ctx, [await search(ctx, request.to.target, request.text)])
+        result = await search(ctx, request.to.target, query_of(request))
+        outcome = await say_passages(ctx, [result])
         ctx.ledger.record(request, status_of(outcome), getattr(outcome, "reason", None))
         if isinstance(outcome, Escalating):
             call = build_escalation(ctx, outcome)

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 from fanfold.conversation.context import AgentContext, RunChild
 from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.routing.catalog import BUILT_IN, takes_fallback, trigger_categories
+from fanfold.conversation.routing.catalog import BUILT_IN, label, takes_fallback, trigger_categories
 from fanfold.conversation.routing.plan import Found
 from fanfold.conversation.routing.policy import policy_of
+from fanfold.conversation.routing.topics import Articles, asides_in, requests_in
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
 from fanfold.conversation.state.outcomes import Answered, Escalating, Outcome, Refused
@@ -28,7 +29,6 @@ Result: TypeAlias = dict[str, Any]
 """What `Library.search` gives."""
 
 NOTHING_FITS = "no help article answers it"
-_MOST_QUESTIONS = 6
 
 
 def fallbacks(ctx: AgentContext) -> list[str]:
@@ -61,11 +61,17 @@ async def search(ctx: AgentContext, name: str, question: str) -> Result:
     return found
 
 
+def query_of(request: TrackedRequest) -> str:
+    """What is searched for: its words, unless a model has reworded them or some are background."""
+    query = request.arguments.get("query")
+    return query if isinstance(query, str) else request.text
+
+
 async def send_to_articles(
     ctx: AgentContext, request: TrackedRequest, names: Sequence[str], *, above: float = 0
 ) -> bool:
     """Give the request to the library with the best answer, if its confidence is `above` this."""
-    results = [(await search(ctx, name, request.text), name) for name in names]
+    results = [(await search(ctx, name, query_of(request)), name) for name in names]
     found = [(result["confidence"], name) for result, name in results if result["found"]]
     confidence, name = max(found, key=lambda each: each[0], default=(0, ""))
     if not found or confidence < above:
@@ -87,7 +93,7 @@ async def try_articles(ctx: AgentContext, found: Found) -> Found:
     """Look up the detected requests that have no intent or no route. Where the local detector has
     only a guess, which would end in a menu, a likelier article is taken in its place.
     """
-    if not (names := fallbacks(ctx)):
+    if not fallbacks(ctx):
         return found
     spoken_for = (*BUILT_IN, *trigger_categories(ctx.agent))
     split = {request.split_from for request in found.requests}
@@ -99,54 +105,66 @@ async def try_articles(ctx: AgentContext, found: Found) -> Found:
         if request.intent is None:
             further += await send_each_question(ctx, request)
         elif guess and not request.stated:
-            await send_to_articles(ctx, request, names, above=request.confidence or 0)
+            further += await send_each_question(ctx, request, above=request.confidence or 0)
         elif request.to is None and request.intent not in spoken_for:
-            await send_to_articles(ctx, request, names)
+            further += await send_each_question(ctx, request)
+        elif request.to is not None and found.source == "local":
+            further += await _send_asides(ctx, request, request.intent)
     if not further:
         return found
     requests = [*found.requests, *further]  # at the end, since `needs` names requests by place
     return replace(found, requests=requests, relationship=found.relationship or "independent")
 
 
-async def send_each_question(ctx: AgentContext, request: TrackedRequest) -> list[TrackedRequest]:
-    """A detector leaves neighbouring questions with no intent as one request, and one passage must
-    not pass for the answer to all. If any has an answer, the request keeps the first question,
-    and the others are returned.
+async def send_each_question(
+    ctx: AgentContext, request: TrackedRequest, *, above: float = 0
+) -> list[TrackedRequest]:
+    """If an article answers any of the requests in its words, it keeps one, and the others are
+    returned. That is the first, but an intent that it was given stays with one that has no answer.
     """
-    names, (first, *others) = fallbacks(ctx), _questions(ctx, request.text)
-    results = [await search(ctx, name, words) for words in (first, *others) for name in names]
-    if not any(result["found"] for result in results):
+    names = fallbacks(ctx)
+    parts = [TrackedRequest(text=words) for words in await divide(ctx, request.text, names)]
+    if not any([await send_to_articles(ctx, each, names, above=above) for each in parts]):
         return []
-    request.text, further = first, [TrackedRequest(text=words) for words in others]
-    for each in (request, *further):
-        await send_to_articles(ctx, each, names)
-    return further
+    kept = next((each for each in parts if request.intent and each.to is None), parts[0])
+    if len(parts) > 1:
+        request.text = kept.text
+    elif kept.text != request.text:  # its background stays on the record
+        request.arguments = {"query": kept.text}
+    await send_to_articles(ctx, request, names, above=above)
+    return [each for each in parts if each is not kept]
 
 
-def _questions(ctx: AgentContext, words: str) -> list[str]:
-    """The words, cut before each further clause that asks about something of its own."""
-    text = locale_of(ctx).text(words)
-    language, clauses = text.language, text.clauses
-    asking = [at for at, each in enumerate(clauses) if each.asks and not each.opener]
-    cuts = [
-        at
-        for at in asking[1:]
-        if language.stems(clauses[at].plain) - language.light_words
-        if not (clauses[at].fragment or language.has("values.pronouns", clauses[at].plain))
-    ][: _MOST_QUESTIONS - 1]
-    if not cuts:
-        return [words]
-    spans = zip([0, *cuts], [*cuts, len(clauses)], strict=True)
-    questions = []
-    for start, end in spans:
-        said, joiner = (
-            text.source[clauses[start].start : clauses[end - 1].end],
-            clauses[start].joiner,
-        )
-        questions.append(
-            said[len(joiner) :].lstrip(" ,") if said.lower().startswith(joiner) else said
-        )
-    return questions
+async def _send_asides(
+    ctx: AgentContext, request: TrackedRequest, intent: str
+) -> list[TrackedRequest]:
+    names, purpose = fallbacks(ctx), label(ctx.agent, ctx.services.program, intent)
+    found = await asides_in(locale_of(ctx).text(request.text), purpose, _articles(ctx, names))
+    asides = [TrackedRequest(text=words) for words in found]
+    return [each for each in asides if await send_to_articles(ctx, each, names)]
+
+
+async def divide(ctx: AgentContext, words: str, names: Sequence[str]) -> list[str]:
+    """The words of each request that these hold."""
+    return await requests_in(locale_of(ctx).text(words), _articles(ctx, names))
+
+
+def _articles(ctx: AgentContext, names: Sequence[str]) -> Articles:
+    async def answer(part: str) -> str:
+        results = [await search(ctx, name, part) for name in names]
+        best = max(results, key=lambda each: each["confidence"] or 0)
+        return f"{best['title']}\n{best['text']}" if best["found"] else ""
+
+    async def likeness(text: str, other: str) -> float:
+        async def work(scope: Scope) -> float:
+            return await in_thread(partial(ctx.services.libraries[names[0]].likeness, text, other))
+
+        try:
+            return await Step[float]("search").run(ctx.scope.next("compare"), work, [text, other])
+        except StepFailed:
+            return 0
+
+    return Articles(answer, likeness)
 
 
 def article_runner(caller: AgentContext, name: str, requests: Sequence[TrackedRequest]) -> RunChild:
@@ -154,7 +172,8 @@ def article_runner(caller: AgentContext, name: str, requests: Sequence[TrackedRe
 
     async def run(ctx: AgentContext) -> Outcome:
         ctx.routing.memo = dict(caller.routing.memo)
-        return await say_passages(ctx, [await search(ctx, name, each.text) for each in requests])
+        results = [await search(ctx, name, query_of(each)) for each in requests]
+        return await say_passages(ctx, results)
 
     return run
 
