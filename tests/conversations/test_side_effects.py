@@ -835,7 +835,61 @@ async def test_a_bare_answer_to_an_apology_tries_nothing_again(shop, answer):
     shop.charges.append(break_down)
     await shop.chat.start()
     turns = [await shop.chat.send(answer) for _ in range(2)]
-    assert ([each.requests[0].status for each in turns], len(shop.keys)) == (["failed"] * 2, 1)
+    assert turns[1].reply == "Sorry, I couldn't finish that.\n\nAdd insurance?"
+    assert len(shop.keys) == 1
+
+
+@pytest.mark.parametrize("action", ["DELEGATE", "HANDOFF"])
+async def test_other_words_lead_back_to_the_last_choice_and_do_nothing(shop, action):
+    menu = 'FLOW:\n  menu:\n    REASONING: false\n    CALL: look\n    RESPOND: "What now?"\n'
+    menu += "    ON_INPUT:\n      - ELSE:\n        THEN: pay\n"
+    desk = calling_flow(action).replace("FLOW:\n", f"TOOLS:\n  look() -> object\n{menu}")
+    shop = shop(desk + PAY_FLOW, entry="Desk")
+    await shop.chat.start()
+    shop.charges.append(break_down)
+    await shop.chat.send("The rent")
+    shop.looks.append(break_down)  # the step is not entered again
+    reply = (await shop.chat.send("What happened?")).reply
+    assert (reply, len(shop.keys)) == ('Sorry, I couldn\'t finish "The rent".\n\nWhat now?', 1)
+    shop.looks.clear()
+    assert "Posted." in (await shop.chat.send("The gas")).reply
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "",
+        'DELEGATE:\n  - TO: Pay\n    ON_FAILURE: RESPOND "Down."\n',
+        'COMPLETE:\n  - WHEN: "true"\n',
+    ],
+    ids=["plain", "handled", "complete"],
+)
+async def test_a_flow_takes_no_ending_of_a_halted_child_for_its_work(shop, more):
+    middle = calling_flow("DELEGATE").replace("Desk", "Mid").replace("Posted.", "Sent.") + more
+    top = calling_flow("HANDOFF").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + middle + PAY_FLOW, entry="Desk")
+    shop.charges += [break_down] * 9
+    for text in "Pay the bill", "Hm", "Pay the bill", "Pay the bill", "Hm":
+        assert "Posted." not in (await shop.chat.send(text)).reply
+
+
+async def test_a_flow_does_not_go_on_past_a_handoff_that_was_blocked(shop):
+    rail = 'GUARDRAILS:\n  rail:\n    kind: handoff\n    check: "true"\n    action: block\n'
+    shop = shop(calling_flow("HANDOFF") + rail + PAY_FLOW, entry="Desk")
+    assert "Posted." not in await shop.pay() + (await shop.chat.send("Hm")).reply
+
+
+async def test_a_step_that_was_taken_up_has_told_of_its_earlier_delegates(shop):
+    desk = CHOOSING.replace(
+        "          - RESPOND",
+        "          - DELEGATE: Post\n            RETURN: true\n          - RESPOND",
+    )
+    post = 'AGENT: Post\nGOAL: "Post"\nTOOLS:\n  look() -> object\nFLOW:\n  post:\n'
+    post += "    REASONING: false\n    CALL: look\n    THEN: COMPLETE\n"
+    shop = shop(desk + post + PAY_FLOW, entry="Desk")
+    shop.looks += [fresh_quote, break_down, break_down]
+    replies = [await shop.pay() for _ in range(4)]
+    assert (replies[2:], len(shop.keys)) == (["Posted."] * 2, 2)
 
 
 async def cancel_at(shop, queue):

@@ -20,7 +20,7 @@ from fanfold import Project
 from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import ChangedRun
 from fanfold.stores.sql.store import SqlStore
-from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt, requests_in
+from tests.simulation.bank import LIMIT, TOOLS, Bank, is_fraud, receipt
 from tests.simulation.machine import Disk, virtual_runner
 
 PATIENCE = 150
@@ -51,21 +51,13 @@ class Customer:
         self.dice, self.seen = dice, seen
         self.wished, self.wanted, self.screen = Counter(), set(), []
         self.shown, self.old_buttons, self.answered = {}, [], []
-        self.unanswered, self.halted_at = None, None
-
-    @property
-    def gives_up(self):
-        """A flow that has halted at a request serves no other, and this one is not wanted."""
-        return self.halted_at is not None and not set(requests_in(self.halted_at)) <= self.wanted
+        self.unanswered = None
 
     def write(self):
         dice, id = self.dice, f"{self.dice.random():.9f}"
         if self.unanswered and dice.random() < 0.75:
             self.seen["repeats"] += 1
             return self.unanswered if dice.random() < 0.25 else self.unanswered._replace(id=id)
-        if self.halted_at and dice.random() < 0.75:
-            self.seen["halts"] += 1
-            return Message(id, self.halted_at)
         if self.old_buttons and dice.random() < 0.15:
             self.seen["old buttons"] += 1
             unknown = Message(id, "Yes", "ask_00000000_yes", void=True)
@@ -89,9 +81,6 @@ class Customer:
     def read(self, message, turn):
         self.unanswered = None
         self.answered.append(message)
-        halted = any("stopped at a child" in (each.reason or "") for each in turn.requests)
-        quoted = re.search(r'finish "(.*)"', turn.reply)
-        self.halted_at = quoted[1] if halted and quoted else None
         self.wanted = {
             wish
             for wish in self.wanted
@@ -223,7 +212,7 @@ class Simulation:
                 await self.reuse_an_id()
             await asyncio.sleep(400 if self.dice.random() < 0.02 else 1)
             await self.exchange(customer.write())
-            if not customer.wanted or customer.gives_up:
+            if not customer.wanted:
                 break
 
     async def run(self):
@@ -232,9 +221,6 @@ class Simulation:
             await self.pursue(
                 [(t, amount) for t in dice.sample(TOOLS, dice.randint(1, 2))], PATIENCE
             )
-            if self.customer.gives_up:
-                self.seen["given up"] += 1
-                return
             assert not self.customer.wanted, f"a request never took effect: {self.customer.wanted}"
             assert self.made == self.customer.wished, f"a receipt stands for no effect: {self.made}"
         forbidden, amount = dice.choice([("too much", 7040), ("fraud", 1666)])

@@ -69,7 +69,7 @@ _ASK = """    DO:
         RETURN: true
     THEN: tell
 """
-_LISTEN = "    ON_INPUT:\n      - ELSE:\n" + indent(_ASK, "    ")
+_LISTEN = '    RESPOND: "What now?"\n    ON_INPUT:\n      - ELSE:\n' + indent(_ASK, "    ")
 _ROUTES = {
     "DELEGATE": "DELEGATE:\n  - TO: {child}\n    INPUT: {{ amount: amount }}\n",
     "HANDOFF": "HANDOFF:\n  - TO: {child}\n    WHEN: never == true\n    PASS: [amount]\n"

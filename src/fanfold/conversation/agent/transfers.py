@@ -14,9 +14,10 @@ from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import destination, is_enabled, refusal, routes_to
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.returns import mapped, write
+from fanfold.conversation.routing.stalled import stop_at_handoff
 from fanfold.conversation.routing.task import TaskOptions, run_task
-from fanfold.conversation.routing_state import TaskResult
-from fanfold.conversation.state.outcomes import Answered, Failed, Outcome, Returning
+from fanfold.conversation.routing_state import Executed, TaskResult
+from fanfold.conversation.state.outcomes import Answered, Failed, Outcome, Refused, Returning
 from fanfold.conversation.state.requests import Destination, TrackedRequest
 from fanfold.conversation.state.thread import ActivePlan, Task
 
@@ -78,8 +79,8 @@ async def handoff(
     begin(ctx, ActivePlan(tasks=[task]))
     executed = await execute(ctx)
     (result,) = executed.results
-    if result.failure is not None and not (ctx.routing.untold or executed.ends_turn):
-        return await _unavailable(ctx, route, result, result.failure)
+    if result.failure is not None and result.record is None:
+        return await _not_started(ctx, executed, route, result.failure)
     returned = task.status == "done" and task.to.returns and executed.reroute is None
     if returned and not ctx.routing.untold and not ctx.thread.escalation:
         return None
@@ -136,6 +137,21 @@ def _task(
         request.to = destination(ctx.agent, route)
         request.refusal = None if is_enabled(ctx, route) else refusal(ctx, request, route)
     return Task(requests=[request], to=request.to, message=request.text, authored=True), route
+
+
+async def _not_started(
+    ctx: AgentContext, executed: Executed, route: Route | None, failure: Failed
+) -> Transition:
+    """Unless its author has said what comes next, a flow must not go on as after a return."""
+    (result,) = executed.results
+    if ctx.routing.untold or executed.ends_turn:
+        move = await conclude(ctx, executed)
+    else:
+        move = await _unavailable(ctx, route, result, failure)
+    if not (isinstance(move, Answered) and result.task.to.returns and ctx.agent.flow):
+        return move
+    stop_at_handoff(ctx, result.task, in_doubt=False)
+    return move if ctx.site.top else Refused(failure.reason)
 
 
 async def _unavailable(

@@ -11,7 +11,7 @@ def halt_step(
 
     An aside only ends itself. The child is the `handoff`, or else the delegate at the cursor.
     """
-    ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
+    untold = ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     progress = ctx.thread.progress
     place, cursors = progress.place, progress.cursors
     if place is None or (cursors and cursors[-1].aside):
@@ -24,7 +24,8 @@ def halt_step(
         cursors=list(cursors),
         handoff=handoff,
         message=message,
+        calls=[*progress.unreported, *untold],
         possible=not lost and ctx.thread.escalation is None,
     )
-    place.phase = "idle"
+    place.phase, progress.unreported = "idle", []
     cursors.clear()

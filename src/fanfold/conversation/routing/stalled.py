@@ -109,7 +109,7 @@ def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
     elif has_acted(scope) and not _routes(ctx, task):
         task.kept_for = "lost_place"
         _keep(ctx, task, None)
-    _stop_at_handoff(ctx, task, in_doubt=in_doubt)
+    stop_at_handoff(ctx, task, in_doubt=in_doubt)
 
 
 def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
@@ -139,7 +139,7 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
         task.kept_for = "lost_place" if lost else "failure"
         _keep(ctx, task, None if lost else child)
     if failed:
-        _stop_at_handoff(ctx, task, in_doubt=in_doubt)
+        stop_at_handoff(ctx, task, in_doubt=in_doubt)
 
 
 def _keep(ctx: AgentContext, task: Task, child: Thread | None) -> None:
@@ -150,7 +150,7 @@ def _keep(ctx: AgentContext, task: Task, child: Thread | None) -> None:
     ctx.agenda.stalled = dict(list((ctx.agenda.stalled | {task.key: kept}).items())[-_MOST_KEPT:])
 
 
-def _stop_at_handoff(ctx: AgentContext, task: Task, *, in_doubt: bool) -> None:
+def stop_at_handoff(ctx: AgentContext, task: Task, *, in_doubt: bool) -> None:
     """A flow waits at a handoff that has left a call in doubt, and halts at any other."""
     progress = ctx.thread.progress
     if progress.place is None or task.to.kind != "handoff":

@@ -65,12 +65,14 @@ class RetryPoint(BaseModel):
     """Where a step stood when a child, which had been given `message`, failed or was cancelled.
 
     It is not `possible` to take it up if that could do something twice, or if a person has had it.
+    `calls` are the keys of the side effects that the flow has yet to tell of.
     """
 
     phase: Phase = "enter"
     cursors: list[Cursor] = Field(default_factory=list)
     handoff: StalledHandoff | None = None
     message: str = ""
+    calls: list[str] = Field(default_factory=list)
     possible: bool = True
 
 
@@ -79,6 +81,7 @@ class FlowPosition(BaseModel):
 
     `failure` is the code with which the step's call failed, and `prompt` the line on which the
     step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
+    `chosen_at` is the last step before it that let the customer choose.
     """
 
     step: str = ""
@@ -91,6 +94,7 @@ class FlowPosition(BaseModel):
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
     retry: RetryPoint | None = None
+    chosen_at: str | None = None
 
 
 class PendingCall(BaseModel):

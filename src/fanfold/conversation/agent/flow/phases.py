@@ -179,7 +179,7 @@ async def _idle(walk: Walk) -> Transition:
     """The step has run to its end and leads nowhere."""
     ctx = walk.ctx
     if walk.answering and (retry := walk.place.retry):
-        return await complete(ctx) or after_halt(walk, retry)
+        return await after_halt(walk, retry)
     if walk.answering and walk.resumed == "idle" and walk.step.reasoning:
         walk.resumed = "reason"
         return walk.to("reason")

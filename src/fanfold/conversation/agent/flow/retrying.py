@@ -1,31 +1,55 @@
 """A message for a step that a failed child has halted. Nothing is tried again unasked."""
 
 from fanfold.conversation.agent import scripts
+from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.flow.walk import Walk
-from fanfold.conversation.context import Transition
+from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.stalled import bare_words
 from fanfold.conversation.state.outcomes import Failed, Returning
-from fanfold.conversation.state.progress import RetryPoint, StalledCall
+from fanfold.conversation.state.progress import FlowPosition, RetryPoint, StalledCall
 from fanfold.conversation.state.requests import TrackedRequest
 
 
-def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
-    """Only the same words take the step up again. Its ON_INPUT could take any for a request."""
-    ctx, step, message = walk.ctx, walk.step, walk.ctx.message or ""
+async def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
+    """Only the same words take the step up again. No ON_INPUT gets any before it has asked anew."""
+    ctx, message = walk.ctx, walk.ctx.message or ""
+    progress, may_end = ctx.thread.progress, not _is_below_a_flow(ctx)
+    if may_end and (completed := await complete(ctx)):
+        return completed
     # A bare "ok" or "no" is said to the apology, and answers nothing that was asked before it.
     asks = bool(bare_words(message)) and yes_or_no(message, language_for(ctx)) is None
     repeated = bare_words(message) == bare_words(retry.message)
     if asks and repeated and retry.possible and _take_up(walk, retry):
         return None
-    if ctx.site.forwards and not repeated:
-        # A later request starts it afresh, and no reply of that tells of what it did here.
-        ctx.thread.progress.place, ctx.thread.progress.unreported = None, []
+    progress.unreported = []  # no reply from here on tells of what the halted step did
+    if may_end and ctx.site.forwards and not repeated:
+        progress.place = None
         return Returning(message)
     unfinished = line_about(ctx, "request_failed", [TrackedRequest(text=retry.message)])
-    return Failed(f"step {step.name} stopped at a child that did not finish", advice=unfinished)
+    if ctx.site.top and (choice := _last_choice(walk, retry)):
+        ctx.say(unfinished)
+        progress.place = FlowPosition(step=choice, phase="input", presented=True, responded=True)
+        walk.owns, walk.resumed = False, "input"
+        return None
+    return Failed(f"step {walk.step.name} stopped at a child that failed", advice=unfinished)
+
+
+def _is_below_a_flow(ctx: AgentContext) -> bool:
+    """Such a caller would take any ending but a failure for the work done."""
+    callers = map(ctx.services.program.agents.get, ctx.site.chain)
+    return any(each is not None and each.flow is not None for each in callers)
+
+
+def _last_choice(walk: Walk, retry: RetryPoint) -> str | None:
+    """The step that last let the customer choose, if it has a question to ask again."""
+    own = walk.place.step if retry.phase in ("input", "park") else ""
+    for step in map(walk.flow.steps.get, (own, walk.place.chosen_at or "")):
+        if step is not None and (step.on_input or step.on_action):
+            return step.name if step.respond or (step.prompt and not step.gather) else None
+    return None
 
 
 def _take_up(walk: Walk, retry: RetryPoint) -> bool:
@@ -35,7 +59,7 @@ def _take_up(walk: Walk, retry: RetryPoint) -> bool:
     if not scripts.intact(walk.ctx):
         progress.cursors = []
         return False
-    walk.owns, walk.ctx.input = False, retry.message
+    walk.owns, walk.ctx.input, progress.unreported = False, retry.message, retry.calls
     place.phase, place.retry, place.stalled_handoff = retry.phase, None, retry.handoff
     if retry.handoff is None:
         retry.cursors[-1].stalled = StalledCall(input=retry.message)
