@@ -49,23 +49,6 @@ async def in_thread(call: Callable[[], T]) -> T:
         _slots.release()
 
 
-def in_background(call: Callable[[], None]) -> Callable[[], None]:
-    """Start `call` in a thread of its own, and return a function that abandons it.
-
-    Native code that is still running when the interpreter ends may crash it, so this thread is no
-    daemon. It counts as abandoned once the main thread has ended.
-    """
-    left, context = _LeftAtExit(), contextvars.Context()
-    context.run(_caller_left.set, left)
-    threading.Thread(target=context.run, args=[call], name="fanfold-work", daemon=False).start()
-    return left.set
-
-
-class _LeftAtExit(threading.Event):
-    def is_set(self) -> bool:
-        return super().is_set() or not threading.main_thread().is_alive()
-
-
 def stop_if_abandoned() -> None:
     """End long work in a thread once nobody waits for it. Anywhere else, this does nothing."""
     if (left := _caller_left.get(None)) is not None and left.is_set():

@@ -48,10 +48,6 @@ class Labelled:
             own = tuple(name for name in label.intents if name in names)
             if (own or not label.intents) and has_words(wording := wording_of(label.text)):
                 self.wordings[wording] = own
-        self.cases = tuple(Case("", own) for own in dict.fromkeys(self.wordings.values()))
-        """The intents that are labelled. They have no text, since a turn would take its words for
-        the intent's own in every other message too.
-        """
 
     def intents_of(self, text: str) -> tuple[str, ...] | None:
         """None if these words have no label."""

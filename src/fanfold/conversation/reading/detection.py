@@ -14,7 +14,6 @@ from fanfold.conversation.reading.profiles import (
     identifiers,
     intent_profiles,
     profile_for,
-    with_labels,
 )
 from fanfold.conversation.reading.ranking import Ranker
 from fanfold.conversation.reading.values import read_values
@@ -140,9 +139,8 @@ async def _locally(ctx: AgentContext, message: str) -> Detection:
         def detect() -> Detection:
             if detector.scripted:
                 return detector.detect(message)
+            ranker = Ranker(mentions, profiles, detector.rank, threshold)
             labelled = detector.labelled
-            known = with_labels(profiles, labelled, language)
-            ranker = Ranker(mentions, known, detector.rank, threshold)
             return read_requests(ranker, detector.detect, labelled, recent, person, reachable)
 
         async def work(_: Scope) -> Detection:

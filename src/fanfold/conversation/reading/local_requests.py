@@ -58,7 +58,7 @@ def read_requests(
     if apart:  # a request's words end where those that were set apart begin
         placed = [clip_request(text, span, request, apart) for span, request in placed]
     placed = [(span, _checked(ranker, span, request, person)) for span, request in placed]
-    if labelled.cases:  # an operator's word beats the doubts above, as it does the detector's
+    if labelled.wordings:  # an operator's word beats the doubts above, as it does the detector's
         own = replace(detection, requests=tuple(request for _, request in placed))
         if (corrected := labelled.correct(rest, own)) != own:
             placed = list(place(rest, corrected.requests))

@@ -1,8 +1,7 @@
 """What a reader knows of each thing that an agent can be asked for."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, TypeAlias, cast
 
 from fanfold.abl.expressions.values import has_value
@@ -15,7 +14,6 @@ from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.conversation.routing.catalog import categories, purpose
 from fanfold.conversation.routing.guards import routes_for
 from fanfold.conversation.routing.values import Slot, is_detour, slots_of
-from fanfold.intents.labelled import Labelled
 
 _MOST_EXAMPLES = 50
 
@@ -61,29 +59,6 @@ def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentPr
             for each in intents
         }
     return cast(dict[str, IntentProfile], ctx.routing.memo[key])
-
-
-def with_labels(
-    profiles: Mapping[str, IntentProfile], labelled: Labelled, language: Language
-) -> Mapping[str, IntentProfile]:
-    """The words of an intent's labels are not strange to it.
-
-    Labels change between a turn and its replay, so only a step may go by them.
-    """
-    stems = _labelled_stems(labelled, language) if labelled.cases else {}
-    return {
-        name: replace(profile, topic=profile.topic | stems[name]) if name in stems else profile
-        for name, profile in profiles.items()
-    }
-
-
-@lru_cache(maxsize=16)
-def _labelled_stems(labelled: Labelled, language: Language) -> Mapping[str, set[str]]:
-    stems: dict[str, set[str]] = {}
-    for case in labelled.cases:
-        if len(case.intents) == 1:
-            stems.setdefault(case.intents[0], set()).update(language.stems(case.text))
-    return stems
 
 
 def profile_for(
