@@ -779,6 +779,16 @@ async def test_a_complete_rule_still_ends_a_flow_whose_delegate_failed(shop):
     assert ((await shop.chat.send("bye")).reply, len(shop.keys)) == ("Goodbye.", 1)
 
 
+POST = """AGENT: Post
+GOAL: "Post"
+TOOLS:
+  look() -> object
+FLOW:
+  post:
+    REASONING: false
+    CALL: look
+    THEN: COMPLETE
+"""
 CHOOSING = """AGENT: Desk
 GOAL: "Serve"
 FLOW:
@@ -884,12 +894,56 @@ async def test_a_step_that_was_taken_up_has_told_of_its_earlier_delegates(shop):
         "          - RESPOND",
         "          - DELEGATE: Post\n            RETURN: true\n          - RESPOND",
     )
-    post = 'AGENT: Post\nGOAL: "Post"\nTOOLS:\n  look() -> object\nFLOW:\n  post:\n'
-    post += "    REASONING: false\n    CALL: look\n    THEN: COMPLETE\n"
-    shop = shop(desk + post + PAY_FLOW, entry="Desk")
+    shop = shop(desk + POST + PAY_FLOW, entry="Desk")
     shop.looks += [fresh_quote, break_down, break_down]
     replies = [await shop.pay() for _ in range(4)]
     assert (replies[2:], len(shop.keys)) == (["Posted."] * 2, 2)
+
+
+@pytest.mark.parametrize("asks", ["", ASKS], ids=["in one turn", "before a question"])
+async def test_a_flow_is_not_led_back_past_what_it_has_done(shop, asks):
+    desk = f"""{PAY.replace("AGENT: Pay", "AGENT: Desk")}FLOW:
+  wrap:
+    REASONING: false
+    RESPOND: "Gift wrap?"
+    ON_INPUT:
+      - ELSE:
+        THEN: pay
+  pay:
+    REASONING: false
+    CALL: charge
+      WITH:
+        amount: 40
+    THEN: address
+  address:
+    REASONING: false
+{asks}    THEN: post
+  post:
+    REASONING: false
+    DO:
+      - DELEGATE: Post
+        RETURN: true
+    THEN: COMPLETE
+"""
+    shop = shop(desk + POST, entry="Desk")
+    shop.looks.append(break_down)
+    await shop.chat.start()
+    texts = ("Plain", *["7"] * bool(asks), "Try again", "Fancy")
+    assert not any(["Gift wrap?" in (await shop.chat.send(text)).reply for text in texts])
+    assert len(shop.keys) == 1
+
+
+@pytest.mark.parametrize("mishap", [break_down, unstorable])
+async def test_a_delegate_fails_with_the_agent_that_it_handed_over_to(shop, mishap):
+    middle = (
+        'AGENT: Mid\nGOAL: "Serve"\nFLOW:\n  on:\n    REASONING: false\n    THEN: HANDOFF Pay\n'
+    )
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + middle + PAY_FLOW, entry="Desk")
+    shop.charges.append(mishap)
+    turn = await shop.chat.send("Pay the bill")
+    assert ("Posted." in turn.reply, turn.requests[0].status) == (False, "failed")
+    assert (IN_DOUBT in turn.reply) is (mishap is unstorable)
 
 
 async def cancel_at(shop, queue):

@@ -19,8 +19,7 @@ class TaskResult:
     that it set. `line` replaces the stock line for a failure.
 
     There is no `record` if the child never started. `returned` is a delegate's result. A child
-    that `keeps_floor` is unfinished, and is to get the next message. One that has `acted` made a
-    call with side effects that went through.
+    that `keeps_floor` is unfinished, and is to get the next message.
     """
 
     task: Task
@@ -33,7 +32,6 @@ class TaskResult:
     record: ChildRecord | None = None
     returned: dict[str, Any] = field(default_factory=dict)
     keeps_floor: bool = False
-    acted: bool = False
 
     @classmethod
     def failed(cls, task: Task, failure: Failed, text: str = "") -> "TaskResult":

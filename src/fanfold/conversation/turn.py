@@ -22,6 +22,7 @@ from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.child import accounted
+from fanfold.conversation.routing.halting import forget_choice_if_acted
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.remote_tasks import cancel_unfinished
 from fanfold.conversation.routing.returns import write
@@ -417,6 +418,7 @@ class _Turn:
             unread.hide_unscreened(ctx, self._readers, for_person=self._for_person is not None)
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
+        forget_choice_if_acted(ctx)
         calls = self._account_for_calls(ctx, mishap)
         messages = _messages(self._given, ctx, now)
         data = turn_data(ctx, mishap or status, at_rest=status != "active")

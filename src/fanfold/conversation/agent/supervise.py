@@ -169,7 +169,8 @@ async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
         results.clear()  # the agent fails, as at a call of its own, and that is told once
         return DOUBTED
     failures = (each.failure for each in executed.results if each.task.authored and each.failure)
-    if place and place.retry and not ctx.site.top and (failure := next(failures, None)):
+    halted = place is not None and place.retry is not None and not ctx.site.top
+    if (halted or not ctx.site.may_ask) and (failure := next(failures, None)):
         results.clear()  # or its caller would take the apology for an answer
         return failure
     merges = ctx.model is not None and ctx.settings.runtime.merge == "model"

@@ -11,8 +11,8 @@ def halt_step(
 
     An aside only ends itself. The child is the `handoff`, or else the delegate at the cursor.
     """
-    untold = ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     progress = ctx.thread.progress
+    untold = [*progress.unreported, *ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)]
     place, cursors = progress.place, progress.cursors
     if place is None or (cursors and cursors[-1].aside):
         del cursors[-1:]
@@ -24,8 +24,15 @@ def halt_step(
         cursors=list(cursors),
         handoff=handoff,
         message=message,
-        calls=[*progress.unreported, *untold],
+        calls=untold,
         possible=not lost and ctx.thread.escalation is None,
     )
     place.phase, progress.unreported = "idle", []
     cursors.clear()
+
+
+def forget_choice_if_acted(ctx: AgentContext) -> None:
+    """At a turn's end. To go back to a choice from before its own call would be to repeat that."""
+    progress, calls = ctx.thread.progress, ctx.scope.side_effects.under(ctx.scope)
+    if any(each.agent == ctx.thread.agent for each in calls):
+        progress.choice = None

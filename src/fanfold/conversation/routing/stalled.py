@@ -37,7 +37,7 @@ def resume_or(ctx: AgentContext, task: Task, fresh: Thread) -> Thread:
     kept = ctx.agenda.stalled.get(task.key)
     if kept is None or not (task.again or kept.identity == task.identity):
         return fresh
-    task.doubts = list(kept.doubts)
+    task.doubts, task.acted = list(kept.doubts), kept.acted
     return kept.thread.model_copy(deep=True) if kept.thread else fresh
 
 
@@ -87,26 +87,25 @@ def note_answer(ctx: AgentContext, task: Task) -> None:
         task.key = task.key if task.again else digest([task.key, fields])
 
 
-def note_doubts(task: Task, scope: Scope) -> None:
+def note_calls(task: Task, scope: Scope) -> None:
     """After its child has run at `scope`. If that only met a call in doubt, it may be any."""
     known = scope.side_effects
+    made = known.under(scope)
+    task.acted |= any(each.status in ("done", "unreported") for each in made)
     if known.doubted(scope):
-        own = [each.key for each in known.under(scope) if each.status == "in_doubt"]
+        own = [each.key for each in made if each.status == "in_doubt"]
         task.doubts = own or task.doubts or sorted(known.keys_in_doubt)
-
-
-def has_acted(scope: Scope) -> bool:
-    return any(each.status in ("done", "unreported") for each in scope.side_effects.under(scope))
 
 
 def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
     """Keep a flow from going on as if the child that it had started at `scope` had finished."""
     if task.status != "pending" or not _is_a_flows(ctx, task):
         return
-    note_doubts(task, scope)
+    scope.side_effects.failed(scope)
+    note_calls(task, scope)
     if in_doubt := scope.side_effects.doubted(scope):
         _keep(ctx, task, task.thread)
-    elif has_acted(scope) and not _routes(ctx, task):
+    elif task.acted and not _routes(ctx, task):
         task.kept_for = "lost_place"
         _keep(ctx, task, None)
     stop_at_handoff(ctx, task, in_doubt=in_doubt)
@@ -128,6 +127,8 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
         _drop_superseded(ctx, result)
     if result.keeps_floor or not task.key:
         return
+    if task.acted and failure is None:
+        ctx.thread.progress.choice = None
     child = result.record.thread
     in_doubt = failure is not None and failure.code == IN_DOUBT
     stands = any(map(_stands_at_a_call, child.walk()))
@@ -135,7 +136,7 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
     if in_doubt or stands:
         _keep(ctx, task, child if stands else None)
     elif failed and not _routes(ctx, task):
-        lost = (result.status == "timed_out" and result.acted) or _awaits_an_answer(child)
+        lost = (result.status == "timed_out" and task.acted) or _awaits_an_answer(child)
         task.kept_for = "lost_place" if lost else "failure"
         _keep(ctx, task, None if lost else child)
     if failed:

@@ -17,12 +17,11 @@ from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
 from fanfold.conversation.routing.stalled import (
-    has_acted,
     hides_a_doubt,
     must_wait,
     note_answer,
+    note_calls,
     note_cancelled,
-    note_doubts,
     plan_stalled,
     resume_or,
     still_in_doubt,
@@ -115,9 +114,10 @@ async def run_task(
         child.scope.side_effects.failed(child.scope, record.thread.agent)
     if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
-    note_doubts(task, child.scope)
-    stays, acted = _keeps_floor(task, options, record), has_acted(child.scope)
-    return replace(result, route=route, record=record, keeps_floor=stays, acted=acted)
+    note_calls(task, child.scope)
+    return replace(
+        result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
+    )
 
 
 async def _start(

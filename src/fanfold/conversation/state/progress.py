@@ -81,7 +81,6 @@ class FlowPosition(BaseModel):
 
     `failure` is the code with which the step's call failed, and `prompt` the line on which the
     step last stopped. `presented` and `responded` say that PRESENT and RESPOND have been sent.
-    `chosen_at` is the last step before it that let the customer choose.
     """
 
     step: str = ""
@@ -94,7 +93,6 @@ class FlowPosition(BaseModel):
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
     retry: RetryPoint | None = None
-    chosen_at: str | None = None
 
 
 class PendingCall(BaseModel):
@@ -178,6 +176,8 @@ class Progress(BaseModel):
     """The model's calls and their results, while some of them are `pending`."""
     unannounced: list[str] = Field(default_factory=list)
     """The keys of the calls in `exchange` that have acted, unless the customer was told."""
+    choice: str | None = None
+    """Where the customer last chose, unless the flow or a finished child has acted since."""
     unreported: list[str] = Field(default_factory=list)
     """The keys of calls that its flow made before it failed, and will tell of if it goes on."""
 

@@ -84,6 +84,8 @@ class Task(Renamed):
     """The digest of its route, words and values."""
     doubts: list[str] = Field(default_factory=list)
     """The keys of the calls that it has left in doubt."""
+    acted: bool = False
+    """A call with side effects of its child's has gone through, in this turn or an earlier one."""
     kept_for: Literal["doubt", "failure", "lost_place"] = "doubt"
     """Only a flow keeps a child with no call in doubt. One has lost its place if it is a flow that
     was cut off after it had acted, or that failed at a question."""

@@ -36,6 +36,7 @@ async def listen(walk: Walk, message: str) -> Transition:
     offers = progress.offers
     if handler := press(ctx):
         walk.owns = False
+        progress.choice = walk.step.name if walk.place.phase == "input" else progress.choice
         progress.cursors.clear()
         scripts.begin(ctx, handler)
         return walk.to("park" if walk.place.phase == "input" else walk.place.phase)

@@ -130,7 +130,7 @@ async def _input(walk: Walk) -> Transition:
     if not step.on_input and not step.on_action:
         return walk.to("then")
     if walk.owns:
-        answering, walk.owns = walk.answering, False
+        answering, walk.owns, ctx.thread.progress.choice = walk.answering, False, step.name
         if move := await plan_matches(ctx, step):
             return move
         if taken := _branch(walk, "input", step.on_input):

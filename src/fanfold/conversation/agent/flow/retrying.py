@@ -29,7 +29,7 @@ async def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
         progress.place = None
         return Returning(message)
     unfinished = line_about(ctx, "request_failed", [TrackedRequest(text=retry.message)])
-    if ctx.site.top and (choice := _last_choice(walk, retry)):
+    if ctx.site.top and (choice := _last_choice(walk)):
         ctx.say(unfinished)
         progress.place = FlowPosition(step=choice, phase="input", presented=True, responded=True)
         walk.owns, walk.resumed = False, "input"
@@ -43,13 +43,10 @@ def _is_below_a_flow(ctx: AgentContext) -> bool:
     return any(each is not None and each.flow is not None for each in callers)
 
 
-def _last_choice(walk: Walk, retry: RetryPoint) -> str | None:
+def _last_choice(walk: Walk) -> str | None:
     """The step that last let the customer choose, if it has a question to ask again."""
-    own = walk.place.step if retry.phase in ("input", "park") else ""
-    for step in map(walk.flow.steps.get, (own, walk.place.chosen_at or "")):
-        if step is not None and (step.on_input or step.on_action):
-            return step.name if step.respond or (step.prompt and not step.gather) else None
-    return None
+    step = walk.flow.steps.get(walk.ctx.thread.progress.choice or "")
+    return step.name if step and (step.respond or (step.prompt and not step.gather)) else None
 
 
 def _take_up(walk: Walk, retry: RetryPoint) -> bool:

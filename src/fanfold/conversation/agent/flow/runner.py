@@ -161,10 +161,7 @@ async def _run_away(walk: Walk) -> Transition:
 def _arrive(walk: Walk, name: str) -> None:
     progress = walk.ctx.thread.progress
     before = progress.place.step if progress.place else None
-    chosen_at = progress.place.chosen_at if progress.place else None
-    if (left := walk.flow.steps.get(before or "")) and (left.on_input or left.on_action):
-        chosen_at = before
-    progress.place = FlowPosition(step=name, chosen_at=chosen_at)
+    progress.place = FlowPosition(step=name)
     walk.visited.add(name)
     walk.ctx.trace("flow_step", step=name, previous=before)
 
