@@ -946,6 +946,34 @@ async def test_a_delegate_fails_with_the_agent_that_it_handed_over_to(shop, mish
     assert (IN_DOUBT in turn.reply) is (mishap is unstorable)
 
 
+@pytest.mark.parametrize("kind", ["RETURN: true", "RETURN: false"])
+async def test_a_delegate_whose_handoff_was_blocked_is_never_taken_for_done(shop, kind):
+    rail = 'GUARDRAILS:\n  rail:\n    kind: handoff\n    check: "true"\n    action: block\n'
+    middle = calling_flow("HANDOFF").replace("Desk", "Mid").replace("RETURN: true", kind)
+    middle = middle.replace('"bill"\n', '"bill"\n    RETURN: true\n')
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + middle + rail + PAY_FLOW, entry="Desk")
+    assert not any(["Posted." in await shop.pay() for _ in range(3)])
+
+
+async def test_a_supervisor_that_acted_and_then_failed_is_not_started_over(shop):
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    child = QUOTED.replace("FLOW:\n", QUOTE.format(""))
+    shop = shop(top + DESK.replace("Desk", "Mid") + child, entry="Desk")
+    shop.looks.append(fresh_quote)
+    await cancel_at(shop, shop.looks)
+    shop.looks.append(fresh_quote)
+    assert (await shop.pay(), len(shop.keys)) == ("Sorry, I couldn't finish that.", 1)
+
+
+async def test_a_handoff_that_was_due_and_said_nothing_gets_the_message_once(shop):
+    route = '  - TO: Pay\n    WHEN: input contains "bill"\n    RETURN: true\n'
+    silent = PAY_FLOW.replace('    RESPOND: "Paid: {{paid.receipt}}."\n', "")
+    shop = shop(f'SUPERVISOR: Desk\nGOAL: "Serve"\nHANDOFF:\n{route}{silent}')
+    turn = await shop.chat.send("Pay the bill")
+    assert ([each.status for each in turn.requests], len(shop.keys)) == (["answered"], 1)
+
+
 async def cancel_at(shop, queue):
     reached = asyncio.Event()
     queue.append(lambda: reached.set() or hang())

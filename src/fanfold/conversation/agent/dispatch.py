@@ -23,8 +23,13 @@ async def route_message(ctx: AgentContext) -> Transition:
     """Route the message of an agent with no flow. None leaves it to the agent."""
     if not ctx.agent.routes or not ctx.message:
         return None
+    taken = set(ctx.routing.taken)
     if (then := await due_handoff(ctx)) is not None:
         return then
+    # One that returned in silence has had the message, and must not be given it a second time.
+    served, routes = ctx.routing.taken - taken, ctx.agent.routes
+    open_targets = {route.target for index, route in enumerate(routes) if index not in served}
+    ctx.routing.hidden |= {route.target for route in routes} - open_targets
     if ctx.model is None and detector_mode(ctx) is None:
         # With no model to call them, a specialist's delegates run once their WHEN is true.
         if missing(ctx, ctx.agent.gather):
@@ -34,8 +39,12 @@ async def route_message(ctx: AgentContext) -> Transition:
         return None
     requests = found.requests
     for request in requests:
+        if request.to is not None and request.to.index in served:
+            ctx.ledger.settle(request, "answered")
         if request.target in ctx.routing.hidden:
             request.to = None
+    if served and all(each.status is not None for each in requests):
+        return Answered()
     if sum(each.split_from is None for each in requests) == 1 and requests[0].intent is not None:
         ctx.intent = {"category": requests[0].intent, "confidence": requests[0].confidence}
     if ctx.model is None and not ctx.agent.supervisor and not any(each.to for each in requests):

@@ -148,10 +148,11 @@ async def _not_started(
         move = await conclude(ctx, executed)
     else:
         move = await _unavailable(ctx, route, result, failure)
-    if not (isinstance(move, Answered) and result.task.to.returns and ctx.agent.flow):
+    awaited = result.task.to.returns or not ctx.site.may_ask
+    if not (isinstance(move, Answered | Failed) and awaited and ctx.agent.flow):
         return move
     stop_at_handoff(ctx, result.task, in_doubt=False)
-    return move if ctx.site.top else Refused(failure.reason)
+    return move if ctx.site.top or isinstance(move, Failed) else Refused(failure.reason)
 
 
 async def _unavailable(

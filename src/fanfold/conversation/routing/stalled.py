@@ -105,7 +105,7 @@ def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
     note_calls(task, scope)
     if in_doubt := scope.side_effects.doubted(scope):
         _keep(ctx, task, task.thread)
-    elif task.acted and not _routes(ctx, task):
+    elif task.acted:
         task.kept_for = "lost_place"
         _keep(ctx, task, None)
     stop_at_handoff(ctx, task, in_doubt=in_doubt)
@@ -135,10 +135,11 @@ def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:
     failed = failure is not None and _is_a_flows(ctx, task)
     if in_doubt or stands:
         _keep(ctx, task, child if stands else None)
-    elif failed and not _routes(ctx, task):
-        lost = (result.status == "timed_out" and task.acted) or _awaits_an_answer(child)
+    elif failed:
+        starts_over = result.status == "timed_out" or _routes(ctx, task)
+        lost = (starts_over and task.acted) or _awaits_an_answer(child)
         task.kept_for = "lost_place" if lost else "failure"
-        _keep(ctx, task, None if lost else child)
+        _keep(ctx, task, None if lost or _routes(ctx, task) else child)
     if failed:
         stop_at_handoff(ctx, task, in_doubt=in_doubt)
 

@@ -87,8 +87,8 @@ class Task(Renamed):
     acted: bool = False
     """A call with side effects of its child's has gone through, in this turn or an earlier one."""
     kept_for: Literal["doubt", "failure", "lost_place"] = "doubt"
-    """Only a flow keeps a child with no call in doubt. One has lost its place if it is a flow that
-    was cut off after it had acted, or that failed at a question."""
+    """Only a flow keeps a child with no call in doubt. One has lost its place if it failed at a
+    question, or if it has acted and would start over."""
     again: bool = False
     """It is started once more, since it did not finish."""
 
