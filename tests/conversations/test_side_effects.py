@@ -974,6 +974,20 @@ async def test_a_handoff_that_was_due_and_said_nothing_gets_the_message_once(sho
     assert ([each.status for each in turn.requests], len(shop.keys)) == (["answered"], 1)
 
 
+async def test_a_flow_does_not_go_on_past_a_supervisor_whose_request_failed(shop):
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
+    shop.charges.append(break_down)
+    assert ["Posted." in await shop.pay() for _ in range(2)] == [False, True]
+
+
+async def test_two_true_entries_for_one_target_are_one_handoff(shop):
+    route = '  - TO: Pay\n    WHEN: input contains "{}"\n    RETURN: true\n'
+    routes = route.format("bill") + route.format("the")
+    shop = shop(f'SUPERVISOR: Desk\nGOAL: "Serve"\nHANDOFF:\n{routes}{PAY_FLOW}')
+    assert (await shop.pay(), len(shop.keys)) == ("Paid: R-1.", 1)
+
+
 async def cancel_at(shop, queue):
     reached = asyncio.Event()
     queue.append(lambda: reached.set() or hang())

@@ -27,9 +27,9 @@ async def route_message(ctx: AgentContext) -> Transition:
     if (then := await due_handoff(ctx)) is not None:
         return then
     # One that returned in silence has had the message, and must not be given it a second time.
-    served, routes = ctx.routing.taken - taken, ctx.agent.routes
-    open_targets = {route.target for index, route in enumerate(routes) if index not in served}
-    ctx.routing.hidden |= {route.target for route in routes} - open_targets
+    served = ctx.routing.taken - taken
+    if ctx.scope.side_effects.under(ctx.scope):
+        ctx.routing.hidden |= {r.target for at, r in enumerate(ctx.agent.routes) if at in served}
     if ctx.model is None and detector_mode(ctx) is None:
         # With no model to call them, a specialist's delegates run once their WHEN is true.
         if missing(ctx, ctx.agent.gather):
@@ -43,7 +43,7 @@ async def route_message(ctx: AgentContext) -> Transition:
             ctx.ledger.settle(request, "answered")
         if request.target in ctx.routing.hidden:
             request.to = None
-    if served and all(each.status is not None for each in requests):
+    if served and requests and all(each.status is not None for each in requests):
         return Answered()
     if sum(each.split_from is None for each in requests) == 1 and requests[0].intent is not None:
         ctx.intent = {"category": requests[0].intent, "confidence": requests[0].confidence}

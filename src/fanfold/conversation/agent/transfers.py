@@ -45,6 +45,9 @@ async def due_handoff(ctx: AgentContext) -> Transition:
         others = [route for route in ctx.agent.routes if route.target != ready[0].target]
         if any(is_enabled(ctx, r) and (r.when is None or r.when.holds(env)) for r in others):
             return None
+    # Two entries that are true at once for one target are one handoff.
+    twins = (route for route in ready if route.target == ready[0].target)
+    ctx.routing.taken.update(map(ctx.agent.routes.index, twins))
     outcome = await handoff(ctx, ready[0].target, route=ready[0])
     if outcome is None and ctx.reply.lines:
         return await due_handoff(ctx) or Answered()

@@ -8,7 +8,7 @@ from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.routing.halting import halt_step
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.result_uses import names_read
-from fanfold.conversation.state.outcomes import Answered, Completed, Outcome
+from fanfold.conversation.state.outcomes import Answered, Completed, Failed, Outcome
 from fanfold.conversation.state.progress import StalledHandoff
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import ActivePlan, Task, Thread
@@ -17,6 +17,7 @@ from fanfold.engine.errors import IN_DOUBT
 from fanfold.engine.scope import Scope
 
 _MOST_KEPT = 10
+_FAILED = ("failed", "refused", "timed_out")
 
 
 def resume_or(ctx: AgentContext, task: Task, fresh: Thread) -> Thread:
@@ -111,11 +112,18 @@ def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
     stop_at_handoff(ctx, task, in_doubt=in_doubt)
 
 
-def hides_a_doubt(ctx: AgentContext, task: Task, record: ChildRecord) -> bool:
-    """Whether a flow would go on from a child that has only passed on word of a call in doubt."""
+def hidden_failure(ctx: AgentContext, task: Task, record: ChildRecord) -> Failed | None:
+    """What a child that routes has only passed on word of, and a flow would take for work done."""
     answered = isinstance(record.outcome, Answered | Completed)
-    unfinished = record.doubted or bool(record.thread.agenda.stalled)
-    return unfinished and answered and _routes(ctx, task) and _is_a_flows(ctx, task)
+    if not (answered and _routes(ctx, task) and _is_a_flows(ctx, task)):
+        return None
+    if record.doubted or record.thread.agenda.stalled:
+        return DOUBTED
+    failed = {each.target for each in record.ledger if each.status in _FAILED}
+    unserved = failed - {each.target for each in record.ledger if each.status == "answered"}
+    if unserved and task.to.kind == "delegate":  # a handoff's target keeps the floor
+        return Failed(f"{task.to.target} did not finish all of its requests")
+    return None
 
 
 def keep_if_stalled(ctx: AgentContext, result: TaskResult) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext, CallSite, RunChild
-from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.events import emit
 from fanfold.conversation.generated_values import held_by, remember_generated
 from fanfold.conversation.moves import Given
@@ -17,7 +16,7 @@ from fanfold.conversation.routing.guards import cycle, intent_of, refusal, route
 from fanfold.conversation.routing.remote import ASYNC_TIMEOUT, RemoteAgent
 from fanfold.conversation.routing.returns import delegate_writes
 from fanfold.conversation.routing.stalled import (
-    hides_a_doubt,
+    hidden_failure,
     must_wait,
     note_answer,
     note_calls,
@@ -105,8 +104,8 @@ async def run_task(
         note_cancelled(ctx, task, child.scope)
         raise
     task.thread = record.thread
-    if hides_a_doubt(ctx, task, record):
-        record = record.model_copy(update={"outcome": DOUBTED})
+    if failure := hidden_failure(ctx, task, record):
+        record = record.model_copy(update={"outcome": failure})
     if options.branch is None:  # branches end in no fixed order
         remember_generated(ctx.thread, held_by(record.thread, record.thread.progress.generated))
     result = _result(ctx, task, route, options, record)
