@@ -974,8 +974,23 @@ async def test_a_handoff_that_was_due_and_said_nothing_gets_the_message_once(sho
     assert ([each.status for each in turn.requests], len(shop.keys)) == (["answered"], 1)
 
 
-async def test_a_flow_does_not_go_on_past_a_supervisor_whose_request_failed(shop):
+async def test_an_answered_request_does_not_hide_a_failed_one_to_the_same_agent(shop):
+    child = PAY_FLOW.replace("amount: 40", "amount: bill").replace(
+        "    CALL: charge", f"{ASKS}    CALL: charge"
+    )
     top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
+    shop = shop(top + DESK.replace("Desk", "Mid") + child, entry="Desk")
+    shop.charges.append(break_down)
+    turn = await shop.chat.send("Pay the bill of 40 and then pay the bill of 55")
+    assert ("Posted." in turn.reply, len(shop.keys)) == (False, 2)
+
+
+@pytest.mark.parametrize("between", [False, True], ids=["directly", "through a handoff"])
+async def test_a_flow_does_not_go_on_past_a_supervisor_whose_request_failed(shop, between):
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Via\n" if between else ": Mid\n")
+    if between:
+        via = calling_flow("HANDOFF").replace("Desk", "Via").replace(": Pay\n", ": Mid\n")
+        top += via.replace('"bill"\n', '"bill"\n    RETURN: true\n')
     shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
     shop.charges.append(break_down)
     assert ["Posted." in await shop.pay() for _ in range(2)] == [False, True]

@@ -119,9 +119,10 @@ def hidden_failure(ctx: AgentContext, task: Task, record: ChildRecord) -> Failed
         return None
     if record.doubted or record.thread.agenda.stalled:
         return DOUBTED
-    failed = {each.target for each in record.ledger if each.status in _FAILED}
-    unserved = failed - {each.target for each in record.ledger if each.status == "answered"}
-    if unserved and task.to.kind == "delegate":  # a handoff's target keeps the floor
+    # A model may have made a failed request again, so the last fate of each counts.
+    fates = {digest([each.target, each.values, each.text]): each.status for each in record.ledger}
+    keeps_floor = task.to.kind == "handoff" and ctx.site.may_ask
+    if not keeps_floor and any(status in _FAILED for status in fates.values()):
         return Failed(f"{task.to.target} did not finish all of its requests")
     return None
 
