@@ -996,6 +996,16 @@ async def test_a_flow_does_not_go_on_past_a_supervisor_whose_request_failed(shop
     assert ["Posted." in await shop.pay() for _ in range(2)] == [False, True]
 
 
+@pytest.mark.parametrize("mishap", [break_down, unstorable])
+async def test_a_supervisor_that_took_over_from_a_delegate_hides_no_failure(shop, mishap):
+    via = 'AGENT: Via\nGOAL: "Serve"\nFLOW:\n  on:\n    REASONING: false\n    THEN: HANDOFF Mid\n'
+    top = calling_flow("DELEGATE").replace(": Pay\n", ": Via\n")
+    shop = shop(top + via + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
+    shop.charges += [mishap] * 3
+    for text in "Pay the bill", "What happened?", "Pay the bill":
+        assert "Posted." not in (await shop.chat.send(text)).reply
+
+
 async def test_two_true_entries_for_one_target_are_one_handoff(shop):
     route = '  - TO: Pay\n    WHEN: input contains "{}"\n    RETURN: true\n'
     routes = route.format("bill") + route.format("the")

@@ -198,8 +198,11 @@ def _is_a_flows(ctx: AgentContext, task: Task) -> bool:
 
 
 def _routes(ctx: AgentContext, task: Task) -> bool:
-    """Whether its child goes by messages, and has no flow to keep its place."""
-    target = ctx.services.program.agents.get(task.to.target)
+    """Whether its child goes by messages, and has no flow to keep its place.
+
+    After a permanent handoff, the child is the agent that has taken over its thread.
+    """
+    target = ctx.services.program.agents.get(task.thread.agent if task.thread else task.to.target)
     return target is not None and target.flow is None
 
 
