@@ -26,6 +26,8 @@ async def recorded(project):
         (f"{FORGOT}. Also please delete my account.", [FORGOT], ["please delete my account"]),
         (f"{FORGOT}, and I was charged twice", [FORGOT], ["I was charged twice"]),
         (f"I was charged twice and {FORGOT}", [FORGOT], ["I was charged twice"]),
+        (f"{PAYPAL}? I cut my finger on the lid.", [PAYPAL], ["I cut my finger on the lid"]),
+        (f"I smell burning. {RESET}?", [RESET], ["I smell burning"]),
         (f"{RESET}? The app keeps crashing.", [RESET], ["The app keeps crashing"]),
         (f"{RESET} and download my invoices?", [RESET], ["download my invoices"]),
         (
@@ -45,14 +47,11 @@ async def test_each_clause_with_a_subject_of_its_own_has_a_fate(load, text, answ
 @pytest.mark.parametrize(
     "text",
     [
-        f"I just moved house. {RESET}?",
-        f"{RESET}? I just moved house.",
         f"I can't log in. {RESET}?",
         f"{FORGOT}. How do I reset it?",
         f"{FORGOT}. {RESET}?",
         f"{FORGOT}, so I can't sign in",
         f"Hi! I'm a new customer. {PAYPAL}? Thanks",
-        "My mum turns sixty soon. Do you sell gift cards?",
         "Can I pay with Visa and PayPal?",
     ],
 )

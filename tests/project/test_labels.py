@@ -48,6 +48,17 @@ async def test_so_is_one_request_of_several(desk):
     assert await served(desk, message) == ["tracking", "opening_hours"]
 
 
+async def test_a_labelled_statement_is_a_request_beside_any_other(desk):
+    await desk.conversation("c").send(stated := "The lid was cracked")
+    await desk.label("c", stated, ["refund"])
+
+    async def intents(text):
+        return {each.intent for each in (await desk.conversation().send(text)).requests}
+
+    for text in f"When are you open? {stated}.", f"{stated}, and when are you open?":
+        assert await intents(text) == {"refund", "opening_hours"}
+
+
 async def test_a_close_paraphrase_is_served_too_and_not_once_it_is_taken_back(desk):
     assert await served(desk, LIKE) == []
     label = await desk.label("c", MISSED, ["tracking"])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from fanfold.conversation.language.text import Span
+from fanfold.conversation.language.text import Span, Text
 from fanfold.conversation.reading.boundaries import (
     clip_request,
     join_requests,
@@ -16,10 +16,11 @@ from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
-from fanfold.intents.labelled import Labelled
+from fanfold.intents.labelled import AS_TAUGHT, Labelled
 from fanfold.intents.request import Detection, Request
 
 _PERSON_CONFIDENCE = 0.95
+_MOST_LABELLED_CLAUSES = 3
 
 
 def read_requests(
@@ -40,6 +41,8 @@ def read_requests(
     follow_up = find_follow_up(ranker, recent, apart)
     if follow_up is not None:
         apart[follow_up[0]] = follow_up[1]
+    follows_or_calls = bool(apart)
+    apart |= _labelled_parts(text, labelled, list(apart))
     rest = text.blanked(list(apart))
     detection = detect(rest if apart else text.source)
     found = keep_lists_whole(ranker, list(place(rest, detection.requests)))
@@ -51,9 +54,11 @@ def read_requests(
             ranker, span, second_look(ranker, span, request, list(apart), names)
         )
     ]
-    if apart:
+    if follows_or_calls:
         taken = {request.category for request in apart.values()}
         placed = [each for each in placed if _stands_beside(ranker, *each, taken)]
+    elif apart:
+        placed = [each for each in placed if text.language.stems(each[1].text)]
     placed = without_story(ranker, join_requests(ranker, placed), alone=not apart)
     if apart:  # a request's words end where those that were set apart begin
         placed = [clip_request(text, span, request, apart) for span, request in placed]
@@ -71,6 +76,24 @@ def read_requests(
     return replace(
         detection, requests=tuple(requests), relationship=relationship, sure=detection.sure and same
     )
+
+
+def _labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dict[Span, Request]:
+    """The runs of clauses that are labelled with one intent, wherever the detector would cut."""
+    if not labelled.wordings or labelled.intents_of(text.source) is not None:
+        return {}
+    clauses, parts = [each for each in text.clauses if not each.opener], dict[Span, Request]()
+    for length in range(_MOST_LABELLED_CLAUSES, 0, -1):
+        for first, last in zip(clauses, clauses[length - 1 :], strict=False):
+            start, end = span = first.start, last.end
+            if any(start < other[1] and other[0] < end for other in (*taken, *parts)):
+                continue
+            words = text.source[start:end]
+            if first.adds and words.lower().startswith(first.joiner):
+                words = words[len(first.joiner) :].lstrip(" ,")
+            if len(intents := labelled.intents_of(words) or ()) == 1:
+                parts[span] = Request(words, intents[0], AS_TAUGHT)
+    return parts
 
 
 def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Request:

@@ -13,12 +13,8 @@ from fanfold.conversation.language.text import Clause, Text
 _MOST_TOPICS = 8
 _RELATED = 0.3
 """The cosine from which a statement is on the subject of a request."""
+_INTRODUCTION = re.compile(r"(i am|im|we are|were) (a|an|new)\b")
 _EMPTY_IT = re.compile(r"\b(is it|it is|its|would it be) (possible|ok|okay|true|alright)\b")
-_OF_ONESELF = re.compile(r"(i|im|ive|id|we|were|weve|it|its|this|that|thats)\b")
-_COMPLAINT = re.compile(
-    r"\b(twice|late|damaged|faulty|broke|hacked|overcharged|declined|rejected|locked|stuck|"
-    r"stopped|complaint|unhappy|(have|do|does|is|are)( not|nt) (been|arrived|received|come|got))\b"
-)
 
 
 @dataclass(frozen=True)
@@ -116,11 +112,8 @@ async def _stands_alone(
         return False
     if (topic if near < at else host).has("values.additions"):
         return True
-    listed = topic.head.adds if near < at else host.head.adds and not host.asks
-    complains = topic.has("clauses.troubles") or topic.has("clauses.overdue")
-    complains = complains or any(_COMPLAINT.search(each.plain) for each in topic.clauses)
-    personal = _OF_ONESELF.match(topic.head.plain) or topic.has("values.kin")
-    if not complains and (_is_setting(topic) or (personal and not listed)):
+    # No wording tells "I smell gas" from "I moved house", and to say too much is the lesser harm.
+    if _INTRODUCTION.match(topic.head.plain):
         return False
     subject = f"{host.words}\n{await articles.answer(host.words)}"
     return await articles.likeness(topic.words, subject) < _RELATED
