@@ -59,6 +59,22 @@ async def test_a_labelled_statement_is_a_request_beside_any_other(desk):
         assert await intents(text) == {"refund", "opening_hours"}
 
 
+async def test_a_label_does_not_part_its_words_from_what_qualifies_them(desk):
+    await desk.conversation("c").send(words := "close it all down")
+    hedges = [
+        "Please don't, under any circumstances, {}.",
+        "{}, but only if the price goes up",
+        "{}, unless you can give me a discount",
+        "{}? No, I want to stay.",
+        "My wife said, {}",
+        "{}. I don't want a refund.",
+        "{}, but don't tell me your opening hours",
+    ]
+    before = [await served(desk, each.format(words)) for each in hedges]
+    await desk.label("c", words, ["opening_hours"])
+    assert [await served(desk, each.format(words)) for each in hedges] == before
+
+
 async def test_a_close_paraphrase_is_served_too_and_not_once_it_is_taken_back(desk):
     assert await served(desk, LIKE) == []
     label = await desk.label("c", MISSED, ["tracking"])

@@ -1,15 +1,16 @@
 """The local detector: finds a message's requests with a sentence encoder and no language model."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.intents import default_encoder
 from fanfold.intents.cases import Case
 from fanfold.intents.errors import EncoderError
 from fanfold.intents.labelled import Labelled
+from fanfold.intents.masking import refusals
 from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.intents.wording import is_filler
 
@@ -34,6 +35,12 @@ def require_runtime() -> None:
     """Raises `EncoderError` where the modules that use the encoder cannot be imported."""
     if find_spec("onnxruntime") is None:
         raise EncoderError(_NO_RUNTIME)
+
+
+class Readings(NamedTuple):
+    detect: Callable[[str], Detection]
+    rank: Callable[[str], Ranking]
+    labelled: Labelled
 
 
 class LocalDetector:
@@ -92,6 +99,15 @@ class LocalDetector:
                 ranking = paraphrases.rerank(text, ranking)
             return self._labels.rerank(text, ranking)
         return Ranking({}, 0.0)
+
+    def readings_for(self, message: str) -> Readings:
+        """How to read a message and its parts. Labels count for no part of one that turns
+        something down, since that may be the very thing that they stand for. It blocks.
+        """
+        if self.intents and refusals(message) and self.labelled.intents_of(message) is None:
+            reader = self._loaded()
+            return Readings(reader.read, reader.rank, Labelled())
+        return Readings(self.detect, self.rank, self.labelled)
 
     def relabel(self, labels: Sequence[Case]) -> None:
         """Go by these labels too, and by no earlier ones. They beat the examples.

@@ -139,9 +139,9 @@ async def _locally(ctx: AgentContext, message: str) -> Detection:
         def detect() -> Detection:
             if detector.scripted:
                 return detector.detect(message)
-            ranker = Ranker(mentions, profiles, detector.rank, threshold)
-            labelled = detector.labelled
-            return read_requests(ranker, detector.detect, labelled, recent, person, reachable)
+            read, rank, labelled = detector.readings_for(message)
+            ranker = Ranker(mentions, profiles, rank, threshold)
+            return read_requests(ranker, read, labelled, recent, person, reachable)
 
         async def work(_: Scope) -> Detection:
             await ctx.services.labels.refresh(ctx.services.store)

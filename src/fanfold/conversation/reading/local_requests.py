@@ -1,9 +1,9 @@
 """The local reading of new requests: the detector's, with what values and recent requests add."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from fanfold.conversation.language.text import Span, Text
+from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.boundaries import (
     clip_request,
     join_requests,
@@ -12,15 +12,15 @@ from fanfold.conversation.reading.boundaries import (
 )
 from fanfold.conversation.reading.candidates import CERTAIN, Placed, place, second_look
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
+from fanfold.conversation.reading.labelled_parts import labelled_parts
 from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
-from fanfold.intents.labelled import AS_TAUGHT, Labelled
+from fanfold.intents.labelled import Labelled
 from fanfold.intents.request import Detection, Request
 
 _PERSON_CONFIDENCE = 0.95
-_MOST_LABELLED_CLAUSES = 3
 
 
 def read_requests(
@@ -41,8 +41,24 @@ def read_requests(
     follow_up = find_follow_up(ranker, recent, apart)
     if follow_up is not None:
         apart[follow_up[0]] = follow_up[1]
-    follows_or_calls = bool(apart)
-    apart |= _labelled_parts(text, labelled, list(apart))
+    detection = _read_beside(ranker, detect, labelled, person, apart, {})
+    found = {request.category for request in detection.requests}
+    parts = labelled_parts(text, labelled, list(apart))
+    if missed := {span: each for span, each in parts.items() if each.category not in found}:
+        return _read_beside(ranker, detect, labelled, person, apart, missed)
+    return detection
+
+
+def _read_beside(
+    ranker: Ranker,
+    detect: Callable[[str], Detection],
+    labelled: Labelled,
+    person: str,
+    follows_or_calls: Mapping[Span, Request],
+    by_label: Mapping[Span, Request],
+) -> Detection:
+    """The requests that have been set apart, with those in the rest of the message."""
+    text, apart = ranker.text, {**follows_or_calls, **by_label}
     rest = text.blanked(list(apart))
     detection = detect(rest if apart else text.source)
     found = keep_lists_whole(ranker, list(place(rest, detection.requests)))
@@ -76,24 +92,6 @@ def read_requests(
     return replace(
         detection, requests=tuple(requests), relationship=relationship, sure=detection.sure and same
     )
-
-
-def _labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dict[Span, Request]:
-    """The runs of clauses that are labelled with one intent, wherever the detector would cut."""
-    if not labelled.wordings or labelled.intents_of(text.source) is not None:
-        return {}
-    clauses, parts = [each for each in text.clauses if not each.opener], dict[Span, Request]()
-    for length in range(_MOST_LABELLED_CLAUSES, 0, -1):
-        for first, last in zip(clauses, clauses[length - 1 :], strict=False):
-            start, end = span = first.start, last.end
-            if any(start < other[1] and other[0] < end for other in (*taken, *parts)):
-                continue
-            words = text.source[start:end]
-            if first.adds and words.lower().startswith(first.joiner):
-                words = words[len(first.joiner) :].lstrip(" ,")
-            if len(intents := labelled.intents_of(words) or ()) == 1:
-                parts[span] = Request(words, intents[0], AS_TAUGHT)
-    return parts
 
 
 def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Request:

@@ -13,7 +13,7 @@ from fanfold.conversation.language.text import Clause, Text
 _MOST_TOPICS = 8
 _RELATED = 0.3
 """The cosine from which a statement is on the subject of a request."""
-_INTRODUCTION = re.compile(r"(i am|im|we are|were) (a|an|new)\b")
+_INTRODUCTION = re.compile(r"(i am|im|we are|were) (new|an? (\w+ )?(customer|member|guest|user))\b")
 _EMPTY_IT = re.compile(r"\b(is it|it is|its|would it be) (possible|ok|okay|true|alright)\b")
 
 
