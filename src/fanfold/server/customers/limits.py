@@ -35,7 +35,8 @@ async def _count(service: Service, what: str, whose: dict[str, str], item: str) 
         for setting, owner in whose.items()
     }
     if (spent := await service.store.spend(list(settings), item)) is not None:
-        wait = math.ceil(spent.wait)
+        # A request that began later, in another process, may have been counted first.
+        wait = math.ceil(min(spent.wait, spent.allowance.seconds))
         detail = f"too many {what}; try again in {wait:,} s"
         headers = {"Retry-After": str(wait)}
         raise Problem(429, "rate_limited", detail, headers, limit=settings[spent.allowance])
