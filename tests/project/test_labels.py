@@ -59,6 +59,22 @@ async def test_a_labelled_statement_is_a_request_beside_any_other(desk):
         assert await intents(text) == {"refund", "opening_hours"}
 
 
+async def test_a_label_holds_beside_a_question_that_only_sounds_like_a_condition(desk):
+    await desk.conversation("c").send(stated := "The lid was cracked")
+    await desk.label("c", stated, ["refund"])
+    for other in "Can you tell me if you are open today?", "I only want to know when you open":
+        turn = await desk.conversation().send(f"{stated}. {other}")
+        assert "refund" in [each.intent for each in turn.requests]
+
+
+async def test_words_with_no_intent_reach_no_specialist_beside_an_articles_question(desk):
+    await desk.conversation("c").send(words := "Pause my order")
+    await desk.label("c", words, [])
+    turn = await desk.conversation().send(f"{words}. Can I pay with PayPal?")
+    fates = {(each.target, each.status) for each in turn.requests}
+    assert fates == {(None, "dropped"), ("help", "answered")}
+
+
 async def test_a_label_does_not_part_its_words_from_what_qualifies_them(desk):
     await desk.conversation("c").send(words := "close it all down")
     hedges = [

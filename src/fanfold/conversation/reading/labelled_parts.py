@@ -10,8 +10,8 @@ _MOST_CLAUSES = 3
 
 
 def labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dict[Span, Request]:
-    """The runs of clauses that have one intent, and that stand by themselves or in a list."""
-    if not labelled.wordings or labelled.intents_of(text.source) is not None or _is_hedged(text):
+    """The runs of clauses with one intent or none, which stand by themselves or in a list."""
+    if not labelled.wordings or labelled.intents_of(text.source) is not None:
         return {}
     clauses, parts = [each for each in text.clauses if not each.opener], dict[Span, Request]()
     begins = [at == 0 or _is_apart(clauses[at - 1], each) for at, each in enumerate(clauses)]
@@ -26,7 +26,13 @@ def labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dic
             words = text.source[start:end]
             if first.adds and words.lower().startswith(first.joiner):
                 words = words[len(first.joiner) :].lstrip(" ,")
-            if len(intents := labelled.intents_of(words) or ()) == 1:
+            intents = labelled.intents_of(words)
+            if intents is None or len(intents) > 1:
+                continue
+            others = (each for each in text.clauses if not start <= each.start < end)
+            if not intents:
+                parts[span] = Request(words, None, 0.0)
+            elif not any(_qualifies(text, each) for each in others):
                 parts[span] = Request(words, intents[0], AS_TAUGHT)
     return parts
 
@@ -35,12 +41,27 @@ def _is_apart(before: Clause, clause: Clause) -> bool:
     return clause.sentence != before.sentence or clause.adds
 
 
-def _is_hedged(text: Text) -> bool:
-    """Whether any of it refuses, takes back or sets a condition, which may bear on the rest."""
-    return any(
-        each.refuses
-        or each.opener in ("no", "cancel", "correction")
-        or (bool(each.joiner) and not each.adds)
-        or text.language.has("values.conditions", each.plain)
-        for each in text.clauses
+def _qualifies(text: Text, clause: Clause) -> bool:
+    """Whether it refuses, takes back or sets a condition, which may bear on any other clause."""
+    language = text.language
+    contrasts = not clause.adds and clause.joiner not in ("", *language.entries("clauses.reasons"))
+    return (
+        clause.refuses
+        or contrasts
+        or clause.opener in ("no", "cancel", "correction")
+        or language.cues("values.conditions").match(clause.plain) is not None
     )
+
+
+def is_followed(text: Text, span: Span, part: Request, requests: Sequence[Request]) -> bool:
+    """Whether a reading has this labelled part already, and has taken no other request into it."""
+    same = [each.text for each in requests if each.category == part.category]
+    if part.category is None:
+        return any(part.text in each for each in same)
+    asked = [
+        text.source[each.start : each.end]
+        for each in text.clauses
+        if each.asks and not each.opener and not span[0] <= each.start < span[1]
+    ]
+    merged = any(part.text in each and other in each for each in same for other in asked)
+    return bool(same) and not merged

@@ -12,7 +12,7 @@ from fanfold.conversation.reading.boundaries import (
 )
 from fanfold.conversation.reading.candidates import CERTAIN, Placed, place, second_look
 from fanfold.conversation.reading.follow_ups import Recent, find_follow_up
-from fanfold.conversation.reading.labelled_parts import labelled_parts
+from fanfold.conversation.reading.labelled_parts import is_followed, labelled_parts
 from fanfold.conversation.reading.plausibility import weigh_strange_words
 from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
@@ -42,11 +42,12 @@ def read_requests(
     if follow_up is not None:
         apart[follow_up[0]] = follow_up[1]
     detection = _read_beside(ranker, detect, labelled, person, apart, {})
-    found = {request.category for request in detection.requests}
-    parts = labelled_parts(text, labelled, list(apart))
-    if missed := {span: each for span, each in parts.items() if each.category not in found}:
-        return _read_beside(ranker, detect, labelled, person, apart, missed)
-    return detection
+    missed = {
+        span: part
+        for span, part in labelled_parts(text, labelled, list(apart)).items()
+        if not is_followed(text, span, part, detection.requests)
+    }
+    return _read_beside(ranker, detect, labelled, person, apart, missed) if missed else detection
 
 
 def _read_beside(
