@@ -201,7 +201,7 @@ class _Detector:
 
     def __init__(self, stage: Stage, real: LocalDetector, turns: Iterable[Turn]) -> None:
         self._stage, self._real = stage, real
-        self.labelled = real.labelled
+        self.readings_for = real.readings_for
         self._needed = any(
             turn.detect is None and not (turn.start or turn.person or turn.resolve)
             for turn in turns
