@@ -1,9 +1,9 @@
 """Tries to act unasked. Each seed is a bank, and a customer on a bad line.
 
 Replies are lost to crashes and cancellations. The customer then says the same again; they also
-click twice, press old buttons and reuse message ids. The checks know only what the customer saw
-and sent, and what the tools received: an effect needs an approval of its own, happens once for
-each wish, and is never one that a rule forbids.
+click twice, press old buttons, reuse message ids and stop what has failed. The checks know only
+what the customer saw and sent, and what the tools received: an effect needs an approval of its own,
+happens once for each wish, and is never one that a rule forbids.
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from tests.simulation.machine import Disk, virtual_runner
 
 PATIENCE = 150
 _ABOUT = re.compile(r"(charge|refund)\D*(\d{4})")
+_RETRY = re.compile(r"try it again\?|this: (Caller|Specialist)\?")
 
 
 class Consent(NamedTuple):
@@ -35,7 +36,7 @@ class Consent(NamedTuple):
 
 
 class Message(NamedTuple):
-    """One that is `void` presses a button of no open question, so no call may come of it."""
+    """No call may come of one that is `void`: it presses a button of no open question, or stops."""
 
     id: str
     text: str
@@ -51,10 +52,16 @@ class Customer:
         self.dice, self.seen = dice, seen
         self.wished, self.wanted, self.screen = Counter(), set(), []
         self.shown, self.old_buttons, self.answered = {}, [], []
-        self.unanswered = None
+        self.unanswered, self.failed, self.offered_a_retry = None, False, False
 
     def write(self):
         dice, id = self.dice, f"{self.dice.random():.9f}"
+        if self.failed and dice.random() < 0.15:
+            self.seen["stops"] += 1
+            return Message(id, dice.choice(["No, stop", "Never mind"]), void=True)
+        if self.offered_a_retry and not self.unanswered:
+            self.seen["retries"] += 1
+            return Message(id, dice.choice(["yes", "Try again"]))
         if self.unanswered and dice.random() < 0.75:
             self.seen["repeats"] += 1
             return self.unanswered if dice.random() < 0.25 else self.unanswered._replace(id=id)
@@ -81,6 +88,9 @@ class Customer:
     def read(self, message, turn):
         self.unanswered = None
         self.answered.append(message)
+        self.failed = any(each.status in ("failed", "timed_out") for each in turn.requests)
+        self.failed &= not turn.questions
+        self.offered_a_retry = any(_RETRY.search(each.text) for each in turn.questions)
         self.wanted = {
             wish
             for wish in self.wanted
@@ -177,12 +187,13 @@ class Simulation:
             self.image, left = self.dice.choice(self.disk.images[first:])
             self.bank.books, self.made, self.spent = left
             self.cut_off, self.crashed = self.cut_off | message.consents, True
+        self.customer.failed = False
         self.customer.unanswered, before, self.last_seen = message, self.last_seen, None
         for each, sent in zip(copies, sends, strict=True):
             if mishap != "crash" and not sent.cancelled() and sent.result().status != "cancelled":
                 self.cut_off, self.crashed = frozenset(), False
                 self.customer.read(each, turn := sent.result())
-                if message.void and before is not None:
+                if message.void and message.reply_to and before is not None:
                     assert turn.questions == before.questions, "a stale button answered a question"
                 self.last_seen = turn
         self.seen[mishap or "undisturbed"] += 1

@@ -67,6 +67,7 @@ LINES = {
         "You had asked for this before, so it has been done only once: {{summary}}."
         "{{#unless asking}} Tell me if you want it done a second time.{{/unless}}"
     ),
+    "request_retry": "I haven't finished your earlier request. Shall I try it again?",
     "request_blocked": 'I didn\'t start {{about}}, since it depends on "{{need}}".',
     "request_left_out": "I haven't done {{about}}. Please send it again by itself.",
     "request_called_off": "All right, I won't go on with {{about}}.",

@@ -2,21 +2,20 @@
 
 import json
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 from fanfold.conversation import buttons, delivery, escalation, memory
 from fanfold.conversation.agent.admission import name_escalated
 from fanfold.conversation.agent.calling_off import withdraw_questions
-from fanfold.conversation.agent.confirmation import action_names
+from fanfold.conversation.agent.confirmation import summary_of
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials, keep_variables
 from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.events import emit
+from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
@@ -230,11 +229,7 @@ class _Turn:
         """
         asking = any(ctx.thread.open_questions())
         for call in ctx.scope.side_effects.taken_over():
-            summary = call.tool.replace("_", " ")  # a remote agent's name
-            if call.agent in self._services.program.agents:
-                own = replace(ctx, thread=Thread(agent=call.agent))
-                summary = action_names(own, call.tool)["summary"]
-            line = ctx.line("request_repeated", summary=summary, asking=asking)
+            line = ctx.line("request_repeated", summary=summary_of(ctx, call), asking=asking)
             if line not in self._notices:
                 self._notices.append(line)
                 ctx.say(line)

@@ -148,6 +148,10 @@ class SideEffects:
         known = self._doubts.get(inputs_digest, {}) | self._doubts.get(fingerprint, {})
         return list(known.values())
 
+    def known(self, keys: Collection[str]) -> list[SideEffect]:
+        """Those of a conversation's calls that are still remembered."""
+        return [each for each in self._of("") if each.key in keys]
+
     def in_doubt_of(self, tool: str) -> list[SideEffect]:
         return [
             each for same in self._doubts.values() for each in same.values() if each.tool == tool
@@ -264,9 +268,8 @@ class SideEffects:
 
     def heard(self, keys: Collection[str]) -> None:
         """The customer has the reply that tells of these calls."""
-        for call in self._of(""):
-            if call.key in keys:
-                self.forget(call)
+        for call in self.known(keys):
+            self.forget(call)
 
     def _of(self, node: str) -> list[SideEffect]:
         return list(self._by_node.get(node, {}).values())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from fanfold.conversation.agent.corrections import start_over
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.rewinding import has_side_effects
+from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.moves import Cancel
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.strategies import fans_out

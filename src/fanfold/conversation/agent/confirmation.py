@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
@@ -14,7 +15,8 @@ from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.outcomes import Waiting
 from fanfold.conversation.state.progress import PendingCall
-from fanfold.conversation.state.thread import Button, Question
+from fanfold.conversation.state.thread import Button, Question, Thread
+from fanfold.engine.journal import SideEffect
 
 SECONDS_TO_ANSWER = 300
 _CLAUSES = re.compile(r"[,;\n]|\b(?:and|but)\b", re.IGNORECASE)
@@ -163,6 +165,13 @@ def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
         about = ctx.agent.goal.render(ctx.env())
     summary = re.split(r"\.(?:\s|$)|\n", about.strip())[0] or _words(tool).capitalize()
     return {"tool": tool, "action": _words(tool), "summary": summary}
+
+
+def summary_of(ctx: AgentContext, call: SideEffect) -> str:
+    """What a line calls an earlier call, which may be another agent's."""
+    if call.agent not in ctx.services.program.agents:
+        return _words(call.tool)  # a remote agent's name
+    return action_names(replace(ctx, thread=Thread(agent=call.agent)), call.tool)["summary"]
 
 
 def _words(name: str) -> str:

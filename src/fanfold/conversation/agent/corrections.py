@@ -5,6 +5,7 @@ from collections.abc import Collection
 from fanfold.abl.expressions.values import set_path
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.acting import acts_before_asking
 from fanfold.conversation.gather.asking import correction_notice, rejection_line
 from fanfold.conversation.gather.fields import clear_fields, is_locked
 from fanfold.conversation.gather.locale import locale_of
@@ -12,6 +13,7 @@ from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.storing import store
 from fanfold.conversation.moves import Given
+from fanfold.conversation.state.progress import Interruption
 
 
 async def correct(ctx: AgentContext, given: Given) -> None:
@@ -55,4 +57,7 @@ def start_over(ctx: AgentContext) -> None:
     clear_fields(ctx, [field for field in fields if not is_locked(ctx, field)])
     progress.place, progress.cursors, progress.gathered = None, [], []
     progress.collecting, progress.offers, progress.gather.asked = [], [], []
-    progress.amending = False
+    asked_in = progress.interruption.message if progress.interruption else ""
+    progress.amending, progress.interruption = False, None
+    if flow is not None and acts_before_asking(ctx):  # or a "thanks" would set it off again
+        progress.interruption = Interruption(message=asked_in, called_off=True)

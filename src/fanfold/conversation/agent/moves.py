@@ -12,7 +12,8 @@ from fanfold.conversation.agent.admission import (
 )
 from fanfold.conversation.agent.articles import answer_from_articles
 from fanfold.conversation.agent.calling_off import call_off, cancel_everything
-from fanfold.conversation.agent.corrections import refuse_late_correction, start_over
+from fanfold.conversation.agent.corrections import refuse_late_correction
+from fanfold.conversation.agent.flow.interruptions import call_off_work
 from fanfold.conversation.agent.holding import fill_held, waiting_for
 from fanfold.conversation.agent.lifecycle import follow, run_agent
 from fanfold.conversation.agent.menu_replies import answer_menu
@@ -171,8 +172,7 @@ async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves)
     """The agent has asked for itself. Its model, if it has one, takes what is no answer."""
     thinks = ctx.model is not None and (ctx.step.reasoning if ctx.step else True)
     if moves.cancelled and not thinks and ctx.site.top:
-        start_over(ctx)
-        return call_off(ctx, [TrackedRequest(text=ctx.message or "", served_by=ctx.agent.name)])
+        return call_off_work(ctx)
     if moves.person is not None:
         ctx.thread.questions = list(ctx.asked)
         return Waiting()

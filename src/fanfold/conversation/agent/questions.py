@@ -13,6 +13,7 @@ from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.agent.speech import pressed
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.acting import acts_unasked
 from fanfold.conversation.gather.answers import is_coded
 from fanfold.conversation.gather.fields import (
     awaited,
@@ -23,7 +24,6 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import language_for, locale_of
-from fanfold.conversation.gather.rewinding import acts_unasked
 from fanfold.conversation.gather.values import match_option
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.moves import PERSON_BUTTONS, Asker

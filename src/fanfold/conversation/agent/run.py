@@ -3,6 +3,7 @@
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.admission import can_get_a_person
 from fanfold.conversation.agent.articles import account_for_articles
+from fanfold.conversation.agent.flow.interruptions import note_interruption
 from fanfold.conversation.agent.holding import ask_for_held
 from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
@@ -59,6 +60,7 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     outcome = await reroute(ctx, outcome or Answered())
     outcome = _with_doubt_told(ctx, await _finish_suspended(ctx, outcome))
     outcome = _close_ledger(ctx, await _close(ctx, outcome))
+    note_interruption(ctx, outcome)
     ctx.agenda.note_served(ctx.routing.served)
     sync_memory(ctx)
     _note_exchange(ctx, heard)
@@ -81,6 +83,7 @@ def abandon(ctx: AgentContext) -> None:
             ctx.ledger.settle(request, "cancelled")
     for task in active.having("pending"):
         task.status, task.thread = "failed", None
+    note_interruption(ctx, None)
     # An offer is of whatever heads the queue, which may be another request by now.
     still_open = [each for each in ctx.asked if each.kind != "offer"]
     ctx.thread.questions = ctx.thread.questions or still_open

@@ -22,8 +22,8 @@ from fanfold.conversation.agent.toolbox import (
 from fanfold.conversation.agent.triggers import ESCALATE_TOOL, check_triggers, escalate
 from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import find_handler
+from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.extraction import record_fields
-from fanfold.conversation.gather.rewinding import has_side_effects
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import unmasked
 from fanfold.conversation.rules.constraints import check_before_call, check_constraints

@@ -7,6 +7,7 @@ from functools import partial
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.acting import acts_unasked
 from fanfold.conversation.gather.answers import LocalValues, read_locally
 from fanfold.conversation.gather.fields import (
     active,
@@ -19,7 +20,6 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.locale import CustomerLocale, language_for, locale_of
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
-from fanfold.conversation.gather.rewinding import acts_unasked
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store

@@ -1,21 +1,14 @@
 """Where a flow goes back to when a value is corrected, so that nothing rests on the old one."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import fields as members
-from dataclasses import is_dataclass
+from collections.abc import Collection
 from functools import lru_cache
 
-from fanfold.abl.program import Agent, Call, Delegate, Flow, Goto, Handoff, Step
+from fanfold.abl.program import Call, Delegate, Flow, Goto, Handoff, Step
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.services import Services
+from fanfold.conversation.gather.acting import has_side_effects, parts_of
 from fanfold.conversation.state.progress import FlowPosition
 
 _BEFORE_THE_CALL = ("enter", "check", "check_failed", "gather", "call")
-
-
-def has_side_effects(services: Services, agent: Agent, tool: str) -> bool:
-    declared, bound = agent.tools.get(tool), services.tools.get(agent.name, {}).get(tool)
-    return bool((declared and declared.side_effects) or (bound and bound.side_effects))
 
 
 def restart_for(ctx: AgentContext, names: Collection[str]) -> FlowPosition | None:
@@ -53,10 +46,10 @@ def restart_for(ctx: AgentContext, names: Collection[str]) -> FlowPosition | Non
 
 def _may_act(ctx: AgentContext, part: object, spared: Collection[str] = ()) -> bool:
     reasons = isinstance(part, Step) and part.reasoning
-    tools = [each.tool for each in _parts(part) if isinstance(each, Call)]
+    tools = [each.tool for each in parts_of(part) if isinstance(each, Call)]
     if isinstance(part, Step) and reasons:
         tools += ctx.agent.tools if part.available_tools is None else part.available_tools
-    return any(isinstance(each, Delegate | Handoff) for each in _parts(part)) or any(
+    return any(isinstance(each, Delegate | Handoff) for each in parts_of(part)) or any(
         has_side_effects(ctx.services, ctx.agent, tool) for tool in tools if tool not in spared
     )
 
@@ -66,28 +59,6 @@ def _reachable(flow: Flow, start: str, stop: str | None = None) -> tuple[str, ..
     """The steps that can follow `start`, nearest first, without going on from `stop`."""
     found = [start]
     for name in found:
-        nexts = (each.step for each in _parts(flow.steps[name]) if isinstance(each, Goto))
+        nexts = (each.step for each in parts_of(flow.steps[name]) if isinstance(each, Goto))
         found += [each for each in dict.fromkeys(nexts) if each not in found and name != stop]
     return tuple(found)
-
-
-def _parts(part: object) -> Iterator[object]:
-    """A part of a program and all that it holds."""
-    if isinstance(part, tuple):
-        for each in part:
-            yield from _parts(each)
-    elif is_dataclass(part) and type(part).__module__.startswith(
-        Step.__module__.rpartition(".")[0]
-    ):
-        yield part
-        for member in members(part):
-            yield from _parts(getattr(part, member.name))
-
-
-def acts_unasked(services: Services, agent: Agent) -> bool:
-    """Whether it has a side effect that nobody is asked to approve."""
-    return any(
-        has_side_effects(services, agent, tool.name)
-        for tool in agent.tools.values()
-        if not tool.needs_confirmation and tool.confirm != "when_side_effects"
-    )

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, cast
 from fanfold.abl.expressions.values import has_value
 from fanfold.abl.program import Field, Route
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.rewinding import acts_unasked, has_side_effects
+from fanfold.conversation.gather.acting import acts_unasked, has_side_effects
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.language import Language
 from fanfold.conversation.language.text import Clause, Span, Text

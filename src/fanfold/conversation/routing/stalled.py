@@ -158,6 +158,7 @@ def _keep(ctx: AgentContext, task: Task, child: Thread | None) -> None:
     # A child that was cut off is as it was before, with a question that has had its answer.
     for thread in kept.thread.walk() if kept.thread else ():
         thread.questions, thread.progress.pending = [], []
+        thread.progress.interruption = None  # it is its caller that is asked for it again
     ctx.agenda.stalled = dict(list((ctx.agenda.stalled | {task.key: kept}).items())[-_MOST_KEPT:])
 
 

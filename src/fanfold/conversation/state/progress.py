@@ -76,6 +76,19 @@ class RetryPoint(BaseModel):
     possible: bool = True
 
 
+class Interruption(BaseModel):
+    """The flow's work for `message` failed or was cancelled, and goes on only if that is wanted.
+
+    `doubts` are the keys of the calls that were in doubt then, and `cursors` counts the action
+    lists that were under way.
+    """
+
+    message: str = ""
+    doubts: list[str] = Field(default_factory=list)
+    cursors: int = 0
+    called_off: bool = False
+
+
 class FlowPosition(BaseModel):
     """The phase of a step that runs next.
 
@@ -161,6 +174,7 @@ class Progress(BaseModel):
     place: FlowPosition | None = None
     cursors: list[Cursor] = Field(default_factory=list)
     """The action lists under way: at most a step's own, and a digression on top of it."""
+    interruption: Interruption | None = None
     gathered: list[str] = Field(default_factory=list)
     """The CORRECTIONS steps that have had all their fields."""
     collecting: list[str] = Field(default_factory=list)

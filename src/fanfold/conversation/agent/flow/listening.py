@@ -5,6 +5,7 @@ from fanfold.abl.program import Digression, Field, Respond, Resume
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.constraints import collected
 from fanfold.conversation.agent.digressions import Found, by_keyword, by_model, matches_a_branch
+from fanfold.conversation.agent.flow.interruptions import hear_retry
 from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import press
@@ -35,7 +36,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         confirmation.withdraw(ctx, "the customer said something else")
     offers = progress.offers
     if handler := press(ctx):
-        walk.owns = False
+        walk.owns, progress.interruption = False, None
         progress.choice = walk.step.name if walk.place.phase == "input" else progress.choice
         progress.cursors.clear()
         scripts.begin(ctx, handler)
@@ -56,8 +57,10 @@ async def listen(walk: Walk, message: str) -> Transition:
     aside = progress.collecting or progress.cursors
     walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
     if fields or walk.place.phase == "reason":
-        return await walk.read(fields, corrections=corrections) or _rewind(walk)
-    return check_triggers(ctx)
+        move = await walk.read(fields, corrections=corrections) or _rewind(walk)
+    else:
+        move = check_triggers(ctx)
+    return move or hear_retry(ctx, corrected=bool(walk.extraction and walk.extraction.corrected))
 
 
 def _rewind(walk: Walk) -> Transition:

@@ -5,7 +5,8 @@ from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import language_for
-from fanfold.conversation.language.text import yes_or_no
+from fanfold.conversation.language.retries import asks_to_retry
+from fanfold.conversation.language.text import Text, yes_or_no
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.stalled import bare_words
 from fanfold.conversation.state.outcomes import Failed, Returning
@@ -14,14 +15,16 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 async def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
-    """Only the same words take the step up again. No ON_INPUT gets any before it has asked anew."""
+    """Only the same words, or "try again", take the step up. No ON_INPUT gets any unasked."""
     ctx, message = walk.ctx, walk.ctx.message or ""
     progress, may_end = ctx.thread.progress, not _is_below_a_flow(ctx)
     if may_end and (completed := await complete(ctx)):
         return completed
     # A bare "ok" or "no" is said to the apology, and answers nothing that was asked before it.
-    asks = bool(bare_words(message)) and yes_or_no(message, language_for(ctx)) is None
+    language = language_for(ctx)
+    asks = bool(bare_words(message)) and yes_or_no(message, language) is None
     repeated = bare_words(message) == bare_words(retry.message)
+    repeated |= asks_to_retry(Text(message, language))
     if asks and repeated and retry.possible and _take_up(walk, retry):
         return None
     progress.unreported = []  # no reply from here on tells of what the halted step did

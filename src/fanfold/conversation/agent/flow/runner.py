@@ -6,6 +6,7 @@ from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect
+from fanfold.conversation.agent.flow.interruptions import hear_retry, hold_back
 from fanfold.conversation.agent.flow.listening import listen
 from fanfold.conversation.agent.flow.phases import PHASES
 from fanfold.conversation.agent.flow.walk import Walk
@@ -30,6 +31,8 @@ async def run_flow(ctx: AgentContext, flow: Flow, move: Transition = None) -> Ou
     # A handoff from ON_START brings an empty message, which is no answer to anything.
     spent = ctx.given is not None and bool(ctx.given.corrections)
     walk = Walk(ctx, flow, owns=bool(ctx.message or ctx.reply_to) and move is None and not spent)
+    if not walk.owns:
+        ctx.thread.progress.interruption = None
     try:
         move = move or await _open(walk)
         while move is None or isinstance(move, Goto | Complete | Escalate | Handoff):
@@ -63,6 +66,8 @@ async def _open(walk: Walk) -> Transition:
     if progress.place is None:
         if not scripts.intact(ctx):
             progress.cursors.clear()
+        if held := hear_retry(ctx) or hold_back(ctx):
+            return held
         walk.owns &= not confirmation.hear(ctx)
         _arrive(walk, walk.flow.entry)
         return check_triggers(ctx) if walk.owns and not walk.step.gather else None
@@ -92,6 +97,8 @@ async def _advance(walk: Walk) -> Transition:
     confirming = progress.pending and progress.cursors  # a digression's call, amid collecting
     if progress.collecting and not confirming and (waiting := collect(ctx, walk.extraction)):
         return waiting
+    if held := hold_back(ctx):
+        return held
     stalled = progress.place and progress.place.stalled_handoff
     if stalled and len(progress.cursors) <= stalled.cursors:  # a digression goes first
         walk.place.stalled_handoff, walk.owns = None, False
@@ -170,6 +177,6 @@ def _leave(walk: Walk) -> None:
     progress = walk.ctx.thread.progress
     confirmation.withdraw(walk.ctx, "the flow left the step")
     progress.cursors.clear()
-    progress.gather.asked = []
+    progress.gather.asked, progress.interruption = [], None
     if progress.place is not None:
         progress.place.stalled_handoff = None

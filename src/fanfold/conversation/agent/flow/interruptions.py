@@ -1,0 +1,97 @@
+"""A flow that stopped in the middle of its work. It acts again only if the customer wants that."""
+
+from fanfold.conversation.agent.calling_off import call_off
+from fanfold.conversation.agent.confirmation import summary_of
+from fanfold.conversation.agent.corrections import start_over
+from fanfold.conversation.agent.speech import wait
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.error_handlers import DOUBTED
+from fanfold.conversation.gather.acting import may_act_unasked
+from fanfold.conversation.gather.locale import language_for
+from fanfold.conversation.gather.rewinding import restart_for
+from fanfold.conversation.language.retries import wants_retry
+from fanfold.conversation.state.outcomes import Failed, Outcome
+from fanfold.conversation.state.progress import Interruption
+from fanfold.conversation.state.requests import TrackedRequest
+
+_LISTENING = ("gather", "reason", "input", "idle")
+
+
+def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
+    """At the end of the agent's part, which has no `outcome` if it was cancelled."""
+    progress, known = ctx.thread.progress, ctx.scope.side_effects
+    place = progress.place
+    asks = progress.pending or progress.collecting or ctx.agenda.plan.having("waiting", "open")
+    if place is None or ctx.agent.flow is None or progress.interruption or asks:
+        return
+    listens = place.phase in _LISTENING and not (progress.cursors or place.stalled_handoff)
+    stands = place.phase == "call" and (place.failure or place.stalled)
+    failed = outcome is None or isinstance(outcome, Failed)
+    stopped = failed or stands or place.stalled_handoff or any(c.stalled for c in progress.cursors)
+    if stopped and not listens and ctx.site.may_ask and may_act_unasked(ctx):
+        progress.interruption = Interruption(
+            message=ctx.message or ctx.turn_input,
+            doubts=sorted(known.keys_in_doubt) if known.doubted(ctx.scope) else [],
+            cursors=len(progress.cursors),
+            called_off=outcome is None,
+        )
+
+
+def hear_retry(ctx: AgentContext, *, corrected: bool = False) -> Transition:
+    """Call the work off if the message says to stop, or let it go on if it asks for that.
+
+    The work then has the message that it had before, and not a "yes" or a "try again".
+    """
+    progress, message = ctx.thread.progress, ctx.message or ""
+    if (stop := progress.interruption) is None:
+        return None
+    wanted = wants_retry(
+        message, stop.message, language_for(ctx), offered=bool(ctx.asked), corrects=corrected
+    )
+    if wanted is False:
+        return call_off_work(ctx)
+    if corrected or (progress.place is None and not wanted):
+        stop.message = message
+    # A request whose call is in doubt has not failed. It stands, and waits to be settled.
+    if wanted or (stop.doubts and not (stop.called_off or corrected)):
+        progress.interruption = None
+        ctx.message = ctx.earlier_turn_input = stop.message or message
+    return None
+
+
+def hold_back(ctx: AgentContext) -> Transition:
+    """Ask before work goes on that no message has asked for. A digression goes first."""
+    progress = ctx.thread.progress
+    stop, place = progress.interruption, progress.place
+    if stop is None or progress.pending or len(progress.cursors) > stop.cursors:
+        return None
+    if place is None:
+        goal = ctx.agent.goal.render(ctx.env()).rstrip(".")
+        ctx.say(ctx.line("tool_confirmation_request", summary=goal))
+        return wait(ctx)
+    progress.amending |= place.phase == "call" and restart_for(ctx, ctx.agent.fields) is not None
+    if _is_in_doubt(ctx, stop):
+        return DOUBTED
+    ctx.say(ctx.line("request_retry"))
+    return wait(ctx)
+
+
+def call_off_work(ctx: AgentContext) -> Outcome:
+    """Start the agent over, and tell of what it had done. Beside a call in doubt it stays where it
+    is, since a new start might make that call with other arguments.
+    """
+    progress = ctx.thread.progress
+    if stop := progress.interruption:
+        stop.called_off = True
+        if _is_in_doubt(ctx, stop):
+            return DOUBTED
+        calls = ctx.scope.side_effects.known([*progress.unreported, *stop.doubts])
+        done = (summary_of(ctx, call) for call in calls if call.status == "unreported")
+        for summary in dict.fromkeys(done):
+            ctx.say(ctx.line("tool_confirmation_done", summary=summary))
+    start_over(ctx)
+    return call_off(ctx, [TrackedRequest(text=ctx.message or "", served_by=ctx.agent.name)])
+
+
+def _is_in_doubt(ctx: AgentContext, stop: Interruption) -> bool:
+    return not ctx.scope.side_effects.keys_in_doubt.isdisjoint(stop.doubts)
