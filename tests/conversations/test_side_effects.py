@@ -996,15 +996,6 @@ async def test_a_flow_does_not_go_on_past_a_supervisor_whose_request_failed(shop
     assert ["Posted." in await shop.pay() for _ in range(2)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    "text", ["Do you sell lawnmowers?", "Pay the bill. No, never mind", "Pay it. Actually, don't."]
-)
-async def test_a_flow_does_not_go_on_past_a_supervisor_that_served_nothing(shop, text):
-    top = calling_flow("DELEGATE").replace(": Pay\n", ": Mid\n")
-    shop = shop(top + DESK.replace("Desk", "Mid") + PAY_FLOW, entry="Desk")
-    assert ("Posted." in (await shop.chat.send(text)).reply, shop.keys) == (False, [])
-
-
 @pytest.mark.parametrize("words", ["Actually, don't.", "Wait, do not do that"])
 async def test_a_request_that_its_own_message_takes_back_does_not_act(shop, words):
     shop = shop(DESK + PAY_FLOW)

@@ -9,6 +9,7 @@ from tests.conversations.test_side_effects import (  # noqa: F401
     DESKS,
     FLOW,
     IN_DOUBT,
+    ONLY_ONCE,
     PAY,
     PAY_FLOW,
     QUOTE,
@@ -86,7 +87,7 @@ async def test_a_failed_call_that_is_called_off_is_not_made_at_any_later_message
     shop = shop(FLOWS[flow])
     shop.charges.append(break_down)
     await shop.pay()
-    for text in (words, "thanks", words, "hello"):
+    for text in (words, "Yes, thanks", words, "Was I charged?", "Was I charged?"):
         assert "Paid" not in await say(shop, text)
     assert len(shop.keys) == 1
 
@@ -104,7 +105,7 @@ async def test_other_words_get_a_question_before_a_failed_call_is_made_again(sho
 
 @pytest.mark.parametrize("flow", FLOWS)
 @pytest.mark.parametrize(
-    "words", ["please pay the bill again", "Try again", "Could you retry, please?", "yes", "again"]
+    "words", ["please pay the bill again", "Try again", "Could you retry, please?", "again"]
 )
 async def test_a_failed_call_is_made_again_when_that_is_asked_for(shop, flow, words):
     shop = shop(FLOWS[flow])
@@ -169,11 +170,38 @@ async def test_an_idempotent_call_in_doubt_is_not_repeated_at_a_stop(shop):
     assert len(shop.keys) == tries
 
 
-async def test_a_stop_is_told_what_has_been_done_already(shop):
-    shop = shop(PAY_FLOW)
+LOOKS_AFTER_A_CHILD = calling_flow("DELEGATE").replace(
+    '    RESPOND: "Posted."', '    CALL: look\n    RESPOND: "Posted."'
+).replace("FLOW:", "TOOLS:\n  look() -> object\nFLOW:") + PAY_FLOW.replace("    CALL: look\n", "")
+
+
+@pytest.mark.parametrize("source", [PAY_FLOW, FLOWS["handed over"], LOOKS_AFTER_A_CHILD])
+@pytest.mark.parametrize("before", [[], ["What happened?"]])
+@pytest.mark.parametrize("after", [["Pay the bill"], ["try again"], ["Yes, thanks", "yes"]])
+async def test_a_stop_tells_of_what_was_done_and_a_new_start_does_not_repeat_it(
+    shop, source, before, after
+):
+    shop = shop(source, entry="Pay" if source == PAY_FLOW else "Desk")
     shop.looks.append(break_down)
+    replies = [await say(shop, text) for text in ("Pay the bill", *before, "No, stop", *after)]
+    assert replies[len(before) + 1] == f"Done: Charge the card.\n\n{LEFT}"
+    assert (replies[-1].endswith(ONLY_ONCE), len(shop.keys)) == (True, 1)
+
+
+async def test_cancel_it_is_no_stop_where_that_was_the_request(shop):
+    shop = shop(PAY_FLOW)
+    shop.charges.append(break_down)
+    texts = ("Cancel my plan", "Please cancel it", "Yes, cancel it")
+    assert [await say(shop, text) for text in texts][1:] == [QUESTION, "Paid: R-2."]
+
+
+async def test_a_flow_that_leads_nowhere_does_not_say_that_a_later_request_is_done(shop):
+    shop = shop(
+        calling_flow("DELEGATE").replace("        RETURN: true\n", "") + PAY_FLOW, entry="Desk"
+    )
     await shop.pay()
-    assert await say(shop, "No, stop") == f"Done: Charge the card.\n\n{LEFT}"
+    turn = await shop.chat.send("Now close my account")
+    assert (turn.reply, turn.requests[0].status) == ("I can't help with that.", "refused")
 
 
 async def test_a_flow_that_asks_before_it_acts_starts_over_when_it_is_called_off(shop):

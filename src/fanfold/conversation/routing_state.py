@@ -77,6 +77,8 @@ class RoutingState:
     """How often the model has written text where a routing call was due."""
     missed: bool = False
     """The message was not understood."""
+    handed_over: bool = False
+    """A child's thread has taken the agent's place, after accounting for its own calls."""
     own_calls: int = 0
     """How many calls of its own tools the agent has made."""
     empty_searches: int = 0

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from fanfold.conversation.agent.corrections import start_over
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.acting import has_side_effects
+from fanfold.conversation.gather.acting import has_side_effects, may_act_unasked
 from fanfold.conversation.moves import Cancel
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.strategies import fans_out
@@ -28,6 +28,7 @@ def call_off(
     targets.update(route.target for route in ctx.agent.routes)
     agents = map(ctx.services.program.agents.get, targets)
     acts = any(has_side_effects(ctx.services, a, tool) for a in agents if a for tool in a.tools)
+    acts = acts or (ctx.agent.flow is not None and may_act_unasked(ctx))
     key = "multi_intent_queue_declined_ack" if acts else "multi_intent_disambiguation_cancelled"
     ctx.say(ctx.line(key))
     return Answered()

@@ -59,5 +59,6 @@ def start_over(ctx: AgentContext) -> None:
     progress.collecting, progress.offers, progress.gather.asked = [], [], []
     asked_in = progress.interruption.message if progress.interruption else ""
     progress.amending, progress.interruption = False, None
+    progress.unreported = []  # no later reply tells of what it did, so a repeat is still known
     if flow is not None and acts_before_asking(ctx):  # or a "thanks" would set it off again
-        progress.interruption = Interruption(message=asked_in, called_off=True)
+        progress.interruption = Interruption(message=asked_in)

@@ -171,7 +171,8 @@ async def _for_open(
 async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves) -> Outcome | None:
     """The agent has asked for itself. Its model, if it has one, takes what is no answer."""
     thinks = ctx.model is not None and (ctx.step.reasoning if ctx.step else True)
-    if moves.cancelled and not thinks and ctx.site.top:
+    # An interrupted flow knows what it was asked for, of which "cancel it" may be a repeat.
+    if moves.cancelled and not thinks and ctx.site.top and not ctx.thread.progress.interruption:
         return call_off_work(ctx)
     if moves.person is not None:
         ctx.thread.questions = list(ctx.asked)

@@ -263,6 +263,6 @@ def _hand_over(ctx: AgentContext) -> None:
     last = live[-1]
     only_one = all(task.status == "open" for task in live[:-1])
     if only_one and not last.to.returns and last.thread and last.thread.elsewhere is None:
-        last.thread.escalation = thread.escalation
+        last.thread.escalation, ctx.routing.handed_over = thread.escalation, True
         for name in Thread.model_fields:
             setattr(thread, name, getattr(last.thread, name))

@@ -9,23 +9,28 @@ def wants_retry(
 ) -> bool | None:
     """None if it says neither, or both. `request` is the message that led to the work.
 
-    An "ok" agrees only where a retry was `offered`. Beside a value that it `corrects`, a "no"
+    A yes agrees only where a retry was `offered`. Beside a value that it `corrects`, a "no"
     denies the old value alone.
     """
     text = Text(message, language)
     clauses = [each for each in text.clauses if each.opener != "filler"]
+    asked = _wording(Text(request, language))
+    # "Cancel it" may be the request itself, if that was to cancel something.
+    echoes = [c for c in clauses if c.opener == "cancel" and c.plain.split()[0] in asked]
+    if echoes and all(each in echoes or each.opener == "yes" for each in clauses):
+        return True if offered and len(clauses) > len(echoes) else None
     stops = any(
         each.refuses or each.opener == "cancel" or (each.opener == "no" and not corrects)
         for each in clauses
     )
     bare_no = all(each.opener == "no" for each in clauses)
-    repeats = not bare_no and _wording(text) == _wording(Text(request, language))
+    repeats = not bare_no and _wording(text) == asked
     if stops:
         return None if repeats or _has_retry_words(text) else False
     if corrects:
         return None if any(each.is_question for each in clauses) else True
     if (agrees := yes_or_no(message, language)) and not any(each.is_question for each in clauses):
-        return True if offered or any(each.opener == "yes" for each in clauses) else None
+        return True if offered else None
     return True if (repeats and agrees is None) or asks_to_retry(text) else None
 
 
@@ -36,6 +41,11 @@ def asks_to_retry(text: Text) -> bool:
         each.opener in ("yes", "weak_yes", "filler") or retries.fullmatch(each.plain)
         for each in text.clauses
     )
+
+
+def says_something(message: str, language: Language) -> bool:
+    """Whether it is more than a yes, a no or a courtesy."""
+    return any(each.opener is None for each in Text(message, language).clauses)
 
 
 def _has_retry_words(text: Text) -> bool:

@@ -300,10 +300,11 @@ async def run_as_step(
 def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
     """How an agent's part ended, given its side effects. A call in doubt outweighs any failure."""
     scope, known, progress = ctx.scope, ctx.scope.side_effects, ctx.thread.progress
+    stands_still = progress.interruption is not None or ctx.routing.handed_over
     if isinstance(outcome, Failed | Refused):
         lost = known.failed(scope, ctx.thread.agent)
         progress.unreported += lost if progress.place is not None else []
-    elif isinstance(outcome, Answered | Completed | Waiting):
+    elif isinstance(outcome, Answered | Completed | Waiting) and not stands_still:
         progress.unreported = known.told(scope, progress.unreported)
     if isinstance(outcome, Failed) and known.doubted(scope):
         return Failed(outcome.reason, IN_DOUBT, cut_off=outcome.timed_out)

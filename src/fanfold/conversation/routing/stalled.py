@@ -18,7 +18,6 @@ from fanfold.engine.scope import Scope
 
 _MOST_KEPT = 10
 _FAILED = ("failed", "refused", "timed_out")
-_ANSWERED_BY_ITSELF = ("small_talk", "not_routed_by_model")
 
 
 def resume_or(ctx: AgentContext, task: Task, fresh: Thread) -> Thread:
@@ -123,13 +122,8 @@ def hidden_failure(ctx: AgentContext, task: Task, record: ChildRecord) -> Failed
     # A model may have made a failed request again, so the last fate of each counts.
     fates = {digest([each.target, each.values, each.text]): each.status for each in record.ledger}
     keeps_floor = task.to.kind == "handoff" and ctx.site.may_ask
-    if keeps_floor:
-        return None
-    if any(status in _FAILED for status in fates.values()):
+    if not keeps_floor and any(status in _FAILED for status in fates.values()):
         return Failed(f"{task.to.target} did not finish all of its requests")
-    asked = [each for each in record.ledger if each.reason not in _ANSWERED_BY_ITSELF]
-    if asked and all(each.status in ("dropped", "cancelled") for each in asked):
-        return Failed(f"{task.to.target} served none of its requests")
     return None
 
 

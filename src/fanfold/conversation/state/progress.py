@@ -80,13 +80,15 @@ class Interruption(BaseModel):
     """The flow's work for `message` failed or was cancelled, and goes on only if that is wanted.
 
     `doubts` are the keys of the calls that were in doubt then, and `cursors` counts the action
-    lists that were under way.
+    lists that were under way. `held` is a later message, with which it has offered to start anew.
     """
 
     message: str = ""
+    held: str = ""
     doubts: list[str] = Field(default_factory=list)
     cursors: int = 0
-    called_off: bool = False
+    stands: bool = False
+    """The request has not failed, and waits for a call to be settled. Any message takes it up."""
 
 
 class FlowPosition(BaseModel):

@@ -9,7 +9,8 @@ from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.gather.acting import may_act_unasked
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import restart_for
-from fanfold.conversation.language.retries import wants_retry
+from fanfold.conversation.language.retries import says_something, wants_retry
+from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.state.outcomes import Failed, Outcome
 from fanfold.conversation.state.progress import Interruption
 from fanfold.conversation.state.requests import TrackedRequest
@@ -25,15 +26,15 @@ def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
     if place is None or ctx.agent.flow is None or progress.interruption or asks:
         return
     listens = place.phase in _LISTENING and not (progress.cursors or place.stalled_handoff)
-    stands = place.phase == "call" and (place.failure or place.stalled)
-    failed = outcome is None or isinstance(outcome, Failed)
-    stopped = failed or stands or place.stalled_handoff or any(c.stalled for c in progress.cursors)
-    if stopped and not listens and ctx.site.may_ask and may_act_unasked(ctx):
+    stalled = any((place.stalled, place.stalled_handoff, *(c.stalled for c in progress.cursors)))
+    handled = place.phase == "call" and place.failure
+    failed = outcome is None or isinstance(outcome, Failed) or handled
+    if (failed or stalled) and not listens and ctx.site.may_ask and may_act_unasked(ctx):
         progress.interruption = Interruption(
             message=ctx.message or ctx.turn_input,
             doubts=sorted(known.keys_in_doubt) if known.doubted(ctx.scope) else [],
             cursors=len(progress.cursors),
-            called_off=outcome is None,
+            stands=stalled and outcome is not None,
         )
 
 
@@ -45,17 +46,21 @@ def hear_retry(ctx: AgentContext, *, corrected: bool = False) -> Transition:
     progress, message = ctx.thread.progress, ctx.message or ""
     if (stop := progress.interruption) is None:
         return None
+    language = language_for(ctx)
     wanted = wants_retry(
-        message, stop.message, language_for(ctx), offered=bool(ctx.asked), corrects=corrected
+        message, stop.message, language, offered=bool(ctx.asked), corrects=corrected
     )
     if wanted is False:
         return call_off_work(ctx)
-    if corrected or (progress.place is None and not wanted):
-        stop.message = message
-    # A request whose call is in doubt has not failed. It stands, and waits to be settled.
-    if wanted or (stop.doubts and not (stop.called_off or corrected)):
+    if corrected and wanted:
+        stop.message, stop.held = message, ""
+    elif progress.place is None and not wanted and says_something(message, language):
+        stop.held = message
+    stop.stands &= not corrected
+    if wanted or stop.stands:
         progress.interruption = None
-        ctx.message = ctx.earlier_turn_input = stop.message or message
+        words = stop.held if stop.held and yes_or_no(message, language) else stop.message
+        ctx.message = ctx.earlier_turn_input = words or message
     return None
 
 
@@ -82,7 +87,7 @@ def call_off_work(ctx: AgentContext) -> Outcome:
     """
     progress = ctx.thread.progress
     if stop := progress.interruption:
-        stop.called_off = True
+        stop.stands = False
         if _is_in_doubt(ctx, stop):
             return DOUBTED
         calls = ctx.scope.side_effects.known([*progress.unreported, *stop.doubts])

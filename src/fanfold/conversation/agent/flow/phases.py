@@ -19,9 +19,11 @@ from fanfold.conversation.context import Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.gather.rewinding import restart_for
+from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
 from fanfold.conversation.state.outcomes import Failed, Refused, Returning, Waiting
 from fanfold.conversation.state.progress import Phase
+from fanfold.conversation.state.requests import TrackedRequest
 
 
 async def _enter(walk: Walk) -> Transition:
@@ -187,6 +189,9 @@ async def _idle(walk: Walk) -> Transition:
         return move
     if walk.answering and ctx.site.forwards:
         return Returning(ctx.message)
+    if walk.answering and walk.resumed == "idle" and not (ctx.reply.lines or walk.place.prompt):
+        ctx.say(line_about(ctx, "request_unknown", [TrackedRequest(text=ctx.message or "")]))
+        return Refused(f"the flow stands at step {walk.step.name}, which leads nowhere")
     return _stay(walk, "idle")
 
 
