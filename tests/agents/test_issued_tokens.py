@@ -149,6 +149,35 @@ def test_a_pipeline_keeps_one_in_its_inputs_and_results_for_a_resume():
     assert (used, b"zebra" in stored()) == ([(TOKEN, "old-zebra")] * 2, False)
 
 
+def test_one_that_a_pipeline_ends_with_is_returned_each_time_and_never_stored():
+    @step
+    def login(user: str) -> dict:
+        return {"access_token": TOKEN}
+
+    outputs = [run(login, run_id="r", user="ada").output for _ in range(2)]
+    assert (outputs, b"zebra" in stored()) == ([{"access_token": TOKEN}] * 2, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_stored"),
+    [
+        ("token", "ghp_zebra1234", False),
+        ("github_token", "ghp_zebra1234", False),
+        ("secret", "zebra-2231-x", False),
+        ("database_url", "postgresql://app:zebra@db/shop", False),
+        ("page_token", "zebra1234", True),
+        ("token", "zebracrossing", True),
+    ],
+)
+def test_a_pipelines_input_is_a_credential_by_its_name_and_its_looks(name, value, is_stored):
+    @step
+    def measure(settings: dict) -> int:
+        return len(settings[name])
+
+    assert run(measure, settings={name: value}).output == len(value)
+    assert (b"zebra" in stored()) == is_stored
+
+
 CARDS = """
 AGENT: Till
 GOAL: "Charge"

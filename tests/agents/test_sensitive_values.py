@@ -286,3 +286,15 @@ async def test_a_value_is_hidden_in_json_that_a_result_holds_as_text(chat_with):
     turn = await chat.send('mäple"Tree')
     assert "kept" in text_of(turn.events)
     assert "Tree" not in text_of(turn.events)
+
+
+BIRTHDAY = VAULT.replace('validate: "^GB[0-9]{8}$"', "type: date").replace(
+    "THEN: COMPLETE", "ON_INPUT:\n      - ELSE:\n        THEN: use"
+)
+
+
+@pytest.mark.parametrize("date", ["3 March 1990", "March 3rd, 1990"])
+async def test_a_date_stays_hidden_in_the_words_that_the_customer_had_for_it(chat_with, date):
+    chat = await chat_with(BIRTHDAY, tools=[look])
+    await replies(chat, "Hello", f"It is {date}")
+    assert "1990" not in text_of(await streamed(chat, f"Did you get that? I said {date}"))

@@ -231,3 +231,20 @@ def test_a_key_in_a_pipelines_input_is_there_again_on_resuming(tmp_path):
         done = subprocess.run([sys.executable, "job.py", how], env=env, capture_output=True)
         assert b"key=" in stored(tmp_path) and b"sk-77778888" not in stored(tmp_path)
     assert done.stdout.strip() == b"True", done.stderr
+
+
+async def test_a_token_in_a_customers_feedback(shop, tmp_path):
+    server = await Server(shop.folder).ready()
+    try:
+        opening = {"conversation": "c", "context": {"access_token": FIRST}}
+        token = (await server.post("/v1/sessions", opening))["token"]
+        for path, body in {
+            "messages": {"text": "look"},
+            "feedback": {"helpful": False, "comment": f"{FIRST} fails"},
+        }.items():
+            headers = {"Authorization": f"Bearer {token}"}
+            await server.call("POST", f"/v1/session/{path}", body, headers=headers)
+        [feedback] = (await server.get("/v1/conversations/c"))["feedback"]
+    finally:
+        server.kill()
+    assert (feedback["comment"], b"tok-" in stored(tmp_path)) == ("[redacted] fails", False)

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from fanfold.engine.errors import StepError
 from fanfold.engine.limits import Limits
+from fanfold.engine.redaction import scrub
 from fanfold.engine.run import Caller
 from fanfold.settings import load_settings
 from fanfold.tools.bindings import Webhook
@@ -41,6 +42,27 @@ def http(remotes, tmp_path):
 
 async def hang(request):
     await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "is_secret"),
+    [
+        ("config.SHOP_URL", "https://api2.shop.example:8443/rest/v2/", False),
+        ("env.SHOP_REGION", "eu-central-1", False),
+        ("config.SHOP_URL", "https://ada:pelican@shop.example", True),
+        ("config.SHOP_URL", "https://shop.example/?sig=pelican", True),
+        ("config.SHOP_URL", "https://shop.example/in/T01AB2CD3/x9Kq7Lm2", True),
+        ("config.ALERT_WEBHOOK", "https://alerts.example/our-topic", True),
+        ("config.CRM", "correct-horse-battery", True),
+        ("secrets.SHOP_REGION", "eu-central-2", True),
+    ],
+)
+async def test_a_value_from_the_environment_is_a_secret_unless_it_plainly_names_a_place(
+    serve, http, monkeypatch, written, value, is_secret
+):
+    monkeypatch.setenv(written.partition(".")[2], value)
+    await call(http((await serve()).url, query_params={"from": f"{{{{{written}}}}}"}))
+    assert (scrub(value) != value) == is_secret
 
 
 async def test_get_fills_the_path_and_sends_the_rest_as_the_query(serve, http):

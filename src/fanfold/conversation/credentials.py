@@ -9,8 +9,9 @@ from fanfold.abl.program import tools as abl
 from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.issued_tokens import keep_issued
-from fanfold.engine.redaction import keep_for_run, names_a_credential, run_secrets
-from fanfold.engine.secret_refs import has_references, to_stored
+from fanfold.engine.journal import ConversationInfo
+from fanfold.engine.redaction import keep_for_run, names_a_credential, run_secrets, scrub
+from fanfold.engine.secret_refs import from_stored, has_references, to_stored
 from fanfold.tools.bindings import HttpBinding
 
 # Narrower than a header's name: a context is full of data such as `passenger` or `session_id`.
@@ -54,6 +55,14 @@ def stored_context(services: Services, context: Mapping[str, Any]) -> dict[str, 
         keep_credentials(services, context)
         stored = to_stored(dumps(context), credentials=set(_credentials(services, context)))
     return dict(json.loads(stored))
+
+
+def scrub_for(stored: ConversationInfo, text: str) -> str:
+    """A text that comes outside any turn, without the credentials that its conversation holds."""
+    with run_secrets():
+        for part in filter(None, (stored.profile, stored.state)):
+            from_stored(part)  # which makes them known
+        return scrub(text)
 
 
 def encrypt_exposed(services: Services, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,8 +22,8 @@ HIDDEN = "[redacted]"
 LOST = "[credential unavailable]"
 """Stands for a stored credential that cannot be restored. No call is sent with it."""
 _CREDENTIAL_NAME = re.compile(
-    r"auth(?!ors?\b)|key|token|secret|pass|pwd|credential|cookie|session|signature|jwt|bearer"
-    r"|^(?:sig|code)$",
+    r"auth(?!ors?\b)|key(?!word)|token|secret|pass(?!enger)|pwd|credential|cookie|session"
+    r"|signature|jwt|bearer|^(?:sig|code)$",
     re.IGNORECASE,
 )
 

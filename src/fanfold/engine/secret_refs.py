@@ -28,6 +28,7 @@ from fanfold.engine.redaction import (
     known_secrets,
     map_leaves,
     scrub,
+    scrub_json,
 )
 
 _OPEN = "[redacted:"
@@ -105,6 +106,11 @@ def for_display(text: str) -> Any:
         lambda found: _OPEN if found[0] == _ESCAPED else HIDDEN, text.replace(_NUMBER, "")
     )
     return json.loads(shown)
+
+
+def without_credentials(text: str) -> str:
+    """JSON text with each credential hidden for good, those known only by their names included."""
+    return dumps(for_display(to_stored(text))) if may_name_a_token(text) else scrub_json(text)
 
 
 def _is_only_named(text: str, named: Collection[str]) -> bool:

@@ -38,6 +38,7 @@ class SensitiveValues:
         self._lasting: set[str] = set()
         self._own: dict[str, set[str]] = defaultdict(set)
         self._guessed_letters: dict[str, str] = {}
+        self._wordings: dict[str, set[str]] = defaultdict(set)
         self._redactors: dict[str, Redactor] = {}
         self.veiled = False
         """Whether a run shows none of its data until it ends, as it may learn of a value late."""
@@ -92,6 +93,7 @@ class SensitiveValues:
         if new := {abridged(text): text for text in texts if text not in self._lasting}:
             letters = set(map(_letters, new.values()))
             alike = {text for text, its in self._guessed_letters.items() if its in letters}
+            alike.update(*(self._wordings.get(text, ()) for text in new))
             for text in sorted((new.keys() | alike) - self._lasting):
                 self._lasting.add(text)
                 self._store(text)
@@ -100,6 +102,14 @@ class SensitiveValues:
         for text in texts:
             self._guessed_letters[abridged(text)] = _letters(text)
             self._add("guess", text)
+
+    def reworded(self, value: str, written: str) -> None:
+        """The customer's own words for a value are hidden for as long as it is."""
+        if abridged(value) in self._lasting:
+            self.keep([written])
+        else:
+            self._wordings[abridged(value)].add(abridged(written))
+            self.guess([written])
 
     def release(self, texts: Iterable[str]) -> None:
         """Guesses among these have turned out to be ordinary values."""

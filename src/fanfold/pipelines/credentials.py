@@ -12,6 +12,10 @@ _RENEWABLE = re.compile(
     "|(?:api|access|private|secret)key)$"
 )
 _PASSWORD = re.compile("(?:password|passwd|passphrase)$")
+# Under these names a job may as well have data, so the value has to look the part.
+_LIKELY = re.compile("(?<!page)(?<!next)(?<!cursor)(?<!continuation)(?:token|secret)$")
+_GENERATED = re.compile(r"(?=.*[a-zA-Z])(?=.*[\d_])[!-~]+")
+_LOGIN_IN_URL = re.compile(r"[a-z][a-z0-9+.-]*://[^\s/:@]*:[^\s/@]+@\S+", re.IGNORECASE)
 _SEPARATORS = str.maketrans("", "", "_-")
 
 
@@ -33,7 +37,9 @@ def credentials_in(data: Any, path: str = "", *, listed: bool = False) -> Iterat
             yield from credentials_in(value, f"{path}{key}.", listed=listed)
         elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
             name = str(key).lower().translate(_SEPARATORS)
-            if (renewable := _RENEWABLE.search(name) is not None) or _PASSWORD.search(name):
+            likely = not listed and _LIKELY.search(name) and _GENERATED.fullmatch(value)
+            secret = likely or _PASSWORD.search(name) or _LOGIN_IN_URL.fullmatch(value)
+            if (renewable := _RENEWABLE.search(name) is not None) or secret:
                 yield Credential(f"{path}{key}", value, renewable and not listed, listed)
 
 

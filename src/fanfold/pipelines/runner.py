@@ -12,9 +12,9 @@ from fanfold.engine.dispatch import Dispatcher, Job, LocalDispatcher, refuse_if_
 from fanfold.engine.errors import FanfoldError, RunNotFound, SettingsError
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Ending, RunInfo, RunSpec
-from fanfold.engine.redaction import scrub_json
 from fanfold.engine.run import Rules
 from fanfold.engine.scope import Scope
+from fanfold.engine.secret_refs import without_credentials
 from fanfold.engine.store import Store, read_events
 from fanfold.models.registry import Models
 from fanfold.pipelines.chains import as_pipeline
@@ -137,7 +137,7 @@ class Runner:
             )
             deliver(result)
             flawed = session.flawed or scope.side_effects.any_in_doubt
-            return Ending("completed", scrub_json(dumps(as_data(result))), flawed=flawed)
+            return Ending("completed", without_credentials(dumps(as_data(result))), flawed=flawed)
 
         rules = Rules(
             replay_failures=False,

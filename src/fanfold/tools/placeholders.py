@@ -6,12 +6,19 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fanfold.engine.redaction import keep_secret
+from fanfold.engine.redaction import keep_secret, names_a_credential
 from fanfold.engine.run import Caller
 from fanfold.tools.errors import misconfigured, refuse_lost_credential
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}|\{([A-Za-z_][\w.]*)\}")
-_CONFIG = ("config", "env", "secrets", "_secret")
+_SECRETS = ("secrets", "_secret")
+_CONFIG = ("config", "env", *_SECRETS)
+_ADDRESS = re.compile(r"(?:https?|wss?)://[\w.-]+(?::\d+)?", re.IGNORECASE)
+_WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{1,15}\d{0,2}|\d{1,5})(?:[ ./_-]|$))*")
+_PLAIN_NAME = re.compile(
+    r"(?:^|_)(?:base|domain|env|environment|host|hostname|locale|path|region|stage|tenant|version)$",
+    re.IGNORECASE,
+)
 
 
 class Given(NamedTuple):
@@ -55,7 +62,11 @@ class Values:
             yield template[end : match.start()]
             end = match.end()
             is_setting = root in _CONFIG and root not in self._parameters
-            yield escape(self.setting(rest)) if is_setting else self._given(root, rest)
+            yield (
+                escape(self.setting(rest, secret=root in _SECRETS))
+                if is_setting
+                else self._given(root, rest)
+            )
         yield template[end:]
 
     def fill(self, template: str, escape: Callable[[str], str] = str) -> str:
@@ -64,17 +75,17 @@ class Values:
             for piece in self.pieces(template, escape)
         )
 
-    def setting(self, name: str) -> str:
-        """A plain value from `[config]`, or else a secret from the environment."""
+    def setting(self, name: str, *, secret: bool) -> str:
+        """A value from `[config]`, or else from the environment, where most are secrets."""
         if name in self._config:
             return self._config[name]
-        secret = os.environ.get(name, "").strip()
-        if not secret:
+        value = os.environ.get(name, "").strip()
+        if not value:
             raise misconfigured(
                 f"{{{{config.{name}}}}} has no value; set the environment variable {name}, "
                 "or put a value that is no secret under [config] in fanfold.toml"
             )
-        return keep_secret(secret)
+        return value if not secret and _is_plain(name, value) else keep_secret(value)
 
     def _given(self, root: str, rest: str) -> Given:
         if root == "input" and root not in self._parameters:
@@ -92,3 +103,16 @@ class Values:
             value = value.get(key) if isinstance(value, Mapping) else None
         refuse_lost_credential(value)
         return Given(f"{root}.{rest}" if rest else root, value)
+
+
+def _is_plain(name: str, value: str) -> bool:
+    """Whether both show it to be a place, as a base URL or a region is. Results are full of those.
+
+    An address with a login, a query or a code in its path is a credential, as a webhook's is.
+    """
+    if names_a_credential(name) or "hook" in name.lower():
+        return False
+    if address := _ADDRESS.match(value):
+        path = value[address.end() :]
+        return path[:1] in ("", "/") and _WORDS.fullmatch(path[1:]) is not None
+    return _PLAIN_NAME.search(name) is not None and _WORDS.fullmatch(value) is not None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import chain, islice, pairwise
@@ -15,7 +16,14 @@ from fanfold.conversation.gather.dates import DATE
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.numbers import find_numbers
-from fanfold.conversation.gather.values import EMAIL, fold, match_option, unaccented
+from fanfold.conversation.gather.values import (
+    EMAIL,
+    Invalid,
+    fold,
+    match_option,
+    read_value,
+    unaccented,
+)
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.language.text import Span, Text
 
@@ -243,6 +251,15 @@ def _is_slip(written: str, spelling: str) -> bool:
 def _has_telling_options(field: Field) -> bool:
     """Options such as "no", "a" or "2" turn up in any sentence, so they have to be asked for."""
     return all(len(option) > 2 and option.lower() != "yes" for option in options_of(field))
+
+
+def as_written(mentions: Mentions, field: Field, value: Json) -> Json:
+    """The text's own words for the value, as "Friday" is for a date."""
+    for each in mentions.of(field):
+        with suppress(Invalid):
+            if read_value(field, each.value, mentions.locale) == value:
+                return mentions.text.source[each.start : each.end]
+    return value
 
 
 def mentions_in(ctx: AgentContext, message: str) -> Mentions:

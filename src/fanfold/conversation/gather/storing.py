@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from fanfold.abl.expressions.values import Json, set_path
@@ -15,10 +16,11 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.mentions import as_written, mentions_in
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.rules.sensitive import hide_as_written
-from fanfold.engine.redaction import HIDDEN
+from fanfold.engine.redaction import HIDDEN, spellings
 from fanfold.engine.threads import in_thread
 
 
@@ -74,11 +76,23 @@ async def store(
             continue
         if field.sensitive:
             ctx.scope.hide(value)
+            await hide_wording(ctx, field, value)
         if guessed and field.infer_confirm:
             ctx.thread.progress.gather.inferred[field.name] = value
         else:
             values[field] = value
     return _write(ctx, values, rejected)
+
+
+async def hide_wording(ctx: AgentContext, field: Field, value: Json) -> None:
+    """Hide the "3 March 1990" of a date, too. Words with no digit are needed in other sentences."""
+    if value is None:
+        return
+    mentions = mentions_in(ctx, ctx.turn_input)
+    written = await compute([field], partial(as_written, mentions, field, value), ctx.turn_input)
+    if isinstance(written, str) and written != value and any(map(str.isdigit, written)):
+        for spelling in spellings(value):
+            ctx.scope.sensitive.reworded(spelling, written)
 
 
 def confirm(ctx: AgentContext, fields: Sequence[Field], *, agreed: bool) -> Extraction:

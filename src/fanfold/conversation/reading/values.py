@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,9 +11,9 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
-from fanfold.conversation.gather.mentions import Mentions, mentions_in
+from fanfold.conversation.gather.mentions import Mentions, as_written, mentions_in
 from fanfold.conversation.gather.profile import swapped
-from fanfold.conversation.gather.storing import compute
+from fanfold.conversation.gather.storing import compute, hide_wording
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Span, Text
@@ -57,11 +56,12 @@ async def read_values(
     history = History(known, recent, ctx.agenda.last_served, ctx.agenda.served_before, written)
     requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
     _forget_untaken(ctx, mentions, callers.values(), requests)
-    secret = {field.name for field in fields if field.sensitive}
+    secret = {field.name: field for field in fields if field.sensitive}
     for request in requests:
-        for name in secret & request.values.keys():
+        for name in secret.keys() & request.values.keys():
             found = [request.values[name], request.rejected.get(name), request.choices.get(name)]
             hide_as_written(ctx.scope, found, message)
+            await hide_wording(ctx, secret[name], request.values[name])
     return requests
 
 
@@ -99,7 +99,7 @@ async def revise(
             else:
                 _state(request, each, raw[each.name], locale)
         return [
-            (_as_written(mentions, each, before.get(each.name)), raw[each.name])
+            (as_written(mentions, each, before.get(each.name)), raw[each.name])
             for each in fields
             if request.values[each.name] is not None
         ]
@@ -108,16 +108,8 @@ async def revise(
     for each in fields:
         if each.sensitive:
             hide_as_written(ctx.scope, [raw[each.name], request.values[each.name]], ctx.turn_input)
+            await hide_wording(ctx, each, request.values[each.name])
     request.text, request.summary, request.exact = reworded(request.text, changes), "", True
-
-
-def _as_written(mentions: Mentions, field: Field, value: Json) -> Json:
-    """The text's own words for the value, as "Friday" is for a date."""
-    for each in mentions.of(field):
-        with suppress(Invalid):
-            if read_value(field, each.value, mentions.locale) == value:
-                return mentions.text.source[each.start : each.end]
-    return value
 
 
 def reworded(text: str, changes: Iterable[tuple[Json, Json]]) -> str:

@@ -7,12 +7,12 @@ from contextlib import ExitStack, aclosing
 
 from fastapi import Request, Response
 
+from fanfold.conversation.credentials import scrub_for
 from fanfold.conversation.delivery import mark_read
 from fanfold.conversation.handle import OpenedOtherwise
 from fanfold.engine.codec import dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
-from fanfold.engine.redaction import scrub
 from fanfold.server.customers import limits, schemas, tokens, turns
 from fanfold.server.customers.following import follow
 from fanfold.server.customers.routing import CustomerStream, customer_router
@@ -111,7 +111,8 @@ async def give_feedback(request: Request, body: schemas.NewFeedback) -> Response
         raise Problem(409, "no_reply", "this conversation has no reply to give feedback on")
     if (id := body.message or list(replies)[-1]) not in replies:
         raise not_found("reply", id, "`message` is an id from GET /v1/session")
-    comment = dumps(scrub(body.comment or "").strip() or None)
+    stored = await conversation_of(service, token)
+    comment = dumps(scrub_for(stored, body.comment or "").strip() or None)
     given = Feedback(token.conversation, replies[id], body.helpful, comment, time.time())
     if not await service.store.add_feedback(given):
         raise tokens.unauthorized()
