@@ -28,8 +28,10 @@ _loaded: dict[str, "Encoder"] = {}
 
 
 def times(matrix: Floats, vector: Floats) -> Floats:
-    """`matrix @ vector` on this thread. The threads that `@` starts cost more than the sum does."""
-    return np.asarray(np.einsum("ij,j->i", matrix, vector.astype(matrix.dtype)))
+    """`matrix @ vector` a row at a time, since a whole matrix wakes threads that cost more than
+    the sums do. It is quickest if each row is contiguous.
+    """
+    return (matrix[:, None, :] @ vector.astype(matrix.dtype, copy=False))[:, 0]
 
 
 class Encoder:

@@ -8,7 +8,7 @@ import numpy as np
 from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.labelled import wording_of
 from fanfold.intents.pieces import UNSPACED
-from fanfold.intents.spelling import Spelling
+from fanfold.intents.spelling import Spelling, letter_runs
 from fanfold.intents.vectors import Embed
 from fanfold.intents.windows import LONG
 
@@ -31,7 +31,7 @@ def group_by_likeness(texts: Sequence[str], embed: Embed | None = None) -> list[
     compared = commonest[:MOST_COMPARED]
     groups = {row: list(repeats[wording]) for row, wording in enumerate(commonest)}
     if any(map(str.strip, compared)):
-        likeness = Spelling(compared).table() / _SPELT_ALIKE
+        likeness = Spelling(list(map(letter_runs, compared))).table() / _SPELT_ALIKE
         if embed is not None:
             # To an encoder that lacks their script, such texts are all one unknown word.
             vectors = embed(compared) * [[not UNSPACED.search(each)] for each in compared]

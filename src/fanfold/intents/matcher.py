@@ -15,7 +15,7 @@ from fanfold.intents.encoder import Encoder, times
 from fanfold.intents.pieces import UNSPACED, opening_words, plain, word_count
 from fanfold.intents.pronouns import common_thing
 from fanfold.intents.request import Intent
-from fanfold.intents.spelling import Spelling
+from fanfold.intents.spelling import Spelling, letter_runs
 from fanfold.intents.vector_cache import embed_all
 from fanfold.intents.vectors import Floats
 
@@ -87,11 +87,12 @@ class Matcher:
             word for group in groups[: len(intents)] for text in group for word in text.split()
         }
         self._mended = lru_cache(maxsize=1024)(self._mend)
-        self._spelling = Spelling(self._texts)
+        self._spelling = Spelling(list(map(letter_runs, self._texts)))
 
         targets = np.eye(len(groups))[self._labels]
         kernel = _kernel(self._vectors @ self._vectors.T, self._spelling.table())
-        self._weights = np.linalg.solve(kernel + _RIDGE * np.eye(len(kernel)), targets)
+        weights = np.linalg.solve(kernel + _RIDGE * np.eye(len(kernel)), targets)
+        self._weights = np.ascontiguousarray(weights.T)
         sums = (targets.T @ self._vectors)[: len(intents)]
         self.prototypes = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         self._sizes = targets.sum(axis=0)
@@ -121,17 +122,18 @@ class Matcher:
     def spelt_like(self, text: str) -> Floats:
         """For each intent, how like one of its examples a `plain` text is spelt."""
         best = np.zeros(len(self._sizes))
-        np.maximum.at(best, self._labels, self._spelling.likeness(text))
+        np.maximum.at(best, self._labels, self._spelling.likeness(letter_runs(text)))
         return best[: len(self.prototypes)]
 
     def match(self, text: str) -> Match:
         """Match a text that is already in its `plain` form."""
         stop_if_abandoned()
         vector = self._encoder.embed(text)
-        meant, spelt = times(self._vectors, vector), self._spelling.likeness(text)
-        *fitted, aside, stranger = times(self._weights.T, _kernel(meant, spelt))
+        meant, spelt = times(self._vectors, vector), self._spelling.likeness(letter_runs(text))
+        fitted = times(self._weights, _kernel(meant, spelt))
+        aside, stranger = fitted[-2:]
         fits = times(self.prototypes, vector)
-        scores = np.array(fitted) + _PROTOTYPE_WEIGHT * fits
+        scores = fitted[:-2] + _PROTOTYPE_WEIGHT * fits
         intent = int(scores.argmax())
         own = self._rows[intent]
         nearest = int(own[meant[own].argmax()])

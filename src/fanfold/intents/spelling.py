@@ -2,63 +2,62 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
+from typing import TypeAlias
 
 import numpy as np
 
 from fanfold.intents.pieces import UNSPACED, words_of
 from fanfold.intents.vectors import Floats
 
+Runs: TypeAlias = Counter[str]
+"""How often a text has each run of letters or of words."""
+
 _FEW_TEXTS = 24
 
 
-def letter_runs(text: str) -> Counter[str]:
+def letter_runs(text: str) -> Runs:
     """Each word's runs of 3 to 5 letters, or of 1 to 3 in a script that has no spaces."""
     return Counter(chain.from_iterable(map(_runs_of, text.split())))
 
 
-def word_runs(text: str) -> Counter[str]:
+def word_runs(text: str) -> Runs:
     """The words, and each pair of neighbours."""
     words = words_of(text)
     return Counter([*words, *map(" ".join, pairwise(words))])
 
 
 class Spelling:
-    """Cosines between texts as TF-IDF vectors of their `runs`."""
+    """Cosines between texts as TF-IDF vectors of their runs."""
 
-    def __init__(
-        self, texts: Sequence[str], runs: Callable[[str], Counter[str]] = letter_runs
-    ) -> None:
-        self._size, self._runs = len(texts), runs
-        counted = list(map(runs, texts))
+    def __init__(self, counted: Sequence[Runs]) -> None:
+        self._size = len(counted)
         # The postings of all runs lie end to end, and a run is known by its place among them.
         self._places = {run: n for n, run in enumerate(dict.fromkeys(chain.from_iterable(counted)))}
         places = np.fromiter(map(self._places.get, chain.from_iterable(counted)), np.intp)
         repeats = np.fromiter(chain.from_iterable(each.values() for each in counted), float)
         rows = np.arange(self._size).repeat([len(each) for each in counted])
-        self._counts = np.bincount(places)
+        # The last place has no postings, and stands for any run that no text has.
+        self._counts = np.bincount(places, minlength=len(self._places) + 1)
         self._ends = self._counts.cumsum()
-        self._unseen = 1 + math.log(1 + self._size)
-        rarity = self._unseen - np.log1p(self._counts)
-        self._rarity = dict(zip(self._places, rarity.tolist(), strict=True))
-        weights = rarity[places] * (1 + np.log(repeats))
+        self._rarity = 1 + math.log(1 + self._size) - np.log1p(self._counts)
+        weights = self._rarity[places] * (1 + np.log(repeats))
         weights /= np.sqrt(np.bincount(rows, weights * weights))[rows]
         order = np.argsort(places, kind="stable")
         self._rows, self._weights = rows[order], weights[order]
 
-    def likeness(self, text: str) -> Floats:
-        weights = self._weigh(self._runs(text))
-        known = [run for run in weights if run in self._places]
-        if not known:
-            return np.zeros(self._size)
-        places = np.array([self._places[run] for run in known])
+    def likeness(self, runs: Runs) -> Floats:
+        places = np.fromiter(map(self._places.get, runs, repeat(-1)), np.intp, len(runs))
         counts = self._counts[places]
         ends = counts.cumsum()
+        if not (runs and ends[-1]):
+            return np.zeros(self._size)
+        weights = self._rarity[places] * (1 + np.log(np.fromiter(runs.values(), float, len(runs))))
         at = (self._ends[places] - ends).repeat(counts) + np.arange(ends[-1])
-        products = np.array([weights[run] for run in known]).repeat(counts) * self._weights[at]
-        return np.bincount(self._rows[at], products, self._size) / math.hypot(*weights.values())
+        products = weights.repeat(counts) * self._weights[at]
+        return np.bincount(self._rows[at], products, self._size) / math.sqrt(weights @ weights)
 
     def table(self) -> Floats:
         """The likeness of each of its own texts to each."""
@@ -79,13 +78,6 @@ class Spelling:
             )
         table[self._rows, self._rows] = 1
         return table
-
-    def _weigh(self, counts: Counter[str]) -> dict[str, float]:
-        rarity, unseen = self._rarity.get, self._unseen
-        return {
-            run: rarity(run, unseen) * (1 + math.log(count) if count > 1 else 1)
-            for run, count in counts.items()
-        }
 
 
 @lru_cache(maxsize=4096)

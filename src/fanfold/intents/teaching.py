@@ -44,10 +44,7 @@ def teach(
     weights = weights or fitted_weights()
     taught = _lines(intents, unrelated)
     most = max(1, min(_EACH_INTENT, _ALL_INTENTS // len(intents)), _SMALL // len(intents))
-    first = [
-        replace(each, examples=tuple(e for e in each.examples if len(taught[plain(e)]) == 1)[:most])
-        for each in intents
-    ]
+    first = [_with_first_examples(each, taught, most) for each in intents]
     matcher = Matcher(encoder, first, unrelated[:_UNRELATED], keep=keep)
     if parts := _parts(Splitter(matcher, weights), intents, taught, first, most):
         first = [replace(e, examples=(*e.examples, *parts[n])) for n, e in enumerate(first)]
@@ -76,6 +73,11 @@ def _lines(intents: Sequence[Intent], unrelated: Sequence[str]) -> Lines:
         for text in map(plain, intent.examples):
             lines[text] = lines.get(text, frozenset()) | {number}
     return lines
+
+
+def _with_first_examples(intent: Intent, taught: Lines, most: int) -> Intent:
+    own = (example for example in intent.examples if len(taught[plain(example)]) == 1)
+    return replace(intent, examples=tuple(islice(own, most)))
 
 
 def _parts(
