@@ -5,9 +5,11 @@ import random
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pytest
 
 from fanfold import Project
+from fanfold.intents.head import Head
 from fanfold.intents.local import LocalDetector
 from fanfold.intents.request import Intent
 from tests.intents.desks import BILLING, CANCEL, REFUND, SHIPPING, categories
@@ -152,6 +154,18 @@ async def test_requests_that_no_cut_parts_are_all_served(tmp_path, message):
         ("meal", "answered"),
         ("drink", "answered"),
     }
+
+
+def test_lines_score_the_same_however_finely_the_solving_is_divided(monkeypatch):
+    lines = {text: frozenset([n]) for n, foods in enumerate(FOODS.values()) for text in many(foods)}
+    vectors = np.random.default_rng(0).normal(size=(len(lines), 16))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    scores = []
+    for size in 3, len(lines):
+        monkeypatch.setattr("fanfold.intents.head._SMALL_MATRIX", size)
+        head = Head(lines, vectors, len(FOODS))
+        scores.append([each.scores for each in (head.held_out, head.apart, head.untaught)])
+    np.testing.assert_allclose(*scores, atol=1e-6)
 
 
 def test_lines_past_one_models_share_are_all_learned(monkeypatch):
