@@ -1,15 +1,20 @@
+import asyncio
 import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from fanfold.engine.threads import in_thread
 from fanfold.intents.default_encoder import REVISION
 from fanfold.intents.encoder import Encoder, load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER, EncoderError, LocalDetector
+from fanfold.intents.vector_cache import embed_all
 from tests.intents.desks import REFUND, SHIPPING, categories
 
 LOAD = """
@@ -168,6 +173,38 @@ def test_a_damaged_index_is_built_again(cache, damage, monkeypatch):
     assert detect() == expected
     monkeypatch.setattr(Encoder, "embed", None)
     LocalDetector([REFUND, SHIPPING]).load()
+
+
+def test_a_vector_does_not_depend_on_the_texts_beside_it(cache):
+    encoder = load_encoder(DEFAULT_ENCODER)
+    texts = [f"where is {'my ' * (n % 5)}parcel {n % 140}" for n in range(150)]
+    assert embed_all(encoder, texts).tolist() == [encoder.embed(text).tolist() for text in texts]
+
+
+async def test_cancelling_stops_the_embedding_of_many_texts(cache, monkeypatch):
+    encoder, texts = load_encoder(DEFAULT_ENCODER), [f"parcel {n}" for n in range(1000)]
+    embedded, vector = [], encoder.embed("parcel")
+    begun, cancelled, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def embed(_, text):
+        embedded.append(text)
+        begun.set()
+        cancelled.wait()
+        return vector
+
+    def load():
+        with suppress(CancelledError):
+            embed_all(encoder, texts)
+        ended.set()
+
+    monkeypatch.setattr(Encoder, "embed", embed)
+    loading = asyncio.create_task(in_thread(load))
+    await asyncio.to_thread(begun.wait)
+    loading.cancel()
+    await asyncio.wait([loading])
+    cancelled.set()
+    await asyncio.to_thread(ended.wait)
+    assert len(embedded) < 100
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(cache):

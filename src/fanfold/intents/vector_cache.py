@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ from fanfold.intents.vectors import Floats
 
 _KEPT = 50_000
 _IN_MEMORY = 20_000
+_MOST_THREADS = 4
+_ROUND = 64
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, digest BLOB, vector BLOB)"
 
 
@@ -26,13 +30,13 @@ def embed_all(encoder: Encoder, texts: Sequence[str], *, keep: bool = True) -> F
     Unless they are to `keep`, as customers' words are not, new vectors stay in memory.
     """
     path, keys = _path(), _keys(encoder, texts)
-    known, new = dict[bytes, bytes](), dict[bytes, bytes]()
+    known = dict[bytes, bytes]()
     with suppress(OSError, sqlite3.Error):
         known = _read(path, list(keys.values()))
-    for text, key in keys.items():
-        if key not in known:
-            stop_if_abandoned()
-            known[key] = new[key] = (_embed if keep else _embed_again)(encoder, text)
+    missing = [text for text, key in keys.items() if key not in known]
+    vectors = _embed_each(partial(_embed if keep else _embed_again, encoder), missing)
+    new = {keys[text]: vector for text, vector in zip(missing, vectors, strict=True)}
+    known |= new
     if new and keep:
         with suppress(OSError, sqlite3.Error):
             _write(path, new)
@@ -48,6 +52,18 @@ def forget(encoder: Encoder, texts: Sequence[str]) -> None:
             with closing(sqlite3.connect(_path())) as db, db:
                 db.execute("PRAGMA secure_delete = ON")
                 db.executemany("DELETE FROM vectors WHERE key = ?", keys)
+
+
+def _embed_each(embed: Callable[[str], bytes], texts: Sequence[str]) -> list[bytes]:
+    """Many texts are shared among threads. Each has a call of its own, so no vector changes."""
+    vectors = list[bytes]()
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "fanfold-embed") as pool:
+        # The process cannot exit while the pool has work, so it gets a round at a time.
+        for start in range(0, len(texts), _ROUND):
+            stop_if_abandoned()
+            share = texts[start : start + _ROUND]
+            vectors += pool.map(embed, share) if len(share) == _ROUND else map(embed, share)
+    return vectors
 
 
 def _embed(encoder: Encoder, text: str) -> bytes:
