@@ -20,10 +20,15 @@ from fanfold.intents.request import Intent
 INTENTS, LINES, MESSAGES = 100, 5000, 200
 
 
-def timed(work) -> float:
-    started = time.process_time()
+def timed(work) -> tuple[float, float]:
+    """Seconds of CPU, in all threads, and seconds on the clock."""
+    cpu, clock = time.process_time(), time.perf_counter()
     work()
-    return time.process_time() - started
+    return time.process_time() - cpu, time.perf_counter() - clock
+
+
+def _print_row(label: str, work) -> None:
+    print(f"{label:17}", *(f"{seconds:7.1f}" for seconds in timed(work)))
 
 
 def main() -> None:
@@ -37,15 +42,15 @@ def main() -> None:
     size = len(lines) // INTENTS
     intents = [Intent(f"i{n}", "", tuple(lines[n * size :][:size])) for n in range(INTENTS)]
     embed = load_encoder(DEFAULT_ENCODER).embed
-    print(f"{INTENTS} intents, {size * INTENTS} lines; seconds of CPU")
-    print(f"the encoder alone {timed(lambda: list(map(embed, lines))):6.1f}")
+    print(f"{INTENTS} intents, {size * INTENTS} lines\n{'seconds':17} {'CPU':>7} {'clock':>7}")
+    _print_row("the encoder alone", lambda: list(map(embed, lines)))
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache
         for label in "the first load", "a later load":
             detector = LocalDetector(intents)
-            print(f"{label:17} {timed(detector.load):6.1f}")
-    each = [timed(lambda text=text: detector.detect(text)) for text in messages]
-    print(f"the median message {1000 * np.median(each):.0f} ms")
+            _print_row(label, detector.load)
+    each = [timed(lambda text=text: detector.detect(text))[0] for text in messages]
+    print(f"the median message {1000 * np.median(each):.0f} ms of CPU")
 
 
 if __name__ == "__main__":
