@@ -167,6 +167,7 @@ def test_one_that_a_pipeline_ends_with_is_returned_each_time_and_never_stored():
         ("database_url", "postgresql://app:zebra@db/shop", False),
         ("page_token", "zebra1234", True),
         ("token", "zebracrossing", True),
+        ("sell_token", "0xA0b8zebra", True),
     ],
 )
 def test_a_pipelines_input_is_a_credential_by_its_name_and_its_looks(name, value, is_stored):

@@ -188,10 +188,11 @@ async def test_a_stop_tells_of_what_was_done_and_a_new_start_does_not_repeat_it(
     assert (replies[-1].endswith(ONLY_ONCE), len(shop.keys)) == (True, 1)
 
 
-async def test_cancel_it_is_no_stop_where_that_was_the_request(shop):
-    shop = shop(PAY_FLOW)
+@pytest.mark.parametrize(("goal", "text"), [("Help", "Cancel my plan"), ("Cancels plans", "1042")])
+async def test_cancel_it_is_no_stop_where_that_was_the_request(shop, goal, text):
+    shop = shop(PAY_FLOW.replace("Pay the bill", goal))
     shop.charges.append(break_down)
-    texts = ("Cancel my plan", "Please cancel it", "Yes, cancel it")
+    texts = (text, "Please cancel it", "Yes, cancel it")
     assert [await say(shop, text) for text in texts][1:] == [QUESTION, "Paid: R-2."]
 
 
@@ -204,12 +205,32 @@ async def test_a_flow_that_leads_nowhere_does_not_say_that_a_later_request_is_do
     assert (turn.reply, turn.requests[0].status) == ("I can't help with that.", "refused")
 
 
-async def test_a_flow_that_asks_before_it_acts_starts_over_when_it_is_called_off(shop):
+async def test_a_flow_that_is_called_off_starts_over_with_new_values(shop):
     shop = shop(ASKS_AMOUNT)
     shop.charges.append(break_down)
     await say(shop, "Pay 40")
     assert await say(shop, "No, stop") == LEFT
-    assert arguments(await shop.chat.send("Pay 45"))["amount"] == 45
+    assert await say(shop, "Pay 45") == "Shall I go ahead with this: Pay the bill?"
+    assert arguments(await shop.chat.send("yes"))["amount"] == 45
+
+
+FILLS_ITSELF = ASKS_AMOUNT.replace(
+    "FLOW:\n", "FLOW:\n  due:\n    REASONING: false\n    SET: amount = 40\n    THEN: pay\n"
+)
+TAKES_ANY_OPENING = PAY_FLOW.replace(
+    "FLOW:\n",
+    "FLOW:\n  ask:\n    REASONING: false\n    ON_INPUT:\n      - ELSE:\n        THEN: pay\n",
+)
+
+
+@pytest.mark.parametrize("source", [FILLS_ITSELF, TAKES_ANY_OPENING])
+@pytest.mark.parametrize("words", ["yes, thanks", "I will pay at the counter instead"])
+async def test_a_stop_holds_though_the_flow_would_skip_its_question(shop, source, words):
+    shop = shop(source)
+    shop.charges.append(break_down)
+    for text in ("Pay the bill", "Never mind", words):
+        await say(shop, text)
+    assert len(shop.keys) == 1
 
 
 @pytest.mark.parametrize("before", [[], ["What happened?"]])
@@ -223,7 +244,9 @@ async def test_a_new_value_is_tried_in_place_of_the_one_that_failed(shop, before
 
 
 @pytest.mark.parametrize("before", [[], ["What happened?"]])
-@pytest.mark.parametrize("words", ["Stop, I never owed 45", "Was it 45?", "Don't pay 45"])
+@pytest.mark.parametrize(
+    "words", ["Stop, I never owed 45", "Was it 45?", "Don't pay 45", "Wait, I only have 30"]
+)
 async def test_a_value_in_a_stop_or_a_question_is_not_acted_on(shop, before, words):
     shop = shop(ASKS_AMOUNT)
     shop.charges.append(break_down)

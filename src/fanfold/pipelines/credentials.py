@@ -14,7 +14,7 @@ _RENEWABLE = re.compile(
 _PASSWORD = re.compile("(?:password|passwd|passphrase)$")
 # Under these names a job may as well have data, so the value has to look the part.
 _LIKELY = re.compile("(?<!page)(?<!next)(?<!cursor)(?<!continuation)(?:token|secret)$")
-_GENERATED = re.compile(r"(?=.*[a-zA-Z])(?=.*[\d_])[!-~]+")
+_GENERATED = re.compile(r"(?!0x)(?=.*[a-zA-Z])(?=.*[\d_])[!-~]+")
 _LOGIN_IN_URL = re.compile(r"[a-z][a-z0-9+.-]*://[^\s/:@]*:[^\s/@]+@\S+", re.IGNORECASE)
 _SEPARATORS = str.maketrans("", "", "_-")
 

@@ -57,8 +57,9 @@ def start_over(ctx: AgentContext) -> None:
     clear_fields(ctx, [field for field in fields if not is_locked(ctx, field)])
     progress.place, progress.cursors, progress.gathered = None, [], []
     progress.collecting, progress.offers, progress.gather.asked = [], [], []
-    asked_in = progress.interruption.message if progress.interruption else ""
-    progress.amending, progress.interruption = False, None
+    progress.amending = False
     progress.unreported = []  # no later reply tells of what it did, so a repeat is still known
-    if flow is not None and acts_before_asking(ctx):  # or a "thanks" would set it off again
-        progress.interruption = Interruption(message=asked_in)
+    if progress.interruption is not None:
+        progress.interruption = Interruption(message=progress.interruption.message)
+    elif flow is not None and acts_before_asking(ctx):  # or a "thanks" would set it off again
+        progress.interruption = Interruption()

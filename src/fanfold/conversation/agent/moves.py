@@ -171,8 +171,10 @@ async def _for_open(
 async def _for_agent(ctx: AgentContext, given: Given | None, moves: SortedMoves) -> Outcome | None:
     """The agent has asked for itself. Its model, if it has one, takes what is no answer."""
     thinks = ctx.model is not None and (ctx.step.reasoning if ctx.step else True)
-    # An interrupted flow knows what it was asked for, of which "cancel it" may be a repeat.
-    if moves.cancelled and not thinks and ctx.site.top and not ctx.thread.progress.interruption:
+    if ctx.thread.progress.interruption and moves.person is None:
+        ctx.given = Given(ctx.message or "")  # its flow reads what is to become of its work
+        return None
+    if moves.cancelled and not thinks and ctx.site.top:
         return call_off_work(ctx)
     if moves.person is not None:
         ctx.thread.questions = list(ctx.asked)

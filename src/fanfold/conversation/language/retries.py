@@ -1,13 +1,13 @@
 """What a message says of work that did not finish: try it again, or leave it."""
 
 from fanfold.conversation.language import Language
-from fanfold.conversation.language.text import Text, yes_or_no
+from fanfold.conversation.language.text import Clause, Text, yes_or_no
 
 
 def wants_retry(
-    message: str, request: str, language: Language, *, offered: bool, corrects: bool
+    message: str, request: str, goal: str, language: Language, *, offered: bool, corrects: bool
 ) -> bool | None:
-    """None if it says neither, or both. `request` is the message that led to the work.
+    """None if it says neither, or both. `request` led to the work, and `goal` is its agent's.
 
     A yes agrees only where a retry was `offered`. Beside a value that it `corrects`, a "no"
     denies the old value alone.
@@ -16,7 +16,8 @@ def wants_retry(
     clauses = [each for each in text.clauses if each.opener != "filler"]
     asked = _wording(Text(request, language))
     # "Cancel it" may be the request itself, if that was to cancel something.
-    echoes = [c for c in clauses if c.opener == "cancel" and c.plain.split()[0] in asked]
+    about = language.stems(f"{request} {goal}")
+    echoes = [c for c in clauses if c.opener == "cancel" and language.stems(c.plain) & about]
     if echoes and all(each in echoes or each.opener == "yes" for each in clauses):
         return True if offered and len(clauses) > len(echoes) else None
     stops = any(
@@ -28,7 +29,7 @@ def wants_retry(
     if stops:
         return None if repeats or _has_retry_words(text) else False
     if corrects:
-        return None if any(each.is_question for each in clauses) else True
+        return None if any(each.is_question or _hesitates(text, each) for each in clauses) else True
     if (agrees := yes_or_no(message, language)) and not any(each.is_question for each in clauses):
         return True if offered else None
     return True if (repeats and agrees is None) or asks_to_retry(text) else None
@@ -46,6 +47,10 @@ def asks_to_retry(text: Text) -> bool:
 def says_something(message: str, language: Language) -> bool:
     """Whether it is more than a yes, a no or a courtesy."""
     return any(each.opener is None for each in Text(message, language).clauses)
+
+
+def _hesitates(text: Text, clause: Clause) -> bool:
+    return clause.opener == "correction" and text.language.has("clauses.hesitations", clause.plain)
 
 
 def _has_retry_words(text: Text) -> bool:

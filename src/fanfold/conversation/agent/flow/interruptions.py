@@ -7,8 +7,10 @@ from fanfold.conversation.agent.speech import wait
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import DOUBTED
 from fanfold.conversation.gather.acting import may_act_unasked
+from fanfold.conversation.gather.asking import correction_notice
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import restart_for
+from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.language.retries import says_something, wants_retry
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.state.outcomes import Failed, Outcome
@@ -38,7 +40,7 @@ def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
         )
 
 
-def hear_retry(ctx: AgentContext, *, corrected: bool = False) -> Transition:
+def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Transition:
     """Call the work off if the message says to stop, or let it go on if it asks for that.
 
     The work then has the message that it had before, and not a "yes" or a "try again".
@@ -46,14 +48,21 @@ def hear_retry(ctx: AgentContext, *, corrected: bool = False) -> Transition:
     progress, message = ctx.thread.progress, ctx.message or ""
     if (stop := progress.interruption) is None:
         return None
-    language = language_for(ctx)
+    language, corrected = language_for(ctx), bool(extraction and extraction.corrected)
     wanted = wants_retry(
-        message, stop.message, language, offered=bool(ctx.asked), corrects=corrected
+        message,
+        stop.message,
+        ctx.agent.goal.source,
+        language,
+        offered=bool(ctx.asked),
+        corrects=corrected,
     )
     if wanted is False:
         return call_off_work(ctx)
     if corrected and wanted:
         stop.message, stop.held = message, ""
+    elif extraction and corrected and not ctx.reply.lines:  # so that a yes is for the new value
+        ctx.say(correction_notice(ctx, extraction))
     elif progress.place is None and not wanted and says_something(message, language):
         stop.held = message
     stop.stands &= not corrected

@@ -60,7 +60,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         move = await walk.read(fields, corrections=corrections) or _rewind(walk)
     else:
         move = check_triggers(ctx)
-    return move or hear_retry(ctx, corrected=bool(walk.extraction and walk.extraction.corrected))
+    return move or hear_retry(ctx, walk.extraction)
 
 
 def _rewind(walk: Walk) -> Transition:
