@@ -17,14 +17,13 @@ if TYPE_CHECKING:
     from fanfold.pipelines.agents import AgentNode, agent
     from fanfold.pipelines.api import aresume, arun, astream, resume, run
     from fanfold.pipelines.branches import BranchAgent, branch
-    from fanfold.pipelines.chains import Pipeline, pipeline
     from fanfold.pipelines.compat.context import PipelineContext
     from fanfold.pipelines.compat.state import InMemoryStateStore, SQLiteStateStore, StateStore
     from fanfold.pipelines.compat.tracing import Tracer
+    from fanfold.pipelines.composition import ParallelGroup, Pipeline, parallel, pipeline
     from fanfold.pipelines.configuration import configure
     from fanfold.pipelines.errors import AgentOutputError, BranchError, PipelineFailure
     from fanfold.pipelines.functions import step
-    from fanfold.pipelines.groups import ParallelGroup, parallel
     from fanfold.pipelines.results import AgentTrace, RunResult
     from fanfold.project.project import Project
 
@@ -78,14 +77,13 @@ _NAMES_BY_MODULE = {
     "pipelines.agents": ("AgentNode", "agent"),
     "pipelines.api": ("aresume", "arun", "astream", "resume", "run"),
     "pipelines.branches": ("BranchAgent", "branch"),
-    "pipelines.chains": ("Pipeline", "pipeline"),
+    "pipelines.composition": ("ParallelGroup", "Pipeline", "parallel", "pipeline"),
     "pipelines.compat.context": ("PipelineContext",),
     "pipelines.compat.state": ("InMemoryStateStore", "SQLiteStateStore", "StateStore"),
     "pipelines.compat.tracing": ("Tracer",),
     "pipelines.configuration": ("configure",),
     "pipelines.errors": ("AgentOutputError", "BranchError", "PipelineFailure"),
     "pipelines.functions": ("step",),
-    "pipelines.groups": ("ParallelGroup", "parallel"),
     "pipelines.results": ("AgentTrace", "RunResult"),
     "project.project": ("Project",),
 }

@@ -18,11 +18,12 @@ from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.models.schemas import in_words
-from fanfold.pipelines.compat.bridge import Provider, ProviderModel
+from fanfold.pipelines.api import run
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.nodes import Shape
+from fanfold.pipelines.own_providers import Provider, ProviderModel
 from fanfold.pipelines.prompts import Output, corrected, user_prompt
 from fanfold.pipelines.toolloop import Toolbox
 from fanfold.tools.signature import signature_of
@@ -74,8 +75,6 @@ class AgentNode(Leaf):
         self._double: Callable[[], Any] | None = None
 
     def __call__(self, **inputs: Any) -> Any:
-        from fanfold.pipelines.api import run
-
         return run(self, **inputs).output
 
     def __repr__(self) -> str:

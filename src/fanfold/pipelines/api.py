@@ -11,9 +11,9 @@ from typing import Any
 from fanfold.engine.events import Event, Listener, stream
 from fanfold.engine.journal import RunSpec
 from fanfold.pipelines import configuration
-from fanfold.pipelines.chains import Pipeline
 from fanfold.pipelines.compat.mirror import MirrorError
 from fanfold.pipelines.compat.tracing import listener_for
+from fanfold.pipelines.composition import Pipeline
 from fanfold.pipelines.loading import origin_of, refuse_during_import
 from fanfold.pipelines.nodes import Node, require_node
 from fanfold.pipelines.options import seconds

@@ -20,7 +20,7 @@ from fanfold.pipelines.errors import PipelineFailure, failed_at
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.leaves import Leaf
 from fanfold.pipelines.loading import Origin
-from fanfold.pipelines.maps import BATCHES_AT_ONCE, Map
+from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.request import Request
 from fanfold.pipelines.runner import Runner
@@ -38,7 +38,7 @@ class Batches:
     origin: Origin
     request: Request
 
-    async def __call__(self, node: Map, scope: Scope, flow: Flow, items: Sequence[Any]) -> bool:
+    async def __call__(self, node: Mapped, scope: Scope, flow: Flow, items: Sequence[Any]) -> bool:
         """Have the items executed. False for a map that is not a part of this pipeline."""
         place = next((n for n, each in enumerate(self.root._walk()) if each is node), None)
         if place is None or not items:
@@ -100,7 +100,7 @@ def _run_id(batch: Scope) -> str:
     return f"{run.id:.100}-{digest([run.id, run.claim.started, batch.path])[:12]}"
 
 
-def _named_inputs(node: Map, flow: Flow) -> Iterator[tuple[str, Any]]:
+def _named_inputs(node: Mapped, flow: Flow) -> Iterator[tuple[str, Any]]:
     """What the mapped steps ask for by name, beside the item."""
     for leaf in node._walk():
         for name in leaf.param_names if isinstance(leaf, Leaf) else ():

@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from fanfold.engine.scope import Scope
+from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.errors import BranchError
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.groups import wanted_by_any
 from fanfold.pipelines.nodes import Node, require_node
 
 
-class BranchAgent(Node):
+class BranchAgent(Composable):
     """Its output is that of the route taken."""
 
     _kind = "branch"

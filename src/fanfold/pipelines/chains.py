@@ -1,6 +1,5 @@
 """`>>`: one step after another."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.flow import Flow
-from fanfold.pipelines.leaves import Leaf
 from fanfold.pipelines.nodes import Node, require_node
 from fanfold.pipelines.options import retry_policy, seconds
 
 
-class Pipeline(Node):
+class Chain(Node):
     """Steps in order. `retry` and `timeout` apply to each step that sets none of its own."""
 
     _kind = "chain"
@@ -41,12 +39,6 @@ class Pipeline(Node):
 
     def topological_order(self) -> list[Node]:
         return list(self._parts)
-
-    def resolve_retry(self, node: Leaf) -> RetryPolicy:
-        return node.retry or self.retry or node.DEFAULT_RETRY
-
-    def resolve_timeout(self, node: Leaf) -> float:
-        return node.timeout or self.timeout or node.DEFAULT_TIMEOUT
 
     async def _execute(self, scope: Scope, flow: Flow) -> Any:
         outer = flow.retry, flow.timeout
@@ -79,41 +71,5 @@ class Pipeline(Node):
         return self.nodes[-1]._segment
 
 
-def pipeline(
-    chain: Node,
-    *,
-    name: str | None = None,
-    retry: int | RetryPolicy = 3,
-    timeout: float = 60.0,
-    on_error: Callable[..., Any] | None = None,
-) -> Pipeline:
-    """Name a step or chain, and set the attempts and seconds per attempt of its steps."""
-    if on_error is not None:
-        warnings.warn(
-            "pipeline(on_error=...) is never called; catch PipelineFailure, give an agent a "
-            'fallback, or pass on_error="collect" to parallel() or map()',
-            stacklevel=2,
-        )
-    return Pipeline([chain], name=name, retry=retry, timeout=timeout, on_error=on_error)
-
-
-def join(left: Node, right: Node) -> Pipeline:
-    if not isinstance(left, Pipeline):
-        return Pipeline([left, right])
-    return Pipeline(
-        [left, right],
-        name=left.name,
-        retry=left.retry,
-        timeout=left.timeout,
-        on_error=left.on_error,
-    )
-
-
-def as_pipeline(node: Node, timeout: float | None = None) -> Pipeline:
-    if isinstance(node, Pipeline):
-        return node
-    return pipeline(node) if timeout is None else pipeline(node, timeout=timeout)
-
-
 def _steps(node: Node) -> Sequence[Node]:
-    return node.nodes if isinstance(node, Pipeline) else [node]
+    return node.nodes if isinstance(node, Chain) else [node]

@@ -4,13 +4,14 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fanfold.engine.store import Store
+from fanfold.pipelines.compat.mirror import Mirror
 from fanfold.pipelines.compat.state import StateStore, journal_and_mirror
-from fanfold.pipelines.compat.tracing import Tracer, exporter_for
-from fanfold.pipelines.flow import Host
+from fanfold.pipelines.compat.tracing import Exporter, Tracer
 from fanfold.pipelines.runner import Runner
 from fanfold.settings import load_settings
 from fanfold.settings.dispatchers import dispatcher_for
@@ -52,7 +53,7 @@ def configure(
     service_name = kwargs.pop("service_name", None)
     if service_name is not None and trace_exporter != "otel":
         warnings.warn('service_name is used only with trace_exporter="otel"', stacklevel=2)
-    exporter = None if trace_exporter is None else exporter_for(trace_exporter, service_name)
+    exporter = None if trace_exporter is None else _exporter_for(trace_exporter, service_name)
     mirror = defaults.mirror
     if state_store is not None:
         journal, mirror = journal_and_mirror(state_store)
@@ -80,14 +81,25 @@ def current_runner() -> Runner:
             store = own_part(store, settings, folder)
         store = store.encrypting()
         dispatcher = dispatcher_for(settings, store, folder)
-        runner = Runner(settings, store, models_for(settings), dispatcher, True, defaults.mirror)
+        mirror = None if defaults.mirror is None else partial(Mirror, defaults.mirror)
+        runner = Runner(settings, store, models_for(settings), dispatcher, True, mirror)
         defaults.runner, defaults.source = runner, source
     return runner
 
 
-def current_host() -> Host:
-    runner = current_runner()
-    return Host(runner.settings, runner.models)
+def _exporter_for(value: Any, service_name: str | None) -> Exporter:
+    if value == "otel":
+        from fanfold.pipelines.compat.otel import OTelExporter
+
+        return OTelExporter(service_name or "fanfold")
+    if value in ("langfuse", "helicone"):
+        raise NotImplementedError(f'there is no {value} exporter; use trace_exporter="otel"')
+    if isinstance(value, str):
+        raise ValueError(f'unknown trace_exporter {value!r}; use "otel" or an object of your own')
+    if not callable(getattr(value, "export", None)):
+        raise TypeError(f"a trace_exporter needs an export(event) method, got {value!r}")
+    exporter: Exporter = value
+    return exporter
 
 
 def _store(folder: Path, store: Store | str) -> Store:

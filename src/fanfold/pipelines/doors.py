@@ -8,19 +8,19 @@ from fanfold.engine.runnable import Runnable
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.registry import Models
+from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.flow import HOST, Host
 from fanfold.pipelines.leaves import Call, Leaf
-from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.results import plain
 from fanfold.settings import Settings
 
 
-def as_node(runnable: Runnable) -> Node:
+def as_node(runnable: Runnable) -> Composable:
     """A step that invokes `runnable` with JSON data, and whose output is JSON data."""
-    return runnable if isinstance(runnable, Node) else _Guest(runnable)
+    return runnable if isinstance(runnable, Composable) else _Guest(runnable)
 
 
-def with_models(node: Node, models: Models, settings: Settings | None = None) -> Runnable:
+def with_models(node: Composable, models: Models, settings: Settings | None = None) -> Runnable:
     """`node` with a project's models and settings, in place of those of `configure()`."""
     return _Hosted(node, Host(settings or Settings(), models))
 
@@ -57,7 +57,7 @@ class _Guest(Leaf):
 
 
 class _Hosted:
-    def __init__(self, node: Node, host: Host) -> None:
+    def __init__(self, node: Composable, host: Host) -> None:
         self.name = node.name
         self.param_names = node.param_names
         self.description = node.description

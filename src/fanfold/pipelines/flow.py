@@ -12,6 +12,9 @@ from fanfold.settings import Settings
 
 NOTHING: Final[Any] = object()
 
+Checkpoint: TypeAlias = Callable[[str, Any], Awaitable[None]]
+"""Is told the name and the output of each step outside a map."""
+
 Distribute: TypeAlias = Callable[..., Awaitable[bool]]
 """Has a cluster execute the items of a map; see `batches.py`."""
 
@@ -40,7 +43,7 @@ class Session:
     inputs: Mapping[str, Any]
     retry_failed: bool = False
     progress: bool = False
-    checkpoint: Callable[[str, Any], Awaitable[None]] | None = None
+    checkpoint: Checkpoint | None = None
     distribute: Distribute | None = None
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False

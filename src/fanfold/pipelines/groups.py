@@ -6,14 +6,14 @@ from inspect import Parameter
 from typing import Any
 
 from fanfold.engine.scope import Scope
-from fanfold.pipelines.chains import Pipeline
+from fanfold.pipelines.chains import Chain
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import Node, OnError, require_node
 from fanfold.pipelines.options import cap, error_policy
 from fanfold.pipelines.spread import spread
 
 
-class ParallelGroup(Node):
+class Group(Node):
     """Its output is a dict by member name, in declared order."""
 
     _kind = "parallel"
@@ -48,7 +48,7 @@ class ParallelGroup(Node):
         async def member(name: str) -> Any:
             node, line = members[name]
             output = await node._execute(scope.child(name), line)
-            if not isinstance(node, Pipeline):  # which has told of its last step itself
+            if not isinstance(node, Chain):  # which has told of its last step itself
                 await line.checkpoint(name, output)
             return output
 
@@ -73,28 +73,6 @@ class ParallelGroup(Node):
         return "parallel"
 
 
-def parallel(
-    *agents: Node, max_concurrency: int | None = None, on_error: OnError = "raise"
-) -> ParallelGroup:
-    """Run members at once. A chain as a member is named after its last step.
-
-    With `on_error="collect"`, a member that fails is a `Failure` in its place.
-    """
-    members: list[Node] = []
-    for node in agents:
-        members += [node] if getattr(node, "max_concurrency", None) else _members(node, on_error)
-    return ParallelGroup(members, max_concurrency, on_error=on_error)
-
-
-def beside(left: Node, right: Node) -> ParallelGroup:
-    if isinstance(left, Pipeline) or isinstance(right, Pipeline):
-        raise TypeError(_parentheses(left, right))
-    group = left if isinstance(left, ParallelGroup) else None
-    on_error = group.on_error if group else "raise"
-    members = [*_members(left, on_error), *_members(right, on_error)]
-    return ParallelGroup(members, group.max_concurrency if group else None, on_error=on_error)
-
-
 def wanted_by_any(nodes: Sequence[Node], known: set[str], *, fed: bool) -> dict[str, Parameter]:
     """What `nodes` need between them, when none sees the output of another."""
     wanted: dict[str, Parameter] = {}
@@ -105,29 +83,3 @@ def wanted_by_any(nodes: Sequence[Node], known: set[str], *, fed: bool) -> dict[
             wanted.setdefault(name, parameter)
         known |= seen
     return wanted
-
-
-def _members(node: Node, on_error: OnError) -> Sequence[Node]:
-    """A group inside a group is spread out, unless it would stop collecting its failures."""
-    if isinstance(node, ParallelGroup) and node.on_error in ("raise", on_error):
-        return node.nodes
-    return [node]
-
-
-def _parentheses(left: Node, right: Node) -> str:
-    before, after = _written(left), _written(right)
-    grouped = " >> ".join([*before[:-1], f"({before[-1]} | {after[0]})", *after[1:]])
-    return (
-        f"`|` cannot take a chain, and `>>` binds tighter than `|`. Add parentheses: {grouped}. "
-        f"To run a whole chain as one member: parallel({' >> '.join(before)}, {' >> '.join(after)})"
-    )
-
-
-def _written(node: Node) -> list[str]:
-    steps = node.nodes if isinstance(node, Pipeline) else [node]
-    return [
-        " | ".join(member._label for member in each.nodes)
-        if isinstance(each, ParallelGroup)
-        else each.name
-        for each in steps
-    ]

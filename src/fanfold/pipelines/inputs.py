@@ -10,8 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
 from fanfold.engine.errors import SettingsError
-from fanfold.pipelines.leaves import Leaf
-from fanfold.pipelines.maps import Map, is_list, items_of
+from fanfold.pipelines.maps import Mapped, is_list, items_of
 from fanfold.pipelines.nodes import Node
 from fanfold.settings.reader import suggestion
 
@@ -77,14 +76,14 @@ def restored(node: Node, data: Mapping[str, Any], objects: Collection[str]) -> d
 def listed(node: Node, inputs: Mapping[str, Any], most: int) -> dict[str, Any]:
     """An iterable that is given to a map is read at once, since a resume will need its items."""
     lazy = [name for name, value in inputs.items() if type(value) is not list and is_list(value)]
-    mapped = {each._item for each in node._walk() if isinstance(each, Map)} if lazy else set()
+    mapped = {each._item for each in node._walk() if isinstance(each, Mapped)} if lazy else set()
     return {**inputs, **{name: items_of(inputs[name], most) for name in lazy if name in mapped}}
 
 
 def _types(node: Node) -> dict[str, Any]:
     """Any parameter may be matched by name. Those that only an input can fill decide the type."""
-    leaves = [each for each in node._walk() if isinstance(each, Leaf)]
-    parameters = {name: each for leaf in leaves[::-1] for name, each in leaf._parameters.items()}
+    nodes = list(node._walk())[::-1]
+    parameters = {name: each for part in nodes for name, each in part._parameters.items()}
     parameters |= node._wanted(set(), fed=False)
     return {
         name: Any if each.annotation is Parameter.empty else each.annotation

@@ -13,6 +13,7 @@ from fanfold.engine.outcomes import Failure, StepFailed
 from fanfold.engine.reminders import reminder
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
+from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.errors import failed_at
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, Shape
@@ -37,7 +38,7 @@ class Call:
     reminder: str = ""
 
 
-class Leaf(Node):
+class Leaf(Composable):
     DEFAULT_TIMEOUT: ClassVar[float] = 30.0
     DEFAULT_RETRY: ClassVar[RetryPolicy] = RetryPolicy()
 

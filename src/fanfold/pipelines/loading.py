@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import SettingsError
-from fanfold.pipelines.maps import batch_of
+from fanfold.pipelines.composition import batch_of
 from fanfold.pipelines.nodes import Node, not_a_node
 from fanfold.settings.reader import suggestion
 from fanfold.tools.importing import import_file

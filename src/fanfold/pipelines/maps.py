@@ -10,7 +10,6 @@ from pydantic import BaseModel
 
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.scope import Scope
-from fanfold.pipelines.chains import Pipeline, as_pipeline
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, OnError
@@ -21,7 +20,7 @@ from fanfold.pipelines.spread import spread
 BATCHES_AT_ONCE = 32
 
 
-class Map(Node):
+class Mapped(Node):
     """It has the name of what it maps, so a later step asks for the list by that name."""
 
     _kind = "map"
@@ -109,21 +108,6 @@ class Map(Node):
     @property
     def _segment(self) -> str:
         return self.node._segment
-
-
-def batch_of(root: Node, place: int, timeout: float | None) -> Node:
-    """What executes one batch of the map at this `place` in a walk of `root`.
-
-    It has its share of the map's concurrency, and the retry and timeout that reach the map.
-    """
-    whole = list(root._walk())[place]
-    assert isinstance(whole, Map)
-    share = whole.max_concurrency and max(1, whole.max_concurrency // BATCHES_AT_ONCE)
-    batch = Pipeline([Map(whole.node, share, whole.on_error)])
-    for outer in as_pipeline(root, timeout)._walk():
-        if isinstance(outer, Pipeline) and any(each is whole for each in outer._walk()):
-            batch.retry, batch.timeout = outer.retry or batch.retry, outer.timeout or batch.timeout
-    return batch
 
 
 def is_list(value: Any) -> bool:

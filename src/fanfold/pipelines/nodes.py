@@ -4,15 +4,10 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from inspect import Parameter
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from fanfold.engine.scope import Scope
-from fanfold.pipelines.flow import HOST, Flow, Session
-
-if TYPE_CHECKING:
-    from fanfold.pipelines.chains import Pipeline
-    from fanfold.pipelines.groups import ParallelGroup
-    from fanfold.pipelines.maps import Map
+from fanfold.pipelines.flow import Flow
 
 OnError: TypeAlias = Literal["raise", "collect"]
 Shape: TypeAlias = dict[str, Any]
@@ -21,47 +16,14 @@ Shape: TypeAlias = dict[str, Any]
 class Node(ABC):
     """An agent, a step, a map, a group, a branch or a pipeline.
 
-    The members with a leading underscore are shared by this package alone. The modules that
-    build on this one are imported where they are used, since each of them imports it.
+    The members with a leading underscore are shared by this package alone.
     """
 
     name: str
     description = ""
     _kind: str
-
-    def __rshift__(self, other: "Node") -> "Pipeline":
-        from fanfold.pipelines.chains import join
-
-        return join(self, require_node(other, "`>>`"))
-
-    def __or__(self, other: "Node") -> "ParallelGroup":
-        from fanfold.pipelines.groups import beside
-
-        return beside(self, require_node(other, "`|`"))
-
-    def __rrshift__(self, other: object) -> NoReturn:
-        raise not_a_node(other, "`>>`")
-
-    def __ror__(self, other: object) -> NoReturn:
-        raise not_a_node(other, "`|`")
-
-    def map(
-        self,
-        *,
-        max_concurrency: int | None = None,
-        on_error: OnError = "raise",
-        distribute: bool = False,
-    ) -> "Map":
-        """Run this once for each item of a list, and give the outputs in the same order.
-
-        The item goes to the first parameter. By default as many items are under way as the
-        process may make model calls. With `on_error="collect"`, an item that fails is a
-        `Failure` in its place. With `distribute`, a cluster spreads the items over its workers,
-        which get them as JSON, restored to the parameter's type.
-        """
-        from fanfold.pipelines.maps import Map
-
-        return Map(self, max_concurrency, on_error, distribute)
+    _parameters: Mapping[str, Parameter] = {}
+    """Its own, if it does work of its own."""
 
     @property
     def param_names(self) -> list[str]:
@@ -72,16 +34,6 @@ class Node(ABC):
     def signature(self) -> inspect.Signature:
         wanted = self._wanted(set(), fed=False).values()
         return inspect.Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in wanted])
-
-    async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
-        """Take its steps under `scope`, in a run that something else has started."""
-        from fanfold.pipelines.chains import as_pipeline
-        from fanfold.pipelines.configuration import current_host
-        from fanfold.pipelines.inputs import converted
-
-        host = HOST.get(None)
-        session = Session(host or current_host(), scope.run.id, converted(self, inputs))
-        return await as_pipeline(self)._execute(scope, Flow(session))
 
     @abstractmethod
     async def _execute(self, scope: Scope, flow: Flow) -> Any:

@@ -17,10 +17,9 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import without_credentials
 from fanfold.engine.store import Store, read_events
 from fanfold.models.registry import Models
-from fanfold.pipelines.chains import as_pipeline
-from fanfold.pipelines.compat.mirror import Mirror, Saver
+from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.errors import stored_error
-from fanfold.pipelines.flow import HOST, Distribute, Flow, Host, Session
+from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
@@ -45,7 +44,7 @@ class Runner:
     models: Models
     dispatcher: Dispatcher | None = None
     progress: bool = False
-    mirror: Saver | None = None
+    mirror: Callable[[str, Mapping[str, Any]], Checkpoint] | None = None
     distribute: Distribute | None = None
     unattended: bool = False
     """Nobody asked for its runs to go on, so one that gets no further must end."""
@@ -154,7 +153,7 @@ class Runner:
     ) -> Session:
         objects = [name for name in request.objects if name not in live_inputs]
         inputs = {**restored(node, request.inputs, objects), **live_inputs}
-        checkpoint = None if self.mirror is None else Mirror(self.mirror, run_id, inputs).save
+        checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
             host, run_id, inputs, request.retry_failed, self.progress, checkpoint, self.distribute

@@ -33,7 +33,7 @@ from fanfold.settings.projects import own_part
 from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
-    from fanfold.pipelines.nodes import Node
+    from fanfold.pipelines.composition import Composable
 
 
 class Project:
@@ -90,7 +90,7 @@ class Project:
         """
         return Conversation(self._turns, id, user_id, channel, context, variables)
 
-    def agent(self, name: str) -> "Node":
+    def agent(self, name: str) -> "Composable":
         """One of the project's agents, as a step of a pipeline."""
         from fanfold.pipelines.doors import as_node
 

@@ -15,7 +15,7 @@ from fanfold.engine.errors import ChangedRun, SettingsError
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.threads import in_thread
 from fanfold.pipelines.batches import Batches
-from fanfold.pipelines.chains import as_pipeline
+from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.request import Request

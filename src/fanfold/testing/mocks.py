@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from fanfold.pipelines.agents import AgentNode
-from fanfold.pipelines.chains import Pipeline
+from fanfold.pipelines.composition import Pipeline
 from fanfold.pipelines.nodes import Node
 
 F = TypeVar("F", bound=Callable[..., Any])

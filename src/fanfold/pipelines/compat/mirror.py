@@ -28,7 +28,7 @@ class Mirror:
         self._completed: dict[str, Any] = {}
         self._turn = asyncio.Lock()
 
-    async def save(self, name: str, output: Any) -> None:
+    async def __call__(self, name: str, output: Any) -> None:
         """Saves are made one at a time, each with a context of its own."""
         async with self._turn:
             self._completed.pop(name, None)

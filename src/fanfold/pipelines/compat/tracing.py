@@ -115,18 +115,3 @@ def _translate(tracer: Tracer, run_id: str, event: Event) -> None:
             emit("retry", attempt=max(data["attempts"] - 1, 0), error=data["error"])
         error = None if data["status"] == "ok" else data.get("error", data["status"])
         emit("fail" if error else "complete", latency_ms=data["durationMs"], error=error, **tokens)
-
-
-def exporter_for(value: Any, service_name: str | None) -> Exporter:
-    if value == "otel":
-        from fanfold.pipelines.compat.otel import OTelExporter
-
-        return OTelExporter(service_name or "fanfold")
-    if value in ("langfuse", "helicone"):
-        raise NotImplementedError(f'there is no {value} exporter; use trace_exporter="otel"')
-    if isinstance(value, str):
-        raise ValueError(f'unknown trace_exporter {value!r}; use "otel" or an object of your own')
-    if not callable(getattr(value, "export", None)):
-        raise TypeError(f"a trace_exporter needs an export(event) method, got {value!r}")
-    exporter: Exporter = value
-    return exporter
