@@ -1,5 +1,7 @@
 """What can go wrong, sorted by whose fault it is and by what it ends."""
 
+import math
+
 IN_DOUBT = "in_doubt"
 UNANSWERED = (IN_DOUBT, "timeout", "unstorable", "limit")
 """The codes of failures that never show whether a call has acted."""
@@ -131,8 +133,12 @@ class Interrupted(RunAborted):
 
 
 class Suspended(RunAborted):
-    """A step waits for a result from outside, until `due` at the latest. Its siblings finish."""
+    """A step waits for something from outside, until `due` at the latest. Its siblings finish,
+    and unless it `stops_queue`, those that have yet to start do so too.
+    """
 
-    def __init__(self, due: float) -> None:
+    stops_queue = False
+
+    def __init__(self, due: float = math.inf) -> None:
         super().__init__("the run is waiting for a result from outside")
         self.due = due

@@ -55,7 +55,7 @@ class _FanOut(Generic[Item, T]):
                 self._needed_by[other].append(index)
         self._ready = deque(index for index in range(len(items)) if index not in self._unmet)
         self._group = asyncio.TaskGroup()
-        self._dues: list[float] = []
+        self._pauses: list[Suspended] = []
 
     async def run(self) -> list[Outcome[T]]:
         try:
@@ -63,8 +63,8 @@ class _FanOut(Generic[Item, T]):
                 self._hire(len(self._ready))
         except ExceptionGroup as aborted:
             raise aborted.exceptions[0] from aborted.exceptions[0].__cause__
-        if self._dues:
-            raise Suspended(min(self._dues))
+        if self._pauses:
+            raise min(self._pauses, key=lambda each: (not each.stops_queue, each.due))
         return self._outcomes
 
     def _hire(self, wanted: int) -> None:
@@ -80,7 +80,8 @@ class _FanOut(Generic[Item, T]):
             try:
                 outcome = self._outcomes[index] = await self._settle(self._items[index])
             except Suspended as waiting:
-                self._dues.append(waiting.due)
+                self._pauses.append(waiting.with_traceback(None))
+                self._stopped |= waiting.stops_queue
                 continue
             if task.cancelling():  # the work swallowed its cancellation
                 raise asyncio.CancelledError

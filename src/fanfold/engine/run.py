@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from fanfold.engine.budget import Budget
 from fanfold.engine.journal import Claim, Record
 from fanfold.engine.limits import Limits
 from fanfold.engine.slots import Slots, process_slots
@@ -60,6 +61,7 @@ class Run:
             self.slots.insert(0, Slots(rules.model_slots))
         self.calls_under_way = 0
         self.usage = Usage()
+        self.budget: Budget | None = None
         self._count(claim.records.values(), 1)
 
     def adopt(self, records: Sequence[Record]) -> None:

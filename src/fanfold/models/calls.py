@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
+from fanfold.engine.errors import SettingsError, StepError
 from fanfold.engine.issued_tokens import sparing
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.redaction import ISSUED, scrub
 from fanfold.engine.retry import Retry, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
+from fanfold.models.budgeting import estimate, require_tariff
 from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.pacing import Pacer, Ticket
@@ -67,8 +69,23 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     """One attempt, for use inside a step, which it charges with what the call used.
 
     Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
-    A model with no `pacer` has its errors passed on as they are. Raises `StepError`.
+    A model with no `pacer` has its errors passed on as they are. Raises `StepError`, or
+    `OverBudget` if the run has a budget that is spent.
     """
+    if (budget := scope.run.budget) is None:
+        return await _ask(scope, model, prompt, on_text)
+    try:
+        tariff = require_tariff(model)
+    except SettingsError as error:
+        raise StepError(str(error), code="settings", permanent=True) from None
+    cost = estimate(tariff, _input_tokens(prompt), prompt.max_tokens)
+    async with budget.reserve(scope.name, (model.name, prompt.system), cost, scope.waiting) as kind:
+        reply = await _ask(scope, model, prompt, on_text)
+        kind.paid(reply.usage.cost_usd)
+        return reply
+
+
+async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None) -> Reply:
     # A tool's answer may repeat the credential that it was called with.
     messages = [
         replace(each, text=sparing(ISSUED, scrub, each.text)) if each.role == "tool" else each
@@ -85,7 +102,7 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     if pacer is None:
         async with scope.model_slot():
             return _charged(scope, model, await model.complete(prompt, on_text))
-    tokens = _estimate(prompt) if pacer.counts_tokens else 0
+    tokens = _input_tokens(prompt) + (prompt.max_tokens or 0) if pacer.counts_tokens else 0
     stream, refusals = TextOnce(on_text), 0
     while True:
         ticket = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
@@ -155,6 +172,6 @@ def _charged(scope: Scope, model: Model, reply: Reply) -> Reply:
     return reply
 
 
-def _estimate(prompt: Prompt) -> int:
-    """Tokens as providers guess them for their limits: four characters each, plus the cap."""
-    return len(describe(prompt.to_dict())) // 4 + (prompt.max_tokens or 0)
+def _input_tokens(prompt: Prompt) -> int:
+    """Tokens as providers guess them for their limits: four characters each."""
+    return len(describe(prompt.to_dict())) // 4

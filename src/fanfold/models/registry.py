@@ -68,6 +68,14 @@ class _NamedModel:
         self._tariff: Tariff | None = config.price
         self._loading = Slots(1)
 
+    @property
+    def tariff(self) -> Tariff | None:
+        """Raises `SettingsError` if the model is set up wrongly."""
+        if self._tariff is None and isinstance(self._config.model, str):
+            target = locate(self.name, self._config)
+            self._tariff = listed_tariff(target.provider, target.model)
+        return self._tariff
+
     def check(self) -> None:
         if self._adapter is None:
             locate(self.name, self._config)
@@ -97,7 +105,6 @@ class _NamedModel:
             self._loading.release()
 
     def _build(self) -> Model:
-        target = locate(self.name, self._config)
-        self._tariff = self._tariff or listed_tariff(target.provider, target.model)
+        target, self._tariff = locate(self.name, self._config), self.tariff
         adapter: Model = import_module(f"fanfold.models.{target.wire}").Adapter(target)
         return adapter

@@ -129,6 +129,10 @@ class AgentNode(Leaf):
         # Restoring a value runs its validators again, and they may not expect their own output.
         return stored if output is NOTHING or type(output) is str else output
 
+    def _models(self, host: Host) -> list[Model]:
+        has_one = self.provider or self.model or host.settings.model
+        return [self._model(host)] if has_one and self._double is None else []
+
     def _model(self, host: Host) -> Model:
         if self.provider is not None:
             return ProviderModel(self.provider)

@@ -7,7 +7,8 @@ from inspect import Parameter
 from typing import Any, Literal, TypeAlias
 
 from fanfold.engine.scope import Scope
-from fanfold.pipelines.flow import Flow
+from fanfold.models.protocol import Model
+from fanfold.pipelines.flow import Flow, Host
 
 OnError: TypeAlias = Literal["raise", "collect"]
 Shape: TypeAlias = dict[str, Any]
@@ -64,6 +65,10 @@ class Node(ABC):
         """What has to be the same for a run to be resumed."""
         parts = [part._shape() for part in self._parts]
         return {"kind": self._kind, "name": self._label, "parts": parts}
+
+    def _models(self, host: Host) -> list[Model]:
+        """Those that it calls itself."""
+        return []
 
     def _walk(self) -> Iterator["Node"]:
         yield self

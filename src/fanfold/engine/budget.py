@@ -1,0 +1,96 @@
+"""A limit on what a run's model calls may cost, kept by reserving an estimate before each."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import AbstractContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from fanfold.engine.errors import Suspended
+from fanfold.engine.usage import Usage
+
+_OVERRUN = 1.1
+_Waiting: TypeAlias = Callable[[], AbstractContextManager[None]]
+
+
+class OverBudget(Suspended):
+    """No more calls may start. Those under way finish."""
+
+    stops_queue = True
+
+
+class Estimate(NamedTuple):
+    """Dollars for one call: the `least` that it can cost, and the `most` that it is likely to."""
+
+    least: float
+    most: float
+
+
+@dataclass(slots=True)
+class CallKind:
+    """Calls that are alike. `dearest` is None until one of them has been paid for."""
+
+    dearest: float | None = None
+    first: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def paid(self, dollars: float | None) -> None:
+        self.dearest = max(self.dearest or 0, dollars or 0)
+
+
+class Budget:
+    """`usage` is the run's, earlier executions included. `refused_at` names the first step that
+    was not given its call.
+    """
+
+    def __init__(self, limit: float, usage: Usage) -> None:
+        self.limit = limit
+        self.refused_at: str | None = None
+        self._usage = usage
+        self._reserved = 0.0
+        self._under_way = 0
+        self._kinds: dict[Hashable, CallKind] = defaultdict(CallKind)
+        self._line = asyncio.Lock()
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def reserve(
+        self, step: str, key: Hashable, estimate: Estimate, waiting: _Waiting
+    ) -> AsyncIterator[CallKind]:
+        """Wait until the call fits; charge it inside. Raises `OverBudget` if it never will.
+
+        The first call with a `key` goes alone, since only its bill shows what the others cost.
+        """
+        kind = self._kinds[key]
+        with waiting():
+            await kind.first.acquire()
+        if not (is_first := kind.dearest is None):
+            kind.first.release()
+        try:
+            with waiting():
+                dollars = await self._admit(step, kind, estimate)
+            try:
+                yield kind
+            finally:
+                self._under_way -= 1
+                self._reserved = self._reserved - dollars if self._under_way else 0.0
+                self._released.set()
+        finally:
+            if is_first:
+                kind.first.release()
+
+    async def _admit(self, step: str, kind: CallKind, estimate: Estimate) -> float:
+        async with self._line:
+            while (spent := self._usage.cost_usd) is not None and spent < self.limit:
+                likely, most = (max(kind.dearest or 0, each) for each in estimate)
+                fits = spent + self._reserved + most <= self.limit
+                if fits or (not self._under_way and spent + likely <= self.limit * _OVERRUN):
+                    self._under_way += 1
+                    self._reserved += most
+                    return most
+                if not self._under_way:
+                    break
+                self._released.clear()
+                await self._released.wait()
+        self.refused_at = self.refused_at or step
+        raise OverBudget
