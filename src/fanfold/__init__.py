@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fanfold.conversation.result import Turn
     from fanfold.engine.errors import ConversationBusy, FanfoldError
     from fanfold.engine.events import Event
+    from fanfold.engine.file import File
     from fanfold.engine.outcomes import Failure
     from fanfold.engine.retry import RetryPolicy
     from fanfold.engine.runnable import ToolContext
@@ -40,6 +41,7 @@ __all__ = [
     "Event",
     "Failure",
     "FanfoldError",
+    "File",
     "InMemoryStateStore",
     "ParallelGroup",
     "Pipeline",
@@ -71,6 +73,7 @@ _NAMES_BY_MODULE = {
     "conversation.result": ("Turn",),
     "engine.errors": ("ConversationBusy", "FanfoldError"),
     "engine.events": ("Event",),
+    "engine.file": ("File",),
     "engine.outcomes": ("Failure",),
     "engine.retry": ("RetryPolicy",),
     "engine.runnable": ("ToolContext",),

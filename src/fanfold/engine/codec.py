@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
+from fanfold.engine.file import File, json_form
 from fanfold.engine.keys import (
     has_other_keys,
     pack,
@@ -30,9 +31,22 @@ def _describe(value: Any) -> Any:
         return value.hex()
     if isinstance(value, Failure):
         return value.to_dict()  # without its cause, which a replay does not have
+    if isinstance(value, File):
+        return json_form(value)
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, fallback=str, bytes_mode="hex")
+    return to_jsonable_python(value, fallback=_as_text, bytes_mode="hex")
+
+
+def _as_text(value: Any) -> str:
+    return json_form(value) if isinstance(value, File) else str(value)
+
+
+def _file_or_refuse(value: Any) -> str:
+    """For a value whose type Pydantic does not know, at a place that is typed `Any`."""
+    if isinstance(value, File):
+        return json_form(value)
+    raise TypeError(f"Unable to serialize unknown type: {type(value)!r}")
 
 
 _encode = json.JSONEncoder(separators=(",", ":"), default=_describe).encode
@@ -105,7 +119,7 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
         return Codec(partial(dump, mode="json"), load)
 
     def dump_with_keys(value: Any) -> Any:
-        data = dump(value, mode="json")
+        data = dump(value, mode="json", fallback=_file_or_refuse)
         try:
             native = dump(value)
         except TypeError:  # a set of models, which as dicts fit in no set

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
+from fanfold.engine.file import File
 from fanfold.engine.traffic import TurnEntry
 
 JsonText: TypeAlias = str
@@ -267,6 +268,15 @@ class Journal(Protocol):
 
     async def append(self, claim: Claim, batch: Batch) -> None:
         """Commit a batch, or raise `Fenced`. Appends made at the same time share a commit."""
+
+    async def keep_files(self, holder: Claim | str, files: Sequence[File]) -> None:
+        """Store files for as long as a run lasts. One that is stored already is not written again.
+
+        `holder` is the run's claim, which may be `Fenced`, or the id of a run about to start.
+        """
+
+    async def file(self, run_id: str, digest: str) -> bytes | None:
+        """The content of a file, if this run holds it."""
 
     async def finish(self, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
         """Commit the last batch and the ending together and give the run up, or raise `Fenced`."""

@@ -15,6 +15,7 @@ class Limits:
     model_reply_bytes: int = 4 * MB
     tool_result_bytes: int = MB
     step_result_bytes: int = 256 * MB
+    attachment_bytes: int = 20 * MB
     nesting: int = 64
     map_items: int = 100_000
     model_calls_per_turn: int = 100

@@ -9,6 +9,7 @@ from fanfold.engine.customers import CustomerStore
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import (
+    Claim,
     ConversationInfo,
     Doubt,
     Journal,
@@ -84,6 +85,9 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
 
     async def records(self, run_id: str) -> list[Record]:
         """The latest record of each step, oldest first."""
+
+    async def adopt_files(self, claim: Claim, run_id: str) -> None:
+        """Have the claimed run hold all the files that another holds. Raises `Fenced`."""
 
     async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
         """What each run has paid for so far, however it ended."""

@@ -4,11 +4,15 @@ import asyncio
 import time
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
-from fanfold.engine.codec import describe
+from fanfold.engine.codec import Codec, describe
 from fanfold.engine.events import Event, Listener
+from fanfold.engine.file import File
+from fanfold.engine.file_refs import keeping_files
 from fanfold.engine.journal import Batch, Claim, Ending, Journal, Record, RunInfo, StoredEvent
+from fanfold.engine.limits import Limits
 from fanfold.engine.redaction import Redactor, scrub_json
 from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.side_effects import SideEffects
@@ -40,6 +44,7 @@ class Writer:
         self.side_effects = SideEffects(
             claim, lambda key, call: own._batch.side_effects.update({key: call})
         )
+        self._files: set[File] = set()
         self._waiters: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._flusher: asyncio.Task[None] | None = None
@@ -69,6 +74,11 @@ class Writer:
         shown = data | {"text": self.sensitive.redact_lasting(data["text"])}
         event = Event(None, "text", self.elapsed_ms, path, shown)
         self._tell(event, (listener for listener in self._listeners if listener.text))
+
+    def with_files(self, codec: Codec[Any], limits: Limits) -> Codec[Any]:
+        """`codec` for one step's result, whose files are stored ahead of its record."""
+        source = partial(self._journal.file, self._claim.spec.id)
+        return keeping_files(codec, self._files.update, source, limits)
 
     def commit(self, record: Record | None = None) -> asyncio.Future[None]:
         """Store `record` and the events so far. Cancelling the wait does not stop the write."""
@@ -116,7 +126,11 @@ class Writer:
             self._stop_timer()
             batch, self._batch = self._batch, Batch()
             waiters, self._waiters = self._waiters, []
+            files = list(self._files)
+            self._files.clear()
             try:
+                if files:
+                    await self._journal.keep_files(self._claim, files)
                 await self._journal.append(self._claim, batch)
             except Exception as exc:
                 self._fail(exc, waiters + self._waiters)

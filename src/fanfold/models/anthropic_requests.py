@@ -17,6 +17,7 @@ from fanfold.models.adapter import (
     reasons,
     without,
 )
+from fanfold.models.file_parts import anthropic_block
 from fanfold.models.history import plain_id, repaired
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 from fanfold.models.providers import Target
@@ -161,7 +162,7 @@ def _blocks(message: Message, model: str) -> Iterator[Body]:
         }
         return
     own = message.extras.get(model, {})
-    blocks = [*own.get("thinking", ())]
+    blocks = [*own.get("thinking", ()), *map(anthropic_block, message.files)]
     if message.text.strip():  # a blank block is refused
         blocks.append({"type": "text", "text": message.text})
     for call in message.tool_calls:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from fanfold.engine.codec import Codec, describe
 from fanfold.engine.errors import SettingsError, StepError
+from fanfold.engine.file_refs import require_within
 from fanfold.engine.issued_tokens import sparing
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.redaction import ISSUED, scrub
@@ -15,6 +16,7 @@ from fanfold.engine.step import Step
 from fanfold.models.budgeting import estimate, require_tariff
 from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
+from fanfold.models.file_tokens import file_tokens
 from fanfold.models.pacing import Pacer, Ticket
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
 from fanfold.models.sizes import Meter
@@ -72,6 +74,11 @@ async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`, or
     `OverBudget` if the run has a budget that is spent.
     """
+    if files := prompt.files:
+        require_within(files, scope.run.rules.limits)
+        with scope.waiting():
+            for file in files:
+                await file.load()
     if (budget := scope.run.budget) is None:
         return await _ask(scope, model, prompt, on_text)
     try:
@@ -173,5 +180,5 @@ def _charged(scope: Scope, model: Model, reply: Reply) -> Reply:
 
 
 def _input_tokens(prompt: Prompt) -> int:
-    """Tokens as providers guess them for their limits: four characters each."""
-    return len(describe(prompt.to_dict())) // 4
+    """Tokens as providers guess them for their limits: four characters each, and the files."""
+    return len(describe(prompt.to_dict())) // 4 + sum(map(file_tokens, prompt.files))

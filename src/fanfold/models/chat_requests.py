@@ -7,6 +7,7 @@ from typing import Any
 from fanfold.models import chat_templates, families
 from fanfold.models.adapter import NO_TEMPERATURE, Body, Concession, dropping, unsupported, without
 from fanfold.models.chat_templates import with_mistral_ids
+from fanfold.models.file_parts import chat_part
 from fanfold.models.gemini_schemas import for_gemini
 from fanfold.models.history import repaired, result_text, short_id
 from fanfold.models.protocol import Message, Prompt, ToolCall, ToolSpec
@@ -94,6 +95,10 @@ def _message(message: Message, target: Target) -> Body:
     if message.role == "tool":
         id = _id(message.tool_call_id or "", target)
         return {"role": "tool", "tool_call_id": id, "content": result_text(message)}
+    if message.files:
+        parts = [chat_part(file, target.provider) for file in message.files]
+        text = [{"type": "text", "text": message.text}] if message.text else []
+        return {"role": message.role, "content": parts + text}
     if not message.tool_calls:
         return {"role": message.role, "content": message.text}
     calls = [_call(call, target) for call in message.tool_calls]
@@ -168,6 +173,23 @@ def _unthinking(body: Body) -> Body:
     return body | {"messages": messages}
 
 
+def _pdfs_as_images(body: Body) -> Body:
+    """For Gemini behind a gateway, or under another provider's name."""
+
+    def part(old: Body) -> Body:
+        if old["type"] != "file":
+            return old
+        return {"type": "image_url", "image_url": {"url": old["file"]["file_data"]}}
+
+    messages = [
+        each | {"content": list(map(part, each["content"]))}
+        if isinstance(each["content"], list)
+        else each
+        for each in body["messages"]
+    ]
+    return body | {"messages": messages}
+
+
 def _signed(body: Body) -> Body:
     def sign(message: Body) -> Body:
         if not (calls := message.get("tool_calls")):
@@ -191,6 +213,7 @@ CONCESSIONS = (
         "(?=.*reasoning_content).*(passed back|missing)",
         _with_reasoning,
     ),
+    Concession("sent PDFs as images", ".*invalid content part type: file", _pdfs_as_images),
     *chat_templates.CONCESSIONS,
     Concession(
         "sent the schema as json_object", ".*text.{1,6}or.{1,6}json_object", _schema_in_json_mode

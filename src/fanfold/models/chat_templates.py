@@ -30,8 +30,7 @@ def _alternating(messages: list[Body]) -> Iterator[Body]:
         if message == {"role": "assistant", "content": ""}:
             continue
         if held and role == before != "tool":
-            texts = filter(None, (held["content"], message["content"]))
-            held = message | {"content": "\n\n".join(texts)}
+            held = message | {"content": _joined(held["content"], message["content"])}
             continue
         yield from [held] if held else ()
         if (before, role) == ("system", "assistant"):
@@ -42,6 +41,17 @@ def _alternating(messages: list[Body]) -> Iterator[Body]:
     yield from [held] if held else ()
     if held is None or held["role"] not in ("user", "tool"):
         yield {"role": "user", "content": "(Continue.)"}
+
+
+def _joined(*contents: str | list[Body] | None) -> str | list[Body]:
+    """A content is a list of parts if it has files."""
+    if not any(isinstance(each, list) for each in contents):
+        return "\n\n".join(str(each) for each in contents if each)
+    return [
+        part
+        for each in filter(None, contents)
+        for part in ([{"type": "text", "text": each}] if isinstance(each, str) else each)
+    ]
 
 
 def _system_as_user(body: Body) -> Body:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
+from fanfold.engine.file import File, reference
 from fanfold.engine.limits import Limits
 from fanfold.engine.usage import Usage
 
@@ -44,7 +45,11 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One entry of a history. A `tool` message is the result of the call `tool_call_id`."""
+    """One entry of a history. A `tool` message is the result of the call `tool_call_id`.
+
+    A `user` message may have `files`, which the model is shown ahead of its text. As data they
+    are only named, so `from_dict` leaves them out.
+    """
 
     role: Literal["user", "assistant", "tool"]
     text: str = ""
@@ -52,6 +57,7 @@ class Message:
     tool_call_id: str | None = None
     is_error: bool = False
     extras: Mapping[str, Any] = field(default_factory=dict)
+    files: Sequence[File] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {"role": self.role, "text": self.text} | _given(
@@ -59,11 +65,12 @@ class Message:
             tool_call_id=self.tool_call_id,
             is_error=self.is_error,
             extras=self.extras,
+            files=[reference(file) for file in self.files],
         )
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "tool_calls": _calls(data)})
+        return cls(**{**data, "tool_calls": _calls(data), "files": ()})
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +101,11 @@ class Prompt:
     options: Mapping[str, Any] = field(default_factory=dict)
     max_reply_bytes: int = field(default=Limits().model_reply_bytes, compare=False, repr=False)
     reasoning_is_extra: bool = field(default=False, compare=False, repr=False)
+
+    @property
+    def files(self) -> list[File]:
+        """Those of all its messages, in order."""
+        return [file for message in self.messages for file in message.files]
 
     def to_dict(self) -> dict[str, Any]:
         data = _given(

@@ -6,6 +6,7 @@ from typing import Any
 
 from fanfold.models import families
 from fanfold.models.adapter import NO_TEMPERATURE, Body, Concession, merged, unsupported, without
+from fanfold.models.file_parts import responses_part
 from fanfold.models.history import repaired, result_text, short_id
 from fanfold.models.protocol import Message, Prompt, ToolCall
 from fanfold.models.providers import Target
@@ -76,6 +77,10 @@ def _items(message: Message, model: str) -> Iterator[Body]:
         id = short_id(message.tool_call_id or "", _LONGEST_ID)
         yield {"type": "function_call_output", "call_id": id, "output": result_text(message)}
         return
+    if message.files:
+        text = [{"type": "input_text", "text": message.text}] if message.text else []
+        yield _said(message.role, [*map(responses_part, message.files), *text])
+        return
     calls = map(_call, message.tool_calls)
     own = message.extras.get(model, {}).get(OUTPUT)
     for item in own or ():
@@ -85,9 +90,9 @@ def _items(message: Message, model: str) -> Iterator[Body]:
     yield from calls
 
 
-def _said(role: str, text: str) -> Body:
+def _said(role: str, content: str | list[Body]) -> Body:
     """OpenAI needs no `type` here, but llama.cpp's server does."""
-    return {"type": "message", "role": role, "content": text}
+    return {"type": "message", "role": role, "content": content}
 
 
 def _call(call: ToolCall) -> Body:
@@ -103,7 +108,7 @@ def without_reasoning(items: list[Body]) -> list[Body]:
     """The others lose their ids, by which the server would miss the reasoning that led to them."""
 
     def plain(item: Body) -> Body:
-        if item["type"] != "message" or isinstance(item["content"], str):
+        if item["type"] != "message" or item["role"] == "user" or isinstance(item["content"], str):
             return without(item, "id")
         text = "".join(part.get("text", "") for part in item["content"])
         return _said(item["role"], text) | {key: item[key] for key in item.keys() & {"phase"}}

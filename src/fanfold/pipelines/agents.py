@@ -11,6 +11,7 @@ from pydantic.errors import PydanticUserError
 
 from fanfold.engine.codec import digest
 from fanfold.engine.errors import StepError
+from fanfold.engine.file import File, reference
 from fanfold.engine.retry import ONCE, RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -19,12 +20,13 @@ from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.models.schemas import in_words
 from fanfold.pipelines.api import run
+from fanfold.pipelines.attachments import attachments
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.own_providers import Provider, ProviderModel
-from fanfold.pipelines.prompts import Output, corrected, user_prompt
+from fanfold.pipelines.prompts import Output, corrected, user_message
 from fanfold.pipelines.toolloop import Toolbox
 from fanfold.tools.signature import signature_of
 
@@ -91,17 +93,21 @@ class AgentNode(Leaf):
         async def attempt(scope: Scope) -> Any:
             nonlocal output, misfit
             trace.attempts += 1
+            files = attachments(self.name, call.inputs)
             if self._double is not None:
                 output = self._double()
                 return output
-            prompt, began = self._prompt(call), time.perf_counter()
+            prompt, began = self._prompt(call, files), time.perf_counter()
             scope.note(input=_shown(prompt.messages[-1].text))
+            if files:
+                scope.note(files=[reference(file) for file in files])
             if self._toolbox is None:
                 asked = corrected(prompt, misfit)
                 reply = await ask(scope, self._model(host), asked, stream.attempt())
             else:
+                known_as = self._stored_prompt(call, files)
                 reply = await self._toolbox.converse(
-                    scope, call, self._model(host), prompt, self._stored_prompt(call), parse
+                    scope, call, self._model(host), prompt, known_as, parse
                 )
             elapsed = round((time.perf_counter() - began) * 1000, 1)
             trace.duration_ms = reply.extras.get("latency_ms", elapsed)
@@ -148,24 +154,24 @@ class AgentNode(Leaf):
     def _role(self) -> str:
         return self.prompt_override or self.docstring or f"You are {self.name}, an AI agent."
 
-    def _prompt(self, call: Call) -> Prompt:
+    def _prompt(self, call: Call, files: Sequence[File]) -> Prompt:
         """The schema is given in words too, since local servers enforce it without showing it."""
         output = self._output.enforced if self.provider is None else None
         schema = self._output.schema if output is None else output.schema
         earlier = [Message("user", call.reminder)] if call.reminder else []
         return Prompt(
             self._role() if schema is None else in_words(self._role(), schema),
-            (*earlier, Message("user", user_prompt(call.inputs))),
+            (*earlier, user_message(call.inputs, files)),
             output=output,
             temperature=self.temperature,
             max_tokens=self.max_tokens,
         )
 
-    def _stored_prompt(self, call: Call) -> Prompt:
+    def _stored_prompt(self, call: Call, files: Sequence[File]) -> Prompt:
         """Stands for the prompt in digests, which a change of its wording must leave alone."""
         return Prompt(
             "\n\n".join(filter(None, (self._role() + self._output.stored_as, call.reminder))),
-            (Message("user", user_prompt(call.inputs, escaped=True)),),
+            (user_message(call.inputs, files, escaped=True),),
             temperature=self.temperature,
             max_tokens=self.max_tokens,
         )

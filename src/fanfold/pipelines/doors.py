@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from inspect import Parameter
 from typing import Any
 
+from fanfold.engine.errors import StepError
 from fanfold.engine.runnable import Runnable
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.registry import Models
+from fanfold.pipelines.attachments import attachments
 from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.flow import HOST, Host
 from fanfold.pipelines.leaves import Call, Leaf
@@ -45,6 +47,9 @@ class _Guest(Leaf):
 
         async def attempt(scope: Scope) -> Any:
             call.trace.attempts += 1
+            if attachments(self.name, call.inputs):
+                why = f"{self.name} takes only JSON data; have an @agent read the File first"
+                raise StepError(why, code="bad_input", permanent=True)
             began = scope.run.writer.elapsed_ms
             output = await self._runnable.invoke(scope.child(self.name), inputs)
             call.trace.duration_ms = round(scope.run.writer.elapsed_ms - began, 1)

@@ -101,7 +101,7 @@ class FunctionStep(Leaf):
 
         step = Step(
             "step",
-            self._codec,
+            scope.run.writer.with_files(self._codec, scope.run.rules.limits),
             call.retry,
             call.timeout,
             side_effects=self.side_effects,

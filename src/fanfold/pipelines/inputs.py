@@ -10,6 +10,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
 from fanfold.engine.errors import SettingsError
+from fanfold.engine.file import READ_PATHS, File, Source
+from fanfold.engine.file_refs import with_files
 from fanfold.pipelines.maps import Mapped, is_list, items_of
 from fanfold.pipelines.nodes import Node
 from fanfold.settings.reader import suggestion
@@ -32,14 +34,17 @@ class Unrestored(str):
 def from_texts(node: Node, texts: Mapping[str, str]) -> dict[str, Any]:
     """Typed inputs from a command line. Raises `SettingsError`.
 
-    A text that its type does not take as it stands is read as JSON.
+    A text that its type does not take as it stands is read as JSON. A `File` is given by its path.
     """
     types = _checked_types(node, texts)
     return {name: _from_text(name, types[name], text) for name, text in texts.items()}
 
 
 def from_data(node: Node, data: Mapping[str, Any]) -> dict[str, Any]:
-    """Typed inputs from JSON data. Raises `SettingsError`, for an unknown name too."""
+    """Typed inputs from JSON data. Raises `SettingsError`, for an unknown name too.
+
+    The data may be a stranger's, so a `File` is given by its content, and no path is read.
+    """
     _checked_types(node, data)
     return converted(node, data)
 
@@ -59,13 +64,16 @@ def converted(node: Node, data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _convert(name, types.get(name, Any), value) for name, value in data.items()}
 
 
-def restored(node: Node, data: Mapping[str, Any], objects: Collection[str]) -> dict[str, Any]:
+def restored(
+    node: Node, data: Mapping[str, Any], objects: Collection[str], files: Source
+) -> dict[str, Any]:
     """Stored inputs, of which those named in `objects` were not JSON data to begin with."""
     inputs = dict(data)
     types = _types(node) if objects else {}
     for name in objects:
+        inputs[name] = with_files(data[name], files)
         with suppress(SettingsError):
-            inputs[name] = _convert(name, types.get(name, Any), data[name])
+            inputs[name] = _convert(name, types.get(name, Any), inputs[name])
         if type(value := inputs[name]) is list:
             inputs[name] = [Unrestored.marking(name, item) for item in value]
         else:
@@ -102,21 +110,25 @@ def _checked_types(node: Node, given: Collection[str]) -> dict[str, Any]:
 
 def _from_text(name: str, annotation: Any, text: str) -> Any:
     try:
-        return _convert(name, annotation, text)
+        return _convert(name, annotation, text, read_paths=True)
     except SettingsError as error:
+        if annotation in (File, File | None) and not text.startswith(("{", "null")):
+            raise
         try:
             data = json.loads(text)
         except (ValueError, RecursionError):
             raise SettingsError(f"{error} (write a list or an object as JSON)") from None
-    return _convert(name, annotation, data)
+    return _convert(name, annotation, data, read_paths=True)
 
 
-def _convert(name: str, annotation: Any, value: Any) -> Any:
+def _convert(name: str, annotation: Any, value: Any, *, read_paths: bool = False) -> Any:
     if annotation is Any or type(value) is annotation:
         return value
     try:
         config = ConfigDict(coerce_numbers_to_str=True)
-        return TypeAdapter(tuple[annotation], config=config).validate_python((value,))[0]
+        adapter = TypeAdapter(tuple[annotation], config=config)
+        context = {READ_PATHS: True} if read_paths else None
+        return adapter.validate_python((value,), context=context)[0]
     except ValidationError as exc:
         fault = exc.errors()[0]
         where = ".".join([name, *map(str, fault["loc"][1:])])

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from fanfold.engine.errors import StepError
 from fanfold.engine.usage import Usage
 from fanfold.models.prices import listed_tariff, priced
 from fanfold.models.protocol import Finish, OnText, Prompt, Reply
@@ -19,6 +20,13 @@ class ProviderModel:
         self._provider = provider
 
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Reply:
+        if prompt.files:
+            raise StepError(
+                f"the provider {self.name} takes only text, so it cannot be sent a File; name a "
+                "model instead, as in @agent(model=...)",
+                code="bad_input",
+                permanent=True,
+            )
         options: dict[str, Any] = {"temperature": prompt.temperature}
         if prompt.max_tokens is not None:
             options["max_tokens"] = prompt.max_tokens

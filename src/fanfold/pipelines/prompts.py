@@ -1,7 +1,7 @@
 """What an agent says to its model, and how the reply is read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from fanfold.engine.codec import Codec, codec_for
+from fanfold.engine.file import File
 from fanfold.models.json_replies import json_text
 from fanfold.models.protocol import Message, OutputSchema, Prompt
+from fanfold.pipelines.attachments import with_labels
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.results import plain
 
@@ -23,6 +25,12 @@ def user_prompt(inputs: Mapping[str, Any], *, escaped: bool = False) -> str:
     if len(inputs) == 1:
         return str(next(iter(inputs.values())))
     return json.dumps(inputs, default=str, ensure_ascii=escaped)
+
+
+def user_message(
+    inputs: Mapping[str, Any], files: Sequence[File], *, escaped: bool = False
+) -> Message:
+    return Message("user", with_labels(user_prompt(inputs, escaped=escaped), files), files=files)
 
 
 def corrected(prompt: Prompt, error: AgentOutputError | None) -> Prompt:

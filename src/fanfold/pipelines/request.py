@@ -14,6 +14,7 @@ from fanfold.engine.redaction import map_leaves
 from fanfold.engine.run import Run
 from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.pipelines.credentials import credentials_in, renewable_in
+from fanfold.pipelines.input_files import referring
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.results import plain
 
@@ -90,7 +91,8 @@ class Request:
 def stored_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The inputs as JSON data with their own keys, and the names of those that were not data."""
     data = {name: with_keys_of(value, plain(value)) for name, value in inputs.items()}
-    return data, [name for name, value in inputs.items() if not _same(value, data[name])]
+    objects = [name for name, value in inputs.items() if not _same(value, data[name])]
+    return referring(inputs, data, objects), objects
 
 
 def _same(value: Any, data: Any) -> bool:

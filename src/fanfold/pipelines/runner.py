@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from fanfold.engine.codec import dumps
@@ -20,6 +21,7 @@ from fanfold.models.registry import Models
 from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
+from fanfold.pipelines.input_files import keep_input_files
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
@@ -152,7 +154,8 @@ class Runner:
         self, node: Node, run_id: str, request: Request, live_inputs: Mapping[str, Any]
     ) -> Session:
         objects = [name for name in request.objects if name not in live_inputs]
-        inputs = {**restored(node, request.inputs, objects), **live_inputs}
+        files = partial(self.store.file, run_id)
+        inputs = {**restored(node, request.inputs, objects, files), **live_inputs}
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
@@ -167,6 +170,7 @@ class Runner:
         inputs: Mapping[str, Any],
         listeners: Sequence[Listener],
     ) -> RunResult:
+        await keep_input_files(self.store, spec.id, inputs, request.inputs, self.settings.limits)
         results: list[RunResult] = []
         job = self._job(node, spec, request, inputs, results.append)
         heard: list[None] = []  # a cluster has told the listeners all of a run that it queued
@@ -199,7 +203,7 @@ class Runner:
         request = replace(Request.of(run.spec), retry_failed=False, rerun=False)
         quiet = replace(self, progress=False, mirror=None)
         job = quiet._job(node, run.spec, request, inputs, results.append)
-        playback = Playback(run, await self.store.records(run.spec.id))
+        playback = Playback(run, await self.store.records(run.spec.id), self.store)
         await LocalDispatcher(playback, traced=False).dispatch(job)
         return from_data(json.loads(run.result or "null"), results[0].output)
 

@@ -12,6 +12,7 @@ from fanfold.stores.sql.store import SqlStore
 Fetch: TypeAlias = Callable[[Operation[Any]], Any]
 
 _PAGE = 200
+_PAGE_OF_FILES = 4
 _STOP_FIRST = "stop whatever uses it, and copy again"
 
 
@@ -61,5 +62,6 @@ def _page(table: str, key: str, after: Row) -> Operation[Sequence[Row]]:
     """The next rows, each with its key in front."""
     where = f"WHERE ({key}) > ({', '.join('?' * len(after))})" if after else ""
     order = ", ".join(f"{table}.{column}" for column in key.split(", "))
-    query = f"SELECT {key}, * FROM {table} {where} ORDER BY {order} LIMIT {_PAGE}"
+    size = _PAGE_OF_FILES if table == "files" else _PAGE
+    query = f"SELECT {key}, * FROM {table} {where} ORDER BY {order} LIMIT {size}"
     return lambda db: db.rows(query, *after)

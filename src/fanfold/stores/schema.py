@@ -132,6 +132,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     # Messages wait in `outbox` for a connection that has not taken them.
     # `turns` and `requests` are the record of traffic. A conversation is `uncounted` until the
     # turns of earlier releases have been entered there.
+    # A file is stored once, for as long as a run holds it. A hold may precede its run.
     (
         "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
@@ -194,6 +195,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             sure INTEGER NOT NULL, placed_by TEXT, agent TEXT, missed INTEGER NOT NULL,
             text TEXT NOT NULL, PRIMARY KEY (conversation, project, key))""",
         "CREATE INDEX requests_by_time ON requests (project, at)",
+        """CREATE TABLE files (
+            digest TEXT NOT NULL PRIMARY KEY, size BIGINT NOT NULL, data BYTEA NOT NULL)""",
+        """CREATE TABLE run_files (
+            run TEXT NOT NULL, digest TEXT NOT NULL, at DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (run, digest))""",
+        "CREATE INDEX run_files_by_digest ON run_files (digest)",
     ),
 )
 FORMAT = len(MIGRATIONS)
@@ -225,5 +232,7 @@ TABLES = {
     "outbox": "seq",
     "turns": "conversation, project, run",
     "requests": "conversation, project, key",
+    "files": "digest",
+    "run_files": "run, digest",
 }
 """Every table, with its primary key."""

@@ -7,9 +7,11 @@ from typing import Any
 
 from anthropic.types import message_create_params as params
 
+from fanfold.engine.file import File
 from fanfold.models.adapter import without
 from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.testing import provider_rules, sdk_types
+from fanfold.testing.file_parts import anthropic_file
 from fanfold.testing.script import pieces
 
 _REASONS = {
@@ -142,9 +144,22 @@ def _messages(role: Any, blocks: list[dict[str, Any]]) -> Iterator[Message]:
             yield Message("tool", text, tool_call_id=block["tool_use_id"], is_error=failed)
     calls = tuple(ToolCall(b["id"], b["name"], b["input"]) for b in blocks if "input" in b)
     if role == "user":
-        yield from (Message(role, block["text"]) for block in blocks if block["type"] == "text")
+        yield from _user_messages(blocks)
     elif (text := _text(blocks)) or calls:
         yield Message(role, text, calls)
+
+
+def _user_messages(blocks: list[dict[str, Any]]) -> Iterator[Message]:
+    """One for each text, with the files that come before it."""
+    files: tuple[File, ...] = ()
+    for block in blocks:
+        if block["type"] in ("image", "document"):
+            files += (anthropic_file(block),)
+        elif block["type"] == "text":
+            yield Message("user", block["text"], files=files)
+            files = ()
+    if files:
+        yield Message("user", files=files)
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:

@@ -10,9 +10,11 @@ from openai.types.chat import completion_create_params as params
 from fanfold.models.adapter import without
 from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.testing import provider_rules, sdk_types
+from fanfold.testing.file_parts import openai_files
 from fanfold.testing.script import pieces
 
 _REASONS = {"truncated": "length", "refused": "content_filter"}
+_MISTRALS = re.compile("[sx]tral")
 _NEWER = re.compile(r"gpt-5\.[5-9]|gpt-[6-9]")
 _ALWAYS_REASONS = re.compile(r"gpt-6(\.\d)?-astra|gpt-6\.\d-sol")
 _ONLY_RESPONSES = re.compile(r"(gpt-|o\d).*-(pro|codex)\b")
@@ -33,7 +35,7 @@ def read(body: dict[str, Any]) -> Prompt:
     if not body["messages"] or body.get("tools") == []:
         raise ValueError("messages and tools must not be empty arrays")
     system = [each for each in body["messages"] if each["role"] in ("system", "developer")]
-    messages = [_message(each) for each in body["messages"] if each not in system]
+    messages = [_message(each, body["model"]) for each in body["messages"] if each not in system]
     functions = [tool["function"] for tool in body.get("tools", ())]
     choice = body.get("tool_choice", "auto")
     output = (body.get("response_format") or {}).get("json_schema")
@@ -109,25 +111,30 @@ def _check_model(body: dict[str, Any], prompt: Prompt) -> None:
 
 
 def _without_extensions(message: Any, model: str) -> Any:
-    """DeepSeek takes its reasoning back, and gateways take Claude's cache markers."""
+    """DeepSeek takes its reasoning back, Mistral documents, and gateways Claude's cache markers."""
     if "deepseek" in model:
         return without(message, "reasoning_content")
-    if "claude" not in model or not isinstance(parts := message.get("content"), list):
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    if _MISTRALS.search(model):
+        return message | {"content": [part for part in parts if part["type"] != "document_url"]}
+    if "claude" not in model:
         return message
     return message | {"content": [without(part, "cache_control") for part in parts]}
 
 
-def _message(message: dict[str, Any]) -> Message:
+def _message(message: dict[str, Any], model: str) -> Message:
     calls = tuple(
         ToolCall(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
         for call in message.get("tool_calls") or ()
     )
-    return Message(message["role"], _text(message), calls, message.get("tool_call_id"))
+    files = tuple(openai_files(message.get("content"), model))
+    return Message(message["role"], _text(message), calls, message.get("tool_call_id"), files=files)
 
 
 def _text(message: dict[str, Any]) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
 
 def _call(call: ToolCall) -> dict[str, Any]:

@@ -13,7 +13,8 @@ class ScriptedModel:
     `script` is a list of answers, given in order; or one text, given always; or a function of
     the `Prompt`, sync or async, that returns an answer. An answer is a text, a `tool_call` or a
     list of them, other data (sent as JSON), an `http_error`, `cut_off`, `delayed`, an exception
-    to raise, or a whole `Reply`. `prompts` holds what it was asked.
+    to raise, or a whole `Reply`. `prompts` holds what it was asked, and a prompt's `files` are
+    the images and PDFs in it.
     """
 
     def __init__(self, script: Script, *, name: str = "scripted") -> None:

@@ -11,6 +11,7 @@ from openai.types.responses import response_create_params as params
 from fanfold.engine.codec import digest
 from fanfold.models.protocol import Message, OutputSchema, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.testing import provider_rules, sdk_types
+from fanfold.testing.file_parts import openai_files
 from fanfold.testing.script import pieces
 
 _INCOMPLETE = {"truncated": "max_output_tokens", "refused": "content_filter"}
@@ -34,7 +35,7 @@ def read(body: dict[str, Any]) -> Prompt:
     output = form if form.get("type") == "json_schema" else None
     prompt = Prompt(
         "\n".join(filter(None, (body.get("instructions"), *map(_text, system)))),
-        _messages([each for each in items if each not in system]),
+        _messages([each for each in items if each not in system], body["model"]),
         tuple(
             ToolSpec(tool["name"], tool.get("description") or "", tool["parameters"] or {})
             for tool in body.get("tools", ())
@@ -138,12 +139,13 @@ def _check(body: dict[str, Any], items: list[dict[str, Any]]) -> None:
             raise ValueError(f"Item {item['id']} was provided without its 'reasoning' item")
 
 
-def _messages(items: list[dict[str, Any]]) -> tuple[Message, ...]:
+def _messages(items: list[dict[str, Any]], model: str) -> tuple[Message, ...]:
     messages: list[Message] = []
     for item in items:
         match item.get("type", "message"):
             case "message":
-                messages.append(Message(item["role"], _text(item)))
+                files = tuple(openai_files(item["content"], model))
+                messages.append(Message(item["role"], _text(item), files=files))
             case "function_call_output":
                 messages.append(Message("tool", item["output"], tool_call_id=item["call_id"]))
             case "function_call":
@@ -156,4 +158,4 @@ def _messages(items: list[dict[str, Any]]) -> tuple[Message, ...]:
 
 def _text(item: dict[str, Any]) -> str:
     content = item["content"]
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)

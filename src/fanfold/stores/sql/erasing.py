@@ -19,6 +19,10 @@ _HIDE = f"""UPDATE runs SET {ERASED}, id = '\t' || seq, name = '', conversation 
     user_id = NULL, parent = NULL, ended = NULL, origin = NULL, input = 'null', result = NULL
     WHERE seq = ?"""
 _KEPT_BY_OWNER = ("side_effects", "sensitive")  # the second hides values in the first
+# Files are stored ahead of their run, so those of a run that does not exist get time to be used.
+_NEVER_STARTED = "at < ? AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run_files.run)"
+_SECONDS_TO_START = 3600
+_BYTES_LIKE_A_ROW = 64 * 1024
 
 
 class Progress(NamedTuple):
@@ -94,6 +98,7 @@ class Eraser:
         # The `|| ''` keeps SQLite on the index of end times.
         ended = "ended < ? AND status || '' IN ('completed', 'failed', 'cancelled')"
         await self._runs(f"{ended} AND {runs_of(project)}", ended_before, project)
+        await self._files(_NEVER_STARTED, min(ended_before, time.time() - _SECONDS_TO_START))
 
     async def sweep(self) -> None:
         await self._drop(ERASED)
@@ -112,6 +117,7 @@ class Eraser:
         while run := await one(db, f"SELECT seq, id {chosen} LIMIT 1", *values):
             for table in _KEPT_BY_OWNER:
                 await db.change(f"DELETE FROM {table} WHERE scope = 'run' AND owner = ?", run[1])
+            await db.change("UPDATE run_files SET run = ? WHERE run = ?", f"\t{run[0]}", run[1])
             self.runs += await db.change(_HIDE, run[0])
             self._count(1)
             await self.sweep()
@@ -119,7 +125,26 @@ class Eraser:
     async def _drop(self, where: str, *values: object) -> int:
         for table in ("records", "events", "inbox"):
             await self._rows(table, f"run IN (SELECT seq FROM runs WHERE {where})", *values)
+        await self._files(f"run IN (SELECT id FROM runs WHERE {where})", *values)
         return await self._rows("runs", where, *values)
+
+    async def _files(self, where: str, *values: object) -> None:
+        """Delete these holds on files, and the files that then have none."""
+        db, holds = self._db, f"FROM run_files WHERE {where}"
+        unheld = "NOT EXISTS (SELECT 1 FROM run_files WHERE digest = files.digest AND {})"
+        if self._left is None:
+            theirs = f"FROM files WHERE digest IN (SELECT digest {holds})"
+            if await db.rows(f"SELECT 1 {theirs} ORDER BY digest {db.locking}", *values):
+                others = unheld.format(f"NOT ({where})")
+                await db.change(f"DELETE {theirs} AND {others}", *values, *values)
+                await db.change(f"DELETE {holds}", *values)
+            return
+        unused = f"FROM files WHERE digest = ? AND {unheld.format('TRUE')}"
+        for hold in await db.rows(f"SELECT run, digest {holds} LIMIT ?", *values, self._left):
+            await db.change("DELETE FROM run_files WHERE run = ? AND digest = ?", *hold)
+            if file := await one(db, f"SELECT size {unused}", hold[1]):
+                await db.change("DELETE FROM files WHERE digest = ?", hold[1])
+            self._count(1 + (file[0] // _BYTES_LIKE_A_ROW if file else 0))
 
     async def _rows(self, table: str, where: str, *values: object) -> int:
         if self._left is not None:
@@ -133,5 +158,5 @@ class Eraser:
     def _count(self, rows: int) -> None:
         if self._left is not None:
             self._left -= rows
-            if not self._left:
+            if self._left <= 0:
                 raise _PieceEnded

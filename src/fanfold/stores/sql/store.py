@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 
 from fanfold.engine.customers import Allowance, Feedback, Spent, Token
 from fanfold.engine.errors import StoreError
+from fanfold.engine.file import File
 from fanfold.engine.journal import (
     Batch,
     Behind,
@@ -39,6 +40,7 @@ from fanfold.engine.usage import Usage
 from fanfold.stores.sql import (
     customers,
     erasing,
+    files,
     inbox,
     labels,
     listing,
@@ -121,6 +123,31 @@ class SqlStore:
 
     async def append(self, claim: Claim, batch: Batch) -> None:
         await self._backend.ask("write", lambda db: writes.append(db, claim, batch))
+
+    async def keep_files(self, holder: Claim | str, files: Sequence[File]) -> None:
+        by_digest = {file.digest: file for file in files}
+        # One at a time, which bounds both memory and the wait of other writers.
+        for digest in await self._hold(holder, list(by_digest)):
+            await by_digest[digest].load()
+            await self._add_file(holder, digest, by_digest[digest].data)
+
+    async def adopt_files(self, claim: Claim, run_id: str) -> None:
+        if digests := await self._read(lambda db: files.held(db, self.project, run_id)):
+            await self._hold(claim, list(digests))
+
+    async def file(self, run_id: str, digest: str) -> bytes | None:
+        return await self._read(lambda db: files.content(db, self.project, run_id, digest))
+
+    async def _hold(self, holder: Claim | str, digests: Sequence[str]) -> list[str]:
+        await self._ready()
+        return await self._backend.ask(
+            "write", lambda db: files.hold(db, self.project, holder, digests)
+        )
+
+    async def _add_file(self, holder: Claim | str, digest: str, data: bytes) -> None:
+        await self._backend.ask(
+            "write", lambda db: files.add(db, self.project, holder, digest, data)
+        )
 
     async def finish(self, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
         return await self._backend.ask("write", lambda db: writes.finish(db, claim, batch, ending))

@@ -27,7 +27,7 @@ from fanfold.stores.sql import outbox, reads, side_effects, traffic
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
-_OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
+OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
 _WOKEN = "SELECT 1 FROM runs WHERE seq = ? AND woken = 1"
 
 
@@ -53,7 +53,7 @@ async def claim(
 
 async def append(db: Db, claim: Claim, batch: Batch) -> int:
     """Returns the run's row."""
-    row = await one(db, f"SELECT seq FROM runs WHERE {_OWNED} {db.locking}", *tenure(claim))
+    row = await one(db, f"SELECT seq FROM runs WHERE {OWNED} {db.locking}", *tenure(claim))
     if row is None:
         raise Fenced(claim.spec.id)
     await add(db, [(row[0], claim, batch)])
@@ -115,7 +115,7 @@ async def _turn_entry(db: Db, claim: Claim, ending: Ending, now: float) -> TurnE
 
 async def release(db: Db, given_up: Mapping[Tenure, RunStatus]) -> None:
     await db.many(
-        f"UPDATE runs SET status = ?, owner = NULL WHERE {_OWNED}",
+        f"UPDATE runs SET status = ?, owner = NULL WHERE {OWNED}",
         [(status, *held) for held, status in given_up.items()],
     )
 

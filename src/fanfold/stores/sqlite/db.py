@@ -56,5 +56,5 @@ class SqliteDb:
         return self._database.has_room()
 
     def _measure(self, rows: Sequence[Row]) -> None:
-        sizes = (sum(len(value) for value in row if type(value) is str) for row in rows)
+        sizes = (sum(len(value) for value in row if type(value) in (str, bytes)) for row in rows)
         self.largest_row = max(self.largest_row, *sizes)
