@@ -12,7 +12,7 @@ import fanfold
 NAMES = {
     "fanfold": """
         AgentNode AgentOutputError AgentTrace BranchAgent BranchError Conversation ConversationBusy
-        Event Failure FanfoldError InMemoryStateStore ParallelGroup Pipeline PipelineContext
+        Event Failure FanfoldError File InMemoryStateStore ParallelGroup Pipeline PipelineContext
         PipelineFailure Project RetryPolicy RunResult SQLiteStateStore StateStore ToolContext
         Tracer Turn
         agent aresume arun astream branch configure parallel pipeline resume run step

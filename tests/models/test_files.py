@@ -26,7 +26,7 @@ def kinds(body):
         ("mistral/mistral-small", {}, ["image_url", "document_url", "text"]),
         ("openrouter/anthropic/claude-haiku-4.5", {}, ["image_url", "file", "text"]),
         pytest.param(
-            "openai_like/small", {}, ["image_url", "file", "text"], marks=pytest.mark.litellm
+            "hosted_vllm/small", {}, ["image_url", "file", "text"], marks=pytest.mark.litellm
         ),
     ],
 )

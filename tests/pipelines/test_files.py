@@ -76,9 +76,9 @@ def test_the_type_is_told_from_the_content_which_outlasts_the_path(data, media_t
     ("build", "error", "message"),
     [
         (lambda: File(b""), ValueError, "is empty"),
-        (lambda: File(b"plain words", "image/png"), ValueError, "a File is a PNG"),
-        (lambda: File(b"II*\0" + bytes(40)), ValueError, "seems to be image/tiff"),
-        (lambda: File(b"RIFF\x24\0\0\0WAVEfmt " + bytes(30)), ValueError, "a File is a PNG"),
+        (lambda: File(b"plain words", "image/png"), ValueError, "is not a PNG"),
+        (lambda: File(b"II*\0" + bytes(40)), ValueError, "is not a PNG"),
+        (lambda: File(b"RIFF\x24\0\0\0WAVEfmt " + bytes(30)), ValueError, "is not a PNG"),
         (lambda: File(png(), "application/pdf"), ValueError, "is image/png, but"),
         (lambda: File("scan.png"), TypeError, r"File\.read\(path\)"),
         (lambda: File.read("gone.png"), FileNotFoundError, r"gone\.png"),

@@ -1,9 +1,20 @@
 """Telling an image or a PDF by its content."""
 
+import re
+
 from fanfold.engine.errors import SettingsError
 
 PDF = "application/pdf"
-SUPPORTED = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
+# Exact signatures: a general detector's best guess lets through what providers refuse, such as
+# JPEG 2000 for JPEG.
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+    PDF: re.compile(rb"(\xef\xbb\xbf)?\s{0,1024}%PDF-"),
+}
+SUPPORTED = tuple(_SIGNATURES)
 _ALIASES = {"image/jpg": "image/jpeg"}
 
 
@@ -11,21 +22,12 @@ def media_type_of(data: bytes, what: str, stated: str | None = None) -> str:
     """Raises `SettingsError` unless it is supported, and as `stated`. `what` names the data."""
     if not data:
         raise SettingsError(f"{what} is empty")
-    likely = _likely_types(data)
-    if (found := next((each for each in likely if each in SUPPORTED), None)) is None:
-        seems = f"seems to be {likely[0]}" if likely else "is of no known type"
-        raise SettingsError(f"{what} {seems}; a File is a PNG, JPEG, GIF or WebP image, or a PDF")
+    found = next((name for name, signature in _SIGNATURES.items() if signature.match(data)), None)
+    if found is None:
+        raise SettingsError(
+            f"{what} is not a PNG, JPEG, GIF or WebP image, or a PDF; convert it to one of those, "
+            "or give its text as a str"
+        )
     if stated is not None and _ALIASES.get(stated.lower(), stated.lower()) != found:
         raise SettingsError(f"{what} is {found}, but its media type was given as {stated!r}")
     return found
-
-
-def _likely_types(data: bytes) -> list[str]:
-    import puremagic
-
-    try:
-        matches = puremagic.magic_string(data)
-    except puremagic.PureError:
-        return []
-    # A match at a negative offset is only of how the data ends.
-    return [each.mime_type for each in matches if each.mime_type and each.offset >= 0]

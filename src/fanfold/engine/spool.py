@@ -19,7 +19,7 @@ class _Segment:
         self.size = 0
         self._lock = threading.Lock()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False
+        weakref.finalize(self, self._file.close)
 
     def append(self, data: bytes) -> int:
         """Returns where it begins."""
