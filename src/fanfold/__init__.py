@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fanfold.engine.runnable import ToolContext
     from fanfold.pipelines.agents import AgentNode, agent
     from fanfold.pipelines.api import aresume, arun, astream, resume, run
+    from fanfold.pipelines.asking import ask
     from fanfold.pipelines.branches import BranchAgent, branch
     from fanfold.pipelines.compat.context import PipelineContext
     from fanfold.pipelines.compat.state import InMemoryStateStore, SQLiteStateStore, StateStore
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from fanfold.pipelines.configuration import configure
     from fanfold.pipelines.errors import AgentOutputError, BranchError, PipelineFailure
     from fanfold.pipelines.functions import step
+    from fanfold.pipelines.questions import PipelineWaiting
     from fanfold.pipelines.results import AgentTrace, RunResult
     from fanfold.project.project import Project
 
@@ -45,6 +47,7 @@ __all__ = [
     "Pipeline",
     "PipelineContext",
     "PipelineFailure",
+    "PipelineWaiting",
     "Project",
     "RetryPolicy",
     "RunResult",
@@ -56,6 +59,7 @@ __all__ = [
     "agent",
     "aresume",
     "arun",
+    "ask",
     "astream",
     "branch",
     "configure",
@@ -76,6 +80,7 @@ _NAMES_BY_MODULE = {
     "engine.runnable": ("ToolContext",),
     "pipelines.agents": ("AgentNode", "agent"),
     "pipelines.api": ("aresume", "arun", "astream", "resume", "run"),
+    "pipelines.asking": ("ask",),
     "pipelines.branches": ("BranchAgent", "branch"),
     "pipelines.composition": ("ParallelGroup", "Pipeline", "parallel", "pipeline"),
     "pipelines.compat.context": ("PipelineContext",),
@@ -84,6 +89,7 @@ _NAMES_BY_MODULE = {
     "pipelines.configuration": ("configure",),
     "pipelines.errors": ("AgentOutputError", "BranchError", "PipelineFailure"),
     "pipelines.functions": ("step",),
+    "pipelines.questions": ("PipelineWaiting",),
     "pipelines.results": ("AgentTrace", "RunResult"),
     "project.project": ("Project",),
 }

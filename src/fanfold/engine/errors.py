@@ -1,6 +1,7 @@
 """What can go wrong, sorted by whose fault it is and by what it ends."""
 
 import math
+from collections.abc import Sequence
 
 IN_DOUBT = "in_doubt"
 UNANSWERED = (IN_DOUBT, "timeout", "unstorable", "limit")
@@ -142,3 +143,5 @@ class Suspended(RunAborted):
     def __init__(self, due: float = math.inf) -> None:
         super().__init__("the run is waiting for a result from outside")
         self.due = due
+        self.outcomes: Sequence[object] = ()
+        """Those of the fan-out that it has last come out of."""

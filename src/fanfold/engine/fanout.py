@@ -64,7 +64,9 @@ class _FanOut(Generic[Item, T]):
         except ExceptionGroup as aborted:
             raise aborted.exceptions[0] from aborted.exceptions[0].__cause__
         if self._pauses:
-            raise min(self._pauses, key=lambda each: (not each.stops_queue, each.due))
+            pause = min(self._pauses, key=lambda each: (not each.stops_queue, each.due))
+            pause.outcomes = self._outcomes
+            raise pause
         return self._outcomes
 
     def _hire(self, wanted: int) -> None:

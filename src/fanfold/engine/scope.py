@@ -27,9 +27,21 @@ class Scope:
     one task: give each concurrent branch a child of its own, made before they start.
 
     In a pipeline's run, `node` is the path of the outermost step or agent that it is part of.
+    Where this execution may come to a place twice, `recent` holds its own records from there down.
     """
 
-    __slots__ = ("_counts", "clocks", "key", "name", "node", "notes", "path", "run", "usage")
+    __slots__ = (
+        "_counts",
+        "clocks",
+        "key",
+        "name",
+        "node",
+        "notes",
+        "path",
+        "recent",
+        "run",
+        "usage",
+    )
 
     def __init__(
         self,
@@ -38,12 +50,14 @@ class Scope:
         name: str = "",
         clocks: tuple[Clock, ...] = (),
         node: str = "",
+        recent: dict[str, Record] | None = None,
     ) -> None:
         self.run = run
         self.path = path
         self.name = name
         self.clocks = clocks
         self.node = node
+        self.recent = recent
         self.key: str | None = None
         self.notes: dict[str, Any] = {}
         self.usage: Usage | None = None
@@ -67,6 +81,19 @@ class Scope:
         """Add an event to the trace, unless an earlier execution of this run did."""
         key = f"{self.path} {type} {self.count(f' {type}')}"
         self.run.writer.event(type, self.path, data, key)
+
+    @property
+    def record(self) -> Record | None:
+        """What is stored of the step at this place."""
+        path, run = self.path, self.run
+        recent = self.recent.get(path) if self.recent else None
+        return recent or run.adopted.get(path) or run.claim.records.get(path)
+
+    async def commit(self, record: Record) -> None:
+        """Store the record of the step at this place."""
+        if self.recent is not None:
+            self.recent[self.path] = record
+        await self.run.writer.commit(record)
 
     def adopt(self, record: Record) -> None:
         """Have the step at this place replay a record that was made at another."""
@@ -155,4 +182,4 @@ class Scope:
     def _under(self, name: str, number: str) -> "Scope":
         part = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", name) + number
         path = f"{self.path}/{part}" if self.path else part
-        return Scope(self.run, path, name, self.clocks, self.node)
+        return Scope(self.run, path, name, self.clocks, self.node, self.recent)

@@ -80,10 +80,7 @@ class Step(Generic[T]):
         written = describe(inputs)
         if self.kind in _OF_A_PIPELINE:
             keep_given(written, scope.run.credentials_of_items)
-        for fresh, first in scope.run.renewed.items():
-            written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
-        execution = _Execution(self, scope, digest_of_json(written))
-        record = scope.run.adopted.get(scope.path) or scope.run.claim.records.get(scope.path)
+        execution, record = _Execution(self, scope, inputs_digest(scope, written)), scope.record
         if record is not None and (replayed := await execution.replay(record)) is not None:
             return replayed[0]
         if self.action is not None and (reused := await execution.recall(record)) is not None:
@@ -107,10 +104,10 @@ class _Execution(Generic[T]):
         "writer",
     )
 
-    def __init__(self, step: Step[T], scope: Scope, inputs_digest: str) -> None:
+    def __init__(self, step: Step[T], scope: Scope, digest: str) -> None:
         self.step = step
         self.scope = scope
-        self.digest = inputs_digest
+        self.digest = digest
         self.writer = scope.run.writer
         self.began = self.writer.elapsed_ms
         self.attempts = 0
@@ -201,7 +198,7 @@ class _Execution(Generic[T]):
         known.mark(call, "done", text)
         self._emit("step_start")
         self._end("ok", reused=earlier.key)
-        await self.writer.commit(self._record("ok", text))
+        await self.scope.commit(self._record("ok", text))
         return value
 
     async def perform(self, work: Callable[[Scope], Awaitable[T]]) -> T:
@@ -211,7 +208,7 @@ class _Execution(Generic[T]):
             if call is not None:
                 known.mark(call, "started")
             if self.step.side_effects:
-                await self.writer.commit(self._record("started", "null"))
+                await self.scope.commit(self._record("started", "null"))
             text, value = self._encode(await self._answer(work))
         except asyncio.CancelledError:
             if call is not None:
@@ -220,6 +217,8 @@ class _Execution(Generic[T]):
             raise
         except Suspended:
             self._end("waiting")
+            if self.scope.usage is not None:  # for what its earlier attempts have cost
+                await self.scope.commit(self._record("started", "null"))
             raise
         except RunAborted:
             raise
@@ -230,7 +229,7 @@ class _Execution(Generic[T]):
                 known.finished(self.scope)
                 known.mark(call, "done", text)
             self._end("ok")
-            await self.writer.commit(self._record("ok", text))
+            await self.scope.commit(self._record("ok", text))
             return value
         raise await self._fail(failure)
 
@@ -342,7 +341,7 @@ class _Execution(Generic[T]):
         status = failure.code if failure.code in ("timeout", "in_doubt") else "failed"
         self._end(status, error=failure.message, errorType=failure.error, code=failure.code)
         stored = failure.to_dict() | ({"unanswered": True} if failure.unanswered else {})
-        await self.writer.commit(self._record("failed", dumps(stored)))
+        await self.scope.commit(self._record("failed", dumps(stored)))
         return StepFailed(failure)
 
     def _emit(self, type: str, **data: Any) -> None:
@@ -367,6 +366,13 @@ class _Execution(Generic[T]):
             usage = dumps(total.to_dict())
         stamp = f"{self.digest} {self.step.version}" if self.step.version else self.digest
         return Record(self.scope.path, status, stamp, value, usage)
+
+
+def inputs_digest(scope: Scope, written: str) -> str:
+    """Of a step's described inputs. A credential that has been renewed makes no difference."""
+    for fresh, first in scope.run.renewed.items():
+        written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
+    return digest_of_json(written)
 
 
 def is_unanswered(record: Record) -> bool:

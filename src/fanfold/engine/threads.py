@@ -30,9 +30,11 @@ async def in_thread(call: Callable[[], T]) -> T:
     """Run `call` in a thread. If cancelled, return at once; the call runs on, unheard,
     until it ends or comes to `stop_if_abandoned`.
 
-    At most `MAX_THREADS` calls are awaited at once. An abandoned one no longer counts.
+    At most `MAX_THREADS` calls are awaited at once. An abandoned one no longer counts. Nor does
+    one that is made for another's thread, which holds a slot while it waits.
     """
-    await _slots.acquire()
+    if counts := _caller_left.get(None) is None:
+        await _slots.acquire()
     left = threading.Event()
     try:
         context = contextvars.copy_context()
@@ -46,7 +48,8 @@ async def in_thread(call: Callable[[], T]) -> T:
         left.set()
         raise
     finally:
-        _slots.release()
+        if counts:
+            _slots.release()
 
 
 def stop_if_abandoned() -> None:

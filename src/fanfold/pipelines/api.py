@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import warnings
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fanfold.pipelines import configuration
 from fanfold.pipelines.compat.mirror import MirrorError
 from fanfold.pipelines.compat.tracing import listener_for
 from fanfold.pipelines.composition import Pipeline
+from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.loading import origin_of, refuse_during_import
 from fanfold.pipelines.nodes import Node, require_node
 from fanfold.pipelines.options import seconds
@@ -35,8 +36,12 @@ def run(
 
     `timeout` is in seconds per attempt, for a target that is not a pipeline. If `run_id` is that
     of a finished run, its result is returned, and any other stored run is resumed. Raises
-    `PipelineFailure` or `BranchError`. After those, or Ctrl-C, the run can be resumed.
+    `PipelineFailure` or `BranchError`. After those, or Ctrl-C, the run can be resumed. Raises
+    `PipelineWaiting` for an `ask`. In a step's body it is part of that step's run, unless it is
+    given a `run_id`.
     """
+    if run_id is None and (caller := CURRENT_TRY.get()) is not None and caller.can_block:
+        return caller.call(require_node(target, "run()"), inputs, seconds(timeout))
     _refuse_inside_a_loop("run")
     run_id = new_run_id() if run_id is None else run_id
     return _wait_for(_starter(target, timeout, tags, run_id, inputs)(), run_id)
@@ -51,6 +56,8 @@ async def arun(
     **inputs: Any,
 ) -> RunResult:
     """As `run`, inside an event loop. Cancelling it cancels every step; finished ones are kept."""
+    if run_id is None and (caller := CURRENT_TRY.get()) is not None:
+        return await caller.acall(require_node(target, "run()"), inputs, seconds(timeout))
     return await _starter(target, timeout, tags, run_id, inputs)()
 
 
@@ -76,16 +83,23 @@ def resume(
     *,
     retry_failed: bool = False,
     allow_changes: bool = False,
+    answers: Mapping[str, Any] | None = None,
     **inputs: Any,
 ) -> RunResult:
     """Finish a stored run, with its stored inputs unless others are given.
 
     `retry_failed` runs collected failures again, and what follows them. A changed pipeline or
     input is refused unless `allow_changes` is given, which runs the steps it affects again.
+    `answers` are by the id of their question; one of the wrong type raises `ValueError`.
     """
     _refuse_inside_a_loop("resume")
     resuming = aresume(
-        target, run_id, retry_failed=retry_failed, allow_changes=allow_changes, **inputs
+        target,
+        run_id,
+        retry_failed=retry_failed,
+        allow_changes=allow_changes,
+        answers=answers,
+        **inputs,
     )
     return _wait_for(resuming, run_id)
 
@@ -96,6 +110,7 @@ async def aresume(
     *,
     retry_failed: bool = False,
     allow_changes: bool = False,
+    answers: Mapping[str, Any] | None = None,
     **inputs: Any,
 ) -> RunResult:
     """As `resume`, inside an event loop."""
@@ -107,6 +122,7 @@ async def aresume(
         retry_failed=retry_failed,
         allow_changes=allow_changes,
         inputs=inputs,
+        answers=answers,
         origin=origin,
     )
     return await _surfacing_store_errors(resuming)

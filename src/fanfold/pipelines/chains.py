@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any
 
+from fanfold.engine.errors import StepError
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
+from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import Node, require_node
-from fanfold.pipelines.options import retry_policy, seconds
+from fanfold.pipelines.options import dollars, retry_policy, seconds
 
 
 class Chain(Node):
@@ -24,6 +26,7 @@ class Chain(Node):
         retry: int | RetryPolicy | None = None,
         timeout: float | None = None,
         on_error: Callable[..., Any] | None = None,
+        budget_usd: float | None = None,
     ) -> None:
         self.nodes = [each for node in nodes for each in _steps(require_node(node, "pipeline()"))]
         if not self.nodes:
@@ -32,6 +35,11 @@ class Chain(Node):
         self.retry = retry_policy(retry)
         self.timeout = seconds(timeout)
         self.on_error = on_error
+        limits = [
+            dollars(budget_usd),
+            *(each.budget_usd for each in nodes if isinstance(each, Chain)),
+        ]
+        self.budget_usd: float | None = min((x for x in limits if x is not None), default=None)
         self._double: Node | None = None
 
     def __repr__(self) -> str:
@@ -41,6 +49,7 @@ class Chain(Node):
         return list(self._parts)
 
     async def _execute(self, scope: Scope, flow: Flow) -> Any:
+        self._require_budget(scope)
         outer = flow.retry, flow.timeout
         flow.retry, flow.timeout = self.retry or flow.retry, self.timeout or flow.timeout
         for node in self._parts:
@@ -50,6 +59,13 @@ class Chain(Node):
             await flow.checkpoint(node.name, output)
         flow.retry, flow.timeout = outer
         return flow.previous
+
+    def _require_budget(self, scope: Scope) -> None:
+        kept = scope.run.budget
+        if self.budget_usd is not None and (kept is None or kept.limit > self.budget_usd):
+            why = "a budget is for a whole run, so set budget_usd on the pipeline that is run"
+            error = StepError(f"{self.name} is called from other work: {why}", code="settings")
+            raise PipelineFailure(scope.run.id, self.name, error)
 
     def _wanted(self, known: set[str], *, fed: bool) -> dict[str, Parameter]:
         wanted: dict[str, Parameter] = {}

@@ -79,15 +79,21 @@ def pipeline(
     retry: int | RetryPolicy = 3,
     timeout: float = 60.0,
     on_error: Callable[..., Any] | None = None,
+    budget_usd: float | None = None,
 ) -> Pipeline:
-    """Name a step or chain, and set the attempts and seconds per attempt of its steps."""
+    """Name a step or chain, and set the attempts and seconds per attempt of its steps.
+
+    A run starts no model call that would take its cost past `budget_usd`.
+    """
     if on_error is not None:
         warnings.warn(
             "pipeline(on_error=...) is never called; catch PipelineFailure, give an agent a "
             'fallback, or pass on_error="collect" to parallel() or map()',
             stacklevel=2,
         )
-    return Pipeline([chain], name=name, retry=retry, timeout=timeout, on_error=on_error)
+    return Pipeline(
+        [chain], name=name, retry=retry, timeout=timeout, on_error=on_error, budget_usd=budget_usd
+    )
 
 
 def join(left: Node, right: Node) -> Pipeline:

@@ -7,11 +7,14 @@ from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
     AsyncIterator,
+    Awaitable,
     Callable,
     Generator,
     Iterable,
     Iterator,
+    Sequence,
 )
+from contextlib import contextmanager
 from functools import cached_property, partial, update_wrapper
 from inspect import Parameter
 from typing import Any, get_args, get_origin, overload
@@ -27,6 +30,8 @@ from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
+from fanfold.pipelines.errors import PipelineFailure
+from fanfold.pipelines.inner_calls import CURRENT_TRY, InnerCalls, Try
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.versions import differs, version_of
@@ -36,7 +41,9 @@ _ITERATORS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, Async
 
 
 class FunctionStep(Leaf):
-    """What `@step` makes of a function. Calling it calls the function, outside any run."""
+    """What `@step` makes of a function. Calling it calls the function: as a step of the run, if
+    that is from a step's body, and otherwise outside any.
+    """
 
     _kind = "step"
 
@@ -72,9 +79,32 @@ class FunctionStep(Leaf):
         self._is_async = inspect.iscoroutinefunction(fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        caller = CURRENT_TRY.get()
+        if caller is not None and (inputs := self._as_inputs(args, kwargs)) is not None:
+            if self._is_async:
+                return self._await_in(caller, inputs)
+            if caller.can_block:
+                with _own_error():
+                    return caller.call(self, inputs, None).output
         if self.side_effects and not self.idempotent:
             return call_nested(self.name, partial(self.fn, *args, **kwargs))
         return self.fn(*args, **kwargs)
+
+    async def _await_in(self, caller: Try, inputs: dict[str, Any]) -> Any:
+        with _own_error():
+            return (await caller.acall(self, inputs, None)).output
+
+    def _as_inputs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        """None for a call that cannot be a step: it is lazy, or has arguments with no names."""
+        given = inspect.signature(self.fn).bind_partial(*args, **kwargs).arguments
+        inputs = {name: value for name, value in given.items() if name not in self._contexts}
+        lazy = any(isinstance(each, Iterator | AsyncIterator) for each in inputs.values())
+        named = inputs.keys() <= self._parameters.keys()
+        return inputs if named and not (lazy or inspect.isasyncgenfunction(self.fn)) else None
+
+    @property
+    def _acts(self) -> bool:
+        return self.side_effects or super()._acts
 
     def __repr__(self) -> str:
         return f"FunctionStep({self.name!r})"
@@ -90,12 +120,18 @@ class FunctionStep(Leaf):
             return KEYED
 
     async def _step(self, scope: Scope, call: Call) -> Any:
-        async def attempt(scope: Scope) -> Any:
-            call.trace.attempts += 1
-            bound, began = self._bind(scope, call.inputs), time.perf_counter()
+        repeatable = self.idempotent or not self.side_effects
+        inner = InnerCalls(scope, call.flow, call.retry.max_attempts if repeatable else 1)
+
+        def body() -> Awaitable[Any]:
             limit = scope.run.rules.limits.step_result_bytes
             collector = Collector(self.name, "step_result_bytes", limit)
-            result = await collector.result_of(bound, is_async=self._is_async)
+            return collector.result_of(self._bind(scope, call.inputs), is_async=self._is_async)
+
+        async def attempt(_: Scope) -> Any:
+            call.trace.attempts += 1
+            began = time.perf_counter()
+            result = await inner.attempt(body, repeatable=repeatable)
             call.trace.duration_ms = round((time.perf_counter() - began) * 1000, 1)
             return result
 
@@ -169,6 +205,15 @@ def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     typed `ToolContext` carries an idempotency key. The other options are those of `@agent`.
     """
     return partial(FunctionStep, **options) if fn is None else FunctionStep(fn, **options)
+
+
+@contextmanager
+def _own_error() -> Iterator[None]:
+    """A function that is called as one raises what its body did."""
+    try:
+        yield
+    except PipelineFailure as failure:
+        raise failure.cause from failure.cause.__cause__
 
 
 def _bad_input(message: str) -> StepError:

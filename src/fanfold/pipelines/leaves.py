@@ -143,7 +143,7 @@ class Leaf(Composable):
         if self.fallback is None:
             return False
         scope = scope.child(self.fallback.name)
-        record = scope.run.claim.records.get(scope.path)
+        record = scope.record
         return record is not None and (record.status == "ok" or self.fallback._fell_back(scope))
 
     def _inputs(self, flow: Flow) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fanfold.engine.errors import LimitExceeded, StepError
+from fanfold.engine.errors import LimitExceeded, RunAborted, StepError
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import NOTHING, Flow
@@ -51,6 +51,8 @@ class Mapped(Node):
         if (
             self.distribute
             and session.distribute
+            and scope.run.budget is None  # one process has to see every call
+            and not any(each._kind == "ask" for each in node._walk())
             and await session.distribute(self, scope, flow, items)
         ):
             session = replace(session, retry_failed=False, distribute=None)  # it has all been done
@@ -64,6 +66,8 @@ class Mapped(Node):
             place.name = self.name
             try:
                 output = await node._execute(place, line)
+            except RunAborted:
+                raise
             except Exception:
                 advance(True)
                 raise
@@ -72,7 +76,7 @@ class Mapped(Node):
 
         shown = flow.session.progress and not flow.in_map
         limit = self.max_concurrency or rules.process_model_slots
-        with progress_bar(self.name, len(items), shown=shown) as advance:
+        with progress_bar(self.name, len(items), shown=shown, usage=scope.run.usage) as advance:
             keys = range(len(items))
             outputs = await spread(scope, flow, keys, one, limit=limit, on_error=self.on_error)
         flow.session.flawed |= session.flawed

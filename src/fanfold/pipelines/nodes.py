@@ -66,6 +66,11 @@ class Node(ABC):
         parts = [part._shape() for part in self._parts]
         return {"kind": self._kind, "name": self._label, "parts": parts}
 
+    @property
+    def _acts(self) -> bool:
+        """Whether it is marked as having side effects, or a part of it is."""
+        return any(part._acts for part in self._parts)
+
     def _models(self, host: Host) -> list[Model]:
         """Those that it calls itself."""
         return []

@@ -20,6 +20,14 @@ def seconds(timeout: float | None) -> float | None:
     return timeout
 
 
+def dollars(budget_usd: float | None) -> float | None:
+    if isinstance(budget_usd, bool) or not isinstance(budget_usd, int | float | None):
+        raise TypeError(f"budget_usd must be a number of dollars, got {budget_usd!r}")
+    if budget_usd is not None and not budget_usd >= 0:
+        raise ValueError(f"budget_usd must be 0 dollars or more, got {budget_usd}")
+    return budget_usd
+
+
 def cap(max_concurrency: int | None) -> int | None:
     if max_concurrency is None or (isinstance(max_concurrency, int) and max_concurrency >= 0):
         return max_concurrency

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from fanfold.engine.usage import Usage
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -15,21 +17,26 @@ _display: "Progress | None" = None
 
 
 @contextmanager
-def progress_bar(name: str, total: int, *, shown: bool) -> Iterator[Callable[[bool], None]]:
-    """Gives a function to call as each item ends, with whether it failed."""
+def progress_bar(
+    name: str, total: int, *, shown: bool, usage: Usage | None = None
+) -> Iterator[Callable[[bool], None]]:
+    """Gives a function to call as each item ends, with whether it failed. `usage` is the run's."""
     if not (shown and _watched()):
         yield lambda failed: None
         return
     global _display
     with _lock:
         display = _display = _display or _start()
-        bar = display.add_task(name, total=total, failed="")
+        bar = display.add_task(name, total=total, failed="", cost="")
     failures = 0
 
     def advance(failed: bool) -> None:
         nonlocal failures
         failures += failed
-        display.update(bar, advance=1, failed=f"{failures:,} failed" if failures else "")
+        cost = (
+            f"${spent:,.{2 if spent >= 1 else 4}f}" if (spent := usage and usage.cost_usd) else ""
+        )
+        display.update(bar, advance=1, failed=f"{failures:,} failed" if failures else "", cost=cost)
 
     try:
         yield advance
@@ -66,6 +73,7 @@ def _start() -> "Progress":
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[cost]}"),
         progress.TextColumn("{task.fields[failed]}", style="red"),
         console=console,
         refresh_per_second=4,

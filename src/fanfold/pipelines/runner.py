@@ -1,5 +1,6 @@
 """Starting and resuming pipelines, for scripts, commands, servers and workers alike."""
 
+import asyncio
 import json
 import time
 import uuid
@@ -7,26 +8,40 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fanfold.engine.budget import OverBudget
 from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Dispatcher, Job, LocalDispatcher, refuse_if_fruitless
-from fanfold.engine.errors import FanfoldError, RunNotFound, SettingsError
+from fanfold.engine.errors import FanfoldError, RunBusy, RunNotFound, SettingsError, Suspended
 from fanfold.engine.events import Listener
-from fanfold.engine.journal import Ending, RunInfo, RunSpec
+from fanfold.engine.journal import Ending, RunInfo, RunSpec, RunStatus
 from fanfold.engine.run import Rules
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import without_credentials
 from fanfold.engine.store import Store, read_events
 from fanfold.models.registry import Models
+from fanfold.pipelines.budgets import budget_for, budget_spent, require_prices
 from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
+from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
+from fanfold.pipelines.questions import (
+    INQUIRY,
+    AnswerRefused,
+    Inquiry,
+    PipelineWaiting,
+    new_answers,
+    open_questions,
+)
 from fanfold.pipelines.request import Request, stored_inputs
 from fanfold.pipelines.results import RunResult, as_data, from_data, plain
 from fanfold.settings import Settings
+
+_UNFINISHED: tuple[RunStatus, ...] = ("failed", "cancelled", "waiting")
+_BUSY_SECONDS, _LOOK_SECONDS = 30.0, 0.1
 
 
 def new_run_id() -> str:
@@ -73,7 +88,8 @@ class Runner:
                 request = replace(request, inputs=stored.inputs, objects=stored.objects)
             request = request.following(stored, goes_on=run.status != "completed")
             request.refuse_changes(run_id, stored)
-            request = replace(request, rerun=stored.rerun and run.status != "completed")
+            rerun = stored.rerun and run.status != "completed"
+            request = replace(request, rerun=rerun, answers=_untaken(run, stored))
         spec = _spec(run_id or new_run_id(), node, request, origin)
         return await self._dispatch(node, spec, request, inputs, listeners)
 
@@ -85,29 +101,40 @@ class Runner:
         retry_failed: bool = False,
         allow_changes: bool = False,
         inputs: Mapping[str, Any] | None = None,
+        answers: Mapping[str, Any] | None = None,
         origin: Origin | None = None,
         listeners: Sequence[Listener] = (),
     ) -> RunResult:
-        """`inputs` take the place of stored inputs of the same names. Raises `RunNotFound`."""
+        """`inputs` take the place of stored inputs of the same names. Raises `RunNotFound`.
+
+        `answers` that come while the run is being executed are given once it has stopped.
+        """
         self.models.keep_keys()
-        if (run := await self.store.run(run_id)) is None:
-            raise RunNotFound(run_id)
-        stored = Request.of(run.spec)
+        if answers is not None and not isinstance(answers, Mapping):
+            raise SettingsError("`answers` must map the id of each question to its answer")
+        offered = {str(id): plain(answer) for id, answer in (answers or {}).items()}
         inputs = listed(node, inputs or {}, self.settings.limits.map_items)
-        data, objects = stored_inputs(inputs)
-        request = replace(
-            stored,
-            shape=as_pipeline(node)._shape(),
-            inputs=stored.inputs | data,
-            objects=[name for name in stored.objects if name not in data] + objects,
-            retry_failed=retry_failed,
-            # Once steps were let run again, later records are stale until the run completes.
-            rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
-        ).following(stored, goes_on=run.status != "completed" or retry_failed or allow_changes)
-        if not allow_changes:
-            request.refuse_changes(run_id, stored)
-        spec = _spec(run_id, node, request, origin)
-        return await self._dispatch(node, spec, request, inputs, listeners)
+        patience = time.monotonic() + _BUSY_SECONDS
+        while True:
+            if (run := await self.store.run(run_id)) is None:
+                raise RunNotFound(run_id)
+            new = new_answers(run, await self.store.records(run_id), offered) if offered else {}
+            if offered and not new and run.status == "waiting":
+                raise PipelineWaiting(run_id, open_questions(run))
+            request = _resumed(node, run, inputs, new, retry_failed, allow_changes)
+            spec = _spec(run_id, node, request, origin)
+            try:
+                return await self._dispatch(node, spec, request, inputs, listeners)
+            except RunBusy:
+                if not offered or time.monotonic() > patience:
+                    raise
+            except PipelineWaiting as waiting:
+                left = [each for each in waiting.questions if each.id in new]
+                if refused := [each for each in left if each.error is not None]:
+                    raise AnswerRefused(refused) from None
+                if not left:  # otherwise it has only joined an execution that was under way
+                    raise
+            await asyncio.sleep(_LOOK_SECONDS)
 
     def job(self, node: Node, spec: RunSpec) -> Job:
         """The job of a stored run, given the node that its origin names."""
@@ -124,11 +151,19 @@ class Runner:
         async def body(scope: Scope) -> Ending:
             if self.unattended:
                 refuse_if_fruitless(scope.run.claim)
-            began = time.perf_counter()
+            began, inquiry = time.perf_counter(), Inquiry(request.answers)
             request.keep_credentials(scope.run)
             session = self._session(node, spec.id, request, live_inputs)
             HOST.set(session.host)  # a body runs in a task of its own
-            output = await as_pipeline(node, request.timeout)._execute(scope, Flow(session))
+            CURRENT_TRY.set(None)
+            INQUIRY.set(None if _is_a_batch(spec) else inquiry)
+            scope.run.budget = budget_for(node, scope.run)
+            try:
+                output = await as_pipeline(node, request.timeout)._execute(scope, Flow(session))
+            except OverBudget:
+                raise budget_spent(scope.run) from None
+            except Suspended:
+                return Ending("waiting", inquiry.to_json(), flawed=session.flawed)
             usage, elapsed = scope.run.usage, (time.perf_counter() - began) * 1000
             tokens = usage.input_tokens + usage.output_tokens
             result = RunResult(
@@ -145,8 +180,8 @@ class Runner:
             limits=self.settings.limits,
         )
         if request.rerun:
-            return Job(spec, body, rules=rules, reopen=("failed", "cancelled", "completed"))
-        return Job(spec, body, rules=rules, reopen=("failed", "cancelled"))
+            return Job(spec, body, rules=rules, reopen=(*_UNFINISHED, "completed"))
+        return Job(spec, body, rules=rules, reopen=_UNFINISHED)
 
     def _session(
         self, node: Node, run_id: str, request: Request, live_inputs: Mapping[str, Any]
@@ -167,6 +202,7 @@ class Runner:
         inputs: Mapping[str, Any],
         listeners: Sequence[Listener],
     ) -> RunResult:
+        await require_prices(node, Host(self.settings, self.models))
         results: list[RunResult] = []
         job = self._job(node, spec, request, inputs, results.append)
         heard: list[None] = []  # a cluster has told the listeners all of a run that it queued
@@ -179,6 +215,8 @@ class Runner:
         assert isinstance(run, RunInfo)
         if run.status == "failed":  # on a worker, or the error itself would have been raised
             raise stored_error(spec.id, json.loads(run.result or "{}"))
+        if run.status == "waiting":
+            raise PipelineWaiting(spec.id, open_questions(run))
         if run.status != "completed":
             raise FanfoldError(f"run {spec.id} is {run.status}; resume it to finish it")
         if results:
@@ -202,6 +240,40 @@ class Runner:
         playback = Playback(run, await self.store.records(run.spec.id))
         await LocalDispatcher(playback, traced=False).dispatch(job)
         return from_data(json.loads(run.result or "null"), results[0].output)
+
+
+def _resumed(
+    node: Node,
+    run: RunInfo,
+    inputs: Mapping[str, Any],
+    answers: dict[str, Any],
+    retry_failed: bool,
+    allow_changes: bool,
+) -> Request:
+    """Raises `ChangedRun`."""
+    stored, (data, objects) = Request.of(run.spec), stored_inputs(inputs)
+    request = replace(
+        stored,
+        shape=as_pipeline(node)._shape(),
+        inputs=stored.inputs | data,
+        objects=[name for name in stored.objects if name not in data] + objects,
+        retry_failed=retry_failed,
+        # Once steps were let run again, later records are stale until the run completes.
+        rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
+        answers=_untaken(run, stored) | answers,
+    ).following(stored, goes_on=run.status != "completed" or retry_failed or allow_changes)
+    if not allow_changes:
+        request.refuse_changes(run.spec.id, stored)
+    return request
+
+
+def _untaken(run: RunInfo, stored: Request) -> dict[str, Any]:
+    """The answers of an execution that was cut short. Any other has taken or refused them all."""
+    return {} if run.status in ("waiting", "completed") else stored.answers
+
+
+def _is_a_batch(spec: RunSpec) -> bool:
+    return spec.origin is not None and Origin.from_json(spec.origin).batch is not None
 
 
 def _spec(run_id: str, node: Node, request: Request, origin: Origin | None) -> RunSpec:

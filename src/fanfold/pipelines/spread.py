@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from fanfold.engine.errors import Suspended
 from fanfold.engine.fanout import NOT_STARTED, fan_out
 from fanfold.engine.outcomes import Failure, Outcome, Success
 from fanfold.engine.scope import Scope
@@ -25,14 +26,15 @@ async def spread(
     began = time.perf_counter()
     scope.emit("fan_out_start", taskCount=len(keys))
     queued = bool(limit) and len(keys) > (limit or 0)
-    outcomes = await fan_out(
-        keys, work, limit=limit, stop_on_failure=queued and on_error == "raise"
-    )
-    failed = {
-        key: outcome
-        for key, outcome in zip(keys, outcomes, strict=True)
-        if isinstance(outcome, Failure) and outcome is not NOT_STARTED
-    }
+    try:
+        outcomes = await fan_out(
+            keys, work, limit=limit, stop_on_failure=queued and on_error == "raise"
+        )
+    except Suspended as pause:
+        outcomes = cast(list[Outcome[Any]], pause.outcomes)
+        if on_error == "collect" or not _failures(keys, outcomes):  # a pause must hide no failure
+            raise
+    failed = _failures(keys, outcomes)
     if failed and on_error == "raise":
         raise _first_error(keys, outcomes, failed)
     scope.emit(
@@ -46,6 +48,14 @@ async def spread(
         each.value if isinstance(each, Success) else step_failure(each, f"{scope.path}/{key}")
         for key, each in zip(keys, outcomes, strict=True)
     ]
+
+
+def _failures(keys: Sequence[Any], outcomes: Sequence[Outcome[Any]]) -> dict[Any, Failure]:
+    return {
+        key: outcome
+        for key, outcome in zip(keys, outcomes, strict=True)
+        if isinstance(outcome, Failure) and outcome is not NOT_STARTED
+    }
 
 
 def _first_error(
