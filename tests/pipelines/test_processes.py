@@ -90,11 +90,18 @@ def test_a_map_shows_its_progress_on_a_terminal():
     script = write(
         "bar.py",
         """
-        from fanfold import run, step
+        from fanfold import agent, configure, run, step
+        from fanfold.testing import ScriptedModel
+
+        price = {"input": 0, "output": 1e6}
+        configure(models={"dear": {"model": ScriptedModel(lambda _: "1"), "price": price}})
+
+        @agent("dear")
+        def one() -> int: ...
 
         @step(retry=1)
         def invert(n: int) -> float:
-            return 1 / n
+            return one() / n
 
         run(invert.map(on_error="collect"), n=range(12))
         """,
@@ -104,7 +111,7 @@ def test_a_map_shows_its_progress_on_a_terminal():
     shown = os.read(screen, 1 << 16).decode()
     os.close(screen)
     os.close(terminal)
-    assert all(part in shown for part in ("invert", "12/12", "1 failed"))
+    assert all(part in shown for part in ("invert", "12/12", "$12.00", "1 failed"))
     assert python(script).stderr == ""
 
 
@@ -124,7 +131,7 @@ def test_the_code_in_the_manual_runs():
     write("reviews.txt", "good\nbad\n")
 
     def answer(prompt):
-        return '{"category": "billing"}' if "JSON" in prompt.system else "words"
+        return '{"category": "billing", "ok": true}' if "JSON" in prompt.system else "words"
 
     with ScriptedEndpoint(answer) as endpoint, pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_BASE_URL", endpoint.url)

@@ -53,21 +53,17 @@ def test_no_fallback_stands_in_for_a_step_that_may_have_acted(idempotent):
     assert calls == [40]
 
 
-@pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("marked", [False, True])
-def test_a_side_effect_is_not_made_inside_a_step_that_may_run_again(marked, is_async):
+def test_a_side_effect_that_cannot_be_journaled_is_not_made_in_a_step_that_may_run_again(marked):
     @step(side_effects=True)
     def charge(amount: int) -> None:
         calls.append(amount)
 
-    def checkout(amount: int) -> None:
-        charge(amount)
+    async def checkout(amount: int) -> None:
+        charge(amount)  # on the run's own loop, where it cannot wait for the store
         raise ValueError("no receipt")
 
-    async def checkout_later(amount: int) -> None:
-        checkout(amount)
-
-    calls, outer = [], step(side_effects=marked)(checkout_later if is_async else checkout)
+    calls, outer = [], step(side_effects=marked)(checkout)
     with pytest.raises(PipelineFailure, match="in doubt" if marked else "mark checkout"):
         run(outer, amount=40)
     assert calls == [40] * marked

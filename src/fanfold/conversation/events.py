@@ -92,6 +92,7 @@ EventType: TypeAlias = Literal[
     "route_condition_unresolved",
     "routing_arguments_refused",
     "routing_retry",
+    "question_asked",
     "run_end",
     "run_start",
     "session_expired",

@@ -1,6 +1,7 @@
-"""A function with side effects that is called from the body of a step or a tool.
+"""A function with side effects that is called where it cannot be a step of the run.
 
-Such a call has no record of its own, so the one that it is made from has to stand for it.
+That is in a tool, or on the run's own loop. Such a call has no record of its own,
+ so the one that it is made from has to stand for it.
 """
 
 import inspect
@@ -41,7 +42,8 @@ def call_nested(name: str, call: Callable[[], Any]) -> Any:
     if not body.side_effects:
         raise StepError(
             f"{name} has side effects, which another try of {body.name} would repeat; "
-            f"mark {body.name} with side_effects too",
+            f"mark {body.name} with side_effects too, or in an async step write "
+            f"`await arun({name}, ...)`",
             permanent=True,
         )
     if inspect.iscoroutine(result := call()):

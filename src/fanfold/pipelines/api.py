@@ -14,7 +14,7 @@ from fanfold.pipelines import configuration
 from fanfold.pipelines.compat.mirror import MirrorError
 from fanfold.pipelines.compat.tracing import listener_for
 from fanfold.pipelines.composition import Pipeline
-from fanfold.pipelines.inner_calls import CURRENT_TRY
+from fanfold.pipelines.inner_calls import current_try
 from fanfold.pipelines.loading import origin_of, refuse_during_import
 from fanfold.pipelines.nodes import Node, require_node
 from fanfold.pipelines.options import seconds
@@ -40,7 +40,7 @@ def run(
     `PipelineWaiting` for an `ask`. In a step's body it is part of that step's run, unless it is
     given a `run_id`.
     """
-    if run_id is None and (caller := CURRENT_TRY.get()) is not None and caller.can_block:
+    if run_id is None and (caller := current_try()) is not None and caller.can_block:
         return caller.call(require_node(target, "run()"), inputs, seconds(timeout))
     _refuse_inside_a_loop("run")
     run_id = new_run_id() if run_id is None else run_id
@@ -56,7 +56,7 @@ async def arun(
     **inputs: Any,
 ) -> RunResult:
     """As `run`, inside an event loop. Cancelling it cancels every step; finished ones are kept."""
-    if run_id is None and (caller := CURRENT_TRY.get()) is not None:
+    if run_id is None and (caller := current_try()) is not None:
         return await caller.acall(require_node(target, "run()"), inputs, seconds(timeout))
     return await _starter(target, timeout, tags, run_id, inputs)()
 

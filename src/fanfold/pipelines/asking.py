@@ -46,7 +46,7 @@ class Ask(Leaf):
         return f"ask({self.name!r})"
 
     async def _step(self, scope: Scope, call: Call) -> Any:
-        if (inquiry := INQUIRY.get()) is None:
+        if (inquiry := INQUIRY.get()) is None or scope.run.claim.spec.kind != "pipeline":
             why = "nobody can answer in a conversation's turn, or a batch of a distributed map"
             error = StepError(f"{self.name} cannot ask here: {why}", code="cannot_ask")
             raise StepFailed(Failure.of(scope.path, error))

@@ -45,6 +45,7 @@ class Session:
     progress: bool = False
     checkpoint: Checkpoint | None = None
     distribute: Distribute | None = None
+    allow_changes: bool = False
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False
     changed: set[str] = field(default_factory=set)

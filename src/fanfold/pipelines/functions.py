@@ -31,7 +31,7 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step
 from fanfold.pipelines.errors import PipelineFailure
-from fanfold.pipelines.inner_calls import CURRENT_TRY, InnerCalls, Try
+from fanfold.pipelines.inner_calls import InnerCalls, Try, current_try
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.versions import differs, version_of
@@ -79,7 +79,7 @@ class FunctionStep(Leaf):
         self._is_async = inspect.iscoroutinefunction(fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        caller = CURRENT_TRY.get()
+        caller = current_try()
         if caller is not None and (inputs := self._as_inputs(args, kwargs)) is not None:
             if self._is_async:
                 return self._await_in(caller, inputs)
@@ -121,7 +121,7 @@ class FunctionStep(Leaf):
 
     async def _step(self, scope: Scope, call: Call) -> Any:
         repeatable = self.idempotent or not self.side_effects
-        inner = InnerCalls(scope, call.flow, call.retry.max_attempts if repeatable else 1)
+        inner = InnerCalls(scope, call.flow, call.retry.max_attempts, repeatable=repeatable)
 
         def body() -> Awaitable[Any]:
             limit = scope.run.rules.limits.step_result_bytes
@@ -131,7 +131,7 @@ class FunctionStep(Leaf):
         async def attempt(_: Scope) -> Any:
             call.trace.attempts += 1
             began = time.perf_counter()
-            result = await inner.attempt(body, repeatable=repeatable)
+            result = await inner.attempt(body)
             call.trace.duration_ms = round((time.perf_counter() - began) * 1000, 1)
             return result
 

@@ -17,7 +17,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from fanfold.engine.codec import describe, digest
-from fanfold.engine.errors import RunAborted, StepError
+from fanfold.engine.errors import RunAborted, StepError, Suspended
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import inputs_digest
@@ -44,10 +44,11 @@ class _Diverged(Exception):
 class InnerCalls:
     """Those of the step at `scope`, through all of its `attempts`."""
 
-    def __init__(self, scope: Scope, flow: Flow, attempts: int) -> None:
-        self.scope, self.flow = scope, flow
+    def __init__(self, scope: Scope, flow: Flow, attempts: int, *, repeatable: bool) -> None:
+        self.scope, self.flow, self.repeatable = scope, flow, repeatable
+        self.may_diverge = flow.session.allow_changes
         self.records: dict[str, dict[str, Record]] = defaultdict(dict)
-        self._attempts_left = attempts
+        self._attempts_left = attempts if repeatable else 1
         self._failed: Try | None = None
         self._resumes_a_failure = (record := scope.record) is not None and record.status == "failed"
 
@@ -55,7 +56,7 @@ class InnerCalls:
     def retakes(self) -> Retakes:
         return Retakes(self.scope)
 
-    async def attempt(self, body: Callable[[], Awaitable[Any]], *, repeatable: bool) -> Any:
+    async def attempt(self, body: Callable[[], Awaitable[Any]]) -> Any:
         """Run the body. After a failure, the answers that may have caused it are asked afresh."""
         self._attempts_left -= 1
         if self._failed is not None:
@@ -66,15 +67,21 @@ class InnerCalls:
                 return await trial.run(body)
             except _Diverged:
                 await self.retakes.take_back(self.retakes.retaken(trial.keys))
-            except RunAborted:
-                raise
+            except RunAborted as halt:
+                if self.repeatable or type(halt) is not Suspended:
+                    raise
+                raise StepError(
+                    f"{self.scope.name} has side effects, so it cannot start again after an ask; "
+                    "move the side effects to a step that it calls",
+                    may_have_acted=True,
+                ) from None
             except Exception as error:
                 trial.error, only_try = error, self._resumes_a_failure and not self._attempts_left
                 # A mended body gets the stored answers first. That must not be its only try.
-                self._resumes_a_failure = False
-                if not (only_try and repeatable and await self._retake(trial)):
+                if not (only_try and self.repeatable and await self._retake(trial)):
                     raise
-            self._resumes_a_failure = False
+            finally:
+                self._resumes_a_failure = self.may_diverge = False
 
     async def _retake(self, failed: "Try") -> bool:
         if not failed.rounds or failed.error in failed.errors_of_models:
@@ -95,6 +102,7 @@ class Try:
         self._under_way = 0
         self._ended = False
         self._halt: BaseException | None = None
+        self.returned = False
         self.keys: list[str] = []
         self.rounds: list[list[Answered]] = []
         self.error: BaseException | None = None
@@ -105,11 +113,8 @@ class Try:
         token = CURRENT_TRY.set(self)
         try:
             result = await body()
-        except asyncio.CancelledError:
-            await self._end(cancel=True)
-            raise
-        except (Exception, _Unwind):
-            await self._end()
+        except BaseException as error:
+            await self._end(cancel=not isinstance(error, Exception | _Unwind))
             raise
         finally:
             self._ended = True
@@ -117,6 +122,7 @@ class Try:
         await self._end()
         if self.keys and self._unclaimed and self._calls.retakes.retaken(self.keys):
             raise _Diverged
+        self.returned = True
         return result
 
     @property
@@ -252,7 +258,7 @@ class Try:
             callees = (name.rpartition("@")[0] for name in self._unclaimed)
             return [each for each in callees if each == place.name or node._acts]
 
-        if not rivals() or place.run.rules.on_change == "rerun" or _has_records(place):
+        if not rivals() or self._calls.may_diverge or _has_records(place):
             return []
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):
@@ -289,6 +295,12 @@ class Try:
 
 CURRENT_TRY: ContextVar[Try | None] = ContextVar("fanfold_try", default=None)
 """Set in the body of a step, and in the tasks that it starts."""
+
+
+def current_try() -> Try | None:
+    """None outside any step, as in a task that a step has left running behind it."""
+    trial = CURRENT_TRY.get()
+    return None if trial is None or trial.returned else trial
 
 
 def _asks_a_model(node: Node, name: str | None = None) -> bool:

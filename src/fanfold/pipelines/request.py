@@ -35,6 +35,7 @@ class Request:
     retry_failed: bool = False
     rerun: bool = False
     first: dict[str, str] = field(default_factory=dict)
+    allow_changes: bool = False
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
 

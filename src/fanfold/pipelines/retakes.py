@@ -33,6 +33,7 @@ class Retakes:
         self._scope = scope
         self._takes: dict[str, list[int]] = {}
         self._pinned: set[str] = set()
+        self._latest: set[str] = set()
         self._changes = 0
         while (record := self._place().record) is not None:
             self._apply(**json.loads(record.value))
@@ -42,7 +43,8 @@ class Retakes:
         return f"{key}~{takes[-1]}" if (takes := self._takes.get(key)) else key
 
     def retaken(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if self._takes.get(key) and key not in self._pinned]
+        """Those that the latest retake has asked afresh, and that have not been taken back."""
+        return [key for key in keys if key in self._latest and key not in self._pinned]
 
     async def retake(self, keys: Iterable[str]) -> bool:
         """False if there is none left that may be."""
@@ -61,6 +63,7 @@ class Retakes:
 
     def _apply(self, afresh: list[str], pinned: list[str]) -> None:
         self._changes += 1
+        self._latest = set(afresh) or self._latest
         for key in afresh:
             self._takes.setdefault(key, []).append(self._changes)
         for key in pinned:

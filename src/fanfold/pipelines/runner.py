@@ -191,7 +191,14 @@ class Runner:
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
-            host, run_id, inputs, request.retry_failed, self.progress, checkpoint, self.distribute
+            host,
+            run_id,
+            inputs,
+            request.retry_failed,
+            self.progress,
+            checkpoint,
+            self.distribute,
+            request.allow_changes,
         )
 
     async def _dispatch(
@@ -258,6 +265,7 @@ def _resumed(
         inputs=stored.inputs | data,
         objects=[name for name in stored.objects if name not in data] + objects,
         retry_failed=retry_failed,
+        allow_changes=allow_changes,
         # Once steps were let run again, later records are stale until the run completes.
         rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
         answers=_untaken(run, stored) | answers,

@@ -1,0 +1,332 @@
+"""Agents, steps and pipelines that a step's body calls are steps of its run."""
+
+import asyncio
+import threading
+from itertools import count
+from uuid import uuid4
+
+import pytest
+
+from fanfold import PipelineFailure, ToolContext, arun, astream, resume, run, step
+from fanfold.engine.threads import MAX_THREADS
+from fanfold.testing import ScriptedEndpoint, http_error
+from tests.pipelines.helpers import asked, make, python, text_of, write
+
+
+def numbering(name="write"):
+    """An agent that never gives the same answer twice."""
+    numbers = count(1)
+    return make(name, "topic", script=lambda prompt: f"{text_of(prompt)} {next(numbers)}")
+
+
+def sending(sent, **options):
+    @step(side_effects=True, **options)
+    def send(text: str, ctx: ToolContext) -> str:
+        sent.append(text)
+        return ctx.idempotency_key
+
+    return send
+
+
+async def test_calls_of_each_kind_are_counted_and_traced_in_the_one_run():
+    draft, shout = make("draft", "topic"), step(lambda text: text.upper())
+
+    @step
+    async def polish(text: str) -> str:
+        return f"{text}!"
+
+    @step
+    def revise(topic: str) -> list:
+        chained = run(draft >> shout, topic="b")
+        loud = shout(draft(topic=topic))
+        return [loud, chained.output, chained.usage["model_calls"], asyncio.run(polish("c"))]
+
+    events = [each async for each in astream(revise, topic="a")]
+    result = events[-1].data["result"]
+    assert (result["output"], result["usage"]["model_calls"]) == (
+        ["DRAFT(A)", "DRAFT(B)", 1, "c!"],
+        2,
+    )
+    ended = [each.data["name"] for each in events if each.type == "step_end"]
+    assert ended == ["draft", "<lambda>", "draft", "<lambda>", "polish", "revise"]
+
+
+KILLED = """
+    import asyncio, os, sys
+    from fanfold import agent, arun, run, step
+
+    @agent("openai/scripted")
+    def write(topic: str) -> str:
+        "Write."
+
+    @step
+    async def revise(topics: list[str]) -> list[str]:
+        async def twice(topic):
+            await asyncio.sleep(0.05 * order.index(topic))
+            first = (await arun(write, topic=topic)).output
+            return (await arun(write, topic=first)).output
+
+        order = sorted(topics, reverse="back" in sys.argv)
+        drafts = await asyncio.gather(*map(twice, topics))
+        if "die" in sys.argv:
+            os._exit(9)
+        return drafts
+
+    result = run(revise, run_id="r", topics=["a", "b", "c", "a"])
+    print(result.output, result.usage["model_calls"])
+"""
+
+
+def test_a_crash_repeats_no_call_in_whatever_order_the_tasks_come_to_them(monkeypatch):
+    with ScriptedEndpoint(lambda prompt: f"{prompt.messages[-1].text}+") as endpoint:
+        for name, value in endpoint.env.items():
+            monkeypatch.setenv(name, value)
+        assert python(write("job.py", KILLED), "die").returncode == 9
+        assert python("job.py", "back").stdout == "['a++', 'b++', 'c++', 'a++'] 8\n"
+        assert len(endpoint.prompts) == 8
+
+
+def test_the_same_call_again_is_another_call():
+    write = numbering()
+    assert run(step(lambda: [write(topic="a"), write(topic="a")])).output == ["a 1", "a 2"]
+
+
+def test_a_retry_asks_afresh_for_the_last_answer_and_then_for_all():
+    plan, write = numbering("plan"), numbering()
+
+    @step
+    def revise() -> str:
+        outline, draft = plan(topic="plan"), write(topic="draft")
+        assert outline == "plan 2"
+        return draft
+
+    result = run(revise)
+    assert (result.output, len(asked(plan)), result.usage["model_calls"]) == ("draft 3", 2, 5)
+
+
+def test_an_answer_that_an_inner_step_rejects_is_asked_for_afresh():
+    write = numbering()
+    parse = step(retry=1)(lambda text: {"a 2": "good"}[text])
+    assert run(step(lambda: parse(write(topic="a")))).output == "good"
+
+
+def test_a_model_that_fails_costs_no_other_answer():
+    plan, write = numbering("plan"), make("write", "topic", script=[http_error(400), "done"])
+    assert run(step(lambda: [plan(topic="a"), write(topic="b")])).output == ["a 1", "done"]
+
+
+@pytest.mark.parametrize("sends_first", [True, False])
+def test_a_retry_gets_a_fresh_answer_and_repeats_no_side_effect(sends_first):
+    sent, write = [], numbering()
+    send = sending(sent)
+
+    @step
+    def job() -> str:
+        sends_first and send("hello")
+        draft = write(topic="a")
+        sends_first or send("hello")
+        assert draft == "a 2"
+        return draft
+
+    assert (run(job).output, sent) == ("a 2", ["hello"])
+
+
+@pytest.mark.parametrize("does", ["sends it", "sends through a step", "sends nothing", "other"])
+def test_an_answer_that_a_side_effect_rests_on_stands(does, monkeypatch):
+    monkeypatch.setattr("fanfold.pipelines.inner_calls._GRACE_SECONDS", 0)
+    sent, write, tries = [], numbering(), count()
+    send = sending(sent)
+    deliver = step(lambda text: send(text))
+    post = step(side_effects=True)(lambda text: sent.append(text))
+
+    @step
+    def job() -> str:
+        draft = write(topic="a")
+        if does == "sends through a step":
+            deliver(draft)
+        elif does == "sends it" or draft == "a 1":
+            send(draft)
+        elif does == "other":
+            post(draft)
+        assert next(tries)
+        return draft
+
+    assert (run(job).output, sent) == ("a 1", ["a 1"])
+
+
+def test_a_side_effect_whose_inputs_vary_by_themselves_is_not_made_again(monkeypatch):
+    monkeypatch.setattr("fanfold.pipelines.inner_calls._GRACE_SECONDS", 0)
+    sent = []
+    send = sending(sent)
+
+    @step
+    def job() -> None:
+        try:
+            send(uuid4().hex)
+        except Exception:
+            return
+        assert len(sent) > 1
+
+    with pytest.raises(PipelineFailure, match="has called send before"):
+        run(job, run_id="r")
+    for retry_failed in (False, True):
+        with pytest.raises(PipelineFailure, match="has called send before"):
+            resume(job, "r", retry_failed=retry_failed)
+    assert len(sent) == 1
+    resume(job, "r", allow_changes=True)
+    assert len(sent) == 2
+
+
+def test_equal_side_effects_in_one_body_are_each_made_once_across_a_resume():
+    sent, broken = [], [True]
+    send = sending(sent)
+
+    @step(retry=1)
+    def job() -> int:
+        first = send("a")
+        assert not broken
+        return len({first, send("a")})
+
+    with pytest.raises(PipelineFailure):
+        run(job, run_id="r")
+    broken.clear()
+    assert (resume(job, "r").output, sent) == (2, ["a", "a"])
+
+
+def test_an_inner_call_in_doubt_is_not_made_again():
+    tries = []
+
+    @step(side_effects=True)
+    def charge() -> None:
+        tries.append(1)
+        raise ConnectionResetError
+
+    with pytest.raises(PipelineFailure, match="in doubt"):
+        run(step(lambda: charge()))
+    assert tries == [1]
+
+
+@pytest.mark.parametrize(("cause", "expected"), [("body", "a 1"), ("answer", "a 2")])
+def test_a_resume_tries_the_stored_answers_before_it_asks_afresh(cause, expected):
+    write, mended = numbering(), []
+
+    @step(retry=1)
+    def job() -> str:
+        draft = write(topic="a")
+        assert mended if cause == "body" else draft == "a 2"
+        return draft
+
+    with pytest.raises(PipelineFailure):
+        run(job, run_id="r")
+    mended.append(True)
+    assert resume(job, "r").output == expected
+
+
+def test_a_step_that_is_called_as_a_function_raises_its_own_error():
+    parse = step(lambda text: int(text))
+
+    @step
+    def job() -> str:
+        try:
+            return parse("x")
+        except ValueError:
+            return "no number"
+
+    assert run(job).output == "no number"
+
+
+def test_a_lazy_argument_reaches_the_function_unread():
+    total = step(lambda numbers: sum(numbers))
+    assert run(step(lambda: total(each for each in (1, 2)))).output == 3
+
+
+async def test_time_in_a_call_does_not_count_against_the_outer_timeout():
+    @step
+    async def slow() -> str:
+        await asyncio.sleep(2.5)
+        return "done"
+
+    @step(timeout=2, retry=1)
+    async def job() -> str:
+        return await slow()
+
+    assert (await arun(job)).output == "done"
+
+
+async def test_calls_under_way_beside_one_that_fails_finish_and_are_kept():
+    failed, done = asyncio.Event(), []
+
+    @step
+    async def slow() -> None:
+        await failed.wait()
+        done.append(1)
+
+    @step(retry=1)
+    async def bad() -> None:
+        asyncio.get_running_loop().call_later(0.05, failed.set)
+        raise ValueError
+
+    @step(retry=1)
+    async def job() -> None:
+        await asyncio.gather(slow(), bad())
+
+    with pytest.raises(PipelineFailure):
+        await arun(job)
+    assert done == [1]
+
+
+async def test_cancelling_the_run_stops_a_call_and_the_thread_that_made_it():
+    begun, left, after = asyncio.Event(), threading.Event(), []
+
+    @step
+    async def hang() -> None:
+        begun.set()
+        await asyncio.Event().wait()
+
+    @step
+    def job() -> None:
+        try:
+            run(hang)
+            after.append(1)
+        finally:
+            left.set()
+
+    running = asyncio.create_task(arun(job))
+    await begun.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (await asyncio.to_thread(left.wait, 60), after) == (True, [])
+
+
+def test_bodies_that_hold_every_thread_can_still_call_plain_steps():
+    all_in = threading.Barrier(MAX_THREADS)
+    double = step(lambda n: 2 * n)
+
+    @step
+    def outer(n: int) -> int:
+        all_in.wait(120)
+        return double(n)
+
+    assert run(outer.map(), n=range(MAX_THREADS)).output == list(range(0, 2 * MAX_THREADS, 2))
+
+
+def test_a_call_with_a_run_id_is_a_run_of_its_own():
+    write = make("write", "topic")
+    result = run(step(lambda: run(write, run_id="own", topic="a").run_id))
+    assert (result.output, result.usage["model_calls"]) == ("own", 0)
+
+
+async def test_a_task_that_outlives_its_step_starts_runs_of_its_own():
+    write, go, left = make("write", "topic"), asyncio.Event(), []
+
+    async def later():
+        await go.wait()
+        return await arun(write, topic="a")
+
+    @step
+    async def job() -> None:
+        left.append(asyncio.create_task(later()))
+
+    await arun(job, run_id="r")
+    go.set()
+    assert (await left[0]).run_id != "r"
