@@ -13,7 +13,18 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from fanfold import Failure, File, PipelineFailure, agent, configure, resume, run, step
+from fanfold import (
+    Failure,
+    File,
+    PipelineFailure,
+    PipelineWaiting,
+    agent,
+    ask,
+    configure,
+    resume,
+    run,
+    step,
+)
 from fanfold.engine.errors import ChangedRun, LimitExceeded
 from fanfold.testing import ScriptedEndpoint, tool_call
 from tests.files import mark, pdf, png
@@ -312,3 +323,34 @@ def test_the_code_in_the_manual_runs(monkeypatch):
             write("manual.py", "\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)))
         )
     assert (done.stderr, done.stdout.count("supplier='application/pdf'")) == ("", 2)
+
+
+def test_a_call_inside_a_step_is_known_by_its_files_content():
+    see = make("see", "scan", script=lambda prompt: prompt.files[0].digest)
+
+    @step
+    def page(n: int) -> File:
+        return File(png(n))
+
+    @step
+    def read_all(count: int) -> list[str]:
+        return [see(scan=page(n)) for n in range(count)] + [see(scan=File(pdf()))]
+
+    job = read_all >> ask("approve", returns=bool)
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", count=2)
+    assert resume(job, "r", answers={waiting.value.questions[0].id: True}).output is True
+    assert [each.files for each in see.model.prompts] == [
+        [File(png(0))],
+        [File(png(1))],
+        [File(pdf())],
+    ]
+
+
+def test_a_file_is_there_after_a_pause():
+    see = make("see", "scan", "approve")
+    job = ask("approve", returns=bool) >> see
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", scan=File(png()))
+    resume(job, "r", answers={waiting.value.questions[0].id: True})
+    assert [file.data for file in see.model.prompts[0].files] == [png()]
