@@ -13,9 +13,9 @@ NAMES = {
     "fanfold": """
         AgentNode AgentOutputError AgentTrace BranchAgent BranchError Conversation ConversationBusy
         Event Failure FanfoldError File InMemoryStateStore ParallelGroup Pipeline PipelineContext
-        PipelineFailure Project RetryPolicy RunResult SQLiteStateStore StateStore ToolContext
-        Tracer Turn
-        agent aresume arun astream branch configure parallel pipeline resume run step
+        PipelineFailure PipelineWaiting Project RetryPolicy RunResult SQLiteStateStore StateStore
+        ToolContext Tracer Turn
+        agent aresume arun ask astream branch configure parallel pipeline resume run step
     """,
     "fanfold.testing": """
         ScriptedEndpoint ScriptedModel cut_off delayed http_error mock_agent mock_pipeline tool_call

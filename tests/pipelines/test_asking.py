@@ -1,12 +1,14 @@
 """`ask`: a run waits for a person's typed answer, and holds nothing meanwhile."""
 
 import asyncio
+from base64 import b64encode
 from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel, field_validator
 
 from fanfold import (
+    File,
     PipelineFailure,
     PipelineWaiting,
     aresume,
@@ -20,6 +22,7 @@ from fanfold import (
 )
 from fanfold.pipelines.configuration import current_runner
 from fanfold.testing import tool_call
+from tests.files import png
 from tests.pipelines.helpers import asked, broken, make
 
 
@@ -191,3 +194,11 @@ async def test_a_stream_ends_with_the_questions_and_then_raises():
 def test_a_step_with_side_effects_of_its_own_is_told_that_it_cannot_ask():
     with pytest.raises(PipelineFailure, match="move the side effects"):
         run(step(side_effects=True)(lambda: approve("a")))
+
+
+def test_an_answer_may_be_a_file():
+    job = ask("scan", returns=File)
+    [question] = waits(run, job, run_id="r")
+    answers = {question.id: {"data": b64encode(png()).decode()}}
+    assert resume(job, "r", answers=answers).output == File(png())
+    assert resume(job, "r").output.data == png()

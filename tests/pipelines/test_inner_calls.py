@@ -9,7 +9,7 @@ import pytest
 
 from fanfold import PipelineFailure, ToolContext, arun, astream, resume, run, step
 from fanfold.engine.threads import MAX_THREADS
-from fanfold.testing import ScriptedEndpoint, http_error
+from fanfold.testing import ScriptedEndpoint, http_error, tool_call
 from tests.pipelines.helpers import asked, make, python, text_of, write
 
 
@@ -330,3 +330,14 @@ async def test_a_task_that_outlives_its_step_starts_runs_of_its_own():
     await arun(job, run_id="r")
     go.set()
     assert (await left[0]).run_id != "r"
+
+
+def test_a_step_that_is_an_agents_tool_has_its_calls_counted_too():
+    write = make("write", "topic")
+
+    @step
+    def research(topic: str) -> str:
+        return write(topic=topic)
+
+    script = [tool_call("research", topic="a"), "Done."]
+    assert run(make("clerk", script=script, tools=[research])).usage["model_calls"] == 3

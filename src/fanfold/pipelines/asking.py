@@ -75,7 +75,8 @@ class Ask(Leaf):
         # No step is taken for an open question, or each answer would add events for all the rest.
         if scope.record is None and id not in inquiry.answers:
             wait()
-        return await Step("ask", self._codec).run(scope, take_answer, [subject])
+        codec = scope.run.writer.with_files(self._codec, scope.run.rules.limits)
+        return await Step("ask", codec).run(scope, take_answer, [subject])
 
     def _read(self, data: Any) -> Any:
         """Strictly, so that "no" is not taken for a flag, and a misspelt field is not let go."""

@@ -16,7 +16,9 @@ from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
 from fanfold.pipelines.errors import AgentOutputError
+from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.functions import FunctionStep
+from fanfold.pipelines.inner_calls import InnerCalls
 from fanfold.pipelines.leaves import Call
 from fanfold.pipelines.prompts import corrected
 from fanfold.tools.python import as_tool
@@ -45,6 +47,7 @@ class Toolbox:
         for tool in map(_tool, tools):
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"{agent} has two tools named {tool.name}; rename one")
+        self._steps = {each.name for each in tools if isinstance(each, FunctionStep)}
         self._specs = [
             ToolSpec(tool.name, tool.description, tool.parameters) for tool in self._tools.values()
         ]
@@ -77,23 +80,22 @@ class Toolbox:
             )
             return await _ask(scope.next("model"), call, model, sent, known_as, check)
 
-        timeout = call.flow.session.host.settings.runtime.tool_timeout
         for _ in range(MAX_ROUNDS):
             reply = await ask_model("auto")
             if not reply.tool_calls:
                 return reply
-            answer = partial(self._answer_all, reply.tool_calls, timeout)
+            answer = partial(self._answer_all, reply.tool_calls, call.flow)
             asked = [each.to_dict() for each in reply.tool_calls]
             results = await _BATCH.run(scope.next("tools"), answer, asked)
             exchange += [reply.to_message(), *results]
         return await ask_model("none")
 
     async def _answer_all(
-        self, calls: Sequence[ToolCall], timeout: float, scope: Scope
+        self, calls: Sequence[ToolCall], flow: Flow, scope: Scope
     ) -> list[Message]:
         placed = [(scope.next(call.name), call) for call in self._without_repeats(calls)]
         outcomes = await fan_out(
-            placed, lambda pair: self._answer(*pair, timeout), limit=MAX_CALLS_AT_ONCE
+            placed, lambda pair: self._answer(*pair, flow), limit=MAX_CALLS_AT_ONCE
         )
         return [_result(call, outcome) for call, outcome in zip(calls, outcomes, strict=True)]
 
@@ -110,12 +112,14 @@ class Toolbox:
                 made.add(same)
                 yield call
 
-    async def _answer(self, scope: Scope, call: ToolCall, timeout: float) -> Any:
+    async def _answer(self, scope: Scope, call: ToolCall, flow: Flow) -> Any:
         if call.name not in self._tools:
             raise StepError(f"there is no tool {call.name}; there are: {', '.join(self._tools)}")
         if call.arguments is None:
             raise StepError(call.error or "the arguments are not a JSON object")
-        tool = self._tools[call.name]
+        tool, timeout = self._tools[call.name], flow.session.host.settings.runtime.tool_timeout
+        if call.name in self._steps:
+            tool = _with_inner_calls(tool, scope, flow)
         return await call_tool(scope, tool, call.arguments, default_timeout=timeout)
 
 
@@ -162,6 +166,13 @@ def _tool(target: Any) -> Tool:
     if isinstance(target, FunctionStep):
         return replace(tool, timeout=target.timeout, retry=target.retry or tool.retry)
     return tool
+
+
+def _with_inner_calls(tool: Tool, scope: Scope, flow: Flow) -> Tool:
+    """What a step's body calls belongs to the run, also where that step is a tool."""
+    repeatable = tool.idempotent or not tool.side_effects
+    inner = InnerCalls(scope, flow, tool.retry.max_attempts, repeatable=repeatable)
+    return replace(tool, call=lambda *given: inner.attempt(partial(tool.call, *given)))
 
 
 def _result(call: ToolCall, outcome: Outcome[Any]) -> Message:
