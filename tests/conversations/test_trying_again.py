@@ -1,9 +1,12 @@
 """A flow that failed or was cancelled in the middle of its work acts again only when asked to."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
+from fanfold import Project
+from tests.agents.support import replies
 from tests.conversations.test_side_effects import (  # noqa: F401
     ASKS,
     DESKS,
@@ -75,6 +78,10 @@ async def cancel_at(shop, tool_behaviours):
     await called.wait()
     turn.cancel()
     await asyncio.wait([turn])
+
+
+def look():
+    return {}
 
 
 def arguments(turn):
@@ -183,17 +190,9 @@ async def test_a_stop_tells_of_what_was_done_and_a_new_start_does_not_repeat_it(
 ):
     shop = shop(source, entry="Pay" if source == PAY_FLOW else "Desk")
     shop.looks.append(break_down)
-    replies = [await say(shop, text) for text in ("Pay the bill", *before, "No, stop", *after)]
-    assert replies[len(before) + 1] == f"Done: Charge the card.\n\n{LEFT}"
-    assert (replies[-1].endswith(ONLY_ONCE), len(shop.keys)) == (True, 1)
-
-
-@pytest.mark.parametrize(("goal", "text"), [("Help", "Cancel my plan"), ("Cancels plans", "1042")])
-async def test_cancel_it_is_no_stop_where_that_was_the_request(shop, goal, text):
-    shop = shop(PAY_FLOW.replace("Pay the bill", goal))
-    shop.charges.append(break_down)
-    texts = (text, "Please cancel it", "Yes, cancel it")
-    assert [await say(shop, text) for text in texts][1:] == [QUESTION, "Paid: R-2."]
+    said = [await say(shop, text) for text in ("Pay the bill", *before, "No, stop", *after)]
+    assert said[len(before) + 1] == f"Done: Charge the card.\n\n{LEFT}"
+    assert (said[-1].endswith(ONLY_ONCE), len(shop.keys)) == (True, 1)
 
 
 async def test_a_flow_that_leads_nowhere_does_not_say_that_a_later_request_is_done(shop):
@@ -203,15 +202,6 @@ async def test_a_flow_that_leads_nowhere_does_not_say_that_a_later_request_is_do
     await shop.pay()
     turn = await shop.chat.send("Now close my account")
     assert (turn.reply, turn.requests[0].status) == ("I can't help with that.", "refused")
-
-
-async def test_a_flow_that_is_called_off_starts_over_with_new_values(shop):
-    shop = shop(ASKS_AMOUNT)
-    shop.charges.append(break_down)
-    await say(shop, "Pay 40")
-    assert await say(shop, "No, stop") == LEFT
-    assert await say(shop, "Pay 45") == "Shall I go ahead with this: Pay the bill?"
-    assert arguments(await shop.chat.send("yes"))["amount"] == 45
 
 
 FILLS_ITSELF = ASKS_AMOUNT.replace(
@@ -277,8 +267,8 @@ async def test_a_call_that_is_tried_again_has_the_words_that_first_asked_for_it(
 async def test_a_new_request_after_a_stop_is_served_in_its_own_words_once_it_is_approved(shop):
     shop = shop(TICKET)
     shop.charges.append(break_down)
-    replies = [await say(shop, text) for text in ("My tap leaks", "Never mind", "My roof leaks")]
-    assert replies[1:] == [LEFT, "Shall I go ahead with this: Pay the bill?"]
+    said = [await say(shop, text) for text in ("My tap leaks", "Never mind", "My roof leaks")]
+    assert said[1:] == [LEFT, 'Shall I go ahead with this: Pay the bill ("My roof leaks")?']
     assert arguments(await shop.chat.send("yes"))["ref"] == "My roof leaks"
 
 
@@ -297,3 +287,42 @@ async def test_a_stop_holds_for_a_child_that_left_a_call_in_doubt_after_its_ques
         await say(shop, text)
     await command("settle", shop.keys[0], "not-done")
     assert (await say(shop, "No, stop"), len(shop.keys)) == (LEFT, 1)
+
+
+async def test_cancel_it_is_no_stop_where_the_call_was_to_cancel_something():
+    tries = []
+
+    def cancel_plan(amount):
+        tries.append(amount)
+        return {"receipt": 1 // (len(tries) - 1)}
+
+    Path("all.agent.abl").write_text(PAY_FLOW.replace("charge", "cancel_plan"))
+    async with Project.load(".", tools={"cancel_plan": cancel_plan, "look": look}) as project:
+        said = await replies(project.conversation(), "1042", "Please cancel it", "Yes, cancel it")
+    assert said[1:] == [QUESTION, "Paid: 1."]
+
+
+@pytest.mark.parametrize("words", ["Yes, cancel it", "Yes, I changed my mind", "Yeah, leave it"])
+async def test_a_stop_is_no_yes_for_sharing_a_word_with_the_goal(shop, words):
+    shop = shop(PAY_FLOW.replace("Pay the bill", "Book leave. Cannot change or cancel a plan"))
+    shop.charges.append(break_down)
+    await say(shop, "Book my annual leave")
+    await say(shop, "What happened?")
+    assert (await say(shop, words), len(shop.keys)) == (LEFT, 1)
+
+
+@pytest.mark.parametrize("words", ["yes", "Yes, try again", "Please try it now"])
+async def test_a_yes_after_a_stop_is_for_the_request_that_was_quoted(shop, words):
+    shop = shop(ASKS_AMOUNT)
+    shop.charges.append(break_down)
+    said = [await say(shop, text) for text in ("Pay 400", "No, stop", "Pay 40")]
+    assert said[1:] == [LEFT, 'Shall I go ahead with this: Pay the bill ("Pay 40")?']
+    assert arguments(await shop.chat.send(words))["amount"] == 40
+
+
+async def test_a_trigger_is_heard_after_a_stop(shop):
+    trigger = 'ESCALATE:\n  triggers:\n    - WHEN: input contains "fraud"\n      REASON: "Fraud"\n'
+    shop = shop(PAY_FLOW + trigger)
+    shop.charges.append(break_down)
+    turns = [await shop.chat.send(text) for text in ("Pay the bill", "No, stop", "This is fraud")]
+    assert turns[-1].requests[0].status == "escalated"

@@ -25,7 +25,7 @@ from tests.simulation.machine import Disk, virtual_runner
 
 PATIENCE = 150
 _ABOUT = re.compile(r"(charge|refund)\D*(\d{4})")
-_RETRY = re.compile(r"try it again\?|this: (Caller|Specialist)\?")
+_RETRY = re.compile(r"try it again\?|this: (Caller|Specialist)\b")
 
 
 class Consent(NamedTuple):

@@ -5,19 +5,17 @@ from fanfold.conversation.language.text import Clause, Text, yes_or_no
 
 
 def wants_retry(
-    message: str, request: str, goal: str, language: Language, *, offered: bool, corrects: bool
+    message: str, request: str, verb: str, language: Language, *, offered: bool, corrects: bool
 ) -> bool | None:
-    """None if it says neither, or both. `request` led to the work, and `goal` is its agent's.
+    """None if it says neither, or both. `request` led to the work, and `verb` is what that does.
 
     A yes agrees only where a retry was `offered`. Beside a value that it `corrects`, a "no"
     denies the old value alone.
     """
     text = Text(message, language)
     clauses = [each for each in text.clauses if each.opener != "filler"]
-    asked = _wording(Text(request, language))
-    # "Cancel it" may be the request itself, if that was to cancel something.
-    about = language.stems(f"{request} {goal}")
-    echoes = [c for c in clauses if c.opener == "cancel" and language.stems(c.plain) & about]
+    # "Cancel it" may be the request itself, if the call that failed was to cancel something.
+    echoes = [c for c in clauses if c.opener == "cancel" and c.plain.split()[0] == verb]
     if echoes and all(each in echoes or each.opener == "yes" for each in clauses):
         return True if offered and len(clauses) > len(echoes) else None
     stops = any(
@@ -25,7 +23,7 @@ def wants_retry(
         for each in clauses
     )
     bare_no = all(each.opener == "no" for each in clauses)
-    repeats = not bare_no and _wording(text) == asked
+    repeats = not bare_no and is_repeat(message, request, language)
     if stops:
         return None if repeats or _has_retry_words(text) else False
     if corrects:
@@ -42,6 +40,11 @@ def asks_to_retry(text: Text) -> bool:
         each.opener in ("yes", "weak_yes", "filler") or retries.fullmatch(each.plain)
         for each in text.clauses
     )
+
+
+def is_repeat(message: str, request: str, language: Language) -> bool:
+    """Whether the two differ at most in courtesies and an "again"."""
+    return _wording(Text(message, language)) == _wording(Text(request, language))
 
 
 def says_something(message: str, language: Language) -> bool:

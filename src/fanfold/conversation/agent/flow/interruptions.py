@@ -11,8 +11,9 @@ from fanfold.conversation.gather.asking import correction_notice
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.gather.storing import Extraction
-from fanfold.conversation.language.retries import says_something, wants_retry
-from fanfold.conversation.language.text import yes_or_no
+from fanfold.conversation.language import plain
+from fanfold.conversation.language.retries import is_repeat, says_something, wants_retry
+from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.outcomes import Failed, Outcome
 from fanfold.conversation.state.progress import Interruption
 from fanfold.conversation.state.requests import TrackedRequest
@@ -52,7 +53,7 @@ def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Trans
     wanted = wants_retry(
         message,
         stop.message,
-        ctx.agent.goal.source,
+        _verb(ctx),
         language,
         offered=bool(ctx.asked),
         corrects=corrected,
@@ -68,8 +69,9 @@ def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Trans
     stop.stands &= not corrected
     if wanted or stop.stands:
         progress.interruption = None
-        words = stop.held if stop.held and yes_or_no(message, language) else stop.message
-        ctx.message = ctx.earlier_turn_input = words or message
+        repeats = says_something(message, language) and is_repeat(message, stop.message, language)
+        held = "" if repeats else stop.held
+        ctx.message = ctx.earlier_turn_input = held or stop.message or message
     return None
 
 
@@ -81,7 +83,8 @@ def hold_back(ctx: AgentContext) -> Transition:
         return None
     if place is None:
         goal = ctx.agent.goal.render(ctx.env()).rstrip(".")
-        ctx.say(ctx.line("tool_confirmation_request", summary=goal))
+        words = masked(ctx, stop.held or stop.message)
+        ctx.say(ctx.line("tool_confirmation_request", summary=goal, details=words and f'"{words}"'))
         return wait(ctx)
     progress.amending |= place.phase == "call" and restart_for(ctx, ctx.agent.fields) is not None
     if _is_in_doubt(ctx, stop):
@@ -105,6 +108,13 @@ def call_off_work(ctx: AgentContext) -> Outcome:
             ctx.say(ctx.line("tool_confirmation_done", summary=summary))
     start_over(ctx)
     return call_off(ctx, [TrackedRequest(text=ctx.message or "", served_by=ctx.agent.name)])
+
+
+def _verb(ctx: AgentContext) -> str:
+    """The first word in the name of the tool that the flow stands at."""
+    place, step = ctx.thread.progress.place, ctx.step
+    at_its_call = place is not None and place.phase == "call"
+    return plain(step.call.tool).partition(" ")[0] if at_its_call and step and step.call else ""
 
 
 def _is_in_doubt(ctx: AgentContext, stop: Interruption) -> bool:
