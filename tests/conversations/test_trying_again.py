@@ -132,7 +132,8 @@ async def test_a_call_after_a_lookup_that_did_not_finish_waits_to_be_asked_for(s
         await cancel_at(shop, shop.looks)
     assert [await say(shop, "What time is it?"), await say(shop, "no")] == [QUESTION, LEFT]
     assert shop.keys == []
-    assert await shop.pay() == "Paid: R-1."
+    await shop.pay()
+    assert await say(shop, "yes") == "Paid: R-1."
 
 
 async def test_a_child_after_a_lookup_that_failed_waits_to_be_asked_for(shop):
@@ -184,7 +185,7 @@ LOOKS_AFTER_A_CHILD = calling_flow("DELEGATE").replace(
 
 @pytest.mark.parametrize("source", [PAY_FLOW, FLOWS["handed over"], LOOKS_AFTER_A_CHILD])
 @pytest.mark.parametrize("before", [[], ["What happened?"]])
-@pytest.mark.parametrize("after", [["Pay the bill"], ["try again"], ["Yes, thanks", "yes"]])
+@pytest.mark.parametrize("after", [["Pay the bill", "yes"], ["try again", "ok"]])
 async def test_a_stop_tells_of_what_was_done_and_a_new_start_does_not_repeat_it(
     shop, source, before, after
 ):
@@ -326,3 +327,19 @@ async def test_a_trigger_is_heard_after_a_stop(shop):
     shop.charges.append(break_down)
     turns = [await shop.chat.send(text) for text in ("Pay the bill", "No, stop", "This is fraud")]
     assert turns[-1].requests[0].status == "escalated"
+
+
+ASKS_A_SECRET = ASKS_AMOUNT.replace("[amount]", "[amount, pin]").replace(
+    "FLOW:", "  pin:\n    type: integer\n    sensitive: true\nFLOW:"
+)
+
+
+@pytest.mark.parametrize("words", [["try again"], ["ok", "yes"], ["Pay, my pin is rose", "yes"]])
+async def test_no_answer_from_before_a_stop_is_used_or_quoted_after_it(shop, words):
+    shop = shop(ASKS_A_SECRET)
+    shop.charges.append(break_down)
+    for text in ("Pay the bill", "40", "7731", "No, stop"):
+        await say(shop, text)
+    assert len(shop.keys) == 1
+    said = " ".join([await say(shop, text) for text in (*words, "7731")])
+    assert (len(shop.keys), "7731" in said, "rose" in said) == (1, False, False)

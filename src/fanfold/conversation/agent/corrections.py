@@ -59,7 +59,5 @@ def start_over(ctx: AgentContext) -> None:
     progress.collecting, progress.offers, progress.gather.asked = [], [], []
     progress.amending = False
     progress.unreported = []  # no later reply tells of what it did, so a repeat is still known
-    if progress.interruption is not None:
-        progress.interruption = Interruption(message=progress.interruption.message)
-    elif flow is not None and acts_before_asking(ctx):  # or a "thanks" would set it off again
-        progress.interruption = Interruption()
+    if progress.interruption or (flow is not None and acts_before_asking(ctx)):
+        progress.interruption = Interruption()  # or a "thanks" would set it off again

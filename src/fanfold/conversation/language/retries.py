@@ -23,7 +23,7 @@ def wants_retry(
         for each in clauses
     )
     bare_no = all(each.opener == "no" for each in clauses)
-    repeats = not bare_no and is_repeat(message, request, language)
+    repeats = not bare_no and _wording(text) == _wording(Text(request, language))
     if stops:
         return None if repeats or _has_retry_words(text) else False
     if corrects:
@@ -40,11 +40,6 @@ def asks_to_retry(text: Text) -> bool:
         each.opener in ("yes", "weak_yes", "filler") or retries.fullmatch(each.plain)
         for each in text.clauses
     )
-
-
-def is_repeat(message: str, request: str, language: Language) -> bool:
-    """Whether the two differ at most in courtesies and an "again"."""
-    return _wording(Text(message, language)) == _wording(Text(request, language))
 
 
 def says_something(message: str, language: Language) -> bool:

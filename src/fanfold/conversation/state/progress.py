@@ -80,11 +80,11 @@ class Interruption(BaseModel):
     """The flow's work for `message` failed or was cancelled, and goes on only if that is wanted.
 
     `doubts` are the keys of the calls that were in doubt then, and `cursors` counts the action
-    lists that were under way. `held` is a later message, with which it has offered to start anew.
+    lists that were under way. Once the flow has started over, `message` is a later one, with
+    which it has offered to begin.
     """
 
     message: str = ""
-    held: str = ""
     doubts: list[str] = Field(default_factory=list)
     cursors: int = 0
     stands: bool = False

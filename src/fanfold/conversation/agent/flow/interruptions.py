@@ -12,13 +12,14 @@ from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.language import plain
-from fanfold.conversation.language.retries import is_repeat, says_something, wants_retry
-from fanfold.conversation.rules.sensitive import masked
-from fanfold.conversation.state.outcomes import Failed, Outcome
+from fanfold.conversation.language.retries import says_something, wants_retry
+from fanfold.conversation.rules.sensitive import holds_sensitive, masked
+from fanfold.conversation.state.outcomes import Answered, Failed, Outcome
 from fanfold.conversation.state.progress import Interruption
 from fanfold.conversation.state.requests import TrackedRequest
 
 _LISTENING = ("gather", "reason", "input", "idle")
+_LONGEST_QUOTE = 300
 
 
 def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
@@ -52,7 +53,7 @@ def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Trans
     language, corrected = language_for(ctx), bool(extraction and extraction.corrected)
     wanted = wants_retry(
         message,
-        stop.message,
+        stop.message if progress.place else "",
         _verb(ctx),
         language,
         offered=bool(ctx.asked),
@@ -60,32 +61,36 @@ def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Trans
     )
     if wanted is False:
         return call_off_work(ctx)
+    if progress.place is None and not (wanted and ctx.asked and stop.message):
+        return _offer_a_new_start(ctx, stop)
     if corrected and wanted:
-        stop.message, stop.held = message, ""
+        stop.message = message
     elif extraction and corrected and not ctx.reply.lines:  # so that a yes is for the new value
         ctx.say(correction_notice(ctx, extraction))
-    elif progress.place is None and not wanted and says_something(message, language):
-        stop.held = message
-    stop.stands &= not corrected
-    if wanted or stop.stands:
+    if wanted or (stop.stands and not corrected):
         progress.interruption = None
-        repeats = says_something(message, language) and is_repeat(message, stop.message, language)
-        held = "" if repeats else stop.held
-        ctx.message = ctx.earlier_turn_input = held or stop.message or message
+        ctx.message = ctx.earlier_turn_input = stop.message
+    stop.stands &= not corrected
     return None
+
+
+def _offer_a_new_start(ctx: AgentContext, stop: Interruption) -> Outcome:
+    """The flow was called off. A yes starts it with this message, and never an earlier one."""
+    if not says_something(message := ctx.message or "", language_for(ctx)):
+        ctx.say(ctx.line("courtesy"))
+        return Answered()
+    stop.message, goal = message, ctx.agent.goal.render(ctx.env()).rstrip(".")
+    quoted = "" if holds_sensitive(ctx) or len(message) > _LONGEST_QUOTE else f'"{message}"'
+    ctx.say(masked(ctx, ctx.line("tool_confirmation_request", summary=goal, details=quoted)))
+    return wait(ctx)
 
 
 def hold_back(ctx: AgentContext) -> Transition:
     """Ask before work goes on that no message has asked for. A digression goes first."""
     progress = ctx.thread.progress
     stop, place = progress.interruption, progress.place
-    if stop is None or progress.pending or len(progress.cursors) > stop.cursors:
+    if stop is None or place is None or progress.pending or len(progress.cursors) > stop.cursors:
         return None
-    if place is None:
-        goal = ctx.agent.goal.render(ctx.env()).rstrip(".")
-        words = masked(ctx, stop.held or stop.message)
-        ctx.say(ctx.line("tool_confirmation_request", summary=goal, details=words and f'"{words}"'))
-        return wait(ctx)
     progress.amending |= place.phase == "call" and restart_for(ctx, ctx.agent.fields) is not None
     if _is_in_doubt(ctx, stop):
         return DOUBTED

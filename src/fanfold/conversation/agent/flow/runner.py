@@ -66,9 +66,7 @@ async def _open(walk: Walk) -> Transition:
     if progress.place is None:
         if not scripts.intact(ctx):
             progress.cursors.clear()
-        if progress.interruption and (
-            held := check_triggers(ctx) or hear_retry(ctx) or hold_back(ctx)
-        ):
+        if progress.interruption and (held := check_triggers(ctx) or hear_retry(ctx)):
             return held
         walk.owns &= not confirmation.hear(ctx)
         _arrive(walk, walk.flow.entry)
