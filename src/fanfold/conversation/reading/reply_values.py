@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
-from fanfold.conversation.gather.answers import named_change
+from fanfold.conversation.gather.answers import named_change, plainly_fits
 from fanfold.conversation.gather.fields import is_free
 from fanfold.conversation.gather.matching import CUED, FieldMatch
 from fanfold.conversation.gather.profile import roles_of, swapped
@@ -213,6 +213,8 @@ def _may_change(
     ]
     rest = frozenset().union(*map(segment.rest, whole)) - question.topic
     pointed = corrects or match.score >= _POINTED
+    if not pointed and _is_the_code_asked_for(segment, question, clause):
+        return False
     if len(rest) > corrects + (not clause.asks and (pointed or question.kind != "field")):
         return False
     if (
@@ -223,3 +225,11 @@ def _may_change(
     ):
         return False
     return corrects or question.kind != "field" or match.score >= CUED - 0.5
+
+
+def _is_the_code_asked_for(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
+    """An account number or a PIN has no shape to be found by, so it looks like any amount."""
+    words, locale = segment.words([clause]), segment.ranker.mentions.locale
+    return question.kind == "field" and any(
+        is_free(field) and plainly_fits(field, words, locale) for field in question.asked_fields
+    )
