@@ -41,3 +41,20 @@ async def test_a_number_is_the_code_unless_it_is_worded_as_a_correction(
 ):
     chat = await chat_with(PAY % (between, name, prompt, name))
     assert (await replies(chat, "Pay a bill", "40", *answers))[-1] == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        ("email", "ann84@gmial.example", "ann84@gmail.example"),
+        ("date", "2031-03-03", "2031-03-05"),
+        ("number", "40", "45.5"),
+    ],
+)
+async def test_a_value_with_the_shape_of_the_earlier_field_corrects_that(
+    chat_with, kind, first, second
+):
+    source = PAY % (NEXT_STEP, "order_id", "Which order?", "order_id")
+    chat = await chat_with(source.replace("type: number", f"type: {kind}"))
+    said = await replies(chat, "Pay a bill", first, second, "A-1042")
+    assert said[-1] == f"{second} to A-1042."

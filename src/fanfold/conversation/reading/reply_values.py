@@ -213,7 +213,7 @@ def _may_change(
     ]
     rest = frozenset().union(*map(segment.rest, whole)) - question.topic
     pointed = corrects or match.score >= _POINTED
-    if not pointed and _is_the_code_asked_for(segment, question, clause):
+    if not pointed and _is_the_code_asked_for(segment, question, clause, match):
         return False
     if len(rest) > corrects + (not clause.asks and (pointed or question.kind != "field")):
         return False
@@ -227,8 +227,12 @@ def _may_change(
     return corrects or question.kind != "field" or match.score >= CUED - 0.5
 
 
-def _is_the_code_asked_for(segment: Segment, question: OpenQuestion, clause: Clause) -> bool:
-    """An account number or a PIN has no shape to be found by, so it looks like any amount."""
+def _is_the_code_asked_for(
+    segment: Segment, question: OpenQuestion, clause: Clause, match: FieldMatch
+) -> bool:
+    """An account number or a PIN has no shape to be found by, so bare digits may be either."""
+    if not all(segment.text.source[start:end].isdecimal() for start, end in match.spans):
+        return False
     words, locale = segment.words([clause]), segment.ranker.mentions.locale
     return question.kind == "field" and any(
         is_free(field) and plainly_fits(field, words, locale) for field in question.asked_fields
