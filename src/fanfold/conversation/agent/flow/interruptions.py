@@ -11,13 +11,15 @@ from fanfold.conversation.gather.asking import correction_notice
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.gather.storing import Extraction
+from fanfold.conversation.language import plain
 from fanfold.conversation.language.retries import says_something, wants_retry
-from fanfold.conversation.language.text import yes_or_no
-from fanfold.conversation.state.outcomes import Failed, Outcome
+from fanfold.conversation.rules.sensitive import holds_sensitive, masked
+from fanfold.conversation.state.outcomes import Answered, Failed, Outcome
 from fanfold.conversation.state.progress import Interruption
 from fanfold.conversation.state.requests import TrackedRequest
 
 _LISTENING = ("gather", "reason", "input", "idle")
+_LONGEST_QUOTE = 300
 
 
 def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
@@ -51,38 +53,44 @@ def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Trans
     language, corrected = language_for(ctx), bool(extraction and extraction.corrected)
     wanted = wants_retry(
         message,
-        stop.message,
-        ctx.agent.goal.source,
+        stop.message if progress.place else "",
+        _verb(ctx),
         language,
         offered=bool(ctx.asked),
         corrects=corrected,
     )
     if wanted is False:
         return call_off_work(ctx)
+    if progress.place is None and not (wanted and ctx.asked and stop.message):
+        return _offer_a_new_start(ctx, stop)
     if corrected and wanted:
-        stop.message, stop.held = message, ""
+        stop.message = message
     elif extraction and corrected and not ctx.reply.lines:  # so that a yes is for the new value
         ctx.say(correction_notice(ctx, extraction))
-    elif progress.place is None and not wanted and says_something(message, language):
-        stop.held = message
-    stop.stands &= not corrected
-    if wanted or stop.stands:
+    if wanted or (stop.stands and not corrected):
         progress.interruption = None
-        words = stop.held if stop.held and yes_or_no(message, language) else stop.message
-        ctx.message = ctx.earlier_turn_input = words or message
+        ctx.message = ctx.earlier_turn_input = stop.message
+    stop.stands &= not corrected
     return None
+
+
+def _offer_a_new_start(ctx: AgentContext, stop: Interruption) -> Outcome:
+    """The flow was called off. A yes starts it with this message, and never an earlier one."""
+    if not says_something(message := ctx.message or "", language_for(ctx)):
+        ctx.say(ctx.line("courtesy"))
+        return Answered()
+    stop.message, goal = message, ctx.agent.goal.render(ctx.env()).rstrip(".")
+    quoted = "" if holds_sensitive(ctx) or len(message) > _LONGEST_QUOTE else f'"{message}"'
+    ctx.say(masked(ctx, ctx.line("tool_confirmation_request", summary=goal, details=quoted)))
+    return wait(ctx)
 
 
 def hold_back(ctx: AgentContext) -> Transition:
     """Ask before work goes on that no message has asked for. A digression goes first."""
     progress = ctx.thread.progress
     stop, place = progress.interruption, progress.place
-    if stop is None or progress.pending or len(progress.cursors) > stop.cursors:
+    if stop is None or place is None or progress.pending or len(progress.cursors) > stop.cursors:
         return None
-    if place is None:
-        goal = ctx.agent.goal.render(ctx.env()).rstrip(".")
-        ctx.say(ctx.line("tool_confirmation_request", summary=goal))
-        return wait(ctx)
     progress.amending |= place.phase == "call" and restart_for(ctx, ctx.agent.fields) is not None
     if _is_in_doubt(ctx, stop):
         return DOUBTED
@@ -105,6 +113,13 @@ def call_off_work(ctx: AgentContext) -> Outcome:
             ctx.say(ctx.line("tool_confirmation_done", summary=summary))
     start_over(ctx)
     return call_off(ctx, [TrackedRequest(text=ctx.message or "", served_by=ctx.agent.name)])
+
+
+def _verb(ctx: AgentContext) -> str:
+    """The first word in the name of the tool that the flow stands at."""
+    place, step = ctx.thread.progress.place, ctx.step
+    at_its_call = place is not None and place.phase == "call"
+    return plain(step.call.tool).partition(" ")[0] if at_its_call and step and step.call else ""
 
 
 def _is_in_doubt(ctx: AgentContext, stop: Interruption) -> bool:
