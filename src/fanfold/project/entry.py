@@ -20,8 +20,9 @@ def find_entry(program: Program, named: str | None) -> str | None:
 def entry_fault(program: Program, named: str | None, folder: Path) -> Diagnostic:
     """Why `find_entry` found none."""
     if not program.agents:
+        message = "this folder has no agents, and no pipelines.py"
         fix = "put .abl files under agents/, or start a project with `fanfold new`"
-        return diagnostic("FF_NO_AGENTS", Position(str(folder)), "this folder has no agents", fix)
+        return diagnostic("FF_NO_AGENTS", Position(str(folder)), message, fix)
     if named is not None:
         source = read_source(folder)
         at = Position(source.name, source.line_of(("entry",)) or 1)

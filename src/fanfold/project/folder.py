@@ -14,7 +14,7 @@ from fanfold.knowledge.library import Library
 from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
 from fanfold.project.libraries import open_libraries
-from fanfold.project.survey import TOOLS_FILE, Report, survey
+from fanfold.project.survey import PIPELINES_FILE, TOOLS_FILE, Report, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.models import models_for
 from fanfold.tools.importing import import_file
@@ -40,7 +40,10 @@ class BrokenProject(FanfoldError):
 
 @dataclass(frozen=True)
 class Folder:
-    """`tools` holds every declared tool, by agent and name. An unbound one fails when called."""
+    """`tools` holds every declared tool, by agent and name. An unbound one fails when called.
+
+    `entry` is empty if it has only pipelines.
+    """
 
     path: Path
     settings: Settings
@@ -66,6 +69,7 @@ def load_folder(
     *,
     tools: Mapping[str, Any] | None = None,
     connections: Mapping[str, Any] | None = None,
+    needs_agents: bool = True,
 ) -> Folder:
     """Read, check and bind a project. The host's `tools` and `connections` beat its own.
 
@@ -80,8 +84,13 @@ def load_folder(
     for each in found.report.diagnostics:
         if each.code in _WRONG_USE:
             raise SettingsError(_line(each))
-    if found.report.errors or found.entry is None:
+    if found.report.errors:
         raise BrokenProject(found.report)
+    if found.entry is None and needs_agents:
+        raise SettingsError(
+            f"{path} has no agents, only pipelines; run one with "
+            f"`fanfold run {folder / PIPELINES_FILE}:NAME`, or put .abl files under agents/"
+        )
     python = folder / TOOLS_FILE
     remotes = Remotes(settings.config, settings.mcp, folder.resolve())
     models = models_for(settings)
@@ -96,7 +105,7 @@ def load_folder(
         settings,
         models,
         found.program,
-        found.entry,
+        found.entry or "",
         found.examples,
         found.locales,
         bound,

@@ -228,7 +228,8 @@ def _check_models(services: Services) -> list[str]:
     """Refuse a model that every turn needs and that cannot be had. Of a specialist's, warn."""
     settings, agents = services.settings, services.program.agents
     classifier = settings.pipeline.model if settings.pipeline.enabled else None
-    for name in (settings.model, classifier, agents[services.entry].execution.model):
+    of_entry = agents[services.entry].execution.model if agents else None
+    for name in (settings.model, classifier, of_entry):
         if name is not None:
             services.models.check(name)
     problems = []

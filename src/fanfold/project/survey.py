@@ -21,6 +21,7 @@ from fanfold.settings.reader import suggestion
 from fanfold.settings.source import FILE_NAME, read_source
 
 TOOLS_FILE = "tools.py"
+PIPELINES_FILE = "pipelines.py"
 EXAMPLES_FILE = "examples.jsonl"
 # The YAML form is not read, but the compiler says so, which beats leaving an agent out unseen.
 _SUFFIXES = (".abl", ".agent.yaml")
@@ -29,7 +30,10 @@ _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__")
 
 @dataclass(frozen=True)
 class Report:
-    """`files` are the ABL files read. `sources` has the text that diagnostics point into."""
+    """`files` are the ABL files read or, in a folder with none, its pipelines.
+
+    `sources` has the text that diagnostics point into.
+    """
 
     diagnostics: tuple[Diagnostic, ...]
     sources: dict[str, str]
@@ -45,7 +49,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Survey:
-    """Fit to run only if its report has no errors and it has an `entry`."""
+    """Fit to run only if its report has no errors. With only pipelines, it has no `entry`."""
 
     program: Program
     entry: str | None
@@ -57,6 +61,9 @@ class Survey:
 def survey(folder: Path, settings: Settings) -> Survey:
     files = abl_files(folder)
     names, found = _python_names(folder / TOOLS_FILE)
+    only_pipelines = not files and (folder / PIPELINES_FILE).is_file()
+    if only_pipelines:
+        found += _python_names(folder / PIPELINES_FILE)[1]
     defaults = vars(settings.multi_intent).copy()
     defaults["queue_max_age"] = defaults.pop("queue_max_age_ms") / 1000
     compiled = compile_files(
@@ -78,7 +85,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
         found.append(diagnostic("FF_INEFFECTIVE_SETTING", at, problem.message, problem.help))
     entry = find_entry(program, settings.entry)
     if not compiled.errors:  # otherwise an agent or a route may be missing for that reason alone
-        if entry is None:
+        if entry is None and not only_pipelines:
             found.append(entry_fault(program, settings.entry, folder))
         found += _unused_bindings(folder, settings, program)
         found += name_faults(folder, settings, program)
@@ -90,7 +97,8 @@ def survey(folder: Path, settings: Settings) -> Survey:
     locales, faults = read_locales(folder)
     found += [*faults, *article_faults(folder, settings)]
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
-    report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, files)))
+    read = [folder / PIPELINES_FILE] if only_pipelines else files
+    report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
     return Survey(program, entry, examples, locales, report)
 
 

@@ -21,7 +21,9 @@ from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.request import Request
 from fanfold.pipelines.runner import Runner
 from fanfold.project.folder import load_folder
+from fanfold.project.pipelines import load_pipelines
 from fanfold.project.project import Project
+from fanfold.project.survey import PIPELINES_FILE, abl_files
 from fanfold.settings import load_settings
 from fanfold.settings.dispatchers import cluster_dispatcher
 from fanfold.settings.models import models_for
@@ -44,11 +46,12 @@ class Workshop:
             )
         self._path = path.resolve()
         self._project: Project | None = None
-        if any(path.glob("*.abl")) or (path / "agents").is_dir():
+        if any(path.glob("*.abl")) or ((path / "agents").is_dir() and abl_files(path)):
             self._project = Project(load_folder(path, overrides), served=True)
             services = self._project._turns.services
             self._runner = Runner(settings, services.store, services.models)
         else:
+            _list_pipelines(path)
             self._runner = Runner(settings, open_store(settings.store), models_for(settings))
         # It sees every project's runs, so as to fail those that reach it by mistake.
         self._cluster = cluster_dispatcher(settings, self._runner.store.of(None), path)
@@ -129,3 +132,14 @@ class Workshop:
             if origin not in self._nodes or self._nodes[origin][0] != changed:
                 self._nodes[origin] = changed, await in_thread(replace(origin, file=str(file)).load)
             return self._nodes[origin][1]
+
+
+def _list_pipelines(folder: Path) -> None:
+    """A run names its own file, so any Python file of the folder may hold a pipeline."""
+    if not any(folder.rglob("*.py")):
+        raise SettingsError(
+            f"{folder} has no agents and no pipelines; put .abl files under agents/, "
+            f"or pipelines in {PIPELINES_FILE}"
+        )
+    if names := load_pipelines(folder, required=False):
+        log.info("Pipelines: %s", ", ".join(names))

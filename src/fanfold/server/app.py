@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -22,12 +22,11 @@ from fanfold.server.routes import (
     sessions,
     traffic,
 )
+from fanfold.server.routes.reading import require_agents_to_write
 from fanfold.server.service import Service
 
+CONVERSING = (conversations.router, sessions.router, ag_ui.router)
 ROUTERS = (
-    conversations.router,
-    sessions.router,
-    ag_ui.router,
     runs.router,
     doubts.router,
     traffic.router,
@@ -43,6 +42,8 @@ def create_app(service: Service, key: str | None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = _Api(title="fanfold", version=version("fanfold"), docs_url=None, redoc_url=None)
     app.state.service, app.state.keyed = service, key is not None
+    for router in CONVERSING:
+        app.include_router(router, dependencies=[Depends(require_agents_to_write)])
     for router in ROUTERS:
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, FanfoldError, Exception):

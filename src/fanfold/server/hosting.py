@@ -121,7 +121,11 @@ class _Server(uvicorn.Server):
         host, port, *_ = (sockets or [])[0].getsockname()
         host = f"[{host}]" if ":" in host else host
         log.info("Serving %s at http://%s:%d", self._service.store.project, host, port)
-        log.info("The chat window is on a sample page at http://%s:%d/demo", host, port)
+        release = self._service.release
+        if release.has_agents:
+            log.info("The chat window is on a sample page at http://%s:%d/demo", host, port)
+        if release.pipelines:
+            log.info("Pipelines: %s", ", ".join(release.pipelines))
 
     async def main_loop(self) -> None:
         ticking = asyncio.create_task(super().main_loop())

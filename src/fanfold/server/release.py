@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from fanfold.abl import Diagnostic
 from fanfold.conversation.runner import TurnRunner
-from fanfold.pipelines.loading import Origin, exported
+from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.runner import Runner
 from fanfold.project.check import check_paths
 from fanfold.project.folder import Folder, load_folder
+from fanfold.project.pipelines import load_pipelines
 from fanfold.project.project import Project
-
-PIPELINES_FILE = "pipelines.py"
+from fanfold.project.survey import PIPELINES_FILE
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,14 @@ class Release:
     @classmethod
     def load(cls, path: Path, overrides: Mapping[str, Any]) -> Self:
         """Blocks. Raises `FanfoldError`, whose text names the file, the line and the fix."""
-        project = Project(load_folder(path, overrides), served=True)
-        file = path / PIPELINES_FILE
-        return cls(
-            project, exported(file) if file.exists() else {}, check_paths([path]).diagnostics
-        )
+        folder = load_folder(path, overrides, needs_agents=False)
+        project = Project(folder, served=True)
+        pipelines = load_pipelines(path, required=not folder.program.agents)
+        return cls(project, pipelines, check_paths([path]).diagnostics)
+
+    @property
+    def has_agents(self) -> bool:
+        return bool(self.folder.program.agents)
 
     @property
     def folder(self) -> Folder:

@@ -108,7 +108,8 @@ class Service:
         """Finish a stored run, `attended` if a client follows it. None if it is not ours."""
         origin = json.loads(spec.origin or "{}")
         if spec.kind == "turn":
-            ours = origin.get("project") == str(self.release.folder.path)
+            release = self.release
+            ours = release.has_agents and origin.get("project") == str(release.folder.path)
             return self.take_turn(spec, admit=False, attended=attended) if ours else None
         node = self.release.pipelines.get(origin.get("name"))
         if node is None or spec.origin != self.release.origin(origin["name"]).to_json():

@@ -13,14 +13,10 @@ export function drawAgents(project) {
   ];
   put(
     $("agents"),
-    card(
-      "Picture",
-      quiet("A solid line is a handoff, and a dashed one a delegate. Point at an agent to pick out its lines."),
-      scrolling("Picture", drawGraph(project, narrow.matches)),
-    ),
-    card("Agents", table("Agents", ["Agent", "Kind", "Goal", "Tools", "Reached from"], agentRows(project))),
+    project.agents.length > 0 ? agentCards(project) : card("Agents", quiet("This project has only pipelines, so it holds no conversations.")),
     project.routes.length > 0 &&
       card("Routes", table("Routes", ["From", "To", "By", "When", "Enabled when", "Purpose"], project.routes.map(routeRow))),
+    project.pipelines.length > 0 && card("Pipelines", table("Pipelines", ["Pipeline", "Started by"], project.pipelines.map(pipelineRow))),
     notes.length > 0 && card("Diagnostics", h("pre", {}, notes.join("\n"))),
   );
 }
@@ -29,6 +25,19 @@ const card = (title, ...body) => h("section", { class: "card" }, h("h2", {}, tit
 const scrolling = (label, body) => h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label }, body);
 const code = (text) => text && h("code", {}, text);
 const breakable = (name) => name.split(/(?<=_)/).map((word) => [word, h("wbr")]);
+
+const pipelineRow = (name) => [h("b", {}, breakable(name)), code(`POST /v1/pipelines/${name}/runs`)];
+
+function agentCards(project) {
+  return [
+    card(
+      "Picture",
+      quiet("A solid line is a handoff, and a dashed one a delegate. Point at an agent to pick out its lines."),
+      scrolling("Picture", drawGraph(project, narrow.matches)),
+    ),
+    card("Agents", table("Agents", ["Agent", "Kind", "Goal", "Tools", "Reached from"], agentRows(project))),
+  ];
+}
 
 function agentRows({ agents, routes, entry }) {
   return agents.map((agent) => {

@@ -19,6 +19,8 @@ const REFRESH_MS = 3000;
  * the rest of the address names, in a view that lasts until the address changes.
  */
 const SCREENS = new Map(Object.entries({ chat, escalations, review, conversations, runs, overview, agents: () => {} }));
+// Escalations is not among them, since it also has the calls in doubt.
+const FOR_AGENTS = ["chat", "review", "conversations", "overview"];
 const page = new View();
 const lastAddresses = new Map();
 let screen, chosen, served;
@@ -31,9 +33,11 @@ function decoded(part) {
   }
 }
 
+const offered = (name) => SCREENS.has(name) && (served.agents.length > 0 || !FOR_AGENTS.includes(name));
+
 function route() {
   const [wanted, ...rest] = location.hash.split("/").slice(1).filter(Boolean).map(decoded);
-  const name = SCREENS.has(wanted) ? wanted : "chat";
+  const name = [wanted, "chat", "runs"].find(offered);
   tell(null);
   chosen?.close();
   if (screen?.name !== name) enter(name);
@@ -65,11 +69,14 @@ function start(name) {
 }
 
 function drawProject(project) {
-  if (!served) start(project.project);
-  // Another project at this address has other conversations, perhaps of the same ids.
-  else if (served.project !== project.project) return location.reload();
-  if (JSON.stringify(served) === JSON.stringify(project)) return;
+  const before = served;
   served = project;
+  if (!before) start(project.project);
+  // Another project at this address has other conversations, perhaps of the same ids.
+  else if (before.project !== project.project) return location.reload();
+  if (JSON.stringify(before) === JSON.stringify(project)) return;
+  for (const link of document.querySelectorAll("nav a")) link.hidden = !offered(link.hash.split("/")[1]);
+  if (!offered(screen.name)) route();
   $("edit").textContent = `The latest edit is not being served.\n${project.error}`;
   $("edit").hidden = !project.error;
   drawAgents(project);

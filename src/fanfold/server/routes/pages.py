@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from fanfold.server.problems import answer_error
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routes.reading import require_agents, service_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -55,6 +55,7 @@ async def widget(request: Request) -> Response:
 @router.api_route("/demo", methods=["GET", "HEAD"])
 async def demo(request: Request) -> Response:
     """It opens nothing by itself: where visitors get no token, it asks for the key."""
+    require_agents(request)
     locked = request.app.state.keyed and not service_of(request).settings.server.anonymous
     page = _DEMO.read_text(encoding="utf-8").replace("{access}", "key" if locked else "open")
     return HTMLResponse(page, headers=_HEADERS)

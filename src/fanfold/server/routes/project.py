@@ -23,7 +23,7 @@ async def list_agents(request: Request) -> Json:
     return Json(
         {
             "project": service.store.project,
-            "entry": folder.entry,
+            "entry": folder.entry or None,
             "model": getattr(model, "name", model),
             "agents": [_agent(agent) for agent in agents],
             "routes": [_route(agent, route) for agent in agents for route in agent.routes],

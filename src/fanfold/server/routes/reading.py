@@ -22,6 +22,18 @@ def service_of(request: Request) -> Service:
     return service
 
 
+def require_agents(request: Request) -> None:
+    if not service_of(request).release.has_agents:
+        detail = "this server has only pipelines, and no agents to hold a conversation with"
+        raise Problem(404, "no_agents", detail)
+
+
+async def require_agents_to_write(request: Request) -> None:
+    """What was stored while the project had agents can still be read and erased."""
+    if request.method == "POST":
+        require_agents(request)
+
+
 def api_router(tag: str, route: type["JsonRoute"] | None = None) -> APIRouter:
     return APIRouter(
         prefix="/v1",
