@@ -12,6 +12,7 @@ import typer
 from fanfold.cli import output
 from fanfold.cli.commands import chat, check, detect, new, prune, resume, run, runs, serve, trace
 from fanfold.cli.commands.doubts import doubts, settle
+from fanfold.cli.commands.export import export
 from fanfold.cli.commands.learn import learn
 from fanfold.cli.commands.report import report
 from fanfold.cli.commands.store import store
@@ -26,6 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "runs": runs.runs,
     "trace": trace.trace,
+    "export": export,
     "report": report,
     "resume": resume.resume,
     "doubts": doubts,

@@ -64,6 +64,14 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
 
     async def run(self, run_id: str) -> RunInfo | None: ...
 
+    async def run_without_result(self, run_id: str) -> RunInfo | None:
+        """For a reader that must not hold all the outputs of a wide map."""
+
+    async def due_runs(self, now: float, *, only_turns: bool) -> list[RunInfo]:
+        """Those that wait and are due, as `runs` lists them. With `only_turns`, it takes no longer
+        however many pipelines wait for an answer.
+        """
+
     async def runs(
         self,
         *,
@@ -84,6 +92,14 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
 
     async def records(self, run_id: str) -> list[Record]:
         """The latest record of each step, oldest first."""
+
+    async def records_at(self, run_id: str, paths: Sequence[str]) -> list[Record]:
+        """Those that exist, in any order."""
+
+    async def usage_by_path(
+        self, run_id: str, *, after: str, limit: int
+    ) -> list[tuple[str, JsonText | None]]:
+        """A page of each record's path and usage, past the path `after` in the store's order."""
 
     async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
         """What each run has paid for so far, however it ended."""

@@ -28,6 +28,25 @@ async def records(db: Db, run_id: str) -> list[Record]:
     return [Record._make(row) for row in rows]
 
 
+async def records_at(db: Db, run_id: str, paths: Sequence[str]) -> list[Record]:
+    query = (
+        "SELECT path, status, digest, value, usage FROM records"
+        " WHERE run = (SELECT seq FROM runs WHERE id = ?) AND path IN ({})"
+    )
+    return [Record._make(row) for row in await rows_for(db, query, run_id, each=paths)]
+
+
+async def usage_by_path(
+    db: Db, run_id: str, after: str, limit: int
+) -> list[tuple[str, JsonText | None]]:
+    rows = await db.rows(
+        "SELECT path, usage FROM records"
+        " WHERE run = (SELECT seq FROM runs WHERE id = ?) AND path > ? ORDER BY path LIMIT ?",
+        *(run_id, after, limit),
+    )
+    return [(path, used) for path, used in rows]
+
+
 async def usage(db: Db, run_ids: Sequence[str]) -> dict[str, Usage]:
     found = {run_id: Usage() for run_id in run_ids}
     query = (

@@ -53,6 +53,21 @@ class Runs:
         row = await one(db, f"{_WHOLE} WHERE id = ? {db.locking if lock else ''}", run_id)
         return None if row is None else await self._read(db, row)
 
+    async def without_result(self, db: Db, project: str | None, run_id: str) -> RunInfo | None:
+        query = f"SELECT {_COLUMNS}, input, NULL FROM runs WHERE id = ? AND {runs_of(project)}"
+        row = await one(db, query, run_id, project)
+        return None if row is None else (await self._read(db, row)).info
+
+    async def due(self, db: Db, project: str | None, now: float, only_turns: bool) -> list[RunInfo]:
+        turns = f"{db.using('one_open_turn')} WHERE kind = 'turn' AND" if only_turns else "WHERE"
+        rows = await db.rows(
+            f"{_BRIEF} {turns} status IN ('running', 'waiting', 'interrupted')"
+            f" AND due <= ? AND {runs_of(project)}",
+            *(now, project),
+        )
+        runs = [(await self._read(db, row)).info for row in rows]
+        return [run for run in runs if run.is_due(now)]
+
     async def open_turn(self, db: Db, spec: RunSpec) -> RunInfo | None:
         """The unfinished turn, other than this one, of a turn's conversation."""
         if spec.kind != "turn":

@@ -143,6 +143,12 @@ class SqlStore:
         visible = self.project is None or stored.info.spec.project in ("", self.project)
         return stored.info if visible else None
 
+    async def run_without_result(self, run_id: str) -> RunInfo | None:
+        return await self._read(lambda db: self._runs.without_result(db, self.project, run_id))
+
+    async def due_runs(self, now: float, *, only_turns: bool) -> list[RunInfo]:
+        return await self._read(lambda db: self._runs.due(db, self.project, now, only_turns))
+
     async def runs(
         self,
         *,
@@ -166,6 +172,14 @@ class SqlStore:
 
     async def records(self, run_id: str) -> list[Record]:
         return await self._read(lambda db: reads.records(db, run_id))
+
+    async def records_at(self, run_id: str, paths: Sequence[str]) -> list[Record]:
+        return await self._read(lambda db: reads.records_at(db, run_id, paths))
+
+    async def usage_by_path(
+        self, run_id: str, *, after: str, limit: int
+    ) -> list[tuple[str, JsonText | None]]:
+        return await self._read(lambda db: reads.usage_by_path(db, run_id, after, limit))
 
     async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
         return await self._read(lambda db: reads.usage(db, run_ids))
