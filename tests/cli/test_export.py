@@ -16,7 +16,7 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
-from fanfold import agent, ask, branch, parallel, step
+from fanfold import File, agent, ask, branch, parallel, step
 
 
 class Address(BaseModel):
@@ -92,6 +92,12 @@ def twice(topic: str) -> str:
     return draft(topic=draft(topic=topic))
 
 
+@step
+def scan(count: int) -> list[File]:
+    return [File(b"%PDF-1.7 the secret text", "application/pdf")] * count
+
+
+scans = scan >> echo.map()
 halves = load >> half.map(on_error="collect")
 strict = load >> half.map(max_concurrency=1)
 chained = load >> (even >> shout).map(on_error="collect") >> echo
@@ -248,6 +254,14 @@ def test_keys_that_are_data_share_one_column(fanfold, ran):
         ["index", "input", "output", "error", "cost_usd"],
         ["0", "0", '{"0": "seen"}', "", "0.0"],
     ]
+
+
+def test_a_file_is_its_reference(fanfold, ran):
+    ran("scans", "count=1")
+
+    ((given, _, _),) = brief(fanfold("export", "r"))
+
+    assert "application/pdf" in str(given) and "secret text" not in str(given)
 
 
 def test_credentials_stay_hidden(fanfold, ran):

@@ -4,18 +4,27 @@ import json
 import shlex
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
+
+import typer
 
 from fanfold.cli import output
-from fanfold.cli.session import session
+from fanfold.cli.session import Session, session
+from fanfold.cli.views.questions import question_lines
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import FanfoldError
+from fanfold.engine.store import Store
 from fanfold.pipelines.api import configured_runner
 from fanfold.pipelines.configuration import configure
 from fanfold.pipelines.errors import PipelineFailure
+from fanfold.pipelines.questions import PipelineWaiting
 from fanfold.pipelines.results import RunResult, as_data
 from fanfold.pipelines.runner import Runner
+from fanfold.project.questions import redacted
 from fanfold.settings.dispatchers import left_behind
+
+WAITING = 3
+"""The exit status of a run that waits for an answer."""
 
 
 def execute(
@@ -36,6 +45,8 @@ def execute(
     with session(*closers, dispatcher=dispatcher, store=runner.settings.store) as opened:
         try:
             result = opened.wait(work(replace(runner, dispatcher=dispatcher)))
+        except PipelineWaiting as waiting:
+            _tell_waiting(opened, runner.store, waiting, emit, model)
         except PipelineFailure as failure:
             advice = opened.advice(f"fanfold resume {shlex.quote(failure.run_id)}")
             again = f"\nFinished steps are stored; to try the rest again: {advice}"
@@ -53,3 +64,21 @@ def execute(
         if advice := opened.advice(f"fanfold trace {shlex.quote(result.run_id)}"):
             output.note(f"To see its steps: {advice}")
     return None
+
+
+def _tell_waiting(
+    opened: Session,
+    store: Store,
+    waiting: PipelineWaiting,
+    emit: output.Emit | None,
+    model: str | None,
+) -> NoReturn:
+    run_id = waiting.run_id
+    questions = opened.wait(redacted(store, run_id, waiting.questions))
+    if emit is not None:
+        listed = [each.to_dict() for each in questions]
+        emit({"run_id": run_id, "status": "waiting", "questions": listed})
+    else:
+        words = ["fanfold", "resume", run_id, *(("--model", model) if model else ())]
+        output.say("\n".join(question_lines(run_id, questions, opened.advice(shlex.join(words)))))
+    raise typer.Exit(WAITING)

@@ -52,16 +52,7 @@ class Session:
 
     def advice(self, command: str) -> str | None:
         """`command` as it must be typed to find this session's store. None if nothing is kept."""
-        url = self._store
-        if not isinstance(url, str):
-            return command
-        if url.lower().startswith(("memory:", "sqlite:///:memory:")):
-            return None
-        with suppress(SettingsError):
-            if url == load_settings().store:
-                return command
-        may_hold_password = not url.lower().startswith("sqlite:")
-        return f"{command} --store {'URL' if may_hold_password else shlex.quote(url)}"
+        return with_store(command, self._store)
 
     async def _until_stopped(self, work: Coroutine[Any, Any, T], give: Callable[[T], None]) -> None:
         with _signalled() as stop:
@@ -114,6 +105,19 @@ def project_session(
     url = turns.services.settings.store
     with session(project.aclose, dispatcher=turns.dispatcher, store=url) as opened:
         yield opened, project
+
+
+def with_store(command: str, url: Any) -> str | None:
+    """`command` as it must be typed to find the store of this setting. None if nothing is kept."""
+    if not isinstance(url, str):
+        return command
+    if url.lower().startswith(("memory:", "sqlite:///:memory:")):
+        return None
+    with suppress(SettingsError):
+        if url == load_settings().store:
+            return command
+    may_hold_password = not url.lower().startswith("sqlite:")
+    return f"{command} --store {'URL' if may_hold_password else shlex.quote(url)}"
 
 
 def store_url(flag: str | None) -> str:

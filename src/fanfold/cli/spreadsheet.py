@@ -82,6 +82,7 @@ def _fields(value: Any, column: Column = ()) -> Iterator[tuple[Column, Any]]:
 
 
 def _values(row: Row, columns: Sequence[Column]) -> list[Any]:
+    fields: dict[Column, Any]
     fields = {(): row["output"]} if columns == [()] else dict(_fields(row["output"]))
     return [row["index"], row["input"], *map(fields.get, columns), row["error"], row["cost_usd"]]
 

@@ -14,6 +14,7 @@ from fanfold.conversation.handle import NotEscalated
 from fanfold.engine import errors
 from fanfold.engine.codec import dumps
 from fanfold.engine.redaction import scrub
+from fanfold.pipelines.questions import AnswerRefused, UnknownQuestion
 from fanfold.project.labelling import ConversationNotFound
 
 SOON = {"Retry-After": "1"}
@@ -28,6 +29,8 @@ _KNOWN: tuple[tuple[type[Exception], int, str], ...] = (
     (ConversationNotFound, 404, "not_found"),
     (errors.DoubtNotFound, 404, "not_found"),
     (errors.LimitExceeded, 413, "too_large"),
+    (AnswerRefused, 422, "answer_refused"),
+    (UnknownQuestion, 422, "unknown_question"),
     (errors.SettingsError, 422, "invalid_request"),
     (errors.Interrupted, 503, "interrupted"),
     (errors.RunAborted, 503, "unavailable"),

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
 from fanfold.engine.errors import FanfoldError, StoreError
@@ -14,6 +15,8 @@ log = logging.getLogger("fanfold")
 
 _PAUSE_SECONDS = 2.0
 _LOOK_SECONDS = 0.5
+# Pipelines may wait in their thousands, for an answer that wakes them itself.
+_LOOKS_PER_FULL_ONE = 60
 
 
 async def resume_interrupted(service: Service) -> None:
@@ -45,11 +48,12 @@ async def resume_after_faults(service: Service) -> None:
 
 async def wake_when_due(service: Service) -> None:
     """Runs until it is cancelled. In a cluster, Temporal keeps the deadlines."""
+    looks = count()
     while service.settings.cluster.temporal is None:
+        only_turns = next(looks) % _LOOKS_PER_FULL_ONE > 0
         with suppress(StoreError):
-            for run in await service.store.runs(status=["waiting"]):
-                if run.is_due(time.time()):
-                    await service.wake(run.spec.id)
+            for run in await service.store.due_runs(time.time(), only_turns=only_turns):
+                await service.wake(run.spec.id)
         await asyncio.sleep(_LOOK_SECONDS)
 
 

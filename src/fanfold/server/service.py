@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,9 +15,10 @@ from fanfold.engine.codec import digest
 from fanfold.engine.dispatch import Job, LocalDispatcher
 from fanfold.engine.errors import RunBusy
 from fanfold.engine.events import Listener
-from fanfold.engine.journal import Ending, RunInfo, RunSpec
+from fanfold.engine.journal import Ending, RunInfo, RunSpec, RunStatus
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.inputs import from_data
+from fanfold.pipelines.questions import PipelineWaiting
 from fanfold.server.feed import Feed
 from fanfold.server.metrics import Metrics
 from fanfold.server.problems import SOON, Problem
@@ -77,7 +79,7 @@ class Service:
                 except RunBusy:
                     await self._wait_for_owner(launch)
 
-        return self._launch((spec.id, message_of(spec)), spec.id, spec, execute, admit)
+        return self.launch((spec.id, message_of(spec)), spec.id, spec, execute, admit)
 
     def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> Launch:
         """As `take_turn`. Its result is the stored `RunInfo`."""
@@ -96,13 +98,15 @@ class Service:
                 )
             except RunBusy:
                 await self._wait_for_owner(launch)
+            except PipelineWaiting:
+                return await self.at_rest(run_id)
             except Exception:  # how a run failed is read from the store, where it is redacted
                 run = await self.store.run(run_id) if launch.is_stored else None
                 if run is None or run.status not in ("failed", "cancelled"):
                     raise
             return await self.store.run(run_id)
 
-        return self._launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
+        return self.launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
 
     def resume(self, spec: RunSpec, *, attended: bool) -> Launch | None:
         """Finish a stored run, `attended` if a client follows it. None if it is not ours."""
@@ -117,9 +121,10 @@ class Service:
 
         async def execute(launch: Launch) -> None:
             runner = replace(launch.release.runner, unattended=True)
-            await runner.resume(node, spec.id, listeners=[launch.listener])
+            with suppress(PipelineWaiting):
+                await runner.resume(node, spec.id, listeners=[launch.listener])
 
-        return self._launch(spec.id, spec.id, spec, execute, admit=False)
+        return self.launch(spec.id, spec.id, spec, execute, admit=False)
 
     async def wake(self, run_id: str) -> None:
         """Go on with a run that has had a result, or has waited long enough.
@@ -133,7 +138,9 @@ class Service:
     async def cancel(self, spec: RunSpec) -> None:
         """Raises `RunBusy` if another process is executing the run and cannot be told."""
         if await self.dispatcher.cancel(spec.id):
-            return
+            run = await self.store.run_without_result(spec.id)
+            if run is None or run.status != "waiting":  # it may have paused just before the stop
+                return
 
         async def give_up(scope: Scope) -> Ending:
             return job.on_cancel(scope)
@@ -168,7 +175,7 @@ class Service:
             await asyncio.sleep(0.01)
         self.feed.close()
 
-    def _launch(
+    def launch(
         self,
         key: Hashable,
         run: str,
@@ -176,6 +183,7 @@ class Service:
         execute: Callable[[Launch], Awaitable[Any]],
         admit: bool,
     ) -> Launch:
+        """Start `execute`, unless the work of this `key` is under way."""
         if (launch := self.work.get(key)) is not None:
             return launch
         if admit:
@@ -198,11 +206,23 @@ class Service:
             )
             raise Problem(429, "too_many_runs", detail, SOON)
 
+    async def at_rest(self, run_id: str) -> RunInfo | None:
+        """The run, once nobody is executing it or about to."""
+        return await self._while(run_id, ("queued", "running"))
+
+    async def unowned(self, run_id: str) -> None:
+        """Wait until nobody is executing the run."""
+        await self._while(run_id, ("running",))
+
     async def _wait_for_owner(self, launch: Launch) -> None:
         """Another process is executing this very run."""
         launch.found_stored()
-        with self.feed.subscribe(("run", launch.run)) as news:
-            while (run := await self.store.run(launch.run)) and run.status == "running":
+        await self.unowned(launch.run)
+
+    async def _while(self, run_id: str, statuses: tuple[RunStatus, ...]) -> RunInfo | None:
+        with self.feed.subscribe(("run", run_id)) as news:
+            while (run := await self.store.run(run_id)) and run.status in statuses:
                 if self.draining:
                     raise Problem(503, "stopping", "the server is stopping; ask again", SOON)
                 await news.wait()
+        return run

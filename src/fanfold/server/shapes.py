@@ -4,11 +4,12 @@ import unicodedata
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fanfold.conversation.explain import Account
 from fanfold.conversation.handle import LONGEST_ID
 from fanfold.conversation.result import Action, Question, Turn
+from fanfold.pipelines.questions import PipelineQuestion
 
 
 def _printable(value: str) -> str:
@@ -80,6 +81,10 @@ class NewRun(_Body):
     run_id: PathId | None = None
 
 
+class Answers(_Body):
+    answers: dict[str, Any] = Field(min_length=1)
+
+
 class Settlement(_Body):
     done: bool
     result: Any = None
@@ -107,6 +112,12 @@ class Opened(BaseModel):
 class Accepted(BaseModel):
     run: str
     conversation: str | None
+
+
+class Waiting(BaseModel):
+    run: str
+    status: str
+    questions: list[PipelineQuestion]
 
 
 class Escalation(BaseModel):
@@ -188,6 +199,7 @@ class Runs(BaseModel):
 class Run(ListedRun):
     turn: dict[str, Any] | None
     result: dict[str, Any] | None
+    questions: list[PipelineQuestion]
     events: list[dict[str, Any]]
     explanation: Account
 

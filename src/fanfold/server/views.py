@@ -13,6 +13,7 @@ from fanfold.engine.journal import ConversationInfo, RunInfo
 from fanfold.engine.secret_refs import for_display
 from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import read_events, redaction_of
+from fanfold.project.questions import shown_questions
 from fanfold.server.following import open_run
 from fanfold.server.listings import listed_conversations, listed_run
 from fanfold.server.transcripts import instance_of, iso_time, read_messages
@@ -27,7 +28,8 @@ async def whole_run(services: Services, run: RunInfo) -> dict[str, Any]:
     account = explain(events, (result or {}).get("requests", ()) if is_turn else ())
     return await listed_run(services, run) | {
         "turn": result if is_turn else None,
-        "result": None if is_turn else result,
+        "result": None if is_turn or run.status == "waiting" else result,
+        "questions": [each.to_dict() for each in await shown_questions(store, run)],
         "events": [event.to_dict() for event in events],
         "explanation": asdict(account),
     }

@@ -17,6 +17,14 @@ def resume(
         str | None,
         typer.Argument(metavar="PROJECT or FILE.py:NAME", help="Default: where the run came from."),
     ] = None,
+    answers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--answer",
+            metavar="ID=JSON",
+            help="Answer a pipeline's question. Text needs no quotes, and a lone question no ID.",
+        ),
+    ] = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run a pipeline's collected failures again.")
     ] = False,
@@ -29,11 +37,13 @@ def resume(
 ) -> None:
     """Finish a run, repeating nothing that had finished.
 
-    It prints the turn or the result, also of a run that has ended already.
+    It prints the turn or the result, also of a run that has ended already. Of a pipeline
+    that waits it prints the questions, and exits with 3.
 
     \b
     Example:
       fanfold resume r_5f0c1e9a7b3d42c8a6e1f7d2
+      fanfold resume n1 --answer 'q_9b1c4e7a02d3f658={"ok": true}'
     """
     from fanfold.cli.session import ask_store, store_url
 
@@ -42,18 +52,33 @@ def resume(
         raise RunNotFound(run_id)
     with output.json_lines(as_json) as emit:
         if run.spec.kind == "turn":
-            if retry_failed or allow_changes:
-                flag = "--retry-failed" if retry_failed else "--allow-changes"
+            flags = {
+                "--answer": answers,
+                "--retry-failed": retry_failed,
+                "--allow-changes": allow_changes,
+            }
+            if flag := next((name for name, given in flags.items() if given), None):
                 raise SettingsError(f"{flag} is for pipelines, and run {run_id} is a turn")
             return _resume_turn(run.spec, source, model, url, emit)
+        from fanfold.cli.answers import read_answers
         from fanfold.cli.piping import execute
         from fanfold.pipelines.loading import Origin
+        from fanfold.pipelines.questions import open_questions
+        from fanfold.project.pipelines import under_name
 
+        given = read_answers(answers or (), open_questions(run))
         origin = Origin.parse(source) if source else Origin.from_json(run.spec.origin)
         node = origin.load()
+        if run.spec.name == origin.name:  # as a server lists it
+            node = under_name(node, origin.name)
         return execute(
             lambda runner: runner.resume(
-                node, run_id, retry_failed=retry_failed, allow_changes=allow_changes, origin=origin
+                node,
+                run_id,
+                retry_failed=retry_failed,
+                allow_changes=allow_changes,
+                answers=given,
+                origin=origin,
             ),
             emit,
             model=model,

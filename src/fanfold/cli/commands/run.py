@@ -23,6 +23,8 @@ def run(
 ) -> None:
     """Run a Python pipeline, and print its output.
 
+    If it waits for an answer, this prints its questions and exits with 3.
+
     \b
     Example:
       fanfold run signals.py:briefing --input query="solar panels"

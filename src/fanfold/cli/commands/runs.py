@@ -49,6 +49,8 @@ def runs(
             output.note("No runs are stored. `fanfold chat` and `fanfold run` make them.")
         else:
             output.say(_table(found[:most], used))
+            if any(run.status == "waiting" and run.spec.kind == "pipeline" for run in found[:most]):
+                output.note("`fanfold trace RUN` shows the questions of a run that is waiting.")
             if len(found) > len(found[:most]):
                 output.note("There are older runs; raise --limit to see them.")
 

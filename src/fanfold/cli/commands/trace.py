@@ -1,3 +1,4 @@
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,6 +44,18 @@ def trace(
             from fanfold.cli.views.trace import print_trace
 
             print_trace(run, events, usage, everything=everything)
+            if run.status == "waiting":
+                _print_questions(run, store)
+
+
+def _print_questions(run: "RunInfo", store: str | None) -> None:
+    from fanfold.cli.session import ask_store, store_url, with_store
+    from fanfold.cli.views.questions import question_lines
+    from fanfold.project.questions import shown_questions
+
+    if questions := ask_store(store, lambda opened: shown_questions(opened.of(None), run)):
+        resume = with_store(f"fanfold resume {shlex.quote(run.spec.id)}", store_url(store))
+        output.say("\n".join(["", *question_lines(run.spec.id, questions, resume)]))
 
 
 async def _read(store: "Store", run_id: str | None) -> "tuple[RunInfo, list[Event], Usage]":

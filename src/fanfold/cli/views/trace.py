@@ -1,6 +1,7 @@
 """A run, as `fanfold trace` prints it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +18,7 @@ from fanfold.engine.usage import Usage
 
 
 def print_trace(run: RunInfo, events: Sequence[Event], usage: Usage, *, everything: bool) -> None:
-    screen, timeline = Screen(), Timeline(events)
+    screen, timeline = Screen(), Timeline(map(_as_step, events))
     if run.status != "running":
         timeline.cut_off()
     last = events[-1].data if events and events[-1].type == "run_end" else {}
@@ -31,6 +32,13 @@ def print_trace(run: RunInfo, events: Sequence[Event], usage: Usage, *, everythi
     ]
     blocks = [Text("\n").join(rows) for part in parts if (rows := list(part))]
     screen.print(Text("\n\n").join(blocks))
+
+
+def _as_step(event: Event) -> Event:
+    """A question is no step until it is answered, but it is drawn as one that waits."""
+    if event.type != "question_asked":
+        return event
+    return replace(event, type="step_end", data=event.data | {"kind": "ask", "status": "waiting"})
 
 
 def _heading(run: RunInfo, timeline: Timeline, usage: Usage) -> Iterator[Text]:

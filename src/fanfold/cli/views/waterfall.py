@@ -131,6 +131,9 @@ def _remarks(span: Span) -> Iterator[str]:
         if tokens := sum(each.tokens for each in span.walk()):
             yield counted(tokens, "token")
         return
+    if span.kind == "ask" and status in ("ok", "waiting"):
+        yield "answered" if status == "ok" else "waits for an answer"
+        return
     if status not in ("ok", "failed"):
         yield _STATUS_WORDS.get(status, status)
     if span.tokens:

@@ -3,6 +3,7 @@
 import { get, id, refresher } from "./api.js";
 import { asText, badge, facts, folded, h, isolated, link, put, quiet, redraw } from "./dom.js";
 import { counted, dollars, duration, when } from "./format.js";
+import { Questions } from "./questions.js";
 import { Waterfall } from "./waterfall.js";
 
 const EXPLAIN_AFTER = ["multi_intent_plan_built", "pipeline_tiered_action", "run_end"];
@@ -26,9 +27,10 @@ export class Panel {
   constructor(view, node, run, { whole = false } = {}) {
     Object.assign(this, { run, whole });
     this.refresh = refresher(view, () => get(view, `runs/${id(run)}`, { peek: true }), (stored) => this.replay(stored));
+    this.questions = new Questions(run, this.refresh);
     put(this.#head, h("h2", {}, "Turn"), badge("running"));
     const steps = [h("h3", {}, "Steps"), this.#waterfall.node];
-    put(node, this.#head, this.#message, this.#requests, this.#why, steps, this.#outcome);
+    put(node, this.#head, this.#message, this.questions.node, this.#requests, this.#why, steps, this.#outcome);
   }
 
   hear(event) {
@@ -67,6 +69,7 @@ export class Panel {
     put(this.#why, reasons.length > 0 && [h("h3", {}, "Why this plan"), h("p", {}, prose(reasons))]);
     if (!this.whole) return;
     redraw(this.#message, run.message, () => origin(run));
+    this.questions.draw(run);
     const [heading, output] = outcome(turn ?? result ?? {});
     put(this.#outcome, output && [h("h3", {}, heading), h("pre", {}, output)]);
   }

@@ -26,6 +26,7 @@ export class Waterfall {
   hear({ type, path, at_ms: at, data }) {
     [this.#now, this.#heardAt] = [at, performance.now()];
     if (type === "step_start") this.#start(path, at, data);
+    if (type === "question_asked") this.#asked(path, at, data);
     const row = this.#rows.get(path);
     if (row && type === "step_retry") row.retries.push(data.error);
     if (row && type === "step_end") Object.assign(row, { end: at, data });
@@ -40,6 +41,13 @@ export class Waterfall {
   stop() {
     clearInterval(this.#timer);
     this.#timer = undefined;
+  }
+
+  /** A question is no step until it is answered. */
+  #asked(path, at, { name, question }) {
+    const data = { kind: "ask", name, question, status: "waiting" };
+    this.#start(path, at, data);
+    if (this.#rows.has(path)) Object.assign(this.#rows.get(path), { end: at, data });
   }
 
   /** What a `detect` step found is told by the event after it, and not by its own end. */
@@ -100,6 +108,7 @@ export class Waterfall {
       ["Error", error],
       ...row.retries.map((text, index) => [`Attempt ${index + 1}`, text]),
       ["Request", request],
+      ["Question", row.data.question],
       ["Found", row.found],
       ["Model", model && usage && `${model}: ${usage.input_tokens} tokens in, ${usage.output_tokens} out`],
       ["Cost", dollars(usage?.cost_usd)],

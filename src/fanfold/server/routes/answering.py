@@ -32,6 +32,7 @@ async def answer(
 ) -> Response:
     """A refusal is an ordinary error in each way, since nothing is sent until the run is stored.
 
+    `render` gives the data of a 200, or a whole response.
     `delivering` is awaited just before the run's end is written to a client that is still there.
     Any later, and that client's next request could overtake it.
     """
@@ -45,7 +46,7 @@ async def answer(
         data = await render(await start().result())
         if delivering is not None and not await request.is_disconnected():
             await delivering()
-        return Json(data)
+        return data if isinstance(data, Response) else Json(data)
     cursor = Cursor(run, event_number(last_event_id(request) or "0"))
     with ExitStack() as held:
         news = held.enter_context(service.feed.subscribe(("run", run)))

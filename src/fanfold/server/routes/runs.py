@@ -1,8 +1,10 @@
-"""Runs: starting a pipeline, and listing, reading, following and cancelling any run."""
+"""Runs: starting and answering a pipeline; listing, reading, following and cancelling any run."""
 
 import json
 from contextlib import ExitStack
+from functools import partial
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
@@ -11,12 +13,13 @@ from fanfold.engine.journal import ENDED, RunInfo, RunStatus
 from fanfold.engine.store import redactor_for
 from fanfold.pipelines.inputs import require
 from fanfold.pipelines.runner import new_run_id
+from fanfold.project.questions import shown_questions
 from fanfold.server import listings, shapes, views
+from fanfold.server.answers import give_answers
 from fanfold.server.following import Cursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routes.answering import (
     STREAM,
-    WAYS,
     answer,
     event_number,
     last_event_id,
@@ -30,8 +33,15 @@ from fanfold.settings.reader import suggestion
 
 router = api_router("runs")
 
+_OR_WAITING = STREAM | {
+    202: {
+        "model": shapes.Waiting | shapes.Accepted,
+        "description": "It waits for answers or, with `Prefer: respond-async`, is stored",
+    }
+}
 
-@router.post("/pipelines/{name}/runs", response_model=shapes.PipelineResult, responses=WAYS)
+
+@router.post("/pipelines/{name}/runs", response_model=shapes.PipelineResult, responses=_OR_WAITING)
 async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None = None) -> Response:
     """Run a pipeline of `pipelines.py`. A known `run_id` gives its result, or resumes it."""
     service, new = service_of(request), body or shapes.NewRun()
@@ -42,22 +52,40 @@ async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None =
     if new.run_id is None or await service.store.run(run_id) is None:  # a stored run has its own
         require(known[name], new.inputs)
 
-    async def render(run: RunInfo | None) -> Any:
-        if run is None:
-            raise not_found("run", run_id, "it was erased")
-        result = json.loads(run.result or "null")
-        if run.status == "failed":
-            why = (await redactor_for(service.store, run_id))(result["error"]["message"])
-            raise Problem(500, "pipeline_failed", why, run=run_id)
-        if run.status == "cancelled":
-            raise Problem(409, "cancelled", f"run {run_id} was cancelled", run=run_id)
-        if run.status != "completed":
-            raise Interrupted(run_id)
-        return result
+    start = partial(service.start_pipeline, name, run_id, new.inputs)
+    return await answer(request, run_id, start, partial(_outcome, service, run_id))
 
-    return await answer(
-        request, run_id, lambda: service.start_pipeline(name, run_id, new.inputs), render
-    )
+
+@router.post("/runs/{id}/answers", response_model=shapes.PipelineResult, responses=_OR_WAITING)
+async def answer_questions(request: Request, id: str, body: shapes.Answers) -> Response:
+    """Answer a waiting run's questions, by id, and go on with it. A repeat changes nothing."""
+    service = service_of(request)
+    if (run := await _find(service, id)).status == "cancelled":
+        raise _cancelled(id)
+    start = partial(give_answers, service, run.spec, body.answers)
+    return await answer(request, id, start, partial(_outcome, service, id))
+
+
+async def _outcome(service: Service, run_id: str, run: RunInfo | None) -> Any:
+    if run is None:
+        raise not_found("run", run_id, "it was erased")
+    if run.status == "waiting":
+        questions = [each.to_dict() for each in await shown_questions(service.store, run)]
+        waiting = {"run": run_id, "status": run.status, "questions": questions}
+        return Json(waiting, 202, {"Location": f"/v1/runs/{quote(run_id)}"})
+    result = json.loads(run.result or "null")
+    if run.status == "failed":
+        why = (await redactor_for(service.store, run_id))(result["error"]["message"])
+        raise Problem(500, "pipeline_failed", why, run=run_id)
+    if run.status == "cancelled":
+        raise _cancelled(run_id)
+    if run.status != "completed":
+        raise Interrupted(run_id)
+    return result
+
+
+def _cancelled(run_id: str) -> Problem:
+    return Problem(409, "cancelled", f"run {run_id} was cancelled", run=run_id)
 
 
 @router.get("/runs", response_model=shapes.Runs)
@@ -103,7 +131,7 @@ async def read_run(request: Request, id: str, peek: shapes.Peek = False) -> Json
 async def follow(
     request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
 ) -> Response:
-    """Its events past `Last-Event-ID` or `after`, until it ends."""
+    """Its events past `Last-Event-ID` or `after`, until it ends or waits for an answer."""
     service = service_of(request)
     conversation = (await _find(service, id)).spec.conversation
     cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
@@ -112,6 +140,8 @@ async def follow(
         run = await service.store.run(id)
         if run is not None and run.status == "interrupted":  # unless it is about to be resumed
             return service.settings.cluster.temporal is None and service.work.get(id) is None
+        if run is not None and run.status == "waiting" and run.spec.kind == "pipeline":
+            return not any(launch.run == id for launch in service.work)  # or it is being answered
         return run is None or run.status in ENDED
 
     held = ExitStack()
