@@ -9,6 +9,7 @@ from fanfold.engine.customers import CustomerStore
 from fanfold.engine.event_fields import redact_record
 from fanfold.engine.events import Event
 from fanfold.engine.journal import (
+    Claim,
     ConversationInfo,
     Doubt,
     Journal,
@@ -100,6 +101,9 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         self, run_id: str, *, after: str, limit: int
     ) -> list[tuple[str, JsonText | None]]:
         """A page of each record's path and usage, past the path `after` in the store's order."""
+
+    async def adopt_files(self, claim: Claim, run_id: str) -> None:
+        """Have the claimed run hold all the files that another holds. Raises `Fenced`."""
 
     async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
         """What each run has paid for so far, however it ended."""

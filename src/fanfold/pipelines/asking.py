@@ -46,7 +46,7 @@ class Ask(Leaf):
         return f"ask({self.name!r})"
 
     async def _step(self, scope: Scope, call: Call) -> Any:
-        if (inquiry := INQUIRY.get()) is None:
+        if (inquiry := INQUIRY.get()) is None or scope.run.claim.spec.kind != "pipeline":
             why = "nobody can answer in a conversation's turn, or a batch of a distributed map"
             error = StepError(f"{self.name} cannot ask here: {why}", code="cannot_ask")
             raise StepFailed(Failure.of(scope.path, error))
@@ -75,7 +75,8 @@ class Ask(Leaf):
         # No step is taken for an open question, or each answer would add events for all the rest.
         if scope.record is None and id not in inquiry.answers:
             wait()
-        return await Step("ask", self._codec).run(scope, take_answer, [subject])
+        codec = scope.run.writer.with_files(self._codec, scope.run.rules.limits)
+        return await Step("ask", codec).run(scope, take_answer, [subject])
 
     def _read(self, data: Any) -> Any:
         """Strictly, so that "no" is not taken for a flag, and a misspelt field is not let go."""

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from fanfold.engine.budget import OverBudget
@@ -24,6 +25,7 @@ from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inner_calls import CURRENT_TRY
+from fanfold.pipelines.input_files import keep_input_files
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
@@ -187,11 +189,19 @@ class Runner:
         self, node: Node, run_id: str, request: Request, live_inputs: Mapping[str, Any]
     ) -> Session:
         objects = [name for name in request.objects if name not in live_inputs]
-        inputs = {**restored(node, request.inputs, objects), **live_inputs}
+        files = partial(self.store.file, run_id)
+        inputs = {**restored(node, request.inputs, objects, files), **live_inputs}
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
-            host, run_id, inputs, request.retry_failed, self.progress, checkpoint, self.distribute
+            host,
+            run_id,
+            inputs,
+            request.retry_failed,
+            self.progress,
+            checkpoint,
+            self.distribute,
+            request.allow_changes,
         )
 
     async def _dispatch(
@@ -203,6 +213,7 @@ class Runner:
         listeners: Sequence[Listener],
     ) -> RunResult:
         await require_prices(node, Host(self.settings, self.models))
+        await keep_input_files(self.store, spec.id, inputs, request.inputs, self.settings.limits)
         results: list[RunResult] = []
         job = self._job(node, spec, request, inputs, results.append)
         heard: list[None] = []  # a cluster has told the listeners all of a run that it queued
@@ -237,7 +248,7 @@ class Runner:
         request = replace(Request.of(run.spec), retry_failed=False, rerun=False)
         quiet = replace(self, progress=False, mirror=None)
         job = quiet._job(node, run.spec, request, inputs, results.append)
-        playback = Playback(run, await self.store.records(run.spec.id))
+        playback = Playback(run, await self.store.records(run.spec.id), self.store)
         await LocalDispatcher(playback, traced=False).dispatch(job)
         return from_data(json.loads(run.result or "null"), results[0].output)
 
@@ -258,6 +269,7 @@ def _resumed(
         inputs=stored.inputs | data,
         objects=[name for name in stored.objects if name not in data] + objects,
         retry_failed=retry_failed,
+        allow_changes=allow_changes,
         # Once steps were let run again, later records are stale until the run completes.
         rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
         answers=_untaken(run, stored) | answers,
