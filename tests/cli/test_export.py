@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fanfold.engine.journal import Batch, Ending
 from fanfold.pipelines.export.rows import export_rows
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedEndpoint
@@ -269,6 +270,22 @@ def test_credentials_stay_hidden(fanfold, ran):
 
     hidden = {"user": "ann", "password": "[redacted]"}
     assert brief(fanfold("export", "r")) == [(hidden, hidden, None)]
+
+
+def test_sensitive_values_stay_hidden_in_rows_and_questions(fanfold, ran):
+    ran("approved", 'text=["card 4111-1111"]')
+
+    async def mark_as_sensitive():
+        store = open_store("sqlite:///.fanfold/store.db")
+        run = await store.run("r")
+        claim = await store.claim(run.spec, reopen=["waiting"])
+        await store.finish(claim, Batch(sensitive=['"4111-1111"']), Ending("waiting", run.result))
+        await store.aclose()
+
+    asyncio.run(mark_as_sensitive())
+
+    assert fanfold("export", "r").values[0]["input"] == "card [redacted]"
+    assert "| CARD [redacted]" in fanfold("trace", "r").out
 
 
 def test_runs_of_the_first_format_are_exported(fanfold):

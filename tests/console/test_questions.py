@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -29,13 +28,16 @@ async def test_a_run_of_a_project_with_only_pipelines_is_answered_in_a_form(desk
     await second.get_by_label("Notes").fill("A draft")
 
     await first.get_by_label("Ok").focus()
-    await page.keyboard.type("Y\tw\t9\t\t[nice")
+    for typed in ("Y", "w", "9", ""):
+        await page.keyboard.type(typed)
+        await page.keyboard.press("Tab")
+    await page.keyboard.type("[nice")
     await page.keyboard.press("Control+Enter")
     await expect(first.get_by_role("alert")).to_have_text("Write Tags as JSON.")
     await first.get_by_label("Tags").fill('["nice"]')
     await page.keyboard.press("Control+Enter")
     await expect(first.get_by_role("alert")).to_contain_text("less than or equal to 5")
-    await page.screenshot(path="/tmp/p17x.png") if os.environ.get("SHOT") else None
+    await expect(first.get_by_role("alert")).to_be_in_viewport()
     await first.get_by_label("Stars").fill("4")
     await page.keyboard.press("Enter")
 

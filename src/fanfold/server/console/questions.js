@@ -48,6 +48,7 @@ export class Questions {
       }
       await this.refresh();
       [button.ariaDisabled, fault.textContent] = [null, failure];
+      if (failure && form.contains(document.activeElement)) button.scrollIntoView({ block: "nearest" });
     };
     const onkeydown = ({ key, ctrlKey, metaKey }) => key === "Enter" && (ctrlKey || metaKey) && form.requestSubmit();
     const needsJson = nodes.some((node) => node.querySelector(".json"));
