@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from fanfold import PipelineFailure, resume, run, step
+from fanfold.engine.codec import codec_for
 
 DAY = date(2026, 1, 2)
 
@@ -87,3 +88,9 @@ def test_an_input_keeps_its_keys():
     resume(take, "r")
     run(take, run_id="r", given=names)
     assert seen == [names, names]
+
+
+@pytest.mark.parametrize("annotation", [set[str], frozenset[str]])
+def test_a_set_is_stored_in_the_order_in_which_a_map_takes_it(annotation):
+    words = [f"word {n:02}" for n in range(30)]
+    assert codec_for(annotation, keep_keys=True).dump(annotation(words)) == words

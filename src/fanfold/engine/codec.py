@@ -120,6 +120,9 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
 
     def dump_with_keys(value: Any) -> Any:
         data = dump(value, mode="json", fallback=_file_or_refuse)
+        if isinstance(value, set | frozenset) and isinstance(data, list):  # as a map takes them
+            pairs = sorted(zip(value, data, strict=True), key=lambda pair: str(pair[0]))
+            data = [each for _, each in pairs]
         try:
             native = dump(value)
         except TypeError:  # a set of models, which as dicts fit in no set
