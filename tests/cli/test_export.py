@@ -1,14 +1,18 @@
 import asyncio
 import csv
 import io
+import json
 import shutil
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
+from fanfold import resume, run
 from fanfold.engine.journal import Batch, Ending
+from fanfold.pipelines import configuration
 from fanfold.pipelines.export.rows import export_rows
+from fanfold.pipelines.loading import Origin
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedEndpoint
 
@@ -109,6 +113,8 @@ nested = (load >> half.map(on_error="collect")).map()
 grouped = parallel(half, even, on_error="collect").map()
 routed = (echo >> branch(a=shout)).map(on_error="collect")
 late = half >> load >> echo.map()
+rerouted = (echo >> branch(a=shout, default=tally)).map()
+doubled = (half >> tally).map(on_error="collect")
 approved = (shout >> ask("approve", returns=bool)).map()
 invoices = read.map(on_error="collect")
 echoes = echo.map()
@@ -316,3 +322,29 @@ def test_it_streams_and_a_reader_may_leave(ran, spawn):
         assert process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "outputs"),
+    [
+        ("doubled", ["n=[2, 4]", "n=[3, 4]"], [None, {"2": "seen"}]),
+        ("rerouted", ['value=["a"]', 'value=["b"]'], [{"b": "seen"}]),
+        ("rerouted", ['value=["b"]', 'value=["a"]', 'value=["b"]'], [{"b": "seen"}]),
+        ("rerouted", ['value=["a"]', 'value=["b"]', 'value=["a"]'], ["A"]),
+    ],
+)
+def test_what_a_resume_has_replaced_is_not_exported(monkeypatch, name, inputs, outputs):
+    monkeypatch.setattr(configuration, "defaults", configuration.Defaults())
+    Path("jobs.py").write_text(JOBS)
+    job = Origin.parse(f"jobs.py:{name}").load()
+    first, *later = ({key: json.loads(text)} for key, text in (each.split("=") for each in inputs))
+    run(job, run_id="r", **first)
+    for changed in later:
+        resume(job, "r", allow_changes=True, **changed)
+
+    async def exported():
+        return [
+            row["output"] async for row in export_rows(configuration.current_runner().store, "r")
+        ]
+
+    assert asyncio.run(exported()) == outputs

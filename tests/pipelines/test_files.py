@@ -26,7 +26,7 @@ from fanfold import (
     step,
 )
 from fanfold.engine.errors import ChangedRun, LimitExceeded
-from fanfold.testing import ScriptedEndpoint, tool_call
+from fanfold.testing import ScriptedEndpoint, ScriptedModel, tool_call
 from tests.files import mark, pdf, png
 from tests.pipelines.helpers import Provider, make, python, write
 
@@ -131,6 +131,35 @@ def test_raw_bytes_are_refused_before_any_call(value):
     with pytest.raises(PipelineFailure, match=r"`image` of see holds raw byte.*File") as failed:
         run(see, image=value)
     assert (see.model.prompts, failed.value.cause.permanent) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "value", [png(), [png()], {"front": png()}], ids=["alone", "listed", "deep"]
+)
+def test_raw_bytes_are_still_bytes_on_a_resume(value):
+    see, got = make("see", "image"), []
+
+    @step(retry=1)
+    def measure(image) -> None:
+        got.append(image)
+        assert len(got) > 1
+
+    for job in (see, measure):
+        with pytest.raises(PipelineFailure):
+            run(job, run_id=job.name, image=value)
+    with pytest.raises(PipelineFailure, match="holds raw bytes"):
+        resume(see, "see")
+    resume(measure, "measure")
+    assert (see.model.prompts, got) == ([], [value] * 2)
+
+
+@pytest.mark.parametrize("path", ["scan.png", Path("scan.png")])
+def test_a_path_is_not_taken_for_its_file(path):
+    @agent(ScriptedModel(["a cat"]))
+    def see(scan: File) -> str: ...
+
+    with pytest.raises(PipelineFailure, match=r"File\.read\(path\)"):
+        run(see, scan=path)
 
 
 def test_a_provider_of_ones_own_is_not_sent_a_file():

@@ -47,6 +47,8 @@ class Run:
         self.id = claim.spec.id
         self.claim = claim
         self.adopted: dict[str, Record] = {}
+        self.reached: set[str] = set()
+        """Where steps may run again, the paths of those that this execution has come to."""
         self.earlier_prompts: Mapping[str, Mapping[str, Any]] = {}
         """By path, what an earlier release asked a model, perhaps in other words."""
         self.credentials_of_items: Collection[str] = ()

@@ -77,6 +77,8 @@ class Step(Generic[T]):
         same thing. Raises `StepFailed`, or `RunAborted` if the run cannot go on. A cancelled
         step leaves no result.
         """
+        if scope.run.rules.on_change == "rerun":
+            scope.run.reached.add(scope.path)
         written = describe(inputs)
         if self.kind in _OF_A_PIPELINE:
             keep_given(written, scope.run.credentials_of_items)

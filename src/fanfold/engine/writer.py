@@ -80,6 +80,10 @@ class Writer:
         source = partial(self._journal.file, self._claim.spec.id)
         return keeping_files(codec, self._files.update, source, limits)
 
+    def add(self, record: Record) -> None:
+        """Have a record stored with the next commit, or with the ending."""
+        self._batch.records.append(record)
+
     def commit(self, record: Record | None = None) -> asyncio.Future[None]:
         """Store `record` and the events so far. Cancelling the wait does not stop the write."""
         if self._error is not None:

@@ -20,7 +20,7 @@ from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.models.schemas import in_words
 from fanfold.pipelines.api import run
-from fanfold.pipelines.attachments import attachments
+from fanfold.pipelines.attachments import attachments, refuse_paths
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
 from fanfold.pipelines.leaves import Call, Leaf, return_type
@@ -94,6 +94,7 @@ class AgentNode(Leaf):
             nonlocal output, misfit
             trace.attempts += 1
             files = attachments(self.name, call.inputs)
+            refuse_paths(self.name, self.input_types, call.inputs)
             if self._double is not None:
                 output = self._double()
                 return output

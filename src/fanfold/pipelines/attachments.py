@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,6 +30,18 @@ def attachments(agent: str, inputs: Mapping[str, Any]) -> tuple[File, ...]:
                 )
             files[found] = None
     return tuple(files)
+
+
+def refuse_paths(agent: str, types: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
+    """Raises `StepError` for a path in place of a `File`, of which a model would get the name."""
+    for name, value in inputs.items():
+        if isinstance(value, str | PathLike) and types.get(name) in (File, File | None):
+            why = f"the input `{name}` of {agent} must be a File; for a path, write File.read(path)"
+            raise StepError(why, code="bad_input", permanent=True)
+
+
+def raw_bytes_in(value: Any) -> list[Any]:
+    return [each for each in _binary(value, set()) if not isinstance(each, File)]
 
 
 def with_labels(text: str, files: Sequence[File]) -> str:

@@ -90,7 +90,8 @@ class Batches:
         else:
             result = await runner.start(node, inputs, run_id=run_id, origin=origin)
         flow.session.traces.extend(result.agent_traces)
-        records = [_moved(each, path, start) for each in await runner.store.records(run_id)]
+        of_items = (each for each in await runner.store.records(run_id) if "/" in each.path)
+        records = [_moved(each, path, start) for each in of_items]
         await runner.store.adopt_files(run.claim, run_id)
         run.adopt(records)
         await asyncio.gather(*map(run.writer.commit, records))

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from fanfold.engine.codec import digest
 from fanfold.engine.file import File
 from fanfold.engine.file_refs import may_refer, require_within, with_references
 from fanfold.engine.keys import with_keys_of
 from fanfold.engine.limits import Limits
+from fanfold.engine.redaction import map_leaves
 from fanfold.engine.store import Store
+from fanfold.pipelines.attachments import raw_bytes_in
 from fanfold.pipelines.results import plain
 
 
@@ -21,6 +24,26 @@ def referring(
         else data[name]
         for name, value in inputs.items()
     }
+
+
+def bytes_among(inputs: Mapping[str, Any], objects: Collection[str]) -> list[str]:
+    """Digests that tell the raw bytes among inputs, which are stored in hexadecimal, from text."""
+    found = (each for name in objects for each in raw_bytes_in(inputs[name]))
+    return sorted({digest(each.hex()) for each in found})
+
+
+def with_bytes(data: Mapping[str, Any], digests: Collection[str]) -> Mapping[str, Any]:
+    """Stored inputs with their raw bytes back, so that no model is sent those as text."""
+    wanted = set(digests)
+
+    def restore(leaf: str | float) -> Any:
+        return (
+            bytes.fromhex(leaf)
+            if leaf and isinstance(leaf, str) and digest(leaf) in wanted
+            else leaf
+        )
+
+    return {name: map_leaves(value, restore) for name, value in data.items()} if wanted else data
 
 
 async def keep_input_files(

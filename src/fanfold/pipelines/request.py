@@ -37,6 +37,7 @@ class Request:
     rerun: bool = False
     first: dict[str, str] = field(default_factory=dict)
     allow_changes: bool = False
+    raw_bytes: list[str] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
 

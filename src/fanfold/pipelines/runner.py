@@ -25,7 +25,7 @@ from fanfold.pipelines.composition import as_pipeline
 from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inner_calls import CURRENT_TRY
-from fanfold.pipelines.input_files import keep_input_files
+from fanfold.pipelines.input_files import bytes_among, keep_input_files, with_bytes
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
@@ -40,6 +40,7 @@ from fanfold.pipelines.questions import (
 )
 from fanfold.pipelines.request import Request, stored_inputs
 from fanfold.pipelines.results import RunResult, as_data, from_data, plain
+from fanfold.pipelines.superseded import note_superseded
 from fanfold.settings import Settings
 
 _UNFINISHED: tuple[RunStatus, ...] = ("failed", "cancelled", "waiting")
@@ -83,11 +84,17 @@ class Runner:
         inputs = listed(node, inputs, self.settings.limits.map_items)
         shape = as_pipeline(node)._shape()
         request = Request(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
+        request = replace(request, raw_bytes=bytes_among(inputs, request.objects))
         self.models.keep_keys()
         if run_id is not None and (run := await self.store.run(run_id)) is not None:
             stored = Request.of(run.spec)
             if not inputs:
-                request = replace(request, inputs=stored.inputs, objects=stored.objects)
+                request = replace(
+                    request,
+                    inputs=stored.inputs,
+                    objects=stored.objects,
+                    raw_bytes=stored.raw_bytes,
+                )
             request = request.following(stored, goes_on=run.status != "completed")
             request.refuse_changes(run_id, stored)
             rerun = stored.rerun and run.status != "completed"
@@ -166,6 +173,9 @@ class Runner:
                 raise budget_spent(scope.run) from None
             except Suspended:
                 return Ending("waiting", inquiry.to_json(), flawed=session.flawed)
+            finally:
+                if request.rerun:
+                    note_superseded(scope.run)
             usage, elapsed = scope.run.usage, (time.perf_counter() - began) * 1000
             tokens = usage.input_tokens + usage.output_tokens
             result = RunResult(
@@ -189,8 +199,11 @@ class Runner:
         self, node: Node, run_id: str, request: Request, live_inputs: Mapping[str, Any]
     ) -> Session:
         objects = [name for name in request.objects if name not in live_inputs]
-        files = partial(self.store.file, run_id)
-        inputs = {**restored(node, request.inputs, objects, files), **live_inputs}
+        data, files = (
+            with_bytes(request.inputs, request.raw_bytes),
+            partial(self.store.file, run_id),
+        )
+        inputs = {**restored(node, data, objects, files), **live_inputs}
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
@@ -268,6 +281,7 @@ def _resumed(
         shape=as_pipeline(node)._shape(),
         inputs=stored.inputs | data,
         objects=[name for name in stored.objects if name not in data] + objects,
+        raw_bytes=sorted({*stored.raw_bytes, *bytes_among(inputs, objects)}),
         retry_failed=retry_failed,
         allow_changes=allow_changes,
         # Once steps were let run again, later records are stale until the run completes.

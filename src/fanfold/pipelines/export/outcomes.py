@@ -68,6 +68,7 @@ class Reader:
     store: Store
     run_id: str
     questions: Mapping[str, PipelineQuestion] = field(default_factory=dict)
+    superseded: frozenset[str] = frozenset()
     page: Mapping[str, Record] | None = None
 
     async def items(self, target: Part, part: Part, path: str, values: Values) -> "Items | None":
@@ -111,6 +112,8 @@ class Reader:
         return Outcome("failed", error=f"{part.name}: {json.loads(record.value)['message']}")
 
     async def _record(self, path: str) -> Record | None:
+        if path in self.superseded:
+            return None
         if self.page is not None:
             return self.page.get(path)
         return next(iter(await self.store.records_at(self.run_id, [path])), None)

@@ -27,6 +27,7 @@ from fanfold.pipelines.export.outcomes import (
 )
 from fanfold.pipelines.maps import BATCHES_AT_ONCE
 from fanfold.pipelines.questions import PipelineQuestion, open_questions
+from fanfold.pipelines.superseded import superseded_in
 
 _PAGE = 100
 
@@ -59,13 +60,18 @@ async def export_rows(store: Store, run_id: str, step: str | None = None) -> Asy
         return
     if run.status == "waiting":
         run = await store.run(run_id) or run
-    reader = Reader(store, run_id, _by_path(open_questions(run)))
+    reader = Reader(
+        store, run_id, _by_path(open_questions(run)), await superseded_in(store, run_id)
+    )
     if (items := await reader.items(target, root, "", Values(inputs))) is None:
         raise FanfoldError(
             f"run {run_id} is {run.status}, and has no list for {target.name}.map(); "
             "`fanfold trace` shows how far it came"
         )
+    unsure = request.get("rerun") and run.status in ("queued", "running", "interrupted")
     async for row in _rows(store, run, items):
+        if unsure and row["error"] is None:
+            row["error"] = "unfinished: steps are being run again, so this may be an earlier result"
         yield row
 
 
