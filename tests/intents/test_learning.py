@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fanfold import Project
-from fanfold.intents.head import Head
+from fanfold.intents.head import Head, _invert
 from fanfold.intents.local import LocalDetector
 from fanfold.intents.request import Intent
 from tests.intents.desks import BILLING, CANCEL, REFUND, SHIPPING, categories
@@ -166,6 +166,13 @@ def test_lines_score_the_same_however_finely_the_solving_is_divided(monkeypatch)
         head = Head(lines, vectors, len(FOODS))
         scores.append([each.scores for each in (head.held_out, head.apart, head.untaught)])
     np.testing.assert_allclose(*scores, atol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "rank"), [(901, 40), (1800, 5), (300, 300)])
+def test_the_solving_stays_exact_when_many_lines_are_alike(size, rank):
+    lines = np.random.default_rng(0).normal(size=(size, rank))
+    kernel = lines @ lines.T + 0.1 * np.eye(size)
+    np.testing.assert_allclose(_invert(kernel.copy()) @ kernel, np.eye(size), atol=1e-5)
 
 
 def test_lines_past_one_models_share_are_all_learned(monkeypatch):

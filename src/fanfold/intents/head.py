@@ -126,16 +126,21 @@ def _invert(matrix: Floats) -> Floats:
     NumPy's own inverse makes no use of the symmetry, and takes several times as long.
     """
     if len(matrix) <= _SMALL_MATRIX:
-        matrix[:] = np.linalg.inv(matrix)
+        matrix[:] = _symmetric(np.linalg.inv(matrix))
         return matrix
     half = len(matrix) // 2
     first, between, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
     explained = _invert(first) @ between
     second -= between.T @ explained
     between[:] = -explained @ _invert(second)
-    first -= between @ explained.T
+    first -= _symmetric(between @ explained.T)
     matrix[half:, :half] = between.T
     return matrix
+
+
+def _symmetric(matrix: Floats) -> Floats:
+    """Where many lines are alike, rounding that differs between the halves grows at each level."""
+    return (matrix + matrix.T) / 2
 
 
 def _neighbours_agree(likeness: Floats, labels: Floats) -> float:
