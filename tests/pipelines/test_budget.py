@@ -44,7 +44,7 @@ def spends(job, **inputs):
     assert (failure.value.cause.code, failure.value.node_name) == ("budget", "count")
 
 
-@pytest.mark.parametrize("sizes", ["equal", "varied", "huge", "first is tiny"])
+@pytest.mark.parametrize("sizes", ["equal", "varied", "huge", "first is tiny", "later are long"])
 @pytest.mark.parametrize("on_error", ["raise", "collect"])
 def test_a_wide_map_stops_near_its_budget_and_finishes_under_a_higher_one(sizes, on_error):
     dice, first = random.Random(1), [1]
@@ -53,15 +53,22 @@ def test_a_wide_map_stops_near_its_budget_and_finishes_under_a_higher_one(sizes,
         "varied": (lambda: dice.randrange(10, 4000), 2),
         "huge": (lambda: 1000 * CENT, 200),
         "first is tiny": (lambda: first.pop() if first else 4 * CENT, 2),
+        "later are long": (lambda: first.pop() if first else 30 * CENT, 4),
     }[sizes]
     bill, each = Bill(tokens), count.map(max_concurrency=256, on_error=on_error)
     spends(pipeline(each, budget_usd=budget), text=list(map(str, range(300))))
     assert 0.9 * budget <= bill.spent <= 1.1 * budget
-    assert bill.widest > 10
+    assert bill.widest > 1
 
     result = resume(pipeline(each, budget_usd=5000), "r")
     assert (result.output, bill.calls) == ([1] * 300, 300)
     assert result.usage["cost_usd"] == pytest.approx(bill.spent)
+
+
+def test_calls_with_a_cap_on_their_replies_stay_wide():
+    bill, capped = Bill(), agent("paid", max_tokens=CENT)(count.fn)
+    spends(pipeline(capped.map(), budget_usd=2), text=list(map(str, range(300))))
+    assert (bill.widest > 100, bill.spent <= 2.2) == (True, True)
 
 
 def test_a_resume_under_the_same_budget_calls_nothing():

@@ -2,12 +2,23 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from itertools import count
 from uuid import uuid4
 
 import pytest
 
-from fanfold import PipelineFailure, ToolContext, arun, astream, resume, run, step
+from fanfold import (
+    PipelineFailure,
+    PipelineWaiting,
+    ToolContext,
+    arun,
+    ask,
+    astream,
+    resume,
+    run,
+    step,
+)
 from fanfold.engine.threads import MAX_THREADS
 from fanfold.testing import ScriptedEndpoint, http_error, tool_call
 from tests.pipelines.helpers import asked, make, python, text_of, write
@@ -341,3 +352,118 @@ def test_a_step_that_is_an_agents_tool_has_its_calls_counted_too():
 
     script = [tool_call("research", topic="a"), "Done."]
     assert run(make("clerk", script=script, tools=[research])).usage["model_calls"] == 3
+
+
+approve = ask("approve", returns=bool)
+
+
+def approved(job):
+    """The output of a run whose one question gets a yes."""
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r")
+    return resume(job, "r", answers={waiting.value.questions[0].id: True}).output
+
+
+class Bounced(Exception):
+    def __init__(self, address, *, code):
+        super().__init__(f"{address} gave {code}")
+
+
+@pytest.mark.parametrize("error", [ValueError("no"), Bounced("a", code=5), OSError(2, "gone")])
+@pytest.mark.parametrize("then", ["pauses", "fails once"])
+def test_a_failure_that_the_body_has_acted_on_stands(error, then):
+    sent, errors, tries = [], [error], count()
+    sms = sending(sent)
+
+    @step(side_effects=True)
+    def mail() -> None:
+        if errors:
+            raise errors.pop()
+        sent.append("mail")
+
+    @step
+    def job() -> bool:
+        try:
+            mail()
+        except type(error):
+            sms("sms")
+        assert then == "pauses" or next(tries)
+        return approve("ok?")
+
+    assert (approved(job), sent) == (True, ["sms"])
+
+
+def test_a_caught_failure_is_tried_again_if_the_body_fails_with_nothing_done():
+    errors, write = [ValueError()], numbering()
+
+    @step(retry=1)
+    def fetch() -> bool:
+        if errors:
+            raise errors.pop()
+        return True
+
+    @step
+    def job() -> bool:
+        fetched = False
+        with suppress(ValueError):
+            fetched = fetch()
+        write(topic="a")
+        assert fetched
+        return fetched
+
+    assert run(job).output is True
+
+
+def test_equal_calls_of_two_tasks_stay_with_their_tasks():
+    write, second_is_through = numbering(), asyncio.Event()
+
+    @step
+    async def read(doc: str) -> str:
+        if doc == "slow":
+            await second_is_through.wait()
+        return doc
+
+    async def letter(doc):
+        text = await read(doc)
+        greeting = (await arun(write, topic="greeting")).output
+        whole = (await arun(write, topic=f"{greeting}, {text}")).output
+        second_is_through.set()
+        return whole
+
+    @step
+    async def job() -> list[str]:
+        letters = await asyncio.gather(letter("slow"), letter("fast"))
+        await arun(approve, subject=letters)
+        return letters
+
+    assert (approved(job), len(asked(write))) == (["greeting 3, slow 4", "greeting 1, fast 2"], 4)
+
+
+def test_an_object_that_is_shown_by_its_address_is_known_by_its_attributes():
+    class Client:
+        def __init__(self, host):
+            self.host, self._session = host, uuid4()
+
+    write, hosts, kept = numbering(), ["a", "b"], []
+    look_up = step(lambda client: write(topic=client.host))
+
+    @step
+    def job() -> list:
+        kept.extend(clients := [Client(host) for host in hosts])  # so that no address is reused
+        found = sorted(map(look_up, clients))
+        hosts.reverse()
+        return [found, approve(found)]
+
+    assert (approved(job), len(asked(write))) == ([["a 1", "b 2"], True], 2)
+
+
+def test_a_retry_keeps_what_a_person_has_approved():
+    write, tries = numbering(), count()
+
+    @step
+    def job() -> str:
+        approve(draft := write(topic="a"))
+        assert next(tries) > 1
+        return draft
+
+    assert approved(job) == "a 1"

@@ -21,7 +21,7 @@ class OverBudget(Suspended):
 
 
 class Estimate(NamedTuple):
-    """Dollars for one call: the `least` that it can cost, and the `most` that it is likely to."""
+    """Dollars for one call: the `least` that it can cost, and the `most` that it may."""
 
     least: float
     most: float
@@ -47,7 +47,7 @@ class Budget:
         self.limit = limit
         self.refused_at: str | None = None
         self._usage = usage
-        self._reserved = 0.0
+        self._reserved = Estimate(0, 0)
         self._under_way = 0
         self._kinds: dict[Hashable, CallKind] = defaultdict(CallKind)
         self._line = asyncio.Lock()
@@ -68,28 +68,39 @@ class Budget:
             kind.first.release()
         try:
             with waiting():
-                dollars = await self._admit(step, kind, estimate)
+                held = await self._admit(step, kind, estimate)
             try:
                 yield kind
             finally:
-                self._under_way -= 1
-                self._reserved = self._reserved - dollars if self._under_way else 0.0
+                self._add(held, -1)
                 self._released.set()
         finally:
             if is_first:
                 kind.first.release()
 
-    async def _admit(self, step: str, kind: CallKind, estimate: Estimate) -> float:
+    def _add(self, cost: Estimate, calls: int) -> None:
+        self._under_way += calls
+        sums = (held + calls * each for held, each in zip(self._reserved, cost, strict=True))
+        self._reserved = Estimate(*sums) if self._under_way else Estimate(0, 0)
+
+    async def _admit(self, step: str, kind: CallKind, estimate: Estimate) -> Estimate:
+        """Calls go side by side while they are likely to stay within the limit, and at their worst
+        within a tenth over it. After that they go one at a time.
+        """
+        ceiling = self.limit * _OVERRUN
         async with self._line:
             while (spent := self._usage.cost_usd) is not None and spent < self.limit:
-                likely, most = (max(kind.dearest or 0, each) for each in estimate)
-                fits = spent + self._reserved + most <= self.limit
-                if fits or (not self._under_way and spent + likely <= self.limit * _OVERRUN):
-                    self._under_way += 1
-                    self._reserved += most
-                    return most
-                if not self._under_way:
+                cost = Estimate(*(max(kind.dearest or 0, each) for each in estimate))
+                held = self._reserved
+                if self._under_way:
+                    fits = (
+                        spent + held.least < self.limit and spent + held.most + cost.most <= ceiling
+                    )
+                elif not (fits := spent + cost.least <= ceiling):
                     break
+                if fits:
+                    self._add(cost, 1)
+                    return cost
                 self._released.clear()
                 await self._released.wait()
         self.refused_at = self.refused_at or step

@@ -1,5 +1,6 @@
 """A place in a run: what code is handed, so that it can take steps and tell of them."""
 
+import json
 import re
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fanfold.engine.clock import Clock
-from fanfold.engine.codec import digest
+from fanfold.engine.codec import digest, dumps
 from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
@@ -94,6 +95,17 @@ class Scope:
         if self.recent is not None:
             self.recent[self.path] = record
         await self.run.writer.commit(record)
+
+    def remember(self, value: Any) -> None:
+        """Keep JSON data as the record of this place. It is stored no later than any after it."""
+        record = Record(self.path, "ok", "", dumps(value), None)
+        if self.recent is not None:
+            self.recent[self.path] = record
+        self.run.writer.add(record)
+
+    def remembered(self) -> Any:
+        """What `remember` was last given here, or None."""
+        return None if (record := self.record) is None else json.loads(record.value)
 
     def adopt(self, record: Record) -> None:
         """Have the step at this place replay a record that was made at another."""

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
-from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
+from fanfold.engine.codec import PLAIN, Codec, describe, describe_lastingly, digest_of_json, dumps
 from fanfold.engine.errors import (
     UNANSWERED,
     ChangedRun,
@@ -36,7 +36,7 @@ T = TypeVar("T")
 # A longer `Retry-After` ends the attempts: sleeping through it would look like a hang.
 MAX_RETRY_AFTER = 120.0
 _OF_USERS_CODE = ("step", "tool")
-_OF_A_PIPELINE = ("step", "agent")
+_OF_A_PIPELINE = ("step", "agent", "ask")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Step(Generic[T]):
         """
         if scope.run.rules.on_change == "rerun":
             scope.run.reached.add(scope.path)
-        written = describe(inputs)
+        written = describe_lastingly(inputs) if self.kind in _OF_A_PIPELINE else describe(inputs)
         if self.kind in _OF_A_PIPELINE:
             keep_given(written, scope.run.credentials_of_items)
         execution, record = _Execution(self, scope, inputs_digest(scope, written)), scope.record

@@ -5,7 +5,8 @@ from fanfold.engine.errors import SettingsError
 from fanfold.models.prices import Tariff
 from fanfold.models.protocol import Model
 
-_LONG_REPLY = 4096
+# A reply with no `max_tokens` may be as long as a report, or hold a model's reasoning.
+_LONG_REPLY = 32_768
 
 
 def require_tariff(model: Model) -> Tariff:

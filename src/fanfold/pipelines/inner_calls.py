@@ -7,16 +7,16 @@ order in which the body's tasks come to their calls.
 import asyncio
 import json
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from fanfold.engine.codec import describe, digest
+from fanfold.engine.codec import describe_lastingly, digest
 from fanfold.engine.errors import RunAborted, StepError, Suspended
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.scope import Scope
@@ -24,8 +24,10 @@ from fanfold.engine.step import inputs_digest
 from fanfold.engine.usage import Usage
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import Flow
+from fanfold.pipelines.handled_failures import HandledFailures
 from fanfold.pipelines.inputs import listed
 from fanfold.pipelines.nodes import Node
+from fanfold.pipelines.occurrences import Occurrences
 from fanfold.pipelines.results import RunResult
 from fanfold.pipelines.retakes import Answered, Retakes, suspects
 
@@ -41,6 +43,20 @@ class _Diverged(Exception):
     """Fresh answers have led the body away from a side effect that it has had."""
 
 
+@dataclass(slots=True)
+class InnerCall:
+    """`after` is the key of the call that its task or thread made before it."""
+
+    node: Node
+    inputs: Mapping[str, Any]
+    timeout: float | None
+    after: str | None
+    key: str | None = None
+
+
+_LAST_CALL: ContextVar[InnerCall | None] = ContextVar("fanfold_last_call", default=None)
+
+
 class InnerCalls:
     """Those of the step at `scope`, through all of its `attempts`."""
 
@@ -53,20 +69,28 @@ class InnerCalls:
         self._resumes_a_failure = (record := scope.record) is not None and record.status == "failed"
 
     @cached_property
+    def notes(self) -> Scope:
+        """Where it is noted which call is which, and which of their outcomes count."""
+        notes = self.scope.child("calls")
+        notes.recent = {} if notes.recent is None else notes.recent
+        return notes
+
+    @cached_property
     def retakes(self) -> Retakes:
-        return Retakes(self.scope)
+        return Retakes(self.notes)
 
     async def attempt(self, body: Callable[[], Awaitable[Any]]) -> Any:
         """Run the body. After a failure, the answers that may have caused it are asked afresh."""
         self._attempts_left -= 1
         if self._failed is not None:
-            await self._retake(self._failed)
+            self._failed.release_failures()
+            self._retake(self._failed)
         while True:
             trial = self._failed = Try(self)
             try:
                 return await trial.run(body)
             except _Diverged:
-                await self.retakes.take_back(self.retakes.retaken(trial.keys))
+                self.retakes.take_back(self.retakes.retaken(trial.keys))
             except RunAborted as halt:
                 if self.repeatable or type(halt) is not Suspended:
                     raise
@@ -77,18 +101,19 @@ class InnerCalls:
                 ) from None
             except Exception as error:
                 trial.error, only_try = error, self._resumes_a_failure and not self._attempts_left
+                trial.release_failures()
                 # A mended body gets the stored answers first. That must not be its only try.
-                if not (only_try and self.repeatable and await self._retake(trial)):
+                if not (only_try and self.repeatable and self._retake(trial)):
                     raise
             finally:
                 self._resumes_a_failure = self.may_diverge = False
 
-    async def _retake(self, failed: "Try") -> bool:
+    def _retake(self, failed: "Try") -> bool:
         if not failed.rounds or failed.error in failed.errors_of_models:
             return False
         acted = failed.side_effects()
         keys = suspects(failed.rounds, widely=self._attempts_left <= 0)
-        return await self.retakes.retake(k for k in keys if self.retakes.name_of(k) not in acted)
+        return self.retakes.retake(k for k in keys if self.retakes.name_of(k) not in acted)
 
 
 class Try:
@@ -98,7 +123,6 @@ class Try:
         self._calls, self._scope = calls, calls.scope
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._occurrences: Counter[str] = Counter()
         self._under_way = 0
         self._ended = False
         self._halt: BaseException | None = None
@@ -110,7 +134,7 @@ class Try:
 
     async def run(self, body: Callable[[], Awaitable[Any]]) -> Any:
         """No call outlives it. A pause or an abort is raised even if the body has caught it."""
-        token = CURRENT_TRY.set(self)
+        token, last = CURRENT_TRY.set(self), _LAST_CALL.set(None)
         try:
             result = await body()
         except BaseException as error:
@@ -119,6 +143,7 @@ class Try:
         finally:
             self._ended = True
             CURRENT_TRY.reset(token)
+            _LAST_CALL.reset(last)
         await self._end()
         if self.keys and self._unclaimed and self._calls.retakes.retaken(self.keys):
             raise _Diverged
@@ -148,6 +173,18 @@ class Try:
                 by_call[each.path[len(scope.path) + 1 :].partition("/")[0]].append(each)
         return by_call
 
+    def release_failures(self) -> None:
+        if self.keys:
+            self._failures.release(self.error, self.side_effects())
+
+    @cached_property
+    def _failures(self) -> HandledFailures:
+        return HandledFailures(self._calls.notes)
+
+    @cached_property
+    def _occurrences(self) -> Occurrences:
+        return Occurrences(self._calls.notes)
+
     @cached_property
     def _unclaimed(self) -> dict[str, list[SideEffect]]:
         """The side effects of earlier tries that this one has yet to come to."""
@@ -163,13 +200,15 @@ class Try:
         if self._ended:
             raise _Unwind
         future: Future[RunResult] = Future()
+        before = _LAST_CALL.get()
+        _LAST_CALL.set(call := InnerCall(node, inputs, timeout, before.key if before else None))
 
         def start() -> None:
             if self._ended or self._halt is not None:
                 with suppress(InvalidStateError):
                     future.set_exception(_Unwind())
                 return
-            task = self._loop.create_task(self._serve(future, node, inputs, timeout))
+            task = self._loop.create_task(self._serve(future, call))
             self._tasks.add(task)
             task.add_done_callback(end)
             future.add_done_callback(partial(cancel_with_caller, task))
@@ -189,23 +228,18 @@ class Try:
             start()
         return future
 
-    async def _serve(
-        self,
-        future: Future[RunResult],
-        node: Node,
-        inputs: Mapping[str, Any],
-        timeout: float | None,
-    ) -> None:
+    async def _serve(self, future: Future[RunResult], call: InnerCall) -> None:
         CURRENT_TRY.set(None)
         if not self._under_way:
             self.rounds.append([])
+        self._occurrences.overlapped |= bool(self._under_way)
         self._under_way += 1
         try:
-            result = await self._execute(node, inputs, timeout)
+            result = await self._execute(call)
         except (RunAborted, _Diverged) as halt:
             self._halt = self._halt or halt
         except Exception as error:
-            if isinstance(error, PipelineFailure) and _asks_a_model(node, error.node_name):
+            if isinstance(error, PipelineFailure) and _asks_a_model(call.node, error.node_name):
                 self.errors_of_models.append(error)
             if future.set_running_or_notify_cancel():
                 future.set_exception(error)
@@ -215,34 +249,39 @@ class Try:
         finally:
             self._under_way -= 1
 
-    async def _execute(
-        self, node: Node, inputs: Mapping[str, Any], timeout: float | None
-    ) -> RunResult:
+    async def _execute(self, call: InnerCall) -> RunResult:
         scope, outer, began = self._scope, self._calls.flow, time.perf_counter()
-        inputs = listed(node, inputs, scope.run.rules.limits.map_items)
-        given = inputs_digest(scope, describe(sorted(inputs.items())))
+        node, inputs = call.node, listed(call.node, call.inputs, scope.run.rules.limits.map_items)
+        given = inputs_digest(scope, describe_lastingly(sorted(inputs.items())))
         callee = f"{node._segment}@{digest([node._shape(), given])[:12]}"
-        key = f"{callee}#{self._occurrences[callee]}"
-        self._occurrences[callee] += 1
+        key = call.key = self._occurrences.key_for(callee, call.after)
         self.keys.append(key)
-        place = scope.child(self._calls.retakes.name_of(key))
+        place = scope.child(name := self._calls.retakes.name_of(key))
+        self._failures.went_on(name)
         place.name = node._segment
         place.recent = self._calls.records[place.path] if scope.recent is None else scope.recent
         session = replace(
             outer.session, inputs=inputs, checkpoint=None, distribute=None, traces=[], flawed=False
         )
-        flow = Flow(session, outer.retry, timeout or outer.timeout, in_map=outer.in_map)
+        flow = Flow(session, outer.retry, call.timeout or outer.timeout, in_map=outer.in_map)
         try:
             with scope.waiting():
                 earlier = await self._claim(place, node)
+                if (handled := self._failures.earlier(name)) is not None:
+                    raise handled
                 output = await node._execute(place, flow)
+        except PipelineFailure as error:
+            self._failures.raised(name, error)
+            raise
         finally:
             outer.session.traces += session.traces
             outer.session.flawed |= session.flawed
         for each in earlier:  # it has been heard of again, so the same call would be a new one
             if each.status == "unreported":
                 scope.side_effects.mark(each, "done", each.result)
-        if not any(each._kind == "ask" for each in node._walk()):
+        if any(each._kind == "ask" for each in node._walk()):
+            self.rounds = [[]]  # what a person has judged is not asked for afresh
+        else:
             self.rounds[-1].append(Answered(key, _asks_a_model(node)))
         usage, elapsed = _usage_under(place), (time.perf_counter() - began) * 1000
         tokens = usage.input_tokens + usage.output_tokens

@@ -1,11 +1,8 @@
 """Which calls inside a step are made afresh when the step is tried again."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from fanfold.engine.codec import dumps
-from fanfold.engine.journal import Record
 from fanfold.engine.scope import Scope
 
 
@@ -35,8 +32,8 @@ class Retakes:
         self._pinned: set[str] = set()
         self._latest: set[str] = set()
         self._changes = 0
-        while (record := self._place().record) is not None:
-            self._apply(**json.loads(record.value))
+        while (change := self._place().remembered()) is not None:
+            self._apply(**change)
 
     def name_of(self, key: str) -> str:
         """The last part of the call's path."""
@@ -46,20 +43,19 @@ class Retakes:
         """Those that the latest retake has asked afresh, and that have not been taken back."""
         return [key for key in keys if key in self._latest and key not in self._pinned]
 
-    async def retake(self, keys: Iterable[str]) -> bool:
+    def retake(self, keys: Iterable[str]) -> bool:
         """False if there is none left that may be."""
         if afresh := [key for key in keys if key not in self._pinned]:
-            await self._change(afresh=afresh, pinned=[])
+            self._change(afresh=afresh, pinned=[])
         return bool(afresh)
 
-    async def take_back(self, keys: Collection[str]) -> None:
+    def take_back(self, keys: Collection[str]) -> None:
         """Go back to the answers that these had before, for good: a side effect rests on them."""
-        await self._change(afresh=[], pinned=sorted(keys))
+        self._change(afresh=[], pinned=sorted(keys))
 
-    async def _change(self, **change: list[str]) -> None:
-        place = self._place()
+    def _change(self, **change: list[str]) -> None:
+        self._place().remember(change)
         self._apply(**change)
-        await place.commit(Record(place.path, "ok", "", dumps(change), None))
 
     def _apply(self, afresh: list[str], pinned: list[str]) -> None:
         self._changes += 1
