@@ -31,6 +31,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return self._selector.now
 
 
+_watched = []
+
+
 @contextmanager
 def virtual_runner(seed):
     random.seed(seed)  # the jitter of retries
@@ -38,6 +41,9 @@ def virtual_runner(seed):
         clock = SimpleNamespace(monotonic=runner.get_loop().time)
         with mock.patch("fanfold.models.pacing.time", clock):
             yield runner
+    # A store's finalizer holds its disk, so a witness that knows the store would keep both.
+    while _watched:
+        _watched.pop()._witness = None
 
 
 @cache
@@ -55,6 +61,7 @@ class Disk:
 
     def __init__(self, rng, image=None, *, witness=None, fails_at=None, lands=False):
         self._rng, self._witness = rng, witness
+        _watched.extend([self] * (witness is not None))
         self.fails_at, self._lands = fails_at, lands
         self._database, self.db = Database(), connect(None)
         weakref.finalize(self, self.db.close).atexit = False
