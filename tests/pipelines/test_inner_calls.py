@@ -1,12 +1,15 @@
 """Agents, steps and pipelines that a step's body calls are steps of its run."""
 
 import asyncio
+import subprocess
 import threading
 from contextlib import suppress
 from itertools import count
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from fanfold import (
     PipelineFailure,
@@ -249,6 +252,9 @@ def test_a_step_that_is_called_as_a_function_raises_its_own_error():
 def test_a_lazy_argument_reaches_the_function_unread():
     total = step(lambda numbers: sum(numbers))
     assert run(step(lambda: total(each for each in (1, 2)))).output == 3
+    first = step(lambda rows: sum(rows[0]))
+    assert run(step(lambda: first([iter([1, 2])]))).output == 3
+    assert run(total, numbers=iter([1, 2])).output == 3
 
 
 async def test_time_in_a_call_does_not_count_against_the_outer_timeout():
@@ -439,24 +445,6 @@ def test_equal_calls_of_two_tasks_stay_with_their_tasks():
     assert (approved(job), len(asked(write))) == (["greeting 3, slow 4", "greeting 1, fast 2"], 4)
 
 
-def test_an_object_that_is_shown_by_its_address_is_known_by_its_attributes():
-    class Client:
-        def __init__(self, host):
-            self.host, self._session = host, uuid4()
-
-    write, hosts, kept = numbering(), ["a", "b"], []
-    look_up = step(lambda client: write(topic=client.host))
-
-    @step
-    def job() -> list:
-        kept.extend(clients := [Client(host) for host in hosts])  # so that no address is reused
-        found = sorted(map(look_up, clients))
-        hosts.reverse()
-        return [found, approve(found)]
-
-    assert (approved(job), len(asked(write))) == ([["a 1", "b 2"], True], 2)
-
-
 def test_a_retry_keeps_what_a_person_has_approved():
     write, tries = numbering(), count()
 
@@ -467,3 +455,79 @@ def test_a_retry_keeps_what_a_person_has_approved():
         return draft
 
     assert approved(job) == "a 1"
+
+
+class Page:
+    def __init__(self, text):
+        self._text = text
+
+    def read(self):
+        return self._text
+
+
+class Response(Page):
+    def __repr__(self):
+        return "<Response [200]>"
+
+
+@pytest.mark.parametrize("wrap", [Page, Response, lambda text: SimpleNamespace(read=lambda: text)])
+def test_an_object_is_known_by_its_state_in_whatever_order_it_comes(wrap):
+    write, texts, kept = numbering(), ["a", "b"], []
+    extract = step(lambda page: write(topic=page[0].read()))
+
+    @step
+    def job() -> list:
+        kept.extend(pages := {text: [wrap(text)] for text in texts}.items())  # no address is reused
+        found = sorted((text, extract(page)) for text, page in pages)
+        texts.reverse()
+        return [found, approve(found)]
+
+    assert (approved(job), len(asked(write))) == ([[["a", "a 1"], ["b", "b 2"]], True], 2)
+
+
+def test_a_call_whose_object_has_changed_is_made_anew_with_a_warning():
+    pages = count()
+    read = step(lambda page: page.read())
+    job = step(lambda: [read(Page(next(pages))), approve("ok?")])
+    with pytest.warns(UserWarning, match="pass data instead"):
+        assert approved(job) == [1, True]
+
+
+def test_an_object_among_a_runs_inputs_may_change_before_a_resume():
+    page, tries = Page("a"), count()
+    job = step(lambda page: page.read()) >> step(retry=1)(lambda text: text * (1 // next(tries)))
+    with pytest.raises(PipelineFailure):
+        run(job, run_id="r", page=page)
+    page.reads = 1
+    assert resume(job, "r", page=page).output == "a"
+
+
+@pytest.mark.parametrize("acts", [False, True])
+@pytest.mark.parametrize(
+    ("fail", "kind", "tell"),
+    [
+        (lambda: {}["name"], KeyError, str),
+        (
+            lambda: TypeAdapter(int).validate_python("x"),
+            ValidationError,
+            lambda e: e.errors()[0]["msg"],
+        ),
+        (
+            lambda: subprocess.run("exit 3", shell=True, check=True),
+            subprocess.CalledProcessError,
+            lambda e: f"{e} {e.returncode}",
+        ),
+    ],
+)
+def test_a_caught_exception_is_the_same_to_the_body_after_a_pause(fail, kind, tell, acts):
+    write, check = numbering(), step(side_effects=acts)(lambda draft: fail())
+
+    @step
+    def job() -> list:
+        try:
+            check(draft := write(topic="a"))
+        except kind as error:
+            draft = write(topic=tell(error))
+        return [draft, approve(draft)]
+
+    assert (approved(job)[1], len(asked(write))) == (True, 2)

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
@@ -25,11 +24,7 @@ T = TypeVar("T")
 dumps: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
 
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_STATE_DEPTH = 6
-
-
-def _describe(value: Any, other: Callable[[Any], str] = str) -> Any:
+def _describe(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)  # a set's own order differs from one process to the next
     if isinstance(value, bytes):
@@ -38,31 +33,15 @@ def _describe(value: Any, other: Callable[[Any], str] = str) -> Any:
         return value.to_dict()  # without its cause, which a replay does not have
     if isinstance(value, File):
         return json_form(value)
+    if isinstance(value, Iterator):  # to list its items would be to use it up
+        return str(value)
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, fallback=partial(_as_text, other=other), bytes_mode="hex")
+    return to_jsonable_python(value, fallback=_as_text, bytes_mode="hex")
 
 
-def _as_text(value: Any, other: Callable[[Any], str]) -> str:
-    return json_form(value) if isinstance(value, File) else other(value)
-
-
-def _by_state(value: Any, seen: dict[int, Any] | None = None, depth: int = _STATE_DEPTH) -> str:
-    """Its text, with its public attributes in place of an address in memory."""
-    seen = {} if seen is None else seen
-    if not _ADDRESS.search(text := str(value)) or isinstance(value, str):
-        return str(sorted(map(str, value))) if isinstance(value, set | frozenset) else text
-    if not depth or id(value) in seen:
-        return type(value).__name__
-    seen[id(value)] = value
-    inner = partial(_by_state, seen=seen, depth=depth - 1)
-    if isinstance(value, dict):
-        return str([(inner(key), inner(item)) for key, item in value.items()])
-    if isinstance(value, list | tuple):
-        return str(list(map(inner, value)))
-    slots = [name for name in getattr(value, "__slots__", ()) if hasattr(value, name)]
-    names = [name for name in (*getattr(value, "__dict__", ()), *slots) if name[:1] != "_"]
-    return f"{_ADDRESS.sub('', text)}{[(name, inner(getattr(value, name))) for name in names]}"
+def _as_text(value: Any) -> str:
+    return json_form(value) if isinstance(value, File) else str(value)
 
 
 def _file_or_refuse(value: Any) -> str:
@@ -84,17 +63,6 @@ def describe(value: Any) -> str:
         return _encode(value)
     except TypeError:  # a dict whose keys JSON cannot hold
         return _encode(_with_text_keys(value))
-
-
-def describe_lastingly(value: Any) -> str:
-    """As `describe`, but the same in another process for an object that is shown by its address."""
-    if not _ADDRESS.search(text := describe(value)):
-        return text
-    by_state = json.JSONEncoder(separators=(",", ":"), default=partial(_describe, other=_by_state))
-    try:
-        return by_state.encode(value)
-    except TypeError:
-        return by_state.encode(_with_text_keys(value))
 
 
 def _with_text_keys(value: Any) -> Any:

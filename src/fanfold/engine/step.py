@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
@@ -10,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.engine.clock import Clock
-from fanfold.engine.codec import PLAIN, Codec, describe, describe_lastingly, digest_of_json, dumps
+from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
 from fanfold.engine.errors import (
     UNANSWERED,
     ChangedRun,
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 # A longer `Retry-After` ends the attempts: sleeping through it would look like a hang.
 MAX_RETRY_AFTER = 120.0
+ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _OF_USERS_CODE = ("step", "tool")
 _OF_A_PIPELINE = ("step", "agent", "ask")
 
@@ -79,7 +81,7 @@ class Step(Generic[T]):
         """
         if scope.run.rules.on_change == "rerun":
             scope.run.reached.add(scope.path)
-        written = describe_lastingly(inputs) if self.kind in _OF_A_PIPELINE else describe(inputs)
+        written = describe(inputs)
         if self.kind in _OF_A_PIPELINE:
             keep_given(written, scope.run.credentials_of_items)
         execution, record = _Execution(self, scope, inputs_digest(scope, written)), scope.record
@@ -371,10 +373,16 @@ class _Execution(Generic[T]):
 
 
 def inputs_digest(scope: Scope, written: str) -> str:
-    """Of a step's described inputs. A credential that has been renewed makes no difference."""
+    """Of a step's described inputs. Inside another step, its path tells which objects they are."""
+    written = with_first_credentials(scope, written)
+    return digest_of_json(written if scope.recent is None else ADDRESS.sub("", written))
+
+
+def with_first_credentials(scope: Scope, written: str) -> str:
+    """So that one which has been renewed makes no difference to a digest."""
     for fresh, first in scope.run.renewed.items():
         written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
-    return digest_of_json(written)
+    return written
 
 
 def is_unanswered(record: Record) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from pydantic import TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
-from fanfold.engine.codec import codec_for, describe_lastingly, dumps
+from fanfold.engine.codec import codec_for, describe, dumps
 from fanfold.engine.errors import StepError, Suspended
 from fanfold.engine.outcomes import Failure, StepFailed
 from fanfold.engine.scope import Scope
@@ -51,9 +51,7 @@ class Ask(Leaf):
             error = StepError(f"{self.name} cannot ask here: {why}", code="cannot_ask")
             raise StepFailed(Failure.of(scope.path, error))
         subject = call.inputs.get("subject")
-        id = question_id(
-            scope.run.id, scope.path, inputs_digest(scope, describe_lastingly([subject]))
-        )
+        id = question_id(scope.run.id, scope.path, inputs_digest(scope, describe([subject])))
 
         def wait(error: str | None = None) -> NoReturn:
             question = PipelineQuestion(

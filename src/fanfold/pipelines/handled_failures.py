@@ -3,13 +3,16 @@
 What it did next rests on them, so after a crash or a pause they are raised again, and not retried.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure, failed_at
+from fanfold.pipelines.exception_copies import class_name, copy_of, outline
+
+T = TypeVar("T")
 
 
 class HandledFailures:
@@ -19,25 +22,41 @@ class HandledFailures:
         self._notes = notes
         self._raised: dict[str, tuple[PipelineFailure, int]] = {}
         self._calls: list[str] = []
-        self._unstored: list[str] = []
+        self._unstored: dict[str, dict[str, Any]] = {}
+        self._copies: list[BaseException] = []
 
-    def earlier(self, name: str) -> PipelineFailure | None:
+    async def replaying(self, name: str, call: Callable[[], Awaitable[T]]) -> T:
+        """Make the call, unless its failure stands. An exception cannot be stored whole, so a call
+        that costs nothing is made to get the real one, and otherwise a copy is raised.
+        """
         if (data := self._place(name).remembered()) is None:
-            return None
+            return await call()
+        if data["is_free"]:
+            try:
+                await call()
+            except PipelineFailure as error:
+                if class_name(error.cause) == data["exception"]["class"]:
+                    raise
         failure = Failure(**data["failure"])
-        cause = _rebuilt(data["type"], failure.message)
-        return failed_at(self._notes.run.id, data["node"], replace(failure, cause=cause))
+        cause = copy_of(data["exception"], failure.message)
+        copy = failed_at(self._notes.run.id, data["node"], replace(failure, cause=cause))
+        self._copies += [copy, copy.cause]
+        raise copy
 
-    def raised(self, name: str, error: PipelineFailure) -> None:
+    def raised(self, name: str, error: PipelineFailure, *, is_free: bool) -> None:
         self._raised[name] = error, len(self._calls)
-        self._unstored.append(name)
+        if self._place(name).remembered() is None:
+            about = {"node": error.node_name, "failure": error._failure.to_dict()}
+            self._unstored[name] = about | {"exception": outline(error.cause), "is_free": is_free}
+
+    def is_about_a_copy(self, error: BaseException | None) -> bool:
+        causes = [*_causes(error), error and error.__context__]
+        return any(each is copy for each in causes for copy in self._copies)
 
     def went_on(self, name: str) -> None:
         """The body makes the call `name`, so it has got past those that were raised."""
-        for failed in self._unstored:
-            error = self._raised[failed][0]
-            stored = {"node": error.node_name, "failure": error._failure.to_dict()}
-            self._place(failed).remember(stored | {"type": _name_of(type(error.cause))})
+        for failed, about in self._unstored.items():
+            self._place(failed).remember(about)
         self._unstored.clear()
         self._calls.append(name)
 
@@ -64,27 +83,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         inner = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
         found += [e for e in (*inner, each.__cause__) if e and all(e is not f for f in found)]
         yield each
-
-
-def _name_of(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__qualname__}"
-
-
-def _rebuilt(name: str, message: str) -> BaseException | None:
-    """An exception of that class, if it is loaded, with only its text. None of its code runs."""
-    kinds: list[type[Exception]] = [Exception]
-    for kind in kinds:
-        if _name_of(kind) == name:
-            return _bare(kind, message)
-        kinds += type.__subclasses__(kind)
-    return None
-
-
-def _bare(kind: type[Exception], message: str) -> Exception | None:
-    builtin: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
-    try:
-        error: Exception = builtin.__new__(kind)
-    except TypeError:  # a class of an extension module
-        return None
-    error.args = (message,)
-    return error

@@ -7,6 +7,7 @@ order in which the body's tasks come to their calls.
 import asyncio
 import json
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
@@ -16,17 +17,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from fanfold.engine.codec import describe_lastingly, digest
+from fanfold.engine.codec import describe, digest
 from fanfold.engine.errors import RunAborted, StepError, Suspended
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.scope import Scope
-from fanfold.engine.step import inputs_digest
+from fanfold.engine.step import ADDRESS, with_first_credentials
 from fanfold.engine.usage import Usage
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.handled_failures import HandledFailures
 from fanfold.pipelines.inputs import listed
 from fanfold.pipelines.nodes import Node
+from fanfold.pipelines.object_states import state_of
 from fanfold.pipelines.occurrences import Occurrences
 from fanfold.pipelines.results import RunResult
 from fanfold.pipelines.retakes import Answered, Retakes, suspects
@@ -109,7 +111,7 @@ class InnerCalls:
                 self._resumes_a_failure = self.may_diverge = False
 
     def _retake(self, failed: "Try") -> bool:
-        if not failed.rounds or failed.error in failed.errors_of_models:
+        if not failed.rounds or failed.error in failed.errors_of_models or failed.met_a_copy:
             return False
         acted = failed.side_effects()
         keys = suspects(failed.rounds, widely=self._attempts_left <= 0)
@@ -172,6 +174,11 @@ class Try:
             if each.path != scope.path and each.status != "not_done":
                 by_call[each.path[len(scope.path) + 1 :].partition("/")[0]].append(each)
         return by_call
+
+    @property
+    def met_a_copy(self) -> bool:
+        """Whether it failed on the copy of an exception, and so on no answer."""
+        return self._failures.is_about_a_copy(self.error)
 
     def release_failures(self) -> None:
         if self.keys:
@@ -252,14 +259,22 @@ class Try:
     async def _execute(self, call: InnerCall) -> RunResult:
         scope, outer, began = self._scope, self._calls.flow, time.perf_counter()
         node, inputs = call.node, listed(call.node, call.inputs, scope.run.rules.limits.map_items)
-        given = inputs_digest(scope, describe_lastingly(sorted(inputs.items())))
-        callee = f"{node._segment}@{digest([node._shape(), given])[:12]}"
+        given = with_first_credentials(scope, describe(sorted(inputs.items())))
+        if state := state_of(inputs):
+            given = ADDRESS.sub("", given)
+        callee = f"{node._segment}@{digest([node._shape(), given, state])[:12]}"
         key = call.key = self._occurrences.key_for(callee, call.after)
         self.keys.append(key)
         place = scope.child(name := self._calls.retakes.name_of(key))
         self._failures.went_on(name)
         place.name = node._segment
         place.recent = self._calls.records[place.path] if scope.recent is None else scope.recent
+        if state and scope.run.claim.previous and place.record is None and node._kind == "step":
+            warnings.warn(
+                f"{scope.name} gives {node.name} an object, and is run again after a stop. The "
+                "call is made anew unless all of its state is unchanged; pass data instead",
+                stacklevel=1,
+            )
         session = replace(
             outer.session, inputs=inputs, checkpoint=None, distribute=None, traces=[], flawed=False
         )
@@ -267,11 +282,11 @@ class Try:
         try:
             with scope.waiting():
                 earlier = await self._claim(place, node)
-                if (handled := self._failures.earlier(name)) is not None:
-                    raise handled
-                output = await node._execute(place, flow)
+                output = await self._failures.replaying(name, partial(node._execute, place, flow))
         except PipelineFailure as error:
-            self._failures.raised(name, error)
+            alone = not any(path.startswith(f"{place.path}/") for path in place.recent)
+            is_free = alone and node._kind == "step" and not (node._acts or node._parts)
+            self._failures.raised(name, error, is_free=is_free)
             raise
         finally:
             outer.session.traces += session.traces
