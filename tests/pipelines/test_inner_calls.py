@@ -531,3 +531,28 @@ def test_a_caught_exception_is_the_same_to_the_body_after_a_pause(fail, kind, te
         return [draft, approve(draft)]
 
     assert (approved(job)[1], len(asked(write))) == (True, 2)
+
+
+MAILER = Page("client")
+
+
+@pytest.mark.parametrize("held_as", ["global", "input"])
+def test_a_client_with_a_name_may_change_between_its_calls(held_as):
+    own = Page("client")
+    client = MAILER if held_as == "global" else own
+    client.sent = 0
+
+    @step(side_effects=True)
+    def send(mailer, to: str) -> None:
+        mailer.sent += 1
+
+    @step
+    def job(mailer) -> bool:
+        for to in "aab":
+            send(client, to)
+        return approve("close?")
+
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", mailer=own)
+    resume(job, "r", answers={waiting.value.questions[0].id: True}, mailer=own)
+    assert client.sent == 3

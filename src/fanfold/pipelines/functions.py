@@ -12,6 +12,7 @@ from collections.abc import (
     Generator,
     Iterable,
     Iterator,
+    Mapping,
     Sequence,
 )
 from contextlib import contextmanager
@@ -76,6 +77,7 @@ class FunctionStep(Leaf):
         self.description = inspect.cleandoc(fn.__doc__ or "")
         self._returns = return_type(fn, Any)
         self._version = version_of(fn)
+        self._globals: Mapping[str, Any] = getattr(inspect.unwrap(fn), "__globals__", {})
         self._is_async = inspect.iscoroutinefunction(fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -121,7 +123,13 @@ class FunctionStep(Leaf):
 
     async def _step(self, scope: Scope, call: Call) -> Any:
         repeatable = self.idempotent or not self.side_effects
-        inner = InnerCalls(scope, call.flow, call.retry.max_attempts, repeatable=repeatable)
+        inner = InnerCalls(
+            scope,
+            call.flow,
+            call.retry.max_attempts,
+            repeatable=repeatable,
+            namespaces=(self._globals, call.inputs),
+        )
 
         def body() -> Awaitable[Any]:
             limit = scope.run.rules.limits.step_result_bytes

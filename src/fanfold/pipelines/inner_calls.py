@@ -9,7 +9,7 @@ import json
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import ContextVar
@@ -28,7 +28,7 @@ from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.handled_failures import HandledFailures
 from fanfold.pipelines.inputs import listed
 from fanfold.pipelines.nodes import Node
-from fanfold.pipelines.object_states import state_of
+from fanfold.pipelines.object_states import has_unnamed, state_of
 from fanfold.pipelines.occurrences import Occurrences
 from fanfold.pipelines.results import RunResult
 from fanfold.pipelines.retakes import Answered, Retakes, suspects
@@ -60,10 +60,22 @@ _LAST_CALL: ContextVar[InnerCall | None] = ContextVar("fanfold_last_call", defau
 
 
 class InnerCalls:
-    """Those of the step at `scope`, through all of its `attempts`."""
+    """Those of the step at `scope`, through all of its `attempts`.
 
-    def __init__(self, scope: Scope, flow: Flow, attempts: int, *, repeatable: bool) -> None:
+    `namespaces` hold the objects that its body is given, by name.
+    """
+
+    def __init__(
+        self,
+        scope: Scope,
+        flow: Flow,
+        attempts: int,
+        *,
+        repeatable: bool,
+        namespaces: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
         self.scope, self.flow, self.repeatable = scope, flow, repeatable
+        self.namespaces = namespaces
         self.may_diverge = flow.session.allow_changes
         self.records: dict[str, dict[str, Record]] = defaultdict(dict)
         self._attempts_left = attempts if repeatable else 1
@@ -260,7 +272,7 @@ class Try:
         scope, outer, began = self._scope, self._calls.flow, time.perf_counter()
         node, inputs = call.node, listed(call.node, call.inputs, scope.run.rules.limits.map_items)
         given = with_first_credentials(scope, describe(sorted(inputs.items())))
-        if state := state_of(inputs):
+        if state := state_of(inputs, *self._calls.namespaces):
             given = ADDRESS.sub("", given)
         callee = f"{node._segment}@{digest([node._shape(), given, state])[:12]}"
         key = call.key = self._occurrences.key_for(callee, call.after)
@@ -269,7 +281,8 @@ class Try:
         self._failures.went_on(name)
         place.name = node._segment
         place.recent = self._calls.records[place.path] if scope.recent is None else scope.recent
-        if state and scope.run.claim.previous and place.record is None and node._kind == "step":
+        is_new = scope.run.claim.previous and place.record is None and node._kind == "step"
+        if is_new and state and has_unnamed(inputs, *self._calls.namespaces):
             warnings.warn(
                 f"{scope.name} gives {node.name} an object, and is run again after a stop. The "
                 "call is made anew unless all of its state is unchanged; pass data instead",

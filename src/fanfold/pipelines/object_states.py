@@ -9,6 +9,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from operator import itemgetter
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,16 +24,20 @@ _MOST_BYTES = 64 * 1024 * 1024
 _SCALARS = (str, int, float, complex, type(None))
 
 
-def state_of(inputs: Mapping[str, Any]) -> str:
+def state_of(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> str:
     """A digest of the objects among them, or "" for none.
 
-    It is random if they cannot be known: they are too large, or one is an iterator.
+    One that has a name in the `namespaces`, as a client has, is known by that. The digest is
+    random if they cannot be known: they are too large, or one is an iterator.
     """
     objects = list(_objects_in([inputs[name] for name in sorted(inputs)]))
     if any(isinstance(each, Iterator) for each in objects):
         return os.urandom(16).hex()
     if not objects:
         return ""
+    named = (pair for space in namespaces for pair in sorted(space.items(), key=itemgetter(0)))
+    names = {id(each): name for name, each in named}
+    objects = [names.get(id(each), each) for each in objects]
     digest, size = hashlib.blake2b(digest_size=16), 0
     for count, part in enumerate(_parts(objects)):
         size += len(part)
@@ -40,6 +45,11 @@ def state_of(inputs: Mapping[str, Any]) -> str:
             return os.urandom(16).hex()
         digest.update(b"%d:%b" % (len(part), part))
     return digest.hexdigest()
+
+
+def has_unnamed(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> bool:
+    named = {id(each) for space in namespaces for each in list(space.values())}
+    return any(id(each) not in named for each in _objects_in(list(inputs.values())))
 
 
 def _objects_in(value: Any) -> Iterator[Any]:
