@@ -6,10 +6,11 @@ import threading
 from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
+from typing import Annotated
 from uuid import uuid4
 
 import pytest
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from fanfold import (
     PipelineFailure,
@@ -457,6 +458,12 @@ def test_a_retry_keeps_what_a_person_has_approved():
     assert approved(job) == "a 1"
 
 
+class Order(BaseModel):
+    count: PositiveInt
+    code: Annotated[str, AfterValidator(int)]
+    name: str
+
+
 class Page:
     def __init__(self, text):
         self._text = text
@@ -507,6 +514,8 @@ def test_an_object_among_a_runs_inputs_may_change_before_a_resume():
     ("fail", "kind", "tell"),
     [
         (lambda: {}["name"], KeyError, str),
+        (lambda: Order(count=-1, code="x"), ValidationError, str),
+        (lambda: Order.model_validate_json("{"), ValidationError, str),
         (
             lambda: TypeAdapter(int).validate_python("x"),
             ValidationError,
@@ -520,7 +529,8 @@ def test_an_object_among_a_runs_inputs_may_change_before_a_resume():
     ],
 )
 def test_a_caught_exception_is_the_same_to_the_body_after_a_pause(fail, kind, tell, acts):
-    write, check = numbering(), step(side_effects=acts)(lambda draft: fail())
+    write, checks = numbering(), []
+    check = step(side_effects=acts)(lambda draft: checks.append(draft) or fail())
 
     @step
     def job() -> list:
@@ -531,6 +541,7 @@ def test_a_caught_exception_is_the_same_to_the_body_after_a_pause(fail, kind, te
         return [draft, approve(draft)]
 
     assert (approved(job)[1], len(asked(write))) == (True, 2)
+    assert len(checks) == 1 or not acts
 
 
 MAILER = Page("client")
@@ -556,3 +567,10 @@ def test_a_client_with_a_name_may_change_between_its_calls(held_as):
         run(job, run_id="r", mailer=own)
     resume(job, "r", answers={waiting.value.questions[0].id: True}, mailer=own)
     assert client.sent == 3
+
+
+def test_another_object_for_an_input_is_not_given_the_first_ones_results():
+    read, first, second = step(lambda page: page.read()), Page("a"), Page("b")
+    job = step(lambda page: read(page))
+    run(job, run_id="r", page=first)
+    assert resume(job, "r", page=second, allow_changes=True).output == "b"

@@ -1,10 +1,13 @@
 """As much of an exception as JSON holds, and an exception that is made of that again."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from fanfold.engine.redaction import scrub
+from pydantic_core import PydanticCustomError, ValidationError
+
+from fanfold.engine.redaction import scrub, scrub_json
 
 _LONGEST_TEXT = 1000
 
@@ -22,11 +25,16 @@ def outline(error: BaseException) -> dict[str, Any]:
         if type(value) in (int, float, bool, type(None))
         or (type(value) is str and len(value) <= _LONGEST_TEXT)
     }
-    return {"class": class_name(error), "attributes": kept}
+    outlined: dict[str, Any] = {"class": class_name(error), "attributes": kept}
+    if isinstance(error, ValidationError):
+        outlined |= {"title": error.title, "faults": json.loads(scrub_json(error.json()))}
+    return outlined
 
 
 def copy_of(outlined: Mapping[str, Any], text: str) -> Exception | None:
     """None unless its class is loaded and can be subclassed. Nothing is imported for it."""
+    if "faults" in outlined:
+        return _validation_error(outlined["title"], outlined["faults"])
     kinds: list[type[Exception]] = [Exception]
     for kind in kinds:
         if f"{kind.__module__}:{kind.__qualname__}" == outlined["class"]:
@@ -46,3 +54,19 @@ def _built(kind: type[Exception], text: str, attributes: Mapping[str, Any]) -> E
     for name, value in attributes.items():
         setattr(error, name, value)
     return error
+
+
+def _validation_error(title: str, faults: Sequence[Mapping[str, Any]]) -> ValidationError:
+    """Pydantic's class can only be built by Pydantic. A fault that it would word otherwise, or does
+    not know, is given as a custom one.
+    """
+
+    def rebuilt(fault: Mapping[str, Any]) -> Any:
+        place = {"loc": tuple(fault["loc"]), "input": fault["input"]}
+        own: Any = place | {key: fault[key] for key in ("type", "ctx") if key in fault}
+        with suppress(KeyError, TypeError, ValueError):
+            if ValidationError.from_exception_data(title, [own]).errors()[0]["msg"] == fault["msg"]:
+                return own
+        return place | {"type": PydanticCustomError(fault["type"], fault["msg"])}
+
+    return ValidationError.from_exception_data(title, list(map(rebuilt, faults)))

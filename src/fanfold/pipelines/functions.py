@@ -22,7 +22,7 @@ from typing import Any, get_args, get_origin, overload
 
 from pydantic.errors import PydanticUserError
 
-from fanfold.engine.codec import KEYED, Codec, codec_for
+from fanfold.engine.codec import KEYED, Codec, codec_for, describe
 from fanfold.engine.collector import Collector
 from fanfold.engine.errors import StepError
 from fanfold.engine.nested_calls import call_nested
@@ -128,7 +128,7 @@ class FunctionStep(Leaf):
             call.flow,
             call.retry.max_attempts,
             repeatable=repeatable,
-            namespaces=(self._globals, call.inputs),
+            namespaces=partial(self._namespaces, scope, call.inputs),
         )
 
         def body() -> Awaitable[Any]:
@@ -159,6 +159,11 @@ class FunctionStep(Leaf):
         if call.trace.attempts == attempts:
             self._report_if_changed(scope, call.flow.session.changed)
         return result
+
+    def _namespaces(self, scope: Scope, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """An input of the run's own steps goes by its text too, as it does in their digests."""
+        given = {} if scope.recent is not None else inputs
+        return [self._globals, {describe([name, each]): each for name, each in given.items()}]
 
     def _report_if_changed(self, scope: Scope, reported: set[str]) -> None:
         record = scope.run.claim.records.get(scope.path)

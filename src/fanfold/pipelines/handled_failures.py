@@ -24,6 +24,7 @@ class HandledFailures:
         self._calls: list[str] = []
         self._unstored: dict[str, dict[str, Any]] = {}
         self._copies: list[BaseException] = []
+        self._stand_ins: list[BaseException] = []
 
     async def replaying(self, name: str, call: Callable[[], Awaitable[T]]) -> T:
         """Make the call, unless its failure stands. An exception cannot be stored whole, so a call
@@ -41,6 +42,7 @@ class HandledFailures:
         cause = copy_of(data["exception"], failure.message)
         copy = failed_at(self._notes.run.id, data["node"], replace(failure, cause=cause))
         self._copies += [copy, copy.cause]
+        self._stand_ins += [copy] * (cause is None)
         raise copy
 
     def raised(self, name: str, error: PipelineFailure, *, is_free: bool) -> None:
@@ -66,7 +68,10 @@ class HandledFailures:
         last_effect = max((at for at, each in enumerate(self._calls) if each in acted), default=-1)
         for name, (error, calls_before) in self._raised.items():
             stands = last_effect >= calls_before
-            caught = not any(each is error or each is error.cause for each in causes)
+            # A stand-in for an exception that has no copy escapes, though the real one would not.
+            caught = error in self._stand_ins or not any(
+                each is error or each is error.cause for each in causes
+            )
             if not (stands and caught) and self._place(name).remembered() is not None:
                 self._place(name).remember(None)
         self._raised.clear()

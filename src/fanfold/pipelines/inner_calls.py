@@ -62,7 +62,7 @@ _LAST_CALL: ContextVar[InnerCall | None] = ContextVar("fanfold_last_call", defau
 class InnerCalls:
     """Those of the step at `scope`, through all of its `attempts`.
 
-    `namespaces` hold the objects that its body is given, by name.
+    `namespaces` gives the objects that its body has by name. A later one beats an earlier.
     """
 
     def __init__(
@@ -72,15 +72,19 @@ class InnerCalls:
         attempts: int,
         *,
         repeatable: bool,
-        namespaces: Sequence[Mapping[str, Any]] = (),
+        namespaces: Callable[[], Sequence[Mapping[str, Any]]] = tuple,
     ) -> None:
         self.scope, self.flow, self.repeatable = scope, flow, repeatable
-        self.namespaces = namespaces
+        self._find_namespaces = namespaces
         self.may_diverge = flow.session.allow_changes
         self.records: dict[str, dict[str, Record]] = defaultdict(dict)
         self._attempts_left = attempts if repeatable else 1
         self._failed: Try | None = None
         self._resumes_a_failure = (record := scope.record) is not None and record.status == "failed"
+
+    @cached_property
+    def namespaces(self) -> Sequence[Mapping[str, Any]]:
+        return self._find_namespaces()
 
     @cached_property
     def notes(self) -> Scope:
