@@ -13,6 +13,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, PositiveInt, TypeAdapter, ValidationError
 
 from fanfold import (
+    FanfoldError,
     PipelineFailure,
     PipelineWaiting,
     ToolContext,
@@ -515,6 +516,11 @@ def test_an_object_among_a_runs_inputs_may_change_before_a_resume():
     [
         (lambda: {}["name"], KeyError, str),
         (lambda: Order(count=-1, code="x"), ValidationError, str),
+        (
+            lambda: Order.model_validate_json(b'{"name": "\xe9"}'),
+            ValidationError,
+            lambda e: e.title,
+        ),
         (lambda: Order.model_validate_json("{"), ValidationError, str),
         (
             lambda: TypeAdapter(int).validate_python("x"),
@@ -574,3 +580,29 @@ def test_another_object_for_an_input_is_not_given_the_first_ones_results():
     job = step(lambda page: read(page))
     run(job, run_id="r", page=first)
     assert resume(job, "r", page=second, allow_changes=True).output == "b"
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("allow_changes", [False, True])
+def test_a_client_that_is_passed_again_in_another_process_repeats_nothing(depth, allow_changes):
+    write, first, second = numbering(), Page("client"), Page("client")
+
+    @step(side_effects=True)
+    def send(mailer, text: str) -> None:
+        mailer._text += text
+
+    def notify(mailer) -> bool:
+        for _ in range(2):
+            send(mailer, write(topic="a"))
+        return approve("close?")
+
+    inner = step(notify)
+    job = inner if depth == 1 else step(lambda mailer: inner(mailer))
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", mailer=first)
+    with pytest.raises(FanfoldError, match="other inputs"):
+        resume(job, "r", mailer=Page("another"))
+    answers = {waiting.value.questions[0].id: True}
+    assert resume(job, "r", answers=answers, mailer=second, allow_changes=allow_changes).output
+    assert (first.read(), second.read(), len(asked(write))) == ("clienta 1a 2", "client", 2)
+    assert run(job, run_id="r", mailer=Page("client")).output

@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic_core import PydanticCustomError, ValidationError
 
+from fanfold.engine.codec import dumps
 from fanfold.engine.redaction import scrub, scrub_json
+from fanfold.pipelines.results import plain
 
 _LONGEST_TEXT = 1000
 
@@ -27,7 +29,8 @@ def outline(error: BaseException) -> dict[str, Any]:
     }
     outlined: dict[str, Any] = {"class": class_name(error), "attributes": kept}
     if isinstance(error, ValidationError):
-        outlined |= {"title": error.title, "faults": json.loads(scrub_json(error.json()))}
+        faults = [each | {"input": plain(each["input"])} for each in error.errors()]
+        outlined |= {"title": error.title, "faults": json.loads(scrub_json(dumps(plain(faults))))}
     return outlined
 
 

@@ -30,7 +30,7 @@ from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
-from fanfold.engine.step import Step
+from fanfold.engine.step import Step, with_first_credentials
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.inner_calls import InnerCalls, Try, current_try
 from fanfold.pipelines.inputs import Unrestored
@@ -161,9 +161,13 @@ class FunctionStep(Leaf):
         return result
 
     def _namespaces(self, scope: Scope, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        """An input of the run's own steps goes by its text too, as it does in their digests."""
-        given = {} if scope.recent is not None else inputs
-        return [self._globals, {describe([name, each]): each for name, each in given.items()}]
+        """An inner step's path tells which objects it has. Any other's goes by their text."""
+        if scope.recent is None:
+            inputs = {
+                with_first_credentials(scope, describe([name, each])): each
+                for name, each in inputs.items()
+            }
+        return [self._globals, inputs]
 
     def _report_if_changed(self, scope: Scope, reported: set[str]) -> None:
         record = scope.run.claim.records.get(scope.path)

@@ -13,9 +13,11 @@ from fanfold.engine.keys import pack, unpack, with_keys_of
 from fanfold.engine.redaction import map_leaves
 from fanfold.engine.run import Run
 from fanfold.engine.secret_refs import from_stored, to_stored
+from fanfold.engine.step import ADDRESS
 from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.input_files import referring
 from fanfold.pipelines.nodes import Shape
+from fanfold.pipelines.object_states import state_of
 from fanfold.pipelines.results import plain
 
 _NAMES_SHOWN = 5
@@ -37,6 +39,8 @@ class Request:
     rerun: bool = False
     first: dict[str, str] = field(default_factory=dict)
     allow_changes: bool = False
+    states: dict[str, str] = field(default_factory=dict)
+    """Of the objects whose text holds an address in memory, as they were when they were given."""
     raw_bytes: list[str] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
@@ -58,6 +62,25 @@ class Request:
         now, before = renewable_in(self.inputs) if goes_on else {}, renewable_in(stored.inputs)
         renewed = {path: old for path, old in before.items() if now.get(path, old) != old}
         return replace(self, first=renewed | stored.first)
+
+    def with_objects(self, given: Mapping[str, Any], stored: "Request | None") -> Self:
+        """An object that is passed again in another process keeps the text that it first had, if
+        that differs only in its address, and its state is what it was then.
+        """
+        texts, states = dict(self.inputs), dict(stored.states if stored else {})
+        for name in given.keys() & self.objects:
+            before = stored.inputs.get(name) if stored else None
+            if isinstance(text := texts[name], str) and ADDRESS.search(text) and text != before:
+                state, alike = state_of({name: given[name]}), ADDRESS.sub("", text)
+                if state == states.get(name) and alike == ADDRESS.sub("", str(before)):
+                    texts[name] = before
+                states[name] = state
+        return replace(self, inputs=texts, states=states)
+
+    def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
+        """For such objects, by the text that they have now."""
+        pairs = ((plain(given[name]), self.inputs[name]) for name in given.keys() & self.states)
+        return {now: first for now, first in pairs if isinstance(now, str) and now != first}
 
     def keep_credentials(self, run: Run) -> None:
         found = list(credentials_in(self.inputs))

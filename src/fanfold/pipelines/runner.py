@@ -86,8 +86,10 @@ class Runner:
         request = Request(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
         request = replace(request, raw_bytes=bytes_among(inputs, request.objects))
         self.models.keep_keys()
-        if run_id is not None and (run := await self.store.run(run_id)) is not None:
-            stored = Request.of(run.spec)
+        run = None if run_id is None else await self.store.run(run_id)
+        stored = None if run is None else Request.of(run.spec)
+        request = request.with_objects(inputs, stored)
+        if run is not None and stored is not None:
             if not inputs:
                 request = replace(
                     request,
@@ -96,7 +98,7 @@ class Runner:
                     raw_bytes=stored.raw_bytes,
                 )
             request = request.following(stored, goes_on=run.status != "completed")
-            request.refuse_changes(run_id, stored)
+            request.refuse_changes(run.spec.id, stored)
             rerun = stored.rerun and run.status != "completed"
             request = replace(request, rerun=rerun, answers=_untaken(run, stored))
         spec = _spec(run_id or new_run_id(), node, request, origin)
@@ -162,6 +164,7 @@ class Runner:
                 refuse_if_fruitless(scope.run.claim)
             began, inquiry = time.perf_counter(), Inquiry(request.answers)
             request.keep_credentials(scope.run)
+            scope.run.renewed = {**scope.run.renewed, **request.first_texts(live_inputs)}
             session = self._session(node, spec.id, request, live_inputs)
             HOST.set(session.host)  # a body runs in a task of its own
             CURRENT_TRY.set(None)
@@ -287,7 +290,9 @@ def _resumed(
         # Once steps were let run again, later records are stale until the run completes.
         rerun=retry_failed or allow_changes or (stored.rerun and run.status != "completed"),
         answers=_untaken(run, stored) | answers,
-    ).following(stored, goes_on=run.status != "completed" or retry_failed or allow_changes)
+    ).with_objects(inputs, stored)
+    goes_on = run.status != "completed" or retry_failed or allow_changes
+    request = request.following(stored, goes_on=goes_on)
     if not allow_changes:
         request.refuse_changes(run.spec.id, stored)
     return request
