@@ -1,8 +1,11 @@
 """Agents, steps and pipelines that a step's body calls are steps of its run."""
 
 import asyncio
+import sqlite3
 import subprocess
 import threading
+import weakref
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
@@ -605,4 +608,39 @@ def test_a_client_that_is_passed_again_in_another_process_repeats_nothing(depth,
     answers = {waiting.value.questions[0].id: True}
     assert resume(job, "r", answers=answers, mailer=second, allow_changes=allow_changes).output
     assert (first.read(), second.read(), len(asked(write))) == ("clienta 1a 2", "client", 2)
+    second._text = "used"
+    assert run(job, run_id="r", mailer=second).output
     assert run(job, run_id="r", mailer=Page("client")).output
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        lambda: [sqlite3.connect(":memory:"), sqlite3.connect(":memory:")],
+        lambda: [lambda n: n > 10, lambda n: n > 20],
+        lambda: [Page(threading.local()), Page(threading.local())],
+        lambda: [Page(weakref.proxy(Page("gone"))), Page(weakref.proxy(Page("gone")))],
+        lambda: [Page(Counter(a=1)), Page(Counter(a=2))],
+    ],
+)
+def test_an_object_that_differs_or_hides_its_state_is_not_taken_for_the_first(objects):
+    (first, second), job = objects(), step(lambda thing: id(thing))
+    run(job, run_id="r", thing=first)
+    with pytest.raises(FanfoldError, match="other inputs"):
+        run(job, run_id="r", thing=second)
+    assert resume(job, "r", thing=second, allow_changes=True).output == id(second)
+
+
+def test_rows_of_a_database_keep_their_own_results_when_more_have_come():
+    db, tries = sqlite3.connect(":memory:", check_same_thread=False), count()
+    db.row_factory, greet = sqlite3.Row, step(lambda row: f"Dear {row['name']}")
+
+    @step
+    def job() -> list:
+        rows = db.execute("SELECT 'a' AS name UNION SELECT 'b'").fetchall()
+        letters = list(map(greet, rows if next(tries) else rows[1:]))
+        greet({"name": "last"})
+        assert len(letters) == 2
+        return letters
+
+    assert run(job).output == ["Dear a", "Dear b"]

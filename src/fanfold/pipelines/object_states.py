@@ -6,45 +6,38 @@ all of its state counts. If that differs needlessly a call is repeated, but no r
 
 import hashlib
 import os
+import sqlite3
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from operator import itemgetter
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from fanfold.engine.file import File
 from fanfold.engine.outcomes import Failure
-from fanfold.engine.step import ADDRESS
+from fanfold.pipelines.versions import version_of
 
-_MOST_PARTS = 100_000
 _MOST_BYTES = 64 * 1024 * 1024
-_SCALARS = (str, int, float, complex, type(None))
+_BYTES_A_PART = 600  # so that about 100,000 parts are read at most
+_SCALARS = (str, int, bool, float, complex, type(None))
 
 
 def state_of(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> str:
     """A digest of the objects among them, or "" for none.
 
     One that has a name in the `namespaces`, as a client has, is known by that. The digest is
-    random if they cannot be known: they are too large, or one is an iterator.
+    random, and so equal to no other, unless all of their state can be read.
     """
-    objects = list(_objects_in([inputs[name] for name in sorted(inputs)]))
-    if any(isinstance(each, Iterator) for each in objects):
+    try:
+        if not (objects := list(_objects_in([inputs[name] for name in sorted(inputs)]))):
+            return ""
+        named = (pair for space in namespaces for pair in sorted(space.items(), key=itemgetter(0)))
+        names = {id(each): name for name, each in named if not isinstance(each, Iterator)}
+        return _digest([names.get(id(each), each) for each in objects])
+    except Exception:  # reading an object runs its code, which may raise anything
         return os.urandom(16).hex()
-    if not objects:
-        return ""
-    named = (pair for space in namespaces for pair in sorted(space.items(), key=itemgetter(0)))
-    names = {id(each): name for name, each in named}
-    objects = [names.get(id(each), each) for each in objects]
-    digest, size = hashlib.blake2b(digest_size=16), 0
-    for count, part in enumerate(_parts(objects)):
-        size += len(part)
-        if count > _MOST_PARTS or size > _MOST_BYTES:
-            return os.urandom(16).hex()
-        digest.update(b"%d:%b" % (len(part), part))
-    return digest.hexdigest()
 
 
 def has_unnamed(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> bool:
@@ -66,44 +59,47 @@ def _objects_in(value: Any) -> Iterator[Any]:
         yield from (each for each in found if not isinstance(each, File))
 
 
-def _parts(objects: list[Any]) -> Iterator[bytes]:
-    left, seen = deque(objects), dict[int, Any]()
+def _digest(objects: list[Any]) -> str:
+    digest, size = hashlib.blake2b(digest_size=16), 0
+    left, seen = deque(objects), dict[int, tuple[int, Any]]()
     while left:
-        value = left.popleft()
-        if isinstance(value, _SCALARS):
-            yield repr(value).encode(errors="replace")
+        if type(value := left.popleft()) in _SCALARS:
+            part = ascii(value).encode()
         elif id(value) in seen:
-            yield b"again"
+            part = b"the same as %d" % seen[id(value)][0]
         else:
-            seen[id(value)] = value
+            seen[id(value)] = len(seen), value
             own, inner = _opened(value)
             left.extend(inner)
-            yield b"%b %d %b" % (type(value).__qualname__.encode(), len(inner), own)
+            part = b"%b %d %b" % (type(value).__qualname__.encode(), len(inner), own)
+        size += len(part) + _BYTES_A_PART
+        if size > _MOST_BYTES:
+            raise OverflowError
+        digest.update(b"%d:%b" % (len(part), part))
+    return digest.hexdigest()
 
 
 def _opened(value: Any) -> tuple[bytes, list[Any]]:
-    """Its own content, and the objects that it holds."""
-    try:
-        match value:
-            case dict():
-                return b"", [each for pair in list(value.items()) for each in pair]
-            case list() | tuple() | deque():
-                return b"", list(value)
-            case set() | frozenset():
-                return b"", sorted(value, key=_text)
-            case type() | ModuleType():
-                return _text(value), []
-            case FunctionType():
-                cells = [each.cell_contents for each in value.__closure__ or ()]
-                return _text(value) + value.__code__.co_code, [value.__defaults__, *cells]
-            case MethodType():
-                return b"", [value.__self__, value.__func__]
-        with suppress(TypeError, ValueError):
-            return memoryview(value)[: _MOST_BYTES + 1].tobytes(), []
-        return _text(value), [value.__getstate__()]
-    except Exception:  # such as a connection, which will not give its state
-        return _text(value), [getattr(value, "__dict__", None)]
-
-
-def _text(value: Any) -> bytes:
-    return ADDRESS.sub("", str(value)).encode(errors="replace")
+    """Its own content, and the objects that it holds. Raises if it hides any of its state."""
+    if type(value) in (list, tuple) or isinstance(value, sqlite3.Row):
+        return b"", list(value)
+    if type(value) is dict:
+        return b"", [each for pair in list(value.items()) for each in pair]
+    match value:
+        case bytes() | bytearray():
+            return bytes(value[: _MOST_BYTES + 1]), []
+        case set() | frozenset():
+            return b"", sorted(value, key=lambda each: ascii(each) * (type(each) in _SCALARS))
+        case type() | ModuleType():
+            return repr(value).encode(), []
+        case FunctionType():
+            cells = [each.cell_contents for each in value.__closure__ or ()]
+            code = f"{value.__qualname__} {version_of(value)}".encode()
+            return code, [value.__defaults__, value.__kwdefaults__, *cells]
+        case Iterator():
+            raise TypeError
+    # What `copy` goes by. It refuses a type of an extension module that does not tell its state.
+    parts = value.__reduce_ex__(4)
+    if isinstance(parts, str):
+        return parts.encode(), []
+    return b"", [list(each) if isinstance(each, Iterator) else each for each in parts]

@@ -39,8 +39,10 @@ class Request:
     rerun: bool = False
     first: dict[str, str] = field(default_factory=dict)
     allow_changes: bool = False
-    states: dict[str, str] = field(default_factory=dict)
-    """Of the objects whose text holds an address in memory, as they were when they were given."""
+    states: dict[str, list[str]] = field(default_factory=dict)
+    """Of the objects whose text holds an address in memory, as they were when they were first
+    given, each with its latest text.
+    """
     raw_bytes: list[str] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
@@ -71,10 +73,11 @@ class Request:
         for name in given.keys() & self.objects:
             before = stored.inputs.get(name) if stored else None
             if isinstance(text := texts[name], str) and ADDRESS.search(text) and text != before:
-                state, alike = state_of({name: given[name]}), ADDRESS.sub("", text)
-                if state == states.get(name) and alike == ADDRESS.sub("", str(before)):
+                first, latest = states.get(name, (None, None))
+                state = first if first and text == latest else state_of({name: given[name]})
+                if state == first and ADDRESS.sub("", text) == ADDRESS.sub("", str(before)):
                     texts[name] = before
-                states[name] = state
+                states[name] = [state, text]
         return replace(self, inputs=texts, states=states)
 
     def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
