@@ -12,6 +12,7 @@ from watchfiles import Change, awatch
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.threads import in_thread
 from fanfold.project.check import check_paths
+from fanfold.project.survey import abl_files
 from fanfold.server.origins import refuse_origins_without_key
 from fanfold.server.release import Release
 from fanfold.server.service import Service
@@ -86,6 +87,10 @@ class Reloader:
         if (now.name, now.store, now.cluster) != (first.name, first.store, first.cluster):
             raise FanfoldError(
                 "`name`, `store` or [cluster] has changed; restart the server to use it"
+            )
+        if self._service.release.has_agents and not abl_files(self._path):
+            raise FanfoldError(
+                "the agents are gone; put them back, or restart the server to serve only pipelines"
             )
         refuse_origins_without_key(now)
         for name, module in list(sys.modules.items()):  # what tools.py and pipelines.py import
