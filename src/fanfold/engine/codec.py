@@ -35,9 +35,9 @@ def _describe(value: Any) -> Any:
         return json_form(value)
     if isinstance(value, Iterator):  # to list its items would be to use it up
         return str(value)
-    from pydantic_core import to_jsonable_python
+    from fanfold.engine.structures import as_json_data
 
-    return to_jsonable_python(value, fallback=_as_text, bytes_mode="hex")
+    return as_json_data(value, _as_text)
 
 
 def _as_text(value: Any) -> str:

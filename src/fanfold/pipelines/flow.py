@@ -36,6 +36,7 @@ class Session:
     """What all the steps of one execution share. `flawed` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
+    `incomplete` has the name of each restored input that lacks an object, by the `id` of its value.
     """
 
     host: Host
@@ -46,6 +47,7 @@ class Session:
     checkpoint: Checkpoint | None = None
     distribute: Distribute | None = None
     allow_changes: bool = False
+    incomplete: Mapping[int, str] = field(default_factory=dict)
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False
     changed: set[str] = field(default_factory=set)

@@ -134,7 +134,7 @@ class FunctionStep(Leaf):
         def body() -> Awaitable[Any]:
             limit = scope.run.rules.limits.step_result_bytes
             collector = Collector(self.name, "step_result_bytes", limit)
-            return collector.result_of(self._bind(scope, call.inputs), is_async=self._is_async)
+            return collector.result_of(self._bind(scope, call), is_async=self._is_async)
 
         async def attempt(_: Scope) -> Any:
             call.trace.attempts += 1
@@ -181,8 +181,9 @@ class FunctionStep(Leaf):
                 stacklevel=1,
             )
 
-    def _bind(self, scope: Scope, inputs: dict[str, Any]) -> Callable[[], Any]:
+    def _bind(self, scope: Scope, call: Call) -> Callable[[], Any]:
         """As a fallback, it may be given inputs under the names that another step uses."""
+        inputs = call.inputs
         if len(inputs) == len(self._parameters) == 1:
             inputs = dict(zip(self._parameters, inputs.values(), strict=True))
         arguments = {name: tool_context(scope) for name in self._contexts}
@@ -191,14 +192,12 @@ class FunctionStep(Leaf):
                 arguments[name] = inputs[name]
             elif parameter.default is Parameter.empty:
                 raise _bad_input(f"{self.name} needs `{name}`; pass {name}= to run()")
-            if (
-                isinstance(value := inputs.get(name), Unrestored)
-                and parameter.annotation is not str
-            ):
-                raise _bad_input(
-                    f"the input `{value.name}` cannot be restored from the store; "
-                    f"pass {value.name}= to resume()"
-                )
+            lost = call.flow.session.incomplete.get(id(value := inputs.get(name)))
+            if isinstance(value, Unrestored) and parameter.annotation is not str:
+                lost = value.name
+            if lost is not None:
+                why = f"the input `{lost}` cannot be restored from the store"
+                raise _bad_input(f"{why}; pass {lost}= to resume()")
         by_place = [arguments.pop(each.name, each.default) for each in self._by_place]
         return partial(self.fn, *by_place, **arguments)
 

@@ -12,16 +12,18 @@ from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any
-
-from pydantic_core import to_jsonable_python
+from weakref import WeakValueDictionary
 
 from fanfold.engine.file import File
 from fanfold.engine.outcomes import Failure
+from fanfold.engine.step import ADDRESS
+from fanfold.engine.structures import as_json_data
 from fanfold.pipelines.versions import version_of
 
 _MOST_BYTES = 64 * 1024 * 1024
 _BYTES_A_PART = 600  # so that about 100,000 parts are read at most
 _SCALARS = (str, int, bool, float, complex, type(None))
+_GIVEN = WeakValueDictionary[tuple[int, str | None], Any]()
 
 
 def state_of(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> str:
@@ -40,6 +42,16 @@ def state_of(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> str:
         return os.urandom(16).hex()
 
 
+def was_given(value: Any, state: str | None) -> bool:
+    """Whether this very object was noted with `state`. Another may have its address by now."""
+    return _GIVEN.get((id(value), state)) is value or not type(value).__weakrefoffset__
+
+
+def note_given(value: Any, state: str) -> None:
+    if type(value).__weakrefoffset__:
+        _GIVEN[id(value), state] = value
+
+
 def has_unnamed(inputs: Mapping[str, Any], *namespaces: Mapping[str, Any]) -> bool:
     named = {id(each) for space in namespaces for each in list(space.values())}
     return any(id(each) not in named for each in _objects_in(list(inputs.values())))
@@ -55,7 +67,7 @@ def _objects_in(value: Any) -> Iterator[Any]:
         yield value
     elif not isinstance(value, File | Failure):
         found: list[Any] = []
-        to_jsonable_python(value, fallback=found.append, bytes_mode="hex")
+        as_json_data(value, found.append)
         yield from (each for each in found if not isinstance(each, File))
 
 
@@ -89,7 +101,7 @@ def _opened(value: Any) -> tuple[bytes, list[Any]]:
         case bytes() | bytearray():
             return bytes(value[: _MOST_BYTES + 1]), []
         case set() | frozenset():
-            return b"", sorted(value, key=lambda each: ascii(each) * (type(each) in _SCALARS))
+            return b"", sorted(value, key=lambda each: ADDRESS.sub("", ascii(each)))
         case type() | ModuleType():
             return repr(value).encode(), []
         case FunctionType():

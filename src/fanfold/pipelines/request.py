@@ -17,7 +17,7 @@ from fanfold.engine.step import ADDRESS
 from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.input_files import referring
 from fanfold.pipelines.nodes import Shape
-from fanfold.pipelines.object_states import state_of
+from fanfold.pipelines.object_states import has_unnamed, note_given, state_of, was_given
 from fanfold.pipelines.results import plain
 
 _NAMES_SHOWN = 5
@@ -43,6 +43,8 @@ class Request:
     """Of the objects whose text holds an address in memory, as they were when they were first
     given, each with its latest text.
     """
+    holders: list[str] = field(default_factory=list)
+    """The inputs that hold an object of which only the text is stored."""
     raw_bytes: list[str] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
@@ -72,13 +74,23 @@ class Request:
         texts, states = dict(self.inputs), dict(stored.states if stored else {})
         for name in given.keys() & self.objects:
             before = stored.inputs.get(name) if stored else None
-            if isinstance(text := texts[name], str) and ADDRESS.search(text) and text != before:
-                first, latest = states.get(name, (None, None))
-                state = first if first and text == latest else state_of({name: given[name]})
-                if state == first and ADDRESS.sub("", text) == ADDRESS.sub("", str(before)):
-                    texts[name] = before
-                states[name] = [state, text]
-        return replace(self, inputs=texts, states=states)
+            first, latest = states.get(name, (None, None))
+            if not (isinstance(text := texts[name], str) and ADDRESS.search(text)):
+                continue
+            if text == before and first is None:
+                continue
+            same = text == latest and was_given(given[name], first)
+            state = first if first and same else state_of({name: given[name]})
+            if state == first and ADDRESS.sub("", text) == ADDRESS.sub("", str(before)):
+                texts[name] = before
+            elif text == before:  # another object, which has come to lie at the same address
+                texts[name] = ADDRESS.sub(f" at 0x{state[:12]}", text)
+            note_given(given[name], state)
+            states[name] = [state, text]
+        nested = (name for name in given.keys() & self.objects if not isinstance(texts[name], str))
+        holders = {name for name in nested if has_unnamed({name: given[name]})}
+        holders.update(name for name in (stored.holders if stored else ()) if name not in given)
+        return replace(self, inputs=texts, states=states, holders=sorted(holders))
 
     def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
         """For such objects, by the text that they have now."""

@@ -1,0 +1,210 @@
+"""Models and dataclasses that hold sets, streams, bytes or other objects."""
+
+import io
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import count
+from typing import Any
+
+import pytest
+from pydantic import BaseModel, Field, SecretStr
+
+from fanfold import (
+    FanfoldError,
+    PipelineFailure,
+    PipelineWaiting,
+    ask,
+    resume,
+    run,
+    step,
+)
+from fanfold.engine.codec import describe
+from tests.pipelines.helpers import make, write
+
+SETS = """
+    import enum, sys
+    from dataclasses import dataclass
+    from pydantic import BaseModel
+    from fanfold import PipelineWaiting, agent, ask, resume, run, step
+    from fanfold.testing import ScriptedModel
+
+    class Part(BaseModel, frozen=True):
+        marks: frozenset[str]
+
+    class Doc(BaseModel):
+        tags: set[str]
+        parts: set[Part]
+
+    @dataclass(frozen=True)
+    class Filed:
+        docs: dict[str, list[Doc]]
+        shelves: set[tuple[str, int]]
+
+    Colour = enum.Enum("Colour", "RED GREEN BLUE CYAN")
+
+    class Palette:
+        def __init__(self):
+            self.colours = set(Colour)
+
+    DOC = {"tags": list("abcdefg"), "parts": [{"marks": list(m)} for m in ("hijk", "lmno", "pq")]}
+
+    def model(name, reply):
+        return ScriptedModel(lambda prompt: print(name) or reply)
+
+    @agent(model("extract", DOC))
+    def extract(given: Doc) -> Doc:
+        "Extract."
+
+    @agent(model("draft", "text"))
+    def draft(filed: Filed) -> str:
+        "Write."
+
+    @step(side_effects=True)
+    def save(doc: Doc) -> Doc:
+        print("save")
+        return doc
+
+    @step
+    def paint(palette) -> None:
+        print("paint")
+
+    @step
+    def revise(doc: Doc) -> Doc:
+        draft(filed=Filed({"a": [doc]}, {(name, 1) for name in "rstuv"}))
+        paint(Palette())
+        ask("inner", returns=bool)(doc)
+        return doc
+
+    job = extract >> save >> revise >> ask("outer", returns=bool)
+    try:
+        if answers := dict.fromkeys(sys.argv[1:], True):
+            print(resume(job, "r", answers=answers, given=Doc(**DOC)).output)
+        else:
+            run(job, run_id="r", given=Doc(**DOC))
+    except PipelineWaiting as waiting:
+        print(waiting.questions[0].id)
+"""
+
+
+def test_a_set_is_the_same_in_a_process_that_orders_it_otherwise():
+    script, lines, answer = write("sets.py", SETS), [], []
+    for seed in "123":
+        command, env = [sys.executable, script, *answer], os.environ | {"PYTHONHASHSEED": seed}
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        lines += done.stdout.split()
+        answer = lines[-1:]
+    said = [line for line in lines if not line.startswith("q_")]
+    assert said == ["extract", "save", "draft", "paint", "True"]
+
+
+class Account(BaseModel):
+    ids: set[int] = Field(serialization_alias="IDs")
+    key: SecretStr = SecretStr("hunter2")
+    note: str = Field("private", exclude=True)
+    since: date = date(2020, 1, 2)
+
+
+def test_a_model_with_a_set_is_still_written_as_its_fields_say():
+    written = '{"IDs":[1,8,10],"key":"**********","since":"2020-01-02"}'
+    assert describe(Account(ids={10, 8, 1})) == written
+
+
+@dataclass(frozen=True)
+class Upload:
+    content: Any
+
+
+class Sent(BaseModel):
+    content: Any
+
+
+@pytest.mark.parametrize("holder", [Upload, Sent, lambda content: Upload([{"in": content}])])
+@pytest.mark.parametrize("stream", [lambda: io.StringIO("a\nb"), lambda: iter(["a\n", "b"])])
+def test_a_stream_in_a_field_reaches_its_step_unread(holder, stream):
+    @step
+    def read(upload) -> str:
+        content = upload.content
+        return "".join(content[0]["in"] if isinstance(content, list) else content)
+
+    outer = step(lambda: read(holder(content=stream())))
+    assert run(read, upload=holder(content=stream())).output == run(outer).output == "a\nb"
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("holder", [Upload, Sent, dict])
+def test_a_step_is_not_given_the_text_of_an_object_in_its_place(holder, mapped):
+    tries = count()
+
+    @step(retry=1)
+    def read(upload: holder) -> str:
+        assert next(tries)
+        return (upload["content"] if holder is dict else upload.content).read()
+
+    job = read.map() if mapped else read
+    upload = holder(content=io.StringIO("text"))
+    upload = [upload] if mapped else upload
+    with pytest.raises(PipelineFailure):
+        run(job, run_id="r", upload=upload)
+    with pytest.raises(PipelineFailure, match="pass upload= to resume"):
+        resume(job, "r")
+    assert resume(job, "r", upload=upload).output == (["text"] if mapped else "text")
+
+
+class Scan(BaseModel):
+    content: bytes
+
+
+@dataclass
+class Tree:
+    name: str
+    children: list = field(default_factory=list)
+    parent: Any = None
+
+
+def tree(name):
+    root = Tree(name)
+    root.children.append(Tree("leaf", parent=root))
+    return root
+
+
+def test_bytes_and_a_tree_that_holds_itself_reach_an_inner_step():
+    size, name = step(lambda scan: len(scan.content)), step(lambda root: root.name)
+    job = step(lambda: [size(Scan(content=b"\x89PNG")), name(tree("a")), name(tree("b"))])
+    assert run(job).output == [4, "a", "b"]
+
+
+def test_bytes_in_a_model_are_restored_on_a_resume():
+    @step
+    def content(scan: Scan, go: bool) -> bool:
+        return scan.content == b"\x89PNG"
+
+    job = ask("go", returns=bool) >> content
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", scan=Scan(content=b"\x89PNG"))
+    assert resume(job, "r", answers={waiting.value.questions[0].id: True}).output
+
+
+def test_bytes_in_a_model_are_not_for_an_agent():
+    with pytest.raises(PipelineFailure, match=r"fanfold\.File"):
+        run(make("see", "scan"), scan=Scan(content=b"\x89PNG"))
+
+
+def test_an_object_at_the_address_of_an_earlier_one_is_another():
+    class Options:
+        def __init__(self, size):
+            self.size = size
+
+        def __repr__(self):
+            return "<Options at 0x10>"
+
+    job = step(lambda options: options.size)
+    assert run(job, run_id="r", options=Options(1)).output == 1
+    assert run(job, run_id="r", options=Options(1)).output == 1
+    with pytest.raises(FanfoldError, match="other inputs"):
+        run(job, run_id="r", options=Options(2))
+    assert resume(job, "r", options=Options(2), allow_changes=True).output == 2
+    assert run(job, run_id="r", options=Options(2)).output == 2
