@@ -16,15 +16,20 @@ CENT = 1000
 
 
 class Bill:
-    """A model whose answers have the sizes that `tokens` gives."""
+    """A model whose answers have the sizes that `tokens` gives.
 
-    def __init__(self, tokens=lambda: CENT, text="1"):
+    After its first, it gives none until `width` calls have been under way at once.
+    """
+
+    def __init__(self, tokens=lambda: CENT, text="1", width=1):
         self.calls, self.spent, self.under_way, self.widest = 0, 0.0, 0, 0
 
         async def answer(_):
             self.calls, self.under_way = self.calls + 1, self.under_way + 1
             self.widest = max(self.widest, self.under_way)
             await asyncio.sleep(0.01)
+            while self.spent and self.widest < width:
+                await asyncio.sleep(0.01)
             self.under_way -= 1
             self.spent += (count := tokens()) / CENT / 100
             return Reply(text, usage=Usage.of_call("paid", 0, count))
@@ -55,7 +60,7 @@ def test_a_wide_map_stops_near_its_budget_and_finishes_under_a_higher_one(sizes,
         "first is tiny": (lambda: first.pop() if first else 4 * CENT, 2),
         "later are long": (lambda: first.pop() if first else 30 * CENT, 4),
     }[sizes]
-    bill, each = Bill(tokens), count.map(max_concurrency=256, on_error=on_error)
+    bill, each = Bill(tokens, width=2), count.map(max_concurrency=256, on_error=on_error)
     spends(pipeline(each, budget_usd=budget), text=list(map(str, range(300))))
     assert 0.9 * budget <= bill.spent <= 1.1 * budget
     assert bill.widest > 1
@@ -66,7 +71,7 @@ def test_a_wide_map_stops_near_its_budget_and_finishes_under_a_higher_one(sizes,
 
 
 def test_calls_with_a_cap_on_their_replies_stay_wide():
-    bill, capped = Bill(), agent("paid", max_tokens=CENT)(count.fn)
+    bill, capped = Bill(width=101), agent("paid", max_tokens=CENT)(count.fn)
     spends(pipeline(capped.map(), budget_usd=2), text=list(map(str, range(300))))
     assert (bill.widest > 100, bill.spent <= 2.2) == (True, True)
 
