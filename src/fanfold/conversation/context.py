@@ -137,6 +137,7 @@ class AgentContext:
         session["interaction"] = {"current": {"language": self.agent.language} | spoken}
         return {
             "channel": {"name": channel},
+            "system": {"channel": channel},
             **context,
             **{name: value for name, value in identity.items() if value is not None},
             "session": context | session,
@@ -149,8 +150,8 @@ class AgentContext:
     def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The host's names that lie over the variables, and those that lie under them."""
         over = dict(self.host)
-        # These two are likely names for an author's own variables, which then come first.
-        return over, {name: over.pop(name) for name in ("channel", "env")}
+        # These are likely names for an author's own variables, which then come first.
+        return over, {name: over.pop(name) for name in ("channel", "system", "env")}
 
     def bound_tool(self, name: str) -> Tool | None:
         """What runs when the agent calls the tool that it declares under this name."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold.abl import compile_template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.expressions.values import get_path, has_value
+from fanfold.abl.expressions.values import get_path, has_value, to_number
 from fanfold.abl.program import Escalate, HumanRouting
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Escalating
@@ -43,6 +43,8 @@ def build_escalation(ctx: AgentContext, wish: Escalating) -> Escalation:
     if (entry := _routing(ctx)) is not None:
         keys = ("connection", "queue", "skills", "priority", "post_agent", "metadata")
         call.routing = {key: _rendered(getattr(entry, key), ctx.env()) for key in keys}
+        if entry.priority and (rank := to_number(call.routing["priority"])) is not None:
+            call.routing["priority"] = rank
     call.confirmation = ctx.line("escalation_format", reason=reason, priority=call.priority)
     return call
 
@@ -158,11 +160,15 @@ def _context(ctx: AgentContext) -> dict[str, Any]:
 
 def _routing(ctx: AgentContext) -> HumanRouting | None:
     entries = ctx.agent.escalation.routing if ctx.agent.escalation else ()
-    env = ctx.env()
-    entry = next((e for e in entries if e.when is None or e.when.holds(env)), None)
-    if entries and entry is None:
+    for index, entry in enumerate(entries):
+        holds = entry.when is None or entry.when.holds(ctx.env())
+        tested = {"index": index, "id": entry.id, "condition": entry.when and entry.when.source}
+        ctx.emit("escalation_routing_check", **tested, result=holds)
+        if holds:
+            return entry
+    if entries:
         ctx.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
-    return entry
+    return None
 
 
 def _rendered(value: Any, env: Env) -> Any:

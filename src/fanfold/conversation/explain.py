@@ -157,6 +157,7 @@ _DECISIONS: dict[str, Callable[[Data], str | None]] = {
         "multi_intent_queue_accepted": 'The customer agreed to go on with "{request}".',
         "multi_intent_queue_surfaced": 'The customer was offered "{request}" from the queue.',
         "multi_intent_disambiguate_choice": 'The customer chose "{request}" from the menu.',
+        "tool_failed": "The tool {tool} failed for {agent}.",
         "plan_held": "Nothing runs until the customer gives {field}, which a route needs.",
         "routing_retry": "The model wrote text where a routing call was due.",
         "resume_intent": "A specialist handed back, and the message was routed again.",

@@ -69,6 +69,7 @@ class Ledger:
         self._scope = scope
         self._requests: dict[int, TrackedRequest] = {}
         self._keys = 0
+        self._unplaced: list[TrackedRequest] = []
 
     def __iter__(self) -> Iterator[TrackedRequest]:
         return iter(list(self._requests.values()))
@@ -119,6 +120,15 @@ class Ledger:
         self.record(request, "dropped", reason)
         self.trace_drop(request, reason)
 
+    def drop_unless_routed(self, request: TrackedRequest, reason: DropReason) -> None:
+        """Drop a request that a model may yet route. `close` traces it, if none has."""
+        self.record(request, "dropped", reason)
+        self._unplaced.append(request)
+
+    @property
+    def unplaced(self) -> list[TrackedRequest]:
+        return [each for each in self._unplaced if each.status == "dropped" and each.to is None]
+
     def cancel(self, request: TrackedRequest) -> None:
         """Record that the customer has called a request off."""
         self.record(request, "cancelled", "the customer cancelled it")
@@ -134,6 +144,8 @@ class Ledger:
         If it has `routed` others, though, it has passed over those that had a route. Where
         `others_wait`, a pause is theirs, and nothing would come back to those passed over.
         """
+        for request in self.unplaced:
+            self.trace_drop(request, request.reason or "")
         status = status_of(outcome)
         routed |= any(each.to is not None for each in self.having("waiting"))
         for request in self.having(None):

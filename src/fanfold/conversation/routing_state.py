@@ -19,7 +19,8 @@ class TaskResult:
     that it set. `line` replaces the stock line for a failure.
 
     There is no `record` if the child never started. `returned` is a delegate's result. A child
-    that `keeps_floor` is unfinished, and is to get the next message.
+    that `keeps_floor` is unfinished, and is to get the next message. It `is_first` unless the
+    task had begun before.
     """
 
     task: Task
@@ -32,6 +33,7 @@ class TaskResult:
     record: ChildRecord | None = None
     returned: dict[str, Any] = field(default_factory=dict)
     keeps_floor: bool = False
+    is_first: bool = True
 
     @classmethod
     def failed(cls, task: Task, failure: Failed, text: str = "") -> "TaskResult":
@@ -63,6 +65,8 @@ class RoutingState:
     """Waiting tasks whose question the customer has seen in this turn."""
     deferred: list[TrackedRequest] = field(default_factory=list)
     """Requests that planning left to the agent."""
+    hint: str = ""
+    """What the model is told of a classification that was not sure enough to route by."""
     taken: set[int | None] = field(default_factory=set)
     """The routes that have run in this turn, so that none fires by itself again."""
     hidden: set[str] = field(default_factory=set)
@@ -81,8 +85,10 @@ class RoutingState:
     """A child's thread has taken the agent's place, after accounting for its own calls."""
     own_calls: int = 0
     """How many calls of its own tools the agent has made."""
+    failed_tools: list[str] = field(default_factory=list)
+    """The tool of each call that has failed, its children's included, handled or not."""
     empty_searches: int = 0
-    """How many of those were searches that no article answered."""
+    """How many of its own calls were searches that no article answered."""
     sources: list[str] = field(default_factory=list)
     """The titles of the passages that the reply rests on."""
     untold_doubts: set[str] = field(default_factory=set)

@@ -9,7 +9,7 @@ from fanfold.conversation.locales import Locales
 from fanfold.engine.store import Store
 from fanfold.intents.breaker import Breaker
 from fanfold.intents.label_feed import LabelFeed
-from fanfold.intents.local import LocalDetector
+from fanfold.intents.local import DEFAULT_ENCODER, LocalDetector
 from fanfold.knowledge.library import Library
 from fanfold.models.protocol import Model
 from fanfold.models.registry import Models
@@ -35,6 +35,7 @@ class Services:
     locales: Locales
     labels: LabelFeed = field(default_factory=LabelFeed)
     libraries: Mapping[str, Library] = field(default_factory=dict)
+    encoder: str = DEFAULT_ENCODER
     breaker: Breaker = field(default_factory=Breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False
@@ -52,6 +53,10 @@ class Services:
 
     def judges_guardrails(self, agent: Agent) -> bool:
         """Whether the agent's `llm_check`s are run, as they always are outside a scenario."""
+        return True
+
+    def asks_early(self) -> bool:
+        """Whether `pipeline.mode: parallel` holds, as it does outside a scenario."""
         return True
 
     def model_for(self, agent: Agent) -> Model | None:

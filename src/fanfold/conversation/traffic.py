@@ -43,6 +43,7 @@ class Tally:
             escalated=state.escalation is not None and not self._with_a_person,
             requests=entries,
             statuses=list(statuses.items()),
+            failed_tools=ctx.routing.failed_tools,
         )
 
     def _is_own(self, request: TrackedRequest) -> bool:

@@ -424,7 +424,8 @@ class _Turn:
         return Ending(
             status=mishap or "completed",
             result=scrub_json(dumps(data)),
-            flawed=any(request.status in ("failed", "timed_out") for request in ctx.ledger),
+            flawed=bool(ctx.routing.failed_tools)
+            or any(request.status in ("failed", "timed_out") for request in ctx.ledger),
             conversation=ConversationUpdate(
                 status,
                 to_stored(dumps(state.model_dump())),

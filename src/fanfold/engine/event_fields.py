@@ -14,14 +14,14 @@ _LABELS = frozenset(
     declaredStrategy errorType field fields finish guardrail id index intent kind level misses model
     name needs outcome priority question rateLimited reasonCode relationship role run run_id
     servedBy skipped source status step strategy target targets then tier to tool tool_call_id type
-    variable whenOutcome""".split()  # noqa: SIM905
+    variable whenOutcome failedTools hidden offered resumeMessageSource""".split()  # noqa: SIM905
 )
 _LABEL_ENDINGS = ("Count", "Fields", "Ms", "Seconds", "_ms", "_tokens")
 _RECORDS = frozenset(
     """actions agent_traces error facts failure history intents messages moves prompt questions
     reply requests routes tool_calls tools""".split()  # noqa: SIM905
 )
-_BY_NAME = frozenset({"context", "formats", "rejected", "values", "voice"})
+_BY_NAME = frozenset({"context", "evaluatedContext", "formats", "rejected", "values", "voice"})
 
 
 def redact_record(record: Any, redact: Redactor) -> Any:

@@ -124,7 +124,7 @@ class RunSpec:
 class RunInfo:
     """A run as stored. It is `interrupted` from the moment that its process is gone.
 
-    `flawed` says that a branch or request in it failed, even if the run completed. `due` is
+    `flawed` says that a branch, request or tool in it failed, even if the run completed. `due` is
     the deadline of one that waits.
     """
 

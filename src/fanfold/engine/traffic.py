@@ -44,6 +44,8 @@ class TurnEntry(NamedTuple):
     escalated: bool = False
     requests: Sequence[RequestEntry] = ()
     statuses: Sequence[tuple[str, str]] = ()
+    failed_tools: Sequence[str] = ()
+    """The tool of each call that failed, even if its agent handled the error."""
 
 
 class StoredRequest(NamedTuple):
@@ -80,6 +82,8 @@ class StoredTurn(NamedTuple):
     cost_usd: float | None
     escalated: int
     conversation: str
+    failed_tools: str | None
+    """Their names, with a blank between them."""
 
 
 class RequestCount(NamedTuple):

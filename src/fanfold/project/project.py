@@ -199,6 +199,7 @@ def services_of(folder: Folder) -> Services:
         Locales(folder.locales),
         labels=LabelFeed(detectors.values()),
         libraries=folder.libraries,
+        encoder=encoder_of(folder.path, settings),
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

@@ -37,6 +37,7 @@ class Period:
     end: str
     turns: int
     escalations: int
+    tool_failures: int
     cost_usd: float | None
     latency_ms: Latency
 
@@ -58,6 +59,7 @@ class Report:
     requests: dict[str, int]
     intents: dict[str, dict[str, int]]
     escalations: int
+    tool_failures: dict[str, int]
     cost_usd: float | None
     latency_ms: Latency
     misses: list[Miss]
@@ -73,14 +75,16 @@ class _Turns:
         self.escalated = array("b")
         self.cost_usd: list[float | None] = []
         self.conversations: set[str] = set()
+        self.failed_tools: list[str | None] = []
 
     def extend(self, batch: Sequence[StoredTurn]) -> None:
-        at, latency_ms, _, cost_usd, escalated, conversations = zip(*batch, strict=True)
+        at, latency_ms, _, cost_usd, escalated, conversations, failed = zip(*batch, strict=True)
         self.at.extend(at)
         self.latency_ms.extend(latency_ms)
         self.escalated.extend(escalated)
         self.cost_usd += cost_usd
         self.conversations.update(conversations)
+        self.failed_tools += failed
 
 
 async def make_report(store: Store, age: float | None = None) -> Report:
@@ -103,6 +107,7 @@ async def make_report(store: Store, age: float | None = None) -> Report:
         requests=dict(statuses.most_common()),
         intents={name: dict(by_intent[name].most_common()) for name in busiest},
         escalations=sum(turns.escalated),
+        tool_failures=dict(_by_tool(turns.failed_tools).most_common()),
         cost_usd=_cost(turns.cost_usd),
         latency_ms=_latency(turns.latency_ms),
         misses=misses,
@@ -115,6 +120,10 @@ async def _turns(store: Store, since: float) -> _Turns:
     async for batch in store.turns(since=since):
         turns.extend(batch)
     return turns
+
+
+def _by_tool(failed: Sequence[str | None]) -> Counter[str]:
+    return Counter(" ".join(filter(None, failed)).split())
 
 
 def _cost(costs: Sequence[float | None]) -> float | None:
@@ -140,6 +149,7 @@ def _series(turns: _Turns, start: float, end: float) -> list[Period]:
                 end=_iso(at + width),
                 turns=stop - first,
                 escalations=sum(turns.escalated[first:stop]),
+                tool_failures=_by_tool(turns.failed_tools[first:stop]).total(),
                 cost_usd=_cost(turns.cost_usd[first:stop]),
                 latency_ms=_latency(turns.latency_ms[first:stop]),
             )

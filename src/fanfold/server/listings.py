@@ -151,7 +151,7 @@ def _all_failed(run: RunInfo) -> bool:
     if run.status != "completed" or run.spec.kind != "turn" or not run.flawed:
         return run.status == "failed"
     requests = json.loads(run.result or "{}").get("requests", ())
-    return all(each["status"] in ("failed", "timed_out") for each in requests)
+    return {each["status"] in ("failed", "timed_out") for each in requests} == {True}
 
 
 async def _messages(services: Services, runs: Sequence[RunInfo]) -> list[str | None]:

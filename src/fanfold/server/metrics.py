@@ -43,6 +43,8 @@ class Metrics:
         self._requests = counter("requests", "Requests found in messages, by fate.", "status")
         self._dropped = counter("dropped_requests", "Requests that were found and dropped.")
         self._branches = counter("failed_branches", "Branches of fan-outs that failed.")
+        self._degraded = counter("degraded_branches", "Branches that handled a tool's failure.")
+        self._tools = counter("tool_failures", "Agents' tool calls that failed.", "tool")
         self._calls = counter("model_calls", "Model calls that were answered.", "model")
         self._tokens = counter("tokens", "Tokens paid for.", "model", "type")
         self._cost = counter("cost_usd", "Dollars spent, where the price is known.", "model")
@@ -63,6 +65,9 @@ class Metrics:
             self._count_call(data)
         elif event.type == "fan_out_complete":
             self._branches.inc(data["failedCount"])
+            self._degraded.inc(data.get("degradedCount", 0))
+        elif event.type == "tool_failed":
+            self._tools.labels(data["tool"]).inc()
         elif event.type == "run_end" and "turn" in data:
             self._count_turn(data["turn"] or {}, data["status"], event.at_ms)
         elif event.type == "run_end":

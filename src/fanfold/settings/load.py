@@ -165,9 +165,8 @@ def _idle_keys(asked: Settings, effective: Settings, data: Mapping[str, Any]) ->
         key := _written(data, "runtime", "merge")
     ):
         yield Fault(key, 'merge = "model" has no model, so answers are joined', how)
-    for name in ("mode", "tool_filter"):
-        if key := _written(data, "pipeline", name):
-            yield Fault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
+    if key := _written(data, "pipeline", "parent_return", "ignore_ambiguous"):
+        yield Fault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
 
 
 def _written(data: Mapping[str, Any], *key: str) -> Key:

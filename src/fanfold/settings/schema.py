@@ -57,8 +57,8 @@ class KeywordVeto:
 
 @dataclass(frozen=True)
 class ToolFilter:
-    enabled: bool = True
-    max_tools: Count = 6
+    enabled: bool | None = None
+    max_tools: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class PipelineSettings:
     enabled: bool = False
     model: NameOrObject = None
     timeout: Seconds = 10
-    mode: Literal["parallel", "sequential"] = "parallel"
+    mode: Literal["parallel", "sequential"] = "sequential"
     short_circuit: ShortCircuit = field(default_factory=ShortCircuit)
     intent_bridge: IntentBridge = field(default_factory=IntentBridge)
     keyword_veto: KeywordVeto = field(default_factory=KeywordVeto)

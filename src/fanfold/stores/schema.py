@@ -185,7 +185,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             conversation TEXT NOT NULL, project TEXT NOT NULL, run TEXT NOT NULL,
             at DOUBLE PRECISION NOT NULL, status TEXT NOT NULL,
             latency_ms DOUBLE PRECISION NOT NULL, model_calls INTEGER NOT NULL,
-            cost_usd DOUBLE PRECISION, escalated INTEGER NOT NULL,
+            cost_usd DOUBLE PRECISION, escalated INTEGER NOT NULL, failed_tools TEXT,
             PRIMARY KEY (conversation, project, run))""",
         "CREATE INDEX turns_by_time ON turns (project, at)",
         """CREATE TABLE requests (

@@ -78,7 +78,7 @@ class Condition:
     waits_for_values: bool = False
     """It has no `IS [NOT] SET` and is not only OR terms, so `undecided` can be true."""
     may_be_unset: frozenset[str] = field(default=frozenset(), repr=False)
-    """The paths that it tests with `== null`, `!= true` or `IS NOT SET`."""
+    """The paths that it tests with `== null`, `!= true`, `!= false` or `IS NOT SET`."""
 
     @property
     def reads_intent(self) -> bool:
@@ -99,6 +99,14 @@ class Condition:
     def holds(self, env: Env) -> bool:
         """As `outcome`, with an error counted as false."""
         return bool(self.outcome(env))
+
+    def could_hold(self, env: Env, *, unknown: str) -> bool:
+        """Whether some value for the variable `unknown` might make its expression true."""
+        paths = frozenset(path for path in self.paths if path.partition(".")[0] == unknown)
+        try:
+            return self.tree.could_be(True, env, paths)
+        except FAULTS:
+            return False
 
     def unset(self, env: Env) -> tuple[str, ...]:
         """The paths that it reads and that have no value."""

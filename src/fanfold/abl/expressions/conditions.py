@@ -132,5 +132,5 @@ def _absences(test: Node, wanted: bool) -> Iterator[str]:
     if isinstance(test, nodes.IsSet) and not wanted:
         yield from nodes.paths_of(test)
     for path, value, should_equal in _equalities(test, wanted):
-        if value is (None if should_equal else True):
+        if value is None if should_equal else isinstance(value, bool):
             yield path

@@ -22,7 +22,7 @@ from fanfold.abl.record import Position
 SYSTEM_IDENTIFIERS = frozenset({"user_id", "session_id", "tenant_id", "project_id"})
 SUPPLIED = SYSTEM_IDENTIFIERS | {
     *("input", "turn_input", "intent", "session", "caller", "env", "granted_memory"),
-    *("channel", "interaction", "system", "user", "handoff_from"),
+    *("channel", "interaction", "system", "user", "handoff_from", "_handoff_summary"),
 }
 """The names that the runtime or the host gives a value."""
 

@@ -49,16 +49,13 @@ _PIPELINE = Table(
     "pipeline",
     {
         "enabled": scalars.boolean,
-        "mode": _idle(
-            scalars.choice("parallel sequential"), "the classifier always runs before the model"
-        ),
+        "mode": scalars.choice("parallel sequential"),
         "model": reported(
             "FF_PIPELINE_MODEL",
             "an agent cannot choose the pipeline's model",
             "set `model` under `[pipeline]` in fanfold.toml",
         ),
         **_TABLES,
-        "toolFilter": _idle(_TABLES["toolFilter"], "the model is always offered every tool"),
     },
     case="exact",
 )

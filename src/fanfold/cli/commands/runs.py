@@ -61,6 +61,7 @@ def _as_data(run: "RunInfo") -> dict[str, Any]:
         "name": run.spec.name,
         "conversation": run.spec.conversation,
         "status": run.status,
+        "failed": run.flawed,
         "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="milliseconds"),
     }
 

@@ -16,7 +16,7 @@ _WIDEST_NAME = 32
 
 
 def print_report(report: Report) -> None:
-    parts = (_totals(report), _intents(report), _series(report), _misses(report))
+    parts = (_totals(report), _intents(report), _series(report), _failures(report), _misses(report))
     blocks = [Text("\n").join(rows) for part in parts if (rows := list(part))]
     Screen().print(Text("\n\n").join(blocks), soft_wrap=True)
 
@@ -78,6 +78,13 @@ def _series(report: Report) -> Iterator[Text]:
     yield head
     for period, row in zip(periods, lines, strict=True):
         yield Text.assemble(row, "  ", ("█" * max(round(_BAR * period.turns / most), 1), "cyan"))
+
+
+def _failures(report: Report) -> Iterator[Text]:
+    if report.tool_failures:
+        yield Text("Failed tool calls", "bold")
+    for tool, count in report.tool_failures.items():
+        yield Text.assemble(f"{count:>7,}  ", line(tool))
 
 
 def _misses(report: Report) -> Iterator[Text]:

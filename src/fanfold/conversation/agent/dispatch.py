@@ -1,5 +1,7 @@
 """Routing a message ahead of the agent's own model."""
 
+from collections.abc import Awaitable, Callable
+
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.calling_off import call_off
 from fanfold.conversation.agent.supervise import capabilities, supervise
@@ -19,8 +21,13 @@ from fanfold.conversation.routing.plan import Found, is_small_talk
 from fanfold.conversation.state.outcomes import Answered
 
 
-async def route_message(ctx: AgentContext) -> Transition:
-    """Route the message of an agent with no flow. None leaves it to the agent."""
+async def route_message(
+    ctx: AgentContext, meanwhile: Callable[[], Awaitable[None]] | None = None
+) -> Transition:
+    """Route the message of an agent with no flow. None leaves it to the agent.
+
+    `meanwhile` is as in `find_requests`.
+    """
     if not ctx.agent.routes or not ctx.message:
         return None
     taken = set(ctx.routing.taken)
@@ -35,7 +42,7 @@ async def route_message(ctx: AgentContext) -> Transition:
         if missing(ctx, ctx.agent.gather):
             return None
         return await run_due_delegates(ctx) or await due_handoff(ctx)
-    if (found := await find_requests(ctx, ctx.message)) is None:
+    if (found := await find_requests(ctx, ctx.message, meanwhile)) is None:
         return None
     requests = found.requests
     for request in requests:

@@ -102,6 +102,7 @@ async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
 
 async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> tuple[Transition, bool]:
     """What it leads to, and whether a branch's welcome holds the flow back for a message."""
+    ctx.trace("dsl_on_start")
     for action in start.actions:
         if isinstance(action, Respond) and not welcome:
             continue
@@ -120,8 +121,12 @@ async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> tuple
 def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Respond | None]:
     for index, branch in enumerate(start.branches):
         if branch.condition is None or branch.condition.holds(ctx.env()):
+            condition = branch.condition and branch.condition.source
+            ctx.trace("dsl_on_start_branch", matched=True, index=index, condition=condition)
             welcomes = (each for each in branch.body.actions if isinstance(each, Respond))
             return f"start.{index}", next(welcomes, None)
+    if start.branches:
+        ctx.trace("dsl_on_start_branch", matched=False)
     return "start", None
 
 

@@ -1,5 +1,7 @@
 """An agent with no flow: it reads the message for fields, routes it, or answers it by model."""
 
+from contextlib import aclosing
+
 from fanfold.abl.expressions.values import get_path
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete, guards_answers, true_rule
@@ -7,7 +9,7 @@ from fanfold.conversation.agent.constraints import collect, collected, enforce
 from fanfold.conversation.agent.dispatch import route_message
 from fanfold.conversation.agent.routing_tools import account_for_message
 from fanfold.conversation.agent.speech import last_line, press, stop, wait
-from fanfold.conversation.agent.tool_loop import is_paused, reason
+from fanfold.conversation.agent.tool_loop import Pass, is_paused, reason
 from fanfold.conversation.agent.toolbox import Toolbox, writable
 from fanfold.conversation.agent.transfers import due_handoff
 from fanfold.conversation.agent.triggers import check_triggers, escalate_tool
@@ -18,6 +20,7 @@ from fanfold.conversation.gather.fields import end_gathering, missing
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import no_model
 from fanfold.conversation.reading.detection import is_sure
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
 from fanfold.conversation.state.outcomes import Answered, Failed, Returning, Waiting
 
@@ -61,12 +64,14 @@ async def _read(ctx: AgentContext, first: bool) -> Transition:
         return collect(ctx, extraction) or await _carry_on(ctx)
     if progress.cursors and (move := await scripts.go_on(ctx)):
         return move
-    if move := await route_message(ctx):
-        return move
-    if ctx.model is None:
-        return await _without_model(box)
-    progress.collecting = [field.name for field in missing(ctx, collected(ctx))]
-    return await (complete(ctx) if _is_foregone(box) else _think(box))
+    overlaps = ctx.model is not None and policy_of(ctx).overlaps and ctx.services.asks_early()
+    async with aclosing(Pass(box)) as early:
+        if move := await route_message(ctx, early.ask_early if overlaps else None):
+            return move
+        if ctx.model is None:
+            return await _without_model(box)
+        progress.collecting = [field.name for field in missing(ctx, collected(ctx))]
+        return await (complete(ctx) if _is_foregone(box) else _think(box, early))
 
 
 async def _extract(box: Toolbox, first: bool) -> Extraction:
@@ -99,12 +104,12 @@ async def _without_model(box: Toolbox) -> Transition:
     return Waiting() if ask_for(ctx, box.fields, box.extraction) else no_model(ctx)
 
 
-async def _think(box: Toolbox) -> Transition:
+async def _think(box: Toolbox, early: Pass | None = None) -> Transition:
     ctx = box.ctx
     if ctx.model is None:
         confirmation.withdraw(ctx, "there is no longer a model")
         return no_model(ctx)
-    text = await reason(box)
+    text = await reason(box, early)
     if not isinstance(text, str):
         return text
     if guards_answers(ctx) and (move := enforce(ctx, check_before_results(ctx))):

@@ -302,6 +302,7 @@ async def reroute(ctx: AgentContext, outcome: Outcome) -> Outcome:
         for request in outcome.requests:
             ctx.ledger.reopen(request)
         ctx.routing.started_by_model = ctx.routing.reminders = 0
+        ctx.routing.hint = ""
         outcome = (outcome.forwarded and await run_due_delegates(ctx)) or await run_agent(ctx)
         ctx.routing.resumed = ()
     return outcome

@@ -15,11 +15,13 @@ from fanfold.abl.program import (
     Delegate,
     Digression,
     Goto,
+    Handoff,
     Respond,
     Step,
 )
 from fanfold.conversation.agent.actions import call, perform
 from fanfold.conversation.agent.recovery import recover, remember_calls, retry_step
+from fanfold.conversation.agent.start_handoff import hand_off_at_start
 from fanfold.conversation.agent.transfers import delegate
 from fanfold.conversation.agent.variables import fields_named
 from fanfold.conversation.context import AgentContext, Transition
@@ -35,12 +37,14 @@ from fanfold.engine.codec import digest
 class Script:
     """A failed call in it is raised, only logged, or left to the step's ON_FAIL.
 
-    One that is an `aside` leaves the step where it is, however it ends.
+    One that is an `aside` leaves the step where it is, however it ends. `start` says which
+    part of ON_START it is.
     """
 
     body: Body
     on_fault: Literal["raise", "log", "fail"] = "raise"
     aside: bool = False
+    start: Literal["top", "branch"] | None = None
 
     @property
     def shape(self) -> str:
@@ -88,6 +92,9 @@ async def go_on(ctx: AgentContext) -> Transition:
             if not action.returns:
                 _end_step(ctx, script)
                 return None
+        elif isinstance(action, Handoff) and script.start:
+            move_past()
+            move = await hand_off_at_start(ctx, action, by_branch=script.start == "branch")
         else:
             move_past()
             move = await perform(ctx, action)
@@ -204,11 +211,11 @@ def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
     if (start := agent.on_start) is None:
         return
 
-    def script(*actions: Action | None) -> Script:
+    def script(part: Literal["top", "branch"], *actions: Action | None) -> Script:
         body = Body(actions=tuple(filter(None, (*actions, start.delegate))))
-        return Script(body, "log", aside=True)
+        return Script(body, "log", aside=True, start=part)
 
-    yield "start", script(start.handoff)
+    yield "start", script("top", start.handoff)
     for index, branch in enumerate(start.branches):
         rest = [each for each in branch.body.actions if not isinstance(each, Respond)]
-        yield f"start.{index}", script(*rest, branch.body.then)
+        yield f"start.{index}", script("branch", *rest, branch.body.then)

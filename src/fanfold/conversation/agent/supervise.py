@@ -47,9 +47,20 @@ async def supervise(ctx: AgentContext, found: Found) -> Transition:
         plan = make_plan(found, policy_of(ctx))
     executed = await execute_plan(ctx, found, plan)
     if plan.strategy == "model":
+        ctx.routing.hint = _hint(found, plan)
         return wish
     outcome = await conclude(ctx, executed)
     return wish or outcome
+
+
+def _hint(found: Found, plan: Plan) -> str:
+    if plan.tier != "guided":
+        return ""
+    request = found.requests[plan.deferred[0]]
+    return (
+        f"A classifier took the message for `{request.intent}`, with a confidence of "
+        f"{request.confidence:.2f}. It may be wrong, so decide for yourself."
+    )
 
 
 def _drop_rephrased(ctx: AgentContext, found: Found) -> None:
@@ -233,7 +244,10 @@ def _drop(ctx: AgentContext, found: Found, plan: Plan) -> None:
     unknown = False
     for dropped in plan.dropped:
         request = found.requests[dropped.index]
-        ctx.ledger.drop(request, dropped.reason)
+        if plan.strategy == "model" and found.source != "flow" and dropped.reason in _UNKNOWN:
+            ctx.ledger.drop_unless_routed(request, dropped.reason)
+        else:
+            ctx.ledger.drop(request, dropped.reason)
         if dropped.told:
             unknown |= dropped.reason in _UNKNOWN
             key = "request_unknown" if dropped.reason in _UNKNOWN else "request_left_out"

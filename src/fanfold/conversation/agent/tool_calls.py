@@ -97,7 +97,7 @@ async def run_calls(
     outcomes = await fan_out(ready, run, limit=MAX_CALLS_AT_ONCE)
     for (call, scope), outcome in zip(ready, outcomes, strict=True):
         if isinstance(outcome, Failure):
-            _fail(call, outcome)
+            _fail(ctx, call, outcome)
         else:
             await _accept(ctx, call, scope, outcome.value)
 
@@ -172,7 +172,9 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
         note_search(ctx, call.tool.name, call.value)
 
 
-def _fail(call: Invocation, failure: Failure) -> None:
+def _fail(ctx: AgentContext, call: Invocation, failure: Failure) -> None:
+    ctx.routing.failed_tools.append(call.tool.name)
+    ctx.trace("tool_failed", tool=call.tool.name, code=failure.code)
     timed_out = failure.code == "timeout" or failure.error == StepTimeout.__name__
     call.fault = Fault(
         "tool_error", failure.code, failure.message, timed_out, in_doubt=failure.in_doubt

@@ -1,5 +1,6 @@
 """A reasoning pass: the model and its tools, round after round, until it has an answer."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,12 +42,13 @@ from fanfold.models.protocol import Message, Prompt, Reply
 _PROFILES = "[From the application: the instructions for this kind of customer are now these.]"
 
 
-async def reason(box: Toolbox) -> str | Transition:
+async def reason(box: Toolbox, early: "Pass | None" = None) -> str | Transition:
     """The model's answer, guarded but not yet said, or what ended the pass before it had one.
 
     The answer is empty if a COMPLETE rule has come true, or an error was handled and skipped.
+    An `early` pass may have begun already.
     """
-    ended = await _Pass(box).run()
+    ended = await (early or Pass(box)).run()
     # No rule or step may go on from a call in doubt.
     if isinstance(ended, str) and box.ctx.routing.untold_doubts:
         box.ctx.say(ended)
@@ -59,7 +61,7 @@ def is_paused(ctx: AgentContext) -> bool:
     return bool(ctx.thread.progress.exchange)
 
 
-class _Pass:
+class Pass:
     def __init__(self, box: Toolbox) -> None:
         self.ctx = box.ctx
         self.box = box
@@ -70,20 +72,37 @@ class _Pass:
         self.earlier = reminders.Reminder()
         self.known: dict[str, str] = {}
         self.profiles: list[str] = []
+        self._early: tuple[Prompt, asyncio.Task[Reply]] | None = None
+
+    async def ask_early(self) -> None:
+        """Start the first call now. Its reply is neither shown nor acted on before `run`."""
+        await self._remind()
+        apart, opening = replace(self.ctx, scope=self.ctx.scope.next("early")), self._opening()
+        self._early = opening, asyncio.create_task(ask_model(apart, self._prompt(opening)))
+
+    async def aclose(self) -> None:
+        """Give up an early call whose reply is not wanted."""
+        if self._early is not None:
+            self._early[1].cancel()
+            await asyncio.gather(self._early[1], return_exceptions=True)
 
     async def run(self) -> str | Transition:
         ctx, step = self.ctx, self.box.step
-        self.earlier = await reminders.reminder(
-            ctx.scope.next("reminder"), _earlier_calls(self.box)
-        )
-        if is_paused(ctx) and (move := await self._resume()):
-            return move
-        most = step.max_turns if step else ctx.agent.execution.max_iterations
-        rounds, opening = 0, self._opening()
+        opening, first = self._early or (None, None)
+        if opening is None:
+            await self._remind()
+            if is_paused(ctx) and (move := await self._resume()):
+                return move
+            await self.box.filter_tools()
+            opening = self._opening()
+        most, rounds = step.max_turns if step else ctx.agent.execution.max_iterations, 0
         while rounds < most + self.reasks:
             rounds += 1
             try:
-                reply = await ask_model(ctx, self._prompt(opening), on_text=self._stream())
+                if first is not None and rounds == 1:
+                    reply = await first
+                else:
+                    reply = await ask_model(ctx, self._prompt(opening), on_text=self._stream())
             except StepFailed as error:
                 code, why = error.failure.code, error.failure.message
                 return await self._fail(Fault("llm_error", code, why, code == "timeout"))
@@ -96,11 +115,19 @@ class _Pass:
             Fault("unknown_error", "max_iterations", why, advice=ctx.line("max_iterations"))
         )
 
+    async def _remind(self) -> None:
+        place = self.ctx.scope.next("reminder")
+        self.earlier = await reminders.reminder(place, _earlier_calls(self.box))
+
     def _opening(self) -> Prompt:
         """What every round begins with. Caches and signed reasoning depend on its staying so."""
         ctx, box = self.ctx, self.box
         self.known, self.profiles = known_values(ctx), profiles(ctx)
-        more = box.briefing(), self.earlier.text, reply_so_far(ctx) if box.step else ""
+        more = (
+            box.briefing(),
+            self.earlier.text,
+            reply_so_far(ctx) if box.step else ctx.routing.hint,
+        )
         messages = with_context(ctx, history_messages(ctx), self.known, *more)
         return Prompt(system_prompt(ctx, *box.rules(), step=box.step), messages)
 

@@ -9,6 +9,7 @@ from fanfold.abl.expressions.values import set_path, to_number
 from fanfold.abl.program import Agent, Condition, Field, Program, Step, Tool
 from fanfold.conversation.agent.arguments import tool_spec
 from fanfold.conversation.agent.routing_tools import routing_tools
+from fanfold.conversation.agent.tool_filter import hidden_tools
 from fanfold.conversation.agent.triggers import escalate_tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import briefing
@@ -18,6 +19,7 @@ from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import HOW_TO_DOUBT, VALUES_CHARS
 from fanfold.conversation.routing.catalog import reported_names
+from fanfold.conversation.routing.child import SUMMARY
 from fanfold.conversation.routing.tool_specs import routing_instructions
 from fanfold.conversation.rules.sensitive import hide_values, masked
 from fanfold.models.protocol import ToolSpec
@@ -43,7 +45,7 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
         return {}
     memory = agent.memory
     declared = {name: _schema(each.type, each.description) for name, each in memory.session.items()}
-    barred = {*_read_only(ctx.services.program), *agent.fields, *ctx.thread.locked}
+    barred = {*_read_only(ctx.services.program), *agent.fields, *ctx.thread.locked, SUMMARY}
     if allowed is not True:
         return {name: declared.get(name, {}) for name in allowed if name not in barred}
     for path, each in memory.persistent.items():
@@ -122,6 +124,8 @@ class Toolbox:
     fields: Sequence[Field]
     extraction: Extraction | None = None
     completes: bool = True
+    hidden: frozenset[str] = frozenset()
+    """Its own tools that the model is not offered."""
 
     @property
     def gathers_inline(self) -> bool:
@@ -148,6 +152,11 @@ class Toolbox:
         tools = self.ctx.agent.tools
         return {name: tools[name] for name in tools if allowed is None or name in allowed}
 
+    async def filter_tools(self) -> None:
+        """A step that lists its tools has chosen for itself."""
+        if self.step is None or self.step.available_tools is None:
+            self.hidden = await hidden_tools(self.ctx, self.ctx.agent.tools)
+
     def built_in(self) -> list[ToolSpec]:
         ctx, specs = self.ctx, []
         if self.gathers_inline:
@@ -163,5 +172,6 @@ class Toolbox:
         return specs
 
     def specs(self) -> list[ToolSpec]:
-        own = [tool_spec(self.ctx, tool) for tool in self.own_tools().values()]
+        offered = (tool for name, tool in self.own_tools().items() if name not in self.hidden)
+        own = [tool_spec(self.ctx, tool) for tool in offered]
         return [*own, *routing_tools(self.ctx), *self.built_in()]

@@ -74,9 +74,8 @@ async def handoff(
 ) -> Transition:
     if target == ctx.site.parent and ctx.site.forwards:
         return Returning(None)
-    task, route = _task(ctx, target, "handoff", route)
-    task.to.returns = task.to.returns if returns is None else returns
-    task.return_map, task.again = dict(return_map), again
+    task, route = authored_task(ctx, target, "handoff", route, returns, return_map)
+    task.again = again
     if ctx.site.top:
         ctx.ledger.add(task.requests[0])
     begin(ctx, ActivePlan(tasks=[task]))
@@ -98,7 +97,7 @@ async def delegate(
     return_map: Mapping[str, str] = {},
     again: bool = False,
 ) -> Outcome | Mapping[str, Any] | None:
-    task, route = _task(ctx, target, "delegate", route)
+    task, route = authored_task(ctx, target, "delegate", route)
     request, task.again = task.requests[0], again
     if route is not None and request.refusal is None and refusal(ctx, request, route) is not None:
         ctx.emit(
@@ -127,8 +126,13 @@ async def delegate(
     return result.returned
 
 
-def _task(
-    ctx: AgentContext, target: str, kind: Any, route: Route | None
+def authored_task(
+    ctx: AgentContext,
+    target: str,
+    kind: Any,
+    route: Route | None,
+    returns: bool | None = None,
+    return_map: Mapping[str, str] = {},
 ) -> tuple[Task, Route | None]:
     """An authored call goes by the target's first enabled entry, if the agent has one."""
     request = TrackedRequest(text=ctx.message or ctx.turn_input)
@@ -139,7 +143,10 @@ def _task(
     else:
         request.to = destination(ctx.agent, route)
         request.refusal = None if is_enabled(ctx, route) else refusal(ctx, request, route)
-    return Task(requests=[request], to=request.to, message=request.text, authored=True), route
+    request.to.returns = request.to.returns if returns is None else returns
+    task = Task(requests=[request], to=request.to, message=request.text, authored=True)
+    task.return_map = dict(return_map)
+    return task, route
 
 
 async def _not_started(

@@ -1,5 +1,6 @@
 """Finding the requests in a message ahead of the agent's own model."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from fanfold.abl.expressions.env import Env
@@ -27,7 +28,7 @@ from fanfold.conversation.routing.catalog import (
 )
 from fanfold.conversation.routing.guards import resolve, resolve_intent, route_of, routes_for
 from fanfold.conversation.routing.naming import line_about
-from fanfold.conversation.routing.plan import Found, has_phrase
+from fanfold.conversation.routing.plan import Found, has_phrase, relationship_of
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.requests import Placement, Source, TrackedRequest
@@ -42,7 +43,7 @@ from fanfold.intents.classifier import (
     classifier_prompt,
     classify,
 )
-from fanfold.intents.request import Detection
+from fanfold.intents.request import Detection, Request
 from fanfold.intents.wording import is_pleasantry
 from fanfold.models.protocol import Message
 
@@ -84,8 +85,13 @@ async def is_sure(ctx: AgentContext, message: str) -> bool:
     return bool(message) and detector_mode(ctx) == "cascade" and (await _locally(ctx, message)).sure
 
 
-async def find_requests(ctx: AgentContext, message: str) -> Found | None:
-    """The requests with their routes, or None if nothing but the model looks for them."""
+async def find_requests(
+    ctx: AgentContext, message: str, meanwhile: Callable[[], Awaitable[None]] | None = None
+) -> Found | None:
+    """The requests with their routes, or None if nothing but the model looks for them.
+
+    `meanwhile` starts what is to run beside the classifier, if that is asked.
+    """
     if (
         ctx.routing.resumed
         and all(r.intent for r in ctx.routing.resumed)
@@ -102,6 +108,8 @@ async def find_requests(ctx: AgentContext, message: str) -> Found | None:
             ctx, detection, "local", message
         )
     if policy_of(ctx).pipeline or (first and _falls_back(ctx)):
+        if meanwhile is not None and ("model", message) not in ctx.routing.detections:
+            await meanwhile()
         detection = await classify_message(ctx, message)
         if detection.source != UNAVAILABLE:
             named = any(request.category for request in detection.requests)
@@ -177,9 +185,10 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
         reason, _, error = (detection.cause or "").partition(": ")
         ctx.emit("pipeline_classifier_unavailable", reason=reason, error=error or None)
         return
+    requests = detection.requests or ([Request(message, None, 0.0)] if means == "model" else [])
     ctx.emit(
         "pipeline_classify",
-        intents=[{key: getattr(each, key) for key in _TRACED} for each in detection.requests],
+        intents=[{key: getattr(each, key) for key in _TRACED} for each in requests],
         relationship=detection.relationship,
         source=detection.source,
         sure=detection.sure,
@@ -218,8 +227,9 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
         local = source == "local"
         place(ctx, request, "local" if local else "model", sure=local and detection.sure)
     routes = [{"category": each.intent, "target": each.target} for each in requests if each.to]
-    ctx.emit("pipeline_routing_resolve", routes=routes)
-    return Found(requests, source, message, detection.relationship)
+    found = Found(requests, source, message, detection.relationship)
+    ctx.emit("pipeline_routing_resolve", routes=routes, relationship=relationship_of(found))
+    return found
 
 
 def _found_again(ctx: AgentContext, message: str) -> Found:

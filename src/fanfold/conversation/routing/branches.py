@@ -71,7 +71,9 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
             return
         outcome = as_data(_combined(ended[head]))
         del outcome["response"]
-        emit(scopes[head], "fan_out_task_complete", **outcome)
+        emit(
+            scopes[head], "fan_out_task_complete", **outcome, failedTools=_failed_tools(ended[head])
+        )
         if runtime.progressive:
             finished = [result for result in ended[head] if result.status != "waiting"]
             await tell(replace(ctx, scope=scopes[head].child("progressive")), finished)
@@ -119,10 +121,18 @@ def _join_branches(
         "fan_out_complete",
         completedCount=sum(result.status in ("answered", "escalated") for result in whole),
         failedCount=sum(result.failure is not None for result in whole),
+        degradedCount=sum(
+            result.failure is None and bool(_failed_tools(results))
+            for result, results in zip(whole, branches, strict=True)
+        ),
         totalDurationMs=took_ms,
     )
     ctx.emit("multi_intent_parallel_executed", targets=[r.task.to.target for r in whole])
     return reroute
+
+
+def _failed_tools(results: Sequence[TaskResult]) -> list[str]:
+    return [name for each in results if each.record for name in each.record.failed_tools]
 
 
 def _combined(results: Sequence[TaskResult]) -> TaskResult:

@@ -15,12 +15,17 @@ BUILT_IN = SMALL_TALK | {PERSON: "Asks for a person."}
 
 
 def classifier_intents(agent: Agent) -> list[Intent]:
-    """Those declared, or else those that the routes test and the built-in ones."""
+    """Those declared, or else those that the routes test or describe, and the built-in ones."""
     if agent.intents:
         return [Intent(intent.name, intent.description) for intent in agent.intents]
     tested = {name: purpose(route) for route in agent.routes for name in categories(route)}
+    prose: dict[str, list[str]] = {}
+    for route in filter(is_prose, agent.routes):
+        prose.setdefault(route.target, []).append((route.when and route.when.prose) or "")
+    described = {target: _sentences(texts) for target, texts in prose.items()}
     triggers = dict.fromkeys(trigger_categories(agent), "")
-    return [Intent(name, about) for name, about in (triggers | BUILT_IN | tested).items()]
+    every = triggers | BUILT_IN | described | tested
+    return [Intent(name, about) for name, about in every.items()]
 
 
 def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ()) -> list[Intent]:
@@ -59,6 +64,11 @@ def label(agent: Agent, program: Program, name: str) -> str:
 
 def categories(route: Route) -> tuple[str, ...]:
     return route.when.categories if route.when else ()
+
+
+def is_prose(route: Route) -> bool:
+    """Whether only words say which requests are for it."""
+    return route.when is not None and route.when.prose is not None and not route.when.reads_intent
 
 
 def trigger_categories(agent: Agent) -> list[str]:

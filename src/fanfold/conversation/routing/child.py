@@ -39,6 +39,7 @@ from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 
+SUMMARY = "_handoff_summary"
 _SHOWN_TO_A_TARGET = {"conversationSummary", "user", "gender", "location"}
 _MESSAGE_NAMES = {
     "request",
@@ -142,9 +143,12 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     child.elsewhere = None if route.remote is None else RemoteIds()
     authored = {name: get_path(env.variables, name) for name in route.passes}
     message = {name: task.message for name in route.passes if name in _MESSAGE_NAMES}
-    passed = message | await _arguments(ctx, task) | _set(authored)
-    passed |= {each.path: each.value.evaluate(env) for each in route.sets}
+    given = await _arguments(ctx, task) | _set(authored)
+    assigned = {each.path: each.value.evaluate(env) for each in route.sets}
+    passed = _set(message) | given | assigned
     skipped = _fill(ctx, child, passed, route.passes)
+    child.variables.pop(SUMMARY, None)
+    child.variables |= _set({SUMMARY: summary})
     child.unseen = [name for name in child.unseen if name not in passed]
     ctx.emit(
         "handoff",
@@ -154,6 +158,10 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
         reasonCode="handoff_return_expected" if task.to.returns else "handoff_permanent",
         skipped=skipped,
     )
+    if assigned:
+        ctx.emit("handoff_context_set_applied", fields=list(_set(assigned)))
+    if resolved := [name for name in _set(message) if name not in given | assigned]:
+        ctx.emit("handoff_context_pass_resolved", fields=resolved)
     if fields := _declared(ctx, child.agent).fields:
         ctx.emit(
             "handoff_context_seed",
@@ -277,6 +285,7 @@ async def run_as_step(
             acted=[each.tool for each in acted if each.status == "unreported"],
             told=scope.side_effects.told_under(scope),
             sources=ctx.routing.sources,
+            failed_tools=ctx.routing.failed_tools,
             doubted=scope.side_effects.doubted(scope),
         )
 

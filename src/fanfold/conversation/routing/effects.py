@@ -16,7 +16,14 @@ from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, 
 from fanfold.conversation.state.thread import Task
 from fanfold.engine.errors import IN_DOUBT
 
-_HANDOFF_OUTCOMES = {"refused": "rejected", "routing": "blocked", "timeout": "timeout"}
+_HANDOFF_OUTCOMES = {
+    None: "success",
+    "refused": "blocked",
+    "blocked": "blocked",
+    "recursion": "rejected",
+    "question": "rejected",
+    "timeout": "timeout",
+}
 
 
 def settle_task(ctx: AgentContext, result: TaskResult) -> None:
@@ -54,6 +61,7 @@ def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     ctx.remembered.update(record.remembered)
     ctx.ledger.add(*record.ledger)
     ctx.buttons.extend(record.buttons)
+    ctx.routing.failed_tools += record.failed_tools
     ctx.routing.sources += record.sources if result.failure is None else []
     if result.route is not None and result.status != "waiting":
         take_back(ctx, result.route, record.thread)
@@ -138,6 +146,8 @@ def _gave_back(result: TaskResult) -> bool:
 
 def _trace(ctx: AgentContext, result: TaskResult) -> None:
     to = result.task.to
+    if to.kind == "handoff" and result.is_first:
+        trace_handoff(ctx, result)
     if result.status == "waiting" or to.kind == "flow":
         return
     if result.record is not None and to.returns and not result.keeps_floor:
@@ -145,13 +155,17 @@ def _trace(ctx: AgentContext, result: TaskResult) -> None:
     if to.kind == "delegate":
         ending = {"error": result.error} if result.failure else {"result": result.response}
         ctx.emit("delegate_complete", target=to.target, success=result.failure is None, **ending)
-        return
+
+
+def trace_handoff(ctx: AgentContext, result: TaskResult) -> None:
+    """An attempt has one such event, in its first turn: a target that asks has accepted."""
     code = result.failure.code if result.failure else None
+    code = "recursion" if "cycle detected" in (result.error or "") else code
     ctx.emit(
         "handoff_completed",
-        target=to.target,
-        outcome="success" if code is None else _HANDOFF_OUTCOMES.get(code, "error"),
+        target=result.task.to.target,
+        outcome=_HANDOFF_OUTCOMES.get(code, "error"),
         durationMs=result.duration_ms,
         cause=result.error,
-        code="recursion" if "cycle detected" in (result.error or "") else code,
+        code=code,
     )

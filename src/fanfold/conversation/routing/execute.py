@@ -144,10 +144,9 @@ def _set_aside(ctx: AgentContext, result: TaskResult, asking: Thread) -> Reroute
     ctx.routing.hidden.add(task.to.target)
     ctx.agenda.suspended.append(ctx.agenda.plan)
     ctx.agenda.plan = ActivePlan()
-    ctx.emit(
-        "resume_intent", resumeWith="forwarded_return_message", resumeMessage=record.outcome.message
-    )
-    return Reroute(record.outcome.message, forwarded=True)
+    source, message = "forwarded_return_message", record.outcome.message
+    ctx.emit("resume_intent", resumeWith=source, resumeMessage=message, resumeMessageSource=source)
+    return Reroute(message, forwarded=True)
 
 
 def _detour_is_done(ctx: AgentContext, index: int) -> bool:

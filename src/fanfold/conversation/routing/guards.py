@@ -5,14 +5,18 @@ from functools import lru_cache
 from typing import Any
 
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.program import Agent, HandoffRoute, Route
+from fanfold.abl.expressions.values import get_path
+from fanfold.abl.program import Agent, Condition, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
-from fanfold.conversation.routing.catalog import BUILT_IN, categories
+from fanfold.conversation.routing.catalog import BUILT_IN, categories, is_prose
 from fanfold.conversation.routing.values import is_detour, own_values
 from fanfold.conversation.state.requests import Destination, TrackedRequest
+from fanfold.engine.codec import size_of
+from fanfold.engine.redaction import HIDDEN
 
 MAX_CHAIN = 10
+_LONGEST_VALUE = 500
 
 
 def kind_of(route: Route) -> Any:
@@ -72,11 +76,12 @@ def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | N
         return f"it is not available: ENABLED_WHEN {source} is false"
     if route.when is None:
         return None
-    result = route.when.outcome(env_for(ctx, request, route))
+    result = route.when.outcome(env := env_for(ctx, request, route))
     event: EventType = (
         "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
     )
-    _trace(ctx, "route_condition_unresolved" if result is None else event, route, None, result)
+    event = "route_condition_unresolved" if result is None else event
+    _trace(ctx, event, route, None, result, evaluatedContext=_values_read(ctx, route.when, env))
     return None if result else f"its condition is not met: WHEN {route.when.source} is false"
 
 
@@ -97,29 +102,39 @@ def resolve(ctx: AgentContext, request: TrackedRequest, routes: Sequence[Route])
 def resolve_intent(ctx: AgentContext, request: TrackedRequest, *, by_target: bool) -> None:
     """Route a classified request: the first route that is true for it wins.
 
-    If none is, it is refused by a route that tests its category, or else has no route.
+    If none is, it is refused by a route that tests its category, or else has no route. Prose
+    says nothing of a category, so such a route takes only the one that is named after its target.
     """
     agent = ctx.agent
     if request.intent is None:
         return resolve(ctx, request, _catch_all(agent))
     if by_target:
         return resolve(ctx, request, routes_to(agent, request.intent))
-    testing = [route for route in agent.routes if request.intent in categories(route)]
+    routes = [each for each in agent.routes if not is_prose(each) or each.target == request.intent]
+    testing = [each for each in routes if is_prose(each) or request.intent in categories(each)]
     # A route that holds for any message must not swallow a greeting.
     if request.intent not in BUILT_IN or request.intent == "escalation":
-        resolve(ctx, request, agent.routes)
+        resolve(ctx, request, routes)
         if request.refusal is None:
             return None
-    untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
-    return resolve(ctx, request, testing or ([] if request.intent in BUILT_IN else untested))
+    return resolve(
+        ctx, request, testing or ([] if request.intent in BUILT_IN else _untested(agent))
+    )
 
 
 @lru_cache(maxsize=4096)
 def routes_for(agent: Agent, intent: str) -> Sequence[Route]:
     """The routes that a request of this intent can take, whatever their guards say now."""
     testing = [route for route in agent.routes if intent in categories(route)]
-    untested = [route for route in agent.routes if not (route.when and route.when.reads_intent)]
-    return testing or routes_to(agent, intent) or ([] if intent in BUILT_IN else untested[:1])
+    return (
+        testing or routes_to(agent, intent) or ([] if intent in BUILT_IN else _untested(agent)[:1])
+    )
+
+
+def _untested(agent: Agent) -> list[Route]:
+    """The routes that any intent may take."""
+    routes = (route for route in agent.routes if not is_prose(route))
+    return [route for route in routes if not (route.when and route.when.reads_intent)]
 
 
 def serving_routes(agent: Agent, request: TrackedRequest) -> Sequence[Route]:
@@ -155,13 +170,30 @@ def _catch_all(agent: Agent) -> list[Route]:
     return [route for route in agent.handoffs if route.when is not None and route.when.always]
 
 
+def _values_read(ctx: AgentContext, condition: Condition, env: Env) -> dict[str, Any]:
+    """For the trace. A sensitive value may be too short to be hidden there by its text."""
+    secret, values = [f"{name}." for name in (*ctx.agent.sensitive, "env")], {}
+    for path in condition.paths:
+        value, own = get_path(env.variables, path), f"{path}."
+        if value is not None and any(own.startswith(s) or s.startswith(own) for s in secret):
+            value = HIDDEN
+        elif (size := size_of(value)) > _LONGEST_VALUE:
+            value = f"[{size:,} characters]"
+        values[path] = value
+    return values
+
+
 def _trace(
-    ctx: AgentContext, event: EventType, route: Route, condition: str | None, result: bool | None
+    ctx: AgentContext,
+    event: EventType,
+    route: Route,
+    condition: str | None,
+    result: bool | None,
+    **more: Any,
 ) -> None:
     outcome = {True: "true", False: "false", None: "error"}[result]
     if condition is None and route.when is not None:
         condition = route.when.source
         outcome = "prose" if route.when.kind == "prose" else outcome
-    ctx.emit(
-        event, target=route.target, condition=condition, result=bool(result), whenOutcome=outcome
-    )
+    tested = {"target": route.target, "condition": condition, "result": bool(result)}
+    ctx.emit(event, **tested, whenOutcome=outcome, **more)

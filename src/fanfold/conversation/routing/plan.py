@@ -74,8 +74,23 @@ def _plan_unsplit(found: Found, policy: Policy) -> Plan:
     if plan.strategy == "model":  # the model reads the whole message, and speaks for all of it
         unrouted = [index for index, drop in unfit.items() if drop.reason == "no_route"]
         silent = [replace(drop, told=False) for i, drop in unfit.items() if i not in unrouted]
-        return replace(plan, deferred=(*plan.deferred, *unrouted), dropped=(*plan.dropped, *silent))
+        plan = replace(plan, deferred=(*plan.deferred, *unrouted), dropped=(*plan.dropped, *silent))
+        return replace(plan, tier="guided") if _is_guided(plan, found, policy) else plan
     return replace(plan, dropped=(*plan.dropped, *unfit.values()))
+
+
+def _is_guided(plan: Plan, found: Found, policy: Policy) -> bool:
+    """Whether the message is one request, with an intent that is worth telling the model of."""
+    alone = len(plan.deferred) == 1 and all(each.reason == "small_talk" for each in plan.dropped)
+    if not alone or policy.hint is None or found.source not in ("classifier", "fallback"):
+        return False
+    return _confidence(found, plan.deferred[0]) >= policy.hint
+
+
+def relationship_of(found: Found) -> Relationship | None:
+    """The one that was stated, or else the one that the routes suggest. None for one request."""
+    every = [index for index, each in enumerate(found.requests) if each.split_from is None]
+    return _relationship(every, found, found.relationship) if len(every) > 1 else None
 
 
 def is_small_talk(request: TrackedRequest) -> bool:

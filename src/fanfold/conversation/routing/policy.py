@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fanfold.abl.program import Agent
+from fanfold.abl.program import Agent, Pipeline
 from fanfold.abl.program.routes import MultiIntentStrategy
 from fanfold.conversation.context import AgentContext, CallSite
 from fanfold.conversation.routing.catalog import classifier_intents
 from fanfold.settings import Settings
+from fanfold.settings.schema import ToolFilter
 
 T = TypeVar("T")
+_MAX_TOOLS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,11 @@ class Policy:
     pipeline: bool = False
     short_circuit: float | None = 0.85
     guided: float | None = 0.5
+    hint: float | None = 0.5
+    """The confidence from which the model is told of a lone intent."""
+    overlaps: bool = False
+    """The model is asked while the classifier runs."""
+    max_tools: int | None = None
     decline: float | None = None
     veto_words: tuple[str, ...] = ()
     topic_change: float = 0.85
@@ -74,6 +81,9 @@ def _policy(agent: Agent, settings: Settings, site: CallSite, *, has_model: bool
         pipeline=pipeline,
         short_circuit=sure if pipeline and _or(own.short_circuit, short.enabled) else None,
         guided=_or(own.guided_threshold, bridge.guided_threshold) if signals else None,
+        hint=_or(own.guided_threshold, bridge.guided_threshold) if bridged else None,
+        overlaps=pipeline and _or(own.mode, project.mode) == "parallel",
+        max_tools=_max_tools(own, project.tool_filter) if pipeline else None,
         decline=decline if pipeline and declines and agent.intents else None,
         veto_words=(*_or(own.veto_keywords, veto.keywords), *agent.tools) if vetoes else (),
         topic_change=_or(returning, sure),
@@ -84,6 +94,13 @@ def _policy(agent: Agent, settings: Settings, site: CallSite, *, has_model: bool
         can_defer=has_model,
         has_tools=bool(agent.tools),
     )
+
+
+def _max_tools(own: Pipeline, usual: ToolFilter) -> int | None:
+    """A filter may hide a tool that is needed, so there is none unless one is asked for."""
+    switches = (own.tool_filter, own.max_tools, usual.enabled, usual.max_tools)
+    asked = next((each for each in switches if each is not None), False)
+    return (own.max_tools or usual.max_tools or _MAX_TOOLS) if asked else None
 
 
 def _why_no_fan_out(agent: Agent, in_branch: bool) -> str | None:

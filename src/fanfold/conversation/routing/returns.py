@@ -98,6 +98,7 @@ def message_to_replay(
     """The message that is routed again now that the child is back, if any."""
     forwarded = child.outcome.message if isinstance(child.outcome, Returning) else None
     on_return = route.on_return if route else None
+    replaced = False
     if on_return is None or on_return.action != "resume_intent":
         choice, message = "forwarded_return_message", forwarded
     else:
@@ -111,9 +112,12 @@ def message_to_replay(
             "forwarded_return_message": forwarded,
         }.get(choice)
         if not message or HIDDEN in message or ctx.scope.run.writer.redact(message) != message:
-            message = task.message
+            message, replaced = task.message, True
     if message:
-        ctx.emit("resume_intent", resumeWith=choice, resumeMessage=message)
+        source = "original_handoff_utterance" if replaced else choice
+        ctx.emit(
+            "resume_intent", resumeWith=choice, resumeMessage=message, resumeMessageSource=source
+        )
     return message
 
 

@@ -74,7 +74,7 @@ async def run_task(
 ) -> TaskResult:
     """Start a task, or give one that waits its `answer`. `ctx` is its view of the caller."""
     route, pending = route_of(ctx.agent, task.to), task.status == "pending"
-    if pending and (refused := await _start(ctx, task, route, options)):
+    if pending and (refused := await start_task(ctx, task, route, options)):
         return replace(refused, route=route)
     assert task.thread is not None
     note_answer(ctx, task)
@@ -114,12 +114,11 @@ async def run_task(
     if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
     note_calls(task, child.scope)
-    return replace(
-        result, route=route, record=record, keeps_floor=_keeps_floor(task, options, record)
-    )
+    keeps_floor = _keeps_floor(task, options, record)
+    return replace(result, route=route, record=record, keeps_floor=keeps_floor, is_first=pending)
 
 
-async def _start(
+async def start_task(
     ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions
 ) -> TaskResult | None:
     """Make the child's thread. A result says that the task cannot start."""

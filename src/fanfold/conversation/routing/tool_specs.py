@@ -20,6 +20,7 @@ from fanfold.models.protocol import ToolCall, ToolSpec
 
 _JSON_TYPES = {"number": "number", "float": "number", "integer": "integer", "boolean": "boolean"}
 _WORDS_OF_A_REQUEST = 3
+_SAME_REQUEST = 0.5  # the share of their words that two wordings have in common
 _BETWEEN_CLAUSES = re.compile(r"[,;.!?\n]|\b(?:and|also|plus)\b", re.IGNORECASE)
 
 _FIND = (
@@ -110,6 +111,7 @@ def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[R
     text = text.strip() if isinstance(text, str) else ""
     # A request that was classified first keeps its line in the ledger.
     known = next((request for request in routing.deferred if request.target == target), None)
+    known = known or _unplaced(ctx, text)
     request = known or TrackedRequest(text=ctx.message or ctx.turn_input)
     routing.deferred = [other for other in routing.deferred if other is not known]
     request.text, request.needs = text or request.text, list(read_needs(arguments.get("needs")))
@@ -122,6 +124,25 @@ def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[R
     ]:
         ctx.emit("routing_arguments_refused", target=target, fields=barred)
     return request, routes
+
+
+def _unplaced(ctx: AgentContext, text: str) -> TrackedRequest | None:
+    """The request that these words are for, among those that the classifier found no route for."""
+    deferred, words = ctx.routing.deferred, set(_words(text))
+    unrouted = [*(each for each in deferred if each.to is None), *ctx.ledger.unplaced]
+
+    def shared(request: TrackedRequest) -> float:
+        own = set(_words(request.text))
+        return len(own & words) / max(min(len(own), len(words)), 1)
+
+    if (request := max(unrouted, key=shared, default=None)) is None:
+        return None
+    is_only = len(unrouted) == 1 and not ctx.routing.taken and not any(r.to for r in deferred)
+    if not is_only and shared(request) < _SAME_REQUEST:
+        return None
+    ctx.ledger.reopen(request)
+    request.intent = request.confidence = None
+    return request
 
 
 def announces_routing(text: str) -> bool:

@@ -68,6 +68,7 @@ class ChildRecord(BaseModel):
     doubted: bool = False
     """It, or an agent below it, has left or met a call in doubt."""
     told: list[str] = []
+    failed_tools: list[str] = []
     sources: list[str] = []
     """The titles of the passages that its answer rests on."""
 

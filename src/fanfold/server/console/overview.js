@@ -40,9 +40,14 @@ function describe(view, uPlot, report) {
     chart("Escalations", { format: number, whole: true }, ["escalations", "amber", (each) => each.escalations]),
     chart("Latency", { format: time, joined: true }, ["median", "accent", (each) => each.latency_ms.p50], ["95th percentile", "amber", (each) => each.latency_ms.p95]),
     chart("Cost", { format: cost, note: unpriced }, ["cost", "good", (each) => each.cost_usd]),
+    ...(total(report.tool_failures) ? [chart("Failed tool calls", { format: number, whole: true, note: byTool(report) }, ["failed calls", "amber", (each) => each.tool_failures])] : []),
     intents(report),
     misses(report),
   ];
+}
+
+function byTool(report) {
+  return quiet(Object.entries(report.tool_failures).map(([tool, count]) => `${tool}: ${number(count)}`).join(", "));
 }
 
 function figures({ turns, conversations, requests, escalations, latency_ms: latency, cost_usd: usd }) {

@@ -23,11 +23,12 @@ from fanfold.stores.sql.listing import Read
 from fanfold.stores.sql.projects import owned_by
 
 _BATCH = 5_000  # writes can pass between two batches
-_TURN_COLUMNS = ("status", "latency_ms", "model_calls", "cost_usd", "escalated")
+_TURN_COLUMNS = ("status", "latency_ms", "model_calls", "cost_usd", "escalated", "failed_tools")
 _PLACING = ("intent", "target", "confidence", "sure", "placed_by", "agent", "missed")
 _ADD_TURN = (
     f"INSERT INTO turns (conversation, project, run, at, {', '.join(_TURN_COLUMNS)})"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (conversation, project, run) DO UPDATE SET "
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    " ON CONFLICT (conversation, project, run) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in _TURN_COLUMNS)
 )
 ADD_REQUEST = (
@@ -56,7 +57,7 @@ async def add(db: Db, spec: RunSpec, at: float, turn: TurnEntry) -> None:
     await db.change(
         _ADD_TURN,
         *(*own, spec.id, at, turn.status, turn.latency_ms, turn.model_calls, turn.cost_usd),
-        int(turn.escalated),
+        *(int(turn.escalated), " ".join(turn.failed_tools) or None),
     )
     await db.many(
         "UPDATE requests SET status = ?, last_run = ?"
@@ -83,8 +84,8 @@ async def turns(
     read: Read, project: str | None, since: float
 ) -> AsyncIterator[Sequence[StoredTurn]]:
     query = (
-        "SELECT at, latency_ms, model_calls, cost_usd, escalated, conversation FROM turns"
-        f" WHERE {owned_by(project)} AND at >= ? AND at < ? ORDER BY at"
+        "SELECT at, latency_ms, model_calls, cost_usd, escalated, conversation, failed_tools"
+        f" FROM turns WHERE {owned_by(project)} AND at >= ? AND at < ? ORDER BY at"
     )
     for span in await read(lambda db: _spans(db, "turns", project, since)):
         if rows := await read(partial(_rows, query, (project, *span))):

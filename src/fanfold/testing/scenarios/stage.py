@@ -191,6 +191,10 @@ class _Scripted(Services):
     def judges_guardrails(self, agent: Agent) -> bool:
         return self.model is None or f"{agent.name}.guardrail" in self.speakers
 
+    def asks_early(self) -> bool:
+        """A reply that is thrown away would use up a line of the script."""
+        return False
+
     def model_for(self, agent: Agent) -> Model | None:
         usual = super().model_for(agent)
         return usual if usual is None or self.model is None else self.model(agent.name)

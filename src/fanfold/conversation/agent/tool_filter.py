@@ -1,0 +1,71 @@
+"""The pipeline's `toolFilter`: offering a model only the tools that are most like the message."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from fanfold.abl.program import Tool
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.routing.policy import policy_of
+from fanfold.engine.scope import Scope
+from fanfold.engine.step import Step
+from fanfold.engine.threads import in_thread
+from fanfold.intents.errors import EncoderError
+from fanfold.intents.local import require_runtime
+
+_MOST_CLAUSES = 8
+_EARLIER_MESSAGES = 2
+_WEIGHT_OF_EARLIER = 0.8
+
+
+async def hidden_tools(ctx: AgentContext, tools: Mapping[str, Tool]) -> frozenset[str]:
+    """Those past `maxTools`. With no encoder to rank them by, none is hidden."""
+    most = policy_of(ctx).max_tools
+    if most is None or len(tools) <= most:
+        return frozenset()
+    about = {name: f"{name.replace('_', ' ')}. {tool.description}" for name, tool in tools.items()}
+    said = _weighted_texts(ctx)
+
+    async def work(scope: Scope) -> dict[str, Any]:
+        try:
+            with scope.waiting():
+                ranked = await in_thread(partial(_ranked, ctx.services.encoder, about, said))
+        except EncoderError as error:
+            return {"offered": list(about), "hidden": [], "error": str(error)}
+        return {"offered": ranked[:most], "hidden": ranked[most:]}
+
+    step = Step[dict[str, Any]]("detect")
+    found = await step.run(ctx.scope.next("tool_filter"), work, [about, said, most])
+    ctx.trace("pipeline_tool_filter", **found)
+    return frozenset(found["hidden"])
+
+
+def _weighted_texts(ctx: AgentContext) -> list[tuple[str, float]]:
+    """The message, each of its clauses, and what it may be a short reply to."""
+    message = ctx.message or ctx.turn_input
+    clauses = [message[each.start : each.end] for each in locale_of(ctx).text(message).clauses]
+    earlier = [each.text for each in ctx.thread.history if each.role == "user"]
+    return [
+        *((text, 1.0) for text in dict.fromkeys([message, *clauses[:_MOST_CLAUSES]])),
+        *((text, _WEIGHT_OF_EARLIER) for text in earlier[-_EARLIER_MESSAGES:]),
+    ]
+
+
+def _ranked(encoder: str, about: Mapping[str, str], said: Sequence[tuple[str, float]]) -> list[str]:
+    require_runtime()
+    from fanfold.intents.encoder import load_encoder
+
+    vectors = [weight * load_encoder(encoder).embed(text) for text, weight in said]
+    likeness = {
+        name: max(float(_vector_of(encoder, text) @ vector) for vector in vectors)
+        for name, text in about.items()
+    }
+    return sorted(about, key=lambda name: -likeness[name])
+
+
+@lru_cache(maxsize=4096)
+def _vector_of(encoder: str, description: str) -> Any:
+    from fanfold.intents.encoder import load_encoder
+
+    return load_encoder(encoder).embed(description)
