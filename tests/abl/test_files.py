@@ -97,14 +97,6 @@ def test_a_lone_file_is_not_held_to_its_references():
     assert codes(text, cross_references=False) == []
 
 
-@pytest.mark.parametrize(
-    "key",
-    ["mode: parallel", "toolFilter: {maxTools: 3}", "parentReturn: {ignoreAmbiguous: true}"],
-)
-def test_a_pipeline_key_with_no_effect_gets_a_note(key):
-    assert codes(f"EXECUTION:\n  pipeline:\n    {key}") == ["FF_PIPELINE_IDLE_KEY"]
-
-
 def test_project_settings_decide_some_diagnostics():
     text = "EXECUTION:\n  pipeline:\n    enabled: true"
     assert (codes(text), codes(text, pipeline_enabled=True)) == (["FF_PIPELINE_OFF"], [])

@@ -173,6 +173,8 @@ async def test_metrics_count_turns_branches_and_tokens(serve, desk, endpoint):
         ("fanfold_turn_duration_seconds_count",): 2,
         ("fanfold_pipeline_runs_total", "completed"): 1,
         ("fanfold_failed_branches_total",): 2,
+        ("fanfold_degraded_branches_total",): 0,
+        ("fanfold_tool_failures_total", "taxi"): 2,
         ("fanfold_requests_total", "answered"): 2,
         ("fanfold_model_calls_total", "openai/scripted"): 4,
         ("fanfold_tokens_total", "openai/scripted", "input"): endpoint.usage.input_tokens,

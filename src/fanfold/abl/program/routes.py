@@ -141,7 +141,6 @@ class Pipeline:
     out_of_scope_decline: bool | None = None
     multi_intent_signal: bool | None = None
     parent_return_min_confidence: float | None = None
-    parent_return_ignore_ambiguous: bool | None = None
 
 
 @record

@@ -1,24 +1,10 @@
 """EXECUTION, with its pipeline."""
 
-from typing import Any
-
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Execution, Pipeline
 from fanfold.abl.reading import scalars
 from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.tables import Reader, Table, reported
-
-
-def _idle(reader: Reader, why: str) -> Reader:
-    """Checks the value as `reader` does, and notes that it changes nothing."""
-
-    def read(cx: Context, line: Line) -> Any:
-        message = f"`{line.key}` has no effect: {why}"
-        cx.report("FF_PIPELINE_IDLE_KEY", line.key_at, message, "it can be removed")
-        return reader(cx, line)
-
-    return read
-
 
 _PARTS: dict[str, dict[str, Reader]] = {
     "shortCircuit": {
@@ -37,14 +23,12 @@ _PARTS: dict[str, dict[str, Reader]] = {
         "out_of_scope_decline=outOfScopeDecline": scalars.boolean,
         "multi_intent_signal=multiIntentSignal": scalars.boolean,
     },
-    "parentReturn": {
-        "parent_return_min_confidence=minConfidence": scalars.fraction,
-        "parent_return_ignore_ambiguous=ignoreAmbiguous": _idle(
-            scalars.boolean, "fanfold does not use it to decide when a topic goes back"
-        ),
-    },
+    "parentReturn": {"parent_return_min_confidence=minConfidence": scalars.fraction},
 }
-_TABLES = {name: Table(name, keys, case="exact") for name, keys in _PARTS.items()}
+_IDLE = {"parentReturn": "ignoreAmbiguous"}
+_TABLES = {
+    name: Table(name, keys, idle=_IDLE.get(name, ""), case="exact") for name, keys in _PARTS.items()
+}
 _PIPELINE = Table(
     "pipeline",
     {

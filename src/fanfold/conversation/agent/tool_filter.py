@@ -42,14 +42,14 @@ async def hidden_tools(ctx: AgentContext, tools: Mapping[str, Tool]) -> frozense
 
 
 def _weighted_texts(ctx: AgentContext) -> list[tuple[str, float]]:
-    """The message, each of its clauses, and what it may be a short reply to."""
-    message = ctx.message or ctx.turn_input
-    clauses = [message[each.start : each.end] for each in locale_of(ctx).text(message).clauses]
+    """The message and those that it may follow up, each whole and by its clauses."""
     earlier = [each.text for each in ctx.thread.history if each.role == "user"]
-    return [
-        *((text, 1.0) for text in dict.fromkeys([message, *clauses[:_MOST_CLAUSES]])),
-        *((text, _WEIGHT_OF_EARLIER) for text in earlier[-_EARLIER_MESSAGES:]),
-    ]
+    messages = dict.fromkeys(earlier[-_EARLIER_MESSAGES:], _WEIGHT_OF_EARLIER)
+    texts: dict[str, float] = {}
+    for message, weight in (*messages.items(), (ctx.message or ctx.turn_input, 1.0)):
+        clauses = locale_of(ctx).text(message).clauses[:_MOST_CLAUSES]
+        texts |= dict.fromkeys([message, *(message[c.start : c.end] for c in clauses)], weight)
+    return list(texts.items())
 
 
 def _ranked(encoder: str, about: Mapping[str, str], said: Sequence[tuple[str, float]]) -> list[str]:
