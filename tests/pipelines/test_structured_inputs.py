@@ -7,10 +7,10 @@ import sys
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, computed_field
 
 from fanfold import (
     FanfoldError,
@@ -22,12 +22,12 @@ from fanfold import (
     step,
 )
 from fanfold.engine.codec import describe
-from tests.pipelines.helpers import make, write
+from tests.pipelines.helpers import make, python, write
 
 SETS = """
     import enum, sys
     from dataclasses import dataclass
-    from pydantic import BaseModel
+    from pydantic import BaseModel, computed_field
     from fanfold import PipelineWaiting, agent, ask, resume, run, step
     from fanfold.testing import ScriptedModel
 
@@ -37,6 +37,17 @@ SETS = """
     class Doc(BaseModel):
         tags: set[str]
         parts: set[Part]
+
+        @computed_field
+        def late(self) -> list[str]:
+            return list(self.tags) if self.tags - {"a"} else []
+
+    class Words(BaseModel):
+        text: str
+
+        @computed_field
+        def words(self) -> set[str]:
+            return set(self.text.split())
 
     @dataclass(frozen=True)
     class Filed:
@@ -68,13 +79,13 @@ SETS = """
         return doc
 
     @step
-    def paint(palette) -> None:
+    def paint(palette, words, pairs) -> None:
         print("paint")
 
     @step
     def revise(doc: Doc) -> Doc:
         draft(filed=Filed({"a": [doc]}, {(name, 1) for name in "rstuv"}))
-        paint(Palette())
+        paint(Palette(), Words(text="a b c d e"), {frozenset("ad"), frozenset("bc")})
         ask("inner", returns=bool)(doc)
         return doc
 
@@ -101,15 +112,47 @@ def test_a_set_is_the_same_in_a_process_that_orders_it_otherwise():
     assert said == ["extract", "save", "draft", "paint", "True"]
 
 
+PROMPTED = """
+    from pydantic import BaseModel
+    from fanfold import agent, run
+    from fanfold.testing import ScriptedModel
+
+    class Ticket(BaseModel):
+        tags: set[str]
+
+    @agent(ScriptedModel(lambda prompt: prompt.messages[0].text))
+    def echo(ticket, marks=None) -> str:
+        "Echo."
+
+    ticket = Ticket(tags=set("dcba"))
+    print(run(echo, ticket=ticket, marks=frozenset("zyx")).output)
+"""
+
+
+def test_a_model_is_sent_a_set_in_order():
+    sent = """{"ticket": "tags={'a', 'b', 'c', 'd'}", "marks": "frozenset({'x', 'y', 'z'})"}\n"""
+    assert python(write("prompted.py", PROMPTED)).stdout == sent
+
+
+class Group(NamedTuple):
+    members: frozenset[str]
+
+
 class Account(BaseModel):
     ids: set[int] = Field(serialization_alias="IDs")
     key: SecretStr = SecretStr("hunter2")
     note: str = Field("private", exclude=True)
     since: date = date(2020, 1, 2)
+    group: Group = Group(frozenset("ba"))
+
+    @computed_field
+    def first(self) -> bool:
+        return self.ids & {1} == {1} and not self.group.members.isdisjoint("a")
 
 
 def test_a_model_with_a_set_is_still_written_as_its_fields_say():
-    written = '{"IDs":[1,8,10],"key":"**********","since":"2020-01-02"}'
+    written = '{"IDs":[1,8,10],"key":"**********","since":"2020-01-02","group":[["a","b"]],'
+    written += '"first":true}'
     assert describe(Account(ids={10, 8, 1})) == written
 
 
@@ -188,9 +231,20 @@ def test_bytes_in_a_model_are_restored_on_a_resume():
     assert resume(job, "r", answers={waiting.value.questions[0].id: True}).output
 
 
-def test_bytes_in_a_model_are_not_for_an_agent():
+def test_a_model_that_cannot_be_written_shows_no_field_that_it_excludes():
+    class Node(BaseModel):
+        note: str = Field(exclude=True)
+        links: list
+
+    node = Node(note="private", links=[])
+    node.links.append(node)
+    assert "private" not in describe(node)
+
+
+@pytest.mark.parametrize("scan", [Scan(content=b"\x89PNG"), io.BytesIO(b"\x89PNG")])
+def test_bytes_in_a_model_or_a_stream_are_not_for_an_agent(scan):
     with pytest.raises(PipelineFailure, match=r"fanfold\.File"):
-        run(make("see", "scan"), scan=Scan(content=b"\x89PNG"))
+        run(make("see", "scan"), scan=scan)
 
 
 def test_an_object_at_the_address_of_an_earlier_one_is_another():

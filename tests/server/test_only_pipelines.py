@@ -74,3 +74,10 @@ def test_a_worker_refuses_a_folder_with_nothing_to_execute(jobs):
     (jobs / "pipelines.py").unlink()
     with pytest.raises(SettingsError, match="no agents and no pipelines"):
         Workshop(jobs, {"cluster": {"temporal": "127.0.0.1:1"}})
+
+
+async def test_settings_in_the_file_are_not_ignored_in_silence(serve, jobs):
+    configured = "import fanfold\nfanfold.configure(limits={'map_items': 1})\n"
+    (jobs / "pipelines.py").write_text(configured + PIPELINES)
+    server = await serve(folder=jobs)
+    assert "set `limits` in fanfold.toml" in server.log

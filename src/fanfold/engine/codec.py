@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
@@ -26,7 +26,7 @@ dumps: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
 
 def _describe(value: Any) -> Any:
     if isinstance(value, set | frozenset):
-        return sorted(value, key=str)  # a set's own order differs from one process to the next
+        return in_order(value)
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, Failure):
@@ -40,7 +40,23 @@ def _describe(value: Any) -> Any:
     return as_json_data(value, _as_text)
 
 
+def in_order(items: Iterable[Any]) -> list[Any]:
+    """A set's items, whose own order differs from one process to the next."""
+    return sorted(items, key=text_of)
+
+
+def text_of(value: Any) -> str:
+    """As `str` gives it, but with each set in it in order."""
+    if isinstance(value, str | int):
+        return str(value)
+    from fanfold.engine.structures import with_sorted_sets
+
+    return str(with_sorted_sets(value))
+
+
 def _as_text(value: Any) -> str:
+    if hasattr(type(value), "model_fields"):  # its text shows even the fields that it excludes
+        return object.__repr__(value)
     return json_form(value) if isinstance(value, File) else str(value)
 
 
@@ -123,7 +139,7 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
     def dump_with_keys(value: Any) -> Any:
         data = dump(value, mode="json", fallback=_file_or_refuse)
         if isinstance(value, set | frozenset) and isinstance(data, list):  # as a map takes them
-            pairs = sorted(zip(value, data, strict=True), key=lambda pair: str(pair[0]))
+            pairs = sorted(zip(value, data, strict=True), key=lambda pair: text_of(pair[0]))
             data = [each for _, each in pairs]
         try:
             native = dump(value)

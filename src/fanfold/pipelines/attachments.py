@@ -3,11 +3,13 @@
 import dataclasses
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from io import IOBase
 from os import PathLike
 from typing import Any
 
 from pydantic import BaseModel
 
+from fanfold.engine.codec import in_order
 from fanfold.engine.errors import StepError
 from fanfold.engine.file import File
 from fanfold.engine.media_types import PDF
@@ -16,7 +18,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def attachments(agent: str, inputs: Mapping[str, Any]) -> tuple[File, ...]:
-    """Each file once, in the order of the inputs. Raises `StepError` for raw bytes."""
+    """Each file once, in the inputs' order. Raises `StepError` for raw bytes or streams."""
     files: dict[File, None] = {}
     for name, value in inputs.items():
         for found in _binary(value, set()):
@@ -41,7 +43,7 @@ def refuse_paths(agent: str, types: Mapping[str, Any], inputs: Mapping[str, Any]
 
 
 def raw_bytes_in(value: Any) -> list[Any]:
-    return [each for each in _binary(value, set()) if not isinstance(each, File)]
+    return [each for each in _binary(value, set()) if not isinstance(each, File | IOBase)]
 
 
 def with_labels(text: str, files: Sequence[File]) -> str:
@@ -55,7 +57,7 @@ def with_labels(text: str, files: Sequence[File]) -> str:
 
 
 def _binary(value: Any, seen: set[int]) -> Iterator[Any]:
-    if isinstance(value, File | bytes | bytearray | memoryview):
+    if isinstance(value, File | bytes | bytearray | memoryview | IOBase):
         yield value
     elif type(value) not in _SCALARS and id(value) not in seen:
         for part in _parts(value):
@@ -69,7 +71,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, list | tuple | deque):
         return value
     if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
+        return in_order(value)
     if isinstance(value, BaseModel):
         return [*vars(value).values(), *(value.model_extra or {}).values()]
     if dataclasses.is_dataclass(type(value)):

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fanfold.engine.codec import in_order
 from fanfold.engine.errors import LimitExceeded, RunAborted, StepError
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure
@@ -122,4 +123,4 @@ def items_of(value: Iterable[Any], most: int) -> list[Any]:
     """Stops one item past `most`, so that an endless iterator is refused like any long list."""
     items = list(islice(value, most + 1))
     # An item is known by its place, and a set's own order differs between processes.
-    return sorted(items, key=str) if isinstance(value, set | frozenset) else items
+    return in_order(items) if isinstance(value, set | frozenset) else items

@@ -14,6 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
+from fanfold.engine.codec import in_order
 from fanfold.engine.file import File
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.step import ADDRESS
@@ -61,7 +62,7 @@ def _objects_in(value: Any) -> Iterator[Any]:
     """Those that `describe` gives only the text of."""
     if isinstance(value, dict | list | tuple | set | frozenset):
         items = [*value, *value.values()] if isinstance(value, dict) else value
-        for each in sorted(items, key=str) if isinstance(items, set | frozenset) else items:
+        for each in in_order(items) if isinstance(items, set | frozenset) else items:
             yield from () if isinstance(each, _SCALARS) else _objects_in(each)
     elif isinstance(value, Iterator):
         yield value

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fanfold.engine.codec import Codec, codec_for
+from fanfold.engine.codec import Codec, codec_for, text_of
 from fanfold.engine.file import File
 from fanfold.models.json_replies import json_text
 from fanfold.models.protocol import Message, OutputSchema, Prompt
@@ -23,8 +23,8 @@ _SHOWN_CHARS = 8000
 
 def user_prompt(inputs: Mapping[str, Any], *, escaped: bool = False) -> str:
     if len(inputs) == 1:
-        return str(next(iter(inputs.values())))
-    return json.dumps(inputs, default=str, ensure_ascii=escaped)
+        return text_of(next(iter(inputs.values())))
+    return json.dumps(inputs, default=text_of, ensure_ascii=escaped)
 
 
 def user_message(
