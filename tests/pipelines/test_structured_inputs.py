@@ -16,12 +16,14 @@ from fanfold import (
     FanfoldError,
     PipelineFailure,
     PipelineWaiting,
+    agent,
     ask,
     resume,
     run,
     step,
 )
 from fanfold.engine.codec import describe
+from fanfold.testing import ScriptedModel
 from tests.pipelines.helpers import make, python, write
 
 SETS = """
@@ -262,3 +264,103 @@ def test_an_object_at_the_address_of_an_earlier_one_is_another():
         run(job, run_id="r", options=Options(2))
     assert resume(job, "r", options=Options(2), allow_changes=True).output == 2
     assert run(job, run_id="r", options=Options(2)).output == 2
+
+
+class Keyed(BaseModel):
+    key: SecretStr
+
+
+class Renamed(BaseModel):
+    dry_run: bool = Field(False, serialization_alias="dryRun")
+
+
+class Noted(BaseModel):
+    note: str = Field("", exclude=True)
+
+
+class Totalled(BaseModel, extra="forbid"):
+    net: int
+
+    @computed_field
+    def total(self) -> int:
+        return 2 * self.net
+
+
+class Whole(BaseModel):
+    dry_run: bool = Field(alias="dryRun")
+    key: SecretStr | None = None
+    note: str = Field("", exclude=True)
+    extra: Any = None
+
+
+@dataclass
+class Priced:
+    price: float
+
+
+def after_a_pause(last, order):
+    """A job that stands at a question, and the answer to it."""
+    job = ask("go", returns=bool) >> last
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", order=order)
+    return job, {waiting.value.questions[0].id: True}
+
+
+def taking(kind):
+    @step
+    def use(order: kind, go: bool) -> str:
+        return repr(order)
+
+    return use
+
+
+@pytest.mark.parametrize(
+    "order",
+    [SecretStr("k"), Keyed(key="k"), Renamed(dry_run=True), Noted(note="n"), Totalled(net=1)],
+)
+def test_an_input_that_the_store_would_alter_has_to_be_passed_again(order):
+    job, answers = after_a_pause(taking(type(order)), order)
+    with pytest.raises(PipelineFailure, match="pass order= to resume"):
+        resume(job, "r", answers=answers)
+    assert resume(job, "r", order=order).output == repr(order)
+
+
+@pytest.mark.parametrize("order", [Whole(dryRun=True, extra=(1, date(2020, 1, 2))), Priced(1)])
+def test_one_that_comes_back_with_the_same_data_does_not(order):
+    job, answers = after_a_pause(taking(type(order)), order)
+    assert resume(job, "r", answers=answers).output.startswith(type(order).__name__)
+
+
+def test_a_model_is_not_told_of_a_default_in_the_place_of_a_lost_field():
+    @agent(ScriptedModel("Done"))
+    def judge(order: Renamed, go: bool) -> str:
+        """Judge."""
+
+    job, answers = after_a_pause(judge, Renamed(dry_run=True))
+    with pytest.raises(PipelineFailure, match="pass order= to resume"):
+        resume(job, "r", answers=answers)
+
+
+def test_a_result_keeps_a_field_that_is_written_under_another_name_and_is_no_secret():
+    @step
+    def renamed() -> Renamed:
+        return Renamed(dry_run=True)
+
+    @step(retry=1)
+    def keyed(key) -> list[Whole]:
+        return [Whole(dryRun=True, key=key)]
+
+    assert run(renamed).output.dry_run and run(keyed, key=None).output[0].dry_run
+    with pytest.raises(PipelineFailure, match="a secret would be stored as stars"):
+        run(keyed, key="k")
+
+
+def test_an_agents_parameter_with_no_annotation_is_not_left_out():
+    @agent(ScriptedModel(lambda prompt: prompt.messages[0].text))
+    def see(scan, question: str, tone="dry") -> str:
+        """Answer."""
+
+    assert see(scan="page", question="Total?") == '{"question": "Total?", "scan": "page"}'
+    assert (
+        run(step(lambda: "Total?") >> see, scan="p").output == '{"question": "Total?", "scan": "p"}'
+    )

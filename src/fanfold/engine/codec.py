@@ -130,14 +130,21 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
         return KEYED if keep_keys else PLAIN
     from pydantic import TypeAdapter
 
+    from fanfold.engine.round_trips import holds_secret, may_hold_secret, reads_its_aliases
+
     adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-    dump = partial(adapter.dump_python, by_alias=True, round_trip=True, warnings=False)
+    by_alias = not adapter.pydantic_complete or reads_its_aliases(adapter.core_schema)
+    dump = partial(adapter.dump_python, by_alias=by_alias, round_trip=True, warnings=False)
     load = partial(adapter.validate_python, strict=False, by_alias=True, by_name=True)
     if not keep_keys:
         return Codec(partial(dump, mode="json"), load)
 
+    has_secrets = adapter.pydantic_complete and may_hold_secret(adapter.core_schema)
+
     def dump_with_keys(value: Any) -> Any:
         data = dump(value, mode="json", fallback=_file_or_refuse)
+        if has_secrets and holds_secret(value):
+            raise ValueError("a secret would be stored as stars, so read it where it is used")
         if isinstance(value, set | frozenset) and isinstance(data, list):  # as a map takes them
             pairs = sorted(zip(value, data, strict=True), key=lambda pair: text_of(pair[0]))
             data = [each for _, each in pairs]

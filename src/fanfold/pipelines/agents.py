@@ -56,7 +56,10 @@ class AgentNode(Leaf):
         name = fn.__name__
         if tools and provider is not None:
             raise ValueError(f"{name}: a provider cannot call tools; name a model instead")
-        super().__init__(name, _parameters(fn), retry=retry, timeout=timeout, fallback=fallback)
+        every = _parameters(fn)
+        annotated = [each for each in every if each.annotation is not Parameter.empty] or every
+        super().__init__(name, annotated, retry=retry, timeout=timeout, fallback=fallback)
+        self._by_name_only = [each for each in every if each not in annotated]
         update_wrapper(self, fn, updated=())
         self.fn = fn
         self.model = model
@@ -93,6 +96,9 @@ class AgentNode(Leaf):
         async def attempt(scope: Scope) -> Any:
             nonlocal output, misfit
             trace.attempts += 1
+            for loss in map(call.flow.session.losses.get, map(id, call.inputs.values())):
+                if loss is not None and loss.shows:
+                    raise loss.error
             files = attachments(self.name, call.inputs)
             refuse_paths(self.name, self.input_types, call.inputs)
             if self._double is not None:
@@ -217,12 +223,11 @@ def agent(model: Any = None, **options: Any) -> Any:
 
 
 def _parameters(fn: Callable[..., Any]) -> list[Parameter]:
-    every = [
+    return [
         each
         for each in signature_of(fn).parameters.values()
         if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
     ]
-    return [each for each in every if each.annotation is not Parameter.empty] or every
 
 
 def _output(name: str, annotation: Any) -> Output:

@@ -7,6 +7,7 @@ from typing import Any, Final, TypeAlias
 
 from fanfold.engine.retry import RetryPolicy
 from fanfold.models.registry import Models
+from fanfold.pipelines.losses import Loss
 from fanfold.pipelines.results import AgentTrace
 from fanfold.settings import Settings
 
@@ -36,7 +37,7 @@ class Session:
     """What all the steps of one execution share. `flawed` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
-    `incomplete` has the name of each restored input that lacks an object, by the `id` of its value.
+    `losses` has what restored inputs lack, by the `id` of their values.
     """
 
     host: Host
@@ -47,7 +48,7 @@ class Session:
     checkpoint: Checkpoint | None = None
     distribute: Distribute | None = None
     allow_changes: bool = False
-    incomplete: Mapping[int, str] = field(default_factory=dict)
+    losses: Mapping[int, Loss] = field(default_factory=dict)
     traces: list[AgentTrace] = field(default_factory=list)
     flawed: bool = False
     changed: set[str] = field(default_factory=set)

@@ -35,6 +35,7 @@ from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.inner_calls import InnerCalls, Try, current_try
 from fanfold.pipelines.inputs import Unrestored
 from fanfold.pipelines.leaves import Call, Leaf, return_type
+from fanfold.pipelines.losses import Loss
 from fanfold.pipelines.versions import differs, version_of
 from fanfold.tools.signature import is_context, signature_of
 
@@ -192,12 +193,11 @@ class FunctionStep(Leaf):
                 arguments[name] = inputs[name]
             elif parameter.default is Parameter.empty:
                 raise _bad_input(f"{self.name} needs `{name}`; pass {name}= to run()")
-            lost = call.flow.session.incomplete.get(id(value := inputs.get(name)))
+            loss = call.flow.session.losses.get(id(value := inputs.get(name)))
             if isinstance(value, Unrestored) and parameter.annotation is not str:
-                lost = value.name
-            if lost is not None:
-                why = f"the input `{lost}` cannot be restored from the store"
-                raise _bad_input(f"{why}; pass {lost}= to resume()")
+                loss = Loss(value.name)
+            if loss is not None:
+                raise loss.error
         by_place = [arguments.pop(each.name, each.default) for each in self._by_place]
         return partial(self.fn, *by_place, **arguments)
 

@@ -81,16 +81,6 @@ def restored(
     return inputs
 
 
-def incomplete(inputs: Mapping[str, Any]) -> dict[int, str]:
-    """The names of these restored inputs, by the `id` of each and of the items that a map takes."""
-    return {
-        id(each): name
-        for name, value in inputs.items()
-        for each in (value, *(value if type(value) is list else ()))
-        if not isinstance(each, str | int | float | None)
-    }
-
-
 def listed(node: Node, inputs: Mapping[str, Any], most: int) -> dict[str, Any]:
     """An iterable that is given to a map is read at once, since a resume will need its items."""
     lazy = [name for name, value in inputs.items() if type(value) is not list and is_list(value)]

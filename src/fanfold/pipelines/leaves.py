@@ -58,6 +58,7 @@ class Leaf(Composable):
         self.timeout = seconds(timeout)
         self.fallback = fallback
         self._parameters = {each.name: each for each in parameters}
+        self._by_name_only: Sequence[Parameter] = ()
 
     @property
     def param_names(self) -> list[str]:
@@ -149,8 +150,9 @@ class Leaf(Composable):
     def _inputs(self, flow: Flow) -> dict[str, Any]:
         find = flow.sole if len(self._parameters) == 1 else flow.named
         inputs = {}
-        for name, parameter in self._parameters.items():
-            if (value := find(name)) is not NOTHING:
+        for parameter in (*self._parameters.values(), *self._by_name_only):
+            name = parameter.name
+            if (value := (find if name in self._parameters else flow.named)(name)) is not NOTHING:
                 inputs[name] = value
             elif parameter.default is Parameter.empty:
                 warnings.warn(

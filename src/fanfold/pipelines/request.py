@@ -16,8 +16,9 @@ from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.step import ADDRESS
 from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.input_files import referring
+from fanfold.pipelines.losses import Content, content_of
 from fanfold.pipelines.nodes import Shape
-from fanfold.pipelines.object_states import has_unnamed, note_given, state_of, was_given
+from fanfold.pipelines.object_states import note_given, state_of, was_given
 from fanfold.pipelines.results import plain
 
 _NAMES_SHOWN = 5
@@ -43,8 +44,8 @@ class Request:
     """Of the objects whose text holds an address in memory, as they were when they were first
     given, each with its latest text.
     """
-    holders: list[str] = field(default_factory=list)
-    """The inputs that hold an object of which only the text is stored."""
+    contents: dict[str, Content] = field(default_factory=dict)
+    """Of each of the `objects`, to tell whether it is restored whole."""
     raw_bytes: list[str] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
     """By question. Once the run has taken one, its step's record has it."""
@@ -87,10 +88,10 @@ class Request:
                 texts[name] = ADDRESS.sub(f" at 0x{state[:12]}", text)
             note_given(given[name], state)
             states[name] = [state, text]
-        nested = (name for name in given.keys() & self.objects if not isinstance(texts[name], str))
-        holders = {name for name in nested if has_unnamed({name: given[name]})}
-        holders.update(name for name in (stored.holders if stored else ()) if name not in given)
-        return replace(self, inputs=texts, states=states, holders=sorted(holders))
+        contents = {n: c for n, c in (stored.contents if stored else {}).items() if n not in given}
+        for name in given.keys() & self.objects:
+            contents[name] = content_of(given[name], texts[name])
+        return replace(self, inputs=texts, states=states, contents=contents)
 
     def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
         """For such objects, by the text that they have now."""

@@ -26,8 +26,9 @@ from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.input_files import bytes_among, keep_input_files, with_bytes
-from fanfold.pipelines.inputs import incomplete, listed, restored
+from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.losses import losses_in
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
 from fanfold.pipelines.questions import (
@@ -218,7 +219,7 @@ class Runner:
             checkpoint,
             self.distribute,
             request.allow_changes,
-            incomplete({name: inputs[name] for name in request.holders if name in objects}),
+            losses_in({name: inputs[name] for name in objects}, request.contents),
         )
 
     async def _dispatch(
