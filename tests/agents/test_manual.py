@@ -55,3 +55,10 @@ async def test_the_example_of_rules_asks_again_and_redacts(chat_with):
     chat = await chat_with(steps + declared + example("rules.md"), tools=[issue_refund])
     assert (await chat.send("500")).reply == "Refunds go up to 200. How much should it be?"
     assert ((await chat.send("150")).reply, paid) == ("Ask [REDACTED_EMAIL]", [150])
+
+
+async def test_the_example_of_memory_knows_a_customer_again(load):
+    project = await load(example("memory.md"))
+    first = await replies(project.conversation(user_id="ada"), "Hello", "tandem")
+    later = await replies(project.conversation(user_id="ada"), "Hello")
+    assert first + later == ["Which bike?", "A tandem it is.", "Which bike? You have had a tandem."]

@@ -42,6 +42,29 @@ async def test_a_question_is_answered_in_a_later_turn_and_values_come_back(load,
     assert (firm.messages[1]["taskId"], firm.cancelled) == (firm.messages[0]["taskId"], [])
 
 
+async def test_a_value_that_is_hidden_from_models_goes_only_if_it_is_passed_by_name(load, firm):
+    firm.go.set()
+    paths = ("room", "location", "user.risk", "stay.rate")
+    memory = "MEMORY:\n  session:\n" + "".join(
+        f"    - {path}\n      MODEL_VISIBLE: false\n" for path in paths
+    )
+    given = {"room": "204", "location": "R-1190", "user": {"risk": "high", "name": "Ada"}}
+    given["stay"] = {"rate": "staff", "nights": 2}
+    async with sdk_server(firm) as url, load(url, "PASS: [room, stay]", more=memory) as project:
+        chat = project.conversation(variables=given)
+        await chat.send("I am at R-1190")
+        await chat.send("A cab, please")
+
+    sent = firm.messages[0]["metadata"]
+    assert sent.pop("history")[0]["text"] == "I am at [redacted]"
+    assert sent == {
+        "room": "204",
+        "user": {"name": "Ada"},
+        "stay": {"nights": 2},
+        "handoff_from": "Desk",
+    }
+
+
 async def test_only_the_chosen_context_is_sent(load, firm):
     firm.go.set()
     fields = "GATHER:\n" + "".join(

@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import PurePath
 
 from fanfold.abl.checks.links import Links, check_self_delegation
+from fanfold.abl.checks.memory import check_memory, stored_facts
 from fanfold.abl.checks.routing import check_routing
 from fanfold.abl.checks.variables import check_variables
 from fanfold.abl.diagnostics import Reporter
 from fanfold.abl.documents import HEADERS, split_file
 from fanfold.abl.expressions.tokens import STRING, TooDeep
 from fanfold.abl.lines import Line, overlooked, read_lines
+from fanfold.abl.model_access import model_access
 from fanfold.abl.program import Position, Profile, Program
 from fanfold.abl.reading import scalars
 from fanfold.abl.reading.context import Context, Options
@@ -56,14 +58,17 @@ class Compiler:
                 message = f"`{first.name}` is already defined at {first.at.file}:{first.at.line}"
                 self.reporter.report("FF_DUPLICATE_AGENT", draft.agent.at, message, "rename one")
         links = Links(drafts)
+        facts = stored_facts(draft.agent for draft in every)
         for draft in every:
             name = draft.agent.name
             check_routing(draft)
             check_self_delegation(draft)
             check_variables(draft, links.given_to(name), links.taken[name])
+            check_memory(draft, drafts, facts, whole=self.options.cross_references and self.whole)
             if self.options.cross_references and self.whole:
                 links.check(draft)
-        return Program(agents={name: draft.agent for name, draft in drafts.items()})
+        agents = {name: draft.agent for name, draft in drafts.items()}
+        return Program(agents=agents, facts=facts, model_access=model_access(drafts, facts))
 
     def context(self) -> Context:
         return Context(self.reporter, self.options)

@@ -16,7 +16,8 @@ from fanfold.conversation.rules.sensitive import hide_values, learns_late
 from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.state.outcomes import Answered, Completed, Waiting
 from fanfold.conversation.state.thread import Thread
-from fanfold.engine.codec import describe
+from fanfold.conversation.visibility import visible
+from fanfold.engine.codec import describe, digest
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -70,16 +71,14 @@ class AgentStep:
         if not isinstance(outcome, Answered | Completed):
             reason = getattr(outcome, "reason", outcome.kind)
             raise StepError(f"{self.name}: {reason}", code=getattr(outcome, "code", outcome.kind))
-        await self._remember(scope, recalled, ctx.remembered)
-        return ctx.reply.text or values_set(ctx, before)
+        await self._remember(ctx, recalled)
+        return ctx.reply.text or visible(ctx, values_set(ctx, before))
 
-    async def _remember(
-        self, scope: Scope, before: memory.Remembered, after: memory.Remembered
-    ) -> None:
+    async def _remember(self, ctx: AgentContext, before: memory.Remembered) -> None:
         """It goes to the project's store, which need not be the one that holds this run."""
-        changes = memory.changes(scope, before, after)
+        changes = memory.changes(ctx, before)
         kept = {key.path for key in changes}
-        for name, value in after.items():
+        for name, value in ctx.remembered.items():
             reach, _, path = name.partition(":")
             if reach == "user" and value != before.get(name) and not kept & {name, path}:
                 raise StepError(
@@ -89,5 +88,7 @@ class AgentStep:
                     permanent=True,
                 )
         if changes:
-            store = self._turns.services.store
-            await _REMEMBER.run(scope.next("remember"), lambda _: store.remember(changes), None)
+            store, scope = self._turns.services.store, ctx.scope.next("remember")
+            appends = any(write.addition for write in ctx.memory_writes)
+            once = digest([scope.idempotency_key, scope.run.claim.started]) if appends else None
+            await _REMEMBER.run(scope, lambda _: store.remember(changes, once=once), None)

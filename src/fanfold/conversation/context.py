@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import set_path
-from fanfold.abl.program import Agent, Step, Target
+from fanfold.abl.program import Agent, ModelAccess, Step, Target
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
 from fanfold.conversation.generated_values import remember_generated
@@ -22,6 +22,7 @@ from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing_state import RoutingState
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Outcome
+from fanfold.conversation.state.records import MemoryWrite
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Agenda, Button, Question, QuestionKind, Thread
 from fanfold.engine.scope import Scope
@@ -67,6 +68,7 @@ class AgentContext:
     `given` is what a reading has found in the message for this agent.
     `following_up` names the tools whose `on_result` or `on_error` is running.
     `screened` names the agents whose input guardrails have had this turn's message.
+    `memory_writes` are what the turn has changed of `remembered`, in order.
     """
 
     services: Services
@@ -91,6 +93,7 @@ class AgentContext:
     earlier_turn_input: str | None = None
     following_up: set[str] = field(default_factory=set)
     screened: set[str] = field(default_factory=set)
+    memory_writes: list[MemoryWrite] = field(default_factory=list)
 
     @property
     def agent(self) -> Agent:
@@ -113,6 +116,10 @@ class AgentContext:
     @property
     def model(self) -> Model | None:
         return self.services.model_for(self.agent)
+
+    @property
+    def model_access(self) -> ModelAccess:
+        return self.services.program.access(self.thread.agent)
 
     @property
     def window(self) -> int:
@@ -211,6 +218,7 @@ class AgentContext:
             unanswerable=self.unanswerable,
             earlier_calls=self.earlier_calls,
             screened=self.screened,
+            memory_writes=self.memory_writes,
         )
 
     def _generated(self, text: str, source: str | None) -> None:

@@ -61,6 +61,8 @@ EventType: TypeAlias = Literal[
     "intent_dropped",
     "log",
     "memory_error",
+    "memory_recall",
+    "memory_remember",
     "message_read",
     "reading_fallback",
     "multi_intent_disambiguate_choice",

@@ -7,6 +7,7 @@ from typing import Any, cast
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import HandlerRetry
 from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.visibility import visible_history
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import Retry
 from fanfold.models.calls import RETRY, call_model
@@ -48,7 +49,7 @@ def no_model(ctx: AgentContext) -> Failed:
 def history_messages(ctx: AgentContext) -> list[Message]:
     """The latest earlier messages that fit, then the one to answer."""
     messages, room = [], HISTORY_CHARS
-    for said in reversed(ctx.thread.history[-ctx.window :] if ctx.window else []):
+    for said in reversed(visible_history(ctx)[-ctx.window :] if ctx.window else []):
         if (room := room - len(said.text)) < 0:
             break
         messages.append(Message(said.role, said.text))

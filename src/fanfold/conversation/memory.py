@@ -4,6 +4,8 @@ A turn reads the store once, at its start, and writes to it once, with its end. 
 thread holds the values as plain variables.
 """
 
+import json
+import time
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -11,9 +13,11 @@ from fanfold.abl.expressions.values import Json, clear_path, get_path, set_path
 from fanfold.abl.program import Persistent, Program, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import hide_values
+from fanfold.conversation.state.records import MemoryWrite
 from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import dumps
-from fanfold.engine.journal import MemoryKey, MemoryValue
+from fanfold.engine.journal import MemoryAppend, MemoryChanges, MemoryKey, MemoryValue
+from fanfold.engine.remembered_lists import Addition
 from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.step import Step
@@ -29,9 +33,9 @@ _RECALL: Step[Remembered] = Step("memory")
 
 
 async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
-    """Every persistent value that some agent declares, read in one journaled step."""
+    """Every persistent value that some agent names, read in one journaled step."""
     declared = list(_declared(program))
-    keys = {name: key for item in declared if (key := _key(scope, name := _name(item)))}
+    keys = {name: key for item in declared if (key := _key(scope, name := item.key))}
     if not keys:
         return {}
     if any(agent.sensitive for agent in program.agents.values()):
@@ -42,48 +46,82 @@ async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
         return {name: from_stored(stored[key]) for name, key in keys.items() if key in stored}
 
     remembered = await _RECALL.run(scope.next("recall"), read, sorted(keys))
-    marked = [item for item in declared if item.sensitive or _name(item) + _MARK in remembered]
-    scope.hide([remembered.get(_name(item)) for item in marked])
+    marked = [item for item in declared if item.sensitive or item.key + _MARK in remembered]
+    scope.hide([remembered.get(item.key) for item in marked])
     return remembered
 
 
-def changes(
-    scope: Scope, before: Remembered, after: Remembered
-) -> dict[MemoryKey, MemoryValue | None]:
+def changes(ctx: AgentContext, recalled: Remembered) -> MemoryChanges:
     """What to commit with the turn's end."""
-    changed: dict[MemoryKey, MemoryValue | None] = {}
-    redact = scope.sensitive.redact_lasting
-    for name, value in after.items():
-        if value != before.get(name) and (key := _key(scope, name)):
-            changed[key] = None if value is None else MemoryValue(to_stored(dumps(value)))
-            if redact.active and redact(value) != value:
-                changed[_mark_of(key)] = MemoryValue("true")
-            elif name + _MARK in before:
-                changed[_mark_of(key)] = None
+    by_name: dict[str, list[MemoryWrite]] = {}
+    for write in ctx.memory_writes:
+        by_name.setdefault(write.name, []).append(write)
+    changed: dict[MemoryKey, MemoryValue | MemoryAppend | None] = {}
+    redact = ctx.scope.sensitive.redact_lasting
+    for name, writes in by_name.items():
+        value, ttl, key = ctx.remembered[name], writes[-1].ttl, _key(ctx.scope, name)
+        expires = ttl and time.time() + ttl
+        additions = [_stored(write.addition) for write in writes if write.addition]
+        appends = len(additions) == len(writes)
+        if key is None or (value == recalled.get(name) and not (appends or ttl)):
+            continue
+        if appends:
+            changed[key] = MemoryAppend(additions, expires)
+        else:
+            changed[key] = None if value is None else MemoryValue(to_stored(dumps(value)), expires)
+        if redact.active and redact(value) != value:
+            changed[_mark_of(key)] = MemoryValue("true")
+        elif name + _MARK in recalled and not appends:
+            changed[_mark_of(key)] = None
     return changed
+
+
+def _stored(addition: Addition) -> Addition:
+    return Addition(*json.loads(to_stored(dumps(list(addition)))))
 
 
 def _mark_of(key: MemoryKey) -> MemoryKey:
     return key._replace(path=key.path + _MARK)
 
 
+def write_memory(ctx: AgentContext, *writes: MemoryWrite) -> None:
+    """A rule appends the same items once in a turn, however often its agent has run."""
+    for write in writes:
+        if write.addition is None:
+            ctx.remembered[write.name] = write.value
+        elif write in ctx.memory_writes:
+            continue
+        else:
+            ctx.remembered[write.name] = write.addition.to(ctx.remembered.get(write.name))
+        ctx.memory_writes.append(write)
+
+
+def ttl_of(ctx: AgentContext, item: Persistent) -> float | None:
+    return item.ttl or ctx.services.program.facts[item.path].ttl
+
+
 def sync_memory(ctx: AgentContext) -> None:
     """Save what the thread has written to persistent paths, then load what it may read."""
-    variables, synced = ctx.thread.variables, ctx.thread.progress.rules.synced
+    variables, rules = ctx.thread.variables, ctx.thread.progress.rules
+    synced, stored = rules.synced, []
     for path, item in ctx.agent.memory.persistent.items():
-        name, value = _name(item), get_path(variables, path)
+        value = get_path(variables, path)
         if path in synced and value != synced[path]:
             if item.access == "read":
                 _refuse(ctx, path, "its ACCESS is read")
                 value = synced[path]
             else:
-                ctx.remembered[name] = value
-        if item.access != "write" and name in ctx.remembered:
-            value = ctx.remembered[name]
+                write_memory(ctx, MemoryWrite(name=item.key, value=value, ttl=ttl_of(ctx, item)))
+        if item.access != "write" and item.key in ctx.remembered:
+            value = ctx.remembered[item.key]
+            stored.append(path)
+        elif path in rules.stored:  # it has expired, or another conversation has cleared it
+            value = None
         if item.access != "write" and value is None and item.default is not None:
             value = item.default.evaluate(ctx.env())
         synced[path] = value
         _put(variables, path, value)
+    rules.stored = stored
     hide_values(ctx)
 
 
@@ -124,10 +162,7 @@ def take_back(ctx: AgentContext, route: Route, child: Thread) -> None:
 def _declared(program: Program) -> Iterator[Persistent]:
     for agent in program.agents.values():
         yield from agent.memory.persistent.values()
-
-
-def _name(item: Persistent) -> str:
-    return f"{item.scope}:{item.path}"
+    yield from program.facts.values()
 
 
 def _key(scope: Scope, name: str) -> MemoryKey | None:

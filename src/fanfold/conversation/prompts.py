@@ -12,7 +12,9 @@ from fanfold.abl.program import Step
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.llm import cut
+from fanfold.conversation.recall import instructions
 from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.visibility import copies, is_hidden, visible
 from fanfold.engine.issued_tokens import sparing
 from fanfold.engine.redaction import ISSUED
 from fanfold.models.protocol import Message
@@ -44,6 +46,7 @@ def system_prompt(ctx: AgentContext, *rules: str, step: Step | None = None) -> s
         *rules,
         _task(ctx, step) if step else "",
         *profiles(ctx),
+        *recalled_instructions(ctx),
         f"{sender} handed this conversation to you."
         if sender in ctx.services.program.agents
         else "",
@@ -61,7 +64,7 @@ def with_context(
     """
     has_secrets = any(_STAND_IN in text for text in known.values())
     text = paragraphs(
-        masked(ctx, cut(ctx.thread.earlier_results, _BRIEFING_CHARS)),
+        masked(ctx, cut(copies(ctx)(ctx.thread.earlier_results), _BRIEFING_CHARS)),
         values_listed("Known values:", known),
         _HOW_TO_PASS if has_secrets else "",
         *more,
@@ -71,7 +74,7 @@ def with_context(
 
 
 def reply_so_far(ctx: AgentContext) -> str:
-    said = masked(ctx, cut(ctx.reply.text, VALUE_CHARS))
+    said = masked(ctx, cut(copies(ctx)(ctx.reply.text), VALUE_CHARS))
     return f"Your reply already begins as follows, so do not repeat it:\n{said}" if said else ""
 
 
@@ -91,7 +94,7 @@ def paragraphs(*parts: str) -> str:
 
 def unmasked(ctx: AgentContext, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A model's arguments, with each sensitive value in place of the name that it was shown."""
-    secrets = {_stand_in(path): path for path in ctx.agent.sensitive}
+    secrets = {_stand_in(path): path for path in ctx.agent.sensitive if not is_hidden(ctx, path)}
     return {
         name: get_path(ctx.thread.variables, secrets[value])
         if isinstance(value, str) and value in secrets
@@ -123,6 +126,10 @@ def profiles(ctx: AgentContext) -> list[str]:
     return [_render(ctx, each.instructions) for each in ctx.agent.profiles if each.when.holds(env)]
 
 
+def recalled_instructions(ctx: AgentContext) -> list[str]:
+    return [_render(ctx, each) for each in instructions(ctx)]
+
+
 def known_values(ctx: AgentContext) -> dict[str, str]:
     """The variables that a model may see, each as JSON."""
     thread = ctx.thread
@@ -131,6 +138,7 @@ def known_values(ctx: AgentContext) -> dict[str, str]:
         for name, value in thread.variables.items()
         if has_value(value) and not name.startswith("_") and name not in (*thread.unseen, _SENDER)
     }
+    shown = visible(ctx, shown)
     for path in sorted(ctx.agent.sensitive):
         if has_value(get_path(shown, path)):
             set_path(shown, path, _stand_in(path))

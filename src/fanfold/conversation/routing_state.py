@@ -15,8 +15,8 @@ from fanfold.intents.request import Detection
 
 @dataclass
 class TaskResult:
-    """How a task ended. `text` is what the agent said, and `values` the non-sensitive variables
-    that it set. `line` replaces the stock line for a failure.
+    """How a task ended. `text` is what the agent said, and `values` the variables that it
+    set, less the sensitive and the hidden. `line` replaces the stock line for a failure.
 
     There is no `record` if the child never started. `returned` is a delegate's result. A child
     that `keeps_floor` is unfinished, and is to get the next message.

@@ -433,7 +433,7 @@ class _Turn:
                 self._for_person.unsent if self._for_person else None,
                 entry,
             ),
-            memory=memory.changes(scope, self._recalled, ctx.remembered),
+            memory=memory.changes(ctx, self._recalled),
         )
 
 

@@ -9,7 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeAlias
 
-from fanfold.engine.redaction import SecretKind, keep_for_run, run_secrets_of, scrub, spellings
+from fanfold.engine.redaction import (
+    REDACTED,
+    SecretKind,
+    keep_for_run,
+    run_secrets_of,
+    scrub,
+    spellings,
+)
 
 _Path: TypeAlias = tuple[str, ...]
 # Narrow, since data is full of other tokens: of a page, a queue, or a link for the customer.
@@ -57,7 +64,7 @@ def tokens_in(
     elif isinstance(data, list):
         for item in data:
             yield from tokens_in(item, names, at)
-    elif isinstance(data, str) and data:
+    elif isinstance(data, str) and data not in ("", REDACTED):
         if scheme := _SCHEME.fullmatch(data):
             yield at, scheme[1]
         elif at and (at[-1] in names or _NAME.fullmatch(at[-1])):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from fanfold.engine.file import File
+from fanfold.engine.remembered_lists import Addition
 from fanfold.engine.traffic import TurnEntry
 
 JsonText: TypeAlias = str
@@ -187,6 +188,16 @@ class MemoryValue(NamedTuple):
     expires: float | None = None
 
 
+class MemoryAppend(NamedTuple):
+    """It adds to the list that is stored at the commit, so no other writer's item is lost."""
+
+    additions: Sequence[Addition]
+    expires: float | None = None
+
+
+MemoryChanges: TypeAlias = Mapping[MemoryKey, MemoryValue | MemoryAppend | None]
+
+
 class Outgoing(NamedTuple):
     """A message that is kept until its connection takes it. `key` is its idempotency key."""
 
@@ -219,7 +230,7 @@ class Ending:
     result: JsonText
     flawed: bool = False
     conversation: ConversationUpdate | None = None
-    memory: Mapping[MemoryKey, MemoryValue | None] = field(default_factory=dict)
+    memory: MemoryChanges = field(default_factory=dict)
     due: float | None = None
 
 

@@ -19,6 +19,8 @@ _HEAD, _GAP, _TAIL = 128, "\0…\0", 32
 _SAFE_IN_URLS = ("", "/", "!'()*", "/?:@!$'()*,", "/?:@!$'()*,;=&+")
 _WORD = re.compile(r"\w")
 HIDDEN = "[redacted]"
+REDACTED = "[REDACTED]"
+"""Stands for a secret that ABL's `remember` has left out of a value."""
 LOST = "[credential unavailable]"
 """Stands for a stored credential that cannot be restored. No call is sent with it."""
 _CREDENTIAL_NAME = re.compile(

@@ -14,8 +14,8 @@ from fanfold.engine.journal import (
     Doubt,
     Journal,
     JsonText,
+    MemoryChanges,
     MemoryKey,
-    MemoryValue,
     Outgoing,
     Record,
     RunInfo,
@@ -161,8 +161,11 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         """The persistent values that exist and have not expired."""
 
-    async def remember(self, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
-        """Write persistent values apart from any run's ending. None erases one."""
+    async def remember(self, changes: MemoryChanges, *, once: str | None = None) -> None:
+        """Write persistent values apart from any run's ending. None erases one.
+
+        For 30 days, a later call with the same key `once` does nothing.
+        """
 
     async def expect(self, run_id: str, key: str, ticket: str) -> None:
         """Let whoever shows `ticket`, the digest of a token, deliver the run's result `key`."""

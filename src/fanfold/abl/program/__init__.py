@@ -35,16 +35,9 @@ from fanfold.abl.program.actions import (
     Target,
 )
 from fanfold.abl.program.agent import Agent, Execution, Program
-from fanfold.abl.program.data import (
-    Entity,
-    Field,
-    Memory,
-    Persistent,
-    Strategy,
-    Validation,
-    Variable,
-)
+from fanfold.abl.program.data import Entity, Field, Strategy, Validation
 from fanfold.abl.program.flow import ActionHandler, Digression, Flow, Step, Transform
+from fanfold.abl.program.memory import Memory, ModelAccess, Persistent, Recall, Remember, Variable
 from fanfold.abl.program.routes import (
     DelegateRoute,
     Escalation,
@@ -137,6 +130,7 @@ __all__ = [
     "Log",
     "McpBinding",
     "Memory",
+    "ModelAccess",
     "MultiIntent",
     "MultiIntentStrategy",
     "OnFailure",
@@ -150,7 +144,9 @@ __all__ = [
     "Profile",
     "Program",
     "Reaction",
+    "Recall",
     "Regex",
+    "Remember",
     "Remote",
     "Respond",
     "Resume",

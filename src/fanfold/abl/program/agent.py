@@ -7,8 +7,9 @@ from typing import Literal
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program.actions import Respond
-from fanfold.abl.program.data import Entity, Field, Memory
+from fanfold.abl.program.data import Entity, Field
 from fanfold.abl.program.flow import ActionHandler, Flow
+from fanfold.abl.program.memory import Memory, ModelAccess, Persistent
 from fanfold.abl.program.routes import (
     DelegateRoute,
     Escalation,
@@ -123,8 +124,21 @@ class Agent:
         )
 
 
+_UNRESTRICTED = ModelAccess()
+
+
 @record
 class Program:
     """Safe to run only if it was compiled without errors."""
 
     agents: Mapping[str, Agent] = empty()
+    facts: Mapping[str, Persistent] = empty()
+    """Every persistent path, as an agent that does not declare it stores and recalls it."""
+    model_access: Mapping[str, ModelAccess] = empty()
+
+    def access(self, agent: str) -> ModelAccess:
+        return self.model_access.get(agent, _UNRESTRICTED)
+
+    @cached_property
+    def hides_values(self) -> bool:
+        return any(each.hidden for each in self.model_access.values())

@@ -1,9 +1,9 @@
-"""GATHER, ENTITIES and MEMORY: the values that an agent asks for and keeps."""
+"""GATHER and ENTITIES: the values that an agent asks for."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from fanfold.abl.expressions.compiled import Condition, Template, Value
+from fanfold.abl.expressions.compiled import Condition, Template
 from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.record import Position, empty, record
 
@@ -73,33 +73,3 @@ class Field:
     sensitive_display: str | None = None
     mask_config: Mapping[str, str] = empty()
     transient: bool = False
-
-
-@record
-class Variable:
-    name: str
-    at: Position
-    type: str | None = None
-    description: str = ""
-    initial: Value | None = None
-    reset: Literal["per_session", "per_activation", "per_step", "never"] = "per_session"
-    readonly: bool = False
-    sensitive: bool = False
-
-
-@record
-class Persistent:
-    path: str
-    scope: Literal["user", "project", "execution_tree"] = "user"
-    access: Literal["readwrite", "read", "write"] = "readwrite"
-    type: str | None = None
-    default: Value | None = None
-    description: str = ""
-    unit: str | None = None
-    sensitive: bool = False
-
-
-@record
-class Memory:
-    session: Mapping[str, Variable] = empty()
-    persistent: Mapping[str, Persistent] = empty()

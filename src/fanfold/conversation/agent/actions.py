@@ -31,6 +31,7 @@ from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.generated_values import generates
+from fanfold.conversation.recall import recall_on
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Cursor, FlowPosition, StalledCall
@@ -130,6 +131,8 @@ async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
     tool, fault = invocation.tool, invocation.fault
     if invocation.ends is not None:
         return invocation.ends
+    if fault is None:
+        recall_on(ctx, f"tool:{tool.name}:after")
     running = ctx.following_up
     if tool.name in running:  # a tool whose follow-up calls it again would never end
         return None

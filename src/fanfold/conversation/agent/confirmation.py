@@ -16,6 +16,7 @@ from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.state.outcomes import Waiting
 from fanfold.conversation.state.progress import PendingCall
 from fanfold.conversation.state.thread import Button, Question, Thread
+from fanfold.conversation.visibility import visible, withhold
 from fanfold.engine.journal import SideEffect
 
 SECONDS_TO_ANSWER = 300
@@ -197,6 +198,8 @@ def _request(ctx: AgentContext, pending: PendingCall) -> str:
     tool = ctx.agent.tools.get(pending.tool)
     hidden = {each.name for each in (tool.parameters if tool else ()) if each.hidden}
     shown = {name: value for name, value in pending.arguments.items() if name not in hidden}
-    details = ", ".join(f"{_words(name)}: {to_text(item)}" for name, item in shown.items())
-    names = action_names(ctx, pending.tool) | {"details": details}
+    details = {name: f"{_words(name)}: {to_text(item)}" for name, item in shown.items()}
+    for_models = visible(ctx, shown)
+    withhold(ctx, (details[name] for name in shown if for_models.get(name) != shown[name]))
+    names = action_names(ctx, pending.tool) | {"details": ", ".join(details.values())}
     return masked(ctx, ctx.line("tool_confirmation_request", arguments=shown, **names))

@@ -7,6 +7,7 @@ from fanfold.abl.program import Digression, Step
 from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.llm import ask_model, cut
+from fanfold.conversation.visibility import copies
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, OutputSchema, Prompt
@@ -59,7 +60,7 @@ async def by_model(
 
 
 def _prompt(ctx: AgentContext, text: str, choices: dict[str, str]) -> Prompt:
-    asked = cut(" ".join(question.text for question in ctx.asked), 1000)
+    asked = cut(copies(ctx)(" ".join(question.text for question in ctx.asked)), 1000)
     listed = "\n".join(f"- {name}: {about}".rstrip(": ") for name, about in choices.items())
     system = (
         f"You are {ctx.agent.name}. Your goal: {ctx.agent.goal.render(ctx.env())}\n"

@@ -17,6 +17,7 @@ from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.recall import recall_on
 from fanfold.conversation.state.outcomes import Completed, Outcome, Reroute, Returning
 
 
@@ -61,7 +62,11 @@ async def follow(ctx: AgentContext, transition: Transition) -> Outcome:
 
 async def _begin(ctx: AgentContext) -> Transition:
     sync_memory(ctx)
-    return await run_hook(ctx, "before_agent") if activate(ctx) else None
+    opening = () if ctx.thread.progress.started else ("session:start",)
+    if not activate(ctx):
+        return None
+    recall_on(ctx, *opening, f"agent:{ctx.agent.name}:before")
+    return await run_hook(ctx, "before_agent")
 
 
 async def _settle(ctx: AgentContext, move: Transition) -> Outcome:
@@ -91,6 +96,7 @@ async def _after(ctx: AgentContext, hook: str, outcome: Outcome) -> Outcome:
 async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
     progress = ctx.thread.progress
     if isinstance(outcome, Completed) and progress.active:
+        recall_on(ctx, f"agent:{ctx.agent.name}:after", "session:end")
         outcome = await _after(ctx, "after_agent", outcome)
         progress.place, progress.cursors, progress.gathered = None, [], []
         end_gathering(ctx, ctx.agent.fields.values())

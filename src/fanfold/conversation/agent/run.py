@@ -12,8 +12,8 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import DOUBTED, say_doubt
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.ledger import status_of
-from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.moves import PERSON_BUTTONS
+from fanfold.conversation.remember import remember_turn
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.execute import take_returned
 from fanfold.conversation.routing.menu import replace_menu, show_menu
@@ -41,6 +41,7 @@ from fanfold.conversation.state.thread import (
     Thread,
     requests_in,
 )
+from fanfold.conversation.visibility import note_withheld
 
 _KEPT_FOR_HANDOFFS = 20
 _MISSES = 2
@@ -62,7 +63,7 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     outcome = _close_ledger(ctx, await _close(ctx, outcome))
     note_interruption(ctx, outcome)
     ctx.agenda.note_served(ctx.routing.served)
-    sync_memory(ctx)
+    remember_turn(ctx)
     _note_exchange(ctx, heard)
     _hand_over(ctx)
     return outcome
@@ -241,6 +242,7 @@ def _note_exchange(ctx: AgentContext, heard: str | None) -> None:
     if ctx.reply.lines:
         history.append(HistoryEntry(role="assistant", text=ctx.reply.text))
     del history[: -max(ctx.window, _KEPT_FOR_HANDOFFS)]
+    note_withheld(ctx)
 
 
 def _hand_over(ctx: AgentContext) -> None:

@@ -22,6 +22,7 @@ from fanfold.conversation.llm import ask_model, bounded, history_messages
 from fanfold.conversation.prompts import (
     known_values,
     profiles,
+    recalled_instructions,
     reply_so_far,
     system_prompt,
     values_listed,
@@ -32,6 +33,7 @@ from fanfold.conversation.rules.enforcement import block
 from fanfold.conversation.rules.guardrails import check_guardrails, may_stream
 from fanfold.conversation.rules.verdicts import Blocked, Reask
 from fanfold.conversation.state.outcomes import Answered, Waiting
+from fanfold.conversation.visibility import visible, visible_result
 from fanfold.engine import reminders
 from fanfold.engine.codec import dumps
 from fanfold.engine.journal import SideEffect
@@ -39,6 +41,7 @@ from fanfold.engine.outcomes import StepFailed
 from fanfold.models.protocol import Message, Prompt, Reply
 
 _PROFILES = "[From the application: the instructions for this kind of customer are now these.]"
+_RECALLED = "[From the application: further instructions.]"
 
 
 async def reason(box: Toolbox) -> str | Transition:
@@ -70,6 +73,7 @@ class _Pass:
         self.earlier = reminders.Reminder()
         self.known: dict[str, str] = {}
         self.profiles: list[str] = []
+        self.instructions: list[str] = []
 
     async def run(self) -> str | Transition:
         ctx, step = self.ctx, self.box.step
@@ -100,6 +104,7 @@ class _Pass:
         """What every round begins with. Caches and signed reasoning depend on its staying so."""
         ctx, box = self.ctx, self.box
         self.known, self.profiles = known_values(ctx), profiles(ctx)
+        self.instructions = recalled_instructions(ctx)
         more = box.briefing(), self.earlier.text, reply_so_far(ctx) if box.step else ""
         messages = with_context(ctx, history_messages(ctx), self.known, *more)
         return Prompt(system_prompt(ctx, *box.rules(), step=box.step), messages)
@@ -127,7 +132,10 @@ class _Pass:
             self.exchange.append(
                 Message("user", "\n\n".join([_PROFILES, *(applying or ["None."])]))
             )
+        if added := [each for each in recalled_instructions(ctx) if each not in self.instructions]:
+            self.exchange.append(Message("user", "\n\n".join([_RECALLED, *added])))
         self.known, self.profiles = known, applying
+        self.instructions += added
 
     def _stream(self) -> Callable[[str], None] | None:
         ctx, agent = self.ctx, self.ctx.agent
@@ -240,5 +248,8 @@ def _earlier_calls(box: Toolbox) -> list[SideEffect]:
             hidden = {each.name for each in tool.parameters if each.hidden}
             shown = {k: v for k, v in json.loads(call.arguments).items() if k not in hidden}
             result = None if guarded else call.result
+            if ctx.services.program.hides_values:
+                shown = visible(ctx, shown)
+                result = result and dumps(visible_result(ctx, call.tool, json.loads(result)))
             calls.append(call._replace(arguments=dumps(shown), result=result))
     return calls

@@ -20,15 +20,17 @@ from fanfold.conversation.agent.toolbox import (
     write_context,
 )
 from fanfold.conversation.agent.triggers import ESCALATE_TOOL, check_triggers, escalate
-from fanfold.conversation.context import Transition
+from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import find_handler
 from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.extraction import record_fields
+from fanfold.conversation.gather.schema import extractable
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import unmasked
 from fanfold.conversation.rules.constraints import check_before_call, check_constraints
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.outcomes import Refused, Returning
+from fanfold.conversation.visibility import copies, visible_result
 from fanfold.models.protocol import Message, ToolCall
 from fanfold.tools.tool import REPEATED
 
@@ -89,8 +91,8 @@ class Round:
             elif invocation.tool.store_result:
                 ctx.thread.variables[invocation.tool.name] = invocation.result
                 hide_values(ctx)
-            self._tell(id, cut(_told(invocation), room), error=invocation.fault is not None)
             move = await follow_up(ctx, invocation)
+            self._tell(id, cut(_told(ctx, invocation), room), error=invocation.fault is not None)
             self.move = self.move or move
         faults = [each.fault for each in invocations.values() if each.fault]
         if blocked := next((fault for fault in faults if fault.code == "blocked"), None):
@@ -124,7 +126,7 @@ class Round:
     async def _write(self, call: ToolCall, values: Mapping[str, Any]) -> None:
         ctx, box, told = self.ctx, self.box, []
         if call.name == CONTEXT_TOOL:
-            names = {field.name for field in box.fields}
+            names = {field.name for field in extractable(ctx, box.fields)}
             others = {name: value for name, value in values.items() if name not in names}
             told.append(write_context(ctx, writable(ctx, box.step), others))
             values = {name: value for name, value in values.items() if name in names}
@@ -181,9 +183,12 @@ class Round:
         self.results[id] = Message("tool", text, tool_call_id=id, is_error=error)
 
 
-def _told(invocation: Invocation) -> str:
+def _told(ctx: AgentContext, invocation: Invocation) -> str:
     """Only a complaint about the arguments is passed on as it is: the model can mend those."""
     fault = invocation.fault
     if fault is not None and fault.code == "validation_error":
-        return to_text({"success": False, "error": {"code": fault.code, "message": fault.reason}})
-    return to_text(invocation.result) or "null"
+        error = {"code": fault.code, "message": copies(ctx)(fault.reason)}
+        return to_text({"success": False, "error": error})
+    if fault is not None:
+        return to_text(invocation.result)
+    return to_text(visible_result(ctx, invocation.tool.name, invocation.value)) or "null"

@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from fanfold.abl.expressions.values import set_path, to_number
-from fanfold.abl.program import Agent, Condition, Field, Program, Step, Tool
+from fanfold.abl.program import Agent, Condition, Field, Step, Tool
 from fanfold.conversation.agent.arguments import tool_spec
 from fanfold.conversation.agent.routing_tools import routing_tools
 from fanfold.conversation.agent.triggers import escalate_tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import briefing
 from fanfold.conversation.gather.fields import missing
-from fanfold.conversation.gather.schema import about, gather_tool
+from fanfold.conversation.gather.schema import about, extractable, gather_tool
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import HOW_TO_DOUBT, VALUES_CHARS
 from fanfold.conversation.routing.catalog import reported_names
 from fanfold.conversation.routing.tool_specs import routing_instructions
 from fanfold.conversation.rules.sensitive import hide_values, masked
+from fanfold.conversation.visibility import copies
 from fanfold.models.protocol import ToolSpec
 
 CONTEXT_TOOL = "__set_context__"
@@ -43,18 +43,20 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
         return {}
     memory = agent.memory
     declared = {name: _schema(each.type, each.description) for name, each in memory.session.items()}
-    barred = {*_read_only(ctx.services.program), *agent.fields, *ctx.thread.locked}
+    barred, access = {*agent.fields, *ctx.thread.locked}, ctx.model_access
     if allowed is not True:
-        return {name: declared.get(name, {}) for name in allowed if name not in barred}
+        listed = (name for name in allowed if name not in barred and access.may_write(name))
+        return {name: declared.get(name, {}) for name in listed}
     for path, each in memory.persistent.items():
         if each.access == "read":
             barred.add(path)
         declared[path] = _schema(each.type, each.description)
-    barred.update(reported_names(agent))
+    barred.update(set(reported_names(agent)) - access.listed)
     taken = {*_SUPPLIED, *ctx.host, *agent.tools}
     awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
     names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}
-    return {name: schema for name, schema in (names | declared).items() if name not in barred}
+    names |= declared
+    return {name: names[name] for name in names if name not in barred and access.may_write(name)}
 
 
 def context_tool(names: Mapping[str, Schema], fields: Sequence[Field]) -> ToolSpec:
@@ -92,12 +94,6 @@ def _goals(agent: Agent, step: Step | None) -> list[Condition]:
     if step is None:
         return [rule.when for rule in agent.complete]
     return [step.exit_when] if step.exit_when else []
-
-
-@lru_cache(maxsize=64)
-def _read_only(program: Program) -> frozenset[str]:
-    sessions = (agent.memory.session for agent in program.agents.values())
-    return frozenset(name for each in sessions for name, item in each.items() if item.readonly)
 
 
 RETURN_TOOL = "__return_to_parent__"
@@ -138,7 +134,7 @@ class Toolbox:
 
     def briefing(self) -> str:
         """Where gathering stands."""
-        text = briefing(self.ctx, self.fields, self.extraction)
+        text = copies(self.ctx)(briefing(self.ctx, self.fields, self.extraction))
         return cut(masked(self.ctx, text), VALUES_CHARS)
 
     def own_tools(self) -> dict[str, Tool]:
@@ -153,7 +149,7 @@ class Toolbox:
         if self.gathers_inline:
             specs.append(gather_tool(ctx, self.fields))
         deciding = self.step is not None and self.step.context_updates is True
-        fields = missing(ctx, self.fields) if deciding else []
+        fields = extractable(ctx, missing(ctx, self.fields)) if deciding else []
         if (names := writable(ctx, self.step)) or fields:
             specs.append(context_tool(names, fields))
         if escalate := escalate_tool(ctx):

@@ -8,12 +8,13 @@ from fanfold.conversation.agent.recovery import handle_error
 from fanfold.conversation.agent.supervise import begin, conclude
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.recall import recall_before
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.effects import apply_on_failure, take_effect
 from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import destination, is_enabled, refusal, routes_to
 from fanfold.conversation.routing.policy import policy_of
-from fanfold.conversation.routing.returns import mapped, write
+from fanfold.conversation.routing.returns import mapped, may_fill_from_text, write
 from fanfold.conversation.routing.stalled import stop_at_handoff
 from fanfold.conversation.routing.task import TaskOptions, run_task
 from fanfold.conversation.routing_state import Executed, TaskResult
@@ -112,6 +113,7 @@ async def delegate(
         return None
     ctx.routing.taken.add(task.to.index)
     sync_memory(ctx)
+    recall_before(ctx, [task])
     result = await run_task(ctx, task, TaskOptions(may_ask=False))
     take_effect(ctx, result)
     apply_on_failure(ctx, result)
@@ -121,9 +123,13 @@ async def delegate(
     if result.failure is not None:
         return result.failure
     returned: Any = result.returned.get("returns")
-    write(
-        ctx.thread.variables, mapped({**result.values, **returned, **result.returned}, return_map)
-    )
+    values = {**(result.record.values if result.record else {}), **returned}
+    said = {
+        source: path
+        for source, path in return_map.items()
+        if not source.startswith("response") or may_fill_from_text(ctx, target, path, source)
+    }
+    write(ctx.thread.variables, mapped(values | result.returned, said))
     return result.returned
 
 

@@ -16,6 +16,7 @@ from fanfold.conversation.gather.fields import (
 )
 from fanfold.conversation.gather.storing import Extraction, Rejection
 from fanfold.conversation.rules.sensitive import displayed, masked
+from fanfold.conversation.visibility import is_hidden
 
 _NOTHING = Extraction()
 _MOST_QUICK_REPLIES = 8
@@ -105,12 +106,12 @@ def briefing(
     wanted = missing(ctx, fields)
     sections = {
         "Assumed unless the customer says otherwise:": [
-            _stated(field, field.default)
+            _stated(ctx, field, field.default)
             for field in fields
             if field.default is not None and value_of(ctx, field) is None
         ],
         "Not yet confirmed:": [
-            _stated(field, inferred[field.name]) for field in wanted if field.name in inferred
+            _stated(ctx, field, inferred[field.name]) for field in wanted if field.name in inferred
         ],
         "Still needed:": [
             f"{field.name}: {prompt_for(ctx, field)}{_choices(field)}"
@@ -153,7 +154,9 @@ def _again(ctx: AgentContext, field: Field) -> str:
     return prompt_for(ctx, field) if retry is None else masked(ctx, retry.render(ctx.env()))
 
 
-def _stated(field: Field, value: Json) -> str:
+def _stated(ctx: AgentContext, field: Field, value: Json) -> str:
+    if is_hidden(ctx, field.name):
+        return f"{field.name}: a hidden value"
     warning = " (sensitive: never repeat it to the customer)" if field.sensitive else ""
     return f"{field.name}: {json.dumps(value, ensure_ascii=False)}{warning}"
 

@@ -20,9 +20,10 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.locale import CustomerLocale, language_for, locale_of
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
-from fanfold.conversation.gather.schema import Candidates, candidates_in
+from fanfold.conversation.gather.schema import Candidates, candidates_in, extractable
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
+from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.moves import Given
 from fanfold.conversation.rules.sensitive import hide_reply
@@ -83,7 +84,8 @@ async def infer(ctx: AgentContext, fields: Iterable[Field]) -> Extraction:
         return Extraction()
     locale, text = locale_of(ctx), ctx.message or ctx.turn_input
     reading = None
-    if ctx.model is not None and (told := [f for f in wanted if f.strategy != "pattern"]):
+    told = [field for field in extractable(ctx, wanted) if field.strategy != "pattern"]
+    if ctx.model is not None and told:
         reading = await read_with_model(ctx, told, (), text or "(no new message)", locale)
     if reading is None:
         reading = Candidates(await _recollect(ctx, wanted, text, locale))
@@ -97,7 +99,7 @@ async def record_fields(
     """Store the valid values of a call to the `inline_gather` tool."""
     wanted = [
         field
-        for field in active(ctx, fields)
+        for field in extractable(ctx, active(ctx, fields))
         if field.name not in ctx.host and not is_locked(ctx, field)
     ]
     return await store(ctx, wanted, candidates_in(wanted, arguments), locale_of(ctx))
@@ -122,7 +124,13 @@ async def _read(
     }
     secret = [field.name for field in wanted if field.sensitive]
     ctx.scope.hide([[local.get(name), found.choices.get(name)] for name in secret])
+    barred = [field.name for field in wanted if not ctx.model_access.may_extract(field.name)]
+    if barred and not (questions or ctx.site.top or plain(text) in plain(ctx.turn_input)):
+        # A caller's model may have worded this message.
+        stated = (ctx.given.values if ctx.given else None) or {}
+        local = {name: local[name] for name in local if name in stated or name not in barred}
     decided = {
+        *barred,
         *(ctx.given.settled if ctx.given else ()),
         *(
             f.name

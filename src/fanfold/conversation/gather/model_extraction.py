@@ -8,10 +8,11 @@ from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.schema import Candidates, answer_schema, candidates_in
+from fanfold.conversation.gather.schema import Candidates, answer_schema, candidates_in, extractable
 from fanfold.conversation.gather.values import is_blank
 from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.sensitive import hide_as_written, hide_codes
+from fanfold.conversation.visibility import is_hidden, visible_history
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 _RECENT = 6
@@ -49,7 +50,7 @@ async def read_with_model(
     except NoAnswer as error:
         ctx.trace("gather_fallback", error=str(error))
         return None
-    return candidates_in(fields, data)
+    return candidates_in(extractable(ctx, fields), data)
 
 
 def _prompt(
@@ -65,11 +66,12 @@ def _prompt(
     lines.append(f"Now is {locale.now:%A, %Y-%m-%d %H:%M} ({locale.zone or 'UTC'}).")
     for field in fields:
         if (value := value_of(ctx, field)) is not None:
-            shown = "a value" if field.sensitive else json.dumps(value, ensure_ascii=False)
+            secret = field.sensitive or is_hidden(ctx, field.name)
+            shown = "a value" if secret else json.dumps(value, ensure_ascii=False)
             lines.append(f"{field.name} already has {shown}. Give null unless it is changed.")
     if asked:
         lines.append(f"The customer was just asked for: {', '.join(asked)}.")
     window = ctx.window if any(field.infer for field in fields) else min(ctx.window, _RECENT)
-    history = ctx.thread.history[-window:] if window else []
+    history = visible_history(ctx)[-window:] if window else []
     messages = [*(Message(said.role, said.text) for said in history), Message("user", text)]
     return Prompt("\n".join(lines), messages, output=OutputSchema("fields", schema))

@@ -30,9 +30,14 @@ class Candidates:
 
 def gather_tool(ctx: AgentContext, fields: Iterable[Field]) -> ToolSpec:
     """The tool through which a model records fields under `inline_gather`."""
-    properties = _properties(active(ctx, fields))
+    properties = _properties(extractable(ctx, active(ctx, fields)))
     description = "Record the values that the customer has given. Leave out the others."
     return ToolSpec(GATHER_TOOL, description, {"type": "object", "properties": properties})
+
+
+def extractable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
+    """Those that MODEL_WRITERS leaves to the agent's model."""
+    return [field for field in fields if ctx.model_access.may_extract(field.name)]
 
 
 def about(field: Field) -> str:

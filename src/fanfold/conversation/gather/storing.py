@@ -19,6 +19,7 @@ from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.mentions import as_written, mentions_in
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.values import Invalid, read_value
+from fanfold.conversation.recall import recall_on
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.engine.redaction import HIDDEN, spellings
 from fanfold.engine.threads import in_thread
@@ -133,6 +134,9 @@ def _write(ctx: AgentContext, values: dict[Field, Json], rejected: list[Rejectio
     for field, value in values.items():
         clear_fields(ctx, [field])
         set_path(ctx.thread.variables, field.name, value)
+    if filled and ctx.agent.memory.recall:
+        names = (name for f in values if f.name in filled for name in (f.name, f.entity) if name)
+        recall_on(ctx, *(f"entity:{name}:extracted" for name in names))
     exhausted = []
     for field in (rejection.field for rejection in rejected if rejection.field.validation):
         count = state.failures[field.name] = state.failures.get(field.name, 0) + 1

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fanfold.abl.expressions.paths import overlaps
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import WORD, plain
@@ -11,6 +12,7 @@ from fanfold.conversation.llm import NoAnswer, ask_json, cut
 from fanfold.conversation.moves import Answer, Cancel, Correction, Move, NewRequest
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.rules.sensitive import hide_codes, masked
+from fanfold.conversation.visibility import copies
 from fanfold.engine.retry import ONCE
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
@@ -52,7 +54,20 @@ async def read_by_model(
             moves += [move] if move is not None and move not in moves else []
     if discarded:
         ctx.trace("reading_fallback", discarded=discarded)
+    if barred := [name for move in moves for name in _barred(ctx, move, questions)]:
+        ctx.trace("reading_fallback", refused=barred)
+        return []
     return moves
+
+
+def _barred(ctx: AgentContext, move: Move, questions: Sequence[OpenQuestion]) -> list[str]:
+    """The fields that the move would fill, and that the model which read it may not."""
+    names: list[str] = []
+    if isinstance(move, Answer):
+        names = [name for each in questions if each.asker == move.asker for name in each.asked]
+    elif isinstance(move, Correction):
+        names = list(move.values)
+    return [name for name in names if not ctx.model_access.may_extract(name)]
 
 
 def _move(
@@ -91,12 +106,14 @@ def _as_written(quote: object, message: str) -> str | None:
 
 def _prompt(ctx: AgentContext, message: str, questions: Sequence[OpenQuestion]) -> Prompt:
     lines = [_TASK, "", "Open questions:"]
+    hide, access = copies(ctx), ctx.services.program.model_access.values()
+    hidden = [path for each in access for path in each.hidden]  # any agent may be the asker
     for number, question in enumerate(questions, 1):
-        lines.append(f"{number}. {' '.join(cut(question.text, _QUESTION_CHARS).split())}")
+        lines.append(f"{number}. {' '.join(cut(hide(question.text), _QUESTION_CHARS).split())}")
         for field in (field for field in question.fields if field.name in question.values):
             value = (
                 "a hidden value"
-                if field.sensitive
+                if field.sensitive or overlaps(field.name, hidden)
                 else cut(to_text(question.values[field.name]), 100)
             )
             lines.append(f"   Its field {field.name} has: {value}")

@@ -31,6 +31,7 @@ from fanfold.conversation.routing.plan import Found, has_phrase
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.requests import Placement, Source, TrackedRequest
+from fanfold.conversation.visibility import visible_history
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
@@ -159,7 +160,7 @@ async def classify_message(ctx: AgentContext, message: str) -> Detection:
         return Detection((), None, UNAVAILABLE, False, "no model")
     if ("model", message) not in ctx.routing.detections:
         subject = subject_of(ctx.agent, ctx.env(), wants_needs=policy_of(ctx).strategy == "graph")
-        history = [Message(said.role, said.text) for said in ctx.thread.history]
+        history = [Message(said.role, said.text) for said in visible_history(ctx)]
         detection = await classify(
             ctx.scope.next("classify"),
             model,

@@ -17,6 +17,7 @@ from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.gather.values import Invalid, read_value
+from fanfold.conversation.language import plain
 from fanfold.conversation.memory import grant
 from fanfold.conversation.moves import Given
 from fanfold.conversation.routing.articles import is_library
@@ -33,6 +34,7 @@ from fanfold.conversation.state.outcomes import (
 )
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
+from fanfold.conversation.visibility import visible_history
 from fanfold.engine.codec import codec_for
 from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.outcomes import StepFailed
@@ -141,7 +143,9 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     child.briefing = summary
     child.elsewhere = None if route.remote is None else RemoteIds()
     authored = {name: get_path(env.variables, name) for name in route.passes}
-    message = {name: task.message for name in route.passes if name in _MESSAGE_NAMES}
+    quoted = plain(task.message) in plain(ctx.turn_input)  # or else it may be a model's words
+    named = (name for name in route.passes if name in _MESSAGE_NAMES)
+    message = {name: task.message for name in named if quoted or ctx.model_access.may_write(name)}
     passed = message | await _arguments(ctx, task) | _set(authored)
     passed |= {each.path: each.value.evaluate(env) for each in route.sets}
     skipped = _fill(ctx, child, passed, route.passes)
@@ -175,7 +179,7 @@ def _inherit(ctx: AgentContext, task: Task, route: HandoffRoute, summary: str) -
         if name not in ctx.agent.fields and not name.startswith("_")
         if name not in ("granted_memory", "earlier_results")
     }
-    history = list(caller.history)
+    history = list(visible_history(ctx))
     if ctx.message and ctx.message != task.message:  # the rest of the message is context too
         history.append(HistoryEntry(role="user", text=ctx.message))
     goes_back = caller.came_from[-1:] == [route.target]
@@ -198,8 +202,6 @@ def _recent(history: list[HistoryEntry], wanted: History, summary: str) -> list[
 async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
     """What the routing calls gave, less what no model may write and what a field rejects."""
     target = _declared(ctx, task.to.target)
-    declared = (*ctx.agent.memory.session.values(), *target.memory.session.values())
-    locked = {variable.name for variable in declared if variable.readonly}
     given = {name: value for each in task.requests for name, value in _set(each.arguments).items()}
     route = route_of(ctx.agent, task.to)
     for slot in slots_of(ctx, [route] if route else []):  # the reading has weighed these already
@@ -212,9 +214,9 @@ async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
             ctx.scope.hide(value)
         field = target.fields.get(name)
         with suppress(Invalid):
-            if name not in locked and field is None:
+            if ctx.model_access.may_write(name) and field is None:
                 kept[name] = value
-            elif name not in locked and field is not None:
+            elif ctx.model_access.may_write(name) and field is not None:
                 kept[name] = await compute(
                     [field], partial(read_value, field, value, locale_of(ctx))
                 )
@@ -258,10 +260,13 @@ async def run_as_step(
     """Run `child` on a copy of its thread. Running out of time is an outcome like any other."""
     writer = child.scope.run.writer
     began, stored = writer.elapsed_ms, child.thread.model_dump()
+    earlier = child.memory_writes
 
     async def work(scope: Scope) -> ChildRecord:
         thread = Thread.model_validate(stored)  # a deep copy, made quickly
-        ctx = replace(child, thread=thread, remembered=deepcopy(child.remembered))
+        ctx = replace(
+            child, thread=thread, remembered=deepcopy(child.remembered), memory_writes=[*earlier]
+        )
         outcome = accounted(ctx, await run_turn(ctx))
         acted = scope.side_effects.under(scope) if isinstance(outcome, Failed) else []
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))
@@ -270,7 +275,7 @@ async def run_as_step(
             outcome=outcome,
             lines=ctx.reply.lines,
             values=writer.redact.by_name(values_set(ctx, child.thread)),
-            remembered=changed(child.remembered, ctx.remembered),
+            remembered=ctx.memory_writes[len(earlier) :],
             ledger=list(ctx.ledger),
             buttons=ctx.buttons,
             duration_ms=round(writer.elapsed_ms - began, 1),

@@ -6,7 +6,8 @@ from typing import Any
 from fanfold.abl.program import HandoffRoute
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
-from fanfold.conversation.memory import sync_memory, take_back
+from fanfold.conversation.memory import sync_memory, take_back, write_memory
+from fanfold.conversation.recall import recall_on
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
 from fanfold.conversation.routing.stalled import keep_if_stalled
@@ -14,6 +15,7 @@ from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
 from fanfold.conversation.state.thread import Task
+from fanfold.conversation.visibility import withhold
 from fanfold.engine.errors import IN_DOUBT
 
 _HANDOFF_OUTCOMES = {"refused": "rejected", "routing": "blocked", "timeout": "timeout"}
@@ -51,13 +53,16 @@ def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     _trace(ctx, result)
     if record is None:
         return
-    ctx.remembered.update(record.remembered)
+    write_memory(ctx, *record.remembered)
+    withhold(ctx, record.thread.progress.rules.withheld)
     ctx.ledger.add(*record.ledger)
     ctx.buttons.extend(record.buttons)
     ctx.routing.sources += record.sources if result.failure is None else []
     if result.route is not None and result.status != "waiting":
         take_back(ctx, result.route, record.thread)
     sync_memory(ctx)
+    if result.task.to.kind != "flow" and result.status != "waiting" and not result.keeps_floor:
+        recall_on(ctx, f"agent:{result.task.to.target}:after")
     ctx.thread.escalation = most_urgent(ctx.thread.escalation, record.thread.escalation)
     record.thread.escalation = None
 
@@ -123,7 +128,8 @@ def trace_clashes(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Where branches write the same variable, the last in the plan wins, and the trace says so."""
     writers: dict[str, list[str]] = {}
     for result in results:
-        written = {*result.task.writes, *(result.record.remembered if result.record else ())}
+        stored = result.record.remembered if result.record else ()
+        written = {*result.task.writes, *(each.name for each in stored if each.addition is None)}
         for name in sorted(written - {"delegate_result"}):
             writers.setdefault(name, []).append(result.task.to.target)
     for name, targets in writers.items():

@@ -8,6 +8,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.moves import Given
+from fanfold.conversation.recall import recall_before
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.branches import run_branches
 from fanfold.conversation.routing.effects import (
@@ -38,6 +39,7 @@ async def execute(
     sync_memory(ctx)
     _drop_repeated(ctx)
     plan = ctx.agenda.plan
+    recall_before(ctx, plan.having("pending"))
     if fans_out(plan.strategy):
         executed = await run_branches(ctx, answers)
     else:

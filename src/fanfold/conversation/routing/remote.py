@@ -13,13 +13,15 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from fanfold.abl.expressions.values import get_path
+from fanfold.abl.expressions.paths import below, without
+from fanfold.abl.expressions.values import get_path, set_path
 from fanfold.abl.program import Remote
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import language_of, plain
 from fanfold.conversation.routing.remote_tasks import SENT, Sent, connect
 from fanfold.conversation.state.outcomes import Completed, Failed, Outcome, Waiting
 from fanfold.conversation.state.thread import HistoryEntry, RemoteIds
+from fanfold.conversation.visibility import visible
 from fanfold.engine.codec import codec_for, digest
 from fanfold.engine.errors import StepError, StepTimeout, Suspended
 from fanfold.engine.event_fields import redact_record
@@ -69,12 +71,19 @@ class RemoteAgent:
         return Completed()
 
     def _message(self, ctx: AgentContext) -> dict[str, Any]:
-        """Only the first message of a task has the context. A sensitive value goes only by name."""
+        """Only the first message of a task has the context.
+
+        A sensitive or hidden value goes only if the route passes it by name.
+        """
         thread, redact = ctx.thread, ctx.scope.run.writer.redact
         place = thread.elsewhere or RemoteIds()
+        shown = visible(ctx, thread.variables)
+        for path in self.passed:
+            if (value := get_path(thread.variables, path)) is not None:
+                set_path(shown, path, without(value, below(ctx.model_access.hidden, path)))
         context = {
             name: value if name in self.passed else redact(value)
-            for name, value in thread.variables.items()
+            for name, value in shown.items()
             if name not in thread.unseen and not name.startswith("_")
         }
         history = [said.model_dump() for said in thread.history]

@@ -25,18 +25,20 @@ def delegate_writes(
         "action": "complete" if done.outcome.kind == "completed" else "respond",
     }
     data = result["responseData"] if isinstance(result["responseData"], dict) else {}
-    sources = (result, data, done.thread.variables)
-    found = {
-        name: next(get_path(source, name) for source in sources if _holds(source, name))
-        for name in route.returns
-        if any(_holds(source, name) for source in sources)
-    }
+    found: dict[str, Any] = {}
+    for name, variable in route.returns.items():
+        sources = [each for each in (result, data) if _holds(each, name)]
+        if sources and not may_fill_from_text(ctx, route.target, variable, name):
+            sources = []
+        sources += [done.thread.variables] if _holds(done.thread.variables, name) else []
+        found |= {name: get_path(sources[0], name)} if sources else {}
     if route.returns and not found:
         fields = list(route.returns)
         ctx.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
         return Failed(f"{route.target} completed without required return values", "routing")
     result["returns"] = found
-    writes = {route.use_result: result}
+    whole = may_fill_from_text(ctx, route.target, route.use_result)
+    writes = {route.use_result: result if whole else {"returns": found}}
     for name, value in () if route.returns_schema else found.items():
         variable = route.returns[name]
         had = has_value(get_path(ctx.thread.variables, variable))
@@ -45,6 +47,19 @@ def delegate_writes(
         if action != "blocked":
             writes[variable] = value
     return result, writes
+
+
+def may_fill_from_text(ctx: AgentContext, child: str, variable: str, *sources: str) -> bool:
+    """What a child says may be its model's words, which MODEL_WRITERS keeps from a variable."""
+    program = ctx.services.program
+    if all(map(program.access(child).may_extract, (variable, *sources))):
+        return True
+    flow = program.agents[child].flow
+    if flow is not None and not any(step.reasoning for step in flow.steps.values()):
+        return True
+    error = f"the write to {variable} was dropped: MODEL_WRITERS does not list {child}"
+    ctx.trace("memory_error", path=variable, error=error)
+    return False
 
 
 def write(variables: dict[str, Any], writes: Mapping[str, Any]) -> None:

@@ -38,6 +38,7 @@ from fanfold.conversation.state.outcomes import (
 )
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task, Thread
+from fanfold.conversation.visibility import copies, visible
 from fanfold.engine.errors import IN_DOUBT
 from fanfold.engine.scope import Scope
 
@@ -226,7 +227,7 @@ def _timeout(
 def _result(
     ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions, record: ChildRecord
 ) -> TaskResult:
-    delegate = task.to.kind == "delegate"
+    delegate, child = task.to.kind == "delegate", replace(ctx, thread=record.thread)
     match record.outcome:
         case Failed(code="timeout") if delegate and not options.branch:
             ctx.emit("delegate_cancellation_grace", target=task.to.target)
@@ -239,14 +240,14 @@ def _result(
         case Waiting() if not options.may_ask:
             who = "Delegate child" if delegate else "A parallel branch"
             failure = Failed(f"{who} requested user input", "question")
-            return TaskResult.failed(task, failure, record.text)
+            return TaskResult.failed(task, failure, copies(child)(record.text))
         case Waiting():
             return TaskResult(task, "waiting", record.text)
         case Escalating():
             return TaskResult(task, "escalated", record.text)
         case Returning() if not record.lines:
             return TaskResult(task, "dropped")
-    result = TaskResult(task, "answered", record.text, record.values)
+    result = TaskResult(task, "answered", record.text, visible(child, record.values))
     if delegate and options.returns:
         entry = route if isinstance(route, DelegateRoute) else None
         entry = entry or DelegateRoute(target=task.to.target, at=ctx.agent.at)

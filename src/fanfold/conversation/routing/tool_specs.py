@@ -98,8 +98,10 @@ def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec
 def argument_names(ctx: AgentContext, routes: Sequence[Route]) -> list[str]:
     """The names that a routing call may give values for."""
     trusted = {name for route in routes for name in trusted_names(ctx, route)}
-    names = (name for route in routes for name in sources_of(route) if name not in trusted)
-    return list(dict.fromkeys(names))
+    fed = [(name, path) for route in routes for name, path in sources_of(route).items()]
+    may_write = ctx.model_access.may_write
+    trusted.update(name for name, path in fed if not (may_write(name) and may_write(path)))
+    return list(dict.fromkeys(name for name, _ in fed if name not in trusted))
 
 
 def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[Route]]:

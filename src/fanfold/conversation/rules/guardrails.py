@@ -17,6 +17,7 @@ from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
+from fanfold.conversation.visibility import copies, visible, visible_result
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 _JUDGE = (
@@ -114,6 +115,14 @@ class GuardrailTest:
     for_person: bool = False
     """A person must read the content, so it is never hidden whole."""
 
+    def _visible(self, content: Json) -> Json:
+        """What a judge may see. The customer's own message is judged as it was written."""
+        if self.kind == "tool_output" and self.tool is not None:
+            return visible_result(self.ctx, self.tool.name, content)
+        if self.kind == "tool_input" and isinstance(content, dict):
+            return visible(self.ctx, content)
+        return content if self.kind == "input" else copies(self.ctx)(content)
+
     async def is_violated(self, content: Json) -> bool:
         """Content that cannot be judged is in violation, unless the guardrail only warns."""
         if not self.rail.asks_a_model:
@@ -122,7 +131,7 @@ class GuardrailTest:
             self._trace("guardrail_skipped", "the scenario does not script it")
             return False
         system = _JUDGE.format(kind=self.kind.replace("_", " "), check=self.rail.llm_check)
-        text = to_text(content) or "(empty)"
+        text = to_text(self._visible(content)) or "(empty)"
         prompt = Prompt(system, [Message("user", text)], output=_JUDGEMENT)
         # A verdict among the judge's own words may only be quoted from the text.
         quotable = _VERDICT_KEY.search(text) is not None

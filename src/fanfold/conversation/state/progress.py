@@ -153,12 +153,19 @@ class RulesState(BaseModel):
 
     `synced` holds the persistent paths as they were last loaded or saved, and `granted` the paths
     that a parent lent, as they came. A variable that differs from them has been written since.
+    `stored` names the paths whose values were then in persistent memory.
+
+    `instructions` are those of the `recall` rules that have run, and `withheld` the texts in the
+    history that no model is to see.
     """
 
     failures: dict[str, int] = Field(default_factory=dict)
     returns: dict[str, int] = Field(default_factory=dict)
     synced: dict[str, Any] = Field(default_factory=dict)
     granted: dict[str, Any] = Field(default_factory=dict)
+    stored: list[str] = Field(default_factory=list)
+    instructions: list[str] = Field(default_factory=list)
+    withheld: list[str] = Field(default_factory=list)
 
 
 class Progress(BaseModel):

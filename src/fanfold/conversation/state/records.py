@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Thread
 from fanfold.engine.codec import digest
+from fanfold.engine.remembered_lists import Addition
 
 READING = 2
 """Raised whenever a release may read a message into other steps than the one before did."""
@@ -48,6 +49,19 @@ class TurnInput(BaseModel):
         return digest([self.type, self.text, answers])
 
 
+class MemoryWrite(BaseModel):
+    """A `value` for the persistent path `scope:path`, or an `addition` to it. None clears it.
+
+    `rule` names the `remember` rule that made it.
+    """
+
+    name: str
+    value: Any = None
+    addition: Addition | None = None
+    ttl: float | None = None
+    rule: str | None = None
+
+
 class ChildRecord(BaseModel):
     """All that a child did, so that a replay of its record leaves its caller just the same.
 
@@ -60,7 +74,7 @@ class ChildRecord(BaseModel):
     outcome: Annotated[Outcome, Field(discriminator="kind")]
     lines: list[str] = []
     values: dict[str, Any] = {}
-    remembered: dict[str, Any] = {}
+    remembered: list[MemoryWrite] = []
     ledger: list[TrackedRequest] = []
     buttons: list[Button] = []
     duration_ms: float = 0.0
@@ -70,6 +84,14 @@ class ChildRecord(BaseModel):
     told: list[str] = []
     sources: list[str] = []
     """The titles of the passages that its answer rests on."""
+
+    @field_validator("remembered", mode="before")
+    @classmethod
+    def _from_values(cls, stored: Any) -> Any:
+        """An earlier release stored the values by name."""
+        if isinstance(stored, dict):
+            return [{"name": name, "value": value} for name, value in stored.items()]
+        return stored
 
     @property
     def text(self) -> str:

@@ -5,7 +5,7 @@ import atexit
 import copy
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,8 +22,8 @@ from fanfold.engine.journal import (
     Doubt,
     Ending,
     JsonText,
+    MemoryChanges,
     MemoryKey,
-    MemoryValue,
     Outgoing,
     Record,
     RunInfo,
@@ -56,6 +56,7 @@ from fanfold.stores.sql.db import Backend, Db, Operation
 from fanfold.stores.sql.earlier_credentials import encrypt_earlier
 from fanfold.stores.sql.earlier_traffic import count_earlier
 from fanfold.stores.sql.first_use import FirstUse
+from fanfold.stores.sql.memory import remember
 from fanfold.stores.sql.runs import RunFilter, Runs, tenure
 
 T = TypeVar("T")
@@ -285,9 +286,9 @@ class SqlStore:
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
         return await self._read(lambda db: reads.recall(db, self.project, keys))
 
-    async def remember(self, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
+    async def remember(self, changes: MemoryChanges, *, once: str | None = None) -> None:
         await self._ready()
-        await self._backend.ask("write", lambda db: writes.remember(db, self.project or "", memory))
+        await self._backend.ask("write", lambda db: remember(db, self.project or "", changes, once))
 
     async def expect(self, run_id: str, key: str, ticket: str) -> None:
         await self._backend.ask("write", lambda db: inbox.expect(db, run_id, key, ticket))

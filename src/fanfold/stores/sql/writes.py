@@ -15,8 +15,6 @@ from fanfold.engine.journal import (
     ConversationUpdate,
     Ending,
     JsonText,
-    MemoryKey,
-    MemoryValue,
     RunInfo,
     RunSpec,
     RunStatus,
@@ -25,6 +23,7 @@ from fanfold.engine.traffic import TurnEntry
 from fanfold.stores.claims import StoredRun, decide, sensitive_owner
 from fanfold.stores.sql import outbox, reads, side_effects, traffic
 from fanfold.stores.sql.db import Db, one
+from fanfold.stores.sql.memory import remember
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
 OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
@@ -173,25 +172,6 @@ async def _update_conversation(
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         [(spec.conversation, spec.project, *message) for message in update.messages],
     )
-
-
-async def remember(db: Db, project: str, memory: Mapping[MemoryKey, MemoryValue | None]) -> None:
-    for key, value in memory.items():
-        if value is None:
-            await db.change(
-                "DELETE FROM memory WHERE scope = ? AND owner = ? AND path = ? AND project = ?",
-                *key,
-                project,
-            )
-        else:
-            await db.change(
-                "INSERT INTO memory (scope, owner, path, project, value, expires)"
-                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (scope, owner, path, project)"
-                " DO UPDATE SET value = excluded.value, expires = excluded.expires",
-                *key,
-                project,
-                *value,
-            )
 
 
 async def open_conversation(db: Db, project: str, new: ConversationInfo) -> ConversationInfo:

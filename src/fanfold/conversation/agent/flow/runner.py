@@ -19,6 +19,7 @@ from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.gather.fields import end_gathering
 from fanfold.conversation.llm import cut
+from fanfold.conversation.recall import recall_on
 from fanfold.conversation.state.outcomes import Failed, Outcome
 from fanfold.conversation.state.progress import FlowPosition
 from fanfold.conversation.state.requests import Jump
@@ -171,6 +172,7 @@ def _arrive(walk: Walk, name: str) -> None:
     progress.place = FlowPosition(step=name)
     walk.visited.add(name)
     walk.ctx.trace("flow_step", step=name, previous=before)
+    recall_on(walk.ctx, f"step:enter:{name}")
 
 
 def _leave(walk: Walk) -> None:
@@ -180,3 +182,4 @@ def _leave(walk: Walk) -> None:
     progress.gather.asked, progress.interruption = [], None
     if progress.place is not None:
         progress.place.stalled_handoff = None
+        recall_on(walk.ctx, f"step:exit:{progress.place.step}")
