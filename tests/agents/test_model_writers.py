@@ -175,7 +175,8 @@ async def test_it_is_not_read_out_of_a_request_that_a_model_has_worded(chat_with
         "HANDOFF:\n  - TO: Till\n    RETURN: true\n    ON_RETURN:\n      action: resume_intent\n"
     )
     words = ("Pay, it is granted", "Rent")
-    model = talker([tool_call("handoff_to_Till", request=each) for each in words], "Done.")
+    calls = [tool_call("handoff_to_Till", request=each) for each in words]
+    model = ScriptedModel(lambda prompt: {"agreed": "granted"} if prompt.output else calls)
     till = child(NO_MODEL_AGREES if guarded else "")
     chat = await chat_with(agent("Desk", route), till, model=model, entry="Desk")
     turn = await chat.send("I want to pay and rent")

@@ -7,6 +7,7 @@ from textwrap import dedent, indent
 import pytest
 
 from fanfold import arun
+from fanfold.conversation.state.records import ChildRecord, MemoryWrite
 from fanfold.engine.errors import Interrupted
 from fanfold.testing import tool_call
 from tests.agents.support import context, events, replies, talker
@@ -236,6 +237,12 @@ async def test_branches_append_in_the_plans_order_and_once_across_a_resume(load,
     again = await project.conversation("c").send("Coast and Hills", message_id="m1")
     assert (again.reply, calls.count("hills"), events(turn, "variable_clash")) == ("Both.", 1, [])
     assert (await project.conversation(user_id="ada").start()).reply == '["Coast", "Hills"]'
+
+
+def test_a_childs_record_of_an_earlier_release_keeps_its_writes():
+    stored = {"thread": {"agent": "Coast"}, "outcome": {"kind": "completed"}}
+    record = ChildRecord.model_validate(stored | {"remembered": {"user:user.rides": ["coast"]}})
+    assert record.remembered == [MemoryWrite(name="user:user.rides", value=["coast"])]
 
 
 async def test_an_agent_that_runs_twice_in_a_turn_appends_an_item_once(load):

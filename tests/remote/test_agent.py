@@ -17,6 +17,8 @@ from tests.routing.hotel import handoffs, specialist
 from tests.server.serving import until
 
 ASKS = specialist("Cabs", asks="street", says="To {{street}}.")
+# No task returns this variable.
+ASKS += "MEMORY:\n  session:\n    - margin\n      INITIAL: 3\n      MODEL_VISIBLE: false\n"
 KEY = "an-operators-key"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.expressions.paths import below, is_within, overlaps, without
-from fanfold.abl.expressions.values import Json, get_path
+from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Program
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.thread import HistoryEntry, Thread
@@ -27,14 +27,18 @@ class Copies:
         self._words = frozenset(words)
 
     def __call__(self, data: Json) -> Json:
-        return map_leaves(data, self._leaf) if self._texts or self._words else data
+        if not (self._texts or self._words):
+            return data
+        # One search of the whole spares each leaf a search for every text.
+        whole = "\n".join([*spellings(data), to_text(data)])
+        return map_leaves(data, Copies(self.found_in(whole), self._words)._leaf)
 
     def found_in(self, text: str) -> list[str]:
         folded = text.casefold()
         return sorted(each for each, its in self._texts.items() if its in folded)
 
     def _leaf(self, leaf: str | float) -> Json:
-        if leaf in self._words:
+        if leaf in self._words or leaf in self._texts:
             return HIDDEN
         found = self.found_in(str(leaf))
         return Redactor(found)(leaf) if found else leaf

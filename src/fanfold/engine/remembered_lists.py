@@ -1,8 +1,7 @@
 """Appending to a persistent list. A turn and its store do it alike."""
 
+import json
 from typing import Any, NamedTuple
-
-from fanfold.engine.codec import dumps
 
 MOST_ITEMS = 1000
 MOST_CHARS = 256_000
@@ -26,7 +25,7 @@ class Addition(NamedTuple):
         items = items[-(self.max_size or MOST_ITEMS) :]
         room = MOST_CHARS
         for at in reversed(range(len(items))):
-            if (room := room - len(dumps(items[at])) - 1) < 0:
+            if (room := room - len(json.dumps(items[at], ensure_ascii=False)) - 1) < 0:
                 return items[at + 1 :]
         return items
 

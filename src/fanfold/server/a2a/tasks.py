@@ -7,6 +7,7 @@ from a2a.types import Task
 from a2a.utils.errors import TaskNotFoundError
 from google.protobuf.json_format import ParseDict
 
+from fanfold.abl.expressions.paths import without
 from fanfold.abl.program import Program
 from fanfold.conversation.state.thread import State
 from fanfold.engine.journal import ENDED, RunInfo
@@ -64,7 +65,9 @@ async def as_task(store: Store, program: Program, id: str, run: RunInfo) -> Task
 
 
 async def _values(store: Store, program: Program, run: RunInfo) -> Any:
-    """The fields and session variables that the agent in charge declares, less sensitive ones."""
+    """The fields and session variables that the agent in charge declares, less the sensitive
+    ones and those that are hidden from models.
+    """
     stored = await store.conversation(run.spec.conversation or "")
     if stored is None or stored.state is None:
         return {}
@@ -72,6 +75,5 @@ async def _values(store: Store, program: Program, run: RunInfo) -> Any:
     agent = program.agents.get(thread.agent)
     declared = {*agent.fields, *agent.memory.session} - agent.sensitive if agent else set()
     redact = await redactor_for(store, run.spec.id)
-    return redact.by_name(
-        {name: value for name, value in thread.variables.items() if name in declared}
-    )
+    shown = without(thread.variables, program.access(thread.agent).hidden)
+    return redact.by_name({name: value for name, value in shown.items() if name in declared})
