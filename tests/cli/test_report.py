@@ -33,6 +33,7 @@ def test_it_sums_up_the_stored_turns(fanfold, desk):
             "person": {"escalated": 1},
         },
         "escalations": 1,
+        "tool_failures": {},
         "cost_usd": 0,
         "misses": [{"text": MISS.upper(), "count": 2}],
     }
