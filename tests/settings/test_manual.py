@@ -8,7 +8,8 @@ import pytest
 from fanfold.settings import Settings, load_settings
 
 DOCS = Path(__file__).parents[2] / "docs"
-TEXT = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("settings.md", "tools.md"))
+PAGES = ("settings.md", "tools.md", "lookup-tables.md")
+TEXT = "".join((DOCS / page).read_text(encoding="utf-8") for page in PAGES)
 
 
 def keys_of(kind):

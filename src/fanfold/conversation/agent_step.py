@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.conversation import memory
 from fanfold.conversation.agent.run import run_turn
 from fanfold.conversation.context import AgentContext, CallSite
+from fanfold.conversation.gather.sources import note_source
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing.child import values_set
@@ -59,6 +60,7 @@ class AgentStep:
             ledger=Ledger(scope),
             site=CallSite(returns=True),
         )
+        note_source(ctx, list(values), "system")
         hide_values(ctx)
         if given is not None and learns_late(services.program, self.name):
             scope.sensitive.veil()

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.expressions.values import set_path
+from fanfold.abl.expressions.values import clear_path, set_path
 from fanfold.abl.program import Agent, Step, Target
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
@@ -18,6 +18,7 @@ from fanfold.conversation.generated_values import remember_generated
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.locales import Tags
 from fanfold.conversation.moves import Given
+from fanfold.conversation.provenance import undo_refused
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing_state import RoutingState
 from fanfold.conversation.services import Services
@@ -135,15 +136,32 @@ class AgentContext:
         }
         spoken = {name: context[name] for name in _INTERACTION if name in context}
         session["interaction"] = {"current": {"language": self.agent.language} | spoken}
+        named = dict(context)
+        for name, sources in self._source_limits.items():
+            if "system" not in sources:
+                clear_path(named, name)
         return {
             "channel": {"name": channel},
-            **context,
+            **named,
             **{name: value for name, value in identity.items() if value is not None},
             "session": context | session,
             "caller": context | identity | {"channel": channel},
             "_metadata": context,
             "env": dict(self.settings.config),
         }
+
+    @property
+    def _source_limits(self) -> Mapping[str, frozenset[str]]:
+        agent = self.services.program.agents.get(self.thread.agent)
+        return agent.satisfied_by if agent else {}
+
+    def enforce_sources(self) -> None:
+        """Undo the writes that `satisfied_by` forbids. Every reading of variables begins so."""
+        program = self.services.program
+        if program.limits_sources and self.thread.agent in program.agents:
+            for name, sources in undo_refused(self.agent, self.thread):
+                if not self.scope.count(f" {self.thread.agent} refused {name} {sorted(sources)}"):
+                    self.trace("gather_source_refused", field=name, sources=sorted(sources))
 
     @cached_property
     def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -158,6 +176,7 @@ class AgentContext:
 
     def env(self, **names: Any) -> Env:
         """What an expression sees, with `names` laid over it."""
+        self.enforce_sources()
         heard = (self.message or "") if self.input is None else self.input
         message = {"input": heard, "turn_input": self.earlier_turn_input or self.turn_input}
         if self.intent is not None:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from fanfold.abl.program import Agent, Program
 from fanfold.conversation.locales import Locales
+from fanfold.conversation.lookup_tables import Table
 from fanfold.engine.store import Store
 from fanfold.intents.breaker import Breaker
 from fanfold.intents.label_feed import LabelFeed
@@ -35,6 +36,8 @@ class Services:
     locales: Locales
     labels: LabelFeed = field(default_factory=LabelFeed)
     libraries: Mapping[str, Library] = field(default_factory=dict)
+    lookup_tables: Mapping[str, Mapping[str, Table]] = field(default_factory=dict)
+    """Those that each agent can use, by name."""
     breaker: Breaker = field(default_factory=Breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False

@@ -18,6 +18,7 @@ from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.ledger import Ledger
+from fanfold.conversation.provenance import note_origin
 from fanfold.conversation.reply import BETWEEN, ReplyBuffer, ReplyStream
 from fanfold.conversation.result import turn_data
 from fanfold.conversation.routing.child import accounted
@@ -277,6 +278,8 @@ class _Turn:
             )
         keep_variables(services, given.variables)
         write(state.thread.variables, given.variables)
+        for path in given.variables:
+            note_origin(services.program, state.thread, path, ["system"])
         if learns_late(services.program, state.thread.agent):
             scope.sensitive.veil()
         self._earlier = texts_in(state.thread)

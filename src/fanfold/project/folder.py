@@ -8,12 +8,14 @@ from typing import Any
 from fanfold.abl import Diagnostic
 from fanfold.abl.program import Program
 from fanfold.conversation.locales import Locale
+from fanfold.conversation.lookup_tables import Table
 from fanfold.engine.errors import FanfoldError, SettingsError
 from fanfold.intents.cases import Case
 from fanfold.knowledge.library import Library
 from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
 from fanfold.project.libraries import open_libraries
+from fanfold.project.lookup_tables import open_tables
 from fanfold.project.survey import PIPELINES_FILE, TOOLS_FILE, Report, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.models import models_for
@@ -27,6 +29,7 @@ _TOLD_AT_LOAD = (
     "FF_UNKNOWN_EXAMPLE_INTENT",
     "FF_IGNORED_LOCALE",
     "FF_IGNORED_ARTICLE",
+    "FF_UNKNOWN_LOOKUP_TABLE",
 )
 
 
@@ -55,6 +58,7 @@ class Folder:
     tools: Mapping[str, Mapping[str, Tool]]
     connections: Mapping[str, Connection]
     libraries: Mapping[str, Library]
+    lookup_tables: Mapping[str, Mapping[str, Table]]
     warnings: tuple[str, ...]
     _remotes: Remotes = field(repr=False)
 
@@ -100,6 +104,7 @@ def load_folder(
     bound = binder.tools(found.program, tools or {})
     hooks = binder.connections(found.program, connections or {})
     told = [_line(each) for each in found.report.diagnostics if each.code in _TOLD_AT_LOAD]
+    tables = open_tables(found.lookup_tables, remotes, told)
     return Folder(
         folder.resolve(),
         settings,
@@ -111,6 +116,7 @@ def load_folder(
         bound,
         hooks,
         libraries,
+        tables,
         tuple(dict.fromkeys([*told, *binder.warnings])),
         remotes,
     )

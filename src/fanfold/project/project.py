@@ -199,6 +199,7 @@ def services_of(folder: Folder) -> Services:
         Locales(folder.locales),
         labels=LabelFeed(detectors.values()),
         libraries=folder.libraries,
+        lookup_tables=folder.lookup_tables,
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

@@ -15,6 +15,7 @@ from fanfold.project.articles import article_faults, name_faults
 from fanfold.project.entry import entry_fault, find_entry
 from fanfold.project.examples import example_faults
 from fanfold.project.locales import read_locales
+from fanfold.project.lookup_tables import Tables, read_tables
 from fanfold.project.triggers import trigger_faults
 from fanfold.settings import Settings
 from fanfold.settings.reader import suggestion
@@ -56,6 +57,7 @@ class Survey:
     examples: tuple[Case, ...]
     locales: Mapping[str, Locale]
     report: Report
+    lookup_tables: Tables
 
 
 def survey(folder: Path, settings: Settings) -> Survey:
@@ -96,10 +98,12 @@ def survey(folder: Path, settings: Settings) -> Survey:
             found += example_faults(program, examples, str(folder / EXAMPLES_FILE), local=local)
     locales, faults = read_locales(folder)
     found += [*faults, *article_faults(folder, settings)]
+    tables, faults = read_tables(folder, settings, program)
+    found += faults
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
     read = [folder / PIPELINES_FILE] if only_pipelines else files
     report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
-    return Survey(program, entry, examples, locales, report)
+    return Survey(program, entry, examples, locales, report, tables)
 
 
 def abl_files(folder: Path) -> list[Path]:

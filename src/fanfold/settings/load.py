@@ -17,7 +17,16 @@ _ENVIRONMENT = {
     "FANFOLD_STORE": ("store",),
     "FANFOLD_TEMPORAL": ("cluster", "temporal"),
 }
-_NAMED = ("models", "tools", "knowledge", "mcp", "connections", "remotes", "config")
+_NAMED = (
+    "models",
+    "tools",
+    "knowledge",
+    "lookup_tables",
+    "mcp",
+    "connections",
+    "remotes",
+    "config",
+)
 _MOST_FAULTS = 20
 _OWN_FIELDS = {"model", "messages", "input", "system", "instructions", "tools", "stream"}
 

@@ -21,6 +21,7 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m)?")
 _UNITS = {None: 0.001, "ms": 0.001, "s": 1.0, "m": 60.0}
 # `timeout = 10` beside keys that count seconds surely does not mean ten milliseconds.
 _LEAST_BARE_MILLISECONDS = 100
+_MAY_HOLD_SECRETS = ("tools", "mcp", "connections", "models", "config", "lookup_tables")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
@@ -197,6 +198,6 @@ def _shown(value: Any, key: Key) -> str:
     """A misplaced value may be a credential, so what could hold one is only described."""
     if isinstance(value, Mapping | list):
         return "a list" if isinstance(value, list) else "a table"
-    if isinstance(value, str) and (key[0] in ("tools", "mcp", "connections", "models", "config")):
+    if isinstance(value, str) and key[0] in _MAY_HOLD_SECRETS:
         return f'"{value}"' if len(value) <= 12 else "this text"
     return f'"{value[:60]}"' if isinstance(value, str) else _text(value)

@@ -122,6 +122,23 @@ class Knowledge:
 
 
 @dataclass(frozen=True)
+class LookupSettings:
+    """A key that is not written is None, and has the default of a table in ABL."""
+
+    source: Literal["inline", "collection", "api", "mongodb", "http"] | None = None
+    values: tuple[str, ...] | None = None
+    map: Mapping[str, str] | None = None
+    table_name: str | None = field(default=None, metadata={"alias": "collection"})
+    endpoint: str | None = None
+    headers: Mapping[str, str] | None = None
+    timeout_ms: Count | None = None
+    case_sensitive: bool | None = None
+    fuzzy_match: bool | None = None
+    fuzzy_threshold: Share | None = None
+    field: str | None = None
+
+
+@dataclass(frozen=True)
 class Server:
     max_running: Count = 2000
     drain_timeout: Seconds = 25
@@ -164,6 +181,7 @@ class Settings:
     cluster: Cluster = field(default_factory=Cluster)
     tools: Mapping[str, Binding] = field(default_factory=dict)
     knowledge: Mapping[str, Knowledge] = field(default_factory=dict)
+    lookup_tables: Mapping[str, LookupSettings] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     connections: Mapping[str, Webhook] = field(default_factory=dict)
     remotes: Mapping[str, RemoteAgent] = field(default_factory=dict)

@@ -1,11 +1,11 @@
 """Names that are read and never written, or written and never read."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
 from fanfold.abl.expressions import nodes
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Agent, Condition, Field
+from fanfold.abl.program import Agent, Condition
 from fanfold.abl.reading.context import SUPPLIED, Context, root
 from fanfold.abl.sections.agent import Draft
 
@@ -39,7 +39,49 @@ def check_variables(draft: Draft, passed_in: Collection[str], taken: Collection[
             message = f"`{field.name}` is required, but nothing reads it"
             help = "use it in a COMPLETE rule, a route or a reply, or make it optional"
             cx.report("UNUSED_REQUIRED_GATHER_FIELD", field.at, message, help)
+    _check_arguments(cx, agent, known)
     _check_dependencies(cx, agent)
+    _check_conversions(cx, agent)
+    _check_sources(cx, agent)
+
+
+def _check_arguments(cx: Context, agent: Agent, known: set[str]) -> None:
+    for tool, parameter, value, line in cx.arguments if agent.flow else ():
+        declared = agent.tools[tool].parameters if tool in agent.tools else ()
+        if not any(each.name == parameter and each.required for each in declared):
+            continue
+        for path in value.paths:
+            if (help := _unknown(cx, path, known)) is not None:
+                name = root(path)
+                message = f"`{tool}` needs `{parameter}`, but nothing declares or writes `{name}`"
+                help = help or "gather it, SET it, or put quotes around a text"
+                cx.report("FF_UNSET_ARGUMENT", line.span(name), message, help)
+
+
+def _unknown(cx: Context, path: str, known: set[str]) -> str | None:
+    """None if the path may have a value. Otherwise a suggestion, which may be empty."""
+    name = root(path)
+    if name in known or name.startswith("_"):
+        return None
+    help = cx.suggest(name, known)
+    # An unknown object is usually the host's data, unless it is nearly a known name.
+    return help or ("" if name == path else None)
+
+
+def _check_conversions(cx: Context, agent: Agent) -> None:
+    in_steps = {field.name for field in agent.all_fields if field not in agent.gather}
+    for name, found in cx.fields.items():
+        if name not in in_steps and "convert_to" in found.get("semantics", ()):
+            line = found["semantics"].lines["convert_to"]
+            cx.unsupported(line, "`convert_to` outside a flow", "gather the field in a FLOW step")
+
+
+def _check_sources(cx: Context, agent: Agent) -> None:
+    for name, sources in agent.satisfied_by.items():
+        limited = [f for f in agent.all_fields if f.name == name and f.satisfied_by is not None]
+        if not sources and all(field.satisfied_by for field in limited):
+            message = f"no source is in every `satisfied_by` of `{name}`, so nothing can fill it"
+            cx.report("FF_INVALID_VALUE", limited[-1].at, message, "give them the same list")
 
 
 def _check_paths(
@@ -53,13 +95,10 @@ def _check_paths(
         elif name.startswith(("_last_fan_out", "_fan_out_result_")):
             message = f"`{name}` is kept for diagnosis, and is not meant for logic"
             cx.report("FF_READS_FAN_OUT", at, message, "use `strategy: sequential` with RETURNS")
-        elif name not in known and name not in bound and not name.startswith("_"):
-            help = cx.suggest(name, known)
-            # An unknown object is usually the host's data, unless it is nearly a known name.
-            if help or name == path:
-                message = f"nothing declares or writes `{name}`"
-                help = help or "declare it under MEMORY or GATHER, or put quotes around a text"
-                cx.report("UNDEFINED_CONDITION_VAR", line.span(name), message, help)
+        elif name not in bound and (help := _unknown(cx, path, known)) is not None:
+            message = f"nothing declares or writes `{name}`"
+            help = help or "declare it under MEMORY or GATHER, or put quotes around a text"
+            cx.report("UNDEFINED_CONDITION_VAR", line.span(name), message, help)
 
 
 def _check_empty_test(cx: Context, condition: Condition, line: Line) -> None:
@@ -80,15 +119,9 @@ def _check_empty_test(cx: Context, condition: Condition, line: Line) -> None:
             cx.report("FF_UNSET_IS_NOT_EMPTY", line.span(name), message, f"add `{name} IS SET AND`")
 
 
-def _fields(agent: Agent) -> Iterator[Field]:
-    yield from agent.gather
-    for step in agent.flow.steps.values() if agent.flow else ():
-        yield from step.gather
-
-
 def _check_dependencies(cx: Context, agent: Agent) -> None:
     order = TopologicalSorter[str]()
-    for field in _fields(agent):
+    for field in agent.all_fields:
         order.add(field.name, *field.depends_on)
         for name in field.depends_on:
             if name not in agent.fields:

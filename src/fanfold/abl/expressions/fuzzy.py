@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from difflib import SequenceMatcher
 
+from fanfold.abl.expressions.names import name_score
 from fanfold.abl.expressions.values import Json, to_text
 
 _MATCH, _RETRY, _MISSING = 70, 50, -1
 _MAX_LENGTH = 500  # comparing is quadratic, and is meant for names and addresses
+_WORD = r"[^\W\d_]+(?:['’-][^\W\d_]+)*\.?"
+_NAME = re.compile(rf"{_WORD}(?:,? +{_WORD}){{0,4}}")
 
 
 def result(said: Json, stored: Json, kind: Json = "auto") -> str:
@@ -18,11 +20,17 @@ def result(said: Json, stored: Json, kind: Json = "auto") -> str:
 
 
 def score(said: Json, stored: Json, kind: Json = "auto") -> int:
-    """From 0 to 100, or -1 if a side is empty. Numbers, and an email's domain, must be exact."""
+    """From 0 to 100, or -1 if a side is empty or too long.
+
+    Numbers, and an email's domain, must be exact.
+    """
     first, second = _plain(said), _plain(stored)
-    if not first or not second:
+    if not first or not second or max(len(first), len(second)) > _MAX_LENGTH:
         return _MISSING
-    if kind == "email" or (kind == "auto" and "@" in second):
+    kind = _plain(kind)
+    if kind not in ("name", "email", "address", "phone", "digits", "text"):
+        kind = "email" if "@" in second else "name" if _NAME.fullmatch(second) else "text"
+    if kind == "email":
         first = first.replace(" at ", "@").replace(" dot ", ".").replace(" ", "")
         (first, _, domain), (second, _, expected) = first.partition("@"), second.partition("@")
         if domain != expected:
@@ -34,18 +42,20 @@ def score(said: Json, stored: Json, kind: Json = "auto") -> int:
     if kind in ("phone", "digits"):
         return 100 if wanted else _MISSING
     words, others = re.findall(r"\w+", first), re.findall(r"\w+", second)
-    if kind == "name" and len(words) == len(others):
-        # Each word must be near its own, or a long surname would carry a wrong first name.
-        return min(map(_likeness, sorted(words), sorted(others)), default=_MISSING)
-    return _likeness("".join(words), "".join(others)) if words and others else _MISSING
+    if not words or not others:
+        return _MISSING
+    if kind == "name":
+        return name_score(first, second)
+    return _likeness("".join(words), "".join(others))
 
 
 def _likeness(first: str, second: str) -> int:
     """Four letters alike in five is the least that matches."""
-    ratio = SequenceMatcher(None, first, second, autojunk=False).ratio()
-    return max(round(100 - 150 * (1 - ratio)), 0)
+    from rapidfuzz.distance import Indel
+
+    return max(round(100 - 150 * Indel.normalized_distance(first, second)), 0)
 
 
 def _plain(value: Json) -> str:
-    text = unicodedata.normalize("NFKD", to_text(value)[:_MAX_LENGTH].casefold())
+    text = unicodedata.normalize("NFKD", to_text(value)[: 2 * _MAX_LENGTH].casefold())
     return "".join(char for char in text if not unicodedata.combining(char)).strip()

@@ -36,12 +36,15 @@ from fanfold.abl.program.actions import (
 )
 from fanfold.abl.program.agent import Agent, Execution, Program
 from fanfold.abl.program.data import (
+    Conversion,
     Entity,
     Field,
+    LookupTable,
     Memory,
     Persistent,
     Strategy,
     Validation,
+    ValueSource,
     Variable,
 )
 from fanfold.abl.program.flow import ActionHandler, Digression, Flow, Step, Transform
@@ -107,6 +110,7 @@ __all__ = [
     "Condition",
     "ConditionalReply",
     "Constraint",
+    "Conversion",
     "Delegate",
     "DelegateRoute",
     "Digression",
@@ -135,6 +139,7 @@ __all__ = [
     "Intent",
     "Json",
     "Log",
+    "LookupTable",
     "McpBinding",
     "Memory",
     "MultiIntent",
@@ -172,6 +177,7 @@ __all__ = [
     "UnsupportedBinding",
     "Validation",
     "Value",
+    "ValueSource",
     "Variable",
     "Violation",
     "clear_path",

@@ -7,7 +7,7 @@ from typing import Literal
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program.actions import Respond
-from fanfold.abl.program.data import Entity, Field, Memory
+from fanfold.abl.program.data import Entity, Field, LookupTable, Memory, ValueSource
 from fanfold.abl.program.flow import ActionHandler, Flow
 from fanfold.abl.program.routes import (
     DelegateRoute,
@@ -71,6 +71,7 @@ class Agent:
     tools: Mapping[str, Tool] = empty()
     gather: tuple[Field, ...] = ()
     entities: Mapping[str, Entity] = empty()
+    lookup_tables: Mapping[str, LookupTable] = empty()
     memory: Memory = Memory()
     flow: Flow | None = None
     complete: tuple[Completion, ...] = ()
@@ -111,12 +112,25 @@ class Agent:
         return fields
 
     @cached_property
+    def all_fields(self) -> tuple[Field, ...]:
+        """Every declaration of a field, of which a name may have several."""
+        steps = self.flow.steps.values() if self.flow else ()
+        return (*self.gather, *(field for step in steps for field in step.gather))
+
+    @cached_property
+    def satisfied_by(self) -> Mapping[str, frozenset[ValueSource]]:
+        """For each field that limits its sources, those that all its declarations allow."""
+        limits: dict[str, frozenset[ValueSource]] = {}
+        for field in self.all_fields:
+            if (sources := field.satisfied_by) is not None:
+                limits[field.name] = limits.get(field.name, sources) & sources
+        return limits
+
+    @cached_property
     def sensitive(self) -> frozenset[str]:
         """The names and paths that some declaration marks as sensitive."""
-        steps = self.flow.steps.values() if self.flow else ()
-        fields = (*self.gather, *(field for step in steps for field in step.gather))
         return frozenset(
-            [field.name for field in fields if field.sensitive]
+            [field.name for field in self.all_fields if field.sensitive]
             + [name for name, item in self.entities.items() if item.sensitive]
             + [name for name, item in self.memory.session.items() if item.sensitive]
             + [path for path, item in self.memory.persistent.items() if item.sensitive]
@@ -128,3 +142,8 @@ class Program:
     """Safe to run only if it was compiled without errors."""
 
     agents: Mapping[str, Agent] = empty()
+
+    @cached_property
+    def limits_sources(self) -> bool:
+        """Whether some field has `satisfied_by`, so that it matters where values come from."""
+        return any(agent.satisfied_by for agent in self.agents.values())

@@ -6,8 +6,10 @@ from typing import Literal, TypeAlias
 from fanfold.abl.expressions.compiled import Condition, Template, Value
 from fanfold.abl.expressions.regex import Regex
 from fanfold.abl.record import Position, empty, record
+from fanfold.abl.units import Unit
 
 Strategy: TypeAlias = Literal["auto", "hybrid", "ml", "llm", "pattern"]
+ValueSource: TypeAlias = Literal["user_input", "authoritative_tool", "system"]
 
 
 @record
@@ -35,6 +37,30 @@ class Entity:
 
 
 @record
+class Conversion:
+    unit: Unit
+    target: Unit
+
+
+@record
+class LookupTable:
+    """Its entries are its `values`, the column `field` of a file, or known to an `endpoint`."""
+
+    name: str
+    at: Position
+    source: Literal["inline", "collection", "api"] = "inline"
+    values: tuple[str, ...] = ()
+    table_name: str | None = None
+    field: str | None = None
+    endpoint: str | None = None
+    headers: Mapping[str, str] = empty()
+    timeout_ms: float = 5000
+    case_sensitive: bool = False
+    fuzzy_match: bool = False
+    fuzzy_threshold: float = 0.85
+
+
+@record
 class Field:
     """A gather field, with what it inherits and what `entity_ref` gives already filled in."""
 
@@ -59,7 +85,11 @@ class Field:
     """The field's own, else its block's."""
     progressive: bool = False
     active_when: Condition | None = None
+    waits_for: tuple[str, ...] = ()
+    """The other fields of its block that `active_when` reads."""
     depends_on: tuple[str, ...] = ()
+    satisfied_by: frozenset[ValueSource] | None = None
+    """None lets any source fill it."""
     extract_only: bool = False
     infer: bool = False
     infer_confidence: float = 0.8
@@ -69,6 +99,11 @@ class Field:
     range: bool = False
     preferences: bool = False
     temporal: Literal["any", "past", "future"] = "any"
+    lookup: str | None = None
+    conversion: Conversion | None = None
+    """Only a step's field has one."""
+    form: str = ""
+    """What `semantics` says of how a value is written, for a model."""
     sensitive: bool = False
     sensitive_display: str | None = None
     mask_config: Mapping[str, str] = empty()

@@ -15,6 +15,7 @@ from fanfold.abl.program import (
     ReturnHandler,
     Route,
     Tool,
+    Value,
     Variable,
 )
 from fanfold.abl.record import Position
@@ -68,6 +69,8 @@ class Context:
         self.writes: set[str] = set()
         self.conditions: list[tuple[Condition, Line, Collection[str]]] = []
         """Each with the names that are bound only where it stands."""
+        self.arguments: list[tuple[str, str, Value, Line]] = []
+        """What each CALL passes: the tool, the parameter, the value and its line."""
         self.transfers: list[Handoff | Delegate] = []
         self.routes: dict[Route, Found] = {}
         self.flow_escalations: list[Position] = []

@@ -21,6 +21,7 @@ from fanfold.abl.sections.fields import read_entities
 from fanfold.abl.sections.flow import lay_out, read_flow
 from fanfold.abl.sections.gather import read_gather
 from fanfold.abl.sections.handoffs import handoffs, read_return_handlers
+from fanfold.abl.sections.lookup_tables import read_lookup_tables
 from fanfold.abl.sections.memory import read_memory
 from fanfold.abl.sections.profiles import read_profile
 from fanfold.abl.sections.responses import read_templates
@@ -87,6 +88,7 @@ class AgentReader:
             execution=read_execution(cx, self.below("EXECUTION")),
             memory=read_memory(cx, self.below("MEMORY")),
             gather=read_gather(cx, self.sections["GATHER"]),
+            lookup_tables=read_lookup_tables(cx, self.sections["LOOKUP_TABLES"]),
             messages=dict(self.each("MESSAGES", _messages)),
         )
 

@@ -79,6 +79,7 @@ def call(cx: Context, line: Line) -> Call | None:
     store_as = scalars.variable(cx, line.scalar(match[3])) if match[3] else found.get("as")
     rows = [*_listed(cx, line, name, match[2] or ""), *found.get("with", ())]
     arguments = {key: code.value(cx, row) for key, row in rows}
+    cx.arguments += [(name, key, arguments[key], row) for key, row in rows]
     _check(cx, line.span(name), name, rows)
     return Call(tool=name, arguments=arguments, store_as=store_as, when=found.get("when"))
 

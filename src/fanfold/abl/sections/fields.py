@@ -1,18 +1,19 @@
 """The keys of a gather field or entity."""
 
 import re
+from typing import get_args
 
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Entity, Validation
+from fanfold.abl.program import Entity, Validation, ValueSource
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import named, split_commas
 from fanfold.abl.reading.tables import Table, keep
+from fanfold.abl.sections.semantics import SEMANTICS
 
 _ENUM = re.compile(r"enum\s*\((.*)\)", re.DOTALL)
 _MAP_OR_LIST = re.compile(r"\{\s*\w+\s*:.*\}|\[[^\][,]*+, [^\][]*+\]")
 _ACTIVATION = Table("activation", {"when": code.condition})
-_SEMANTICS = Table("semantics", {"temporal": scalars.choice("any past future")}, idle="lookup")
 
 strategy = scalars.choice("auto hybrid ml llm pattern", "E170")
 
@@ -24,14 +25,16 @@ def _activation(cx: Context, line: Line) -> dict[str, object]:
     return {"required": False} if mode == "optional" else {"progressive": mode == "progressive"}
 
 
-def _temporal(cx: Context, line: Line) -> str | None:
-    """The other keys of `semantics` are free metadata."""
-    entries = scalars.entries(cx, line).values()
-    for entry in entries:
-        entry.skip()
-    known = [entry for entry in entries if entry.word in ("temporal", "lookup")]
-    temporal: str | None = _SEMANTICS.read(cx, known).get("temporal")
-    return temporal
+def _sources(cx: Context, line: Line) -> frozenset[str]:
+    """A slip is an error here, since the key is a protection."""
+    known, named = get_args(ValueSource), [text.lower() for text in scalars.texts(cx, line)]
+    listed = f"list any of {', '.join(known)}"
+    if not named:
+        cx.report("FF_INVALID_VALUE", line.key_at, f"`{line.key}` names no source", listed)
+    for name in (name for name in named if name not in known):
+        help = cx.suggest(name, known) or listed
+        cx.report("FF_INVALID_VALUE", line.span(name), f"`{name}` is no source of values", help)
+    return frozenset(named).intersection(known)
 
 
 def _rule(cx: Context, line: Line) -> Line | None:
@@ -89,13 +92,14 @@ FIELD = Table(
         "infer_confirm": scalars.boolean,
         "entity=entity_ref": scalars.name,
         **dict.fromkeys(["list", "range", "preferences", "sensitive"], scalars.boolean),
-        "temporal=semantics": _temporal,
+        "semantics": SEMANTICS,
+        "satisfied_by": _sources,
         "sensitive_display": scalars.lowered,
         "mask_config": scalars.text_map,
         "pii_type": keep,
         "transient": scalars.boolean,
     },
-    idle="satisfied_by message_key voice asr dtmf formats rich_content",
+    idle="message_key voice asr dtmf formats rich_content",
     unknown="W170",
 )
 

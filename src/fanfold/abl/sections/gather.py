@@ -1,7 +1,8 @@
 """GATHER, at top level and in a step."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fanfold.abl.lines import Line
@@ -11,6 +12,7 @@ from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import Named, named
 from fanfold.abl.reading.tables import Table, keep_all
 from fanfold.abl.sections import fields
+from fanfold.abl.sections.semantics import apply_semantics
 
 _MARK = re.compile(r"(required|optional)|default\s*=\s*(.*)", re.IGNORECASE)
 _BLOCK = Table(
@@ -33,8 +35,8 @@ def read_gather(cx: Context, sections: list[Line]) -> tuple[Field, ...]:
                 message = f"field `{entry.name}` is declared again; the last one counts"
                 cx.report("FF_REPEATED_KEY", entry.at, message, "keep one of them")
             cx.fields[entry.name] = _keys(cx, entry, Found())
-            found[entry.name] = _field(cx, entry, cx.fields[entry.name])
-    return tuple(found.values())
+            found[entry.name] = _field(cx, entry, cx.fields[entry.name], in_step=False)
+    return _block(found)
 
 
 def step_gather(cx: Context, line: Line) -> tuple[tuple[Field, ...], Template | None]:
@@ -50,8 +52,19 @@ def step_gather(cx: Context, line: Line) -> tuple[tuple[Field, ...], Template | 
             keys = _keys(cx, entry, cx.fields.get(entry.name, Found()))
             if "strategy" in settings:
                 keys.setdefault("strategy", settings["strategy"])
-            found[entry.name] = _field(cx, entry, keys)
-    return tuple(found.values()), settings.get("prompt")
+            found[entry.name] = _field(cx, entry, keys, in_step=True)
+    return _block(found), settings.get("prompt")
+
+
+def _block(found: Mapping[str, Field]) -> tuple[Field, ...]:
+    """The fields, each with the others that its condition reads."""
+
+    def read_by(field: Field) -> tuple[str, ...]:
+        paths = field.active_when.paths if field.active_when else ()
+        others = (name for name in found if name != field.name)
+        return tuple(name for name in others if any(f"{p}.".startswith(f"{name}.") for p in paths))
+
+    return tuple(replace(field, waits_for=read_by(field)) for field in found.values())
 
 
 def _entries(line: Line) -> Iterable[Named]:
@@ -91,19 +104,21 @@ def _keys(cx: Context, entry: Named, inherited: Found) -> Found:
     return merged
 
 
-def _field(cx: Context, entry: Named, found: Found) -> Field:
+def _field(cx: Context, entry: Named, found: Found, *, in_step: bool) -> Field:
     if not scalars.PATH.fullmatch(entry.name):
         cx.malformed(entry.head, "a field's name, in letters, digits and `_`")
     cx.write(entry.name, entry.at)
     cx.declared.add(entry.name)
     keys: dict[str, Any] = dict(found)
+    apply_semantics(cx, keys, in_step=in_step)
     if keys.pop("pii_type", None):
         cx.unsupported(found.lines["pii_type"], help="`sensitive: true` hides a value of any kind")
     process = keys.pop("validation_process", "regex")
     if rule := keys.pop("rule", None):
         keys["validation"] = fields.validation(cx, rule, process)
     for key in ("retry_prompt", "max_retries", "validation_process"):
-        if key in found and "validation" not in keys and "rule" not in found.lines:
+        checked = "validation" in keys or ("lookup" in keys and key != "validation_process")
+        if key in found and not checked and "rule" not in found.lines:
             message = f"`{key}` needs a `validate` rule"
             help = "add `validate:`, or remove this key"
             cx.report("GATHER_VALIDATION_RULE_REQUIRED", found.lines[key].key_at, message, help)

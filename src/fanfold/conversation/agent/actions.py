@@ -25,7 +25,12 @@ from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, 
 from fanfold.conversation.agent.constraints import collect, enforce
 from fanfold.conversation.agent.settled import stop_if_undecidable
 from fanfold.conversation.agent.speech import respond
-from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
+from fanfold.conversation.agent.tool_calls import (
+    Invocation,
+    is_past_approval,
+    note_result,
+    run_calls,
+)
 from fanfold.conversation.agent.transfers import delegate, handoff
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
@@ -221,7 +226,9 @@ def _keep(ctx: AgentContext, action: Call, invocation: Invocation) -> None:
     variables, result = ctx.thread.variables, invocation.result
     if action.store_as is not None:
         set_path(variables, action.store_as, result)
+        note_result(ctx, invocation, [action.store_as])
     elif invocation.tool.store_result:
         variables.update(result if isinstance(result, dict) else {})
         variables[action.tool] = result
+        note_result(ctx, invocation, [*(result if isinstance(result, dict) else ()), action.tool])
     hide_values(ctx)

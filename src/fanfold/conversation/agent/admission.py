@@ -88,7 +88,7 @@ def call_a_person(ctx: AgentContext, request: TrackedRequest) -> Escalating | No
         host = (
             ctx
             if agent is ctx.agent
-            else replace(ctx, thread=Thread(agent=agent.name, variables=ctx.thread.variables))
+            else replace(ctx, thread=Thread(agent=agent.name, variables=dict(ctx.thread.variables)))
         )
         intent = person_intent(agent, language_for(ctx))
         if intent in trigger_categories(agent):

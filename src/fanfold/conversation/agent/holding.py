@@ -77,7 +77,7 @@ def ask_for_held(ctx: AgentContext, held: HeldRequests) -> None:
     served = any(each.values.get(field.name) is not None for each in held.requests)
     if served and lacking:  # another request has its value, so the customer must know whose this is
         question = line_about(ctx, "request_answer", lacking, answer=question)
-    ctx.ask(question, "field").quick_replies = quick_replies(field)
+    ctx.ask(question, "field").quick_replies = quick_replies(ctx, field)
 
 
 def waiting_for(held: HeldRequests) -> list[TrackedRequest]:

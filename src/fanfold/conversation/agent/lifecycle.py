@@ -16,6 +16,7 @@ from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.escalation import escalating
 from fanfold.conversation.gather.fields import end_gathering
+from fanfold.conversation.gather.storing import check_passed
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.state.outcomes import Completed, Outcome, Reroute, Returning
 
@@ -23,6 +24,7 @@ from fanfold.conversation.state.outcomes import Completed, Outcome, Reroute, Ret
 async def run_agent(ctx: AgentContext) -> Outcome:
     """The agent's whole part for `ctx.message`. With no message, it goes on from its pause."""
     expire_if_idle(ctx)
+    await check_passed(ctx)
     agent, progress = ctx.agent, ctx.thread.progress
     first = not progress.spoken_to
     progress.spoken_to |= ctx.message is not None

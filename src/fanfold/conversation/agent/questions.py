@@ -24,6 +24,7 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.gather.suggestions import offered_field
 from fanfold.conversation.gather.values import match_option
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.moves import PERSON_BUTTONS, Asker
@@ -207,6 +208,7 @@ def _of_held(
         free=_is_free(fields.get(held.field), language),
         values={name: value for name, value in question.values.items() if name != held.field},
         choices={held.field: choices} if choices else {},
+        claims=partial(_answers_suggestion, ctx),
         reads=ctx.model is not None,
     )
 
@@ -299,12 +301,21 @@ def _claims(ctx: AgentContext, text: str) -> bool:
         return True
     if pressed(ctx, text) or (step is not None and by_keyword(ctx, step, text)):
         return True
+    if _answers_suggestion(ctx, text):
+        return True
     worded = all(clause.opener for clause in locale_of(ctx).text(text).clauses)
     if worded and any(
         match_option(field, options_of(field), text.strip(" .!")) for field in awaited(ctx)
     ):
         return True
     return not progress.pending and not progress.gather.asked and matches_a_branch(ctx, text)
+
+
+def _answers_suggestion(ctx: AgentContext, text: str) -> bool:
+    """Whether "Did you mean …?" is open, and the words begin with a yes or a no to it."""
+    clauses = locale_of(ctx).text(text).clauses if offered_field(ctx, awaited(ctx)) else []
+    openers = [clause.opener for clause in clauses if clause.opener != "filler"]
+    return bool(openers) and openers[0] in ("yes", "weak_yes", "no") and "cancel" not in openers
 
 
 def _is_free(field: Field | None, language: Language) -> bool:

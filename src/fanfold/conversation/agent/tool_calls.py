@@ -10,6 +10,7 @@ from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.credentials import token_names
 from fanfold.conversation.error_handlers import Fault, HandlerRetry
+from fanfold.conversation.gather.sources import note_source
 from fanfold.conversation.generated_values import without_generated
 from fanfold.conversation.rules.constraints import check_before_call
 from fanfold.conversation.rules.enforcement import block
@@ -100,6 +101,11 @@ async def run_calls(
             _fail(call, outcome)
         else:
             await _accept(ctx, call, scope, outcome.value)
+
+
+def note_result(ctx: AgentContext, call: Invocation, paths: Sequence[str]) -> None:
+    """Note that these variables hold what the tool answered. A failure is no answer of its own."""
+    note_source(ctx, paths if call.fault is None else (), "authoritative_tool")
 
 
 def is_past_approval(ctx: AgentContext, call: Invocation) -> bool:

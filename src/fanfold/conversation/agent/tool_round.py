@@ -11,7 +11,12 @@ from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import is_routing_call, run_routing_calls
 from fanfold.conversation.agent.settled import stop_if_undecidable
-from fanfold.conversation.agent.tool_calls import Invocation, is_past_approval, run_calls
+from fanfold.conversation.agent.tool_calls import (
+    Invocation,
+    is_past_approval,
+    note_result,
+    run_calls,
+)
 from fanfold.conversation.agent.toolbox import (
     CONTEXT_TOOL,
     RETURN_TOOL,
@@ -88,6 +93,7 @@ class Round:
                 ctx.routing.untold_doubts.add(invocation.inputs_digest)
             elif invocation.tool.store_result:
                 ctx.thread.variables[invocation.tool.name] = invocation.result
+                note_result(ctx, invocation, [invocation.tool.name])
                 hide_values(ctx)
             self._tell(id, cut(_told(invocation), room), error=invocation.fault is not None)
             move = await follow_up(ctx, invocation)

@@ -12,7 +12,7 @@ from fanfold.conversation.agent.routing_tools import routing_tools
 from fanfold.conversation.agent.triggers import escalate_tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import briefing
-from fanfold.conversation.gather.fields import missing
+from fanfold.conversation.gather.fields import missing, takes_answers
 from fanfold.conversation.gather.schema import about, gather_tool
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
@@ -142,7 +142,8 @@ class Toolbox:
         return cut(masked(self.ctx, text), VALUES_CHARS)
 
     def own_tools(self) -> dict[str, Tool]:
-        if self.gathers_inline and missing(self.ctx, self.fields):
+        asked = [field for field in self.fields if takes_answers(self.ctx.agent, field.name)]
+        if self.gathers_inline and missing(self.ctx, asked):
             return {}
         allowed = self.step.available_tools if self.step else None
         tools = self.ctx.agent.tools

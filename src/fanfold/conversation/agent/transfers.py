@@ -7,6 +7,7 @@ from fanfold.abl.program import Route
 from fanfold.conversation.agent.recovery import handle_error
 from fanfold.conversation.agent.supervise import begin, conclude
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.sources import pass_up
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.effects import apply_on_failure, take_effect
@@ -124,6 +125,8 @@ async def delegate(
     write(
         ctx.thread.variables, mapped({**result.values, **returned, **result.returned}, return_map)
     )
+    if result.record is not None:
+        pass_up(ctx, result.record.thread, return_map)
     return result.returned
 
 

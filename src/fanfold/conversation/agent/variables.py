@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from fanfold.abl import compile_template
-from fanfold.abl.expressions.values import clear_path, get_path, set_path
+from fanfold.abl.expressions.values import clear_path, get_path
 from fanfold.abl.program import Agent, Field, Set
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.sources import assign_value
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Progress
 
@@ -21,7 +22,7 @@ def fields_named(ctx: AgentContext, names: Sequence[str]) -> list[Field]:
 
 def assign(ctx: AgentContext, sets: Iterable[Set], **names: Any) -> None:
     for each in sets:
-        set_path(ctx.thread.variables, each.path, each.value.evaluate(ctx.env(**names)))
+        assign_value(ctx, each.path, each.value, **names)
         hide_values(ctx)
 
 
@@ -43,7 +44,7 @@ def activate(ctx: AgentContext) -> bool:
     progress.started = progress.active = True
     for name, variable in ctx.agent.memory.session.items():
         if fresh and variable.initial is not None and get_path(variables, name) is None:
-            set_path(variables, name, variable.initial.evaluate(ctx.env()))
+            assign_value(ctx, name, variable.initial)
     hide_values(ctx)
     return fresh
 
@@ -53,7 +54,7 @@ def reset_variables(ctx: AgentContext, when: str) -> None:
         if variable.reset == when:
             clear_path(ctx.thread.variables, name)
             if variable.initial is not None:
-                set_path(ctx.thread.variables, name, variable.initial.evaluate(ctx.env()))
+                assign_value(ctx, name, variable.initial)
 
 
 def expire_if_idle(ctx: AgentContext) -> None:
@@ -70,5 +71,6 @@ def expire_if_idle(ctx: AgentContext) -> None:
             del thread.variables[name]
         thread.history, ctx.asked = [], []
         thread.progress = Progress()
+        thread.progress.gather.origins = before.gather.origins
         ctx.say(ctx.line("session_expired"))
     thread.progress.active_at = now

@@ -4,21 +4,28 @@ import json
 from collections.abc import Iterable, Sequence
 
 from fanfold.abl.expressions.compiled import Template
-from fanfold.abl.expressions.values import Json, to_text
+from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.checking import Rejection
 from fanfold.conversation.gather.fields import (
     active,
+    awaited_end,
     label,
     missing,
     options_of,
+    takes_answers,
     value_of,
 )
-from fanfold.conversation.gather.storing import Extraction, Rejection
+from fanfold.conversation.gather.sources import is_written
+from fanfold.conversation.gather.storing import Extraction
+from fanfold.conversation.gather.suggestions import offered_field
+from fanfold.conversation.gather.values import leaves
 from fanfold.conversation.rules.sensitive import displayed, masked
 
 _NOTHING = Extraction()
 _MOST_QUICK_REPLIES = 8
+_LONGEST_QUOTE = 60
 
 
 def ask_for(
@@ -42,6 +49,10 @@ def ask_for(
             ctx.say(rejection_line(ctx, rejection))
     if not wanted:
         return False
+    if not retried and (offered := offered_field(ctx, wanted)):
+        state.asked = [offered.name]
+        ctx.ask(prompt_for(ctx, offered), "field").quick_replies = quick_replies(ctx, offered)
+        return True
     if not retried and (guess := next((f for f in wanted if f.name in state.inferred), None)):
         state.asked = [guess.name]
         ctx.ask(_confirmation(ctx, guess), "confirmation")
@@ -60,23 +71,39 @@ def ask_for(
     else:
         asked = ctx.ask(_question(ctx, wanted, prompt, alone=len(fields) == 1), "field")
     if len(state.asked) == 1:
-        asked.quick_replies = quick_replies(wanted[0])
+        asked.quick_replies = quick_replies(ctx, wanted[0])
     return True
 
 
-def quick_replies(field: Field) -> list[str]:
+def quick_replies(ctx: AgentContext, field: Field) -> list[str]:
     """The field's options, where they are few and one of them is a whole answer."""
+    if field.name in ctx.thread.progress.gather.suggested:
+        return [ctx.line("tool_confirmation_yes"), ctx.line("tool_confirmation_no")]
     options = options_of(field)
     suits = not (field.sensitive or field.list or field.range or field.preferences)
     return list(options) if suits and 1 < len(options) <= _MOST_QUICK_REPLIES else []
 
 
 def expect(ctx: AgentContext, fields: Iterable[Field]) -> None:
-    """Take the next message as an answer to the missing fields, which the model has asked for."""
-    ctx.thread.progress.gather.asked = [field.name for field in missing(ctx, fields)]
+    """Take the next message as an answer to the missing fields, which the model has asked for.
+
+    A suggestion that the model has not named is offered here, as a yes will store it.
+    """
+    state, wanted = ctx.thread.progress.gather, missing(ctx, fields)
+    state.asked = [field.name for field in wanted]
+    offered = offered_field(ctx, wanted)
+    if offered and not is_written(state.suggested[offered.name], ctx.reply.text):
+        ctx.say(prompt_for(ctx, offered))
 
 
 def prompt_for(ctx: AgentContext, field: Field) -> str:
+    """The field's question, or the narrower one for a suggestion or for the rest of a range."""
+    if (suggested := ctx.thread.progress.gather.suggested.get(field.name)) is not None:
+        return ctx.line("gather_suggestion", field=label(field), value=_listed(suggested))
+    if end := awaited_end(ctx, field):
+        given = _listed(get_path(ctx.thread.variables, field.name))
+        shown = displayed(field, given) if field.sensitive else given
+        return ctx.line(f"gather_range_{end}", field=label(field), value=shown)
     text = masked(ctx, field.prompt.render(ctx.env())).strip()
     return ctx.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
 
@@ -93,16 +120,23 @@ def question_of_choice(ctx: AgentContext, field: Field, choices: Sequence[Json])
 
 def correction_notice(ctx: AgentContext, extraction: Extraction) -> str:
     """The line that tells of corrected fields; empty if there are none."""
-    names = ", ".join(label(ctx.agent.fields[name]) for name in extraction.corrected)
-    return names and ctx.line("gather_correction_applied", fields=names)
+    told = {
+        "gather_correction_applied": extraction.corrected,
+        "gather_correction_dependents_cleared": extraction.invalidated,
+    }
+    return " ".join(
+        ctx.line(key, fields=", ".join(label(ctx.agent.fields[name]) for name in names))
+        for key, names in told.items()
+        if names
+    )
 
 
 def briefing(
     ctx: AgentContext, fields: Iterable[Field], extraction: Extraction | None = None
 ) -> str:
     """What a model has to know, beside the values, to ask for the rest itself."""
-    fields, inferred = active(ctx, fields), ctx.thread.progress.gather.inferred
-    wanted = missing(ctx, fields)
+    fields, state = active(ctx, fields), ctx.thread.progress.gather
+    wanted, inferred = missing(ctx, fields), state.inferred
     sections = {
         "Assumed unless the customer says otherwise:": [
             _stated(field, field.default)
@@ -115,7 +149,16 @@ def briefing(
         "Still needed:": [
             f"{field.name}: {prompt_for(ctx, field)}{_choices(field)}"
             for field in wanted
-            if field.name not in inferred
+            if field.name not in (*inferred, *state.suggested)
+            if takes_answers(ctx.agent, field.name)
+        ],
+        "Still needed, but not from the customer:": [
+            field.name for field in wanted if not takes_answers(ctx.agent, field.name)
+        ],
+        "Close to a valid value, which the customer must confirm:": [
+            f"{field.name}: {prompt_for(ctx, field)}"
+            for field in wanted
+            if field.name in state.suggested
         ],
         "Just rejected:": [
             f"{each.field.name}: {rejection_line(ctx, each)} {_again(ctx, each.field)}"
@@ -128,7 +171,7 @@ def briefing(
 def _question(
     ctx: AgentContext, fields: Sequence[Field], prompt: Template | None, *, alone: bool
 ) -> str:
-    if prompt is None:
+    if prompt is None or all(awaited_end(ctx, field) for field in fields):
         return "\n".join(prompt_for(ctx, field) for field in fields)
     names = [field.name for field in fields]
     text = masked(ctx, prompt.render(ctx.env(_missing=names, _missingList=", ".join(names))))
@@ -145,7 +188,14 @@ def _confirmation(ctx: AgentContext, field: Field) -> str:
 
 def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     field = rejection.field
-    return ctx.line(rejection.line, field=label(field), options=", ".join(options_of(field)))
+    value = " ".join(to_text(rejection.value).split())
+    quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
+    options = ", ".join(options_of(field))
+    return masked(ctx, ctx.line(rejection.line, field=label(field), options=options, value=quote))
+
+
+def _listed(value: Json) -> str:
+    return ", ".join(map(to_text, leaves(value)))
 
 
 def _again(ctx: AgentContext, field: Field) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from calendar import monthrange
 from datetime import date, datetime, timedelta
 
 from fanfold.abl.program import Field
@@ -27,7 +28,25 @@ _COUNTED_FROM = (
     rf"(?:(?:next|this) )?{_WEEKDAY}|{_SPAN} (?:from|after) tomorrow"
     rf"|{_WEEKDAY} (?:week|after next|in {_SPAN})"
 )
+_UNITS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
+_ORDINALS = (
+    *_UNITS,
+    *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),
+    *("seventeenth", "eighteenth", "nineteenth", "twentieth"),
+    *(f"twenty {unit}" for unit in _UNITS),
+    *("thirtieth", "thirty first"),
+)
+_ORDINAL = rf"(?:{'|'.join(reversed(_ORDINALS)).replace(' ', '[ -]')})\b"
+_NTH = rf"(?:{_ORDINAL}|\d{{1,2}}(?:st|nd|rd|th))"
+_A_MONTH = r"(?:next|this|last) month"
+_IN_A_MONTH = (
+    rf"(?:{_NTH}(?: day)?(?: of)?|last(?: day)? of) {_A_MONTH}"
+    rf"|{_A_MONTH},? (?:on )?the {_NTH}(?! (?:of )?{_MONTH})"
+)
+_SPELLED_DAY = rf"{_ORDINAL} of {_MONTH}|{_MONTH} the {_ORDINAL}"
 _FORMS = (
+    _IN_A_MONTH,
+    rf"(?:{_SPELLED_DAY})(?:,? \d{{4}})?",
     _IN_A_WEEK,
     _NUMBERED_DAY,
     _COUNTED_FROM,
@@ -68,9 +87,26 @@ def read_moment(text: str, field: Field, locale: CustomerLocale) -> datetime | N
     elif found := re.search(f"{_IN_A_WEEK}|{_NUMBERED_DAY}", text, re.IGNORECASE):
         day = _weekday_in(found[0].lower(), field, locale)
         moment = _parse(text.replace(found[0], day.isoformat()), field, locale) if day else None
+    elif found := re.search(f"(?:on )?(?:the )?(?:{_IN_A_MONTH})", text, re.IGNORECASE):
+        day = _day_in_month(_in_digits(found[0].lower()), locale.now.date())
+        moment = _parse(text.replace(found[0], day.isoformat()), field, locale) if day else None
     else:
-        moment = _parse(text, field, locale)
+        spelled = re.search(_SPELLED_DAY, text, re.IGNORECASE)
+        moment = _parse(_in_digits(text.lower()) if spelled else text, field, locale)
     return moment and moment.replace(tzinfo=moment.tzinfo or locale.zone)
+
+
+def _in_digits(words: str) -> str:
+    return re.sub(_ORDINAL, lambda day: str(_ORDINALS.index(day[0].replace("-", " ")) + 1), words)
+
+
+def _day_in_month(words: str, today: date) -> date | None:
+    """The day of "the 3rd of next month". None if that month is too short."""
+    ahead = ("next month" in words) - ("last month" in words)
+    year, month = divmod(today.year * 12 + today.month - 1 + ahead, 12)
+    last = monthrange(year, month + 1)[1]
+    day = int(number[0]) if (number := re.search(r"\d+", words)) else last
+    return date(year, month + 1, day) if 1 <= day <= last else None
 
 
 def _weekday_in(words: str, field: Field, locale: CustomerLocale) -> date | None:

@@ -9,12 +9,14 @@ from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.acting import acts_unasked
 from fanfold.conversation.gather.answers import LocalValues, read_locally
+from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import (
     active,
     is_free,
     is_judged,
     is_locked,
     is_plain,
+    takes_answers,
     value_of,
 )
 from fanfold.conversation.gather.locale import CustomerLocale, language_for, locale_of
@@ -22,7 +24,8 @@ from fanfold.conversation.gather.mentions import Mentions, mentions_in
 from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in
 from fanfold.conversation.gather.scoring import Expectation
-from fanfold.conversation.gather.storing import Extraction, compute, confirm, store
+from fanfold.conversation.gather.storing import Extraction, confirm, store
+from fanfold.conversation.gather.suggestions import hear_answer, offered_field
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.moves import Given
 from fanfold.conversation.rules.sensitive import hide_reply
@@ -51,9 +54,16 @@ async def extract(
     questions = [field for field in fields if field.name in asked]
     if any(field.sensitive for field in questions):
         hide_reply(ctx.scope, text)
-    if guesses := [field for field in questions if field.name in state.inferred]:
+    heard = Extraction()
+    if offered := offered_field(ctx, questions):
+        heard, text = await hear_answer(ctx, offered, text)
+        if not text:
+            return heard
+        fields = [field for field in fields if field.name not in heard.filled]
+        questions = [] if heard.filled else [offered]
+    elif guesses := [field for field in questions if field.name in state.inferred]:
         agreed = yes_or_no(text, language_for(ctx)) if ctx.given is None else ctx.given.decision
-        confirmed = confirm(ctx, guesses, agreed=bool(agreed))
+        confirmed = await confirm(ctx, guesses, agreed=bool(agreed))
         if agreed is not None:
             return confirmed
     given = (ctx.given.values if ctx.given else None) or {}
@@ -61,6 +71,7 @@ async def extract(
         field
         for field in fields
         if not is_locked(ctx, field)
+        if field in questions or takes_answers(ctx.agent, field.name)
         if field.name in given
         or (
             (corrections or value_of(ctx, field) is None)
@@ -68,12 +79,13 @@ async def extract(
         )
     ]
     if not wanted:
-        return Extraction()
+        return heard
     locale = locale_of(ctx)
     reading, unaided = await _read(ctx, wanted, questions, text, locale, use_model=use_model)
     extraction = await store(ctx, wanted, reading, locale)
-    elsewhere = reading.elsewhere and ctx.site.forwards and not extraction.filled
-    return replace(extraction, elsewhere=elsewhere, unaided=unaided)
+    filled = (*heard.filled, *extraction.filled)
+    elsewhere = reading.elsewhere and ctx.site.forwards and not filled
+    return replace(extraction, filled=filled, elsewhere=elsewhere, unaided=unaided)
 
 
 async def infer(ctx: AgentContext, fields: Iterable[Field]) -> Extraction:
@@ -206,6 +218,7 @@ def _inferable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
         field
         for field in fields
         if field.infer
+        and takes_answers(ctx.agent, field.name)
         and value_of(ctx, field) is None
         and field.name not in (*state.inferred, *state.declined)
     ]

@@ -12,6 +12,7 @@ from fanfold.conversation.gather.bystanders import is_left_alone, without_bystan
 from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of, roles_of
+from fanfold.conversation.gather.ranges import joined, one_end, words_around
 from fanfold.conversation.gather.scoring import (
     Candidate,
     Expectation,
@@ -89,7 +90,8 @@ def match_fields(
             scored.append(
                 [Candidate(*each, score(text, *each, around, roles, expected)) for each in group]
             )
-    assigned = _assign(text, _carry_along_lists(text, scored), expected)
+    scored = joined(text, _carry_along_lists(text, scored), expected.asked)
+    assigned = _assign(text, scored, expected)
     if expected.acts:
         assigned = without_bystanders(text, assigned, expected)
     chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
@@ -206,7 +208,8 @@ def _choose(text: Text, field: Field, candidates: list[Candidate]) -> FieldMatch
         candidates = [c for c in candidates if c.mention.start > run[0].start] or candidates
     spans = tuple(each.mention.span for each in candidates)
     if field.list or field.range or field.preferences:
-        value = shaped(field, [each.mention.value for each in candidates], text.source)
+        words = words_around(text, spans[0][0])
+        value = shaped(field, [each.mention.value for each in candidates], words)
         return None if value is None else FieldMatch((value,), spans, candidates[0].score)
     lists, alternatives = [[candidates[0]]], False
     for earlier, each in pairwise(candidates):
@@ -322,26 +325,16 @@ def _link(text: Text, one: Candidate, other: Candidate) -> Literal["and", "or", 
     )
 
 
-_AT_MOST = re.compile(r"\b(?:under|below|up to|at most|max\w*|(?:less|no more) than|before|by)\b")
-
-
-_AT_LEAST = re.compile(r"\b(?:over|above|at least|min\w*|more than|after|from|or more)\b")
-
-
 def shaped(field: Field, values: list[Json], text: str) -> Json:
     """The field's candidate, or None if `values` are too many or too few to make one."""
-    values = list(dict.fromkeys(values))
+    values = values if field.range and len(values) == 2 else list(dict.fromkeys(values))
     if field.list or field.preferences:
         return values or None
     if field.range and len(values) == 2:
         return {"low": values[0], "high": values[1]}
     if len(values) != 1:
         return None
-    if field.range and _AT_MOST.search(text.lower()):
-        return {"high": values[0]}
-    if field.range and _AT_LEAST.search(text.lower()):
-        return {"low": values[0]}
-    return values[0]
+    return one_end(values[0], text) if field.range else values[0]
 
 
 def is_turned_down(mentions: Mentions, field: Field, value: Json) -> bool:

@@ -36,6 +36,7 @@ _SURE_PHONE = re.compile(
     re.IGNORECASE,
 )
 
+_DASHED_RANGE = re.compile(r"[1-9]\d*-[1-9]\d*")
 _MOST_MENTIONS = 40
 PRONOUN_FIT = -0.7
 """That of "one", which is a pronoun unless it counts something."""
@@ -71,7 +72,8 @@ class Mentions:
     def of(self, field: Field, *, asked: bool = False) -> list[Mention]:
         """An `asked` field takes shapes that would be too common in any other message."""
         pattern = field.pattern and (field.pattern.source, field.pattern_group)
-        key = pattern, kind_of(field), field if options_of(field) or is_free(field) else None, asked
+        own = options_of(field) or is_free(field) or field.range
+        key = pattern, kind_of(field), field if own else None, asked
         if pattern and is_free(field):
             key = pattern, "text", None, False
         if key not in self._found:
@@ -100,16 +102,21 @@ class Mentions:
             case "phone":
                 return _shapes(PHONE if asked else _SURE_PHONE, source, 3)
             case "number":
-                return self._numbers()
+                return self._numbers(ranged=field.range)
             case "text" | "unchecked" if options_of(field) and (
                 asked or _has_telling_options(field)
             ):
                 return self._options(field)
         return ()
 
-    def _numbers(self) -> Iterator[Mention]:
+    def _numbers(self, *, ranged: bool) -> Iterator[Mention]:
         source = self.text.source
-        others = [m.span() for shape in (DATE, EMAIL, _SURE_PHONE) for m in shape.finditer(source)]
+        others = [
+            match.span()
+            for shape in (DATE, EMAIL, _SURE_PHONE)
+            for match in shape.finditer(source)
+            if not (ranged and _DASHED_RANGE.fullmatch(match[0]))
+        ]
         for number in find_numbers(self.text.blanked(others), self.locale):
             fit = -1 if number.tag else 0.5
             if self.text.language.cues("values.one").fullmatch(

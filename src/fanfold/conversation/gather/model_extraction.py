@@ -9,6 +9,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.schema import Candidates, answer_schema, candidates_in
+from fanfold.conversation.gather.units import as_given
 from fanfold.conversation.gather.values import is_blank
 from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.sensitive import hide_as_written, hide_codes
@@ -65,7 +66,8 @@ def _prompt(
     lines.append(f"Now is {locale.now:%A, %Y-%m-%d %H:%M} ({locale.zone or 'UTC'}).")
     for field in fields:
         if (value := value_of(ctx, field)) is not None:
-            shown = "a value" if field.sensitive else json.dumps(value, ensure_ascii=False)
+            given = as_given(ctx.thread.variables, field.name) if field.conversion else value
+            shown = "a value" if field.sensitive else json.dumps(given, ensure_ascii=False)
             lines.append(f"{field.name} already has {shown}. Give null unless it is changed.")
     if asked:
         lines.append(f"The customer was just asked for: {', '.join(asked)}.")

@@ -34,6 +34,7 @@ _PRONOUN = re.compile(
 )
 _TOKEN = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*|\d+|\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d{1,15}),(\d{1,15})(?![.,]?\d)")
 _LONGEST = 40
 
 
@@ -60,6 +61,19 @@ def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
                 Number(tidy(value), money, bool(match["tag"]) and not money, start, match.end())
             )
     return found
+
+
+def is_misread(value: float, text: str, locale: CustomerLocale) -> bool:
+    """Whether the value can only come from digits such as "3,5", where those are no number."""
+    guesses = (
+        guess
+        for match in _DECIMAL_COMMA.finditer(text)
+        if _decimal(match[0], locale) is None
+        for guess in (match[1], match[2], f"{match[1]}.{match[2]}", match[1] + match[2])
+    )
+    return value in map(float, guesses) and all(
+        each.value != value for each in find_numbers(text, locale)
+    )
 
 
 class _Token:
@@ -97,7 +111,10 @@ def _in_digits(text: str, language: str) -> tuple[str, dict[int, int]]:
 
 
 def _decimal(digits: str, locale: CustomerLocale) -> float | None:
-    """By the customer's own convention if it fits, else by either of the two common ones."""
+    """By the customer's own convention if it fits, else by either of the two common ones.
+
+    Where decimals follow a point, "3,5" may be a slip or two numbers, and is not read.
+    """
     if len(digits) > _LONGEST:
         return None
     if digits.isdecimal():
@@ -109,7 +126,8 @@ def _decimal(digits: str, locale: CustomerLocale) -> float | None:
         own = numbers.get_decimal_symbol(Locale.parse(locale.language))
     except (UnknownLocaleError, ValueError):
         own = "."
-    for convention in ("de", "en", "en_IN") if own == "," else ("en", "en_IN", "de"):
+    foreign = ("de",) if "." in digits else ()
+    for convention in ("de", "en", "en_IN") if own == "," else ("en", "en_IN", *foreign):
         try:
             return float(numbers.parse_decimal(digits, locale=convention, strict=True))
         except numbers.NumberFormatError:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from fanfold.abl.program import Field
+from fanfold.abl.units import UNITS
 from fanfold.conversation.gather.fields import kind_of, label, options_of
 from fanfold.conversation.language import Language, plain
 from fanfold.conversation.language.text import Text
@@ -17,7 +18,8 @@ Role: TypeAlias = Literal["source", "target"]
 class Profile:
     """`words` are the stems that point to the field, and `kinds` name the sorts of thing that it
     is about, such as people or money. A `timely` field holds a date, a time or a weekday.
-    `verbs` may come before its value, and so may the `prepositions` of its prompt.
+    `verbs` may come before its value, and so may the `prepositions` of its prompt. `measures` are
+    the stems of the units that it converts from.
     """
 
     words: frozenset[str]
@@ -26,6 +28,7 @@ class Profile:
     kinds: frozenset[str]
     role: Role | None
     timely: bool
+    measures: frozenset[str]
 
 
 @lru_cache(maxsize=4096)
@@ -36,8 +39,10 @@ def profile_of(field: Field, language: Language) -> Profile:
     words = language.stems(about) - language.content(options) | language.stems(label(field))
     kinds = [kind for kind in language.kinds if kind.fields & words]
     priced = field.type == "currency" or (
-        kind_of(field) == "number" and prompt.startswith("how much")
+        kind_of(field) == "number" and prompt.startswith("how much") and not field.conversion
     )
+    measured = field.conversion and field.conversion.unit.kind
+    units = [word for word, unit in UNITS.items() if unit.kind == measured]
     kinds += [kind for kind in language.kinds if kind.name == "money" and priced]
     edges = [*prompt.split()[:1], *prompt.split()[-1:]]
     weekdays = language.cues("values.weekdays")
@@ -50,6 +55,7 @@ def profile_of(field: Field, language: Language) -> Profile:
         kind_of(field) == "date"
         or any(kind.name == "time" for kind in kinds)
         or (bool(options) and all(map(weekdays.fullmatch, options))),
+        frozenset(language.stem(language.spellings.get(word, word)) for word in units),
     )
 
 

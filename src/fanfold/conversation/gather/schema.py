@@ -8,7 +8,14 @@ from typing import Any
 from fanfold.abl.expressions.values import Json, is_number
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.fields import active, is_judged, kind_of, options_of
+from fanfold.conversation.gather.fields import (
+    active,
+    is_free,
+    is_judged,
+    kind_of,
+    options_of,
+    takes_answers,
+)
 from fanfold.conversation.gather.values import PREFERENCES, is_blank
 from fanfold.models.protocol import ToolSpec
 
@@ -30,7 +37,7 @@ class Candidates:
 
 def gather_tool(ctx: AgentContext, fields: Iterable[Field]) -> ToolSpec:
     """The tool through which a model records fields under `inline_gather`."""
-    properties = _properties(active(ctx, fields))
+    properties = _properties([f for f in active(ctx, fields) if takes_answers(ctx.agent, f.name)])
     description = "Record the values that the customer has given. Leave out the others."
     return ToolSpec(GATHER_TOOL, description, {"type": "object", "properties": properties})
 
@@ -98,10 +105,15 @@ def _meaning(field: Field) -> str:
         synonyms = {name: f" ({', '.join(words)})" for name, words in field.synonyms.items()}
         listed = ", ".join(option + synonyms.get(option, "") for option in options)
         parts.append(f"One of: {listed}. If the customer names something else, give their words.")
-    if field.sensitive:
+    if field.sensitive or (is_free(field) and (field.lookup or field.satisfied_by)):
         parts.append("Copy it exactly as the customer wrote it.")
     elif field.type in _FORMATS:
         parts.append(_FORMATS[field.type])
+    parts.append(field.form)
+    if field.conversion:
+        parts.append("Give the customer's own number, whatever its unit. Do not convert it.")
+    if field.range:
+        parts.append("Give only the ends that are stated. A lone value is low, unless it is a cap.")
     if field.hints:
         parts.append(f"It may be put like this: {'; '.join(field.hints)}.")
     if field.validation and is_judged(field):

@@ -274,6 +274,9 @@ def _by_neighbours(
     own_label, own_unit = around.label in profile.words, around.unit in profile.words
     counts, last = kind_of(field) == "number", around.before.rpartition(" ")[2]
     own_label |= counts and around.label in profile.verbs
+    measured = text.plain_in(mention.span).rpartition(" ")[2].lstrip("0123456789")
+    if profile.measures & {around.unit, language.stem(language.spellings.get(measured, measured))}:
+        return 3 + 1.5 * own_label
     own_unit |= counts and around.purpose in language.stems(label(field))
     total = (1.5 if counts else 2) * own_label + 2 * own_unit + 0.7 * (last in profile.prepositions)
     if not counts and not (field.pattern and str(mention.value).isdecimal()):

@@ -1,35 +1,31 @@
-"""Checking the values that were read, and writing the good ones to a thread."""
+"""Writing the values that pass their checks to a thread."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
-from fanfold.abl.expressions.values import Json, set_path
+from fanfold.abl.expressions.values import Json, get_path, is_number, set_path
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.checking import Rejection, check, compute
 from fanfold.conversation.gather.fields import (
+    ORIGINAL,
     clear_fields,
+    conversion_of,
     dependants,
-    is_judged,
-    kind_of,
+    is_locked,
+    lookup_of,
     value_of,
 )
-from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.locale import CustomerLocale, locale_of
+from fanfold.conversation.gather.lookups import Near
 from fanfold.conversation.gather.mentions import as_written, mentions_in
 from fanfold.conversation.gather.schema import Candidates
-from fanfold.conversation.gather.values import Invalid, read_value
+from fanfold.conversation.gather.sources import note_source
+from fanfold.conversation.gather.units import convert
 from fanfold.conversation.rules.sensitive import hide_as_written
 from fanfold.engine.redaction import HIDDEN, spellings
 from fanfold.engine.threads import in_thread
-
-
-@dataclass(frozen=True, slots=True)
-class Rejection:
-    """A value that was not stored. `line` is the key of the built-in line that says why."""
-
-    field: Field
-    line: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,17 +43,8 @@ class Extraction:
     exhausted: tuple[str, ...] = ()
     elsewhere: bool = False
     unaided: bool = False
-
-
-T = TypeVar("T")
-
-_LONG_TEXT = 2000
-
-
-async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = "") -> T:
-    """Do pure work, off the event loop if it may import a library or has much to read."""
-    slow = len(text) > _LONG_TEXT or any(kind_of(f) in ("date", "phone", "number") for f in fields)
-    return await in_thread(work) if slow else work()
+    invalidated: tuple[str, ...] = ()
+    """The fields that lost their values, since they depend on a corrected one."""
 
 
 async def store(
@@ -67,21 +54,35 @@ async def store(
     for field in fields:
         if field.sensitive:
             hide_as_written(ctx.scope, reading.candidates.get(field.name), ctx.message or "")
-    checked = await compute(offered, lambda: [_check(field, reading, locale) for field in offered])
     values, rejected = {}, []
-    for field, value in zip(offered, checked, strict=True):
+    for field in offered:
+        value = await check(ctx, field, reading, locale)
         guessed = field.infer and field.name in reading.inferred
-        if isinstance(value, Rejection):
-            rejected += [] if guessed else [value]
+        if value is None or (guessed and isinstance(value, Rejection | Near)):
             continue
-        if field.sensitive:
-            ctx.scope.hide(value)
-            await hide_wording(ctx, field, value)
-        if guessed and field.infer_confirm:
-            ctx.thread.progress.gather.inferred[field.name] = value
+        if isinstance(value, Rejection):
+            rejected.append(value)
+        elif isinstance(value, Near):
+            _suggest(ctx, field, value)
         else:
-            values[field] = value
-    return _write(ctx, values, rejected)
+            if field.sensitive:
+                ctx.scope.hide(value)
+                await hide_wording(ctx, field, value)
+            if guessed and field.infer_confirm:
+                ctx.thread.progress.gather.inferred[field.name] = value
+            else:
+                values[field] = value
+    return await write(ctx, values, rejected)
+
+
+async def check_passed(ctx: AgentContext) -> None:
+    """Look up and convert the customer's values that a route has brought, before any is used."""
+    state = ctx.thread.progress.gather
+    names, state.unchecked = dict.fromkeys(state.unchecked), []
+    for field in (ctx.agent.fields[name] for name in names if name in ctx.agent.fields):
+        if not is_locked(ctx, field) and (value := value_of(ctx, field)) is not None:
+            clear_fields(ctx, [field])
+            await store(ctx, [field], Candidates({field.name: value}), locale_of(ctx))
 
 
 async def hide_wording(ctx: AgentContext, field: Field, value: Json) -> None:
@@ -95,12 +96,12 @@ async def hide_wording(ctx: AgentContext, field: Field, value: Json) -> None:
             ctx.scope.sensitive.reworded(spelling, written)
 
 
-def confirm(ctx: AgentContext, fields: Sequence[Field], *, agreed: bool) -> Extraction:
+async def confirm(ctx: AgentContext, fields: Sequence[Field], *, agreed: bool) -> Extraction:
     """Store the values that were inferred for `fields`, or drop them for good."""
     state = ctx.thread.progress.gather
     values = {field: state.inferred.pop(field.name) for field in fields}
     if agreed:
-        return _write(ctx, values, [])
+        return await write(ctx, values, [])
     state.declined += [field.name for field in fields]
     return Extraction()
 
@@ -114,30 +115,22 @@ def _is_offered(ctx: AgentContext, field: Field, reading: Candidates) -> bool:
     return wanted and reading.inferred[field.name] >= field.infer_confidence
 
 
-def _check(field: Field, reading: Candidates, locale: CustomerLocale) -> Json | Rejection:
-    if field.name in reading.invalid and is_judged(field):
-        return Rejection(field, "gather_invalid_value")
-    try:
-        return read_value(field, reading.candidates[field.name], locale)
-    except Invalid as invalid:
-        return Rejection(field, invalid.line)
-
-
-def _write(ctx: AgentContext, values: dict[Field, Json], rejected: list[Rejection]) -> Extraction:
-    state = ctx.thread.progress.gather
+async def write(
+    ctx: AgentContext, given: dict[Field, Json], rejected: list[Rejection]
+) -> Extraction:
+    """Store the customer's values, which have had their checks, and count the rejected ones."""
+    values = {field: await _converted(ctx, field, value) for field, value in given.items()}
     before = {field: value_of(ctx, field) for field in values}
     filled = [field.name for field in values if before[field] != values[field]]
     corrected = [field.name for field in values if before[field] not in (None, values[field])]
-    if corrected:
-        clear_fields(ctx, dependants([*values, *ctx.agent.fields.values()], corrected))
+    invalidated = _invalidate(ctx, list(values), corrected)
     for field, value in values.items():
         clear_fields(ctx, [field])
         set_path(ctx.thread.variables, field.name, value)
-    exhausted = []
-    for field in (rejection.field for rejection in rejected if rejection.field.validation):
-        count = state.failures[field.name] = state.failures.get(field.name, 0) + 1
-        if field.max_retries is not None and count == max(field.max_retries, 1):
-            exhausted.append(field.name)
+        note_source(ctx, [field.name], "user_input")
+        if conversion_of(ctx, field):
+            set_path(ctx.thread.variables, f"{ORIGINAL}.{field.name}", given[field])
+    exhausted = _count_failures(ctx, rejected)
     if filled or rejected:
         ctx.trace(
             "gather_extraction",
@@ -145,7 +138,57 @@ def _write(ctx: AgentContext, values: dict[Field, Json], rejected: list[Rejectio
             corrected=corrected,
             rejected={rejection.field.name: rejection.line for rejection in rejected},
         )
-    return Extraction(tuple(filled), tuple(corrected), tuple(rejected), tuple(exhausted))
+    return Extraction(
+        tuple(filled), tuple(corrected), tuple(rejected), exhausted, invalidated=invalidated
+    )
+
+
+async def _converted(ctx: AgentContext, field: Field, value: Json) -> Json:
+    if (conversion := conversion_of(ctx, field)) is None or not is_number(value):
+        return value
+    converted = await in_thread(partial(convert, value, conversion.unit, conversion.target))
+    if field.sensitive:
+        ctx.scope.hide(converted)
+    return converted
+
+
+def _suggest(ctx: AgentContext, field: Field, near: Near) -> None:
+    """A value that it would replace is dropped, since the customer has taken it back."""
+    had = value_of(ctx, field)
+    if had == near.value:
+        return
+    _invalidate(ctx, [field], [] if had is None else [field.name])
+    clear_fields(ctx, [field])
+    ctx.thread.progress.gather.suggested[field.name] = near.value
+    ctx.trace(
+        "lookup_fuzzy_confirmation_requested",
+        field=field.name,
+        table=lookup_of(ctx, field),
+        suggested=near.value,
+        score=near.score,
+    )
+
+
+def _invalidate(ctx: AgentContext, given: list[Field], corrected: list[str]) -> tuple[str, ...]:
+    """Clear what depends on the corrected fields, and name those that lose a value by it."""
+    if not corrected:
+        return ()
+    stale = dependants([*given, *ctx.agent.all_fields], corrected)
+    held = (each.name for each in stale if get_path(ctx.thread.variables, each.name) is not None)
+    lost = [name for name in dict.fromkeys(held) if all(name != each.name for each in given)]
+    clear_fields(ctx, stale)
+    ctx.trace("correction_invalidation", correctedFields=corrected, invalidatedFields=lost)
+    return tuple(lost)
+
+
+def _count_failures(ctx: AgentContext, rejected: list[Rejection]) -> tuple[str, ...]:
+    """The fields that have just reached their `max_retries`."""
+    failures, exhausted = ctx.thread.progress.gather.failures, []
+    for field in (each.field for each in rejected if each.field.validation or each.field.lookup):
+        count = failures[field.name] = failures.get(field.name, 0) + 1
+        if field.max_retries is not None and count == max(field.max_retries, 1):
+            exhausted.append(field.name)
+    return tuple(exhausted)
 
 
 def _shown(field: Field, value: Json) -> Json:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from unicodedata import normalize
 
 from fanfold.abl.expressions.values import Json, has_value, is_number, tidy, to_text
@@ -38,7 +38,16 @@ def read_value(field: Field, raw: Json, locale: CustomerLocale) -> Json:
         return {name: _items(field, groups.get(name), locale) for name in PREFERENCES}
     if field.range:
         return _range(field, raw, locale)
-    return _items(field, raw, locale) if field.list else _item(field, raw, locale)
+    return _items(field, raw, locale) if field.list else read_item(field, raw, locale)
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """The single values in a field's value, which may be a list, a range or preferences."""
+    if isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from leaves(each)
+    elif value is not None:
+        yield value
 
 
 def is_blank(raw: Json) -> bool:
@@ -82,13 +91,13 @@ def read_boolean(text: str, language: Language) -> bool | None:
 
 def _items(field: Field, raw: Json, locale: CustomerLocale) -> list[Json]:
     items = raw if isinstance(raw, list) else [raw]
-    return [_item(field, item, locale) for item in items if has_value(item)]
+    return [read_item(field, item, locale) for item in items if has_value(item)]
 
 
 def _range(field: Field, raw: Json, locale: CustomerLocale) -> Json:
-    ends = raw if isinstance(raw, Mapping) else {"low": raw, "high": raw}
+    ends = raw if isinstance(raw, Mapping) else {"low": raw}
     low, high = (
-        _item(field, ends[end], locale) if has_value(ends.get(end)) else None
+        read_item(field, ends[end], locale) if has_value(ends.get(end)) else None
         for end in ("low", "high")
     )
     if low is None and high is None:
@@ -102,7 +111,7 @@ def _itself(value: Json) -> Json:
     return value
 
 
-def _item(field: Field, raw: Json, locale: CustomerLocale) -> Json:
+def read_item(field: Field, raw: Json, locale: CustomerLocale) -> Json:
     value = _typed(field, raw.strip() if isinstance(raw, str) else raw, locale)
     rule = field.validation
     for options in (field.options, rule.options if rule else ()):

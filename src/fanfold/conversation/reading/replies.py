@@ -8,8 +8,8 @@ from pydantic import Discriminator
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.mentions import Mentions, mentions_in
-from fanfold.conversation.gather.storing import compute
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.retractions import retraction
 from fanfold.conversation.language.text import Text

@@ -8,12 +8,14 @@ from functools import partial
 from fanfold.abl.expressions.values import Json, clear_path, has_value, set_path, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.matching import CUED, FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mentions, as_written, mentions_in
 from fanfold.conversation.gather.profile import swapped
-from fanfold.conversation.gather.storing import compute, hide_wording
+from fanfold.conversation.gather.sources import is_written
+from fanfold.conversation.gather.storing import hide_wording
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import Span, Text
@@ -22,6 +24,7 @@ from fanfold.conversation.reading.carried_values import (
     last_like,
     referred_matches,
 )
+from fanfold.conversation.reading.checked_values import check_values
 from fanfold.conversation.reading.drafts import Draft, History
 from fanfold.conversation.reading.same_details import parts_of_list
 from fanfold.conversation.reading.shared_values import ditto_clause, shared_matches, with_ditto
@@ -45,9 +48,8 @@ async def read_values(
     if not fields:
         return [draft.request for draft in drafts]
     mentions = mentions_in(ctx, message)
-    callers = {
-        slot.name: slot.field for draft in drafts for slot in draft.profile.slots if slot.caller
-    }
+    own_slots = {slot.name: slot for draft in drafts for slot in draft.profile.slots if slot.caller}
+    callers = {name: slot.field for name, slot in own_slots.items()}
     known = {name: value_of(ctx, field) for name, field in callers.items()}
     written = " ".join(
         [ctx.turn_input, message, *(e.text for e in ctx.thread.history if e.role == "user")]
@@ -55,13 +57,15 @@ async def read_values(
     recent = [*ctx.agenda.recent, *ctx.routing.resumed]
     history = History(known, recent, ctx.agenda.last_served, ctx.agenda.served_before, written)
     requests = await compute(fields, partial(_read, mentions, drafts, rivals, history), message)
-    _forget_untaken(ctx, mentions, callers.values(), requests)
     secret = {field.name: field for field in fields if field.sensitive}
     for request in requests:
         for name in secret.keys() & request.values.keys():
             found = [request.values[name], request.rejected.get(name), request.choices.get(name)]
             hide_as_written(ctx.scope, found, message)
             await hide_wording(ctx, secret[name], request.values[name])
+        for name in await check_values(ctx, request, own_slots.values()):
+            _unset(request, name)
+    _forget_untaken(ctx, mentions, callers.values(), requests)
     return requests
 
 
@@ -88,7 +92,8 @@ async def revise(
     ctx: AgentContext, request: TrackedRequest, slots: Iterable[Slot], raw: Mapping[str, Json]
 ) -> None:
     """Give a request other values, by slot. Its words follow, so that they name no old value."""
-    fields = [slot.field for slot in slots if slot.name in raw]
+    slots = [slot for slot in slots if slot.name in raw]
+    fields = [slot.field for slot in slots]
     before, locale = dict(request.values), locale_of(ctx)
 
     def state() -> list[tuple[Json, Json]]:
@@ -109,6 +114,8 @@ async def revise(
         if each.sensitive:
             hide_as_written(ctx.scope, [raw[each.name], request.values[each.name]], ctx.turn_input)
             await hide_wording(ctx, each, request.values[each.name])
+    for name in await check_values(ctx, request, slots):
+        _unset(request, name)
     request.text, request.summary, request.exact = reworded(request.text, changes), "", True
 
 
@@ -187,7 +194,7 @@ def _own_matches(
     return {
         name: replace(match, spans=())
         for name, match in match_fields(reworded, fields, expected).items()
-        if all(_was_written(value, history) for value in match.values)
+        if all(is_written(value, history.written) for value in match.values)
     }
 
 
@@ -226,7 +233,7 @@ def _take_arguments(draft: Draft, drafts: Sequence[Draft], history: History) -> 
             )
         elif (
             in_words
-            or _was_written(argued[0], history)
+            or is_written(argued[0], history.written)
             or (match is None and history.known.get(slot.name) is None)
         ):
             draft.own[slot.name] = FieldMatch(
@@ -325,10 +332,3 @@ def _unset(request: TrackedRequest, name: str) -> None:
     """The field is to be asked for, whatever value it had or the request's words hold."""
     request.values[name], request.choices[name] = None, []
     request.stated = [each for each in request.stated if each != name]
-
-
-def _was_written(value: Json, history: History) -> bool:
-    """Whether the customer wrote the value, whatever its case, spacing and punctuation."""
-    letters = [re.escape(letter) for letter in to_text(value)[:200] if letter.isalnum()]
-    pattern = r"(?<![^\W_])" + r"[\W_]{0,2}".join(letters) + r"(?![^\W_])"
-    return bool(letters) and re.search(pattern, history.written, re.IGNORECASE) is not None

@@ -13,16 +13,18 @@ from typing import Any
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
 from fanfold.conversation.context import AgentContext, RunChild
+from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
-from fanfold.conversation.gather.storing import compute
+from fanfold.conversation.gather.sources import pass_down, sources_read
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
 from fanfold.conversation.moves import Given
+from fanfold.conversation.provenance import note_origin
 from fanfold.conversation.routing.articles import is_library
 from fanfold.conversation.routing.catalog import purpose
 from fanfold.conversation.routing.guards import env_for, route_of
-from fanfold.conversation.routing.values import opening_fields, slots_of, trusted_names
+from fanfold.conversation.routing.values import opening_fields, slots_of, sources_of, trusted_names
 from fanfold.conversation.state.outcomes import (
     Answered,
     Completed,
@@ -65,6 +67,7 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
         child = await _delegate(ctx, task, route if isinstance(route, DelegateRoute) else None)
     else:
         child = await _handoff(ctx, task, route if isinstance(route, HandoffRoute) else None)
+    _pass_origins(ctx, route, child)
     if route is not None:
         grant(ctx, route, child)
         trusted = trusted_names(ctx, route)
@@ -101,6 +104,13 @@ def opening_given(ctx: AgentContext, task: Task, route: Route | None) -> Given |
     }
     settled = [name for name in values if request.exact or names[name] not in request.stated]
     return Given(task.message, values, choices, tuple(settled))
+
+
+def _pass_origins(ctx: AgentContext, route: Route | None, child: Thread) -> None:
+    inherited = {name: name for name in (*child.variables, *ctx.thread.progress.gather.origins)}
+    pass_down(ctx, child, inherited | dict(sources_of(route) if route else {}))
+    for each in route.sets if isinstance(route, HandoffRoute) else ():
+        note_origin(ctx.services.program, child, each.path, sources_read(ctx, each.value))
 
 
 def _preset(ctx: AgentContext, task: Task, route: Route, child: Thread) -> None:
@@ -227,9 +237,11 @@ def _fill(
     ctx: AgentContext, child: Thread, values: Mapping[str, Any], expected: Iterable[str]
 ) -> list[str]:
     """Write the values into the child, and name the `expected` ones that there are none for."""
-    sensitive = _declared(ctx, child.agent).sensitive
+    target = _declared(ctx, child.agent)
+    checked = {field.name for field in target.all_fields if field.lookup or field.conversion}
+    child.progress.gather.unchecked += [path for path in values if path in checked]
     for path, value in values.items():
-        if path in sensitive:
+        if path in target.sensitive:
             ctx.scope.hide(value)
         set_path(child.variables, path, deepcopy(value))
     return [name for name in expected if name not in values]

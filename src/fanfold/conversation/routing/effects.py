@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fanfold.abl.program import HandoffRoute
+from fanfold.abl.program import DelegateRoute, HandoffRoute
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
+from fanfold.conversation.gather.sources import pass_up
 from fanfold.conversation.memory import sync_memory, take_back
 from fanfold.conversation.routing.results import for_model
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
@@ -48,6 +49,8 @@ def take_effect(ctx: AgentContext, result: TaskResult) -> None:
     remember(ctx, result)
     keep_if_stalled(ctx, result)
     write(ctx.thread.variables, result.task.writes)
+    if record is not None and isinstance(result.route, DelegateRoute):
+        pass_up(ctx, record.thread, result.route.returns)
     _trace(ctx, result)
     if record is None:
         return
@@ -69,6 +72,7 @@ def apply_on_return(ctx: AgentContext, result: TaskResult) -> Reroute | None:
         return None
     if task.to.kind == "flow":
         ctx.thread.variables = dict(record.thread.variables)
+        pass_up(ctx, record.thread, {name: name for name in record.thread.progress.gather.origins})
     outcome = record.outcome
     if not isinstance(outcome, Completed | Returning):
         return None

@@ -8,6 +8,8 @@ from typing import Any
 from fanfold.abl.expressions.values import clear_path, get_path, has_value, set_path
 from fanfold.abl.program import DelegateRoute, HandoffRoute, OnReturn
 from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.sources import pass_up, sources_read
+from fanfold.conversation.provenance import note_origin
 from fanfold.conversation.state.outcomes import Failed, Returning
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task
@@ -77,8 +79,11 @@ def apply_return(
     values = mapped(child.thread.variables, names)
     write(ctx.thread.variables, dict.fromkeys(cleared))
     write(ctx.thread.variables, values)
+    pass_up(ctx, child.thread, names)
     for each in on_return.sets:
+        sources = sources_read(ctx, each.value)
         write(ctx.thread.variables, {each.path: each.value.evaluate(ctx.env())})
+        note_origin(ctx.services.program, ctx.thread, each.path, sources)
     ctx.emit(
         "handoff_return_handler",
         target=task.to.target,

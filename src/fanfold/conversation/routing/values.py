@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
-from fanfold.abl.expressions.values import get_path, has_value, set_path
+from fanfold.abl.expressions.values import has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, Field, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.fields import is_plain
+from fanfold.conversation.gather.fields import is_plain, takes_answers
+from fanfold.conversation.gather.units import as_given
 from fanfold.conversation.routing.catalog import reported_names
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.requests import TrackedRequest
@@ -101,7 +102,7 @@ def note_served(ctx: AgentContext, result: TaskResult) -> None:
         served = {
             n: request.values.get(slot.name) for slot in slots for n in slot.feeds or [slot.name]
         }
-        held = {name: value for name in fields if has_value(value := get_path(had, name))}
+        held = {name: value for name in fields if has_value(value := as_given(had, name))}
         if result.status == "timed_out":  # its thread is as it was before any correction
             held = {name: value for name, value in held.items() if served.get(name) is None}
         served |= held
@@ -119,7 +120,11 @@ def remember(ctx: AgentContext, result: TaskResult) -> None:
     if result.route is None or task.to.detour or task.authored:
         return
     fields = [slot.field for slot in slots_of(ctx, [result.route])]
-    lasting = {field.name for field in fields if not (field.transient or field.sensitive)}
+    lasting = {
+        field.name
+        for field in fields
+        if not (field.transient or field.sensitive or field.satisfied_by)
+    }
     values = {n: v for n, v in request.values.items() if v is not None and n in lasting}
     kept = TrackedRequest(text="", intent=request.intent, to=request.to, values=values)
     ctx.ledger.settle(kept, result.status)
@@ -155,6 +160,8 @@ def _slots(ctx: AgentContext, route: Route, trusted: Collection[str]) -> list[Sl
             slots.append(Slot(readable, feeds, caller=True))
     first = {field.name for field in opening_fields(target)} if target else set()
     for name, field in theirs.items():
+        if target and not takes_answers(target, name):
+            continue
         if name not in fed and name not in trusted and name not in ctx.host:
             slots.append(Slot(field, (name,), later=name not in first))
     return slots
@@ -178,7 +185,7 @@ def _readable(field: Field, fed: Field | None) -> Field:
 def _is_customers(ctx: AgentContext, path: str) -> bool:
     variable = ctx.agent.memory.session.get(path)
     barred = path in ctx.host or path in ctx.thread.locked or (variable and variable.readonly)
-    return path in ctx.agent.fields and not barred
+    return path in ctx.agent.fields and not barred and takes_answers(ctx.agent, path)
 
 
 def _is_trusted(ctx: AgentContext, path: str) -> bool:

@@ -134,6 +134,20 @@ class OfferedButton(BaseModel):
     value: str = ""
 
 
+class Origin(BaseModel):
+    """Where a variable's value came from, for as long as it has this digest."""
+
+    digest: str = ""
+    sources: list[str] = Field(default_factory=list)
+
+
+class Accepted(BaseModel):
+    """The last value that a field with `satisfied_by` got from a source that it allows."""
+
+    value: Any = None
+    origin: Origin = Field(default_factory=Origin)
+
+
 class GatherState(BaseModel):
     """`asked` names the fields that the next message answers, and `failures` counts the values
     that a field's rule has rejected in a row. `inferred` values await the customer's yes, and a
@@ -146,6 +160,12 @@ class GatherState(BaseModel):
     declined: list[str] = Field(default_factory=list)
     choices: dict[str, list[Any]] = Field(default_factory=dict)
     """For a field in doubt, the values that its question names."""
+    suggested: dict[str, Any] = Field(default_factory=dict)
+    """Entries of lookup tables that await the customer's yes."""
+    unchecked: list[str] = Field(default_factory=list)
+    """Fields that a route has filled, and whose lookup or conversion is still to come."""
+    origins: dict[str, Origin] = Field(default_factory=dict)
+    accepted: dict[str, Accepted] = Field(default_factory=dict)
 
 
 class RulesState(BaseModel):

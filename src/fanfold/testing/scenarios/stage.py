@@ -74,6 +74,10 @@ class Stage:
             "connections": {
                 n: self.tools.connection(n, c) for n, c in services.connections.items()
             },
+            "lookup_tables": {
+                agent: {name: self.tools.table(table) for name, table in tables.items()}
+                for agent, tables in services.lookup_tables.items()
+            },
             "detectors": {
                 name: cast(LocalDetector, _Detector(self, real, scenario.turns))
                 for name, real in services.detectors.items()
@@ -98,6 +102,7 @@ class Stage:
     def _check_names(self, services: Services) -> None:
         agents, scenario = services.program.agents, self._case.scenario
         tools = {*services.connections, *(name for a in agents.values() for name in a.tools)}
+        tools.update(name for tables in services.lookup_tables.values() for name in tables)
         speakers = [CLASSIFIER, *agents, *(f"{a}.{side}" for a in agents for side in SIDE_CALLS)]
         self._refuse_unknown(scenario.tools, tools, "tools")
         self._refuse_unknown(scenario.model or (), speakers, "model")

@@ -9,6 +9,7 @@ from typing import Any
 
 from fanfold.abl.program.tools import HttpBinding, McpBinding
 from fanfold.abl.program.tools import Tool as Declared
+from fanfold.conversation.lookup_tables import Service, Table
 from fanfold.conversation.services import Connection, Services
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
@@ -31,7 +32,14 @@ class ToolMocks:
         remote |= tool.name in services.settings.tools or tool.takes_steps
         acts = tool.side_effects or declared.side_effects
         harmless = not (remote or acts or self._case.scenario.strict)
+        return self._mocked(tool, harmless=harmless)
 
+    def table(self, table: Table) -> Table:
+        if not isinstance(table, Service):
+            return table
+        return replace(table, tool=self._mocked(table.tool, harmless=False))
+
+    def _mocked(self, tool: Tool, *, harmless: bool) -> Tool:
         async def call(scope: Scope, arguments: Arguments) -> Any:
             real = partial(tool.call, scope, arguments)
             return await self._call(tool.name, dict(arguments), real, harmless=harmless)

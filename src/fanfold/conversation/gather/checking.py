@@ -1,0 +1,128 @@
+"""The checks between a candidate and its field: type and rule, source, lookup table and unit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from fanfold.abl.expressions.values import Json, get_path, is_number
+from fanfold.abl.program import Field
+from fanfold.conversation.context import AgentContext
+from fanfold.conversation.gather.fields import (
+    awaited_end,
+    conversion_of,
+    is_judged,
+    kind_of,
+    lookup_of,
+    takes_answers,
+)
+from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.lookups import Near, NotFound, look_up
+from fanfold.conversation.gather.mentions import mentions_in
+from fanfold.conversation.gather.numbers import is_misread
+from fanfold.conversation.gather.ranges import completed
+from fanfold.conversation.gather.schema import Candidates
+from fanfold.conversation.gather.sources import is_stated, is_written
+from fanfold.conversation.gather.units import LARGEST, as_given, in_own_unit
+from fanfold.conversation.gather.values import Invalid, leaves, read_value
+from fanfold.engine.redaction import HIDDEN
+from fanfold.engine.threads import in_thread
+
+T = TypeVar("T")
+
+_LONG_TEXT = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """A value that was not stored. `line` is the key of the built-in line that says why.
+
+    That line may quote `value`.
+    """
+
+    field: Field
+    line: str
+    value: Json = None
+
+
+async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = "") -> T:
+    """Do pure work, off the event loop if it may import a library or has much to read."""
+    slow = len(text) > _LONG_TEXT or any(kind_of(f) in ("date", "phone", "number") for f in fields)
+    return await in_thread(work) if slow else work()
+
+
+async def check(
+    ctx: AgentContext, field: Field, reading: Candidates, locale: CustomerLocale
+) -> Json | Rejection | Near:
+    """The value in the field's own unit and its table's spelling. None says to pass it over."""
+    if not takes_answers(ctx.agent, field.name):
+        ctx.trace("gather_source_refused", field=field.name, sources=["user_input"])
+        return Rejection(field, "gather_source_refused")
+    if field.name in reading.invalid and is_judged(field):
+        return Rejection(field, "gather_invalid_value")
+    raw, had = reading.candidates[field.name], get_path(ctx.thread.variables, field.name)
+    text = ctx.message or ctx.turn_input
+    if field.range:
+        raw = completed(raw, had if awaited_end(ctx, field) else None, text)
+    try:
+        value = await compute([field], partial(_typed, field, raw, text, locale), text)
+    except Invalid as invalid:
+        return Rejection(field, invalid.line)
+    if field.name in ctx.agent.satisfied_by and not await _is_customers(ctx, field, value, reading):
+        ctx.trace("gather_source_refused", field=field.name, sources=["unknown"])
+        return None
+    if (conversion := conversion_of(ctx, field)) and is_number(value):
+        if abs(value) > LARGEST:
+            return Rejection(field, "gather_invalid_number")
+        if value == had and not is_written(value, ctx.turn_input):  # a model's echo of the result
+            return as_given(ctx.thread.variables, field.name)
+        words = f"{ctx.turn_input}\n{text}"
+        value = await in_thread(partial(in_own_unit, value, conversion, words, locale))
+    return await _listed(ctx, field, value)
+
+
+async def was_stated(ctx: AgentContext, field: Field, value: Json, text: str) -> bool:
+    return await compute([field], partial(is_stated, field, value, mentions_in(ctx, text)), text)
+
+
+def _typed(field: Field, raw: Json, text: str, locale: CustomerLocale) -> Json:
+    """A model may have made a number of digits that are none."""
+    if any(is_number(each) and is_misread(each, text, locale) for each in leaves(raw)):
+        raise Invalid("gather_invalid_number")
+    return read_value(field, raw, locale)
+
+
+async def _is_customers(ctx: AgentContext, field: Field, value: Json, reading: Candidates) -> bool:
+    """Whether the customer wrote it, since a model or an earlier request may have supplied it."""
+    had = list(leaves(as_given(ctx.thread.variables, field.name)))
+    new = [each for each in leaves(value) if each not in had]
+    texts = [ctx.turn_input]
+    if field.infer and field.name in reading.inferred:
+        texts += [entry.text for entry in ctx.thread.history if entry.role == "user"]
+    for text in texts:
+        if await was_stated(ctx, field, new, text):
+            return True
+    return False
+
+
+async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Rejection | Near:
+    """While an offer is open, only an entry that the customer has written takes its place."""
+    match = await look_up(ctx, field, value)
+    if field.name in ctx.thread.progress.gather.suggested:
+        stands = not isinstance(match, Near | NotFound)
+        return (
+            match.value if stands and await was_stated(ctx, field, value, ctx.turn_input) else None
+        )
+    if not isinstance(match, NotFound):
+        return match if isinstance(match, Near) else match.value
+    shown = HIDDEN if field.sensitive else match.value
+    ctx.trace(
+        "lookup_validation_failed",
+        field=field.name,
+        table=lookup_of(ctx, field),
+        value=shown,
+        error=match.error,
+    )
+    if field.sensitive:
+        return Rejection(field, "gather_not_in_table_sensitive")
+    return Rejection(field, "gather_not_in_table", match.value)

@@ -1,0 +1,56 @@
+"""Converting a field's number to the unit that it is stored in."""
+
+import re
+import threading
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from fanfold.abl.expressions.values import Json, get_path, tidy
+from fanfold.abl.program import Conversion
+from fanfold.abl.units import UNITS, Unit
+from fanfold.conversation.gather.fields import ORIGINAL
+from fanfold.conversation.gather.locale import CustomerLocale
+from fanfold.conversation.gather.numbers import find_numbers
+
+if TYPE_CHECKING:
+    from pint import UnitRegistry
+
+LARGEST = 1e100
+"""Any conversion of a number below it is finite."""
+_DECIMALS = 6
+_UNIT_AFTER = re.compile(r"\s*-?(?:°\s*|degrees?\s+)?([^\W\d]+)")
+_converting = threading.Lock()  # a registry fills its caches as it goes
+
+
+def as_given(variables: Mapping[str, Json], name: str) -> Json:
+    """A field's value before any conversion, which is the one to read again or pass on."""
+    value, original = get_path(variables, name), get_path(variables, f"{ORIGINAL}.{name}")
+    return value if original is None or value is None else original
+
+
+def in_own_unit(value: float, conversion: Conversion, text: str, locale: CustomerLocale) -> float:
+    """The number in the field's `unit`, if the text gives it in another of that kind."""
+    for number in find_numbers(text, locale):
+        written = text[number.start : number.end].split()[-1].lower().lstrip("0123456789.,")
+        after = _UNIT_AFTER.match(text, number.end)
+        unit = UNITS.get(written) or (UNITS.get(after[1].lower()) if after else None)
+        if number.value == value and unit is not None and unit.kind == conversion.unit.kind:
+            return convert(value, unit, conversion.unit, 2 * _DECIMALS)
+    return value
+
+
+def convert(value: float, unit: Unit, target: Unit, decimals: int = _DECIMALS) -> float:
+    """It imports a library, so it can block."""
+    if unit == target:
+        return tidy(round(value, decimals))
+    with _converting:
+        converted: float = _registry().Quantity(float(value), unit.name).m_as(target.name)
+    return tidy(round(converted, decimals))
+
+
+@cache
+def _registry() -> "UnitRegistry[Any]":
+    from pint import UnitRegistry
+
+    return UnitRegistry()

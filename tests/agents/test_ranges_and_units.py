@@ -1,0 +1,248 @@
+import pytest
+
+from fanfold.testing import ScriptedModel
+from tests.abl.compiling import compiled
+from tests.agents.support import events, replies
+from tests.agents.test_fields import a_wednesday, form  # noqa: F401
+
+RANGE = ["type: number", "range: true"]
+SEARCH = """
+    AGENT: Search
+    GOAL: "Find a used bike"
+    GATHER:
+      price:
+        prompt: "What price range?"
+        type: currency
+        range: true
+    COMPLETE:
+      - WHEN: price.low IS SET AND price.high IS SET
+        RESPOND: "{{price.low}} to {{price.high}}"
+"""
+
+
+def extracting(*answers):
+    script = iter(answers)
+    return ScriptedModel(lambda prompt: next(script) if prompt.output else "Go on.")
+
+
+def measured(unit, target, *keys):
+    return ["type: number", *keys, "semantics:", f"  unit: {unit}", f"  convert_to: {target}"]
+
+
+@pytest.mark.parametrize(
+    ("message", "ends"),
+    [
+        ("between 20 and 60 euros", "20 to 60"),
+        ("20 to 60 euros", "20 to 60"),
+        ("Something between 20 and 60 dollars, with a basket", "20 to 60"),
+        ("from €20 to €60", "20 to 60"),
+        ("20 euros to 60 euros", "20 to 60"),
+        ("20-60", "20 to 60"),
+        ("500-1000", "500 to 1000"),
+        ("$500 – $1,000", "500 to 1000"),
+        ("between twenty and sixty pounds", "20 to 60"),
+        ("between 2 and 3k", "2000 to 3000"),
+        ("500 to 2k", "500 to 2000"),
+        ("60 to 20", "20 to 60"),
+        ("at least 20 and at most 60", "20 to 60"),
+    ],
+)
+@pytest.mark.parametrize("opening", [(), ("hello",)])
+async def test_a_range_has_both_ends(chat_with, opening, message, ends):
+    assert (await replies(await chat_with(SEARCH), *opening, message))[-1] == ends
+
+
+@pytest.mark.parametrize("unit", ["kg", "miles", "days", "inches", "people", "square metres"])
+async def test_an_asked_range_takes_any_unit(chat_with, unit):
+    chat = await chat_with(form(size=RANGE))
+    said = await replies(chat, "hi", f"between 20 and 60 {unit}")
+    assert said[-1] == '={"low": 20, "high": 60}'
+
+
+@pytest.mark.parametrize(
+    ("message", "stored"),
+    [
+        ("around 40", '{"low": 40, "high": null}'),
+        ("no less than 40", '{"low": 40, "high": null}'),
+        ("under 40", '{"low": null, "high": 40}'),
+        ("up to 40", '{"low": null, "high": 40}'),
+        ("40 or less", '{"low": null, "high": 40}'),
+    ],
+)
+async def test_one_number_sets_one_end(chat_with, message, stored):
+    assert (await replies(await chat_with(form(size=RANGE)), "hi", message))[-1] == f"={stored}"
+
+
+@pytest.mark.parametrize(
+    ("first", "question", "second"),
+    [
+        ("about 20", "I have the price from 20. What is the upper end?", "60"),
+        ("at least 20", "I have the price from 20. What is the upper end?", "up to 60"),
+        ("under 60", "I have the price up to 60. What is the lower end?", "20"),
+        ("30", "I have the price from 30. What is the upper end?", "20 to 60"),
+    ],
+)
+async def test_a_rule_that_tests_both_ends_asks_for_the_other(chat_with, first, question, second):
+    said = await replies(await chat_with(SEARCH), "hi", first, second)
+    assert said[1:] == [question, "20 to 60"]
+
+
+async def test_a_model_cannot_make_two_ends_of_one_number(chat_with):
+    model = extracting({"price": {"low": 20, "high": 20}}, {"price": {"low": None, "high": 60}})
+    chat = await chat_with(SEARCH, model=model)
+    assert await replies(chat, "I like to pay around 20", "I could stretch it to 60") == [
+        "Go on.",
+        "20 to 60",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("locale", "answer", "reply"),
+    [
+        ("en", "3,5", "I need a number.\n\nWhich size?"),
+        ("en", "12,50 please", "I need a number.\n\nWhich size?"),
+        ("en", "1,200", "=1200"),
+        ("en", "1.200,5", "=1200.5"),
+        ("de", "3,5", "=3.5"),
+    ],
+)
+async def test_a_decimal_comma_is_read_only_where_it_is_the_custom(
+    chat_with, locale, answer, reply
+):
+    chat = await chat_with(form(size=["type: number"]), context={"locale": locale})
+    assert (await replies(chat, "hi", answer))[-1] == reply
+
+
+@pytest.mark.parametrize("guess", [3, 3.5, 35])
+async def test_a_model_cannot_make_a_number_of_a_decimal_comma(chat_with, guess):
+    chat = await chat_with(form(size=["type: integer"]), model=extracting({"size": guess}))
+    assert await replies(chat, "I take a 3,5") == ["I need a number.\n\nWhich size?"]
+
+
+@pytest.mark.parametrize(
+    ("words", "day"),
+    [
+        ("the first of next month", "2030-06-01"),
+        ("On the 1st of next month, please", "2030-06-01"),
+        ("the twenty-third of this month", "2030-05-23"),
+        ("the last day of next month", "2030-06-30"),
+        ("next month on the 4th", "2030-06-04"),
+        ("the second of last month", "2030-04-02"),
+        ("the twelfth of July", "2030-07-12"),
+        ("July the fourth 2031", "2031-07-04"),
+    ],
+)
+async def test_a_day_of_a_month_is_a_date(chat_with, words, day):
+    assert (await replies(await chat_with(form(day=["type: date"])), "hi", words))[-1] == f"={day}"
+
+
+async def test_a_day_of_a_month_is_a_date_when_a_model_copies_the_words(chat_with):
+    model = extracting({"day": "the first of next month"})
+    chat = await chat_with(form(day=["type: date"]), model=model)
+    assert await replies(chat, "Come the first of next month") == ["=2030-06-01"]
+
+
+async def test_a_day_that_the_month_lacks_is_asked_again(chat_with):
+    said = await replies(await chat_with(form(day=["type: date"])), "the 31st of next month")
+    assert said == ["I couldn't read that as a date.\n\nWhich day?"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "target", "answer", "stored"),
+    [
+        ("kg", "lbs", "5", "11.023113"),
+        ("kg", "lbs", "about 5 kilos", "11.023113"),
+        ("kg", "lbs", "10 pounds", "10"),
+        ("kg", "lbs", "500g", "1.102311"),
+        ("KG", "Grams", "two", "2000"),
+        ("celsius", "fahrenheit", "-40 degrees", "-40"),
+        ("celsius", "kelvin", "212 °F", "373.15"),
+        ("miles", "km", "10", "16.09344"),
+        ("yards", "feet", "2", "6"),
+        ("hours", "minutes", "2 days", "2880"),
+        ("gallons", "cups", "1", "16"),
+        ("liters", "ml", "1.5", "1500"),
+    ],
+)
+async def test_a_step_converts_a_number(chat_with, unit, target, answer, stored):
+    chat = await chat_with(form(load=measured(unit, target)))
+    assert (await replies(chat, "hi", answer))[-1] == f"={stored}"
+
+
+async def test_a_corrected_number_is_converted_once_and_its_original_kept(chat_with):
+    source = form(load=measured("km", "meters"), note=[]).replace("{{note}}", "{{_original.load}}")
+    said = await replies(await chat_with(source), "5 km", "no wait, it's 7 km", "none")
+    assert said[-1] == "=7000|7"
+
+
+async def test_a_model_that_repeats_the_converted_number_changes_nothing(chat_with):
+    model = extracting({"load": 5}, {"load": 5000, "note": "fragile"})
+    source = form(corrections=True, load=measured("km", "meters"), note=[])
+    chat = await chat_with(source, model=model)
+    assert (await replies(chat, "it goes 5 km", "mark it fragile"))[-1] == "=5000|fragile"
+
+
+@pytest.mark.parametrize(
+    "route", ["HANDOFF:\n  - TO: Form\n    PASS: [load]", "HANDOFF:\n  - TO: Form"]
+)
+async def test_a_number_that_a_route_brings_is_converted(chat_with, route):
+    desk = (
+        'AGENT: Desk\nGOAL: "Weigh"\nGATHER:\n  load:\n    type: number\n'
+        f"{route}\n    WHEN: load IS SET\n"
+    )
+    chat = await chat_with(desk, form(load=measured("kg", "grams")), entry="Desk")
+    assert (await replies(chat, "hi", "5"))[-1] == "=5000"
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        (measured("USD", "EUR"), "from `USD` to `EUR`"),
+        (measured("kg", "miles"), "from `kg` to `miles`"),
+        (measured("kg", "lbs", "list: true"), "on a list or a range"),
+        (measured("kg", "lbs", "range: true"), "on a list or a range"),
+        (measured("kg", "lbs")[1:], "on a field that is no number"),
+        (["type: number", "semantics:", "  convert_to: lbs"], "with no `unit`"),
+    ],
+)
+def test_a_conversion_that_cannot_run_is_a_warning(keys, told):
+    (found,) = compiled(form(load=keys).split("\n", 2)[2]).diagnostics
+    assert (found.code, told in found.message) == ("FF_UNSUPPORTED", True)
+
+
+async def test_a_field_outside_a_flow_is_not_converted_and_says_so(chat_with):
+    source = form(load=measured("kg", "lbs")).partition("FLOW:")[0]
+    source += 'COMPLETE:\n  - WHEN: load IS SET\n    RESPOND: "{{load}}"\n'
+    (found,) = compiled(source.split("\n", 2)[2]).diagnostics
+    assert "`convert_to` outside a flow" in found.message
+    assert (await replies(await chat_with(source), "hi", "5"))[-1] == "5"
+
+
+def when(condition):
+    return ["activation:", f'  when: "{condition}"']
+
+
+SIZE = ["options: [small, large]"]
+
+
+@pytest.mark.parametrize(("size", "last"), [("small", "=small|"), ("large", "Which strap?")])
+async def test_a_condition_waits_for_the_field_that_it_reads(chat_with, size, last):
+    source = form(size=SIZE, strap=when("size != 'small'"))
+    chat = await chat_with(source, model=ScriptedModel(lambda _: {}))
+    assert await replies(chat, "hi", size) == ["Which size?", last]
+
+
+async def test_a_condition_may_test_that_an_optional_field_is_absent(chat_with):
+    source = form(mail=["type: email", "required: false"], phone=when("mail IS NOT SET"))
+    assert await replies(await chat_with(source), "hi") == ["Which phone?"]
+
+
+async def test_a_correction_tells_what_it_has_cleared(chat_with):
+    follows = ["activation: progressive", "depends_on: [size]"]
+    chat = await chat_with(form(corrections=True, size=SIZE, strap=follows, note=[]))
+    await replies(chat, "small", "leather")
+    turn = await chat.send("no wait, make it large")
+    assert turn.reply == "I've updated the size. So I need to ask again for: strap.\n\nWhich strap?"
+    assert events(turn, "correction_invalidation") == [
+        {"agent": "Form", "correctedFields": ["size"], "invalidatedFields": ["strap"]}
+    ]
