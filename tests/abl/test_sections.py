@@ -178,7 +178,7 @@ def test_a_lone_mark_does_not_override_the_declared_field():
     ],
 )
 def test_every_form_of_call(call):
-    found = step(call, QUOTE).call
+    found = step(call, QUOTE, allow=["FF_UNSET_ARGUMENT"]).call
     arguments = {key: value.evaluate(Env({"id": 7})) for key, value in found.arguments.items()}
     assert (arguments, found.store_as) == ({"bike": 7, "days": 2, "extras": {"lock": True}}, "q")
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from fanfold.cli.app import invoke
 from fanfold.project.check import check_paths
 from fanfold.testing import ScriptedModel, tool_call
 from tests.agents.support import context, events, lines, replies, talker, turns_of
@@ -64,6 +65,7 @@ ROUTER = """
         (["Harbor", "no Station"], [OFFER, "=Station"]),
         (["Harbor", "no, Moon"], [OFFER, refused("Moon")]),
         (["Harbor", "maybe", "Moon", "yes but wait", "ok"], [*[OFFER] * 4, "=Harbour"]),
+        (["Harbor", "Harbour"], [OFFER, "=Harbour"]),
         (["Harbor", "Station"], [OFFER, "=Station"]),
         (["leave it at the harbour", "yes"], [OFFER, "=Harbour"]),
     ],
@@ -88,6 +90,7 @@ async def test_each_outcome_is_traced_and_an_offer_outlasts_a_restart(load, disk
     ]
     (offer,) = events(turns[2], "lookup_fuzzy_confirmation_requested")
     assert (offer["suggested"], offer["score"]) == ("Harbour", 0.857143)
+    assert [action.label for action in turns[2].actions] == ["Harbour"]
     assert turns[-1].reply == "=Harbour"
 
 
@@ -194,13 +197,26 @@ async def test_a_value_that_a_route_brings_is_looked_up(with_table, depot, reply
     assert lines(await chat.send(f"send it to {depot}"))[-1] == reply
 
 
-async def test_a_supervisors_own_field_is_looked_up(with_table):
-    own = "GATHER:" + NO_FLOW.partition("GATHER:")[2].partition("COMPLETE")[0]
-    chat = await with_table(
-        DEPOTS, SUPERVISOR + "    WHEN: depot IS SET\n" + own, form(depot=[]), model=routing("Moon")
+OWN_FIELD = NO_FLOW[NO_FLOW.index("GATHER:") : NO_FLOW.index("COMPLETE")]
+
+
+@pytest.mark.parametrize(("depot", "reply"), [("harbour", "=Harbour"), ("Moon", ASKED)])
+async def test_a_routing_call_cannot_get_round_a_supervisors_table(with_table, depot, reply):
+    chat = await with_table(DEPOTS, SUPERVISOR + OWN_FIELD, form(depot=[]), model=routing(depot))
+    assert await replies(chat, f"send it to {depot}") == [reply]
+
+
+async def test_a_request_waits_for_its_supervisors_offer(with_table):
+    sent = {"category": "send", "confidence": 0.99, "summary": "send it"}
+    model = ScriptedModel(
+        lambda prompt: {"intents": [sent]} if prompt.output.name == "intents" else {}
     )
-    said = await replies(chat, "send it to Moon", "Harbor", "no", "Harbor", "yes")
-    assert said == [ASKED, OFFER, ASKED, OFFER, "=Harbour"]
+    desk = SUPERVISOR + '    WHEN: intent.category == "send"\nINTENTS:\n  send: "Send a bike"\n'
+    chat = await with_table(
+        DEPOTS, desk + OWN_FIELD, form(depot=[]), model=model, pipeline={"enabled": True}
+    )
+    said = await replies(chat, "send it", "Moon", "Harbor", "no", "Harbor", "yes")
+    assert said == [ASKED, refused("Moon"), OFFER, ASKED, OFFER, "=Harbour"]
 
 
 @pytest.mark.parametrize(
@@ -362,3 +378,47 @@ async def test_no_secret_or_sensitive_value_is_traced(api, monkeypatch):
     assert [word for word in ("Wharf", "Quay", "sk-depot") if word in traced] == []
     assert server.seen[0].headers["Authorization"] == "Bearer sk-depot-key-1234"
     assert turns[1].status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("first", "reply"),
+    [(lambda: answer(found=True, matched_value="H1"), "=H1"), (lambda: status(500), "=")],
+)
+async def test_a_resumed_turn_gets_the_answer_that_it_had(serve, load, disk, first, reply):  # noqa: F811
+    server, reached = await serve(first(), answer(found=True, matched_value="H2")), asyncio.Event()
+
+    async def note():
+        if not reached.is_set():
+            reached.set()
+            await asyncio.Event().wait()
+        return {}
+
+    source = form(depot=["required: false", 'extraction_pattern: "Harbour"', *LOOKUP])
+    source = source.replace("    RESPOND:", "    CALL: note\n    RESPOND:")
+    tables = {"depots": {"source": "api", "endpoint": server.url}}
+    project = await load(source, tools=[note], store=disk, lookup_tables=tables)
+    stream = project.conversation("c").stream("Harbour")
+    run = (await anext(stream)).data["run"]
+    await reached.wait()
+    await project.aclose()
+    await stream.aclose()
+
+    project = await load(source, tools=[note], store=disk, lookup_tables=tables)
+    assert ((await project.resume(run)).reply, len(server.seen)) == (reply, 1)
+
+
+@pytest.mark.parametrize(
+    ("mocks", "told"),
+    [
+        ("tools:\n  depots: {result: {found: true, matched_value: H1}}\n", "1 passed"),
+        ("", "`depots` reaches outside"),
+    ],
+)
+def test_a_scenario_mocks_a_service(tmp_path, capfd, mocks, told):
+    turns = 'turns:\n- say: hi\n- say: Harbour\n  expect:\n    reply: "=H1"\n'
+    (tmp_path / "form.abl").write_text(FLOW)
+    (tmp_path / "one.yaml").write_text(mocks + turns)
+    table = '[lookup_tables.depots]\nsource = "api"\nendpoint = "{{config.UNSET_ADDRESS}}"'
+    (tmp_path / "fanfold.toml").write_text(table)
+    invoke(["test", str(tmp_path), str(tmp_path / "one.yaml")])
+    assert told in "".join(capfd.readouterr())

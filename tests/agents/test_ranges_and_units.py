@@ -42,6 +42,8 @@ def measured(unit, target, *keys):
         ("$500 – $1,000", "500 to 1000"),
         ("between twenty and sixty pounds", "20 to 60"),
         ("between 2 and 3k", "2000 to 3000"),
+        ("between one hundred and three hundred", "100 to 300"),
+        ("two to three hundred", "200 to 300"),
         ("500 to 2k", "500 to 2000"),
         ("60 to 20", "20 to 60"),
         ("at least 20 and at most 60", "20 to 60"),
@@ -85,6 +87,26 @@ async def test_one_number_sets_one_end(chat_with, message, stored):
 async def test_a_rule_that_tests_both_ends_asks_for_the_other(chat_with, first, question, second):
     said = await replies(await chat_with(SEARCH), "hi", first, second)
     assert said[1:] == [question, "20 to 60"]
+
+
+@pytest.mark.parametrize(
+    ("message", "low"),
+    [
+        ("3 to 7 June", "06-03"),
+        ("June 3-7", "06-03"),
+        ("between the 3rd and the 7th of June 2030", "06-03"),
+        ("May 30 to 7 June", "05-30"),
+        ("from tomorrow until June 7", "05-16"),
+    ],
+)
+async def test_a_range_of_dates_may_name_its_month_once(chat_with, message, low):
+    said = await replies(await chat_with(form(stay=["type: date", "range: true"])), "hi", message)
+    assert said[-1] == f'={{"low": "2030-{low}", "high": "2030-06-07"}}'
+
+
+async def test_a_range_with_a_decimal_comma_is_asked_again(chat_with):
+    said = await replies(await chat_with(form(size=RANGE)), "hi", "3,5 to 6")
+    assert said[-1] == "I need a number.\n\nWhich size?"
 
 
 async def test_a_model_cannot_make_two_ends_of_one_number(chat_with):

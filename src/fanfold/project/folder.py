@@ -15,7 +15,7 @@ from fanfold.knowledge.library import Library
 from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
 from fanfold.project.libraries import open_libraries
-from fanfold.project.lookup_tables import open_tables
+from fanfold.project.lookup_binding import open_tables
 from fanfold.project.survey import PIPELINES_FILE, TOOLS_FILE, Report, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.models import models_for

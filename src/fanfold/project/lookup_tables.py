@@ -1,4 +1,4 @@
-"""A project's lookup tables, its own and its agents': read, checked, and made ready for use."""
+"""A project's lookup tables, its own and its agents': read and checked."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,15 +7,10 @@ from pathlib import Path
 from fanfold.abl import Diagnostic, diagnostic
 from fanfold.abl.program import LookupTable, Position, Program
 from fanfold.abl.sections.lookup_tables import idle_keys, lookup_table, table_fault
-from fanfold.conversation.lookup_tables import Entries, Service, Table
-from fanfold.engine.errors import StepError
 from fanfold.project.table_files import BadTableFile, read_entries
 from fanfold.settings import Settings
 from fanfold.settings.reader import suggestion
 from fanfold.settings.source import read_source
-from fanfold.tools.bindings import HttpBinding
-from fanfold.tools.lookup import PARAMETERS, LookupService
-from fanfold.tools.remote import Remotes
 
 _FUZZY_THRESHOLD = 0.8
 
@@ -47,35 +42,6 @@ def read_tables(
         for name, agent in program.agents.items()
     }
     return tables, [*faults, *_name_faults(program, shared)]
-
-
-def open_tables(
-    tables: Tables, remotes: Remotes, warnings: list[str]
-) -> dict[str, dict[str, Table]]:
-    """Agents that use one table share it. One that cannot be called is added to `warnings`."""
-    declared = dict.fromkeys(table for own in tables.values() for table in own.values())
-    opened: dict[LookupTable, Table] = {
-        table: _service(table, remotes, warnings)
-        if table.source == "api"
-        else Entries(table, table.values)
-        for table in declared
-    }
-    return {
-        agent: {name: opened[table] for name, table in own.items()} for agent, own in tables.items()
-    }
-
-
-def _service(table: LookupTable, remotes: Remotes, warnings: list[str]) -> Service:
-    binding = HttpBinding(endpoint=table.endpoint or "", method="GET", headers=dict(table.headers))
-    try:
-        remotes.check(table.name, binding, PARAMETERS)
-    except StepError as exc:
-        place = f"{table.at.file}:{table.at.line}"
-        warnings.append(f"{place}: table `{table.name}` cannot be called, so takes no value: {exc}")
-    endpoint = remotes.tool(table.name, binding, PARAMETERS)
-    personal = any("caller." in text for text in (binding.endpoint, *binding.headers.values()))
-    service = LookupService(endpoint, table.timeout_ms / 1000, cached=not personal)
-    return Service(replace(endpoint, call=service.call), table.field)
 
 
 def _shared(project: Path, settings: Settings, faults: list[Diagnostic]) -> Iterator[LookupTable]:

@@ -20,7 +20,7 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.sources import is_written
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.gather.suggestions import offered_field
-from fanfold.conversation.gather.values import leaves
+from fanfold.conversation.gather.values import listed
 from fanfold.conversation.rules.sensitive import displayed, masked
 
 _NOTHING = Extraction()
@@ -76,9 +76,9 @@ def ask_for(
 
 
 def quick_replies(ctx: AgentContext, field: Field) -> list[str]:
-    """The field's options, where they are few and one of them is a whole answer."""
-    if field.name in ctx.thread.progress.gather.suggested:
-        return [ctx.line("tool_confirmation_yes"), ctx.line("tool_confirmation_no")]
+    """Its suggestion, or its options where they are few and one of them is a whole answer."""
+    if (suggested := ctx.thread.progress.gather.suggested.get(field.name)) is not None:
+        return [listed(suggested)]
     options = options_of(field)
     suits = not (field.sensitive or field.list or field.range or field.preferences)
     return list(options) if suits and 1 < len(options) <= _MOST_QUICK_REPLIES else []
@@ -99,9 +99,9 @@ def expect(ctx: AgentContext, fields: Iterable[Field]) -> None:
 def prompt_for(ctx: AgentContext, field: Field) -> str:
     """The field's question, or the narrower one for a suggestion or for the rest of a range."""
     if (suggested := ctx.thread.progress.gather.suggested.get(field.name)) is not None:
-        return ctx.line("gather_suggestion", field=label(field), value=_listed(suggested))
+        return ctx.line("gather_suggestion", field=label(field), value=listed(suggested))
     if end := awaited_end(ctx, field):
-        given = _listed(get_path(ctx.thread.variables, field.name))
+        given = listed(get_path(ctx.thread.variables, field.name))
         shown = displayed(field, given) if field.sensitive else given
         return ctx.line(f"gather_range_{end}", field=label(field), value=shown)
     text = masked(ctx, field.prompt.render(ctx.env())).strip()
@@ -192,10 +192,6 @@ def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
     options = ", ".join(options_of(field))
     return masked(ctx, ctx.line(rejection.line, field=label(field), options=options, value=quote))
-
-
-def _listed(value: Json) -> str:
-    return ", ".join(map(to_text, leaves(value)))
 
 
 def _again(ctx: AgentContext, field: Field) -> str:

@@ -19,7 +19,7 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.lookups import Near, NotFound, look_up
 from fanfold.conversation.gather.mentions import mentions_in
-from fanfold.conversation.gather.numbers import is_misread
+from fanfold.conversation.gather.numbers import decimal_commas, is_misread
 from fanfold.conversation.gather.ranges import completed
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import is_stated, is_written
@@ -86,7 +86,9 @@ async def was_stated(ctx: AgentContext, field: Field, value: Json, text: str) ->
 
 
 def _typed(field: Field, raw: Json, text: str, locale: CustomerLocale) -> Json:
-    """A model may have made a number of digits that are none."""
+    """A model may have made a number of digits that are none, and a range may lack them."""
+    if field.range and kind_of(field) == "number" and decimal_commas(text, locale):
+        raise Invalid("gather_invalid_number")
     if any(is_number(each) and is_misread(each, text, locale) for each in leaves(raw)):
         raise Invalid("gather_invalid_number")
     return read_value(field, raw, locale)

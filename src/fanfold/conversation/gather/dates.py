@@ -3,6 +3,7 @@
 import re
 import threading
 from calendar import monthrange
+from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 from fanfold.abl.program import Field
@@ -64,6 +65,15 @@ DATE = re.compile(
     rf"(?:,? (?:at )?{_TIME})?(?![\w/]|[-.]\d)",
     re.IGNORECASE,
 )
+_UP_TO = r"(?: ?[-–] ?| (?:to|and|until|till|through) (?:the )?)"
+_YEAR = r"(?P<year>,? \d{4})?(?![\w/:]|[-.]\d)"
+_DAY_RANGES = [
+    re.compile(rf"(?<![\w/.:-]){form}{_YEAR}", re.IGNORECASE)
+    for form in (
+        rf"(?P<low>{_DAY}){_UP_TO}(?P<high>{_DAY}) (?:of )?(?P<month>{_MONTH})",
+        rf"(?P<month>{_MONTH}) (?P<low>{_DAY}){_UP_TO}(?P<high>{_DAY})(?! (?:of )?{_MONTH})",
+    )
+]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")
 _A_WEEKDAY = re.compile(_WEEKDAY, re.IGNORECASE)
 _NO_DAY = re.compile(
@@ -73,6 +83,19 @@ _LONGEST = 100
 _TWO_MONTHS = 62
 # dateparser keeps its settings and dictionaries in caches that all its parsers share.
 _parsing = threading.Lock()
+
+
+def range_ends(text: str) -> Iterator[tuple[int, int, str]]:
+    """Each date in the text with its place. In "3 to 7 June", the month is that of both."""
+    dates = list(DATE.finditer(text))
+    for match in (match for form in _DAY_RANGES for match in form.finditer(text)):
+        # In "May 30 to 2 June", the first day has a month of its own.
+        if not any(each.start() < match.start() < each.end() for each in dates):
+            dates = [e for e in dates if e.end() <= match.start() or e.start() >= match.end()]
+            rest = f"{match['month']}{match['year'] or ''}"
+            yield match.start(), match.end("low"), f"{match['low']} {rest}"
+            yield match.start("high"), match.end(), f"{match['high']} {rest}"
+    yield from ((*each.span(), each[0]) for each in dates)
 
 
 def read_moment(text: str, field: Field, locale: CustomerLocale) -> datetime | None:

@@ -12,7 +12,7 @@ from unicodedata import normalize
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.dates import DATE
+from fanfold.conversation.gather.dates import DATE, range_ends
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.numbers import find_numbers
@@ -97,6 +97,8 @@ class Mentions:
         match kind_of(field):
             case "email":
                 return _shapes(EMAIL, source, 3)
+            case "date" if field.range:
+                return [Mention(*each, 2) for each in sorted(range_ends(source))]
             case "date":
                 return _shapes(DATE, source, 2)
             case "phone":

@@ -25,6 +25,11 @@ _NUMBER = re.compile(
 )
 # The word reader would make "2 1000000" of "2 million".
 _SCALED = re.compile(r"((?<=\d) (?:thousand|million|billion)\b)", re.IGNORECASE)
+# It would also make 103 of the start of "one hundred and three hundred".
+_BETWEEN_SCALES = re.compile(
+    r"(?<=hundred )and(?= \w+ hundred)|(?<=thousand )and(?= (?:\w+[ -]){1,2}thousand)",
+    re.IGNORECASE,
+)
 _PRONOUN = re.compile(
     r"\b(the|this|that|no|any|which|each|another|new|old|other|last|next|first|second|wrong|same)"
     r" one\b|\b(?:a|an|the|my) \w+(?: \w+ed)? one\b(?! (?:night|day|person|week|hour))"
@@ -63,12 +68,16 @@ def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
     return found
 
 
+def decimal_commas(text: str, locale: CustomerLocale) -> list[re.Match[str]]:
+    """The digits such as "3,5" that are no number where the customer is."""
+    return [each for each in _DECIMAL_COMMA.finditer(text) if _decimal(each[0], locale) is None]
+
+
 def is_misread(value: float, text: str, locale: CustomerLocale) -> bool:
-    """Whether the value can only come from digits such as "3,5", where those are no number."""
+    """Whether the value can only come from such digits."""
     guesses = (
         guess
-        for match in _DECIMAL_COMMA.finditer(text)
-        if _decimal(match[0], locale) is None
+        for match in decimal_commas(text, locale)
         for guess in (match[1], match[2], f"{match[1]}.{match[2]}", match[1] + match[2])
     )
     return value in map(float, guesses) and all(
@@ -98,7 +107,10 @@ def _in_digits(text: str, language: str) -> tuple[str, dict[int, int]]:
 
     text = _SURROGATE.sub(" ", text)
     skipped = {
-        at for each in (_PRONOUN, _SCALED) for m in each.finditer(text) for at in range(*m.span())
+        at
+        for each in (_PRONOUN, _SCALED, _BETWEEN_SCALES)
+        for m in each.finditer(text)
+        for at in range(*m.span())
     }
     tokens = [_Token(match, skipped=match.start() in skipped) for match in _TOKEN.finditer(text)]
     letters, starts = list(text), {}

@@ -24,7 +24,8 @@ _LINK = re.compile(
 )
 _TWO_FIGURES = re.compile(rf"\d{_LINK.pattern}\d", re.IGNORECASE)
 _BETWEEN = re.compile(r"\bbetween\s+(?:the\s+)?(?:[$€£¥₹]\s?|[A-Z]{3}\s)?$", re.IGNORECASE)
-_SCALE = re.compile(r"(?<=\d)\s?(?:(k|thousand)|million)\b", re.IGNORECASE)
+_SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "million": 10**6}
+_SCALE = re.compile(rf"(?<![a-z])(?:{'|'.join(_SCALES)})\b", re.IGNORECASE | re.ASCII)
 
 
 def one_end(value: Json, text: str) -> Json:
@@ -87,6 +88,6 @@ def _scaled(text: Text, low: Candidate, high: Candidate) -> Candidate:
     scale = _SCALE.search(text.source, high.mention.start, high.mention.end)
     if scale is None or not is_number(low.mention.value):
         return low
-    value = low.mention.value * (10**3 if scale[1] else 10**6)
+    value = low.mention.value * _SCALES[scale[0].lower()]
     fits = value <= high.mention.value
     return low._replace(mention=low.mention._replace(value=value)) if fits else low

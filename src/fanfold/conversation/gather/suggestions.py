@@ -9,6 +9,7 @@ from fanfold.conversation.gather.fields import lookup_of
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.sources import is_written
 from fanfold.conversation.gather.storing import Extraction, write
+from fanfold.conversation.gather.values import fold, listed
 from fanfold.conversation.language.text import yes_or_no
 
 
@@ -31,6 +32,8 @@ async def hear_answer(ctx: AgentContext, field: Field, message: str) -> tuple[Ex
         hedged = text.language.has("clauses.hedges", text.plain_in((first.start, len(message))))
         meant = first.adds or is_written(suggested[field.name], rest)
         agreed = True if meant and not hedged else None
+    if fold(message) == fold(listed(suggested[field.name])):
+        agreed, rest = True, ""
     if agreed is None:
         return Extraction(), message
     value = suggested.pop(field.name)

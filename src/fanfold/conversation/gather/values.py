@@ -50,6 +50,10 @@ def leaves(value: Json) -> Iterator[Json]:
         yield value
 
 
+def listed(value: Json) -> str:
+    return ", ".join(map(to_text, leaves(value)))
+
+
 def is_blank(raw: Json) -> bool:
     """Whether a model's answer for a field says nothing."""
     if isinstance(raw, Mapping):
