@@ -209,3 +209,8 @@ COMPLETE:
 """
     )
     assert (await chat.send(f"I have 4 {unit} to send within 2 days")).reply == "4 in 2."
+
+
+@pytest.mark.parametrize("key", ["sensitive: yes", "type: passcode", "type: password"])
+async def test_other_ways_to_mark_a_field_as_sensitive(chat_with, key):
+    assert (await replies(await chat_with(form(pin=[key])), "hi", "7351"))[-1] == "=[redacted]"

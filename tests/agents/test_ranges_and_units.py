@@ -216,6 +216,13 @@ async def test_a_number_that_a_route_brings_is_converted(chat_with, route):
     assert (await replies(chat, "hi", "5"))[-1] == "=5000"
 
 
+async def test_a_converted_number_is_not_converted_again_by_the_next_agent(chat_with):
+    target = form(load=measured("kg", "grams"))
+    desk = target.replace("AGENT: Form", "AGENT: Desk\nHANDOFF:\n  - TO: Form\n    PASS: [load]")
+    desk = desk.partition("    RESPOND:")[0] + "    DO:\n      - HANDOFF: Form\n"
+    assert (await replies(await chat_with(desk, target, entry="Desk"), "hi", "5"))[-1] == "=5000"
+
+
 @pytest.mark.parametrize(
     ("keys", "told"),
     [
@@ -223,11 +230,12 @@ async def test_a_number_that_a_route_brings_is_converted(chat_with, route):
         (measured("kg", "miles"), "from `kg` to `miles`"),
         (measured("kg", "lbs", "list: true"), "on a list or a range"),
         (measured("kg", "lbs", "range: true"), "on a list or a range"),
+        (["list: true", "range: true"], "`range` beside `list`"),
         (measured("kg", "lbs")[1:], "on a field that is no number"),
         (["type: number", "semantics:", "  convert_to: lbs"], "with no `unit`"),
     ],
 )
-def test_a_conversion_that_cannot_run_is_a_warning(keys, told):
+def test_a_shape_or_conversion_that_cannot_run_is_a_warning(keys, told):
     (found,) = compiled(form(load=keys).split("\n", 2)[2]).diagnostics
     assert (found.code, told in found.message) == ("FF_UNSUPPORTED", True)
 

@@ -25,6 +25,10 @@ def _activation(cx: Context, line: Line) -> dict[str, object]:
     return {"required": False} if mode == "optional" else {"progressive": mode == "progressive"}
 
 
+def _protects(cx: Context, line: Line) -> bool:
+    return line.value == "yes" or scalars.boolean(cx, line)
+
+
 def _sources(cx: Context, line: Line) -> frozenset[str]:
     """A slip is an error here, since the key is a protection."""
     known, named = get_args(ValueSource), [text.lower() for text in scalars.texts(cx, line)]
@@ -91,13 +95,13 @@ FIELD = Table(
         "infer_confidence": scalars.fraction,
         "infer_confirm": scalars.boolean,
         "entity=entity_ref": scalars.name,
-        **dict.fromkeys(["list", "range", "preferences", "sensitive"], scalars.boolean),
+        **dict.fromkeys(["list", "range", "preferences"], scalars.boolean),
+        **dict.fromkeys(["sensitive", "transient"], _protects),
         "semantics": SEMANTICS,
         "satisfied_by": _sources,
         "sensitive_display": scalars.lowered,
         "mask_config": scalars.text_map,
         "pii_type": keep,
-        "transient": scalars.boolean,
     },
     idle="message_key voice asr dtmf formats rich_content",
     unknown="W170",

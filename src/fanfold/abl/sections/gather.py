@@ -110,6 +110,10 @@ def _field(cx: Context, entry: Named, found: Found, *, in_step: bool) -> Field:
     cx.write(entry.name, entry.at)
     cx.declared.add(entry.name)
     keys: dict[str, Any] = dict(found)
+    if keys.get("type") in ("password", "passcode"):
+        keys.setdefault("sensitive", True)
+    if keys.get("list") and keys.pop("range", False):
+        cx.unsupported(found.lines["range"], "`range` beside `list`", "keep one of them")
     apply_semantics(cx, keys, in_step=in_step)
     if keys.pop("pii_type", None):
         cx.unsupported(found.lines["pii_type"], help="`sensitive: true` hides a value of any kind")

@@ -29,6 +29,12 @@ def as_given(variables: Mapping[str, Json], name: str) -> Json:
     return value if original is None or value is None else original
 
 
+def is_converted(variables: Mapping[str, Json], value: Json) -> bool:
+    """Whether it is what a conversion has made of one of these variables."""
+    originals = variables.get(ORIGINAL)
+    return isinstance(originals, Mapping) and value in map(variables.get, originals)
+
+
 def in_own_unit(value: float, conversion: Conversion, text: str, locale: CustomerLocale) -> float:
     """The number in the field's `unit`, if the text gives it in another of that kind."""
     for number in find_numbers(text, locale):

@@ -17,6 +17,7 @@ from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import is_judged
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.sources import pass_down, sources_read
+from fanfold.conversation.gather.units import is_converted
 from fanfold.conversation.gather.values import Invalid, read_value
 from fanfold.conversation.memory import grant
 from fanfold.conversation.moves import Given
@@ -239,7 +240,12 @@ def _fill(
     """Write the values into the child, and name the `expected` ones that there are none for."""
     target = _declared(ctx, child.agent)
     checked = {field.name for field in target.all_fields if field.lookup or field.conversion}
-    child.progress.gather.unchecked += [path for path in values if path in checked]
+    child.progress.gather.unchecked += [
+        path
+        for path in values
+        if path in checked
+        if not is_converted(ctx.thread.variables, values[path])
+    ]
     for path, value in values.items():
         if path in target.sensitive:
             ctx.scope.hide(value)
