@@ -200,6 +200,7 @@ def services_of(folder: Folder) -> Services:
         labels=LabelFeed(detectors.values()),
         libraries=folder.libraries,
         encoder=encoder_of(folder.path, settings),
+        lookup_tables=folder.lookup_tables,
     )
     return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
 

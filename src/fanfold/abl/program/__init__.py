@@ -35,7 +35,15 @@ from fanfold.abl.program.actions import (
     Target,
 )
 from fanfold.abl.program.agent import Agent, Execution, Program
-from fanfold.abl.program.data import Entity, Field, Strategy, Validation
+from fanfold.abl.program.data import (
+    Conversion,
+    Entity,
+    Field,
+    LookupTable,
+    Strategy,
+    Validation,
+    ValueSource,
+)
 from fanfold.abl.program.flow import ActionHandler, Digression, Flow, Step, Transform
 from fanfold.abl.program.memory import Memory, ModelAccess, Persistent, Recall, Remember, Variable
 from fanfold.abl.program.routes import (
@@ -100,6 +108,7 @@ __all__ = [
     "Condition",
     "ConditionalReply",
     "Constraint",
+    "Conversion",
     "Delegate",
     "DelegateRoute",
     "Digression",
@@ -128,6 +137,7 @@ __all__ = [
     "Intent",
     "Json",
     "Log",
+    "LookupTable",
     "McpBinding",
     "Memory",
     "ModelAccess",
@@ -168,6 +178,7 @@ __all__ = [
     "UnsupportedBinding",
     "Validation",
     "Value",
+    "ValueSource",
     "Variable",
     "Violation",
     "clear_path",

@@ -128,7 +128,11 @@ class Pass:
         ctx, box = self.ctx, self.box
         self.known, self.profiles = known_values(ctx), profiles(ctx)
         self.instructions = recalled_instructions(ctx)
-        more = box.briefing(), self.earlier.text, reply_so_far(ctx) if box.step else ctx.routing.hint
+        more = (
+            box.briefing(),
+            self.earlier.text,
+            reply_so_far(ctx) if box.step else ctx.routing.hint,
+        )
         messages = with_context(ctx, history_messages(ctx), self.known, *more)
         return Prompt(system_prompt(ctx, *box.rules(), step=box.step), messages)
 

@@ -7,6 +7,7 @@ from fanfold.abl.program import Route
 from fanfold.conversation.agent.recovery import handle_error
 from fanfold.conversation.agent.supervise import begin, conclude
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.sources import pass_up
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.recall import recall_before
 from fanfold.conversation.routing.catalog import purpose
@@ -129,6 +130,8 @@ async def delegate(
         if not source.startswith("response") or may_fill_from_text(ctx, target, path, source)
     }
     write(ctx.thread.variables, mapped(values | result.returned, said))
+    if result.record is not None:
+        pass_up(ctx, result.record.thread, said)
     return result.returned
 
 
