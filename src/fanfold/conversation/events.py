@@ -43,6 +43,7 @@ EventType: TypeAlias = Literal[
     "flow_attempts_exhausted",
     "flow_branch",
     "flow_check_failed",
+    "flow_parallel",
     "flow_result_unknown",
     "flow_restarted",
     "flow_step",

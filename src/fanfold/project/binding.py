@@ -47,10 +47,13 @@ class Binder:
         declared = sorted({name for agent in program.agents.values() for name in agent.tools})
         for name in sorted(host.keys() - declared):
             self.warnings.append(f"no agent declares a tool `{name}`; {suggestion(name, declared)}")
-        return {
+        bound = {
             agent.name: {name: self._tool(tool, host) for name, tool in agent.tools.items()}
             for agent in program.agents.values()
         }
+        for agent in program.agents.values():
+            self.warnings += _acting_in_parallel(agent, bound[agent.name])
+        return bound
 
     def connections(self, program: Program, host: Mapping[str, Any]) -> dict[str, Connection]:
         found: dict[str, Connection] = {}
@@ -87,7 +90,7 @@ class Binder:
         if name in self._module:
             return self._function(declared, self._module[name], place)
         if isinstance(declared.binding, abl.HttpBinding | abl.McpBinding):
-            return self._remote(declared, _inline(declared.binding), place)
+            return self._remote(declared, _inline(declared.binding, declared), place)
         fix = f"define `{name}` in tools.py, or add [tools.{name}] to fanfold.toml"
         why = f"tool `{name}` is not bound; {declared.binding.advice if declared.binding else fix}"
         self.warnings.append(f"{place}: {why}")
@@ -137,6 +140,16 @@ class Binder:
             self.warnings.append(f"{place}: {exc}")
 
 
+def _acting_in_parallel(agent: Agent, bound: Mapping[str, Tool]) -> Iterator[str]:
+    for step in agent.flow.steps.values() if agent.flow else ():
+        for name in dict.fromkeys(each.call.tool for each in step.parallel):
+            if name in bound and bound[name].side_effects:
+                yield (
+                    f"{step.at.file}:{step.at.line}: `{name}` is bound with side effects, so "
+                    "PARALLEL will not call it; if it only reads, set its `side_effects` to false"
+                )
+
+
 def _mismatches(declared: abl.Tool, schema: Mapping[str, Any]) -> Iterator[str]:
     given = {parameter.name: parameter for parameter in declared.parameters}
     taken = schema.get("properties", {})
@@ -153,7 +166,7 @@ def _mismatches(declared: abl.Tool, schema: Mapping[str, Any]) -> Iterator[str]:
             yield f"the function `{declared.name}` needs `{name}`, which is optional here; {fix}"
 
 
-def _inline(binding: abl.HttpBinding | abl.McpBinding) -> bindings.Binding:
+def _inline(binding: abl.HttpBinding | abl.McpBinding, declared: abl.Tool) -> bindings.Binding:
     if isinstance(binding, abl.McpBinding):
         return bindings.McpBinding(
             server=binding.server, server_tool=binding.tool, headers=binding.headers
@@ -175,6 +188,7 @@ def _inline(binding: abl.HttpBinding | abl.McpBinding) -> bindings.Binding:
     return bindings.HttpBinding(
         **{name: getattr(binding, name) for name in same.split()},
         auth_config=bindings.AuthConfig(**{name: auth[name] for name in known}),
+        side_effects=False if declared.is_read_only else None,
         retry_policy=schedule,
         circuit_breaker=_breaker(binding),
     )

@@ -44,7 +44,15 @@ from fanfold.abl.program.data import (
     Validation,
     Variable,
 )
-from fanfold.abl.program.flow import ActionHandler, Digression, Flow, Step, Transform
+from fanfold.abl.program.flow import (
+    ActionHandler,
+    Digression,
+    Flow,
+    ForEach,
+    ParallelCall,
+    Step,
+    Transform,
+)
 from fanfold.abl.program.routes import (
     DelegateRoute,
     Escalation,
@@ -119,6 +127,7 @@ __all__ = [
     "Expression",
     "Field",
     "Flow",
+    "ForEach",
     "Goto",
     "Grant",
     "Guardrail",
@@ -142,6 +151,7 @@ __all__ = [
     "OnFailure",
     "OnReturn",
     "OnStart",
+    "ParallelCall",
     "Parameter",
     "Persistent",
     "Pipeline",

@@ -50,6 +50,22 @@ class ActionHandler:
 
 
 @record
+class ForEach:
+    item: str
+    source: Expression
+
+
+@record
+class ParallelCall:
+    """`call.store_as` is its `name`. `after` has the names of the calls that it waits for."""
+
+    name: str
+    call: Call
+    for_each: ForEach | None = None
+    after: tuple[str, ...] = ()
+
+
+@record
 class Step:
     name: str
     at: Position
@@ -65,9 +81,12 @@ class Step:
     corrections: bool = False
     complete_when: Condition | None = None
     call: Call | None = None
+    parallel: tuple[ParallelCall, ...] = ()
+    max_concurrency: int = 10
     sets_after_call: tuple[Set, ...] = ()
     transform: Transform | None = None
     on_success: Reaction | None = None
+    on_partial: Reaction | None = None
     on_fail: Reaction | None = None
     on_result: tuple[Branch, ...] = ()
     respond: Respond | None = None

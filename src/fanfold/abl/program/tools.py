@@ -101,6 +101,8 @@ class Tool:
     confirm: Literal["always", "never", "when_side_effects"] = "never"
     immutable: tuple[str, ...] = ()
     side_effects: bool = False
+    marked_read_only: bool = False
+    """It has `effect: read_only`."""
     timeout: float | None = None
     on_result: tuple[Action, ...] = ()
     on_error: tuple[Action, ...] = ()
@@ -115,6 +117,12 @@ class Tool:
     def result_names(self) -> frozenset[str]:
         """Those of its return type's fields, if that lists any."""
         return frozenset(each.name for each in self.returns.fields) if self.returns else frozenset()
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether its declaration shows that it changes nothing."""
+        gets = isinstance(self.binding, HttpBinding) and self.binding.method == "GET"
+        return not self.side_effects and (self.marked_read_only or gets)
 
     @property
     def needs_confirmation(self) -> bool:

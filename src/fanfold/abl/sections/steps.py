@@ -8,11 +8,12 @@ from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import Named
 from fanfold.abl.reading.tables import Table, keep_all, reported
-from fanfold.abl.sections import bodies, calls, digressions, lifecycle, responses, targets
+from fanfold.abl.sections import bodies, calls, digressions, lifecycle, parallel, responses, targets
 from fanfold.abl.sections.gather import step_gather
 from fanfold.abl.sections.transforms import transform
 
-_OUTCOMES = ("on_success", "on_fail", "on_failure", "on_result")
+_OUTCOMES = ("on_success", "on_partial", "on_fail", "on_failure", "on_result")
+_LIFTED = {"call": _OUTCOMES, "check": _OUTCOMES, "parallel": (*_OUTCOMES, "max_concurrency")}
 
 
 def _available_tools(cx: Context, line: Line) -> tuple[str, ...]:
@@ -50,7 +51,10 @@ _STEP = Table(
         "GATHER": step_gather,
         "SET+": keep_all,
         "CALL": calls.call,
+        "PARALLEL": parallel.parallel,
+        "MAX_CONCURRENCY": scalars.number(1, whole=True, code="FF_INVALID_VALUE"),
         "ON_SUCCESS+": keep_all,
+        "ON_PARTIAL+": keep_all,
         "ON_FAIL/ON_FAILURE+": keep_all,
         "ON_RESULT": lambda cx, line: tuple(bodies.branches(cx, line)),
         "ON_INPUT": lambda cx, line: tuple(bodies.branches(cx, line)),
@@ -85,30 +89,33 @@ _STEP = Table(
             "W498", "`{key}` on a step does nothing", "use the step's GOAL or BEHAVIOR"
         ),
     },
-    idle="formats voice rich_content model_context message_key await_attachment secure_input "
-    "parallel",
+    idle="formats voice rich_content model_context message_key await_attachment secure_input",
     repeated="W218",
 )
 
 
 def read_step(cx: Context, entry: Named) -> Step:
-    found = _STEP.read(cx, bodies.adopted(_own_keys(cx, entry.keys)))
+    keys = bodies.adopted(_own_keys(cx, entry.keys))
+    parallel.check_once(cx, keys)
+    found = _STEP.read(cx, keys)
     _check(cx, entry, found)
     lines = found.lines
     found["gather"], prompt = found.get("gather", ((), None))
     found.setdefault("prompt", prompt)
     if "respond" in lines and "gather" in lines:
         found["respond_before_gather"] = lines["respond"].at.line < lines["gather"].at.line
-    above, below = _sets(cx, found.pop("set", ()), lines.get("call"))
+    calling = lines.get("call") or lines.get("parallel")
+    above, below = _sets(cx, found.pop("set", ()), calling)
     entering = (*found.pop("clear", ()), *above, *found.pop("log", ()), *found.pop("do", ()))
     failures = found.pop("on_fail", ())
-    of_check = {line: _belongs_to_check(line, lines) for line in failures}
+    of_check = {line: _belongs_to_check(line, lines.get("check"), calling) for line in failures}
     return Step(
         name=entry.name,
         at=entry.at,
         actions=entering,
         sets_after_call=tuple(below),
         on_success=bodies.reaction(cx, found.pop("on_success", ())),
+        on_partial=bodies.reaction(cx, found.pop("on_partial", ())),
         on_fail=bodies.reaction(cx, [line for line in failures if not of_check[line]]),
         on_check_fail=bodies.reaction(cx, [line for line in failures if of_check[line]]),
         **found,
@@ -116,16 +123,16 @@ def read_step(cx: Context, entry: Named) -> Step:
 
 
 def _own_keys(cx: Context, keys: list[Line]) -> list[Line]:
-    """A step's keys, with the outcomes written under its CALL or CHECK among them."""
+    """A step's keys, with the outcomes written under its CALL, PARALLEL or CHECK among them."""
     found = []
     for key in keys:
         if key.word not in _STEP.keys and any(below.word == "reasoning" for below in key.below):
             misplaced_step(cx, key, "is indented inside another step")
         elif key.text.upper().startswith("USE BEHAVIOR_PROFILE"):
             cx.report("W498", key.at, "a profile on a step does nothing", "attach it to the agent")
-        elif key.word in ("call", "check"):
-            found += [key, *(below for below in key.below if below.word in _OUTCOMES)]
-            key.below = [below for below in key.below if below.word not in _OUTCOMES]
+        elif lifted := _LIFTED.get(key.word):
+            found += [key, *(below for below in key.below if below.word in lifted)]
+            key.below = [below for below in key.below if below.word not in lifted]
         else:
             found.append(key)
     return found
@@ -148,11 +155,10 @@ def _sets(cx: Context, sets: Sequence[Line], call: Line | None) -> tuple[list[Se
     return above, below
 
 
-def _belongs_to_check(on_fail: Line, lines: dict[str, Line]) -> bool:
-    if "check" not in lines or "call" not in lines:
-        return "check" in lines
-    check, call = lines["check"].at.line, lines["call"].at.line
-    return check < on_fail.at.line and not check < call < on_fail.at.line
+def _belongs_to_check(on_fail: Line, check: Line | None, call: Line | None) -> bool:
+    if check is None or call is None:
+        return check is not None
+    return check.at.line < on_fail.at.line and not check.at.line < call.at.line < on_fail.at.line
 
 
 def _check(cx: Context, entry: Named, found: Found) -> None:
@@ -168,6 +174,7 @@ def _check(cx: Context, entry: Named, found: Found) -> None:
         if key in lines and other not in lines:
             message, help = f"{key.upper()} needs {other.upper()}", "write both, or neither"
             cx.report("INVALID_FLOW_STEP_ATTEMPT_CONTRACT", lines[key].key_at, message, help)
+    parallel.check_step(cx, found)
     if "on_input" in found:
         _check_on_input(cx, found)
 

@@ -122,6 +122,7 @@ def _declared(
     described = [entry for line in found.pop("parameters", ()) for entry in pairs(cx, line)]
     binding = bindings.binding(cx, name, head, found, defaults)
     hints = found.pop("hints", {})
+    marked_read_only = found.get("effect") == "read_only"
     effects = [found.pop("effect", "read_only") != "read_only", found.pop("side_effects", False)]
     values = {"returns": returns, "timeout": hints.get("timeout", defaults.get("timeout"))}
     values |= found.pop("confirmation", {})
@@ -130,6 +131,7 @@ def _declared(
         at=head.at._replace(length=len(name)),
         parameters=read_parameters(cx, described, parameters),
         side_effects=any(effects) or hints.get("side_effects", False),
+        marked_read_only=marked_read_only,
         binding=binding,
         **(values | found),
     )

@@ -125,6 +125,13 @@ async def call(
     return await follow_up(ctx, invocation) or fault
 
 
+def prepare_call(
+    ctx: AgentContext, tool: Tool, action: Call, names: Mapping[str, Any]
+) -> Invocation | Transition:
+    """The call with its arguments, or what stops it: a constraint, or a value to ask for."""
+    return _prepare(ctx, tool, _given(ctx, tool, action, names), may_ask=True)
+
+
 async def follow_up(ctx: AgentContext, invocation: Invocation) -> Transition:
     """Run the tool's own `on_result` or `on_error`."""
     tool, fault = invocation.tool, invocation.fault

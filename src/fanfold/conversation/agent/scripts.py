@@ -169,11 +169,12 @@ def _scripts(agent: Agent, step: Step | None) -> dict[str, Script]:
     scripts |= dict(_start_scripts(agent))
     if agent.flow is None or step is None:
         return scripts
-    fails = step.on_fail is not None and step.call is None
+    fails = step.on_fail is not None and step.call is None and not step.parallel
     scripts["enter"] = Script(Body(actions=step.actions), "fail" if fails else "raise")
     reactions = {
         "check_failed": step.on_check_fail,
         "succeeded": step.on_success,
+        "partial": step.on_partial,
         "failed": step.on_fail,
     }
     for name, reaction in reactions.items():

@@ -13,6 +13,7 @@ Phase: TypeAlias = Literal[
     "reason",
     "outcome",
     "succeeded",
+    "partial",
     "failed",
     "result",
     "respond",
@@ -104,6 +105,8 @@ class FlowPosition(BaseModel):
     presented: bool = False
     responded: bool = False
     failure: str | None = None
+    partial: bool = False
+    """Beside the `failure`, other calls of its PARALLEL succeeded."""
     prompt: str = ""
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None

@@ -7,6 +7,7 @@ from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.flow.parallel import run_parallel
 from fanfold.conversation.agent.flow.requests import plan_matches
 from fanfold.conversation.agent.flow.retrying import after_halt
 from fanfold.conversation.agent.flow.step_work import gather, reason_in_step
@@ -62,22 +63,14 @@ async def _check_failed(walk: Walk) -> Transition:
 
 async def _call(walk: Walk) -> Transition:
     ctx, step, place = walk.ctx, walk.step, walk.place
-    place.failure = None
-    if step.call is not None:
-        met = bool(step.on_fail or step.on_result)
-        move = await call(
-            ctx,
-            step.call,
-            retries=not met,
-            branches=step.on_fail.branches if step.on_fail else step.on_result,
-            position=place,
-            succeeded=lambda: walk.to("reason"),
-        )
+    place.failure, place.partial = None, False
+    if step.call is not None or step.parallel:
+        move = await _make_calls(walk)
         if move is None:
             assign(ctx, step.sets_after_call)
         elif not isinstance(move, Fault):
             return move
-        elif met and not move.in_doubt:
+        elif (place.partial or step.on_fail or step.on_result) and not move.in_doubt:
             remember_calls(ctx)
             place.failure = move.code
             return walk.to("outcome")
@@ -93,16 +86,42 @@ async def _call(walk: Walk) -> Transition:
     return walk.to("reason")
 
 
+async def _make_calls(walk: Walk) -> Transition | Fault:
+    """ON_ERROR's RETRY is for calls whose failure the step does not meet itself."""
+    ctx, step = walk.ctx, walk.step
+    retries = not (step.on_fail or step.on_result)
+    if step.call is not None:
+        return await call(
+            ctx,
+            step.call,
+            retries=retries,
+            branches=step.on_fail.branches if step.on_fail else step.on_result,
+            position=walk.place,
+            succeeded=lambda: walk.to("reason"),
+        )
+    move, fault, partial = await run_parallel(ctx, step, retries=retries)
+    walk.place.partial = partial and step.on_partial is not None
+    return move or fault
+
+
 async def _outcome(walk: Walk) -> Transition:
-    failed = walk.place.failure is not None
-    if (walk.step.on_fail if failed else walk.step.on_success) is None:
+    step, place = walk.step, walk.place
+    phase: Phase = (
+        "succeeded" if place.failure is None else "partial" if place.partial else "failed"
+    )
+    reactions = {"succeeded": step.on_success, "partial": step.on_partial, "failed": step.on_fail}
+    if reactions[phase] is None:
         return walk.to("result")
-    scripts.begin(walk.ctx, "failed" if failed else "succeeded")
-    return walk.to("failed" if failed else "succeeded")
+    scripts.begin(walk.ctx, phase)
+    return walk.to(phase)
 
 
 async def _succeeded(walk: Walk) -> Transition:
     return _react(walk, "succeeded", walk.step.on_success, otherwise="result")
+
+
+async def _partial(walk: Walk) -> Transition:
+    return _react(walk, "partial", walk.step.on_partial, otherwise="respond")
 
 
 async def _failed(walk: Walk) -> Transition:
@@ -174,7 +193,7 @@ async def _park(walk: Walk) -> Transition:
         return walk.to("input")
     if walk.place.failure is not None:
         return _stay(walk, "call")
-    return _stay(walk, "result" if step.on_result and step.call is None else "idle")
+    return _stay(walk, "result" if step.on_result and not (step.call or step.parallel) else "idle")
 
 
 async def _idle(walk: Walk) -> Transition:
@@ -239,6 +258,7 @@ PHASES: dict[Phase, Callable[[Walk], Awaitable[Transition]]] = {
     "reason": reason_in_step,
     "outcome": _outcome,
     "succeeded": _succeeded,
+    "partial": _partial,
     "failed": _failed,
     "result": _result,
     "respond": _respond,
