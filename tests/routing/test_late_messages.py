@@ -80,3 +80,10 @@ async def test_a_connection_that_hangs_is_given_up_on_and_tried_again(hotel, cha
     await until(lambda: len(manager.tried) > 2)
     manager.state = "up"
     await until(lambda: manager.taken == ["One"])
+
+
+async def test_a_customers_file_is_passed_to_the_person(chat, manager):
+    files = [{"id": "f_1", "mime_type": "image/png"}]
+    await chat.send(attachments=files)
+    await chat.send("There")
+    assert [each.get("attachments") for each in manager.tried] == [files, None]

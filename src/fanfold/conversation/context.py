@@ -24,6 +24,7 @@ from fanfold.conversation.services import Services
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Agenda, Button, Question, QuestionKind, Thread
+from fanfold.conversation.uploads import Upload
 from fanfold.engine.scope import Scope
 from fanfold.models.protocol import Model
 from fanfold.settings import Settings
@@ -81,6 +82,7 @@ class AgentContext:
     site: CallSite = field(default_factory=CallSite)
     reply_to: str | None = None
     unanswerable: frozenset[str] = frozenset()
+    upload: Upload | None = None
     given: Given | None = None
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
@@ -209,6 +211,7 @@ class AgentContext:
             Ledger(scope),
             site,
             unanswerable=self.unanswerable,
+            upload=self.upload,
             earlier_calls=self.earlier_calls,
             screened=self.screened,
         )

@@ -96,8 +96,9 @@ class CustomerMessage:
     however it ends, goes into the outbox.
     """
 
-    def __init__(self, ctx: AgentContext, call: Escalation) -> None:
+    def __init__(self, ctx: AgentContext, call: Escalation, files: list[dict[str, str]]) -> None:
         self._ctx, self._call = ctx, call
+        self._files = {"attachments": files} if files else {}
         self._connection = name = call.routing.get("connection", "")
         connected = call.task and name in ctx.services.connections
         self._scope = ctx.scope.next(name) if connected else None
@@ -111,7 +112,8 @@ class CustomerMessage:
 
     def _payload(self) -> dict[str, Any]:
         ctx = self._ctx
-        return _payload(ctx, self._call, "message", text=ctx.scope.sensitive.redact(ctx.turn_input))
+        text = ctx.scope.sensitive.redact(ctx.turn_input)
+        return _payload(ctx, self._call, "message", text=text, **self._files)
 
     async def pass_on(self) -> None:
         ctx, call = self._ctx, self._call

@@ -16,6 +16,7 @@ from fanfold.conversation.delivery import mark_delivered, shown_confirmations, u
 from fanfold.conversation.result import Turn
 from fanfold.conversation.runner import TurnRunner, refuse_other_message
 from fanfold.conversation.state.records import TurnInput
+from fanfold.conversation.uploads import checked_attachments
 from fanfold.engine.codec import describe, digest, dumps
 from fanfold.engine.errors import FanfoldError, LimitExceeded, SettingsError
 from fanfold.engine.events import Event, Listener, stream
@@ -63,33 +64,36 @@ class Conversation:
 
     async def send(
         self,
-        text: str,
+        text: str = "",
         *,
         message_id: str | None = None,
         reply_to: str | None = None,
         context: Mapping[str, Any] | None = None,
+        attachments: Sequence[Mapping[str, str]] | None = None,
     ) -> Turn:
         """Answer a message. One with a `message_id` that was sent before gets the same turn.
 
         `reply_to` names a question or an action of the turn before; with any other, the message
         is refused in the reply. Raises `ChangedRun` if the `message_id` was another message's.
         The keys of `context` replace the conversation's own, from this message on.
+        `attachments` are files that the host keeps, each as `{"id": …, "mime_type": …}`.
         """
-        return await self._take(self._message(text, reply_to), message_id, context)
+        return await self._take(self._message(text, reply_to, attachments), message_id, context)
 
     def stream(
         self,
-        text: str,
+        text: str = "",
         *,
         message_id: str | None = None,
         reply_to: str | None = None,
         context: Mapping[str, Any] | None = None,
+        attachments: Sequence[Mapping[str, str]] | None = None,
     ) -> AsyncGenerator[Event, None]:
         """As `send`, with events and text as they happen. The last, `run_end`, has the turn.
 
         Closing the stream early cancels the turn.
         """
-        return self._stream(self._message(text, reply_to), message_id, context)
+        return self._stream(self._message(text, reply_to, attachments), message_id, context)
 
     async def human(
         self,
@@ -127,15 +131,16 @@ class Conversation:
         ):
             raise NotEscalated(f"conversation {self.id} is not escalated, so no person has it")
 
-    def _message(self, text: str, reply_to: str | None) -> TurnInput:
+    def _message(self, text: str, reply_to: str | None, attachments: object = None) -> TurnInput:
         limit = self._turns.services.settings.limits.message_chars
         if not isinstance(text, str):
             raise TypeError(f"a message is a str, got {type(text).__name__}")
         if len(text) > limit:
             raise LimitExceeded(f"a message of {len(text):,} characters", "message_chars", limit)
-        if not text.strip() and not reply_to:
+        files = checked_attachments(attachments)
+        if not (text.strip() or reply_to or files):
             raise SettingsError("the message is empty; give some text, or an action in reply_to")
-        return TurnInput(text=text, reply_to=reply_to)
+        return TurnInput(text=text, reply_to=reply_to, attachments=files)
 
     async def _open(self) -> ConversationInfo:
         new = ConversationInfo(self.id, self._user_id, self._to_stored(self._profile))

@@ -26,6 +26,11 @@ LINES = {
     "reply_missed": "I haven't acted on your last message, as this had not reached you yet:",
     "constraint_blocked": "I can't go ahead with that.",
     "guardrail_blocked": "I can't help with that.",
+    # Files
+    "attachment_prompt": "Please send the file.",
+    "attachment_wrong_kind": "I can't use that kind of file.",
+    "attachment_timed_out": "The time for sending the file ran out, but you can still send it.",
+    "attachment_unused": "I haven't used the file that you sent.",
     # Gathering
     "gather_prompt": "Please provide: {{fields}}",
     "gather_choice": "{{prompt}} Do you mean {{others}} or {{last}}?",

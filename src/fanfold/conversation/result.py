@@ -29,7 +29,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What awaits the customer. `kind` is `field`, `confirmation`, `input`, `menu` or `offer`."""
+    """What awaits the customer.
+
+    `kind` is `field`, `confirmation`, `input`, `menu`, `offer` or `attachment`.
+    """
 
     id: str
     text: str

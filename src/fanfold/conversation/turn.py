@@ -34,6 +34,7 @@ from fanfold.conversation.state.records import READING, TurnInput
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.conversation.state.thread import HistoryEntry, State, Thread, UndeliveredReply
 from fanfold.conversation.traffic import Tally
+from fanfold.conversation.uploads import asking_for_files, upload_of
 from fanfold.engine.codec import dumps
 from fanfold.engine.dispatch import Job
 from fanfold.engine.errors import Suspended
@@ -118,6 +119,9 @@ class _Turn:
             self._ask_again(ctx)
         elif self._may_answer_the_person(ctx):
             await self._refuse(ctx, "it may answer the person, who wrote after the question")
+            self._ask_again(ctx)
+        elif self._given.attachments and not (ctx.upload or ctx.reply_to or ctx.turn_input.strip()):
+            self._tell_of_unused_files(ctx)
             self._ask_again(ctx)
         elif ctx.message is not None or not state.started:
             try:
@@ -214,7 +218,20 @@ class _Turn:
             done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
         self._tell_of_repeats(ctx)
+        self._account_for_files(ctx)
         return self._ending(ctx)
+
+    def _account_for_files(self, ctx: AgentContext) -> None:
+        """A step that has had the files closes its question, or asks a new one."""
+        thread = ctx.thread
+        asking = asking_for_files([*thread.open_questions(), *thread.suspended_questions()])
+        if self._given.attachments and (ctx.upload is None or ctx.upload.question in asking):
+            self._tell_of_unused_files(ctx, silently=bool(set(asking) - self._seen))
+
+    def _tell_of_unused_files(self, ctx: AgentContext, *, silently: bool = False) -> None:
+        ctx.emit("attachment_unused", count=len(self._given.attachments))
+        if not silently:  # a new prompt for a file tells the customer as much
+            ctx.say(ctx.line("attachment_unused"))
 
     async def _screen_text_of_a_press(self, ctx: AgentContext) -> None:
         """Agents read the button's own words, so other text that came with it is screened here."""
@@ -301,6 +318,7 @@ class _Turn:
             ledger=Ledger(scope),
             reply_to=press.reply_to if press else None,
             unanswerable=delivery.unanswerable_confirmations(state, given),
+            upload=upload_of(state.thread, given.attachments, given.reply_to),
         )
         self._ctx.earlier_calls.left += state.earlier_calls
         unread.note_guards(self._ctx, state)
@@ -308,7 +326,7 @@ class _Turn:
         self._readers = [name for name in state.guards if state.escalation or name in at_work]
         if state.escalation is not None and message is not None:
             state.escalation.wrote_again = state.escalation.answered
-            self._for_person = escalation.CustomerMessage(self._ctx, state.escalation)
+            self._for_person = escalation.CustomerMessage(self._ctx, state.escalation, given.files)
         if _began_in_an_earlier_release(scope):
             agents = services.program.agents.values()
             acting = {
@@ -440,13 +458,17 @@ class _Turn:
 def _messages(given: TurnInput, ctx: AgentContext, now: float) -> list[StoredMessage]:
     """What the turn adds to the transcript."""
     sender = scrub_json(dumps(given.message_id)), scrub_json(dumps(given.author))
-    said = [("user", ctx.turn_input, sender), ("assistant", ctx.reply.text, ())]
+
+    def stored(role: str, text: str, *sender: str, **content: list[Any]) -> list[StoredMessage]:
+        content = {key: each for key, each in content.items() if each}
+        message = StoredMessage(role, dumps(scrub(text)), ctx.scope.run.id, now, *sender)
+        return [message._replace(content=scrub_json(dumps(content)))] if text or content else []
+
     if given.type == "human":
-        said = [("human", ctx.reply.text, sender)]
+        return stored("human", ctx.reply.text, *sender)
     return [
-        StoredMessage(role, dumps(scrub(text)), ctx.scope.run.id, now, *named)
-        for role, text, named in said
-        if text
+        *stored("user", ctx.turn_input, *sender, attachments=given.files),
+        *stored("assistant", ctx.reply.text),
     ]
 
 

@@ -162,7 +162,10 @@ class ConversationInfo:
 
 
 class StoredMessage(NamedTuple):
-    """`message_id` is what its sender called it, and `author` the name of a person who wrote it."""
+    """`message_id` is what its sender called it, and `author` the name of a person who wrote it.
+
+    `content` has what it holds beside its text: `attachments`, or `rich_content`.
+    """
 
     role: str
     text: JsonText
@@ -170,6 +173,7 @@ class StoredMessage(NamedTuple):
     at: float
     message_id: JsonText = "null"
     author: JsonText = "null"
+    content: JsonText = "{}"
 
 
 class MemoryKey(NamedTuple):

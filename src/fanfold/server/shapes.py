@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from fanfold.conversation.explain import Account
 from fanfold.conversation.handle import LONGEST_ID
 from fanfold.conversation.result import Action, Question, Turn
+from fanfold.conversation.state.attachments import Attachment, Attachments
 from fanfold.pipelines.questions import PipelineQuestion
 
 
@@ -55,6 +56,7 @@ class Message(_Body):
     text: str = ""
     message_id: Id | None = None
     reply_to: str | None = None
+    attachments: Attachments | None = None
     shown: list[str] | None = None
     instance: str | None = None
     context: dict[str, Any] | None = None
@@ -158,6 +160,7 @@ class Said(BaseModel):
     message_id: str | None
     author: str | None
     pending: bool
+    attachments: list[Attachment] = []
 
 
 class GivenFeedback(BaseModel):

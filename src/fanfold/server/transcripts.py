@@ -42,6 +42,7 @@ async def read_messages(
             "message_id": json.loads(message.message_id),
             "author": json.loads(message.author),
             "pending": pending,
+            **redactor(message.run).by_name(json.loads(message.content)),
         }
 
     last = after + len(stored)

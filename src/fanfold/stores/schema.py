@@ -202,6 +202,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, digest))""",
         "CREATE INDEX run_files_by_digest ON run_files (digest)",
     ),
+    # A message has `content` beside its text: the ids of its files, or a reply's rich content.
+    ("ALTER TABLE messages ADD COLUMN content TEXT NOT NULL DEFAULT '{{}}'",),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -46,6 +46,7 @@ from fanfold.abl.program.data import (
 )
 from fanfold.abl.program.flow import (
     ActionHandler,
+    AwaitAttachment,
     Digression,
     Flow,
     ForEach,
@@ -104,6 +105,7 @@ __all__ = [
     "Action",
     "ActionHandler",
     "Agent",
+    "AwaitAttachment",
     "Binding",
     "Body",
     "Branch",

@@ -1,6 +1,7 @@
 """FLOW: an agent as a state machine. Every `Goto` names a step that exists."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from fanfold.abl.expressions.compiled import Condition, Expression, Template
 from fanfold.abl.program.actions import (
@@ -66,6 +67,18 @@ class ParallelCall:
 
 
 @record
+class AwaitAttachment:
+    """`name` is the variable for the file's id, and `timeout` is in seconds."""
+
+    name: str
+    prompt: Template | None = None
+    category: Literal["image", "document", "audio", "video"] | None = None
+    required: bool = True
+    timeout: float | None = None
+    on_timeout: Target | None = None
+
+
+@record
 class Step:
     name: str
     at: Position
@@ -74,6 +87,7 @@ class Step:
     """What runs on entry, in order: CLEAR, each SET above CALL, LOG, DO."""
     check: Condition | None = None
     on_check_fail: Reaction | None = None
+    await_attachment: AwaitAttachment | None = None
     gather: tuple[Field, ...] = ()
     present: Template | None = None
     prompt: Template | None = None

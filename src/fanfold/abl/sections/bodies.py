@@ -20,6 +20,7 @@ from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.shapes import block, item_keys, items, named, undashed
 from fanfold.abl.reading.tables import Reader, Table, unknown_key
 from fanfold.abl.sections import calls, responses, targets
+from fanfold.abl.sections.refused_keys import refuse_in_actions
 
 _BARE = re.compile(r"([A-Za-z_]++)(?:\s++(.*))?")
 _OWNERS = {
@@ -103,7 +104,7 @@ def actions(
     for line in lines:
         if line.word.upper() in allowed:
             found += ACTIONS[line.word.upper()](cx, line)
-        else:
+        elif not refuse_in_actions(cx, line):
             unknown_key(cx, line, "a list of actions", allowed, code)
     return found
 

@@ -145,13 +145,6 @@ def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def check_once(cx: Context, keys: list[Line]) -> None:
-    """Of a step's repeated keys the last counts, which here would leave calls unmade."""
-    for line in [key for key in keys if key.word == "parallel"][1:]:
-        message = "a step has one PARALLEL"
-        cx.report(INVALID, line.key_at, message, "list all its calls under the first")
-
-
 def check_step(cx: Context, found: Found) -> None:
     """What a step may and may not have, with PARALLEL and without."""
     lines = found.lines

@@ -8,8 +8,18 @@ from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import Named
 from fanfold.abl.reading.tables import Table, keep_all, reported
-from fanfold.abl.sections import bodies, calls, digressions, lifecycle, parallel, responses, targets
+from fanfold.abl.sections import (
+    attachments,
+    bodies,
+    calls,
+    digressions,
+    lifecycle,
+    parallel,
+    responses,
+    targets,
+)
 from fanfold.abl.sections.gather import step_gather
+from fanfold.abl.sections.refused_keys import refuse_in_step
 from fanfold.abl.sections.transforms import transform
 
 _OUTCOMES = ("on_success", "on_partial", "on_fail", "on_failure", "on_result")
@@ -48,6 +58,7 @@ _STEP = Table(
     {
         "REASONING": scalars.boolean,
         "RESPOND": responses.respond,
+        "AWAIT_ATTACHMENT": attachments.await_attachment,
         "GATHER": step_gather,
         "SET+": keep_all,
         "CALL": calls.call,
@@ -89,14 +100,14 @@ _STEP = Table(
             "W498", "`{key}` on a step does nothing", "use the step's GOAL or BEHAVIOR"
         ),
     },
-    idle="formats voice rich_content model_context message_key await_attachment secure_input",
+    idle="formats voice rich_content message_key",
     repeated="W218",
 )
 
 
 def read_step(cx: Context, entry: Named) -> Step:
     keys = bodies.adopted(_own_keys(cx, entry.keys))
-    parallel.check_once(cx, keys)
+    _check_once(cx, keys)
     found = _STEP.read(cx, keys)
     _check(cx, entry, found)
     lines = found.lines
@@ -133,9 +144,20 @@ def _own_keys(cx: Context, keys: list[Line]) -> list[Line]:
         elif lifted := _LIFTED.get(key.word):
             found += [key, *(below for below in key.below if below.word in lifted)]
             key.below = [below for below in key.below if below.word not in lifted]
-        else:
+        elif key.word in _STEP.keys or not refuse_in_step(cx, key):
             found.append(key)
     return found
+
+
+def _check_once(cx: Context, keys: list[Line]) -> None:
+    """Of repeated keys the last counts, which for these would leave work undone."""
+    for word, invalid in (
+        ("parallel", parallel.INVALID),
+        ("await_attachment", attachments.INVALID),
+    ):
+        for line in [key for key in keys if key.word == word][1:]:
+            message = f"a step has one {word.upper()}"
+            cx.report(invalid, line.key_at, message, "move this one to another step")
 
 
 def misplaced_step(cx: Context, line: Line, where: str) -> None:

@@ -58,6 +58,14 @@ async def by_model(
     return "elsewhere" if may_leave and choice == _ELSEWHERE else allowed.get(choice)
 
 
+def trace_sub_intent(ctx: AgentContext, found: Found, mode: str) -> None:
+    """A model only names its choice, so there is no confidence to tell of."""
+    script, matched = found
+    if script.startswith("sub."):
+        about = {"intent": matched.intent, "detectionMode": mode, "classifierConfidence": None}
+        ctx.trace("sub_intent", matched=True, **about)
+
+
 def _prompt(ctx: AgentContext, text: str, choices: dict[str, str]) -> Prompt:
     asked = cut(" ".join(question.text for question in ctx.asked), 1000)
     listed = "\n".join(f"- {name}: {about}".rstrip(": ") for name, about in choices.items())

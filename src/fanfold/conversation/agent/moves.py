@@ -13,6 +13,7 @@ from fanfold.conversation.agent.admission import (
 from fanfold.conversation.agent.articles import answer_from_articles
 from fanfold.conversation.agent.calling_off import call_off, cancel_everything
 from fanfold.conversation.agent.corrections import refuse_late_correction
+from fanfold.conversation.agent.file_replies import with_file
 from fanfold.conversation.agent.flow.interruptions import call_off_work
 from fanfold.conversation.agent.holding import fill_held, waiting_for
 from fanfold.conversation.agent.lifecycle import follow, run_agent
@@ -50,7 +51,8 @@ from fanfold.conversation.state.thread import requests_in
 async def take_message(ctx: AgentContext) -> Outcome:
     """Read the message once, and do what it asks: of what is open first, and then what is new."""
     questions = open_questions(ctx)
-    moves = sort_moves(await _read(ctx, questions))
+    wordless = ctx.upload is not None and not (ctx.message or "").strip()
+    moves = sort_moves(with_file(ctx, questions, [] if wordless else await _read(ctx, questions)))
     unknown = [words for words in moves.unknown if not await answer_from_articles(ctx, words)]
     ctx.routing.missed = bool(unknown) and not (
         moves.given or moves.request or moves.cancelled or moves.withdrawn

@@ -68,7 +68,8 @@ def open_questions(ctx: AgentContext) -> list[OpenQuestion]:
         tasks = live or dict([floor.popitem()])
         questions += [_of_task(ctx, index, task, language) for index, task in tasks.items()]
     elif asked:
-        questions.append(_of_thread(ctx, _shown("agent", asked[-1].kind, asked), language))
+        kind = "input" if asked[-1].kind == "attachment" else asked[-1].kind
+        questions.append(_of_thread(ctx, _shown("agent", kind, asked), language))
     if questions and questions[0].asker not in ("agent", "offer"):
         questions[0] = _with_those_behind(ctx, questions[0], language)
     if agenda.just_served:

@@ -8,7 +8,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.acting import has_side_effects, parts_of
 from fanfold.conversation.state.progress import FlowPosition
 
-_BEFORE_THE_CALL = ("enter", "check", "check_failed", "gather", "call")
+_BEFORE_THE_CALL = ("enter", "check", "check_failed", "attachment", "gather", "call")
 
 
 def restart_for(ctx: AgentContext, names: Collection[str]) -> FlowPosition | None:

@@ -8,6 +8,7 @@ Phase: TypeAlias = Literal[
     "enter",
     "check",
     "check_failed",
+    "attachment",
     "gather",
     "call",
     "reason",
@@ -23,6 +24,8 @@ Phase: TypeAlias = Literal[
     "idle",
     "complete",
 ]
+LISTENING: tuple[Phase, ...] = ("attachment", "gather", "reason", "input", "idle")
+"""The phases at which a step that has stopped takes the next message as its own."""
 
 
 class StalledCall(BaseModel):
@@ -108,6 +111,8 @@ class FlowPosition(BaseModel):
     partial: bool = False
     """Beside the `failure`, other calls of its PARALLEL succeeded."""
     prompt: str = ""
+    awaiting_since: float | None = None
+    """When the step began to wait for a file."""
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
     retry: RetryPoint | None = None

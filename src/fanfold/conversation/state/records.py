@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from fanfold.conversation.state.attachments import Attachment
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Button, Thread
@@ -21,6 +22,7 @@ class TurnInput(BaseModel):
     reading: int = READING
     text: str = ""
     reply_to: str | None = None
+    attachments: list[Attachment] = []
     message_id: str | None = None
     author: str | None = None
     """The name of the person who wrote a `human` message."""
@@ -42,10 +44,15 @@ class TurnInput(BaseModel):
     variables: dict[str, Any] = {}
 
     @property
+    def files(self) -> list[dict[str, str]]:
+        """The attachments as JSON data."""
+        return [each.model_dump() for each in self.attachments]
+
+    @property
     def fingerprint(self) -> str:
         """The same for a message that is sent again."""
         answers = self.resolve if self.type == "human" else self.reply_to
-        return digest([self.type, self.text, answers])
+        return digest([self.type, self.text, answers, *self.files])
 
 
 class ChildRecord(BaseModel):

@@ -32,7 +32,7 @@ StrategyName: TypeAlias = Literal[
     "single",
     "none",
 ]
-QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer"]
+QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer", "attachment"]
 
 _SERVED_BEFORE = 5
 

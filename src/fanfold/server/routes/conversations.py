@@ -66,7 +66,7 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     service = service_of(request)
     stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
-    given = chat._message(body.text, body.reply_to)
+    given = chat._message(body.text, body.reply_to, body.attachments)
     given.receipt, given.fetches = True, prefers_async(request)
     given.shown = body.shown
     spec = await chat._accept(given, body.message_id, stored, body.context)

@@ -114,7 +114,7 @@ async def messages(
     db: Db, project: str | None, conversation_id: str, after: int
 ) -> list[StoredMessage]:
     rows = await db.rows(
-        "SELECT role, text, run, at, message_id, author FROM messages"
+        "SELECT role, text, run, at, message_id, author, content FROM messages"
         f" WHERE conversation = ? AND {owned_by(project)} ORDER BY seq LIMIT ? OFFSET ?",
         *(conversation_id, project, NO_LIMIT, after),
     )

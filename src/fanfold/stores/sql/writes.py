@@ -169,8 +169,9 @@ async def _update_conversation(
     if update.outgoing is not None:
         await outbox.add(db, spec, update.outgoing)
     await db.many(
-        "INSERT INTO messages (conversation, project, role, text, run, at, message_id, author)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO messages"
+        " (conversation, project, role, text, run, at, message_id, author, content)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(spec.conversation, spec.project, *message) for message in update.messages],
     )
 

@@ -125,7 +125,12 @@ async def _take(chat: Conversation, step: schema.Turn, earlier: Sequence[Turn]) 
         return await chat.start()
     if step.person or step.resolve:
         return await chat.human(step.person, resolve=step.resolve)
-    return await chat.send(step.say, reply_to=_reply_to(step, earlier), context=step.context)
+    return await chat.send(
+        step.say,
+        reply_to=_reply_to(step, earlier),
+        context=step.context,
+        attachments=step.attachments,
+    )
 
 
 def _reply_to(step: schema.Turn, earlier: Sequence[Turn]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     BeforeValidator,
@@ -13,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from fanfold.conversation.uploads import checked_attachments
+from fanfold.engine.errors import SettingsError
 from fanfold.settings.reader import suggestion
 from fanfold.testing.scenarios.document import as_data
 
@@ -29,6 +32,13 @@ def _seconds(text: Any) -> float:
 
 def _decision(given: Any) -> Any:
     return value if isinstance(value := as_data(given), bool) else given
+
+
+def _attachments(given: list[dict[str, str]]) -> list[dict[str, str]]:
+    try:
+        return [each.model_dump() for each in checked_attachments(given)]
+    except SettingsError as error:
+        raise ValueError(str(error)) from None
 
 
 def _or_text(key: str) -> Callable[[Any], Any]:
@@ -119,6 +129,7 @@ class Expect(_Part):
 class Turn(_Part):
     say: str = ""
     reply_to: str | None = None
+    attachments: Annotated[Some[dict[str, str]], AfterValidator(_attachments)] = []
     press: str | None = None
     question: int | None = Field(None, ge=1)
     start: bool = False
@@ -134,10 +145,11 @@ class Turn(_Part):
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
         writes = bool(self.say.strip() or self.reply_to or self.press or self.question)
+        writes |= bool(self.attachments)
         if writes + self.start + bool(self.person or self.resolve) != 1:
             raise ValueError(
-                "a turn has either `say` (or `press` or `reply_to`), or `person` (or `resolve`), "
-                "or `start: true`"
+                "a turn has either `say` (or `press`, `reply_to` or `attachments`), or `person` "
+                "(or `resolve`), or `start: true`"
             )
         if self.reply_to and (self.press or self.question):
             raise ValueError("give either `reply_to`, or `press` and `question`")

@@ -15,10 +15,9 @@ from fanfold.conversation.language import plain
 from fanfold.conversation.language.retries import says_something, wants_retry
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
 from fanfold.conversation.state.outcomes import Answered, Failed, Outcome
-from fanfold.conversation.state.progress import Interruption
+from fanfold.conversation.state.progress import LISTENING, Interruption
 from fanfold.conversation.state.requests import TrackedRequest
 
-_LISTENING = ("gather", "reason", "input", "idle")
 _LONGEST_QUOTE = 300
 
 
@@ -29,7 +28,7 @@ def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
     asks = progress.pending or progress.collecting or ctx.agenda.plan.having("waiting", "open")
     if place is None or ctx.agent.flow is None or progress.interruption or asks:
         return
-    listens = place.phase in _LISTENING and not (progress.cursors or place.stalled_handoff)
+    listens = place.phase in LISTENING and not (progress.cursors or place.stalled_handoff)
     stalled = any((place.stalled, place.stalled_handoff, *(c.stalled for c in progress.cursors)))
     handled = place.phase == "call" and place.failure
     failed = outcome is None or isinstance(outcome, Failed) or handled

@@ -4,7 +4,14 @@ from fanfold.abl.expressions.values import get_path, has_value
 from fanfold.abl.program import Digression, Field, Respond, Resume
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.constraints import collected
-from fanfold.conversation.agent.digressions import Found, by_keyword, by_model, matches_a_branch
+from fanfold.conversation.agent.digressions import (
+    Found,
+    by_keyword,
+    by_model,
+    matches_a_branch,
+    trace_sub_intent,
+)
+from fanfold.conversation.agent.flow.attachment import files_for
 from fanfold.conversation.agent.flow.interruptions import hear_retry
 from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
@@ -20,7 +27,7 @@ from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
-from fanfold.conversation.state.progress import OfferedButton
+from fanfold.conversation.state.progress import LISTENING, OfferedButton
 from fanfold.conversation.state.thread import Button
 
 
@@ -29,6 +36,9 @@ async def listen(walk: Walk, message: str) -> Transition:
     matter for the parent, and last as values for the step's fields.
     """
     ctx, progress = walk.ctx, walk.ctx.thread.progress
+    if files_for(ctx):  # whatever words come with it are about the file
+        progress.offers = []
+        return check_triggers(ctx)
     if confirmation.hear(ctx):
         walk.owns = False
         return None
@@ -43,6 +53,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         return walk.to("park" if walk.place.phase == "input" else walk.place.phase)
     fields = _open_fields(walk)
     found = by_keyword(ctx, walk.step, message) if ctx.message == message else None
+    mode = "keyword" if found else "classifier"
     if found is None and ctx.message == message and not _is_answer(walk, message):
         reads_it = bool(fields) or walk.place.phase == "reason"
         guess = await by_model(
@@ -52,10 +63,11 @@ async def listen(walk: Walk, message: str) -> Transition:
             return Returning(message)
         found = guess
     if found is not None:
+        trace_sub_intent(ctx, found, mode)
         return check_triggers(ctx) or await _digress(walk, found, fields, offers)
     corrections, progress.amending = walk.step.corrections or progress.amending, False
     aside = progress.collecting or progress.cursors
-    walk.owns = walk.place.phase in ("gather", "reason", "input", "idle") and not aside
+    walk.owns = walk.place.phase in LISTENING and not aside
     if fields or walk.place.phase == "reason":
         move = await walk.read(fields, corrections=corrections) or _rewind(walk)
     else:

@@ -7,6 +7,7 @@ from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect, enforce
+from fanfold.conversation.agent.flow.attachment import await_attachment
 from fanfold.conversation.agent.flow.parallel import run_parallel
 from fanfold.conversation.agent.flow.requests import plan_matches
 from fanfold.conversation.agent.flow.retrying import after_halt
@@ -40,7 +41,7 @@ async def _enter(walk: Walk) -> Transition:
 async def _check(walk: Walk) -> Transition:
     step = walk.step
     if step.check is None or step.check.holds(walk.ctx.env()):
-        return walk.to("gather")
+        return walk.to("attachment")
     walk.ctx.trace("flow_check_failed", step=step.name, condition=step.check.source)
     if step.on_check_fail is not None:
         scripts.begin(walk.ctx, "check_failed")
@@ -106,9 +107,9 @@ async def _make_calls(walk: Walk) -> Transition | Fault:
 
 async def _outcome(walk: Walk) -> Transition:
     step, place = walk.step, walk.place
-    phase: Phase = (
-        "succeeded" if place.failure is None else "partial" if place.partial else "failed"
-    )
+    phase: Phase = "succeeded"
+    if place.failure is not None:
+        phase = "partial" if place.partial else "failed"
     reactions = {"succeeded": step.on_success, "partial": step.on_partial, "failed": step.on_fail}
     if reactions[phase] is None:
         return walk.to("result")
@@ -253,6 +254,7 @@ PHASES: dict[Phase, Callable[[Walk], Awaitable[Transition]]] = {
     "enter": _enter,
     "check": _check,
     "check_failed": _check_failed,
+    "attachment": await_attachment,
     "gather": gather,
     "call": _call,
     "reason": reason_in_step,

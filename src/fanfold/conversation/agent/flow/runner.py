@@ -6,6 +6,7 @@ from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect
+from fanfold.conversation.agent.flow.attachment import files_for
 from fanfold.conversation.agent.flow.interruptions import hear_retry, hold_back
 from fanfold.conversation.agent.flow.listening import listen
 from fanfold.conversation.agent.flow.phases import PHASES
@@ -30,7 +31,8 @@ async def run_flow(ctx: AgentContext, flow: Flow, move: Transition = None) -> Ou
     """Go on with the message, or else begin by following `move`."""
     # A handoff from ON_START brings an empty message, which is no answer to anything.
     spent = ctx.given is not None and bool(ctx.given.corrections)
-    walk = Walk(ctx, flow, owns=bool(ctx.message or ctx.reply_to) and move is None and not spent)
+    heard = bool(ctx.message or ctx.reply_to or files_for(ctx))
+    walk = Walk(ctx, flow, owns=heard and move is None and not spent)
     if not walk.owns:
         ctx.thread.progress.interruption = None
     try:

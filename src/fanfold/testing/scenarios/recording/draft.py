@@ -54,6 +54,7 @@ def _step(turn: StoredTurn, earlier: Sequence[StoredTurn], replace: Replace) -> 
             step = {"person": replace(given.text), "resolve": replace(given.resolve)}
         case _:
             step = {"say": replace(given.text), **_answered(given.reply_to, earlier, replace)}
+            step["attachments"] = [each | {"id": replace(each["id"])} for each in given.files]
     if earlier:
         before = earlier[-1].run
         pause = round(turn.run.started - (before.ended or before.started))

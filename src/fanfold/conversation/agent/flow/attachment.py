@@ -1,0 +1,69 @@
+"""The phase in which a step waits for a file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fanfold.abl.expressions.values import set_path
+from fanfold.abl.program import AwaitAttachment
+from fanfold.conversation.agent.flow.walk import Walk
+from fanfold.conversation.agent.speech import offer, say_guarded, wait
+from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.rules.sensitive import hide_values
+from fanfold.conversation.state.attachments import Attachment
+
+
+def files_for(ctx: AgentContext) -> Sequence[Attachment]:
+    """The message's files, if they answer this agent's own question."""
+    upload = ctx.upload
+    return upload.files if upload and any(q.id == upload.question for q in ctx.asked) else ()
+
+
+async def await_attachment(walk: Walk) -> Transition:
+    ctx, place, wanted = walk.ctx, walk.place, walk.step.await_attachment
+    if wanted is None:
+        return walk.to("gather")
+    now = ctx.scope.now().timestamp()
+    if place.awaiting_since is None:
+        place.awaiting_since = now
+        _trace(walk, "waiting")
+    if not walk.answering or walk.resumed != "attachment":
+        return await _ask(walk, wanted)
+    late = wanted.timeout is not None and now - place.awaiting_since > wanted.timeout
+    if late and wanted.on_timeout is not None:
+        _trace(walk, "timeout")
+        return wanted.on_timeout
+    files = files_for(ctx)
+    if fitting := [each for each in files if wanted.category in (None, each.category)]:
+        return _go_on(walk, wanted, fitting[0].id, unusedCount=len(files) - 1)
+    if not files and not wanted.required:
+        return _go_on(walk, wanted, None)
+    _trace(walk, "category_mismatch" if files else "timeout" if late else "no_file")
+    if move := walk.attempt():
+        return move
+    if files:
+        ctx.say(ctx.line("attachment_wrong_kind"))
+    elif late:
+        place.awaiting_since = now
+        ctx.say(ctx.line("attachment_timed_out"))
+    return await _ask(walk, wanted)
+
+
+def _go_on(walk: Walk, wanted: AwaitAttachment, id: str | None, **data: Any) -> Transition:
+    """The message is spent, so the rest of the step runs as if it had just been entered."""
+    set_path(walk.ctx.thread.variables, wanted.name, id)
+    hide_values(walk.ctx)
+    _trace(walk, "skipped" if id is None else "received", attachment=id, **data)
+    walk.place.awaiting_since, walk.place.attempts = None, 0
+    walk.owns, walk.resumed = False, None
+    return walk.to("gather")
+
+
+async def _ask(walk: Walk, wanted: AwaitAttachment) -> Transition:
+    ctx = walk.ctx
+    prompt = wanted.prompt.render(ctx.env()) if wanted.prompt else ctx.line("attachment_prompt")
+    offer(ctx, walk.step.buttons)
+    return await say_guarded(ctx, prompt) or wait(ctx, "attachment")
+
+
+def _trace(walk: Walk, outcome: str, **data: Any) -> None:
+    walk.ctx.trace("await_attachment", step=walk.step.name, outcome=outcome, **data)
