@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import date
 from pathlib import Path
@@ -55,3 +56,31 @@ async def test_the_example_of_rules_asks_again_and_redacts(chat_with):
     chat = await chat_with(steps + declared + example("rules.md"), tools=[issue_refund])
     assert (await chat.send("500")).reply == "Refunds go up to 200. How much should it be?"
     assert ((await chat.send("150")).reply, paid) == ("Ask [REDACTED_EMAIL]", [150])
+
+
+async def test_the_example_of_calls_at_once_answers_from_all_three(chat_with):
+    def forecast(town):
+        return {"wind": "west"}
+
+    def free_bikes(depot):
+        return {"count": len(depot)}
+
+    def suggest_route(wind):
+        return {"name": f"{wind} path"}
+
+    chat = await chat_with(example("steps.md"), tools=[forecast, free_bikes, suggest_route])
+    assert (await chat.send("Plan one")).reply == "Take the west path. The Harbour has 7 bikes."
+
+
+async def test_the_example_of_a_file_takes_its_id(chat_with):
+    page = (DOCS / "steps.md").read_text(encoding="utf-8")
+    chat = await chat_with(re.findall(r"```text\n(.*?)```", page, re.S)[1])
+    await chat.send("My bike is bent")
+    turn = await chat.send(attachments=json.loads(re.search(r"attachments=(.*)\)", page)[1]))
+    assert turn.reply == "I have added f_81 to your claim."
+
+
+async def test_the_example_of_rich_content_gives_the_data_that_is_shown(chat_with):
+    page = (DOCS / "rich-content.md").read_text(encoding="utf-8")
+    turn = await (await chat_with(example("rich-content.md"))).send("Any bikes?")
+    assert turn.rich_content == json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])

@@ -220,7 +220,8 @@ async def test_a_file_reaches_the_specialist_that_a_model_chose(asked, text):
     def route(prompt):
         return {} if prompt.output else [tool_call("handoff_to_Claims", request="A claim")]
 
-    desk = 'SUPERVISOR: Desk\nGOAL: "Serve"\nHANDOFF:\n  - TO: Claims\n    WHEN: "A claim"\n    RETURN: true'
+    desk = 'SUPERVISOR: Desk\nGOAL: "Serve"\nHANDOFF:\n'
+    desk += '  - TO: Claims\n    WHEN: "A claim"\n    RETURN: true'
     chat = await asked(desk, claims(), model=ScriptedModel(route))
     assert (await chat.send(text, attachments=[PHOTO])).reply == "Claims has [f_1]."
 

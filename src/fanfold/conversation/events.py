@@ -92,6 +92,7 @@ EventType: TypeAlias = Literal[
     "reasoning_skipped",
     "resume_intent",
     "rich_content",
+    "rich_content_withheld",
     "route_condition_unresolved",
     "routing_arguments_refused",
     "routing_retry",

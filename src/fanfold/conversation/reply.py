@@ -1,7 +1,9 @@
 """What an agent says in a turn, and the way it reaches a customer who is reading along."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.engine.redaction import scrub, scrub_so_far
 from fanfold.engine.scope import Scope
 
@@ -53,12 +55,17 @@ class ReplyBuffer:
 
     def __init__(self, speaker: ReplyStream | None = None, lead: str = "") -> None:
         self.lines: list[str] = []
+        self.rich: list[RichContent] = []
         self.speaker = speaker
         self.lead = lead
 
     @property
     def text(self) -> str:
         return BETWEEN.join(self.lines)
+
+    @property
+    def rich_content(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.rich]
 
     def say(self, text: str) -> None:
         if text := text.strip():

@@ -59,6 +59,7 @@ class Turn:
     usage: Usage
     duration_ms: float
     events: list[Event] = field(repr=False)
+    rich_content: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def _of(cls, run: RunInfo, events: list[Event]) -> Self:
@@ -74,6 +75,7 @@ class Turn:
             usage=Usage.from_dict(data.get("usage", {})),
             duration_ms=data.get("duration_ms", 0.0),
             events=events,
+            rich_content=data.get("rich_content", []),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,6 +99,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
         "run": run.id,
         "status": status,
         "reply": ctx.reply.text,
+        "rich_content": ctx.reply.rich_content,
         "requests": [
             {
                 "id": f"q{number}",

@@ -9,6 +9,7 @@ from fanfold.abl.program import Route
 from fanfold.conversation.state.outcomes import Failed, Reroute
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.conversation.state.thread import Task
 from fanfold.intents.request import Detection
 
@@ -41,6 +42,10 @@ class TaskResult:
     @property
     def error(self) -> str | None:
         return None if self.failure is None else self.failure.reason
+
+    @property
+    def rich(self) -> list[RichContent]:
+        return self.record.rich if self.record and self.failure is None else []
 
     @property
     def duration_ms(self) -> float:
@@ -85,6 +90,8 @@ class RoutingState:
     """How many of those were searches that no article answered."""
     sources: list[str] = field(default_factory=list)
     """The titles of the passages that the reply rests on."""
+    unshown: list[RichContent] = field(default_factory=list)
+    """The rich content of children who did not speak to the customer themselves."""
     untold_doubts: set[str] = field(default_factory=set)
     """Keys for those that were left or found in doubt, of which nothing has told yet."""
     resumed: Sequence[TrackedRequest] = ()

@@ -214,7 +214,7 @@ class _Turn:
             self._apologise(ctx, outcome)
             no_model = isinstance(ended, Failed) and ended.code == "llm_error"
             return self._ending(ctx, "failed" if no_model else None)
-        elif ctx.ledger and not ctx.reply.lines:
+        elif ctx.ledger and not (ctx.reply.lines or ctx.reply.rich):
             done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
         self._tell_of_repeats(ctx)
@@ -468,7 +468,7 @@ def _messages(given: TurnInput, ctx: AgentContext, now: float) -> list[StoredMes
         return stored("human", ctx.reply.text, *sender)
     return [
         *stored("user", ctx.turn_input, *sender, attachments=given.files),
-        *stored("assistant", ctx.reply.text),
+        *stored("assistant", ctx.reply.text, rich_content=ctx.reply.rich_content),
     ]
 
 

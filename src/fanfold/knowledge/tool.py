@@ -21,11 +21,17 @@ PARAMETERS = {
 }
 
 
-def search_tool(name: str, library: Library) -> Tool:
+def search_tool(name: str, library: Library, *, listed: bool = False) -> Tool:
+    """With `listed`, the result also has all its passages in one list, as `results`."""
+
     async def call(_: Scope, arguments: Arguments) -> Any:
         if not isinstance(query := arguments.get("query"), str):
             why = f"{name} needs `query`, a text"
             raise StepError(why, code="validation_error", permanent=True)
-        return await in_thread(partial(library.search, query))
+        result = await in_thread(partial(library.search, query))
+        if not listed:
+            return result
+        best = {key: value for key, value in result.items() if key not in ("found", "others")}
+        return {**result, "results": [best, *result["others"]] if result["found"] else []}
 
     return Tool(name, DESCRIPTION, PARAMETERS, call)

@@ -27,8 +27,10 @@ def article_faults(project: Path, settings: Settings) -> Iterator[Diagnostic]:
 def name_faults(project: Path, settings: Settings, program: Program) -> Iterator[Diagnostic]:
     agents = program.agents.values()
     taken = {*program.agents, *settings.tools, *(r.target for a in agents for r in a.routes)}
+    searched = {name for a in agents for tool in a.tools.values() for name in tool.library_names}
     for name, table in settings.knowledge.items():
-        if name in taken or not _TOOL_NAME.fullmatch(name):
+        is_an_index = name in searched and not table.fallback  # so no tool is named after it
+        if name in taken or not (is_an_index or _TOOL_NAME.fullmatch(name)):
             why = "an agent or a [tools] table has it" if name in taken else "no tool can have it"
             fix = "use another, of letters, digits and underscores"
             message = f"`knowledge.{name:.100}` cannot have that name, as {why}"
@@ -38,7 +40,7 @@ def name_faults(project: Path, settings: Settings, program: Program) -> Iterator
             fix = f"remove it, and list `{name}(query: string) -> object` under an agent's TOOLS"
             at = _place(project, name, "fallback")
             yield diagnostic("FF_INEFFECTIVE_SETTING", at, message, fix)
-        elif not table.fallback and not any(name in agent.tools for agent in agents):
+        elif not table.fallback and name not in searched:
             message = f"nothing searches `knowledge.{name}`"
             fix = f"set `fallback = true`, or list `{name}(query: string) -> object` under TOOLS"
             yield diagnostic("FF_INEFFECTIVE_SETTING", _place(project, name), message, fix)

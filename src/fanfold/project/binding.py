@@ -81,8 +81,9 @@ class Binder:
         name, place = declared.name, f"{declared.at.file}:{declared.at.line}"
         if name in host:
             return self._function(declared, host[name], place)
-        if name in self._libraries:
-            return self._search(declared, place)
+        library = next((each for each in declared.library_names if each in self._libraries), None)
+        if library is not None and (library == name or name not in self._settings.tools):
+            return self._search(declared, library, place)
         if name in self._settings.tools:
             if name in self._module:
                 self.warnings.append(f"[tools.{name}] in fanfold.toml hides `{name}` of tools.py")
@@ -108,14 +109,17 @@ class Binder:
         self.warnings += [f"{place}: {fault}" for fault in _mismatches(declared, tool.parameters)]
         return tool
 
-    def _search(self, declared: abl.Tool, place: str) -> Tool:
+    def _search(self, declared: abl.Tool, library: str, place: str) -> Tool:
         name = declared.name
         if name in self._module:
-            self.warnings.append(f"[knowledge.{name}] in fanfold.toml hides `{name}` of tools.py")
+            self.warnings.append(
+                f"[knowledge.{library}] in fanfold.toml hides `{name}` of tools.py"
+            )
         if declared.parameter_names != {"query"}:
             fix = f"declare it as `{name}(query: string) -> object`"
             self.warnings.append(f"{place}: `{name}` searches articles by `query` alone; {fix}")
-        return search_tool(name, self._libraries[name])
+        listed = isinstance(declared.binding, abl.SearchBinding)
+        return search_tool(name, self._libraries[library], listed=listed)
 
     def _hosted(self, runnable: Runnable) -> Runnable:
         """An agent or pipeline calls the project's models, under the project's rate limits."""

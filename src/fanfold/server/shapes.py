@@ -10,6 +10,7 @@ from fanfold.conversation.explain import Account
 from fanfold.conversation.handle import LONGEST_ID
 from fanfold.conversation.result import Action, Question, Turn
 from fanfold.conversation.state.attachments import Attachment, Attachments
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.pipelines.questions import PipelineQuestion
 
 
@@ -161,6 +162,7 @@ class Said(BaseModel):
     author: str | None
     pending: bool
     attachments: list[Attachment] = []
+    rich_content: list[RichContent] = []
 
 
 class GivenFeedback(BaseModel):

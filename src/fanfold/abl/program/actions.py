@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from fanfold.abl.expressions.compiled import Condition, Template, Value
+from fanfold.abl.expressions.compiled import Condition, Expression, Template, Value
 from fanfold.abl.record import Position, empty, record
 
 Priority: TypeAlias = Literal["low", "medium", "high", "critical"]
@@ -36,11 +36,14 @@ class Button:
 
 @record
 class Respond:
-    """`TEMPLATE(name)` is already resolved: `text` is its DEFAULT, `formats` its variants."""
+    """`TEMPLATE(name)` is already resolved: `text` is its DEFAULT, `formats` its variants.
+
+    A format gives a text or data, or null if it is left out.
+    """
 
     text: Template
     buttons: tuple[Button, ...] = ()
-    formats: Mapping[str, Template] = empty()
+    formats: Mapping[str, Expression] = empty()
     voice: Mapping[str, Template] = empty()
 
 

@@ -81,6 +81,8 @@ class Agent:
     on_error: tuple[ErrorHandler, ...] = ()
     hooks: Hooks = Hooks()
     templates: Mapping[str, Respond] = empty()
+    rich: Respond | None = None
+    """The top-level RICH_CONTENT and ACTIONS, which join its model's replies."""
     action_handlers: tuple[ActionHandler, ...] = ()
     profiles: tuple[Profile, ...] = ()
     """Inline and attached, highest priority last."""

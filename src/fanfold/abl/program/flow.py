@@ -105,6 +105,8 @@ class Step:
     on_result: tuple[Branch, ...] = ()
     respond: Respond | None = None
     respond_before_gather: bool = False
+    rich: Respond | None = None
+    """FORMATS and VOICE of a step that has no RESPOND to carry them."""
     buttons: tuple[Button, ...] = ()
     """ACTIONS of a step that has no RESPOND to carry them."""
     on_input: tuple[Branch, ...] = ()

@@ -24,6 +24,8 @@ GuardrailKind: TypeAlias = Literal[
 class Completion:
     when: Condition
     respond: Respond | None = None
+    rich: Respond | None = None
+    """FORMATS, VOICE and ACTIONS of a rule that has no RESPOND to carry them."""
     sets: tuple[Set, ...] = ()
     terminal: bool = True
     store: str | None = None

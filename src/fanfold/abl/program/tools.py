@@ -81,6 +81,14 @@ class McpBinding:
 
 
 @record
+class SearchBinding:
+    """`type: searchai`. Its `names` are the tool's, its `index_id` and its `kb_name`."""
+
+    names: tuple[str, ...]
+    advice: str
+
+
+@record
 class UnsupportedBinding:
     """`sandbox`, `lambda` and the like. The tool runs only if the project binds it."""
 
@@ -88,7 +96,7 @@ class UnsupportedBinding:
     advice: str
 
 
-Binding: TypeAlias = HttpBinding | McpBinding | UnsupportedBinding
+Binding: TypeAlias = HttpBinding | McpBinding | SearchBinding | UnsupportedBinding
 
 
 @record
@@ -119,10 +127,16 @@ class Tool:
         return frozenset(each.name for each in self.returns.fields) if self.returns else frozenset()
 
     @property
+    def library_names(self) -> tuple[str, ...]:
+        """The names of the `[knowledge]` tables that may serve it, the first before the others."""
+        return self.binding.names if isinstance(self.binding, SearchBinding) else (self.name,)
+
+    @property
     def is_read_only(self) -> bool:
         """Whether its declaration shows that it changes nothing."""
         gets = isinstance(self.binding, HttpBinding) and self.binding.method == "GET"
-        return not self.side_effects and (self.marked_read_only or gets)
+        searches = isinstance(self.binding, SearchBinding)
+        return not self.side_effects and (self.marked_read_only or gets or searches)
 
     @property
     def needs_confirmation(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fanfold.abl import documents
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Agent, Profile, Template
+from fanfold.abl.program import Agent, Profile, Respond, Template
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, pairs
@@ -23,7 +23,7 @@ from fanfold.abl.sections.gather import read_gather
 from fanfold.abl.sections.handoffs import handoffs, read_return_handlers
 from fanfold.abl.sections.memory import read_memory
 from fanfold.abl.sections.profiles import read_profile
-from fanfold.abl.sections.responses import read_templates
+from fanfold.abl.sections.responses import read_templates, without_text
 from fanfold.abl.sections.tools import read_tools
 
 T = TypeVar("T")
@@ -63,6 +63,7 @@ class AgentReader:
         self.rules()
         self.identity(name)
         self.values["profiles"] = self.profiles(profiles)
+        self.values["rich"] = self.rich()
         self.values["unsupported"] = self.unsupported()
         tools = cx.tools | implied_tools(cx)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
@@ -147,6 +148,14 @@ class AgentReader:
                 elif name not in inline and cx.options.cross_references:
                     cx.unknown("FF_UNKNOWN_NAME", line.span(name), "profile", name, shared)
         return tuple(sorted(filter(None, inline.values()), key=lambda profile: profile.priority))
+
+    def rich(self) -> Respond | None:
+        headers = [header for name in documents.RICH for header in self.sections[name]]
+        if self.values.get("flow") is None:
+            return without_text(self.cx, headers)
+        for header in headers:
+            self.cx.unsupported(header, f"`{header.key}` beside a FLOW", "put it in a step")
+        return None
 
     def unsupported(self) -> dict[str, Any]:
         found = {}

@@ -3,7 +3,14 @@
 from typing import Any
 
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Binding, HttpBinding, McpBinding, RetryPolicy, UnsupportedBinding
+from fanfold.abl.program import (
+    Binding,
+    HttpBinding,
+    McpBinding,
+    RetryPolicy,
+    SearchBinding,
+    UnsupportedBinding,
+)
 from fanfold.abl.reading import scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.tables import Reader, Table
@@ -50,8 +57,14 @@ _HTTP: dict[str, Reader] = {
     "rate_limit": scalars.positive,
     "circuit_breaker": _BREAKER,
 }
+_SEARCH: dict[str, Reader] = {
+    "index_id": scalars.name,
+    "kb_name": scalars.name,
+    "search_instructions": scalars.text,
+}
 KEYS: dict[str, Reader] = {
     **_HTTP,
+    **_SEARCH,
     "type": scalars.lowered,
     "server": scalars.name,
     "server_tool/tool": scalars.name,
@@ -75,6 +88,9 @@ def binding(cx: Context, name: str, head: Line, found: Found, defaults: Found) -
     keys = {key: found.pop(key) for key in _ATTRIBUTES if key in found}
     implied = "http" if "endpoint" in keys else "mcp" if "server" in keys else None
     kind = keys.pop("type", implied or ("sandbox" if "code" in keys else None))
+    for key in [key for key in _SEARCH if key in keys and kind != "searchai"]:
+        del keys[key]
+        cx.unsupported(found.lines[key], f"`{key}` on this tool", "add `type: searchai`")
     if kind is None:
         for key in keys:
             cx.unsupported(
@@ -89,6 +105,8 @@ def binding(cx: Context, name: str, head: Line, found: Found, defaults: Found) -
     if kind == "mcp":
         server, tool = keys.get("server", ""), keys.get("server_tool", name)
         return McpBinding(server=server, tool=tool, headers=keys.get("headers", {}))
+    if kind == "searchai":
+        return _search(cx, name, keys, found)
     return _unsupported(cx, name, kind, found.lines.get("type", head))
 
 
@@ -106,6 +124,18 @@ def _http(own: dict[str, Any], defaults: Found) -> HttpBinding:
         **keys.get("circuit_breaker", {}),
         **{key: value for key, value in keys.items() if key in plain or key.startswith("body_")},
     )
+
+
+def _search(cx: Context, name: str, keys: dict[str, Any], found: Found) -> SearchBinding:
+    """Its instructions join the description, for the model that writes the query."""
+    if instructions := keys.get("search_instructions"):
+        found["description"] = f"{found.get('description', '')}\n{instructions}".strip()
+    names = (name, *(keys[key] for key in ("index_id", "kb_name") if key in keys))
+    advice = f"add [knowledge.{name}] to fanfold.toml, or a function `{name}` to tools.py"
+    if not any(each in cx.options.bound_tools for each in names):
+        message = "a `searchai` index is the vendor's service, which fanfold does not reach"
+        cx.report("FF_UNSUPPORTED", found.lines["type"].value_at, message, advice)
+    return SearchBinding(names=names, advice=advice)
 
 
 def _unsupported(cx: Context, name: str, kind: str, line: Line) -> UnsupportedBinding:

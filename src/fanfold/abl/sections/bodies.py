@@ -79,6 +79,9 @@ def statements(lines: Iterable[Line]) -> list[Line]:
         bare = None if line.key else _BARE.fullmatch(line.text)
         if bare and bare[1].upper() in (*ACTIONS, "RETRY") and (bare[1].isupper() or not bare[2]):
             line.key, line.value = bare[1], bare[2] or ""
+    first = next((line for line in found if line.word in responses.RICH), None)
+    if first and all(line.word != "respond" for line in found):  # an empty one is to carry it
+        found.insert(found.index(first), Line(first.at, first.indent, 'RESPOND: ""'))
     return adopted(found)
 
 

@@ -111,7 +111,7 @@ def _inline(cx: Context, line: Line) -> dict[str, Any]:
     if is_keyword and (found := _action(cx, line, word, rest)) is not None:
         return found
     keys = detach_keys(line)
-    found = {"respond": responses.respond(cx, line)}
+    found = {"respond": responses.plain_respond(cx, line)}
     line.below = keys
     return found
 
@@ -148,7 +148,7 @@ _BLOCK = Table(
     "ON_FAIL",
     {
         "CLEAR+": scalars.texts,
-        "RESPOND": responses.respond,
+        "RESPOND": responses.plain_respond,
         "COLLECT+": scalars.texts,
         "actions=GOTO/RETRY/THEN/ESCALATE/HANDOFF/BLOCK+": _keyed,
         "MAX_REPEATS": scalars.count,

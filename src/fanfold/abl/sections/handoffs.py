@@ -17,7 +17,7 @@ _HISTORY = Table("history", {"mode": scalars.choice(f"{_MODES} last_n"), "count"
 _HANDLER = Table(
     "a return handler",
     {
-        "RESPOND": responses.respond,
+        "RESPOND": responses.plain_respond,
         "CLEAR+": scalars.texts,
         "CONTINUE": scalars.boolean,
         "RESUME_INTENT": scalars.boolean,

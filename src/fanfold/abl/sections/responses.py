@@ -1,7 +1,9 @@
 """RESPOND and what may go with it: TEMPLATES, formats and buttons."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Button, Respond, Template
@@ -9,8 +11,10 @@ from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.shapes import block, named
 from fanfold.abl.reading.tables import Table
+from fanfold.abl.sections.formats import read_format, read_formats
 
-EXTRAS = ("voice", "formats", "rich_content", "actions", "message_key")
+RICH = ("voice", "formats", "rich_content", "carousel")
+EXTRAS = (*RICH, "actions", "message_key")
 
 _REFERENCE = re.compile(r"""TEMPLATE\(\s*+["']?([\w.-]++)["']?\s*+\)""")
 _BUTTON = Table(
@@ -44,15 +48,40 @@ def _variants(cx: Context, line: Line) -> dict[str, Template]:
 
 _EXTRAS = Table(
     "RESPOND",
-    {"VOICE": _variants, "FORMATS/RICH_CONTENT": _variants, "buttons=ACTIONS+": buttons},
+    {
+        "VOICE": _variants,
+        "FORMATS/RICH_CONTENT+": lambda cx, line: read_formats(cx, line).items(),
+        "formats=CAROUSEL+": lambda cx, line: [("carousel", read_format(cx, "carousel", line))],
+        "buttons=ACTIONS+": buttons,
+    },
     idle="message_key",
 )
+
+
+def _extras(cx: Context, lines: Iterable[Line]) -> dict[str, Any]:
+    found = _EXTRAS.read(cx, lines)
+    return found | ({"formats": dict(found["formats"])} if "formats" in found else {})
+
+
+def without_text(cx: Context, lines: Sequence[Line]) -> Respond | None:
+    """What these keys would add to a RESPOND, where there is none."""
+    if not lines:
+        return None
+    return Respond(text=code.template_of(cx, lines[0], ""), **_extras(cx, lines))
+
+
+def plain_respond(cx: Context, line: Line) -> Respond:
+    """A RESPOND of which only the text is said."""
+    for extra in (below for below in line.below if below.word in EXTRAS):
+        cx.unsupported(extra, f"`{extra.key}` on this RESPOND", "put it on one in a step")
+    line.below = [below for below in line.below if below.word not in EXTRAS]
+    return respond(cx, line)
 
 
 def respond(cx: Context, line: Line) -> Respond:
     extras = [below for below in line.below if below.word in EXTRAS]
     line.below = [below for below in line.below if below.word not in EXTRAS]
-    found = _EXTRAS.read(cx, extras)
+    found = _extras(cx, extras)
     reference = None if line.raw else _REFERENCE.fullmatch(scalars.unquote(line.value))
     if reference and reference[1] in cx.templates:
         return replace(cx.templates[reference[1]], **found)
@@ -67,13 +96,13 @@ def read_templates(cx: Context, lines: list[Line]) -> None:
         if entry.value or not any(key.key for key in entry.keys):
             cx.templates[entry.name] = respond(cx, entry.head)
             continue
-        extras = _EXTRAS.read(cx, [key for key in entry.keys if key.word in EXTRAS])
+        extras = _extras(cx, [key for key in entry.keys if key.word in EXTRAS])
+        keys = {key.word or key.text: key for key in entry.keys if key.word not in EXTRAS}
+        default = code.template(cx, keys.pop("default")) if "default" in keys else None
         variants = {
-            key.word or key.text: code.template(cx, key)
-            for key in entry.keys
-            if key.word not in EXTRAS
+            name: each for name, key in keys.items() if (each := read_format(cx, name, key))
         }
-        text = variants.pop("default", None) or next(iter(variants.values()), None)
+        text = default or next((v for v in variants.values() if isinstance(v, Template)), None)
         if text is None:
             cx.missing(entry.head, f"template `{entry.name}`", "DEFAULT")
             continue

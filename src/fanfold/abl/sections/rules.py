@@ -8,7 +8,7 @@ from fanfold.abl.program import Completion, Guardrail
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, root
 from fanfold.abl.reading.shapes import Named, items, named, pairs
-from fanfold.abl.reading.tables import Table, keep
+from fanfold.abl.reading.tables import Table, keep, keep_all
 from fanfold.abl.sections import bodies, calls, responses
 
 _COMPLETION = Table(
@@ -19,8 +19,9 @@ _COMPLETION = Table(
         "sets=SET+": calls.assignments,
         "TERMINAL": scalars.boolean,
         "STORE": scalars.name,
+        f"rich={'/'.join(responses.RICH).upper()}/ACTIONS+": keep_all,
     },
-    idle="model_context voice formats rich_content actions",
+    idle="model_context",
 )
 
 
@@ -28,6 +29,7 @@ def completions(cx: Context, line: Line) -> list[Completion]:
     found = []
     for keys in items(cx, line):
         read = _COMPLETION.read(cx, bodies.adopted(keys))
+        read["rich"] = responses.without_text(cx, read.pop("rich", ()))
         if "store" in read:
             cx.write(read["store"], read.lines["store"].value_at)
         if "when" in read:

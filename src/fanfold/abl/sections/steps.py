@@ -92,6 +92,7 @@ _STEP = Table(
         "ON_ERROR+": lifecycle.error_handlers,
         "TRANSFORM": transform,
         "buttons=ACTIONS+": responses.buttons,
+        f"rich={'/'.join(responses.RICH).upper()}+": keep_all,
         "ON_ACTION+": bodies.action_handlers,
         "WHEN": reported(
             "FLOW_STEP_WHEN_IGNORED", "`{key}` on a step does nothing", "use CHECK or ON_RESULT"
@@ -100,7 +101,7 @@ _STEP = Table(
             "W498", "`{key}` on a step does nothing", "use the step's GOAL or BEHAVIOR"
         ),
     },
-    idle="formats voice rich_content message_key",
+    idle="message_key",
     repeated="W218",
 )
 
@@ -113,8 +114,8 @@ def read_step(cx: Context, entry: Named) -> Step:
     lines = found.lines
     found["gather"], prompt = found.get("gather", ((), None))
     found.setdefault("prompt", prompt)
-    if "respond" in lines and "gather" in lines:
-        found["respond_before_gather"] = lines["respond"].at.line < lines["gather"].at.line
+    if (response := lines.get("respond") or lines.get("rich")) and "gather" in lines:
+        found["respond_before_gather"] = response.at.line < lines["gather"].at.line
     calling = lines.get("call") or lines.get("parallel")
     above, below = _sets(cx, found.pop("set", ()), calling)
     entering = (*found.pop("clear", ()), *above, *found.pop("log", ()), *found.pop("do", ()))
@@ -124,6 +125,7 @@ def read_step(cx: Context, entry: Named) -> Step:
         name=entry.name,
         at=entry.at,
         actions=entering,
+        rich=responses.without_text(cx, found.pop("rich", ())),
         sets_after_call=tuple(below),
         on_success=bodies.reaction(cx, found.pop("on_success", ())),
         on_partial=bodies.reaction(cx, found.pop("on_partial", ())),

@@ -101,7 +101,8 @@ async def answer_from_articles(ctx: AgentContext, words: str) -> bool:
 
 def note_search(ctx: AgentContext, tool: str, result: Any) -> None:
     """Keep count of what a call of the agent's own has found, if it is a search."""
-    if tool not in ctx.services.libraries or not isinstance(result, dict):
+    names = ctx.agent.tools[tool].library_names if tool in ctx.agent.tools else (tool,)
+    if ctx.services.libraries.keys().isdisjoint(names) or not isinstance(result, dict):
         return
     if result.get("found") is False:
         ctx.routing.empty_searches += 1

@@ -39,6 +39,8 @@ async def complete(ctx: AgentContext, *, anyway: bool = False, answer: str = "")
             return escalating
     else:
         ctx.say(answer)
+        if rule is not None and rule.rich and (escalating := await respond(ctx, rule.rich)):
+            return escalating
         if not ctx.site.returns and (not ctx.reply.lines or (ends and not anyway)):
             ctx.say(ctx.line("conversation_complete"))
     return Completed() if ends else stop(ctx)

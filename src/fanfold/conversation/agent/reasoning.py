@@ -6,7 +6,7 @@ from fanfold.conversation.agent.completion import complete, guards_answers, true
 from fanfold.conversation.agent.constraints import collect, collected, enforce
 from fanfold.conversation.agent.dispatch import route_message
 from fanfold.conversation.agent.routing_tools import account_for_message
-from fanfold.conversation.agent.speech import last_line, press, stop, wait
+from fanfold.conversation.agent.speech import last_line, press, respond, stop, wait
 from fanfold.conversation.agent.tool_loop import is_paused, reason
 from fanfold.conversation.agent.toolbox import Toolbox, writable
 from fanfold.conversation.agent.transfers import due_handoff
@@ -19,7 +19,7 @@ from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import no_model
 from fanfold.conversation.reading.detection import is_sure
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
-from fanfold.conversation.state.outcomes import Answered, Failed, Returning, Waiting
+from fanfold.conversation.state.outcomes import Answered, Escalating, Failed, Returning, Waiting
 
 
 async def answer(ctx: AgentContext, *, first: bool) -> Transition:
@@ -107,6 +107,16 @@ async def _think(box: Toolbox) -> Transition:
     text = await reason(box)
     if not isinstance(text, str):
         return text
+    move = await _conclude(box, text)
+    if ctx.agent.rich and text.strip() in ctx.reply.lines and not isinstance(move, Escalating):
+        # Last, so that buttons which every reply has do not make each one a question.
+        return await respond(ctx, ctx.agent.rich, after=text.strip()) or move
+    return move
+
+
+async def _conclude(box: Toolbox, text: str) -> Transition:
+    """Say the model's text, unless a rule replaces it."""
+    ctx = box.ctx
     if guards_answers(ctx) and (move := enforce(ctx, check_before_results(ctx))):
         return move
     if true_rule(ctx) is None:

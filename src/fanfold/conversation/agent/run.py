@@ -8,6 +8,7 @@ from fanfold.conversation.agent.holding import ask_for_held
 from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
 from fanfold.conversation.agent.resuming import continue_plan, reroute
+from fanfold.conversation.agent.rich_content import relay
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import DOUBTED, say_doubt
 from fanfold.conversation.escalation import build_escalation, most_urgent
@@ -132,6 +133,7 @@ async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     agenda = ctx.agenda
     await tell(ctx, ctx.routing.untold)
     ctx.routing.untold.clear()
+    await relay(ctx, outcome)
     outcome = await account_for_articles(ctx, _escalation(ctx, outcome))
     for notice in ctx.routing.notices:
         ctx.say(notice)

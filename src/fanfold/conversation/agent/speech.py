@@ -5,9 +5,12 @@ from typing import Any
 
 from fanfold.abl import program
 from fanfold.abl.program import Respond
+from fanfold.conversation.agent.rich_content import fill, show
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.enforcement import guard_output
+from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask
 from fanfold.conversation.state.outcomes import Answered, Escalating, Waiting
 from fanfold.conversation.state.progress import OfferedButton
 from fanfold.conversation.state.thread import Button, QuestionKind
@@ -15,21 +18,29 @@ from fanfold.conversation.state.thread import Button, QuestionKind
 _QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
 
 
-async def respond(ctx: AgentContext, response: Respond, **names: Any) -> Escalating | None:
-    """Say a RESPOND. Its buttons and other formats go with it unless a guardrail changed it."""
+async def respond(
+    ctx: AgentContext, response: Respond, *, after: str | None = None, **names: Any
+) -> Escalating | None:
+    """Say a RESPOND with its buttons and rich content. A guardrail that blocks a part blocks all.
+
+    The rich content of one with no text comes `after` that line, by default the last.
+    """
     env = ctx.env(**names)
     text = response.text.render(env)
-    said = await guard_output(ctx, text) if text.strip() else text
-    if isinstance(said, Escalating):
-        return said
-    ctx.say(said)
+    verdict = await check_guardrails(ctx, "output", text) if text.strip() else Passed("")
+    assert not isinstance(verdict, Reask)
+    said = str(verdict.content).strip() if isinstance(verdict, Passed) else ""
+    after = last_line(ctx) if after is None else after
+    filled = verdict if isinstance(verdict, Blocked) else await fill(ctx, response, env, said)
+    if isinstance(filled, Blocked):
+        ctx.say(filled.message)
+        if filled.escalate:
+            return Escalating(filled.reason)
+    else:
+        ctx.say(said)
+        for button in show(ctx, filled, said, after):
+            _offer(ctx, button)
     offer(ctx, response.buttons)
-    if (response.formats or response.voice) and said == masked(ctx, text):
-        formats, voice = (
-            {name: masked(ctx, each.render(env)) for name, each in variants.items()}
-            for variants in (response.formats, response.voice)
-        )
-        ctx.trace("rich_content", text=said, formats=formats, voice=voice)
     return None
 
 
@@ -42,14 +53,17 @@ async def say_guarded(ctx: AgentContext, text: str) -> Escalating | None:
 
 
 def offer(ctx: AgentContext, buttons: Sequence[program.Button]) -> None:
-    progress = ctx.thread.progress
     for button in buttons:
         label = masked(ctx, button.label.render(ctx.env()))
         value = button.value.render(ctx.env()) if button.value else button.id
-        progress.offers = [each for each in progress.offers if each.id != button.id]
-        progress.offers.append(OfferedButton(id=button.id, label=label, value=value))
-        if all(shown.id != button.id for shown in ctx.buttons):
-            ctx.buttons.append(Button(id=button.id, label=label))
+        _offer(ctx, OfferedButton(id=button.id, label=label, value=value))
+
+
+def _offer(ctx: AgentContext, button: OfferedButton) -> None:
+    progress = ctx.thread.progress
+    progress.offers = [*(each for each in progress.offers if each.id != button.id), button]
+    if all(shown.id != button.id for shown in ctx.buttons):
+        ctx.buttons.append(Button(id=button.id, label=button.label))
 
 
 def last_line(ctx: AgentContext) -> str:
@@ -88,7 +102,7 @@ def press(ctx: AgentContext) -> str | None:
     """
     offer, step = pressed(ctx, ctx.message or "", ctx.reply_to), ctx.step
     ctx.thread.progress.offers = []
-    id = offer.id if offer else ctx.reply_to
+    id = (offer.handler or offer.id) if offer else ctx.reply_to
     groups = {"action": step.on_action if step else (), "handler": ctx.agent.action_handlers}
     for kind, handlers in groups.items():
         for index, handler in enumerate(handlers):

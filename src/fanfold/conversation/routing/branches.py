@@ -108,6 +108,7 @@ def _join_branches(
     reroute = None
     for result in (result for results in branches for result in results):
         take_effect(ctx, result)
+        ctx.routing.unshown += result.rich
         if result.task.to.detour:  # or the request that it was taken for would be lost
             reroute = apply_on_return(ctx, result) or reroute
     whole = [_combined(results) for results in branches]

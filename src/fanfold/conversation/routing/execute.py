@@ -106,6 +106,10 @@ async def _run_chain(
             return replace(executed, reroute=aside)
         spoken = result.record.lines if result.record and options.reply else []
         ctx.reply.repeat(spoken, shown=bool(options.reply and options.reply.lines))
+        if result.record and options.reply:
+            ctx.reply.rich += result.record.rich
+        else:
+            ctx.routing.unshown += result.rich
         settle_task(ctx, result)
         take_effect(ctx, result)
         executed = Executed(

@@ -140,6 +140,8 @@ class OfferedButton(BaseModel):
     id: str = ""
     label: str = ""
     value: str = ""
+    handler: str = ""
+    """The id that its handler has, where that is not its own."""
 
 
 class GatherState(BaseModel):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from fanfold.conversation.state.attachments import Attachment
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.conversation.state.thread import Button, Thread
 from fanfold.engine.codec import digest
 
@@ -66,6 +67,7 @@ class ChildRecord(BaseModel):
     thread: Thread
     outcome: Annotated[Outcome, Field(discriminator="kind")]
     lines: list[str] = []
+    rich: list[RichContent] = []
     values: dict[str, Any] = {}
     remembered: dict[str, Any] = {}
     ledger: list[TrackedRequest] = []

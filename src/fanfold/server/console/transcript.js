@@ -59,13 +59,14 @@ export class Transcript {
   }
 
   #fill(node, item) {
-    const { role, text, author, run, at, unsent } = item;
+    const { role, text, author, run, at, besides, unsent } = item;
     const own = (role === "user") === (this.#role === "user");
     node.className = ["bubble", role, own && "own", unsent && "unsent", unsent?.state === "unsent" && "failed"].filter(Boolean).join(" ");
     const time = at && [" · ", when(at)];
     redraw(node, item, () => [
       h("span", { class: "who" }, isolated(author || NAMES[role]), time, run && [" · ", link(["runs", run], "run")]),
       text && (role === "assistant" ? h("div", { class: "text" }, markdown(text, this.#written)) : h("p", { class: "text said", dir: "auto" }, text)),
+      besides && h("span", { class: "note" }, besides),
       unsent && h("span", { class: "note" }, this.#note(unsent)),
     ]);
   }
@@ -91,9 +92,15 @@ export class Transcript {
 
 function keyed(messages) {
   const seen = new Map();
-  return messages.map(({ role, text, author, run, at }) => {
+  return messages.map(({ role, text, author, run, at, ...content }) => {
     const key = `${role} ${run}`;
     seen.set(key, (seen.get(key) ?? 0) + 1);
-    return { key: `${key} ${seen.get(key)}`, role, text, author, run, at };
+    return { key: `${key} ${seen.get(key)}`, role, text, author, run, at, besides: besidesText(content) };
   });
+}
+
+function besidesText({ attachments = [], rich_content = [] }) {
+  const files = attachments.map(({ id, mime_type }) => `file ${id} (${mime_type})`);
+  const parts = [...files, ...new Set(rich_content.flatMap(({ formats }) => Object.keys(formats)))];
+  return parts.length ? `With: ${parts.join(", ")}` : "";
 }

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from fanfold.conversation.result import Action, Question
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.server.customers.tokens import without_tokens
 from fanfold.server.shapes import Id, PathId, _Body
 
@@ -53,6 +54,7 @@ class ShownMessage(BaseModel):
     message_id: str | None
     author: str | None
     pending: bool
+    rich_content: list[RichContent] = []
 
 
 class Session(BaseModel):
@@ -65,5 +67,6 @@ class Session(BaseModel):
 class Reply(BaseModel):
     status: str
     reply: str
+    rich_content: list[RichContent] = []
     questions: list[Question]
     actions: list[Action]

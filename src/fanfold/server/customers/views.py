@@ -10,6 +10,7 @@ from fanfold.engine.customers import Token
 from fanfold.engine.journal import ConversationInfo
 from fanfold.engine.secret_refs import for_display
 from fanfold.engine.sensitive import redactors_by_run
+from fanfold.server.customers.rich_content import for_customer
 from fanfold.server.customers.tokens import check_still_valid, unauthorized
 from fanfold.server.following import open_run
 from fanfold.server.service import Service
@@ -88,13 +89,15 @@ def reply_of(turn: Turn) -> dict[str, Any]:
         "reply": turn.reply,
         "questions": [{"id": q.id, "text": q.text, "kind": q.kind} for q in turn.questions],
         "actions": [{"id": action.id, "label": action.label} for action in turn.actions],
+        **for_customer(turn.rich_content),
     }
 
 
 def shown(said: dict[str, Any]) -> dict[str, Any]:
     """The id that a person gave their message is the helpdesk's business."""
     own_id = said["message_id"] if said["role"] == "user" else None
-    return {key: said[key] for key in _MESSAGE_KEYS} | {"message_id": own_id}
+    rich = for_customer(said.get("rich_content", ()))
+    return {key: said[key] for key in _MESSAGE_KEYS} | {"message_id": own_id} | rich
 
 
 def _offered(stored: ConversationInfo) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

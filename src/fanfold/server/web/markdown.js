@@ -41,6 +41,12 @@ export function markdown(text, quotable = []) {
   return fragment;
 }
 
+/** An address with its words, as it would be in Markdown. One that may be no link is written out as text. */
+export function linked(href, words, quotable = []) {
+  if (!address(href)) return element("span", {}, words ? `${words} (${href})` : href);
+  return link(href, element("span", {}, words), new Set(quotable.flatMap(addressesIn)));
+}
+
 const flattened = (token) => (token.type === "inline" ? token.children : token);
 const addresses = (tokens) => tokens.flatMap((token) => address(token.attrGet("href") ?? token.attrGet("src"))?.href ?? []);
 const addressesIn = (text) => addresses(parser.parseInline(text.slice(0, MOST_CHARACTERS), {}).flatMap(flattened));

@@ -135,16 +135,17 @@ async def _result(walk: Walk) -> Transition:
 
 async def _respond(walk: Walk) -> Transition:
     step, place = walk.step, walk.place
-    is_result = step.respond and isinstance(step.then, Complete) and not step.on_input
+    response = step.respond or step.rich
+    is_result = response and isinstance(step.then, Complete) and not step.on_input
     if is_result and (move := enforce(walk.ctx, check_before_results(walk.ctx))):
         return move
     walk.to("input")
     if step.on_action:
         offer(walk.ctx, step.buttons)
-    if step.respond is None or place.responded:
+    if response is None or place.responded:
         return None
     place.responded = True
-    return await respond(walk.ctx, step.respond)
+    return await respond(walk.ctx, response)
 
 
 async def _input(walk: Walk) -> Transition:
@@ -171,6 +172,8 @@ async def _input(walk: Walk) -> Transition:
         return move
     if not ctx.reply.lines:
         ctx.say(walk.place.prompt or ctx.line("input_expected"))
+    if walk.resumed == "input" and step.rich and (move := await respond(ctx, step.rich)):
+        return move
     return wait(ctx)
 
 

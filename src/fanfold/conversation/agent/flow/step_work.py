@@ -114,9 +114,9 @@ async def _introduce(walk: Walk) -> Transition:
     place.presented = True
     if step.present and (move := await say_guarded(ctx, step.present.render(ctx.env()))):
         return move
-    if step.respond and step.respond_before_gather:
+    if (response := step.respond or step.rich) and step.respond_before_gather:
         place.responded = True
-        return await respond(ctx, step.respond)
+        return await respond(ctx, response)
     return None
 
 

@@ -1,6 +1,7 @@
 // The buttons on offer. When two questions are open, each has its own under its words.
 
 import { button, element, update } from "./dom.js";
+import { actionOf, buttonIds } from "./rich.js";
 
 export class Choices {
   node;
@@ -13,7 +14,7 @@ export class Choices {
 
   draw() {
     const { chat } = this.#session;
-    const groups = chat && !chat.closed && !chat.working ? grouped(chat.state) : [];
+    const groups = chat && !chat.closed && !chat.working ? grouped(chat.state.questions, besideCards(chat)) : [];
     update(this.node, groups, () => groups.map((group) => this.#group(group, chat.state.questions.length > 1)));
     this.node.hidden = !groups.length;
     for (const node of this.node.querySelectorAll("button")) node.disabled = !chat.canChoose;
@@ -27,8 +28,14 @@ export class Choices {
   }
 }
 
+/** A card has its own buttons. */
+function besideCards({ state, messages }) {
+  const onCards = buttonIds(messages.at(-1)?.rich_content).map((id) => actionOf(id, state.actions));
+  return state.actions.filter((action) => !onCards.includes(action));
+}
+
 /** A question's buttons have ids that start with its own. */
-function grouped({ questions, actions }) {
+function grouped(questions, actions) {
   const owner = (action) => questions.find(({ id }) => `${action.id}_`.startsWith(`${id}_`));
   return [...questions, undefined]
     .map((question) => ({ text: question?.text, actions: actions.filter((action) => owner(action) === question) }))

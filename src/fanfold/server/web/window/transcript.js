@@ -2,6 +2,7 @@
 
 import { markdown, plain } from "../markdown.js";
 import { button, element, iconButton, update } from "./dom.js";
+import { actionOf, withContent } from "./rich.js";
 
 export class Transcript {
   node;
@@ -51,17 +52,17 @@ export class Transcript {
       typing ? { key: "typing" } : [],
       outgoing.filter((message) => !ahead.includes(message)).map(own),
       early.list.map(({ text }, index) => ({ key: `early:${index}`, role: "user", text, note: stopped ? "stopped" : "held" })),
-    ].flat(3).filter(({ key, text }) => text || key === "typing");
+    ].flat(3).filter(({ key, text, content }) => text || content || key === "typing");
   }
 
-  #stored(chat, { id, role, text, at, author, message_id }, index) {
+  #stored(chat, { id, role, text, at, author, message_id, rich_content: content }, index) {
     const before = chat.messages[index - 1];
     const follows = before?.role === role && before.author === author;
     // A welcome, a question and a hand-over answer nothing yet.
     const answers = role === "human" || (role === "assistant" && index > 0 && !chat.state.questions.length && chat.state.status !== "escalated");
     const rated = answers && index === chat.messages.length - 1 && !chat.outgoing.length && !this.#session.stopped;
     const rating = rated ? (this.#session.marks.rating(chat, id) ?? null) : undefined;
-    return { key: message_id ? `own:${message_id}` : id, id, role, text, at, author, follows, rating };
+    return { key: message_id ? `own:${message_id}` : id, id, role, text, content, at, author, follows, rating };
   }
 
   #noteOf(state, error) {
@@ -76,15 +77,32 @@ export class Transcript {
     if (row.key === "typing") return this.#rows.get(row.key) ?? element("div", { class: "typing", "aria-hidden": "true" }, ...[0, 1, 2].map(() => element("span")));
     const node = this.#rows.get(row.key) ?? this.#newRow(row);
     const [, bubble, foot] = node.children;
-    node.className = ["row", row.role, row.follows && "follows", row.preview && "preview", row.note && "undelivered"].filter(Boolean).join(" ");
+    node.className = ["row", row.role, row.follows && "follows", row.content && "wide", row.preview && "preview", row.note && "undelivered"].filter(Boolean).join(" ");
     if (row.at) bubble.title ||= this.#time.format(new Date(row.at));
     const literal = row.role === "user" ? [row.text] : [...this.#confirmations].filter((text) => row.text.includes(text));
-    update(bubble, [row.text, literal], () => formatted(row.text, literal, row.role === "assistant" ? this.#written : []));
+    // A stored message's content never changes, so it need not be compared.
+    update(bubble, [row.text, literal, Boolean(row.content)], () => this.#content(row, literal));
+    if (row.content) for (const each of bubble.querySelectorAll("button")) each.disabled = !this.#actionFor(row, each.dataset.id);
     const asks = row.rating !== undefined;
     update(foot, [row.note, asks], () => (row.note ? this.#note(row) : asks && this.#thumbs(row.id)));
     foot.ariaLive = asks ? "off" : null;
     if (asks) this.#drawRating(foot, row.rating);
     return node;
+  }
+
+  #content(row, literal) {
+    const quotable = row.role === "assistant" ? this.#written : [];
+    const press = (id, event) => {
+      const action = this.#actionFor(row, id);
+      if (action) this.#session.chat.choose(action, event);
+    };
+    return withContent(row.text, row.content ?? [], { write: (text) => formatted(text, literal, quotable), quotable, press });
+  }
+
+  /** A card's button works for as long as its reply is the latest, and its action on offer. */
+  #actionFor(row, id) {
+    const { chat } = this.#session;
+    return chat?.canChoose && chat.messages.at(-1)?.id === row.id ? actionOf(id, chat.state.actions) : undefined;
   }
 
   #newRow({ role, author, preview }) {
