@@ -38,8 +38,8 @@ METHODS = {
     },
     fanfold.Conversation: {
         "start": "self",
-        "send": "self text message_id reply_to context",
-        "stream": "self text message_id reply_to context",
+        "send": "self text message_id reply_to context attachments",
+        "stream": "self text message_id reply_to context attachments",
         "human": "self text resolve message_id author",
     },
 }

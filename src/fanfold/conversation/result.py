@@ -79,8 +79,10 @@ class Turn:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The turn as JSON data."""
+        """The turn as JSON data. It has `rich_content` only if there is any."""
         data = asdict(replace(self, events=[]))  # copying the events would cost more than a turn
+        if not self.rich_content:
+            del data["rich_content"]
         events = [event.to_dict() for event in self.events]
         return data | {"usage": self.usage.to_dict(), "events": events}
 
@@ -99,7 +101,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
         "run": run.id,
         "status": status,
         "reply": ctx.reply.text,
-        "rich_content": ctx.reply.rich_content,
+        **({"rich_content": ctx.reply.rich_content} if ctx.reply.rich else {}),
         "requests": [
             {
                 "id": f"q{number}",
