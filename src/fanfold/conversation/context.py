@@ -26,6 +26,7 @@ from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.records import MemoryWrite
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Agenda, Button, Question, QuestionKind, Thread
+from fanfold.conversation.uploads import Upload
 from fanfold.engine.scope import Scope
 from fanfold.models.protocol import Model
 from fanfold.settings import Settings
@@ -84,6 +85,7 @@ class AgentContext:
     site: CallSite = field(default_factory=CallSite)
     reply_to: str | None = None
     unanswerable: frozenset[str] = frozenset()
+    upload: Upload | None = None
     given: Given | None = None
     intent: dict[str, Any] | None = None
     asked: list[Question] = field(default_factory=list)
@@ -236,6 +238,7 @@ class AgentContext:
             Ledger(scope),
             site,
             unanswerable=self.unanswerable,
+            upload=self.upload,
             earlier_calls=self.earlier_calls,
             screened=self.screened,
             memory_writes=self.memory_writes,

@@ -29,7 +29,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What awaits the customer. `kind` is `field`, `confirmation`, `input`, `menu` or `offer`."""
+    """What awaits the customer.
+
+    `kind` is `field`, `confirmation`, `input`, `menu`, `offer` or `attachment`.
+    """
 
     id: str
     text: str
@@ -56,6 +59,7 @@ class Turn:
     usage: Usage
     duration_ms: float
     events: list[Event] = field(repr=False)
+    rich_content: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def _of(cls, run: RunInfo, events: list[Event]) -> Self:
@@ -71,11 +75,14 @@ class Turn:
             usage=Usage.from_dict(data.get("usage", {})),
             duration_ms=data.get("duration_ms", 0.0),
             events=events,
+            rich_content=data.get("rich_content", []),
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The turn as JSON data."""
+        """The turn as JSON data. It has `rich_content` only if there is any."""
         data = asdict(replace(self, events=[]))  # copying the events would cost more than a turn
+        if not self.rich_content:
+            del data["rich_content"]
         events = [event.to_dict() for event in self.events]
         return data | {"usage": self.usage.to_dict(), "events": events}
 
@@ -94,6 +101,7 @@ def turn_data(ctx: AgentContext, status: str, *, at_rest: bool) -> dict[str, Any
         "run": run.id,
         "status": status,
         "reply": ctx.reply.text,
+        **({"rich_content": ctx.reply.rich_content} if ctx.reply.rich else {}),
         "requests": [
             {
                 "id": f"q{number}",

@@ -44,7 +44,16 @@ from fanfold.abl.program.data import (
     Validation,
     ValueSource,
 )
-from fanfold.abl.program.flow import ActionHandler, Digression, Flow, Step, Transform
+from fanfold.abl.program.flow import (
+    ActionHandler,
+    AwaitAttachment,
+    Digression,
+    Flow,
+    ForEach,
+    ParallelCall,
+    Step,
+    Transform,
+)
 from fanfold.abl.program.memory import Memory, ModelAccess, Persistent, Recall, Remember, Variable
 from fanfold.abl.program.routes import (
     DelegateRoute,
@@ -86,6 +95,7 @@ from fanfold.abl.program.tools import (
     McpBinding,
     Parameter,
     RetryPolicy,
+    SearchBinding,
     Tool,
     Type,
     TypeKind,
@@ -97,6 +107,7 @@ __all__ = [
     "Action",
     "ActionHandler",
     "Agent",
+    "AwaitAttachment",
     "Binding",
     "Body",
     "Branch",
@@ -121,6 +132,7 @@ __all__ = [
     "Expression",
     "Field",
     "Flow",
+    "ForEach",
     "Goto",
     "Grant",
     "Guardrail",
@@ -146,6 +158,7 @@ __all__ = [
     "OnFailure",
     "OnReturn",
     "OnStart",
+    "ParallelCall",
     "Parameter",
     "Persistent",
     "Pipeline",
@@ -164,6 +177,7 @@ __all__ = [
     "RetryPolicy",
     "ReturnHandler",
     "Route",
+    "SearchBinding",
     "Set",
     "SetLanguage",
     "Step",

@@ -1,6 +1,7 @@
 """FLOW: an agent as a state machine. Every `Goto` names a step that exists."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from fanfold.abl.expressions.compiled import Condition, Expression, Template
 from fanfold.abl.program.actions import (
@@ -50,6 +51,34 @@ class ActionHandler:
 
 
 @record
+class ForEach:
+    item: str
+    source: Expression
+
+
+@record
+class ParallelCall:
+    """`call.store_as` is its `name`. `after` has the names of the calls that it waits for."""
+
+    name: str
+    call: Call
+    for_each: ForEach | None = None
+    after: tuple[str, ...] = ()
+
+
+@record
+class AwaitAttachment:
+    """`name` is the variable for the file's id, and `timeout` is in seconds."""
+
+    name: str
+    prompt: Template | None = None
+    category: Literal["image", "document", "audio", "video"] | None = None
+    required: bool = True
+    timeout: float | None = None
+    on_timeout: Target | None = None
+
+
+@record
 class Step:
     name: str
     at: Position
@@ -58,6 +87,7 @@ class Step:
     """What runs on entry, in order: CLEAR, each SET above CALL, LOG, DO."""
     check: Condition | None = None
     on_check_fail: Reaction | None = None
+    await_attachment: AwaitAttachment | None = None
     gather: tuple[Field, ...] = ()
     present: Template | None = None
     prompt: Template | None = None
@@ -65,13 +95,18 @@ class Step:
     corrections: bool = False
     complete_when: Condition | None = None
     call: Call | None = None
+    parallel: tuple[ParallelCall, ...] = ()
+    max_concurrency: int = 10
     sets_after_call: tuple[Set, ...] = ()
     transform: Transform | None = None
     on_success: Reaction | None = None
+    on_partial: Reaction | None = None
     on_fail: Reaction | None = None
     on_result: tuple[Branch, ...] = ()
     respond: Respond | None = None
     respond_before_gather: bool = False
+    rich: Respond | None = None
+    """FORMATS and VOICE of a step that has no RESPOND to carry them."""
     buttons: tuple[Button, ...] = ()
     """ACTIONS of a step that has no RESPOND to carry them."""
     on_input: tuple[Branch, ...] = ()

@@ -20,6 +20,7 @@ from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.shapes import block, item_keys, items, named, undashed
 from fanfold.abl.reading.tables import Reader, Table, unknown_key
 from fanfold.abl.sections import calls, responses, targets
+from fanfold.abl.sections.refused_keys import refuse_in_actions
 
 _BARE = re.compile(r"([A-Za-z_]++)(?:\s++(.*))?")
 _OWNERS = {
@@ -78,6 +79,9 @@ def statements(lines: Iterable[Line]) -> list[Line]:
         bare = None if line.key else _BARE.fullmatch(line.text)
         if bare and bare[1].upper() in (*ACTIONS, "RETRY") and (bare[1].isupper() or not bare[2]):
             line.key, line.value = bare[1], bare[2] or ""
+    first = next((line for line in found if line.word in responses.RICH), None)
+    if first and all(line.word != "respond" for line in found):  # an empty one is to carry it
+        found.insert(found.index(first), Line(first.at, first.indent, 'RESPOND: ""'))
     return adopted(found)
 
 
@@ -103,7 +107,7 @@ def actions(
     for line in lines:
         if line.word.upper() in allowed:
             found += ACTIONS[line.word.upper()](cx, line)
-        else:
+        elif not refuse_in_actions(cx, line):
             unknown_key(cx, line, "a list of actions", allowed, code)
     return found
 

@@ -300,6 +300,7 @@ async def run_as_step(
             thread=ctx.thread,
             outcome=outcome,
             lines=ctx.reply.lines,
+            rich=ctx.reply.rich,
             values=writer.redact.by_name(values_set(ctx, child.thread)),
             remembered=ctx.memory_writes[len(earlier) :],
             ledger=list(ctx.ledger),

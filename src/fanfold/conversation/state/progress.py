@@ -8,11 +8,13 @@ Phase: TypeAlias = Literal[
     "enter",
     "check",
     "check_failed",
+    "attachment",
     "gather",
     "call",
     "reason",
     "outcome",
     "succeeded",
+    "partial",
     "failed",
     "result",
     "respond",
@@ -22,6 +24,8 @@ Phase: TypeAlias = Literal[
     "idle",
     "complete",
 ]
+LISTENING: tuple[Phase, ...] = ("attachment", "gather", "reason", "input", "idle")
+"""The phases at which a step that has stopped takes the next message as its own."""
 
 
 class StalledCall(BaseModel):
@@ -104,7 +108,11 @@ class FlowPosition(BaseModel):
     presented: bool = False
     responded: bool = False
     failure: str | None = None
+    partial: bool = False
+    """Beside the `failure`, other calls of its PARALLEL succeeded."""
     prompt: str = ""
+    awaiting_since: float | None = None
+    """When the step began to wait for a file."""
     stalled: StalledCall | None = None
     stalled_handoff: StalledHandoff | None = None
     retry: RetryPoint | None = None
@@ -132,6 +140,8 @@ class OfferedButton(BaseModel):
     id: str = ""
     label: str = ""
     value: str = ""
+    handler: str = ""
+    """The id that its handler has, where that is not its own."""
 
 
 class Origin(BaseModel):

@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from fanfold.conversation.state.attachments import Attachment
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.state.rich_content import RichContent
 from fanfold.conversation.state.thread import Button, Thread
 from fanfold.engine.codec import digest
 from fanfold.engine.remembered_lists import Addition
@@ -22,6 +24,7 @@ class TurnInput(BaseModel):
     reading: int = READING
     text: str = ""
     reply_to: str | None = None
+    attachments: list[Attachment] = []
     message_id: str | None = None
     author: str | None = None
     """The name of the person who wrote a `human` message."""
@@ -43,10 +46,15 @@ class TurnInput(BaseModel):
     variables: dict[str, Any] = {}
 
     @property
+    def files(self) -> list[dict[str, str]]:
+        """The attachments as JSON data."""
+        return [each.model_dump() for each in self.attachments]
+
+    @property
     def fingerprint(self) -> str:
         """The same for a message that is sent again."""
         answers = self.resolve if self.type == "human" else self.reply_to
-        return digest([self.type, self.text, answers])
+        return digest([self.type, self.text, answers, *self.files])
 
 
 class MemoryWrite(BaseModel):
@@ -73,6 +81,7 @@ class ChildRecord(BaseModel):
     thread: Thread
     outcome: Annotated[Outcome, Field(discriminator="kind")]
     lines: list[str] = []
+    rich: list[RichContent] = []
     values: dict[str, Any] = {}
     remembered: list[MemoryWrite] = []
     ledger: list[TrackedRequest] = []
