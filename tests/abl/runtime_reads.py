@@ -25,14 +25,9 @@ RECORDS = {
 
 # These are read by their names, with `getattr`.
 BY_NAME = {
-    ("Hooks", "before_agent"),
-    ("Hooks", "after_agent"),
-    ("Hooks", "after_turn"),
-    ("HumanRouting", "connection"),
-    ("HumanRouting", "queue"),
-    ("HumanRouting", "skills"),
-    ("HumanRouting", "post_agent"),
-    ("HumanRouting", "metadata"),
+    "Hooks": "before_agent after_agent after_turn",
+    "HumanRouting": "connection queue skills post_agent metadata",
+    "HttpBinding": "endpoint body_type body_mode body_template auth rate_limit",
 }
 
 
@@ -43,7 +38,7 @@ def fields_read():
     options.incremental, options.python_executable = False, None
     options.ignore_missing_imports = True
     result = build.build(create_source_list([str(SOURCE)], options), options)
-    found = set(BY_NAME)
+    found = {(kind, name) for kind, names in BY_NAME.items() for name in names.split()}
     for name, module in result.files.items():
         if name.startswith("fanfold.") and not name.startswith(COMPILER) and module.defs:
             found.update(_attributes(module, result.types), _patterns(Path(module.path)))

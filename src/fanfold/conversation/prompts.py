@@ -122,8 +122,14 @@ def _identity(ctx: AgentContext) -> str:
 
 
 def profiles(ctx: AgentContext) -> list[str]:
-    env = ctx.env()
-    return [_render(ctx, each.instructions) for each in ctx.agent.profiles if each.when.holds(env)]
+    return [
+        paragraphs(
+            _render(ctx, each.instructions),
+            _listed("Keep to these rules:", (_render(ctx, rule) for rule in each.constraints)),
+        )
+        for each in ctx.agent.profiles
+        if each.when.holds(ctx.env())
+    ]
 
 
 def recalled_instructions(ctx: AgentContext) -> list[str]:

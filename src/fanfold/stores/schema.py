@@ -128,6 +128,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             UNION SELECT project FROM conversations UNION SELECT project FROM memory""",
     ),
     # Messages name their senders, and customers have tokens, allowances and feedback.
+    # A message has `content` beside its text: the ids of its files, or a reply's rich content.
     # An escalated conversation has an `urgency`, from 0 for critical, and the time when it began.
     # Messages wait in `outbox` for a connection that has not taken them.
     # `turns` and `requests` are the record of traffic. A conversation is `uncounted` until the
@@ -136,6 +137,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         "ALTER TABLE messages ADD COLUMN message_id TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD COLUMN author TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE messages ADD COLUMN content TEXT NOT NULL DEFAULT '{{}}'",
         """CREATE TABLE tokens (
             digest TEXT NOT NULL PRIMARY KEY, project TEXT NOT NULL, conversation TEXT NOT NULL,
             expires DOUBLE PRECISION NOT NULL, anonymous INTEGER NOT NULL)""",
@@ -202,8 +204,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, digest))""",
         "CREATE INDEX run_files_by_digest ON run_files (digest)",
     ),
-    # A message has `content` beside its text: the ids of its files, or a reply's rich content.
-    ("ALTER TABLE messages ADD COLUMN content TEXT NOT NULL DEFAULT '{{}}'",),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -138,3 +138,5 @@ class Profile:
     priority: float
     when: Condition
     instructions: Template | None = None
+    constraints: tuple[Template, ...] = ()
+    hidden_tools: tuple[str, ...] = ()

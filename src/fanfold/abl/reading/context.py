@@ -101,6 +101,11 @@ class Context:
         self.report("FF_UNSUPPORTED", line.key_at, message, help or "remove it, or do without it")
         line.skip()
 
+    def unprotected(self, line: Line, what: str, help: str) -> None:
+        message = f"fanfold does not run {what}, so it would protect nothing"
+        self.report("FF_INEFFECTIVE_GUARD", line.key_at, message, help)
+        line.skip()
+
     def malformed(self, line: Line, expected: str) -> None:
         self.report("FF_SYNTAX", line.at, f"cannot read `{line.text}`", f"write {expected}")
         line.skip()

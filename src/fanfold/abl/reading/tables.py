@@ -118,3 +118,15 @@ def reported(code: str, message: str, help: str) -> Reader:
         line.skip()
 
     return read
+
+
+def unbuilt_protection(help: str) -> Reader:
+    """The reader of a key that would protect something, and that fanfold does not run."""
+
+    def read(cx: Context, line: Line) -> None:
+        if line.value.lower() in ("false", "no"):
+            line.skip()
+        else:
+            cx.unprotected(line, f"`{line.key}`", help)
+
+    return read

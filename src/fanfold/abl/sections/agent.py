@@ -146,7 +146,10 @@ class AgentReader:
         for line in self.sections["USE"]:
             for name in scalars.texts(cx, line):
                 if name in shared:
-                    inline.setdefault(name, shared[name])
+                    profile = inline.setdefault(name, shared[name])
+                    for tool in profile.hidden_tools if profile else ():
+                        if tool not in cx.tools:
+                            cx.unknown("FF_UNKNOWN_TOOL", line.span(name), "tool", tool, cx.tools)
                 elif name not in inline and cx.options.cross_references:
                     cx.unknown("FF_UNKNOWN_NAME", line.span(name), "profile", name, shared)
         return tuple(sorted(filter(None, inline.values()), key=lambda profile: profile.priority))

@@ -133,7 +133,7 @@ def _action(cx: Context, line: Line, word: str, rest: str) -> dict[str, Any] | N
         case "continue":
             return {"proceed": True}
         case "redact":
-            cx.unsupported(line.scalar(line.value), "`REDACT`", "use a guardrail that redacts")
+            cx.unprotected(line.scalar(line.value), "`REDACT`", "use a guardrail that redacts")
             return {}
     return None
 

@@ -12,6 +12,7 @@ from fanfold.abl.reading.tables import Table, keep
 from fanfold.abl.sections.semantics import SEMANTICS
 
 _ENUM = re.compile(r"enum\s*\((.*)\)", re.DOTALL)
+_BOUND = re.compile(r"(?:min|max|range|between)\w*\([-\d., ]+\).*")
 _MAP_OR_LIST = re.compile(r"\{\s*\w+\s*:.*\}|\[[^\][,]*+, [^\][]*+\]")
 _ACTIVATION = Table("activation", {"when": code.condition})
 
@@ -61,6 +62,9 @@ def validation(cx: Context, line: Line, process: str = "regex") -> Validation:
     if options := _ENUM.fullmatch(source):
         parts = split_commas(options[1])
         return Validation(source=source, options=tuple(map(scalars.unquote, parts)))
+    if _BOUND.fullmatch(source):
+        message = f"`{source}` is read as a regular expression, so it rejects every number"
+        cx.report("FF_IGNORED_VALUE", line.value_at, message, "write a constraint or a CHECK")
     return Validation(source=source, regex=scalars.regex(cx, line))
 
 

@@ -115,8 +115,10 @@ def _field(cx: Context, entry: Named, found: Found, *, in_step: bool) -> Field:
     if keys.get("list") and keys.pop("range", False):
         cx.unsupported(found.lines["range"], "`range` beside `list`", "keep one of them")
     apply_semantics(cx, keys, in_step=in_step)
-    if keys.pop("pii_type", None):
+    if keys.pop("pii_type", None) and "sensitive" in keys:
         cx.unsupported(found.lines["pii_type"], help="`sensitive: true` hides a value of any kind")
+    elif "pii_type" in found:
+        cx.unprotected(found.lines["pii_type"], "`pii_type`", "add `sensitive: true`")
     process = keys.pop("validation_process", "regex")
     if rule := keys.pop("rule", None):
         keys["validation"] = fields.validation(cx, rule, process)

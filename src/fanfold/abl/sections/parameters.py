@@ -10,7 +10,7 @@ from fanfold.abl.program import Env, Json, Parameter, Type, Value, to_number
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, named, open_brackets, pairs
-from fanfold.abl.reading.tables import Table, keep
+from fanfold.abl.reading.tables import Table, keep, unbuilt_protection
 from fanfold.abl.sections.signatures import KINDS, SignatureParser
 
 _STRING = Type(kind="string")
@@ -55,8 +55,9 @@ _PARAMETER = Table(
         "enum": scalars.texts,
         "properties": keep,
         "items": keep,
+        "sensitive": unbuilt_protection("mark the field or variable that fills it as sensitive"),
     },
-    idle="format pattern minimum maximum sensitive key table",
+    idle="format pattern minimum maximum key table",
 )
 
 

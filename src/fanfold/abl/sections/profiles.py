@@ -8,14 +8,17 @@ from fanfold.abl.reading.tables import Table
 
 KEYS = ("PRIORITY", "WHEN", "INSTRUCTIONS", "CONVERSATION")
 
+_TOOLS = Table("a profile's TOOLS", {"HIDE+": scalars.texts}, idle="add")
 _PROFILE = Table(
     "a behavior profile",
     {
         "PRIORITY": scalars.number(code="E131"),
         "WHEN": code.condition,
         "INSTRUCTIONS": code.template,
+        "CONSTRAINTS+": code.templates,
+        "TOOLS": _TOOLS,
     },
-    idle="conversation constraints response* voice tools* gather* flow* description version",
+    idle="conversation response* voice gather* flow* description version",
 )
 
 
@@ -23,6 +26,7 @@ def read_profile(cx: Context, header: Line) -> Profile | None:
     """The profile's keys are the lines below `header`."""
     name = scalars.unquote(header.value)
     found = _PROFILE.read(cx, header.block())
+    found["hidden_tools"] = found.pop("tools", {}).get("hide", ())
     for key, error in (("priority", "E131"), ("when", "E132")):
         if key not in found.lines:
             message = f"profile `{name}` has no {key.upper()}"

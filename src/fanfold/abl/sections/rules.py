@@ -141,6 +141,4 @@ def _unsupported(cx: Context, line: Line, what: str, help: str, *, harmless: boo
     if harmless:
         cx.unsupported(line, what, help)
     else:
-        message = f"fanfold does not run {what}, so this guardrail would stop nothing"
-        cx.report("FF_INEFFECTIVE_GUARD", line.key_at, message, help)
-        line.skip()
+        cx.unprotected(line, what, help)

@@ -11,7 +11,7 @@ from fanfold.abl.program import Action, Parameter, Tool, Type
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, open_brackets, pairs
-from fanfold.abl.reading.tables import Table, keep_all
+from fanfold.abl.reading.tables import Table, keep_all, unbuilt_protection
 from fanfold.abl.sections import bindings, bodies
 from fanfold.abl.sections.parameters import read_parameters, read_type
 from fanfold.abl.sections.signatures import SignatureParser
@@ -56,10 +56,12 @@ _TOOL = Table(
         "on_result+": keep_all,
         "on_error+": keep_all,
         "store_result": scalars.boolean,
+        "pii_access": unbuilt_protection("give the tool only the arguments that it may see"),
+        "identity_tier_required": unbuilt_protection("write a constraint `BEFORE calling` it"),
         **bindings.KEYS,
     },
-    idle="process provides context_access pii_access compaction* auth_profile* auth_jit secret* "
-    "consent* connection* soap* protocol on_soap_fault request_variants identity_tier_required "
+    idle="process provides context_access compaction* auth_profile* auth_jit secret* "
+    "consent* connection* soap* protocol on_soap_fault request_variants "
     "workflow* trigger* index* function* mode",
 )
 

@@ -1,7 +1,7 @@
 """An agent's own work in a turn, with ON_START and the hooks around it."""
 
 from fanfold.abl.expressions.values import get_path
-from fanfold.abl.program import Call, Complete, Escalate, Goto, Handoff, OnStart, Respond
+from fanfold.abl.program import Call, Complete, Escalate, Goto, Handoff, Hook, OnStart, Respond
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
@@ -153,7 +153,8 @@ async def run_hook(ctx: AgentContext, name: str) -> Transition:
 
     A conditional reply in `before_turn` takes the place of a model's turn.
     """
-    if (hook := getattr(ctx.agent.hooks, name)) is None:
+    hook: Hook | None = getattr(ctx.agent.hooks, name)
+    if hook is None:
         return None
     ctx.trace("hook", name=name)
     for call in hook.calls:

@@ -146,8 +146,16 @@ class Toolbox:
         if self.gathers_inline and missing(self.ctx, asked):
             return {}
         allowed = self.step.available_tools if self.step else None
-        tools = self.ctx.agent.tools
-        return {name: tools[name] for name in tools if allowed is None or name in allowed}
+        agent = self.ctx.agent
+        hiding = (each for each in agent.profiles if each.hidden_tools)
+        # A condition that cannot be judged hides them too.
+        applying = (each for each in hiding if each.when.outcome(self.ctx.env()) is not False)
+        barred = {name for each in applying for name in each.hidden_tools}
+        return {
+            name: tool
+            for name, tool in agent.tools.items()
+            if (allowed is None or name in allowed) and name not in barred
+        }
 
     async def filter_tools(self) -> None:
         """A step that lists its tools has chosen for itself."""

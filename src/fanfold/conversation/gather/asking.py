@@ -148,7 +148,7 @@ def briefing(
             _stated(ctx, field, inferred[field.name]) for field in wanted if field.name in inferred
         ],
         "Still needed:": [
-            f"{field.name}: {prompt_for(ctx, field)}{_choices(field)}"
+            f"{field.name}: {_for_a_model(ctx, field)}{_choices(field)}"
             for field in wanted
             if field.name not in (*inferred, *state.suggested)
             if takes_answers(ctx.agent, field.name)
@@ -157,7 +157,7 @@ def briefing(
             field.name for field in wanted if not takes_answers(ctx.agent, field.name)
         ],
         "Close to a valid value, which the customer must confirm:": [
-            f"{field.name}: {prompt_for(ctx, field)}"
+            f"{field.name}: {_for_a_model(ctx, field)}"
             for field in wanted
             if field.name in state.suggested
         ],
@@ -167,6 +167,13 @@ def briefing(
         ],
     }
     return "\n".join("\n- ".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def _for_a_model(ctx: AgentContext, field: Field) -> str:
+    """The narrower questions quote the value."""
+    if is_hidden(ctx, field.name):
+        return masked(ctx, field.prompt.render(ctx.env()))
+    return prompt_for(ctx, field)
 
 
 def _question(

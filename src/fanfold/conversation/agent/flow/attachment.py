@@ -8,6 +8,7 @@ from fanfold.abl.program import AwaitAttachment
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import offer, say_guarded, wait
 from fanfold.conversation.context import AgentContext, Transition
+from fanfold.conversation.gather.sources import note_source
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.attachments import Attachment
 
@@ -51,6 +52,7 @@ async def await_attachment(walk: Walk) -> Transition:
 def _go_on(walk: Walk, wanted: AwaitAttachment, id: str | None, **data: Any) -> Transition:
     """The message is spent, so the rest of the step runs as if it had just been entered."""
     set_path(walk.ctx.thread.variables, wanted.name, id)
+    note_source(walk.ctx, [wanted.name], "user_input")
     hide_values(walk.ctx)
     _trace(walk, "skipped" if id is None else "received", attachment=id, **data)
     walk.place.awaiting_since, walk.place.attempts = None, 0

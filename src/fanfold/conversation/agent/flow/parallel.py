@@ -16,6 +16,7 @@ from fanfold.conversation.agent.tool_calls import Invocation, run_calls
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.error_handlers import Fault
 from fanfold.conversation.gather.acting import has_side_effects
+from fanfold.conversation.gather.sources import note_source
 from fanfold.conversation.reply import ReplyBuffer
 from fanfold.conversation.routing_state import RoutingState
 from fanfold.conversation.rules.sensitive import hide_values
@@ -64,12 +65,16 @@ class _Ended:
     def calls(self) -> list[Invocation]:
         return [each.invocation for each in self.branches if each.invocation]
 
+    @property
+    def succeeded(self) -> bool:
+        return not any(call.fault for call in self.calls)
+
 
 async def run_parallel(ctx: AgentContext, step: Step, *, retries: bool) -> Joined:
     """With `retries`, ON_ERROR's RETRY applies to each call."""
     ended = await _Calls(ctx, step, retries).run()
     for entry, each in zip(step.parallel, ended, strict=True):
-        set_path(ctx.thread.variables, entry.name, each.visible[entry.name])
+        _keep(ctx, entry.name, each.visible[entry.name], answered=each.succeeded)
     hide_values(ctx)
     calls = [call for each in ended for call in each.calls]
     faults = [call.fault for call in calls if call.fault]
@@ -112,7 +117,7 @@ class _Calls:
         visible = {name: value for each in needs.values() for name, value in each.visible.items()}
         own = _copy(self._ctx, self._scope.child(entry.name), visible)
         result: Any
-        if failed := [name for name, each in needs.items() if any(c.fault for c in each.calls)]:
+        if failed := [name for name, each in needs.items() if not each.succeeded]:
             branches = [_refused(own, entry, _NOT_STARTED, f"it needs {failed[0]}, which failed")]
             result = branches[0].result
         elif entry.for_each is None:
@@ -162,13 +167,19 @@ class _Calls:
 
 def _copy(ctx: AgentContext, scope: Scope, results: Mapping[str, Any]) -> AgentContext:
     variables = dict(ctx.thread.variables)
-    for name, result in results.items():
-        set_path(variables, name, result)
     own = {"variables": variables, "progress": ctx.thread.progress.model_copy(deep=True)}
     thread = ctx.thread.model_copy(update=own | {"questions": []})
     copy = replace(ctx, scope=scope, thread=thread, reply=ReplyBuffer(), routing=RoutingState())
+    for name, result in results.items():  # a call that needs one that failed is not made
+        _keep(copy, name, result, answered=True)
     hide_values(copy)
     return copy
+
+
+def _keep(ctx: AgentContext, name: str, result: Any, *, answered: bool) -> None:
+    set_path(ctx.thread.variables, name, result)
+    if answered:
+        note_source(ctx, [name], "authoritative_tool")
 
 
 def _refused(ctx: AgentContext, entry: ParallelCall, code: str, reason: str) -> _Branch:
@@ -210,6 +221,7 @@ def _take_effect(ctx: AgentContext, branch: _Branch) -> None:
     for rule, count in own.thread.progress.rules.failures.items():
         failures[rule] = max(count, failures.get(rule, 0))
     thread.progress.has_results |= own.thread.progress.has_results
+    ctx.routing.failed_tools += own.routing.failed_tools
     ctx.routing.own_calls += own.routing.own_calls
     ctx.routing.empty_searches += own.routing.empty_searches
     ctx.routing.sources += own.routing.sources
