@@ -6,11 +6,15 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
+from enum import Enum
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, computed_field
+from pydantic import BaseModel, Field, SecretStr, computed_field, field_serializer
 
 from fanfold import (
     FanfoldError,
@@ -325,10 +329,64 @@ def test_an_input_that_the_store_would_alter_has_to_be_passed_again(order):
     assert resume(job, "r", order=order).output == repr(order)
 
 
-@pytest.mark.parametrize("order", [Whole(dryRun=True, extra=(1, date(2020, 1, 2))), Priced(1)])
-def test_one_that_comes_back_with_the_same_data_does_not(order):
-    job, answers = after_a_pause(taking(type(order)), order)
-    assert resume(job, "r", answers=answers).output.startswith(type(order).__name__)
+class Loose(BaseModel):
+    total: Decimal
+    discount: Decimal = 0
+    out: Path = "out/"
+
+
+class Revealed(BaseModel):
+    key: SecretStr
+
+    @field_serializer("key", when_used="json")
+    def reveal(self, key):
+        return key.get_secret_value()
+
+
+@pytest.mark.parametrize(
+    ("kind", "order"),
+    [
+        (Whole, Whole(dryRun=True, extra=(1, date(2020, 1, 2)))),
+        (Priced, Priced(1)),
+        (list[Priced], [Priced(1), Priced(2.5), Priced(Decimal("3"))]),
+        (Loose, Loose(total="10.50")),
+        (Revealed, Revealed(key="k")),
+        (tuple[float, float], (1, 2.5)),
+        (set[float], {1, 2}),
+        (dict, {"due": date(2020, 1, 2), "price": Decimal("9.50"), 3: [(Path("a"), UUID(int=1))]}),
+        (Any, date(2020, 1, 2)),
+    ],
+)
+def test_any_other_comes_back_as_it_was_and_is_the_same_to_a_step_that_has_read_it(kind, order):
+    seen = []
+
+    @step(side_effects=True)
+    def reserve(order: kind) -> None:
+        seen.append(order)
+
+    job = reserve >> ask("go", returns=bool) >> taking(kind)
+    with pytest.raises(PipelineWaiting) as waiting:
+        run(job, run_id="r", order=order)
+    assert resume(job, "r", answers={waiting.value.questions[0].id: True}).output == repr(order)
+    assert seen == [order]
+
+
+class Special(Whole):
+    reason: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "order"),
+    [
+        (Whole, Special(dryRun=True, reason="x")),
+        (Any, Priced(1)),
+        (dict, {Enum("Tone", "DRY").DRY: 1}),
+    ],
+)
+def test_a_step_is_not_given_another_class_in_an_inputs_place(kind, order):
+    job, answers = after_a_pause(taking(kind), order)
+    with pytest.raises(PipelineFailure, match="pass order= to resume"):
+        resume(job, "r", answers=answers)
 
 
 def test_a_model_is_not_told_of_a_default_in_the_place_of_a_lost_field():

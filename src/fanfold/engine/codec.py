@@ -130,7 +130,7 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
         return KEYED if keep_keys else PLAIN
     from pydantic import TypeAdapter
 
-    from fanfold.engine.round_trips import holds_secret, may_hold_secret, reads_its_aliases
+    from fanfold.engine.round_trips import is_masked, reads_its_aliases
 
     adapter: TypeAdapter[Any] = TypeAdapter(annotation)
     by_alias = not adapter.pydantic_complete or reads_its_aliases(adapter.core_schema)
@@ -139,11 +139,9 @@ def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
     if not keep_keys:
         return Codec(partial(dump, mode="json"), load)
 
-    has_secrets = adapter.pydantic_complete and may_hold_secret(adapter.core_schema)
-
     def dump_with_keys(value: Any) -> Any:
         data = dump(value, mode="json", fallback=_file_or_refuse)
-        if has_secrets and holds_secret(value):
+        if is_masked(value, data):
             raise ValueError("a secret would be stored as stars, so read it where it is used")
         if isinstance(value, set | frozenset) and isinstance(data, list):  # as a map takes them
             pairs = sorted(zip(value, data, strict=True), key=lambda pair: text_of(pair[0]))

@@ -4,29 +4,49 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import AliasChoices, BaseModel, Secret, SecretBytes, SecretStr
+from pydantic.fields import FieldInfo
 
 _SECRETS = (Secret, SecretStr, SecretBytes)
+_STARS = str(SecretStr("any"))
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def every_field(value: Any) -> Any:
-    """The value with each model and dataclass as a dict of all its fields, by their own names."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)  # which is what it may have been before it was validated
-    if isinstance(value, list | tuple):
-        return list(map(every_field, value))
-    if (parts := _named_parts(value)) is not None:
-        return {name: every_field(part) for name, part in parts.items()}
-    return value
+def parts_within(value: Any) -> Iterator[Any]:
+    """The value and all that it holds, each once."""
+    left, seen = [value], set[int]()
+    while left:
+        if type(part := left.pop()) not in _SCALARS and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            left += part if isinstance(part, list | tuple | set | frozenset | dict) else ()
+            left += (named_parts(part) or {}).values()
 
 
-def holds_secret(value: Any) -> bool:
-    """JSON has only stars in the place of one."""
-    parts = value if isinstance(value, list | tuple) else (_named_parts(value) or {}).values()
-    return isinstance(value, _SECRETS) or any(map(holds_secret, parts))
+def is_masked(value: Any, data: Any) -> bool:
+    """Whether `data`, its JSON, has stars in the place of a secret."""
+    return _STARS in str(data) and any(isinstance(each, _SECRETS) for each in parts_within(value))
 
 
-def _named_parts(value: Any) -> Mapping[Any, Any] | None:
+def loses_a_field(value: Any) -> bool:
+    """Whether it is a model with a value of its own in a field that is not read back."""
+    fields = type(value).model_fields.items() if isinstance(value, BaseModel) else ()
+    for name, field in fields:
+        if field.exclude or field.serialization_alias not in (None, *_names_read(name, field)):
+            own = vars(value).get(name)
+            usual = field.get_default(call_default_factory=True, validated_data=vars(value))
+            if type(own) is not type(usual) or repr(own) != repr(usual):
+                return True
+    return False
+
+
+def _names_read(name: str, field: FieldInfo) -> list[Any]:
+    alias = field.validation_alias
+    return [name, *(alias.choices if isinstance(alias, AliasChoices) else [alias])]
+
+
+def named_parts(value: Any) -> Mapping[Any, Any] | None:
+    """Of a dict, or of a model or dataclass by its fields' own names."""
     if isinstance(value, BaseModel):
         declared = {name: vars(value).get(name) for name in type(value).model_fields}
         return declared | (value.model_extra or {})
@@ -42,12 +62,6 @@ def reads_its_aliases(schema: Any) -> bool:
         for part in _parts(schema)
         if isinstance(part.get("serialization_alias"), str)
     )
-
-
-def may_hold_secret(schema: Any) -> bool:
-    """Pydantic leaves no mark of a secret in a core schema but the name of its serializer."""
-    serializers = (getattr(part.get("function"), "__name__", "") for part in _parts(schema))
-    return any("secret" in name for name in serializers)
 
 
 def _spellings(alias: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from pydantic.errors import PydanticUserError
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.file import READ_PATHS, File, Source
 from fanfold.engine.file_refs import with_files
+from fanfold.pipelines.input_kinds import Kinds, with_kinds
 from fanfold.pipelines.maps import Mapped, is_list, items_of
 from fanfold.pipelines.nodes import Node
 from fanfold.settings.reader import suggestion
@@ -65,7 +66,11 @@ def converted(node: Node, data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def restored(
-    node: Node, data: Mapping[str, Any], objects: Collection[str], files: Source
+    node: Node,
+    data: Mapping[str, Any],
+    objects: Collection[str],
+    files: Source,
+    kinds: Mapping[str, Kinds],
 ) -> dict[str, Any]:
     """Stored inputs, of which those named in `objects` were not JSON data to begin with."""
     inputs = dict(data)
@@ -74,6 +79,7 @@ def restored(
         inputs[name] = with_files(data[name], files)
         with suppress(SettingsError):
             inputs[name] = _convert(name, types.get(name, Any), inputs[name])
+        inputs[name] = with_kinds(inputs[name], data[name], kinds.get(name))
         if type(value := inputs[name]) is list:
             inputs[name] = [Unrestored.marking(name, item) for item in value]
         else:

@@ -1,23 +1,31 @@
-"""Telling whether an input that was no JSON data has come back from the store as it was."""
+"""Telling whether an input that was no JSON data has come back from the store whole."""
 
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from enum import Enum
 from typing import Any, NamedTuple, TypedDict
 
-from fanfold.engine.codec import digest
+from pydantic import BaseModel
+
 from fanfold.engine.errors import StepError
-from fanfold.engine.round_trips import every_field, holds_secret
+from fanfold.engine.round_trips import is_masked, loses_a_field, parts_within
+from fanfold.pipelines.input_kinds import Kinds, kinds_of
 from fanfold.pipelines.object_states import has_unnamed
 
 
 class Content(TypedDict):
-    """`fields` is a digest. It is `opaque` if it holds a secret, or an object that is no data."""
+    """What an input held. It is `opaque` if JSON has only stars or a text for a part of it, and
+    `partial` if it lacks a field. `classes` names its models, dataclasses and enums.
+    """
 
-    fields: str | None
+    kinds: Kinds
+    classes: list[str]
     opaque: bool
+    partial: bool
 
 
 class Loss(NamedTuple):
-    """An input that lacks something. It `shows` if even its text has changed."""
+    """An input that lacks something. It `shows` if even its text would be untrue."""
 
     name: str
     shows: bool = False
@@ -29,14 +37,14 @@ class Loss(NamedTuple):
 
 
 def content_of(value: Any, stored: Any) -> Content:
-    """One that is `stored` as a text has no fields, and is marked as it is restored."""
-    try:
-        if isinstance(stored, str):
-            return Content(fields=None, opaque=holds_secret(value))
-        opaque = holds_secret(value) or has_unnamed({"": value})
-        return Content(fields=digest(every_field(value)), opaque=opaque)
-    except RecursionError:  # it holds itself
-        return Content(fields=None, opaque=True)
+    """An object that is `stored` as one text is marked as it is restored."""
+    whole = isinstance(stored, str)
+    return Content(
+        kinds=kinds_of(value, stored),
+        classes=[] if whole else _classes(value),
+        opaque=is_masked(value, stored) or (not whole and has_unnamed({"": value})),
+        partial=any(map(loses_a_field, parts_within(value))),
+    )
 
 
 def losses_in(restored: Mapping[str, Any], contents: Mapping[str, Content]) -> dict[int, Loss]:
@@ -44,8 +52,21 @@ def losses_in(restored: Mapping[str, Any], contents: Mapping[str, Content]) -> d
     losses = {}
     for name in restored.keys() & contents.keys():
         value, content = restored[name], contents[name]
-        shows = content["fields"] not in (None, digest(every_field(value)))
-        for each in (value, *(value if type(value) is list else ())):
-            if (shows or content["opaque"]) and not isinstance(each, str | int | float | None):
-                losses[id(each)] = Loss(name, shows)
+        classes = _classes(value)
+        if content["opaque"] or content["partial"] or not set(content["classes"]) <= set(classes):
+            # As plain JSON it has no defaults in the place of what it lacks.
+            shows = bool(classes) and (content["partial"] or classes != content["classes"])
+            for each in (value, *(value if type(value) is list else ())):
+                if not isinstance(each, str | int | float | None):
+                    losses[id(each)] = Loss(name, shows)
     return losses
+
+
+def _classes(value: Any) -> list[str]:
+    """An enum that is a text or a number is equal to its value, so it needs no class."""
+    return sorted(
+        kind.__name__
+        for kind in set(map(type, parts_within(value)))
+        if is_dataclass(kind) or issubclass(kind, BaseModel | Enum)
+        if not issubclass(kind, str | int)
+    )

@@ -207,7 +207,8 @@ class Runner:
             with_bytes(request.inputs, request.raw_bytes),
             partial(self.store.file, run_id),
         )
-        inputs = {**restored(node, data, objects, files), **live_inputs}
+        kinds = {name: content["kinds"] for name, content in request.contents.items()}
+        inputs = {**restored(node, data, objects, files, kinds), **live_inputs}
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
