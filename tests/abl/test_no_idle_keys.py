@@ -21,8 +21,21 @@ _, *PARTS = re.split(r"# file: (\S+)\n", Path(__file__).with_name("every_key.abl
 FILES = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
 
 NO_EFFECT = ("FF_UNSUPPORTED", "FF_IGNORED_VALUE", "FF_PRIORITY_IGNORED")
-# These say what holds without them.
-ALWAYS_SO = {}
+# These lines say what holds without them, or what a diagnostic on another line covers.
+ALWAYS_SO = {
+    "an endpoint implies it": ["type: http"],
+    "the default": ["method: get", "REASONING: false", "CONTINUE: true", "TYPE: button", "- ELSE:"],
+    "an approval freezes every argument": ["immutable: [bike]", "immutable_params: [bike]"],
+    "a refused tool": [
+        "type: sandbox",
+        "runtime: python",
+        'code: "return 1"',
+        "memory_mb: 64",
+    ],
+    "part of `severity_actions`, which is diagnosed": ["low: warn"],
+    "agrees with the order of the routes": ["PRIORITY: 2"],
+    "the only kind of remote agent": ["LOCATION: remote", "PROTOCOL: a2a"],
+}
 
 
 def as_run(value, read):
@@ -76,7 +89,7 @@ def test_the_sample_has_every_key_and_no_error(monkeypatch):
         if (table, name) not in met and not only_reports(reader)
     }
     written = set(re.findall(r"^([A-Z_]+)[: ]", "".join(FILES.values()), re.MULTILINE))
-    assert (lacking, set(SECTIONS) - written - set(UNSUPPORTED)) == (set(), set())
+    assert (lacking, set(SECTIONS) - written - {*UNSUPPORTED, "AGENTS", "TESTS"}) == (set(), set())
 
 
 def only_reports(reader):
@@ -87,10 +100,12 @@ def only_reports(reader):
 def test_each_line_of_the_sample_changes_what_runs_or_is_diagnosed():
     read, compiled = fields_read(), compile_sources(FILES)
     whole, idle = as_run(compiled.program, read), []
-    diagnosed = {(each.file, each.line - 1) for each in compiled.diagnostics if each.code in NO_EFFECT}
+    diagnosed = {
+        (each.file, each.line - 1) for each in compiled.diagnostics if each.code in NO_EFFECT
+    }
     for name, text in FILES.items():
         for at, line in enumerate(text.splitlines()):
             shorter = compile_sources(FILES | {name: without_line(text, at)}).program
             if (name, at) not in diagnosed and as_run(shorter, read) == whole:
-                idle.append(f"{name}:{at} {line.strip()}")
-    assert idle == []
+                idle.append(line.strip())
+    assert set(idle) == {line for lines in ALWAYS_SO.values() for line in lines}

@@ -62,7 +62,7 @@ def test_tools(desk):
     assert (quote.binding.method, quote.binding.retry.retries, quote.timeout) == ("GET", 2, 5)
     assert quote.binding.headers == {"X-Key": "{{config.BIKE_KEY}}"}
     assert assigned(quote.on_result, result={"price": 9}) == {"last_price": 9}
-    assert (unlock.needs_confirmation, unlock.immutable) == (True, ("bike",))
+    assert unlock.needs_confirmation
     customer = unlock.parameters[1]
     assert (customer.hidden, customer.value.evaluate(Env({"session": {"userId": 7}}))) == (True, 7)
 
@@ -263,11 +263,6 @@ def test_repeated_sections_merge_and_a_scalar_keeps_its_last_value():
     desk = agent('GOAL: "Second"\nINTENTS:\n  a\nLIMITATIONS: [x]\nINTENTS:\n  b\nLIMITATIONS: [y]')
     assert desk.goal.source == "Second"
     assert (len(desk.intents), len(desk.limitations)) == (2, 2)
-
-
-def test_an_unsupported_section_keeps_its_subtree():
-    desk = agent("STATE:\n  modes:\n    - day\n    - night", allow=["FF_UNSUPPORTED"])
-    assert desk.unsupported == {"STATE": {"modes": ["day", "night"]}}
 
 
 def test_sandbox_code_is_refused_unless_the_project_binds_the_tool():

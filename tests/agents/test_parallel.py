@@ -336,3 +336,15 @@ async def test_keys_may_stand_under_the_call(plan):
     calls = "- CALL: free_bikes\n    FOR_EACH: depot IN depots\n    AS: stock\n"
     calls += '- CALL: forecast("Hull")\n    AFTER: stock\n    AS: sky\nMAX_CONCURRENCY: 1\n'
     assert (await (await plan(planner(calls + SUCCESS, ""))).send("go")).reply == "all west|A,B,|"
+
+
+@pytest.mark.parametrize(("down", "reply"), [((), "Known."), (("Hull",), "Which sky?")])
+async def test_only_a_call_that_succeeded_counts_as_a_tools_word(plan, world, down, reply):
+    world.down = set(down)
+    field = 'sky:\n          prompt: "Which sky?"\n          satisfied_by: [authoritative_tool]'
+    source = planner(SKY, "ON_SUCCESS:\n  THEN: ask\nON_FAILURE:\n  THEN: ask\n") + (
+        f"  ask:\n    REASONING: false\n    GATHER:\n      - {field}\n    THEN: done\n"
+        '  done:\n    REASONING: false\n    RESPOND: "Known."\n'
+    )
+    turn = await (await plan(source)).send("go")
+    assert (turn.reply, len(events(turn, "tool_failed"))) == (reply, len(down))

@@ -7,7 +7,7 @@ import pytest
 from fanfold.engine.scope import Scope
 from fanfold.models import Reply
 from fanfold.testing import ScriptedModel, tool_call
-from tests.agents.support import context, results, talker, turns_of
+from tests.agents.support import context, offered, results, talker, turns_of
 
 SHOP = """
 AGENT: Bike_Shop
@@ -76,6 +76,21 @@ async def test_a_profile_that_a_tool_brings_about_holds_in_the_same_turn(chat_wi
     await (await chat_with(source, profile, model=model, tools=[stock])).send("Any bikes?")
     first, second = model.prompts
     assert (first.system, "Be lavish." in second.messages[-1].text) == (second.system, True)
+
+
+@pytest.mark.parametrize(("channel", "holds"), [("sms", True), ("web", False)])
+async def test_a_profile_adds_rules_and_hides_tools_while_it_holds(chat_with, channel, holds):
+    profile = (
+        'BEHAVIOR_PROFILE: brief\nPRIORITY: 1\nWHEN: medium == "sms"\n'
+        'CONSTRAINTS:\n  - "No lists"\nTOOLS:\n  HIDE: [stock]\n'
+    )
+    model = ScriptedModel([tool_call("stock"), "Hello."])
+    source = SHOP + "USE BEHAVIOR_PROFILE: brief\n"
+    chat = await chat_with(source, profile, model=model, tools=[stock], context={"medium": channel})
+    turn = await chat.send("Any bikes?")
+    assert ("No lists" in model.prompts[0].system) == holds
+    assert ("stock" in offered(model.prompts[0])) != holds
+    assert ("step_end" in [each.type for each in turn.events if "stock" in each.path]) != holds
 
 
 async def test_today_is_the_customers_day(chat_with, monkeypatch):

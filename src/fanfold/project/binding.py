@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from fanfold.knowledge.library import Library
 from fanfold.knowledge.tool import search_tool
 from fanfold.models.registry import Models
 from fanfold.settings import Settings
-from fanfold.settings.reader import snake_case, suggestion
+from fanfold.settings.reader import suggestion
 from fanfold.tools import bindings
 from fanfold.tools.remote import Remotes
 from fanfold.tools.tool import Arguments, Tool
@@ -175,9 +175,8 @@ def _inline(binding: abl.HttpBinding | abl.McpBinding, declared: abl.Tool) -> bi
         return bindings.McpBinding(
             server=binding.server, server_tool=binding.tool, headers=binding.headers
         )
-    auth: dict[str, Any] = {snake_case(key): value for key, value in binding.auth_config.items()}
+    auth: dict[str, Any] = dict(binding.auth_config)
     auth["scopes"] = tuple(auth.get("scopes", "").split())
-    known = [each.name for each in fields(bindings.AuthConfig) if each.name in auth]
     retry = binding.retry
     schedule = bindings.RetrySchedule(
         strategy=retry.strategy,
@@ -191,7 +190,7 @@ def _inline(binding: abl.HttpBinding | abl.McpBinding, declared: abl.Tool) -> bi
     same = "endpoint method headers query_params body_type body_mode body_template auth rate_limit"
     return bindings.HttpBinding(
         **{name: getattr(binding, name) for name in same.split()},
-        auth_config=bindings.AuthConfig(**{name: auth[name] for name in known}),
+        auth_config=bindings.AuthConfig(**auth),
         side_effects=False if declared.is_read_only else None,
         retry_policy=schedule,
         circuit_breaker=_breaker(binding),

@@ -69,13 +69,6 @@ def _order(draft: Draft) -> None:
             message = f"PRIORITY is ignored: `{earlier['target']}` is tried first, as written"
             at = later.lines["priority"].at
             cx.report("FF_PRIORITY_IGNORED", at, message, "put the routes in the order to try")
-    shadow = None
-    for route in agent.routes:
-        if shadow and route.when and route.when.reads_intent:
-            message = f"the prose route to `{shadow.target}` above takes every classified request"
-            cx.report("FF_ROUTE_SHADOWED", route.at, message, "move the prose route to the end")
-        elif route.when and route.when.kind == "prose" and not route.enabled_when:
-            shadow = shadow or route
 
 
 def _categories(draft: Draft) -> None:

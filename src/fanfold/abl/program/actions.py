@@ -31,7 +31,6 @@ class Button:
     id: str
     label: Template
     value: Template | None = None
-    type: str = "button"
 
 
 @record

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Literal
 
 from fanfold.abl.expressions.compiled import Template
-from fanfold.abl.expressions.values import Json
 from fanfold.abl.program.actions import Respond
 from fanfold.abl.program.data import Entity, Field, LookupTable, ValueSource
 from fanfold.abl.program.flow import ActionHandler, Flow
@@ -97,8 +96,6 @@ class Agent:
     delegates: tuple[DelegateRoute, ...] = ()
     multi_intent: MultiIntent = MultiIntent()
     escalation: Escalation | None = None
-    unsupported: Mapping[str, Json] = empty()
-    """The subtrees of sections that parse but do not run."""
 
     @cached_property
     def routes(self) -> tuple[Route, ...]:

@@ -107,7 +107,6 @@ class Tool:
     returns: Type | None = None
     description: str = ""
     confirm: Literal["always", "never", "when_side_effects"] = "never"
-    immutable: tuple[str, ...] = ()
     side_effects: bool = False
     marked_read_only: bool = False
     """It has `effect: read_only`."""

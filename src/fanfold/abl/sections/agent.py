@@ -65,7 +65,7 @@ class AgentReader:
         self.identity(name)
         self.values["profiles"] = self.profiles(profiles)
         self.values["rich"] = self.rich()
-        self.values["unsupported"] = self.unsupported()
+        self.unsupported()
         tools = cx.tools | implied_tools(cx)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
         return Draft(agent, cx, self.lines)
@@ -162,16 +162,13 @@ class AgentReader:
             self.cx.unsupported(header, f"`{header.key}` beside a FLOW", "put it in a step")
         return None
 
-    def unsupported(self) -> dict[str, Any]:
-        found = {}
+    def unsupported(self) -> None:
         for name in documents.UNSUPPORTED:
             for header in self.sections[name]:
-                found[name] = scalars.data(self.cx, header)
                 self.cx.unsupported(header)
         # AGENTS is a roster and TESTS a vendor's fixtures: neither means anything in any runtime.
         for header in (*self.sections["AGENTS"], *self.sections["TESTS"]):
             header.skip()
-        return found
 
 
 def _messages(cx: Context, line: Line) -> Iterable[tuple[str, Template]]:

@@ -32,13 +32,15 @@ _BREAKER = Table(
     {"breaker_threshold=threshold": scalars.positive, "breaker_reset=reset_ms": scalars.duration},
     case="camel",
 )
-
-
-def _auth_config(cx: Context, line: Line) -> dict[str, str]:
-    return {
-        key: " ".join(scalars.texts(cx, entry)) if key == "scopes" else scalars.text(cx, entry)
-        for key, entry in scalars.entries(cx, line).items()
-    }
+_AUTH_CONFIG = Table(
+    "auth_config",
+    {
+        **dict.fromkeys(["token", "header_name", "token_url"], scalars.text),
+        **dict.fromkeys(["client_id", "client_secret"], scalars.text),
+        "scopes": lambda cx, line: " ".join(scalars.texts(cx, line)),
+    },
+    case="camel",
+)
 
 
 _HTTP: dict[str, Reader] = {
@@ -50,7 +52,7 @@ _HTTP: dict[str, Reader] = {
     "body_mode": scalars.choice("auto none"),
     "body_template/body": scalars.text,
     "auth": scalars.lowered,
-    "auth_config": _auth_config,
+    "auth_config": lambda cx, line: dict(_AUTH_CONFIG(cx, line)),
     "retry": scalars.count,
     "retry_delay": scalars.duration,
     "retry_policy": _RETRY_POLICY,

@@ -28,7 +28,9 @@ _HANDLER = Table(
 def read_return_handlers(cx: Context, lines: list[Line]) -> None:
     for entry in named(lines, "name"):
         found = _HANDLER.read(cx, bodies.adopted(entry.keys))
-        found.pop("continue", None)
+        if found.pop("continue", True) is False and not found.get("resume_intent"):
+            help = "remove it: the parent always goes on"
+            cx.unsupported(found.lines["continue"], "`CONTINUE: false`", help)
         if found.get("resume_intent") and "respond" in found:
             message = "a return handler cannot both RESPOND and RESUME_INTENT"
             at = found.lines["resume_intent"].key_at

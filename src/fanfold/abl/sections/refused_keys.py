@@ -14,7 +14,7 @@ _NOT_BUILT = {
     ),
     "model_context": (
         "so a model could be shown what it holds back",
-        "remove it, and mark private values `SENSITIVE: true` under MEMORY",
+        "remove it, and mark private values `MODEL_VISIBLE: false` under MEMORY",
     ),
 }
 _NOT_IN_A_STEP = {

@@ -17,9 +17,16 @@ RICH = ("voice", "formats", "rich_content", "carousel")
 EXTRAS = (*RICH, "actions", "message_key")
 
 _REFERENCE = re.compile(r"""TEMPLATE\(\s*+["']?([\w.-]++)["']?\s*+\)""")
+
+
+def _element_type(cx: Context, line: Line) -> None:
+    if (kind := scalars.lowered(cx, line)) != "button":
+        cx.unsupported(line, f"the type `{kind}`", "remove it: the element is shown as a button")
+
+
 _BUTTON = Table(
     "a button",
-    {"ID": scalars.name, "LABEL": code.template, "VALUE": code.template, "TYPE": scalars.lowered},
+    {"ID": scalars.name, "LABEL": code.template, "VALUE": code.template, "TYPE": _element_type},
     idle="url options description placeholder input_type required style",
 )
 

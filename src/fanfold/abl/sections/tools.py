@@ -128,6 +128,8 @@ def _declared(
     effects = [found.pop("effect", "read_only") != "read_only", found.pop("side_effects", False)]
     values = {"returns": returns, "timeout": hints.get("timeout", defaults.get("timeout"))}
     values |= found.pop("confirmation", {})
+    for keys_given in (values, found):
+        keys_given.pop("immutable", None)  # an approval freezes every argument
     tool = Tool(
         name=name,
         at=head.at._replace(length=len(name)),

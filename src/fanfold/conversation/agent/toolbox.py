@@ -52,7 +52,8 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
     for path, each in memory.persistent.items():
         if each.access == "read":
             barred.add(path)
-        declared[path] = _schema(each.type, each.description)
+        unit = f"(in {each.unit})" if each.unit else ""
+        declared[path] = _schema(each.type, f"{each.description} {unit}".strip())
     barred.update(set(reported_names(agent)) - access.listed)
     taken = {*_SUPPLIED, *ctx.host, *agent.tools}
     awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
