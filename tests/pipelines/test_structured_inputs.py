@@ -4,14 +4,16 @@ import io
 import os
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, StrEnum
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, computed_field, field_serializer
@@ -335,6 +337,10 @@ class Loose(BaseModel):
     out: Path = "out/"
 
 
+Mode, Level = StrEnum("Mode", "LIVE DRY"), Enum("Level", "LOW HIGH")
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
 class Revealed(BaseModel):
     key: SecretStr
 
@@ -355,6 +361,12 @@ class Revealed(BaseModel):
         (set[float], {1, 2}),
         (dict, {"due": date(2020, 1, 2), "price": Decimal("9.50"), 3: [(Path("a"), UUID(int=1))]}),
         (Any, date(2020, 1, 2)),
+        (Mode, Mode.DRY),
+        (Level, Level.HIGH),
+        (Counter, Counter("aab")),
+        (datetime, datetime(2026, 3, 28, 9, tzinfo=BERLIN)),
+        (Any, {date(2020, 1, 2): Decimal("1.5"), "ttl": timedelta(hours=1)}),
+        (Any, {(1, "a")}),
     ],
 )
 def test_any_other_comes_back_as_it_was_and_is_the_same_to_a_step_that_has_read_it(kind, order):
@@ -381,12 +393,26 @@ class Special(Whole):
         (Whole, Special(dryRun=True, reason="x")),
         (Any, Priced(1)),
         (dict, {Enum("Tone", "DRY").DRY: 1}),
+        (Any, Mode.DRY),
+        (Any, Level.HIGH),
+        (dict, {"mode": Mode.DRY}),
+        (dict, {"at": time(9, tzinfo=BERLIN)}),
+        (Any, NamedTuple("Point", [("x", int)])(1)),
     ],
 )
 def test_a_step_is_not_given_another_class_in_an_inputs_place(kind, order):
     job, answers = after_a_pause(taking(kind), order)
     with pytest.raises(PipelineFailure, match="pass order= to resume"):
         resume(job, "r", answers=answers)
+
+
+def test_a_model_knows_which_of_its_fields_were_given():
+    @step
+    def changes(go: bool, order: Loose) -> list[str]:
+        return list(order.model_dump(exclude_unset=True))
+
+    job, answers = after_a_pause(changes, Loose(total=1))
+    assert resume(job, "r", answers=answers).output == ["total"]
 
 
 def test_a_model_is_not_told_of_a_default_in_the_place_of_a_lost_field():

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from fanfold.engine.codec import describe
@@ -40,7 +41,7 @@ class RunResult:
 
 def plain(value: Any) -> Any:
     """Any value as JSON data. What JSON cannot hold becomes its text."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not isinstance(value, Enum):
         return value
     if isinstance(value, Iterator):  # describing it would use it up
         return str(value)

@@ -28,7 +28,7 @@ from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.input_files import bytes_among, keep_input_files, with_bytes
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
-from fanfold.pipelines.losses import losses_in
+from fanfold.pipelines.losses import mark_losses
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
 from fanfold.pipelines.questions import (
@@ -209,6 +209,7 @@ class Runner:
         )
         kinds = {name: content["kinds"] for name, content in request.contents.items()}
         inputs = {**restored(node, data, objects, files, kinds), **live_inputs}
+        losses = mark_losses(inputs, objects, request.contents)
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
         return Session(
@@ -220,7 +221,7 @@ class Runner:
             checkpoint,
             self.distribute,
             request.allow_changes,
-            losses_in({name: inputs[name] for name in objects}, request.contents),
+            losses,
         )
 
     async def _dispatch(
