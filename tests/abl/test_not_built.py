@@ -20,6 +20,7 @@ def on_last_line(text):
     "text",
     [
         TOOL + "    pii_access: tools",
+        TOOL + "    process: {before: {require: params.card IS SET}}",
         TOOL + "    identity_tier_required: 2",
         TOOL + "    parameters:\n      card:\n        sensitive: true",
         FIELD + "    pii_type: credit_card",

@@ -329,3 +329,57 @@ async def test_a_rule_with_a_mistyped_checkpoint_stops_its_project(load, checkpo
     rule = f"REQUIRE amount <= 200 BEFORE {checkpoint}"
     with pytest.raises(FanfoldError, match="FF_INEFFECTIVE_GUARD"):
         await load(PAYER.format(confirm="never", rule=rule))
+
+
+REPORTED = "TOOLS:\n  look() -> object\n    on_result:\n      SET: {} = result.it\n"
+DECLARED = "MEMORY:\n  session:\n    - {}\n"
+GATHERED = 'GATHER:\n  {}:\n    prompt: "Which?"\n    required: false\n'
+PROTECTED = [
+    DECLARED + "      MODEL_WRITERS: []\n",
+    DECLARED + "      READONLY: true\n",
+    GATHERED + "    satisfied_by: [authoritative_tool]\n",
+]
+
+
+@pytest.fixture
+def pays(load, paid):
+    """Whether a model's call gets past the rule, after a tool has reported `it`."""
+
+    def pay(**arguments):
+        paid.append(arguments)
+
+    async def pays(rule, more, it=None, **arguments):
+        calls = [[tool_call("look")]] if "look()" in more else []
+        model = talker(*calls, [tool_call("pay", **arguments)], "Paid.")
+        source = PAYER.format(rule=f"{rule} BEFORE calling pay", confirm="never") + more
+        source = source.replace("note?: string", "cleared?: boolean")
+
+        def look():
+            return {"it": it}
+
+        project = await load(source, tools=[pay, look] if calls else [pay], model=model)
+        await project.conversation().send("Pay")
+        return bool(paid)
+
+    return pays
+
+
+@pytest.mark.parametrize("more", PROTECTED)
+@pytest.mark.parametrize(("it", "runs"), [(None, False), ("plain", False), ("gold", True)])
+async def test_an_argument_does_not_vouch_for_a_protected_variable(pays, more, it, runs):
+    reported = "" if "READONLY" in more else REPORTED
+    initial = f'      INITIAL: "{it}"\n' if it and not reported else ""
+    more = (more + initial + reported).replace("{}", "tier")
+    assert await pays('REQUIRE tier == "gold"', more, it, tier="gold") == runs
+
+
+@pytest.mark.parametrize("it", [None, False, True])
+async def test_nor_for_a_flag_that_a_tool_reports(pays, it):
+    runs = await pays("REQUIRE cleared == true", REPORTED.format("cleared"), it, cleared=True)
+    assert runs == bool(it)
+
+
+@pytest.mark.parametrize("more", [REPORTED, DECLARED, GATHERED])
+@pytest.mark.parametrize(("rule", "runs"), [("amount IS SET", False), ("amount <= 200", True)])
+async def test_an_argument_is_judged_but_does_not_set_a_variable(pays, more, rule, runs):
+    assert await pays(f"REQUIRE {rule}", more.format("amount"), amount=50) == runs

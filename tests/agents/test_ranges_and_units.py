@@ -177,6 +177,7 @@ async def test_a_day_that_the_month_lacks_is_asked_again(chat_with):
         ("kg", "lbs", "10 pounds", "10"),
         ("kg", "lbs", "500g", "1.102311"),
         ("KG", "Grams", "two", "2000"),
+        ("kg", "grams", "two and a half kilos", "2500"),
         ("celsius", "fahrenheit", "-40 degrees", "-40"),
         ("celsius", "kelvin", "212 °F", "373.15"),
         ("miles", "km", "10", "16.09344"),
@@ -189,6 +190,22 @@ async def test_a_day_that_the_month_lacks_is_asked_again(chat_with):
 async def test_a_step_converts_a_number(chat_with, unit, target, answer, stored):
     chat = await chat_with(form(load=measured(unit, target)))
     assert (await replies(chat, "hi", answer))[-1] == f"={stored}"
+
+
+@pytest.mark.parametrize(
+    ("words", "read", "ounces"),
+    [("2 lb 8 oz", 2.5, 40), ("2 lb and 8 oz", 8, 40), ("2 lb 8 oz", 2, 40), ("8 oz, 2 lb", 8, 8)],
+)
+async def test_a_quantity_in_two_units_is_one(chat_with, words, read, ounces):
+    chat = await chat_with(form(load=measured("kg", "ounces")), model=extracting({"load": read}))
+    assert await replies(chat, f"It weighs {words}") == [f"={ounces}"]
+
+
+@pytest.mark.parametrize("answer", ["5 miles", "half a kilo", "2 kilos and a half"])
+async def test_a_quantity_that_would_be_misread_is_asked_again(chat_with, answer):
+    chat = await chat_with(form(load=measured("kg", "grams")))
+    _, refused, stored = await replies(chat, "hi", answer, "3")
+    assert (refused.endswith("Which load?"), stored) == (True, "=3000")
 
 
 async def test_a_corrected_number_is_converted_once_and_its_original_kept(chat_with):

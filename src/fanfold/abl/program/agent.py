@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from fanfold.abl.expressions.compiled import Template
-from fanfold.abl.program.actions import Respond
+from fanfold.abl.program.actions import Respond, Set
 from fanfold.abl.program.data import Entity, Field, LookupTable, ValueSource
 from fanfold.abl.program.flow import ActionHandler, Flow
 from fanfold.abl.program.memory import Memory, ModelAccess, Persistent
@@ -96,6 +96,18 @@ class Agent:
     delegates: tuple[DelegateRoute, ...] = ()
     multi_intent: MultiIntent = MultiIntent()
     escalation: Escalation | None = None
+
+    @cached_property
+    def reported_names(self) -> frozenset[str]:
+        """The variables that its children and tools write."""
+        names: set[str] = set()
+        for delegate in self.delegates:
+            names.update((delegate.use_result, *delegate.returns.values()))
+        for handoff in self.handoffs:
+            names.update(handoff.on_return.map.values() if handoff.on_return else ())
+        for tool in self.tools.values():
+            names.update(each.path for each in tool.on_result if isinstance(each, Set))
+        return frozenset(names)
 
     @cached_property
     def routes(self) -> tuple[Route, ...]:

@@ -56,11 +56,12 @@ _TOOL = Table(
         "on_result+": keep_all,
         "on_error+": keep_all,
         "store_result": scalars.boolean,
+        "process": unbuilt_protection("write a constraint `BEFORE calling` it, or use `on_result`"),
         "pii_access": unbuilt_protection("give the tool only the arguments that it may see"),
         "identity_tier_required": unbuilt_protection("write a constraint `BEFORE calling` it"),
         **bindings.KEYS,
     },
-    idle="process provides context_access compaction* auth_profile* auth_jit secret* "
+    idle="provides context_access compaction* auth_profile* auth_jit secret* "
     "consent* connection* soap* protocol on_soap_fault request_variants "
     "workflow* trigger* index* function* mode",
 )

@@ -80,6 +80,7 @@ async def go_on(ctx: AgentContext) -> Transition:
     actions = script.body.actions
     on_fail = ctx.step.on_fail if ctx.step and script.on_fault == "fail" else None
     move: Transition | Fault
+    cursor.failed = False
     while cursor.action < len(actions):
         action = actions[cursor.action]
         move_past = partial(setattr, cursor, "action", cursor.action + 1)
@@ -104,7 +105,9 @@ async def go_on(ctx: AgentContext) -> Transition:
                 progress.place.phase, progress.place.failure = "outcome", move.code
                 progress.cursors.clear()
                 return None
+            certain = not move.in_doubt
             move = await recover(ctx, move, quietly=script.on_fault == "log")
+            cursor.failed = certain and isinstance(move, Outcome)
         if move is not None:
             return move
         cursor.stalled = None

@@ -17,7 +17,6 @@ from fanfold.conversation.gather.schema import about, extractable, gather_tool
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.llm import cut
 from fanfold.conversation.prompts import HOW_TO_DOUBT, VALUES_CHARS
-from fanfold.conversation.routing.catalog import reported_names
 from fanfold.conversation.routing.child import SUMMARY
 from fanfold.conversation.routing.tool_specs import routing_instructions
 from fanfold.conversation.rules.sensitive import hide_values, masked
@@ -54,7 +53,7 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
             barred.add(path)
         unit = f"(in {each.unit})" if each.unit else ""
         declared[path] = _schema(each.type, f"{each.description} {unit}".strip())
-    barred.update(set(reported_names(agent)) - access.listed)
+    barred.update(agent.reported_names - access.listed)
     taken = {*_SUPPLIED, *ctx.host, *agent.tools}
     awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
     names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}

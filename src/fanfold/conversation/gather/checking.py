@@ -78,6 +78,8 @@ async def check(
             return as_given(ctx.thread.variables, field.name)
         words = f"{ctx.turn_input}\n{text}"
         value = await in_thread(partial(in_own_unit, value, conversion, words, locale))
+        if value is None:
+            return Rejection(field, "gather_invalid_number")
     return await _listed(ctx, field, value)
 
 

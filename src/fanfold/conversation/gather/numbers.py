@@ -17,6 +17,7 @@ _NUMBER = re.compile(
     (?:(?P<symbol>{_CURRENCY})\ ?|(?<=\bx)|(?<![\w.:/])(?<!\d,)(?<![^\W\d]-))
     (?P<digits>(?>\d{{1,3}}(?:[\u00a0\u202f']\d{{3}})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+))
     (?![:/]\d|(?:st|nd|rd|th|\ ?[ap]m)\b|[^\W\d]+\d)
+    (?P<half>\ and\ a\ half\b|\ ?½)?
     (?:\ ?(?P<scale>k|thousand|million|billion)\b)?
     (?P<unit>\ ?(?:[$€£¥₹]|(?:usd|eur|gbp|inr|jpy|chf|cad|aud
         |dollars?|bucks|quid|euros?|pounds?)\b))?
@@ -59,6 +60,7 @@ def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
     digits, starts = _in_digits(text, locale.language)
     for match in _NUMBER.finditer(digits):
         if (value := _decimal(match["digits"], locale)) is not None:
+            value += 0.5 if match["half"] else 0
             value *= _SCALES.get((match["scale"] or "").lower(), 1) * (-1 if match["minus"] else 1)
             money = bool(match["symbol"] or match["unit"])
             start = starts.get(match.start("digits"), match.start("digits"))

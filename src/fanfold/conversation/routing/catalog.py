@@ -1,10 +1,10 @@
 """What an agent can be asked for, as each detector and the customer are told it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.program import Agent, DelegateRoute, Program, Route, Set
+from fanfold.abl.program import Agent, DelegateRoute, Program, Route
 from fanfold.conversation.language import Language, plain
 from fanfold.intents.cases import Case
 from fanfold.intents.request import Intent
@@ -109,16 +109,6 @@ def _sentences(texts: Sequence[str]) -> str:
 
 def _words(name: str) -> str:
     return name.replace("_", " ").capitalize()
-
-
-def reported_names(agent: Agent) -> Iterator[str]:
-    """The variables that the agent's children and tools write."""
-    for delegate in agent.delegates:
-        yield from (delegate.use_result, *delegate.returns.values())
-    for handoff in agent.handoffs:
-        yield from handoff.on_return.map.values() if handoff.on_return else ()
-    for tool in agent.tools.values():
-        yield from (each.path for each in tool.on_result if isinstance(each, Set))
 
 
 def result_names(agent: Agent) -> set[str]:

@@ -11,7 +11,6 @@ from fanfold.abl.program import Agent, DelegateRoute, Field, HandoffRoute, Route
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import is_plain, takes_answers
 from fanfold.conversation.gather.units import as_given
-from fanfold.conversation.routing.catalog import reported_names
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.engine.redaction import HIDDEN
@@ -200,4 +199,4 @@ def _is_trusted(ctx: AgentContext, path: str) -> bool:
 @lru_cache(maxsize=1024)
 def _written_by_others(agent: Agent) -> frozenset[str]:
     read_only = (name for name, each in agent.memory.session.items() if each.readonly)
-    return frozenset((*reported_names(agent), *agent.tools, *agent.memory.persistent, *read_only))
+    return frozenset((*agent.reported_names, *agent.tools, *agent.memory.persistent, *read_only))

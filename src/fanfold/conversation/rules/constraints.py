@@ -10,6 +10,7 @@ from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target, Tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
+from fanfold.conversation.rules.namesakes import is_awaited, is_trusted
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
 
@@ -36,21 +37,29 @@ def check_before_call(
     sent = {each.name: None for each in tool.parameters} | dict(arguments)
     builtins = {"tool_args": arguments} if ctx.agent.execution.guardrail_builtins else {}
     # An argument cannot vouch for a trusted value of its name, so the rule must hold for both.
-    trusted = {*ctx.host, *ctx.thread.locked} - {"channel", "env"}
-    untrusted = {name: value for name, value in sent.items() if name not in trusted}
+    untrusted = {name: value for name, value in sent.items() if not is_trusted(ctx, name, value)}
     readings = [sent] if untrusted == sent else [sent, untrusted]
-    return _check(ctx, rules, *(ctx.env().bind(names | builtins) for names in readings))
+    # Nor does it fill a variable that is still unset, where the rule asks whether that is set.
+    filled = {name: value for name, value in untrusted.items() if not is_awaited(ctx, name)}
+    envs = [ctx.env().bind(names | builtins) for names in readings]
+    unfilled = None if filled == untrusted else ctx.env().bind(filled | builtins)
+    return _check(ctx, rules, *envs, unfilled=unfilled)
 
 
 def check_before_results(ctx: AgentContext) -> Breach | None:
     return _check(ctx, (rule for rule in ctx.agent.constraints if rule.before_results), ctx.env())
 
 
-def _check(ctx: AgentContext, rules: Iterable[Constraint], *envs: Env) -> Breach | None:
+def _check(
+    ctx: AgentContext, rules: Iterable[Constraint], *envs: Env, unfilled: Env | None = None
+) -> Breach | None:
     """The first blocking breach, with the text of those before it that let the agent go on."""
     breaches = []
     for rule in rules:
-        if (env := next((each for each in envs if _fails(rule, each)), None)) is None:
+        env = next((each for each in envs if _fails(rule, each)), None)
+        if env is None and unfilled is not None and _plainly_fails(rule, unfilled):
+            env = unfilled
+        if env is None:
             continue
         # Rules are checked many times a turn, and one that stops nothing would speak each time.
         if _lets_pass(rule) and ctx.scope.count(f"constraint {_key(rule)}"):
@@ -81,6 +90,12 @@ def _fails(rule: Constraint, env: Env) -> bool:
     if (not scoped and rule.condition.undecided(env)) or awaits_values(rule.condition):
         return False
     return judge(rule.condition, env, needs_values=scoped) in (None, rule.kind == "restrict")
+
+
+def _plainly_fails(rule: Constraint, env: Env) -> bool:
+    env = replace(env, on_error=lambda *_: None)
+    applies = rule.when is None or judge(rule.when, env, needs_values=True) is not False
+    return applies and judge(rule.condition, env, needs_values=True) == (rule.kind == "restrict")
 
 
 def _lets_pass(rule: Constraint) -> bool:

@@ -55,13 +55,15 @@ class StalledHandoff(BaseModel):
 class Cursor(BaseModel):
     """The next action of the list called `script`. `shape` shows whether the list was edited.
 
-    The list is an `aside` if it leaves its step where it is.
+    The list is an `aside` if it leaves its step where it is. It has `failed` if it stands at a
+    call that went wrong and is in no doubt.
     """
 
     script: str = ""
     shape: str = ""
     action: int = 0
     aside: bool = False
+    failed: bool = False
     stalled: StalledCall | None = None
 
 

@@ -24,7 +24,8 @@ from fanfold.conversation.gather.extraction import extract
 from fanfold.conversation.gather.fields import awaited, missing
 from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.gather.rewinding import restart_for
-from fanfold.conversation.language.text import yes_or_no
+from fanfold.conversation.language.retries import asks_to_retry
+from fanfold.conversation.language.text import Text, yes_or_no
 from fanfold.conversation.routing.queue import enqueue
 from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
 from fanfold.conversation.state.progress import LISTENING, OfferedButton
@@ -44,6 +45,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         return None
     if is_paused(ctx):
         confirmation.withdraw(ctx, "the customer said something else")
+    _leave_failed_digression(walk, message)
     offers = progress.offers
     if handler := press(ctx):
         walk.owns, progress.interruption = False, None
@@ -73,6 +75,17 @@ async def listen(walk: Walk, message: str) -> Transition:
     else:
         move = check_triggers(ctx)
     return move or hear_retry(ctx, walk.extraction)
+
+
+def _leave_failed_digression(walk: Walk, message: str) -> None:
+    """Unless the customer asks for another try, so that it does not stand in the step's way."""
+    ctx, progress = walk.ctx, walk.ctx.thread.progress
+    last = progress.cursors[-1] if progress.cursors else None
+    if last is None or not (last.aside and last.failed):
+        return
+    waits = walk.place.phase in LISTENING and progress.interruption is None
+    if waits and not asks_to_retry(Text(message, language_for(ctx))):
+        progress.cursors.pop()
 
 
 def _rewind(walk: Walk) -> Transition:
