@@ -102,7 +102,8 @@ async def test_a_waiting_flow_gives_back_another_topic_and_is_resumed_later(
 
 async def test_on_start_hands_off_after_its_welcome(chat_with):
     start = 'ON_START:\n  RESPOND: "Welcome."\n  HANDOFF: Booker\n'
-    chat = await chat_with(DESK + start, BOOKER + '      - ELSE:\n        RESPOND: "Pardon?"\n')
+    desk = DESK.replace('    WHEN: "wants a bike"\n', "") + start
+    chat = await chat_with(desk, BOOKER + '      - ELSE:\n        RESPOND: "Pardon?"\n')
     assert lines(await chat.start()) == ["Welcome."]
     assert await replies(chat, "city") == ["City, at try 1."]
 

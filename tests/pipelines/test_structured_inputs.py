@@ -363,6 +363,7 @@ class Revealed(BaseModel):
         (Any, date(2020, 1, 2)),
         (Mode, Mode.DRY),
         (Level, Level.HIGH),
+        (dict[Mode, int], {Mode.DRY: 1}),
         (Counter, Counter("aab")),
         (datetime, datetime(2026, 3, 28, 9, tzinfo=BERLIN)),
         (Any, {date(2020, 1, 2): Decimal("1.5"), "ttl": timedelta(hours=1)}),

@@ -142,8 +142,8 @@ def _same(value: Any, data: Any) -> bool:
     if type(value) is not type(data):
         return False
     if isinstance(value, dict):
-        return list(value) == list(data) and all(map(_same, value.values(), data.values()))
-    return not isinstance(value, list) or all(map(_same, value, data))
+        return _same(list(value), list(data)) and all(map(_same, value.values(), data.values()))
+    return not isinstance(value, list) or (len(value) == len(data) and all(map(_same, value, data)))
 
 
 def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
