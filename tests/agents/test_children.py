@@ -105,7 +105,7 @@ async def test_on_start_hands_off_after_its_welcome(chat_with):
     desk = DESK.replace('    WHEN: "wants a bike"\n', "") + start
     chat = await chat_with(desk, BOOKER + '      - ELSE:\n        RESPOND: "Pardon?"\n')
     assert lines(await chat.start()) == ["Welcome."]
-    assert await replies(chat, "city") == ["City, at try 1."]
+    assert lines(await chat.send("city")) == ["City or tandem?", "City, at try 1."]
 
 
 @pytest.mark.parametrize("calling", ["CALL: book", "DO:\n      - CALL: book"])

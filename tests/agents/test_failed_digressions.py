@@ -15,7 +15,6 @@ FLOW:
     REASONING: false
     GATHER:
       - order:
-          type: number
           prompt: "Which order?"
     DIGRESSIONS:
       - INTENT: policy
@@ -33,7 +32,7 @@ FLOW:
 @pytest.mark.parametrize(
     ("then", "reply", "calls"),
     [
-        ("1042", "Returning 1042.", 1),
+        ("A100", "Returning A100.", 1),
         ("try again", "Thirty days.", 2),
         ("policy", "Thirty days.", 2),
     ],

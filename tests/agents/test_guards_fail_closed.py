@@ -1,5 +1,7 @@
 """A rule judges what will be sent, and one that cannot be judged is broken."""
 
+import json
+
 import pytest
 
 from fanfold import FanfoldError
@@ -383,3 +385,13 @@ async def test_nor_for_a_flag_that_a_tool_reports(pays, it):
 @pytest.mark.parametrize(("rule", "runs"), [("amount IS SET", False), ("amount <= 200", True)])
 async def test_an_argument_is_judged_but_does_not_set_a_variable(pays, more, rule, runs):
     assert await pays(f"REQUIRE {rule}", more.format("amount"), amount=50) == runs
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "passed"), [("cleared", False, True), ("tier", "plain", "gold")]
+)
+@pytest.mark.parametrize("agrees", [False, True])
+async def test_an_argument_does_not_override_a_fields_value(pays, name, said, passed, agrees):
+    value, wanted = json.dumps(passed if agrees else said), json.dumps(passed)
+    more = GATHERED.format(name) + f"ON_START:\n  SET: {name} = {value}\n"
+    assert await pays(f"REQUIRE {name} == {wanted}", more, **{name: passed}) == agrees

@@ -218,3 +218,25 @@ FLOW:
     assert await replies(chat, "Balance?", "Now?") == ["Verify first."] * 2
     turn = await chat.send("And now?", context={"verified": True})
     assert (turn.reply, turn.status) == ("It is 912.", "completed")
+
+
+async def test_a_branch_sets_the_language_before_its_welcome_and_does_the_rest_after(chat_with):
+    chat = await chat_with(
+        """
+        AGENT: Greeter
+        GOAL: "Greet"
+        ON_START:
+          BRANCHES:
+            - ELSE:
+              DO:
+                - SET: spoken = "fr-CA"
+                - SET_INTERACTION_LANGUAGE: "{{spoken}}"
+                - SET: late = "late"
+              RESPOND: "{{session.interaction.current.locale}}|{{late}}"
+        FLOW:
+          only:
+            REASONING: false
+            RESPOND: "{{late}}"
+        """
+    )
+    assert [(await chat.start()).reply, (await chat.send("hi")).reply] == ["fr-CA|", "late"]

@@ -178,6 +178,8 @@ async def test_a_day_that_the_month_lacks_is_asked_again(chat_with):
         ("kg", "lbs", "500g", "1.102311"),
         ("KG", "Grams", "two", "2000"),
         ("kg", "grams", "two and a half kilos", "2500"),
+        ("kg", "grams", "1 1/2 kg", "1500"),
+        ("kg", "grams", "5 kg, in a half size box, in half an hour", "5000"),
         ("celsius", "fahrenheit", "-40 degrees", "-40"),
         ("celsius", "kelvin", "212 °F", "373.15"),
         ("miles", "km", "10", "16.09344"),
@@ -194,14 +196,33 @@ async def test_a_step_converts_a_number(chat_with, unit, target, answer, stored)
 
 @pytest.mark.parametrize(
     ("words", "read", "ounces"),
-    [("2 lb 8 oz", 2.5, 40), ("2 lb and 8 oz", 8, 40), ("2 lb 8 oz", 2, 40), ("8 oz, 2 lb", 8, 8)],
+    [
+        ("2 lb 8 oz", 2.5, 40),
+        ("2 lb and 8 oz", 8, 40),
+        ("2 lb 8 oz", 2, 40),
+        ("8 oz, 2 lb", 8, 8),
+        ("a pound", 1, 16),
+        ("half a pound", 0.5, 8),
+        ("1 1/2 lb", 1.5, 24),
+        ("2 pounds", 0.90718474, 32),
+    ],
 )
-async def test_a_quantity_in_two_units_is_one(chat_with, words, read, ounces):
+async def test_the_unit_that_was_said_counts_for_a_models_number(chat_with, words, read, ounces):
     chat = await chat_with(form(load=measured("kg", "ounces")), model=extracting({"load": read}))
     assert await replies(chat, f"It weighs {words}") == [f"={ounces}"]
 
 
-@pytest.mark.parametrize("answer", ["5 miles", "half a kilo", "2 kilos and a half"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "5 miles",
+        "half a kilo",
+        "2 kilos and a half",
+        "3 kg 500",
+        "in pounds it is 10",
+        "three quarters of a kilo",
+    ],
+)
 async def test_a_quantity_that_would_be_misread_is_asked_again(chat_with, answer):
     chat = await chat_with(form(load=measured("kg", "grams")))
     _, refused, stored = await replies(chat, "hi", answer, "3")

@@ -195,6 +195,8 @@ class AgentContext:
         if language := self.thread.progress.language:
             host = dict(host)
             set_path(host, "session.interaction.current.language", language)
+            if "-" in language:  # it names a region too
+                set_path(host, "session.interaction.current.locale", language)
         variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
         return Env(
             variables, self.scope.now, self._unique_id, self._expression_failed, self._generated

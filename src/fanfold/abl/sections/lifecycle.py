@@ -1,5 +1,6 @@
 """ON_START, ON_ERROR and HOOKS."""
 
+from itertools import takewhile
 from typing import Literal
 
 from fanfold.abl.lines import Line
@@ -13,6 +14,7 @@ from fanfold.abl.program import (
     Hook,
     Hooks,
     OnStart,
+    SetLanguage,
     Target,
 )
 from fanfold.abl.reading import code, scalars
@@ -52,7 +54,12 @@ _WELCOME = Table(
 def _welcome(cx: Context, lines: list[Line]) -> Body:
     found = _WELCOME.read(cx, bodies.statements(lines))
     greeting = [found["respond"]] if "respond" in found else []
-    return Body(actions=(*greeting, *found.get("do", ())))
+    actions = found.get("do", ())
+    # The welcome comes first, but for what sets the language that it is said in.
+    opening = takewhile(lambda action: not isinstance(action, Handoff), actions)
+    ends = [at + 1 for at, action in enumerate(opening) if isinstance(action, SetLanguage)]
+    split = max(ends, default=0)
+    return Body(actions=(*actions[:split], *greeting, *actions[split:]))
 
 
 _ON_START = Table(

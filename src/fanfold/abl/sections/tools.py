@@ -61,7 +61,7 @@ _TOOL = Table(
         "identity_tier_required": unbuilt_protection("write a constraint `BEFORE calling` it"),
         **bindings.KEYS,
     },
-    idle="provides context_access compaction* auth_profile* auth_jit secret* "
+    idle="provides cacheable latency context_access compaction* auth_profile* auth_jit secret* "
     "consent* connection* soap* protocol on_soap_fault request_variants "
     "workflow* trigger* index* function* mode",
 )

@@ -1,7 +1,19 @@
 """An agent's own work in a turn, with ON_START and the hooks around it."""
 
+from collections.abc import Sequence
+
 from fanfold.abl.expressions.values import get_path
-from fanfold.abl.program import Call, Complete, Escalate, Goto, Handoff, Hook, OnStart, Respond
+from fanfold.abl.program import (
+    Action,
+    Call,
+    Complete,
+    Escalate,
+    Goto,
+    Handoff,
+    Hook,
+    OnStart,
+    Respond,
+)
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
@@ -111,31 +123,38 @@ async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
 async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> tuple[Transition, bool]:
     """What it leads to, and whether a branch's welcome holds the flow back for a message."""
     ctx.trace("dsl_on_start")
-    for action in start.actions:
-        if isinstance(action, Respond) and not welcome:
-            continue
-        move = await perform(ctx, action)
-        if isinstance(move, Fault):
-            report(ctx, move)
-        elif move is not None:
-            return move, False
-    script, own = _choose(ctx, start)
+    if move := await _prepare(ctx, start.actions, welcome=welcome):
+        return move, False
+    script, before, own = _choose(ctx, start)
+    if move := await _prepare(ctx, before, welcome=welcome):
+        return move, False
     if welcome and (move := await _welcome(ctx, start, own or start.respond)):
         return move, False
     scripts.begin(ctx, script)
     return await scripts.go_on(ctx), own is not None
 
 
-def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Respond | None]:
+async def _prepare(ctx: AgentContext, actions: Sequence[Action], *, welcome: bool) -> Transition:
+    for action in actions:
+        if isinstance(action, Respond) and not welcome:
+            continue
+        move = await perform(ctx, action)
+        if isinstance(move, Fault):
+            report(ctx, move)
+        elif move is not None:
+            return move
+    return None
+
+
+def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Sequence[Action], Respond | None]:
     for index, branch in enumerate(start.branches):
         if branch.condition is None or branch.condition.holds(ctx.env()):
             condition = branch.condition and branch.condition.source
             ctx.trace("dsl_on_start_branch", matched=True, index=index, condition=condition)
-            welcomes = (each for each in branch.body.actions if isinstance(each, Respond))
-            return f"start.{index}", next(welcomes, None)
+            return f"start.{index}", *scripts.around_welcome(branch)[:2]
     if start.branches:
         ctx.trace("dsl_on_start_branch", matched=False)
-    return "start", None
+    return "start", (), None
 
 
 async def _welcome(ctx: AgentContext, start: OnStart, authored: Respond | None) -> Transition:

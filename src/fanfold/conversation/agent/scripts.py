@@ -221,5 +221,13 @@ def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
 
     yield "start", script("top", start.handoff)
     for index, branch in enumerate(start.branches):
-        rest = [each for each in branch.body.actions if not isinstance(each, Respond)]
-        yield f"start.{index}", script("branch", *rest, branch.body.then)
+        yield f"start.{index}", script("branch", *around_welcome(branch)[2], branch.body.then)
+
+
+def around_welcome(branch: Branch) -> tuple[Sequence[Action], Respond | None, Sequence[Action]]:
+    """Of one of ON_START's: what goes before its welcome, the welcome, and what follows."""
+    actions = branch.body.actions
+    for at, action in enumerate(actions):
+        if isinstance(action, Respond):
+            return actions[:at], action, actions[at + 1 :]
+    return (), None, actions

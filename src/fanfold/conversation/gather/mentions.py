@@ -15,7 +15,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.dates import DATE, range_ends
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.numbers import find_numbers
+from fanfold.conversation.gather.numbers import ends_a_number, find_numbers
 from fanfold.conversation.gather.values import (
     EMAIL,
     Invalid,
@@ -118,6 +118,7 @@ class Mentions:
             for shape in (DATE, EMAIL, _SURE_PHONE)
             for match in shape.finditer(source)
             if not (ranged and _DASHED_RANGE.fullmatch(match[0]))
+            if not ends_a_number(source, *match.span())
         ]
         for number in find_numbers(self.text.blanked(others), self.locale):
             fit = -1 if number.tag else 0.5

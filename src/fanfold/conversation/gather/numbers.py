@@ -1,6 +1,7 @@
 """Numbers as people write them."""
 
 import re
+from fractions import Fraction
 from typing import NamedTuple
 
 from fanfold.abl.expressions.values import tidy
@@ -8,6 +9,9 @@ from fanfold.conversation.gather.locale import CustomerLocale
 
 _WORD_LANGUAGES = frozenset({"da", "de", "en", "es", "fr", "it", "nl", "pt"})
 _SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_FRACTIONS = {"and a half": 0.5, "¼": 0.25, "½": 0.5, "¾": 0.75} | {
+    each: float(Fraction(each)) for each in ("1/2", "1/3", "1/4", "1/8", "2/3", "3/4")
+}
 _CURRENCY = r"[$€£¥₹]|\b(?:usd|eur|gbp|inr|jpy|chf|cad|aud)"
 _NUMBER = re.compile(
     rf"""
@@ -17,7 +21,7 @@ _NUMBER = re.compile(
     (?:(?P<symbol>{_CURRENCY})\ ?|(?<=\bx)|(?<![\w.:/])(?<!\d,)(?<![^\W\d]-))
     (?P<digits>(?>\d{{1,3}}(?:[\u00a0\u202f']\d{{3}})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+))
     (?![:/]\d|(?:st|nd|rd|th|\ ?[ap]m)\b|[^\W\d]+\d)
-    (?P<half>\ and\ a\ half\b|\ ?½)?
+    (?(tag)|(?P<fraction>\ and\ a\ half\b|\ ?[¼½¾]|\ (?:1/[2348]|2/3|3/4)\b(?!/))?)
     (?:\ ?(?P<scale>k|thousand|million|billion)\b)?
     (?P<unit>\ ?(?:[$€£¥₹]|(?:usd|eur|gbp|inr|jpy|chf|cad|aud
         |dollars?|bucks|quid|euros?|pounds?)\b))?
@@ -60,7 +64,7 @@ def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
     digits, starts = _in_digits(text, locale.language)
     for match in _NUMBER.finditer(digits):
         if (value := _decimal(match["digits"], locale)) is not None:
-            value += 0.5 if match["half"] else 0
+            value += _FRACTIONS[match["fraction"].strip().lower()] if match["fraction"] else 0
             value *= _SCALES.get((match["scale"] or "").lower(), 1) * (-1 if match["minus"] else 1)
             money = bool(match["symbol"] or match["unit"])
             start = starts.get(match.start("digits"), match.start("digits"))
@@ -68,6 +72,12 @@ def find_numbers(text: str, locale: CustomerLocale) -> list[Number]:
                 Number(tidy(value), money, bool(match["tag"]) and not money, start, match.end())
             )
     return found
+
+
+def ends_a_number(text: str, start: int, end: int) -> bool:
+    """Whether that part is the fraction of "1 1/2", and so no date."""
+    before = text[max(start - 2, 0) : start]
+    return text[start:end] in _FRACTIONS and before[:1].isdecimal() and before[1:] == " "
 
 
 def decimal_commas(text: str, locale: CustomerLocale) -> list[re.Match[str]]:

@@ -1,8 +1,10 @@
 """Converting a field's number to the unit that it is stored in."""
 
+import math
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,13 @@ LARGEST = 1e100
 _DECIMALS = 6
 _UNIT_AFTER = re.compile(r"\s*-?(?:°\s*|degrees?\s+)?([^\W\d]+)")
 _JOINT = re.compile(r" ?(?:and )?", re.IGNORECASE)
-_FRACTION = re.compile(r"\b(?:half|quarters?)\b|[¼½¾]", re.IGNORECASE)
+_CLAUSE_END = re.compile(r" *(?:[.,;!?\n]|$)")
+_FRACTION_AFTER = re.compile(r" and (?:an? )?(?:half|third|quarter)\b", re.IGNORECASE)
+_PART = r"(?P<part>(?:\b(?:thirds?|quarters?)|\d/\d+|[¼½¾]) (?:of )?(?:an? )?)"
+_ARTICLE = re.compile(
+    rf"(?:{_PART}|(?P<half>\bhalf (?:of )?(?:an? )?)|\ban? )(?P<word>[^\W\d]+)", re.IGNORECASE
+)
+_WORD = re.compile(rf"{_PART}?\b(?P<word>[^\W\d]{{2,}})", re.IGNORECASE)
 _converting = threading.Lock()  # a registry fills its caches as it goes
 
 
@@ -41,43 +49,85 @@ def in_own_unit(
     value: float, conversion: Conversion, text: str, locale: CustomerLocale
 ) -> float | None:
     """The number in the field's `unit`, if the text gives it in another of that kind or in
-    several, as "2 lb 8 oz". None if it is of another kind, or lacks a fraction that was said.
+    several, as "2 lb 8 oz". None if the text leaves in doubt which unit or how much is meant.
     """
-    own, numbers, foreign = conversion.unit, find_numbers(text, locale), False
-    apart = (text[at:to] for at, to in _gaps(numbers, len(text)))
-    wholes = {1, *(each.value for each in numbers if each.value % 1 == 0)}
-    if value in wholes and any(map(_FRACTION.search, apart)):
-        return None
-    for parts in _quantities(numbers, text):
-        first = parts[0][1]
-        total = sum(convert(size, unit, first, 2 * _DECIMALS) for size, unit in parts)
-        if value in (total, *(size for size, _ in parts)):
-            if first.kind == own.kind:
-                return convert(total, first, own, 2 * _DECIMALS)
-            foreign = True
-    bare = any(each.value == value and _unit_of(each, text)[0] is None for each in numbers)
-    return None if foreign and not bare else value
+    own, text = conversion.unit, _ARTICLE.sub(_as_number, text)
+    quantities = quantities_in(text, locale)
+    matching = [each for each in quantities if each.has(value)]
+    for quantity in matching:
+        if quantity.unit is not None and quantity.unit.kind == own.kind:
+            return quantity.size_in(own) if quantity.is_clear else None
+    if any(each.unit is None for each in matching):
+        return None if _names_another_unit(text, own, quantities) else value
+    alike = [each for each in quantities if each.unit is not None and each.unit.kind == own.kind]
+    if any(math.isclose(value, each.size_in(own), rel_tol=0.01) for each in alike):
+        return value  # a model has converted it
+    return None if matching or alike or _names_another_unit(text, own, quantities) else value
 
 
-def _gaps(numbers: Sequence[Number], length: int) -> Iterator[tuple[int, int]]:
-    ends, starts = (each.end for each in numbers), (each.start for each in numbers)
-    return zip([0, *ends], [*starts, length], strict=True)
+@dataclass(slots=True)
+class Quantity:
+    """Numbers that are one amount, each with its unit. A number with no unit stands alone.
+
+    It is not clear if it goes on in a way that is not read, as in "3 kg 500".
+    """
+
+    parts: list[tuple[float, Unit | None]]
+    start: int
+    end: int
+    is_clear: bool = True
+
+    @property
+    def unit(self) -> Unit | None:
+        return self.parts[0][1]
+
+    def size_in(self, target: Unit) -> float:
+        sizes = (convert(size, unit or target, target, 2 * _DECIMALS) for size, unit in self.parts)
+        return tidy(round(sum(sizes), 2 * _DECIMALS))
+
+    def has(self, value: float) -> bool:
+        whole = self.unit is not None and value == self.size_in(self.unit)
+        return whole or any(size == value for size, _ in self.parts)
+
+    def takes(self, unit: Unit) -> bool:
+        """Whether a number in this unit, straight after it, is its smaller part."""
+        last = self.parts[-1][1]
+        return bool(last and last.kind == unit.kind != "temperature" and convert(1, last, unit) > 1)
 
 
-def _quantities(numbers: Sequence[Number], text: str) -> list[list[tuple[float, Unit]]]:
-    """The numbers that have a unit. One in a smaller unit belongs to the one just before it."""
-    found: list[list[tuple[float, Unit]]] = []
-    last, end = None, 0
-    for number in numbers:
-        unit, unit_end = _unit_of(number, text)
-        if unit is not None:
-            joined = last and last.kind == unit.kind != "temperature"
-            joined = joined and _JOINT.fullmatch(text, end, number.start)
-            if not (last and joined and convert(1, last, unit) > 1):
-                found.append([])
-            found[-1].append((number.value, unit))
-        last, end = unit, unit_end
+def quantities_in(text: str, locale: CustomerLocale) -> list[Quantity]:
+    found: list[Quantity] = []
+    for number in find_numbers(text, locale):
+        unit, end = _unit_of(number, text)
+        last = found[-1] if found and _JOINT.fullmatch(text, found[-1].end, number.start) else None
+        if last and unit and last.takes(unit):
+            last.parts.append((number.value, unit))
+            last.end = end
+        elif last and last.unit and not unit and _CLAUSE_END.match(text, end):
+            last.parts.append((number.value, None))
+            last.is_clear = False
+        else:
+            found.append(Quantity([(number.value, unit)], number.start, end))
+        found[-1].is_clear &= not _FRACTION_AFTER.match(text, end)
     return found
+
+
+def _as_number(article: re.Match[str]) -> str:
+    """For the "a" of "a pound". After any fraction but "half" it stays, and is not read."""
+    if article["word"].lower() not in UNITS or article["part"]:
+        return article[0]
+    return f"{'0.5' if article['half'] else '1'} {article['word']}"
+
+
+def _names_another_unit(text: str, own: Unit, quantities: Sequence[Quantity]) -> bool:
+    """Apart from any number. The field's own counts too after a fraction that was not read."""
+    taken = {at for each in quantities if each.unit for at in range(each.start, each.end)}
+    for word in _WORD.finditer(text):
+        unit = UNITS.get(word["word"].lower())
+        attached = word.start("word") in taken
+        if unit and unit.kind == own.kind and not attached and (unit != own or word["part"]):
+            return True
+    return False
 
 
 def _unit_of(number: Number, text: str) -> tuple[Unit | None, int]:

@@ -10,7 +10,7 @@ from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target, Tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
-from fanfold.conversation.rules.namesakes import is_awaited, is_trusted
+from fanfold.conversation.rules.namesakes import counts_too, is_declared
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
 
@@ -36,13 +36,13 @@ def check_before_call(
         return None
     sent = {each.name: None for each in tool.parameters} | dict(arguments)
     builtins = {"tool_args": arguments} if ctx.agent.execution.guardrail_builtins else {}
-    # An argument cannot vouch for a trusted value of its name, so the rule must hold for both.
-    untrusted = {name: value for name, value in sent.items() if not is_trusted(ctx, name, value)}
-    readings = [sent] if untrusted == sent else [sent, untrusted]
-    # Nor does it fill a variable that is still unset, where the rule asks whether that is set.
-    filled = {name: value for name, value in untrusted.items() if not is_awaited(ctx, name)}
+    # An argument cannot vouch for a variable of its name, so the rule must hold for both.
+    alone = {name: value for name, value in sent.items() if not counts_too(ctx, name, value)}
+    readings = [sent] if alone == sent else [sent, alone]
+    # Nor does it fill one that is still unset, where the rule asks whether that is set.
+    undeclared = {name: value for name, value in alone.items() if not is_declared(ctx.agent, name)}
     envs = [ctx.env().bind(names | builtins) for names in readings]
-    unfilled = None if filled == untrusted else ctx.env().bind(filled | builtins)
+    unfilled = None if undeclared == alone else ctx.env().bind(undeclared | builtins)
     return _check(ctx, rules, *envs, unfilled=unfilled)
 
 

@@ -27,7 +27,7 @@ from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.language.retries import asks_to_retry
 from fanfold.conversation.language.text import Text, yes_or_no
 from fanfold.conversation.routing.queue import enqueue
-from fanfold.conversation.state.outcomes import Answered, Returning, Waiting
+from fanfold.conversation.state.outcomes import Answered, Failed, Returning, Waiting
 from fanfold.conversation.state.progress import LISTENING, OfferedButton
 from fanfold.conversation.state.thread import Button
 
@@ -144,6 +144,8 @@ async def _digress(
     del progress.cursors[1:]
     scripts.begin(ctx, script)
     move = await scripts.go_on(ctx)
+    if isinstance(move, Failed):  # the step's question is still open
+        progress.gather.asked = asked
     if move is not None or filled or not _ends_turn(script, digression):
         return move
     progress.gather.asked, progress.offers = asked, progress.offers or offers
