@@ -210,7 +210,9 @@ async def streamed(chat, text):
     return [event.data["text"] async for event in chat.stream(text) if event.type == "text"]
 
 
-async def test_only_text_that_is_sure_to_be_said_is_streamed(chat_with):
+async def test_only_text_that_is_sure_to_be_said_is_streamed(chat_with, monkeypatch):
+    # A piece is held back if it may begin a secret, and other tests have registered some.
+    monkeypatch.setattr("fanfold.engine.redaction._secrets", ())
     chat = await chat_with(PLAIN, model=ScriptedModel("It is 5."))
     assert await streamed(chat, "price?") == ["It", " is", " 5."]
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from fanfold.abl.program import Tool
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.gather.locale import locale_of
+from fanfold.conversation.gather.locale import language_for, locale_of
+from fanfold.conversation.language.retries import says_something
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -45,8 +46,10 @@ def _weighted_texts(ctx: AgentContext) -> list[tuple[str, float]]:
     """The message and those that it may follow up, each whole and by its clauses."""
     earlier = [each.text for each in ctx.thread.history if each.role == "user"]
     messages = dict.fromkeys(earlier[-_EARLIER_MESSAGES:], _WEIGHT_OF_EARLIER)
-    texts: dict[str, float] = {}
-    for message, weight in (*messages.items(), (ctx.message or ctx.turn_input, 1.0)):
+    latest, texts = ctx.message or ctx.turn_input, dict[str, float]()
+    if not messages or says_something(latest, language_for(ctx)):  # a bare yes is like no tool
+        messages[latest] = 1.0
+    for message, weight in messages.items():
         clauses = locale_of(ctx).text(message).clauses[:_MOST_CLAUSES]
         texts |= dict.fromkeys([message, *(message[c.start : c.end] for c in clauses)], weight)
     return list(texts.items())
