@@ -8,6 +8,7 @@ TOOL = "TOOLS:\n  look(card: string) -> object\n"
 FIELD = 'GATHER:\n  card:\n    prompt: "Which card?"\n'
 HTTP = TOOL + '    endpoint: "https://bikes.example"\n    method: get\n    auth_config:\n'
 BUTTON = 'ON_START:\n  RESPOND: "Pick"\n    ACTIONS:\n      - ID: one\n'
+FLOW = "FLOW:\n  only:\n    REASONING: false\n"
 HANDLER = "RETURN_HANDLERS:\n  back:\n"
 
 
@@ -36,6 +37,7 @@ def test_a_protection_that_would_not_run_is_an_error(text):
     [
         (FIELD + "    sensitive: true\n    pii_type: credit_card", "FF_UNSUPPORTED"),
         (FIELD + "    type: number\n    validate: min(1)", "FF_IGNORED_VALUE"),
+        (FLOW + FIELD + "    prompt_mode: extract_only", "FF_UNSUPPORTED"),
         (HTTP + "      audience: shop", "FF_UNKNOWN_KEY"),
         (BUTTON + "        TYPE: select", "FF_UNSUPPORTED"),
         (HANDLER + "    CONTINUE: false", "FF_UNSUPPORTED"),

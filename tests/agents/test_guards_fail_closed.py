@@ -58,7 +58,7 @@ def payer(load, paid):
     ("rule", "variables", "arguments", "runs"),
     [
         ("REQUIRE amount <= 200", {"amount": 50}, {"amount": 5000}, False),
-        ("REQUIRE amount <= 200", {"amount": 5000}, {"amount": 50}, True),
+        ("REQUIRE amount <= 200", {"amount": 5000}, {"amount": 50}, False),
         ("REQUIRE amount <= 200", {}, {"amount": 50}, True),
         ("REQUIRE amount <= 200", {"amount": 50}, {}, False),
         ("RESTRICT amount > 200", {}, {}, False),

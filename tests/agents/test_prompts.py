@@ -93,6 +93,16 @@ async def test_a_profile_adds_rules_and_hides_tools_while_it_holds(chat_with, ch
     assert ("step_end" in [each.type for each in turn.events if "stock" in each.path]) != holds
 
 
+async def test_a_profile_hides_its_tools_while_its_condition_cannot_be_judged(chat_with):
+    profile = (
+        "BEHAVIOR_PROFILE: guest\nPRIORITY: 1\nWHEN: known == false\nTOOLS:\n  HIDE: [stock]\n"
+    )
+    model = ScriptedModel("Hello.")
+    source = SHOP + "USE BEHAVIOR_PROFILE: guest\n"
+    await (await chat_with(source, profile, model=model, tools=[stock])).send("Any bikes?")
+    assert "stock" not in offered(model.prompts[0])
+
+
 async def test_today_is_the_customers_day(chat_with, monkeypatch):
     monkeypatch.setattr(Scope, "now", lambda _: datetime(2027, 1, 5, 23, tzinfo=UTC))
     model = ScriptedModel("Hello.")

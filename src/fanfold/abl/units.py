@@ -27,7 +27,8 @@ _SPELLINGS = {
         "mile": "miles mile mi",
     },
     "weight": {
-        "gram": "grams gram g",
+        "milligram": "mg milligram milligrams",
+        "gram": "grams gram g gm gms",
         "kilogram": "kg kgs kilo kilos kilogram kilograms",
         "tonne": "tonnes tonne",
         "ounce": "ounces ounce oz",
@@ -39,10 +40,11 @@ _SPELLINGS = {
         "minute": "minutes minute min mins",
         "hour": "hours hour hr hrs h",
         "day": "days day",
-        "week": "weeks week",
+        "week": "weeks week wk wks",
     },
     "volume": {
         "milliliter": "ml milliliter milliliters millilitre millilitres",
+        "centiliter": "cl",
         "liter": "liters liter litre litres l",
         "cup": "cups cup",
         "gallon": "gallons gallon gal",

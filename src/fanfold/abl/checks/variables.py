@@ -42,6 +42,7 @@ def check_variables(draft: Draft, passed_in: Collection[str], taken: Collection[
     _check_arguments(cx, agent, known)
     _check_dependencies(cx, agent)
     _check_conversions(cx, agent)
+    _check_silent_fields(cx, agent)
     _check_sources(cx, agent)
 
 
@@ -74,6 +75,18 @@ def _check_conversions(cx: Context, agent: Agent) -> None:
         if name not in in_steps and "convert_to" in found.get("semantics", ()):
             line = found["semantics"].lines["convert_to"]
             cx.unsupported(line, "`convert_to` outside a flow", "gather the field in a FLOW step")
+
+
+def _check_silent_fields(cx: Context, agent: Agent) -> None:
+    """Beside a flow, a top-level field is only a declaration."""
+    steps = agent.flow.steps.values() if agent.flow else ()
+    gathered = {field.name for step in steps for field in step.gather}
+    for field in agent.gather if steps else ():
+        if field.extract_only and field.name not in gathered:
+            line = cx.fields[field.name].lines["extract_only"]
+            cx.unsupported(
+                line, "`extract_only` beside a FLOW", "list the field in a step's GATHER"
+            )
 
 
 def _check_sources(cx: Context, agent: Agent) -> None:

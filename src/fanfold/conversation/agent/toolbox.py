@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import set_path, to_number
 from fanfold.abl.program import Agent, Condition, Field, Step, Tool
 from fanfold.conversation.agent.arguments import tool_spec
@@ -146,10 +147,12 @@ class Toolbox:
         if self.gathers_inline and missing(self.ctx, asked):
             return {}
         allowed = self.step.available_tools if self.step else None
-        agent = self.ctx.agent
+        agent, env = self.ctx.agent, self.ctx.env()
         hiding = (each for each in agent.profiles if each.hidden_tools)
         # A condition that cannot be judged hides them too.
-        applying = (each for each in hiding if each.when.outcome(self.ctx.env()) is not False)
+        applying = (
+            each for each in hiding if judge(each.when, env, needs_values=True) is not False
+        )
         barred = {name for each in applying for name in each.hidden_tools}
         return {
             name: tool

@@ -23,6 +23,12 @@ LARGEST = 1e100
 _DECIMALS = 6
 _UNIT_AFTER = re.compile(r"\s*-?(?:°\s*|degrees?\s+)?([^\W\d]+)")
 _JOINT = re.compile(r" ?(?:and )?", re.IGNORECASE)
+_NEXT_WORD = re.compile(r" *-?([^\W\d]+)")
+_NO_UNITS = frozenset(
+    """about and approx approximately as at but by degree degrees each exactly for from i if in
+    instead is it max maybe not now of on only or please roughly so thank thanks then to today total
+    was with""".split()  # noqa: SIM905
+)
 _CLAUSE_END = re.compile(r" *(?:[.,;!?\n]|$)")
 _FRACTION_AFTER = re.compile(r" and (?:an? )?(?:half|third|quarter)\b", re.IGNORECASE)
 _PART = r"(?P<part>(?:\b(?:thirds?|quarters?)|\d/\d+|[¼½¾]) (?:of )?(?:an? )?)"
@@ -57,7 +63,7 @@ def in_own_unit(
     for quantity in matching:
         if quantity.unit is not None and quantity.unit.kind == own.kind:
             return quantity.size_in(own) if quantity.is_clear else None
-    if any(each.unit is None for each in matching):
+    if any(each.unit is None and _is_bare(each, text, own) for each in matching):
         return None if _names_another_unit(text, own, quantities) else value
     alike = [each for each in quantities if each.unit is not None and each.unit.kind == own.kind]
     if any(math.isclose(value, each.size_in(own), rel_tol=0.01) for each in alike):
@@ -112,6 +118,15 @@ def quantities_in(text: str, locale: CustomerLocale) -> list[Quantity]:
     return found
 
 
+def _is_bare(quantity: Quantity, text: str, own: Unit) -> bool:
+    """Any word after the number may be a unit that is not known, as in "3 tons"."""
+    after = _NEXT_WORD.match(text, quantity.end)
+    word = after[1].lower() if after else ""
+    if own.kind == "distance" and (word == "in" or text[quantity.end - 1] in "kK"):
+        return False
+    return not word or word in _NO_UNITS
+
+
 def _as_number(article: re.Match[str]) -> str:
     """For the "a" of "a pound". After any fraction but "half" it stays, and is not read."""
     if article["word"].lower() not in UNITS or article["part"]:
@@ -134,7 +149,9 @@ def _unit_of(number: Number, text: str) -> tuple[Unit | None, int]:
     """With the place at which it ends."""
     written = text[number.start : number.end].split()[-1].lower().lstrip("0123456789.,")
     after = None if written in UNITS else _UNIT_AFTER.match(text, number.end)
-    return (UNITS.get(after[1].lower()), after.end()) if after else (UNITS.get(written), number.end)
+    if after and after[1].lower() in UNITS:
+        return UNITS[after[1].lower()], after.end()
+    return UNITS.get(written), number.end
 
 
 def convert(value: float, unit: Unit, target: Unit, decimals: int = _DECIMALS) -> float:

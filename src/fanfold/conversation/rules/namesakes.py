@@ -8,7 +8,7 @@ from fanfold.conversation.context import AgentContext
 def counts_too(ctx: AgentContext, name: str, argument: Json) -> bool:
     """Whether a rule must hold for the variable as well as for the argument.
 
-    It must for any of the agent's that has a value. A flag, or one that a model has no say in,
+    It must for any that has a value. A declared flag, or one that a model has no say in,
     counts even while it is unset.
     """
     agent = ctx.agent
@@ -18,8 +18,8 @@ def counts_too(ctx: AgentContext, name: str, argument: Json) -> bool:
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    is_set = has_value(ctx.env().variables.get(name))
-    return is_declared(agent, name) and (is_set or isinstance(argument, bool))
+    is_set = has_value(ctx.thread.variables.get(name))
+    return is_set or (isinstance(argument, bool) and is_declared(agent, name))
 
 
 def is_declared(agent: Agent, name: str) -> bool:
