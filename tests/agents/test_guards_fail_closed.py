@@ -395,3 +395,51 @@ async def test_an_argument_does_not_override_a_fields_value(pays, name, said, pa
     value, wanted = json.dumps(passed if agrees else said), json.dumps(passed)
     more = GATHERED.format(name) + f"ON_START:\n  SET: {name} = {value}\n"
     assert await pays(f"REQUIRE {name} == {wanted}", more, **{name: passed}) == agrees
+
+
+CHECKED = """
+AGENT: Shipper
+GOAL: "Ship"
+TOOLS:
+  check() -> {returns}
+    effect: read_only
+  pay(cleared: boolean) -> object
+    confirm: never
+CONSTRAINTS:
+  - REQUIRE cleared == true BEFORE calling pay
+    ON_FAIL: "No."
+FLOW:
+  first:
+    REASONING: false
+    CALL: {call}
+    ON_SUCCESS:
+      SET: {target} = found.cleared
+      THEN: second
+    ON_FAILURE:
+      THEN: second
+  second:
+    REASONING: true
+    GOAL: "Pay"
+"""
+
+
+@pytest.mark.parametrize(
+    ("returns", "call", "target"),
+    [("object", "check AS found", "cleared"), ("{cleared: boolean}", "check", "other")],
+)
+@pytest.mark.parametrize("down", [False, True])
+async def test_a_flag_that_a_failed_check_left_unset_is_not_the_models_to_give(
+    load, paid, returns, call, target, down
+):
+    def check():
+        if down:
+            raise ValueError("down")
+        return {"cleared": True}
+
+    def pay(cleared):
+        paid.append(cleared)
+
+    source = CHECKED.format(returns=returns, call=call, target=target)
+    model = talker([tool_call("pay", cleared=True)], "Paid.")
+    await (await load(source, tools=[check, pay], model=model)).conversation().send("Pay")
+    assert bool(paid) != down

@@ -222,6 +222,8 @@ async def test_the_unit_that_was_said_counts_for_a_models_number(chat_with, word
         "2 kilos and a half",
         "3 kg 500",
         "3 tons",
+        "5 in tons",
+        "3 (tons)",
         "2 sacks",
         "in pounds it is 10",
         "three quarters of a kilo",

@@ -29,7 +29,7 @@ _SPELLINGS = {
     "weight": {
         "milligram": "mg milligram milligrams",
         "gram": "grams gram g gm gms",
-        "kilogram": "kg kgs kilo kilos kilogram kilograms",
+        "kilogram": "kg kgs kilo kilos kilogram kilograms kilogramme kilogrammes",
         "tonne": "tonnes tonne",
         "ounce": "ounces ounce oz",
         "pound": "lbs lb pound pounds",

@@ -96,6 +96,8 @@ class Agent:
     delegates: tuple[DelegateRoute, ...] = ()
     multi_intent: MultiIntent = MultiIntent()
     escalation: Escalation | None = None
+    written_names: frozenset[str] = frozenset()
+    """The variables that its own statements give a value."""
 
     @cached_property
     def reported_names(self) -> frozenset[str]:

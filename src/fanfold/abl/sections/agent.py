@@ -67,6 +67,7 @@ class AgentReader:
         self.values["rich"] = self.rich()
         self.unsupported()
         tools = cx.tools | implied_tools(cx)
+        self.values["written_names"] = frozenset(cx.writes)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
         return Draft(agent, cx, self.lines)
 

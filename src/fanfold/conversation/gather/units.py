@@ -23,11 +23,11 @@ LARGEST = 1e100
 _DECIMALS = 6
 _UNIT_AFTER = re.compile(r"\s*-?(?:°\s*|degrees?\s+)?([^\W\d]+)")
 _JOINT = re.compile(r" ?(?:and )?", re.IGNORECASE)
-_NEXT_WORD = re.compile(r" *-?([^\W\d]+)")
+_NEXT_WORD = re.compile(r" *[-(]?(?:in (?!total))?([^\W\d]+|['\"′″])", re.IGNORECASE)
 _NO_UNITS = frozenset(
-    """about and approx approximately as at but by degree degrees each exactly for from i if in
-    instead is it max maybe not now of on only or please roughly so thank thanks then to today total
-    was with""".split()  # noqa: SIM905
+    """about and approx approximately as at but by degree degrees each exactly for from give i if
+    in instead is it max maybe not now of on only or please roughly so thank thanks that then to
+    today total was with""".split()  # noqa: SIM905
 )
 _CLAUSE_END = re.compile(r" *(?:[.,;!?\n]|$)")
 _FRACTION_AFTER = re.compile(r" and (?:an? )?(?:half|third|quarter)\b", re.IGNORECASE)
@@ -68,7 +68,8 @@ def in_own_unit(
     alike = [each for each in quantities if each.unit is not None and each.unit.kind == own.kind]
     if any(math.isclose(value, each.size_in(own), rel_tol=0.01) for each in alike):
         return value  # a model has converted it
-    return None if matching or alike or _names_another_unit(text, own, quantities) else value
+    doubted = matching or alike or value == 1  # as a model reads "a ton"
+    return None if doubted or _names_another_unit(text, own, quantities) else value
 
 
 @dataclass(slots=True)

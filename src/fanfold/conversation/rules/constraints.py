@@ -10,7 +10,7 @@ from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target, Tool
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
-from fanfold.conversation.rules.namesakes import counts_too, is_declared
+from fanfold.conversation.rules.namesakes import counts_too, is_known
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.verdicts import Breach
 
@@ -37,12 +37,12 @@ def check_before_call(
     sent = {each.name: None for each in tool.parameters} | dict(arguments)
     builtins = {"tool_args": arguments} if ctx.agent.execution.guardrail_builtins else {}
     # An argument cannot vouch for a variable of its name, so the rule must hold for both.
-    alone = {name: value for name, value in sent.items() if not counts_too(ctx, name, value)}
+    alone = {name: sent[name] for name in sent if not counts_too(ctx, tool, name, sent[name])}
     readings = [sent] if alone == sent else [sent, alone]
     # Nor does it fill one that is still unset, where the rule asks whether that is set.
-    undeclared = {name: value for name, value in alone.items() if not is_declared(ctx.agent, name)}
+    unknown = {name: alone[name] for name in alone if not is_known(ctx.agent, tool, name)}
     envs = [ctx.env().bind(names | builtins) for names in readings]
-    unfilled = None if undeclared == alone else ctx.env().bind(undeclared | builtins)
+    unfilled = None if unknown == alone else ctx.env().bind(unknown | builtins)
     return _check(ctx, rules, *envs, unfilled=unfilled)
 
 

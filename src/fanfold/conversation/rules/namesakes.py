@@ -1,14 +1,14 @@
 """Variables that have the name of a tool's parameter, and that its argument cannot stand for."""
 
 from fanfold.abl.expressions.values import Json, has_value
-from fanfold.abl.program import Agent
+from fanfold.abl.program import Agent, Tool
 from fanfold.conversation.context import AgentContext
 
 
-def counts_too(ctx: AgentContext, name: str, argument: Json) -> bool:
+def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool:
     """Whether a rule must hold for the variable as well as for the argument.
 
-    It must for any that has a value. A declared flag, or one that a model has no say in,
+    It must for any that has a value. A known flag, or one that a model has no say in,
     counts even while it is unset.
     """
     agent = ctx.agent
@@ -18,10 +18,16 @@ def counts_too(ctx: AgentContext, name: str, argument: Json) -> bool:
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    is_set = has_value(ctx.thread.variables.get(name))
-    return is_set or (isinstance(argument, bool) and is_declared(agent, name))
+    agents = ctx.services.program.agents.values()  # any of them may have been meant to pass it
+    is_flag = isinstance(argument, bool) and any(is_known(each, tool, name) for each in agents)
+    return is_flag or has_value(ctx.thread.variables.get(name))
 
 
-def is_declared(agent: Agent, name: str) -> bool:
-    kept = (agent.fields, agent.memory.session, agent.memory.persistent, agent.reported_names)
-    return any(name in names for names in kept)
+def is_known(agent: Agent, tool: Tool, name: str) -> bool:
+    """Whether the agent declares or writes the variable, or another tool's result may."""
+    kept = (agent.fields, agent.memory.session, agent.memory.persistent)
+    results = (each.returns for each in agent.tools.values() if each.name != tool.name)
+    returned = (field.name for each in results if each and agent.flow for field in each.fields)
+    return any(
+        name in each for each in (*kept, agent.reported_names, agent.written_names, returned)
+    )
