@@ -443,3 +443,36 @@ async def test_a_flag_that_a_failed_check_left_unset_is_not_the_models_to_give(
     model = talker([tool_call("pay", cleared=True)], "Paid.")
     await (await load(source, tools=[check, pay], model=model)).conversation().send("Pay")
     assert bool(paid) != down
+
+
+LOOKING = """
+AGENT: Shipper
+GOAL: "Ship"
+TOOLS:
+  check() -> {cleared: boolean}
+    effect: read_only
+  pay(cleared: boolean) -> object
+    confirm: never
+CONSTRAINTS:
+  - REQUIRE cleared == true BEFORE calling pay
+    ON_FAIL: "No."
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "runs"),
+    [
+        ("ON_START:\n  CALL: check\n", False),
+        ('FLOW:\n  only:\n    REASONING: true\n    GOAL: "Pay"\n', True),
+    ],
+)
+async def test_a_results_field_is_a_variable_only_if_a_call_unpacks_it(load, paid, more, runs):
+    def check():
+        raise ValueError("down")
+
+    def pay(cleared):
+        paid.append(cleared)
+
+    model = talker([tool_call("pay", cleared=True)], "Paid.")
+    await (await load(LOOKING + more, tools=[check, pay], model=model)).conversation().send("Pay")
+    assert bool(paid) == runs

@@ -98,6 +98,8 @@ class Agent:
     escalation: Escalation | None = None
     written_names: frozenset[str] = frozenset()
     """The variables that its own statements give a value."""
+    unpacked_tools: frozenset[str] = frozenset()
+    """Those that it calls with no AS, so that their results' fields become variables."""
 
     @cached_property
     def reported_names(self) -> frozenset[str]:

@@ -67,6 +67,7 @@ class Context:
         self.declared: set[str] = set()
         self.reads: set[str] = set()
         self.writes: set[str] = set()
+        self.unpacked: set[str] = set()  # the tools that a CALL with no AS names
         self.conditions: list[tuple[Condition, Line, Collection[str]]] = []
         """Each with the names that are bound only where it stands."""
         self.arguments: list[tuple[str, str, Value, Line]] = []

@@ -68,6 +68,7 @@ class AgentReader:
         self.unsupported()
         tools = cx.tools | implied_tools(cx)
         self.values["written_names"] = frozenset(cx.writes)
+        self.values["unpacked_tools"] = frozenset(cx.unpacked)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
         return Draft(agent, cx, self.lines)
 

@@ -81,6 +81,8 @@ def call(cx: Context, line: Line) -> Call | None:
     arguments = {key: code.value(cx, row) for key, row in rows}
     cx.arguments += [(name, key, arguments[key], row) for key, row in rows]
     _check(cx, line.span(name), name, rows)
+    if store_as is None:
+        cx.unpacked.add(name)
     return Call(tool=name, arguments=arguments, store_as=store_as, when=found.get("when"))
 
 

@@ -18,16 +18,17 @@ def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    agents = ctx.services.program.agents.values()  # any of them may have been meant to pass it
+    callers = map(ctx.services.program.agents.get, ctx.site.chain)  # they may pass it down
+    agents = filter(None, (agent, *callers))
     is_flag = isinstance(argument, bool) and any(is_known(each, tool, name) for each in agents)
     return is_flag or has_value(ctx.thread.variables.get(name))
 
 
 def is_known(agent: Agent, tool: Tool, name: str) -> bool:
-    """Whether the agent declares or writes the variable, or another tool's result may."""
+    """Whether the agent declares or writes the variable, if only from another tool's result."""
     kept = (agent.fields, agent.memory.session, agent.memory.persistent)
-    results = (each.returns for each in agent.tools.values() if each.name != tool.name)
-    returned = (field.name for each in results if each and agent.flow for field in each.fields)
-    return any(
-        name in each for each in (*kept, agent.reported_names, agent.written_names, returned)
-    )
+    others = (each for each in agent.tools.values() if each.name != tool.name)
+    results = (each.returns for each in others if each.name in agent.unpacked_tools)
+    returned = {field.name for each in results if each for field in each.fields}
+    written = (agent.reported_names, agent.written_names, returned)
+    return any(name in each for each in (*kept, *written))
