@@ -476,3 +476,20 @@ async def test_a_results_field_is_a_variable_only_if_a_call_unpacks_it(load, pai
     model = talker([tool_call("pay", cleared=True)], "Paid.")
     await (await load(LOOKING + more, tools=[check, pay], model=model)).conversation().send("Pay")
     assert bool(paid) == runs
+
+
+@pytest.mark.parametrize("returns", ["true", "false"])
+async def test_a_flag_that_a_caller_left_unset_is_not_the_models_to_give(load, paid, returns):
+    def pay(cleared):
+        paid.append(cleared)
+
+    desk = (
+        'AGENT: Desk\nGOAL: "Route"\nMEMORY:\n  session: [cleared]\n'
+        f"HANDOFF:\n  - TO: Shipper\n    PASS: [cleared]\n    RETURN: {returns}\n"
+        "ON_START:\n  HANDOFF: Shipper\n"
+    )
+    shipper = LOOKING.replace("  check() -> {cleared: boolean}\n    effect: read_only\n", "")
+    model = talker("Where to?", [tool_call("pay", cleared=True)], "Paid.")
+    chat = (await load(desk, shipper, tools=[pay], model=model)).conversation()
+    assert [(await chat.send(text)).reply for text in ("Pay", "Home")] == ["Where to?", "No."]
+    assert paid == []

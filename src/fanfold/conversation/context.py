@@ -178,7 +178,10 @@ class AgentContext:
         """The host's names that lie over the variables, and those that lie under them."""
         over = dict(self.host)
         # These are likely names for an author's own variables, which then come first.
-        return over, {name: over.pop(name) for name in ("channel", "system", "env")}
+        under = {name: over.pop(name) for name in ("channel", "system", "env")}
+        agent = self.services.program.agents.get(self.thread.agent)
+        asked = (agent.fields.keys() if agent else set()) - self.scope.run.caller.context.keys()
+        return over, {name: value for name, value in under.items() if name not in asked}
 
     def bound_tool(self, name: str) -> Tool | None:
         """What runs when the agent calls the tool that it declares under this name."""

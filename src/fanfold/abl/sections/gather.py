@@ -107,6 +107,9 @@ def _keys(cx: Context, entry: Named, inherited: Found) -> Found:
 def _field(cx: Context, entry: Named, found: Found, *, in_step: bool) -> Field:
     if not scalars.PATH.fullmatch(entry.name):
         cx.malformed(entry.head, "a field's name, in letters, digits and `_`")
+    if entry.name in ("session", "caller", "input", "turn_input"):
+        message = f"`{entry.name}` always holds the runtime's value, so it would never be asked for"
+        cx.report("IMMUTABLE_SYSTEM_IDENTIFIER", entry.at, message, "use another name")
     cx.write(entry.name, entry.at)
     cx.declared.add(entry.name)
     keys: dict[str, Any] = dict(found)

@@ -18,7 +18,8 @@ def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    callers = map(ctx.services.program.agents.get, ctx.site.chain)  # they may pass it down
+    before = (*ctx.thread.came_from, *ctx.site.chain)  # any of them may pass it down
+    callers = map(ctx.services.program.agents.get, before)
     agents = filter(None, (agent, *callers))
     is_flag = isinstance(argument, bool) and any(is_known(each, tool, name) for each in agents)
     return is_flag or has_value(ctx.thread.variables.get(name))
