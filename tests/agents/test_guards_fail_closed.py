@@ -479,17 +479,26 @@ async def test_a_results_field_is_a_variable_only_if_a_call_unpacks_it(load, pai
 
 
 @pytest.mark.parametrize("returns", ["true", "false"])
-async def test_a_flag_that_a_caller_left_unset_is_not_the_models_to_give(load, paid, returns):
+@pytest.mark.parametrize("first", ["Shipper", "Orders"])
+async def test_a_flag_that_a_caller_left_unset_is_not_the_models_to_give(
+    load, paid, returns, first
+):
     def pay(cleared):
         paid.append(cleared)
 
     desk = (
         'AGENT: Desk\nGOAL: "Route"\nMEMORY:\n  session: [cleared]\n'
-        f"HANDOFF:\n  - TO: Shipper\n    PASS: [cleared]\n    RETURN: {returns}\n"
-        "ON_START:\n  HANDOFF: Shipper\n"
+        f"HANDOFF:\n  - TO: {first}\n    PASS: [cleared]\n    RETURN: {returns}\n"
+        f"ON_START:\n  HANDOFF: {first}\n"
+    )
+    orders = (
+        'AGENT: Orders\nGOAL: "Route"\nHANDOFF:\n  - TO: Shipper\n    WHEN: input contains "Pay"\n'
+        "    PASS: [cleared]\n    RETURN: true\n"
     )
     shipper = LOOKING.replace("  check() -> {cleared: boolean}\n    effect: read_only\n", "")
     model = talker("Where to?", [tool_call("pay", cleared=True)], "Paid.")
-    chat = (await load(desk, shipper, tools=[pay], model=model)).conversation()
+    chat = (
+        await load(desk, orders, shipper, tools=[pay], model=model, entry="Desk")
+    ).conversation()
     assert [(await chat.send(text)).reply for text in ("Pay", "Home")] == ["Where to?", "No."]
     assert paid == []

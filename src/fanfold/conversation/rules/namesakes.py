@@ -18,10 +18,8 @@ def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    before = (*ctx.thread.came_from, *ctx.site.chain)  # any of them may pass it down
-    callers = map(ctx.services.program.agents.get, before)
-    agents = filter(None, (agent, *callers))
-    is_flag = isinstance(argument, bool) and any(is_known(each, tool, name) for each in agents)
+    callers = _with_callers(ctx) if isinstance(argument, bool) else ()
+    is_flag = any(is_known(each, tool, name) for each in callers)
     return is_flag or has_value(ctx.thread.variables.get(name))
 
 
@@ -33,3 +31,16 @@ def is_known(agent: Agent, tool: Tool, name: str) -> bool:
     returned = {field.name for each in results if each for field in each.fields}
     written = (agent.reported_names, agent.written_names, returned)
     return any(name in each for each in (*kept, *written))
+
+
+def _with_callers(ctx: AgentContext) -> list[Agent]:
+    """The agent, and all from which a value could be passed down to it, at any remove."""
+    agents = ctx.services.program.agents
+    found = {ctx.agent.name, *ctx.thread.came_from, *ctx.site.chain}
+    while more := {
+        name
+        for name in agents.keys() - found
+        if any(route.target in found for route in agents[name].routes)
+    }:
+        found |= more
+    return [agents[name] for name in found if name in agents]
