@@ -502,3 +502,16 @@ async def test_a_flag_that_a_caller_left_unset_is_not_the_models_to_give(
     ).conversation()
     assert [(await chat.send(text)).reply for text in ("Pay", "Home")] == ["Where to?", "No."]
     assert paid == []
+
+
+async def test_a_siblings_flag_of_the_same_name_does_not_count(load, paid):
+    def pay(cleared):
+        paid.append(cleared)
+
+    desk = 'AGENT: Desk\nGOAL: "Route"\nHANDOFF:\n  - TO: Shipper\nON_START:\n  HANDOFF: Shipper\n'
+    sibling = 'AGENT: Other\nGOAL: "Wait"\nMEMORY:\n  session: [cleared]\nHANDOFF:\n  - TO: Desk\n'
+    shipper = LOOKING.replace("  check() -> {cleared: boolean}\n    effect: read_only\n", "")
+    model = talker([tool_call("pay", cleared=True)], "Paid.")
+    project = await load(desk, sibling, shipper, tools=[pay], model=model, entry="Desk")
+    await project.conversation().send("Pay")
+    assert paid == [True]

@@ -1,7 +1,9 @@
 """Variables that have the name of a tool's parameter, and that its argument cannot stand for."""
 
+from collections.abc import Collection
+
 from fanfold.abl.expressions.values import Json, has_value
-from fanfold.abl.program import Agent, Tool
+from fanfold.abl.program import Agent, DelegateRoute, Route, Tool
 from fanfold.conversation.context import AgentContext
 
 
@@ -18,8 +20,7 @@ def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool
     read_only = stored is not None and stored.access == "read"
     if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
         return True
-    callers = _with_callers(ctx) if isinstance(argument, bool) else ()
-    is_flag = any(is_known(each, tool, name) for each in callers)
+    is_flag = isinstance(argument, bool) and _may_be_filled(ctx, tool, name)
     return is_flag or has_value(ctx.thread.variables.get(name))
 
 
@@ -33,14 +34,16 @@ def is_known(agent: Agent, tool: Tool, name: str) -> bool:
     return any(name in each for each in (*kept, *written))
 
 
-def _with_callers(ctx: AgentContext) -> list[Agent]:
-    """The agent, and all from which a value could be passed down to it, at any remove."""
+def _may_be_filled(ctx: AgentContext, tool: Tool, name: str) -> bool:
+    """By the agent, by one that has handed over to it, or by a route that leads to either."""
     agents = ctx.services.program.agents
-    found = {ctx.agent.name, *ctx.thread.came_from, *ctx.site.chain}
-    while more := {
-        name
-        for name in agents.keys() - found
-        if any(route.target in found for route in agents[name].routes)
-    }:
-        found |= more
-    return [agents[name] for name in found if name in agents]
+    chain = {ctx.agent.name, *ctx.thread.came_from, *ctx.site.chain} & agents.keys()
+    routes = (route for each in agents.values() for route in each.routes if route.target in chain)
+    known = any(is_known(agents[each], tool, name) for each in chain)
+    return known or any(name in _carried(route) for route in routes)
+
+
+def _carried(route: Route) -> Collection[str]:
+    if isinstance(route, DelegateRoute):
+        return route.input
+    return (*route.passes, *(each.path for each in route.sets))
