@@ -43,6 +43,7 @@ async def test_cards_are_there_after_a_reload_and_work_by_keyboard(open_window):
     await window.ends_with("Rented hidden-g3.")
     await expect(window.box).to_be_focused()
 
+    await expect(window.button("Bikes")).to_be_enabled()
     await window.button("Bikes").press("Enter")
     await expect(window.button("Rent: City").nth(1)).to_be_enabled()
     await expect(window.button("Rent: City").first).to_be_disabled()
