@@ -199,6 +199,7 @@ async def test_the_sample_page_asks_for_the_key_of_a_closed_desk(starter, visit)
 
         await key.fill(server.key)
         await key.press("Enter")
+        await window.shows(HELLO)  # a message that opens the conversation gets no welcome
         await window.ask(HOURS, "We are open")
         await window.page.reload()
         await window.shows(HELLO, HOURS, OPEN)
