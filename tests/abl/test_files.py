@@ -51,7 +51,7 @@ def test_what_cannot_be_read_is_a_diagnostic(tmp_path):
     found = compile_files(["absent.abl", "desk.agent.yaml", "empty.abl", tmp_path]).diagnostics
     assert {Path(one.file).name: one.code for one in found} == {
         "absent.abl": "FF_UNREADABLE",
-        "desk.agent.yaml": "FF_UNSUPPORTED",
+        "desk.agent.yaml": "FF_UNREADABLE",
         "empty.abl": "FF_NO_HEADER",
         tmp_path.name: "FF_UNREADABLE",
     }
@@ -95,6 +95,27 @@ def test_a_lone_file_is_not_held_to_its_references():
     text = "HANDOFF:\n  - TO: Workshop\nUSE BEHAVIOR_PROFILE: brief"
     assert codes(text) == ["INVALID_HANDOFF_TARGET", "FF_UNKNOWN_NAME"]
     assert codes(text, cross_references=False) == []
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "mode: parallel",
+        "toolFilter: {enabled: true}",
+        "toolFilter: {maxTools: 3}",
+        "shortCircuit: {enabled: true}",
+        "keywordVeto: {keywords: [refund]}",
+    ],
+)
+def test_a_key_that_needs_the_pipeline_is_named_while_that_is_off(key):
+    text = f"EXECUTION:\n  pipeline:\n    {key}"
+    assert (codes(text), codes(text, pipeline_enabled=True)) == (["FF_PIPELINE_OFF"], [])
+    assert codes(f"{text}\n    enabled: false", pipeline_enabled=True) == ["FF_PIPELINE_OFF"]
+
+
+@pytest.mark.parametrize("key", ["mode: sequential", "toolFilter: {enabled: false, maxTools: 3}"])
+def test_a_key_that_asks_for_nothing_needs_no_pipeline(key):
+    assert codes(f"EXECUTION:\n  pipeline:\n    {key}") == []
 
 
 def test_project_settings_decide_some_diagnostics():
@@ -162,10 +183,11 @@ def test_published_projects_have_no_error_or_warning(shared, project):
     assert {found.severity for found in result.diagnostics} <= {"note"}
 
 
-def test_published_files_have_no_error_or_warning(shared):
+def test_published_files_are_faulted_only_for_what_is_not_supplied(shared):
     files = list((shared / "samples" / "language").glob("*.abl"))
     assert files
     for file in files:
         result = compile_files([file], cross_references=False)
         assert result.program.agents
-        assert {found.severity for found in result.diagnostics} <= {"note"}
+        faults = (found.message for found in result.diagnostics if found.severity != "note")
+        assert all(message.startswith("fanfold does not supply") for message in faults)

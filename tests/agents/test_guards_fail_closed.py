@@ -7,6 +7,7 @@ import pytest
 from fanfold import FanfoldError
 from fanfold.cli.app import invoke
 from fanfold.testing import ScriptedModel, http_error, tool_call
+from tests.abl.compiling import codes
 from tests.agents.support import events, talker
 
 PAYER = """
@@ -381,7 +382,34 @@ async def test_nor_for_a_flag_that_a_tool_reports(pays, it):
     assert runs == bool(it)
 
 
-@pytest.mark.parametrize("more", [REPORTED, DECLARED, GATHERED])
+@pytest.mark.parametrize(
+    ("rule", "arguments", "good", "bad"),
+    [('tier == "gold"', {"tier": "gold"}, "gold", "plain"), ("amount < 50", {"amount": 1}, 9, 99)],
+)
+async def test_nor_for_a_text_or_a_number_that_a_tool_reports(
+    pays, paid, rule, arguments, good, bad
+):
+    more = REPORTED.format(*arguments)
+    runs = [await pays(f"REQUIRE {rule}", more, it, **arguments) for it in (None, bad, good)]
+    assert runs == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("more", "warned"),
+    [
+        (REPORTED.format("cleared"), True),
+        ("TOOLS:\n  look() -> {cleared: boolean}\n", True),
+        (GATHERED.format("cleared"), False),
+        ("", False),
+    ],
+)
+def test_a_rule_whose_name_could_mean_two_things_is_pointed_out(more, warned):
+    source = "TOOLS:\n  pay(cleared: boolean) -> object\n    confirm: never\n"
+    source += "CONSTRAINTS:\n  - REQUIRE cleared == true BEFORE calling pay\n"
+    assert ("FF_AMBIGUOUS_RULE_NAME" in codes(source + more)) == warned
+
+
+@pytest.mark.parametrize("more", [DECLARED, GATHERED])
 @pytest.mark.parametrize(("rule", "runs"), [("amount IS SET", False), ("amount <= 200", True)])
 async def test_an_argument_is_judged_but_does_not_set_a_variable(pays, more, rule, runs):
     assert await pays(f"REQUIRE {rule}", more.format("amount"), amount=50) == runs
@@ -395,6 +423,19 @@ async def test_an_argument_does_not_override_a_fields_value(pays, name, said, pa
     value, wanted = json.dumps(passed if agrees else said), json.dumps(passed)
     more = GATHERED.format(name) + f"ON_START:\n  SET: {name} = {value}\n"
     assert await pays(f"REQUIRE {name} == {wanted}", more, **{name: passed}) == agrees
+
+
+@pytest.mark.parametrize("name", ["channel", "env"])
+async def test_nor_that_of_a_field_with_a_runtimes_name(load, paid, name):
+    def pay(**arguments):
+        paid.append(arguments)
+
+    source = f'AGENT: Desk\nGOAL: "Pay"\nTOOLS:\n  pay({name}: string) -> object\n'
+    source += f'    confirm: never\nCONSTRAINTS:\n  - REQUIRE {name} == "a" BEFORE calling pay\n'
+    source += f'    ON_FAIL: "No."\n{GATHERED.format(name)}ON_START:\n  SET: {name} = "b"\n'
+    model = talker([tool_call("pay", **{name: "a"})], "Paid.")
+    turn = await (await load(source, tools=[pay], model=model)).conversation().send("Pay")
+    assert (turn.reply, paid) == ("No.", [])
 
 
 CHECKED = """

@@ -135,7 +135,7 @@ def test_a_folder_with_no_agents_folder_works_and_hidden_files_are_skipped(tmp_p
 
 def test_an_agent_in_yaml_is_not_passed_over(project):
     (found,) = check_paths([project({"agents/old.agent.yaml": "agent: Old"})]).diagnostics
-    assert found.file.endswith("old.agent.yaml")
+    assert (found.file.endswith("old.agent.yaml"), found.severity) == (True, "error")
 
 
 def test_a_missing_or_empty_folder_is_wrong_use(tmp_path):

@@ -108,6 +108,8 @@ def test_names_that_differ_in_case_stay_apart(load):
         ("[pipeline]\nmodel = 'm'", "model", "join", []),
         ("detector = 'model'\n[runtime]\nmerge = 'model'", "local", "join", [1, 3]),
         ("[pipeline]\nparentReturn.ignoreAmbiguous = true", "local", "join", [2]),
+        ("[pipeline]\ntoolFilter.maxTools = 3", "local", "join", [2]),
+        ("[pipeline]\nenabled = true\ntoolFilter.maxTools = 3", "local", "join", []),
     ],
 )
 def test_what_needs_a_model_steps_down_without_one(load, text, detector, merge, warned):

@@ -86,8 +86,10 @@ class Compiler:
     def documents(self, file: str) -> list[list[Line]]:
         """The agents in a file. Its profiles and tools are read on the way."""
         if file.lower().endswith((".yaml", ".yml")):
-            message = "fanfold does not read agents written in YAML, so this file is left out"
-            self.reporter.report("FF_UNSUPPORTED", Position(file), message, "rewrite it as ABL")
+            message = "fanfold does not read agents written in YAML"
+            help = "rewrite it as ABL, or move it out of the project"
+            self.reporter.report("FF_UNREADABLE", Position(file), message, help)
+            self.whole = False
             return []
         try:
             lines = self.lines(file)

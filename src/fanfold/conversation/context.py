@@ -3,14 +3,14 @@
 import random
 import string
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.expressions.values import clear_path, set_path
+from fanfold.abl.expressions.values import NamedText, clear_path, set_path
 from fanfold.abl.program import Agent, ModelAccess, Step, Target
 from fanfold.conversation.earlier_calls import EarlierCalls
 from fanfold.conversation.events import EventType
@@ -132,7 +132,10 @@ class AgentContext:
 
     @cached_property
     def host(self) -> Mapping[str, Any]:
-        """What the host says of the session. It lies over the variables, so no write changes it."""
+        """What the host says of the session. It lies over the variables, so no write changes it.
+
+        `channel`, `system` and `env` are left out for an agent with a variable of that name.
+        """
         run = self.scope.run
         caller, context = run.caller, dict(run.caller.context)
         conversation = run.claim.spec.conversation
@@ -149,15 +152,17 @@ class AgentContext:
         for name, sources in self._source_limits.items():
             if "system" not in sources:
                 clear_path(named, name)
+        agent = self.services.program.agents.get(self.thread.agent)
+        own = agent.own_names if agent else ()
+        defaults = {"channel": NamedText(channel), "system": {"channel": channel}}
         return {
-            "channel": {"name": channel},
-            "system": {"channel": channel},
+            **{name: value for name, value in defaults.items() if name not in own},
             **named,
             **{name: value for name, value in identity.items() if value is not None},
             "session": context | session,
             "caller": context | identity | {"channel": channel},
             "_metadata": context,
-            "env": dict(self.settings.config),
+            **({} if "env" in own else {"env": dict(self.settings.config)}),
         }
 
     @property
@@ -177,11 +182,14 @@ class AgentContext:
     def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The host's names that lie over the variables, and those that lie under them."""
         over = dict(self.host)
-        # These are likely names for an author's own variables, which then come first.
-        under = {name: over.pop(name) for name in ("channel", "system", "env")}
-        agent = self.services.program.agents.get(self.thread.agent)
-        asked = (agent.fields.keys() if agent else set()) - self.scope.run.caller.context.keys()
-        return over, {name: value for name, value in under.items() if name not in asked}
+        # A route may pass a variable of such a name, which then comes first.
+        yielding = {"channel", "system", "env"} - self.scope.run.caller.context.keys()
+        return over, {name: over.pop(name) for name in yielding if name in over}
+
+    @property
+    def trusted_names(self) -> Collection[str]:
+        """The host's names that lie over the variables."""
+        return self._layers[0].keys()
 
     def bound_tool(self, name: str) -> Tool | None:
         """What runs when the agent calls the tool that it declares under this name."""

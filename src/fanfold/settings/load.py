@@ -174,6 +174,10 @@ def _idle_keys(asked: Settings, effective: Settings, data: Mapping[str, Any]) ->
         key := _written(data, "runtime", "merge")
     ):
         yield Fault(key, 'merge = "model" has no model, so answers are joined', how)
+    for name in () if asked.pipeline.enabled else ("mode", "tool_filter", "keyword_veto"):
+        if key := _written(data, "pipeline", name):
+            message = f"`{'.'.join(key)}` has no effect while the pipeline is off"
+            yield Fault(key, message, "set `enabled = true` under `[pipeline]`")
     if key := _written(data, "pipeline", "parent_return", "ignore_ambiguous"):
         yield Fault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
 

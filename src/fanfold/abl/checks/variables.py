@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from fanfold.abl.expressions import nodes
 from fanfold.abl.lines import Line
-from fanfold.abl.program import Agent, Condition
+from fanfold.abl.program import Agent, Condition, Tool
 from fanfold.abl.reading.context import SUPPLIED, Context, root
 from fanfold.abl.sections.agent import Draft
 
@@ -40,6 +40,7 @@ def check_variables(draft: Draft, passed_in: Collection[str], taken: Collection[
             help = "use it in a COMPLETE rule, a route or a reply, or make it optional"
             cx.report("UNUSED_REQUIRED_GATHER_FIELD", field.at, message, help)
     _check_arguments(cx, agent, known)
+    _check_call_rules(cx, agent)
     _check_dependencies(cx, agent)
     _check_conversions(cx, agent)
     _check_silent_fields(cx, agent)
@@ -57,6 +58,34 @@ def _check_arguments(cx: Context, agent: Agent, known: set[str]) -> None:
                 message = f"`{tool}` needs `{parameter}`, but nothing declares or writes `{name}`"
                 help = help or "gather it, SET it, or put quotes around a text"
                 cx.report("FF_UNSET_ARGUMENT", line.span(name), message, help)
+
+
+def _check_call_rules(cx: Context, agent: Agent) -> None:
+    for rule, line in cx.call_rules:
+        if (tool := agent.tools.get(rule.before_tool or "")) is None:
+            continue
+        read = {*rule.condition.paths, *(rule.when.paths if rule.when else ())}
+        for name in (each.name for each in tool.parameters if each.name in read):
+            if name in agent.computed_names(tool):
+                message = f"`{name}` is an argument and a variable, so this rule must hold for both"
+                help = f"give `{tool.name}`'s parameter a name of its own"
+            elif name not in agent.own_names and (other := _reporter_of_flag(agent, tool, name)):
+                message = (
+                    f"`{name}` is what `{tool.name}` is passed, and not what `{other}` reports"
+                )
+                help = f"to test the result, read `{other}.{name}`"
+            else:
+                continue
+            cx.report("FF_AMBIGUOUS_RULE_NAME", line.span(name), message, help)
+
+
+def _reporter_of_flag(agent: Agent, tool: Tool, name: str) -> str | None:
+    """Another tool whose result has a true-or-false field of that name."""
+    for other in agent.tools.values():
+        fields = other.returns.fields if other.returns and other is not tool else ()
+        if any(field.name == name and field.type.kind == "boolean" for field in fields):
+            return other.name
+    return None
 
 
 def _unknown(cx: Context, path: str, known: set[str]) -> str | None:

@@ -60,6 +60,12 @@ def _plain(value: object) -> Json:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
+class NamedText(str):
+    """A text that is its own `name`. Published ABL tests both `channel` and `channel.name`."""
+
+    __slots__ = ()
+
+
 def member(value: Json, key: Json) -> Json:
     """One step of a path: a map's entry, a list's item, or `length`. Null if there is none."""
     if isinstance(value, dict | Mapping):  # the first is the usual one, and far quicker to test
@@ -67,6 +73,8 @@ def member(value: Json, key: Json) -> Json:
     if isinstance(value, list | tuple | str):
         if key == "length":
             return len(value)
+        if key == "name" and isinstance(value, NamedText):
+            return str(value)
         index = to_number(key)
         if isinstance(index, int) and 0 <= index < len(value):
             return value[index]

@@ -114,6 +114,19 @@ class Agent:
         return frozenset(names)
 
     @cached_property
+    def own_names(self) -> frozenset[str]:
+        """The variables that it declares, or that its statements, children or tools write."""
+        declared = (*self.fields, *self.memory.session, *self.memory.persistent)
+        return self.written_names.union(declared, self.reported_names)
+
+    def computed_names(self, apart_from: Tool) -> frozenset[str]:
+        """The variables that it writes and the customer does not fill, less that tool's results."""
+        others = (each for each in self.tools.values() if each.name != apart_from.name)
+        results = (each.returns for each in others if each.name in self.unpacked_tools)
+        returned = (field.name for each in results if each for field in each.fields)
+        return self.written_names.union(self.reported_names, returned).difference(self.fields)
+
+    @cached_property
     def routes(self) -> tuple[Route, ...]:
         """Handoffs, then delegates, each as written."""
         return (*self.handoffs, *self.delegates)

@@ -20,6 +20,11 @@ from fanfold.abl.reading.context import SUPPLIED, Context, root
 from fanfold.abl.reading.shapes import open_brackets
 
 _OPERATOR_IN_PROSE = re.compile(r"\b(?:AND|OR|NOT)\b")
+# The vendor's runtime works these out. Here they are unset, unless the host's context has them.
+_VENDOR_ONLY = re.compile(
+    r"interaction\.|channel\.(?!name\b)|system\.(?!channel\b)|session\.(?:turn_count|is_new)$"
+    r"|caller\.(?:is_authenticated|identity_tier|verification_method)$"
+)
 
 
 class Word(nodes.Path):
@@ -217,4 +222,9 @@ def _examined(cx: Context, line: Line, tree: Node) -> tuple[str, ...]:
         if root(path) in ("_secret", "locale") and "." in path and root(path) not in cx.declared:
             message = f"`{path}` has no value in fanfold"
             cx.report("FF_UNSUPPORTED", line.span(path), message, "use a variable instead")
+        elif _VENDOR_ONLY.match(path) and root(path) not in cx.declared | cx.writes:
+            message = f"fanfold does not supply `{path}`"
+            name = path.partition(".")[2]
+            help = f"have the host pass `{name}` in its `context`, and read `_metadata.{name}`"
+            cx.report("FF_UNSUPPORTED", line.span(path), message, help)
     return paths

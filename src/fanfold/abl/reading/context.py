@@ -7,6 +7,7 @@ from fanfold.abl.diagnostics import Reporter
 from fanfold.abl.lines import Line
 from fanfold.abl.program import (
     Condition,
+    Constraint,
     Delegate,
     Entity,
     Handoff,
@@ -72,6 +73,8 @@ class Context:
         """Each with the names that are bound only where it stands."""
         self.arguments: list[tuple[str, str, Value, Line]] = []
         """What each CALL passes: the tool, the parameter, the value and its line."""
+        self.call_rules: list[tuple[Constraint, Line]] = []
+        """The constraints that are checked before a call."""
         self.transfers: list[Handoff | Delegate] = []
         self.routes: dict[Route, Found] = {}
         self.flow_escalations: list[Position] = []

@@ -72,7 +72,10 @@ def _constraint(
     found.update(conditions)
     if "before" in lines and not _checkpoint(cx, lines["before"], found, warns=kind == "warn"):
         return []
-    return [Constraint(kind=kind, **found)]
+    rule = Constraint(kind=kind, **found)
+    if rule.before_tool is not None:
+        cx.call_rules.append((rule, head))
+    return [rule]
 
 
 def _checkpoint(cx: Context, line: Line, found: Found, *, warns: bool) -> bool:

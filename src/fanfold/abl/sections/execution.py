@@ -3,7 +3,7 @@
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Execution, Pipeline
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context
+from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.tables import Reader, Table, reported
 
 _PARTS: dict[str, dict[str, Reader]] = {
@@ -47,13 +47,33 @@ _PIPELINE = Table(
 
 def _pipeline(cx: Context, line: Line) -> Pipeline:
     found = _PIPELINE(cx, line)
+    _report_if_off(cx, found)
     for name in _PARTS:
         found.update(found.pop(name.lower(), {}))
-    if found.get("enabled") and not cx.options.pipeline_enabled:
-        message = "the pipeline stays off until the project enables it too"
-        help = "set `enabled = true` under `[pipeline]` in fanfold.toml"
-        cx.report("FF_PIPELINE_OFF", found.lines["enabled"].at, message, help)
     return Pipeline(**found)
+
+
+def _report_if_off(cx: Context, found: Found) -> None:
+    """Name the keys that do nothing unless the pipeline runs."""
+    if found.get("enabled") is False:
+        why, help = "the agent turns its pipeline off", "remove it, or `enabled: false`"
+    elif not cx.options.pipeline_enabled:
+        why = "the project has not enabled the pipeline"
+        help = "set `enabled = true` under `[pipeline]` in fanfold.toml"
+    else:
+        return
+    parts = {name: found.get(name) for name in ("shortcircuit", "toolfilter", "keywordveto")}
+    wanted = [
+        *["enabled"] * bool(found.get("enabled")),
+        *["mode"] * (found.get("mode") == "parallel"),
+        *(
+            name
+            for name, keys in parts.items()
+            if keys and not any(v is False for v in keys.values())
+        ),
+    ]
+    for line in (found.lines[name] for name in wanted):
+        cx.report("FF_PIPELINE_OFF", line.key_at, f"`{line.key}` has no effect, as {why}", help)
 
 
 _EXECUTION = Table(

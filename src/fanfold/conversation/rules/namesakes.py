@@ -10,37 +10,46 @@ from fanfold.conversation.context import AgentContext
 def counts_too(ctx: AgentContext, tool: Tool, name: str, argument: Json) -> bool:
     """Whether a rule must hold for the variable as well as for the argument.
 
-    It must for any that has a value. A known flag, or one that a model has no say in,
-    counts even while it is unset.
+    It must for any that has a value. While it is unset, an argument stands only for what the
+    customer or the model could have supplied anyway, and never for a flag.
     """
-    agent = ctx.agent
-    if name in ctx.host or name in ctx.thread.locked:
-        return name not in ("channel", "env")
-    stored = agent.memory.persistent.get(name)
-    read_only = stored is not None and stored.access == "read"
-    if read_only or name in agent.satisfied_by or not ctx.model_access.may_write(name):
+    if has_value(ctx.thread.variables.get(name)) or _is_protected(ctx, name):
         return True
-    is_flag = isinstance(argument, bool) and _may_be_filled(ctx, tool, name)
-    return is_flag or has_value(ctx.thread.variables.get(name))
+    callers = _callers(ctx)
+    carried = any(name in _carried(route) for route in _routes_to(ctx, callers))
+    if isinstance(argument, bool):
+        return carried or any(is_known(each, tool, name) for each in callers)
+    writers = callers if carried and name not in ctx.agent.fields else [ctx.agent]
+    return any(name in each.computed_names(tool) for each in writers)
 
 
 def is_known(agent: Agent, tool: Tool, name: str) -> bool:
     """Whether the agent declares or writes the variable, if only from another tool's result."""
-    kept = (agent.fields, agent.memory.session, agent.memory.persistent)
-    others = (each for each in agent.tools.values() if each.name != tool.name)
-    results = (each.returns for each in others if each.name in agent.unpacked_tools)
-    returned = {field.name for each in results if each for field in each.fields}
-    written = (agent.reported_names, agent.written_names, returned)
-    return any(name in each for each in (*kept, *written))
+    return name in agent.own_names or name in agent.computed_names(tool)
 
 
-def _may_be_filled(ctx: AgentContext, tool: Tool, name: str) -> bool:
-    """By the agent, by one that has handed over to it, or by a route that leads to either."""
+def _is_protected(ctx: AgentContext, name: str) -> bool:
+    """Whether it comes from a trusted source, or a model has no say in it."""
+    stored = ctx.agent.memory.persistent.get(name)
+    return (
+        name in ctx.trusted_names
+        or name in ctx.thread.locked
+        or (stored is not None and stored.access == "read")
+        or name in ctx.agent.satisfied_by
+        or not ctx.model_access.may_write(name)
+    )
+
+
+def _callers(ctx: AgentContext) -> list[Agent]:
+    """The agent, and those that have handed over or delegated to it."""
     agents = ctx.services.program.agents
-    chain = {ctx.agent.name, *ctx.thread.came_from, *ctx.site.chain} & agents.keys()
-    routes = (route for each in agents.values() for route in each.routes if route.target in chain)
-    known = any(is_known(agents[each], tool, name) for each in chain)
-    return known or any(name in _carried(route) for route in routes)
+    names = {ctx.agent.name, *ctx.thread.came_from, *ctx.site.chain}
+    return [agents[name] for name in names if name in agents]
+
+
+def _routes_to(ctx: AgentContext, targets: list[Agent]) -> list[Route]:
+    names, agents = {each.name for each in targets}, ctx.services.program.agents.values()
+    return [route for each in agents for route in each.routes if route.target in names]
 
 
 def _carried(route: Route) -> Collection[str]:
