@@ -1,32 +1,51 @@
 """A Chat Completions endpoint on loopback. It prints its port, and a model's name sets its pace.
 
 `instant` answers at once and `slow` after 200 ms. While a gate is shut, `slow` waits for 200
-calls, answers 100 of them and holds the rest.
+calls, answers 100 of them and holds the rest. `desk` answers at once too, and routes a
+supervisor's message to three specialists.
 """
 
 import asyncio
 import json
 from collections import Counter
+from uuid import uuid4
 
 from aiohttp import web
 
 GATED_CALLS = 200
-REPLY = json.dumps(
-    {
-        "id": "chatcmpl-1",
-        "object": "chat.completion",
-        "created": 1,
-        "model": "benchmark",
-        "choices": [
-            {
-                "index": 0,
-                "finish_reason": "stop",
-                "message": {"role": "assistant", "content": "An answer of a few words."},
-            }
-        ],
-        "usage": {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27},
+SPECIALISTS = {
+    "Spa": "I'd like a massage this evening",
+    "Taxi": "I need a taxi to the airport",
+    "Laundry": "please wash my shirts",
+}
+
+
+def reply(finish_reason, **message):
+    choice = {
+        "index": 0,
+        "finish_reason": finish_reason,
+        "message": {"role": "assistant", **message},
     }
-).encode()
+    usage = {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27}
+    head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "benchmark"}
+    return json.dumps(head | {"choices": [choice], "usage": usage}).encode()
+
+
+def routing_call(name, request):
+    function = {"name": f"delegate_to_{name}", "arguments": json.dumps({"request": request})}
+    return {"id": f"call_{name}", "type": "function", "function": function}
+
+
+ANSWER = reply("stop", content="An answer of a few words.")
+ROUTING = reply("tool_calls", tool_calls=[routing_call(*each) for each in SPECIALISTS.items()])
+
+
+def desk_reply(body):
+    """No two are the same, so that neither a store nor a cache can gain by repeats."""
+    if body["messages"][-1]["role"] == "user" and "delegate_to_Spa" in str(body.get("tools")):
+        return ROUTING.replace(b"chatcmpl-1", uuid4().hex.encode())
+    answer = reply("stop", content=f"That is booked for you, as number {uuid4().hex[:8]}.")
+    return answer.replace(b"chatcmpl-1", uuid4().hex.encode())
 
 
 class Endpoint:
@@ -41,7 +60,8 @@ class Endpoint:
             await self.wait_at_the_gate()
         elif body["model"] == "slow":
             await asyncio.sleep(0.2)
-        response = web.Response(body=REPLY, content_type="application/json")
+        answer = desk_reply(body) if body["model"] == "desk" else ANSWER
+        response = web.Response(body=answer, content_type="application/json")
         await response.prepare(request)
         await response.write_eof()
         self.answered[str(body["messages"][0]["content"])] += 1

@@ -57,6 +57,14 @@ def cpu(bench):
     verdict("times less than LangGraph", rows["langgraph"][0] / rows["fanfold"][0], least=6)
 
 
+def serial(bench):
+    print("CPU per model call (runs of three branches and a merge, one after another)")
+    figure = ("ms", "cpu", lambda seconds: seconds * 1000 / 400)
+    pair = ("fanfold", "langgraph")
+    rows = compare(bench, "serial", 100, (*pair, "aiohttp"), pair, figure)
+    verdict("times less than LangGraph", rows["langgraph"][0] / rows["fanfold"][0], least=7)
+
+
 def wide(bench):
     print(
         "1,000 branches and a merge, at 200 ms a call; fanfold and aiohttp with their caps lifted"
@@ -82,7 +90,7 @@ def many(bench):
 def steps(bench):
     pair = ("fanfold", "langgraph")
     for title, work, count, target in (
-        ("100 wide and a merge", "plain_fan", 101, 8),
+        ("100 wide and a merge", "plain_fan", 101, 10),
         ("in a chain of 100", "plain_chain", 100, 2.5),
     ):
         print(f"A journaled step with no model, {title}")
@@ -125,7 +133,7 @@ def imports(bench):
     verdict("seconds", bare, most=0.3)
 
 
-WORKS = {each.__name__: each for each in (cpu, wide, many, steps, maps, kill, imports)}
+WORKS = {each.__name__: each for each in (cpu, serial, wide, many, steps, maps, kill, imports)}
 
 
 def main():

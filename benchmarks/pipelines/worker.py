@@ -40,6 +40,14 @@ def prepared(contender, work, size):
             return contender.fan(size, "instant"), size + 1
         case "wide":
             return contender.fan(size, "slow"), size + 1
+        case "serial":
+            one = contender.fan(3, "instant")
+
+            async def in_series():
+                for _ in range(size):
+                    await one()
+
+            return in_series, size * 4
         case "many":
             one = contender.fan(3, "slow")
             return lambda: asyncio.gather(*(one() for _ in range(size))), size * 4

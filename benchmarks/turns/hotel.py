@@ -1,5 +1,7 @@
 """The specialists and messages that every contender is given."""
 
+import json
+
 GOALS = {
     "Spa": "Book spa treatments",
     "Taxi": "Order cabs",
@@ -24,3 +26,17 @@ EXAMPLES = {
     "Kitchen": "I am hungry|Room service|Send up a pizza|Can I order dinner?|Some coffee, please",
     "Reception": "A late check-out|Can I leave at two?|Keep my room longer|Extend my stay|Stay on",
 }
+
+
+def write_project(folder):
+    routes = "".join(f'  - TO: {name}\n    PURPOSE: "{goal}"\n' for name, goal in GOALS.items())
+    agents = "".join(f'AGENT: {name}\nGOAL: "{goal}"\n' for name, goal in GOALS.items())
+    (folder / "agents").mkdir()
+    desk = f'SUPERVISOR: Desk\nGOAL: "Look after guests"\nDELEGATE:\n{routes}{agents}'
+    (folder / "agents" / "desk.agent.abl").write_text(desk)
+    lines = [
+        json.dumps({"text": text, "intents": [name]})
+        for name, texts in EXAMPLES.items()
+        for text in texts.split("|")
+    ]
+    (folder / "examples.jsonl").write_text("\n".join(lines))

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from hotel import EXAMPLES, FIVE, GOALS, NEEDS, REQUESTS, THREE
+from hotel import FIVE, GOALS, NEEDS, REQUESTS, THREE, write_project
 
 from fanfold import Project
 from fanfold.testing import ScriptedEndpoint, delayed, tool_call
@@ -53,20 +53,6 @@ def scripted(lengths):
         return delayed(tokens / TOKENS_A_SECOND, calls)
 
     return ScriptedEndpoint(answer, latency=FIRST_TOKEN, tokens_per_second=TOKENS_A_SECOND)
-
-
-def write_project(folder):
-    routes = "".join(f'  - TO: {name}\n    PURPOSE: "{goal}"\n' for name, goal in GOALS.items())
-    agents = "".join(f'AGENT: {name}\nGOAL: "{goal}"\n' for name, goal in GOALS.items())
-    (folder / "agents").mkdir()
-    desk = f'SUPERVISOR: Desk\nGOAL: "Look after guests"\nDELEGATE:\n{routes}{agents}'
-    (folder / "agents" / "desk.agent.abl").write_text(desk)
-    lines = [
-        json.dumps({"text": text, "intents": [name]})
-        for name, texts in EXAMPLES.items()
-        for text in texts.split("|")
-    ]
-    (folder / "examples.jsonl").write_text("\n".join(lines))
 
 
 async def with_fanfold(endpoint, message, strategy, count, **settings):
