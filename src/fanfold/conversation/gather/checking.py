@@ -20,10 +20,11 @@ from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.lookups import Near, NotFound, look_up
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.gather.numbers import decimal_commas, is_misread
+from fanfold.conversation.gather.quantities import in_own_unit
 from fanfold.conversation.gather.ranges import completed
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import is_stated, is_written
-from fanfold.conversation.gather.units import LARGEST, as_given, in_own_unit
+from fanfold.conversation.gather.units import LARGEST, as_given
 from fanfold.conversation.gather.values import Invalid, leaves, read_value
 from fanfold.engine.redaction import HIDDEN
 from fanfold.engine.threads import in_thread
