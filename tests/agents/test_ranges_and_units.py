@@ -235,6 +235,96 @@ async def test_a_quantity_that_would_be_misread_is_asked_again(chat_with, answer
     assert (refused.endswith("Which load?"), stored) == (True, "=3000")
 
 
+UNCLEAR = "I couldn't read that as one amount.\n\nWhich load?"
+WRONG_UNIT = "I can't use that unit. Please give the load in kg.\n\nWhich load?"
+DESK = """
+SUPERVISOR: Desk
+GOAL: "Route"
+HANDOFF:
+  - TO: Form
+    WHEN: "the customer wants to send a parcel"
+"""
+
+
+@pytest.mark.parametrize(
+    ("unit", "target", "answer", "stored"),
+    [
+        ("kg", "ounces", "2 lb 8 oz", 40),
+        ("kg", "ounces", "It weighs two pounds and eight ounces, thanks", 40),
+        ("kg", "ounces", "3 lb 1 oz, sorry, 2 lb 8 oz", 40),
+        ("lbs", "grams", "1 kg 500 g", 1500),
+        ("kg", "lbs", "10 stone 4 lb 8 oz", 144.5),
+        ("cm", "inches", "5 ft 11 in", 71),
+        ("cm", "inches", "5 feet, 11 inches", 71),
+        ("cm", "inches", "5'11\"", 71),
+        ("cm", "inches", "5 ft 5 in", 65),
+        ("hours", "minutes", "1 hour 30 minutes", 90),
+        ("minutes", "seconds", "1 hour 30 minutes", 5400),
+        ("liters", "ml", "1 l 250 ml", 1250),
+    ],
+)
+@pytest.mark.parametrize("opening", [(), ("hi",)])
+async def test_the_parts_of_a_quantity_are_summed(chat_with, opening, unit, target, answer, stored):
+    chat = await chat_with(form(load=measured(unit, target)))
+    assert (await replies(chat, *opening, answer))[-1] == f"={stored}"
+
+
+@pytest.mark.parametrize("keys", [[], ["satisfied_by: [user_input]"]])
+async def test_a_request_may_bring_a_quantity_in_parts(chat_with, keys):
+    chat = await chat_with(DESK, form(weight=measured("kg", "ounces", *keys)), entry="Desk")
+    assert await replies(chat, "I want to send a parcel of 2 lb 8 oz") == ["=40"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "choices", "pick", "reply"),
+    [
+        ("2 lb or 3 lb", "2 lbs or 3 lbs", "2", "=32"),
+        ("2 or 3 lb", "2 lbs or 3 lbs", "the first", "=32"),
+        ("2 or 3 lb", "2 lbs or 3 lbs", "3 lb", "=48"),
+        ("2 or 3 lb", "2 lbs or 3 lbs", "2 oz", "=2"),
+        ("2 or 3 lb", "2 lbs or 3 lbs", "4", UNCLEAR),
+        ("8 oz or 3 lb", "8 ounces or 3 lbs", "the second", "=48"),
+        ("2 lb 8 oz or 3 lb", "2 lb 8 oz or 3 lbs", "the first", "=40"),
+        ("1 or 2", "1 or 2", "the first", "=35.273962"),
+    ],
+)
+@pytest.mark.parametrize("routed", [False, True])
+async def test_a_choice_keeps_its_unit(chat_with, routed, answer, choices, pick, reply):
+    sources = [DESK] * routed + [form(load=measured("kg", "ounces"))]
+    chat = await chat_with(*sources, entry="Desk" if routed else "Form")
+    _, asked, last = await replies(chat, "I want to send a parcel", answer, pick)
+    assert (asked, last) == (f"Which load? Do you mean {choices}?", reply)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        ("5 miles", WRONG_UNIT),
+        ("3 tons", WRONG_UNIT),
+        ("5 ft 11 in", WRONG_UNIT),
+        ("3 kg 500", UNCLEAR),
+        ("2 lb or 2 kg", UNCLEAR),
+        ("2 or 3 tons", UNCLEAR),
+        ("heavy", "I need a number.\n\nWhich load?"),
+    ],
+)
+async def test_a_refused_quantity_is_told_what_is_wrong(chat_with, answer, reply):
+    chat = await chat_with(form(load=measured("kg", "grams")))
+    assert (await replies(chat, "hi", answer, "3"))[1:] == [reply, "=3000"]
+
+
+@pytest.mark.parametrize("answer", ["2 lb 8 oz", "5 ft 11 in", "1 hour 30 minutes"])
+@pytest.mark.parametrize("keys", [[], ["semantics:", "  unit: kg"]])
+async def test_a_field_that_converts_nothing_takes_no_part_of_a_quantity(chat_with, keys, answer):
+    chat = await chat_with(form(load=["type: number", *keys]))
+    assert (await replies(chat, "hi", answer))[-1] == UNCLEAR
+
+
+async def test_the_parts_of_a_quantity_may_have_a_field_each(chat_with):
+    chat = await chat_with(form(feet=["type: number"], inches=["type: number"]))
+    assert await replies(chat, "5 feet 11 inches") == ["=5|11"]
+
+
 async def test_a_corrected_number_is_converted_once_and_its_original_kept(chat_with):
     source = form(load=measured("km", "meters"), note=[]).replace("{{note}}", "{{_original.load}}")
     said = await replies(await chat_with(source), "5 km", "no wait, it's 7 km", "none")

@@ -43,6 +43,8 @@ LINES = {
     "gather_date_not_in_past": "That date is in the future.",
     "gather_invalid_value": "That doesn't look right.",
     "gather_invalid_number": "I need a number.",
+    "gather_invalid_unit": "I can't use that unit. Please give the {{field}} in {{unit}}.",
+    "gather_unclear_quantity": "I couldn't read that as one amount.",
     "gather_invalid_currency": "I need an amount.",
     "gather_invalid_boolean": "I need a yes or a no.",
     "gather_invalid_date": "I couldn't read that as a date.",

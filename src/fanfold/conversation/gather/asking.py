@@ -11,6 +11,7 @@ from fanfold.conversation.gather.checking import Rejection
 from fanfold.conversation.gather.fields import (
     active,
     awaited_end,
+    conversion_of,
     label,
     missing,
     options_of,
@@ -20,6 +21,7 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.sources import is_written
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.gather.suggestions import offered_field
+from fanfold.conversation.gather.units import spelling_of
 from fanfold.conversation.gather.values import listed
 from fanfold.conversation.rules.sensitive import displayed, masked
 from fanfold.conversation.visibility import is_hidden
@@ -199,7 +201,9 @@ def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     value = " ".join(to_text(rejection.value).split())
     quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
     options = ", ".join(options_of(field))
-    return masked(ctx, ctx.line(rejection.line, field=label(field), options=options, value=quote))
+    unit = spelling_of(conversion.unit) if (conversion := conversion_of(ctx, field)) else ""
+    line = ctx.line(rejection.line, field=label(field), options=options, value=quote, unit=unit)
+    return masked(ctx, line)
 
 
 def _again(ctx: AgentContext, field: Field) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from fanfold.abl.expressions.values import Json, get_path, is_number
+from fanfold.abl.expressions.values import Json, get_path, is_number, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import (
@@ -20,7 +20,7 @@ from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.lookups import Near, NotFound, look_up
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.gather.numbers import decimal_commas, is_misread
-from fanfold.conversation.gather.quantities import in_own_unit
+from fanfold.conversation.gather.quantities import in_own_unit, sole_quantity
 from fanfold.conversation.gather.ranges import completed
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import is_stated, is_written
@@ -63,6 +63,15 @@ async def check(
         return Rejection(field, "gather_invalid_value")
     raw, had = reading.candidates[field.name], get_path(ctx.thread.variables, field.name)
     text = ctx.message or ctx.turn_input
+    conversion, words = conversion_of(ctx, field), f"{ctx.turn_input}\n{text}"
+    choices = list(map(to_text, ctx.thread.progress.gather.choices.get(field.name, ())))
+    picked = None
+    if conversion and isinstance(raw, str):  # such as a choice, whose unit the message lacks
+        picked = await in_thread(partial(sole_quantity, raw, locale))
+    if picked:
+        raw, words = picked.size, raw
+    elif raw in choices:
+        words = raw
     if field.range:
         raw = completed(raw, had if awaited_end(ctx, field) else None, text)
     try:
@@ -72,15 +81,16 @@ async def check(
     if field.name in ctx.agent.satisfied_by and not await _is_customers(ctx, field, value, reading):
         ctx.trace("gather_source_refused", field=field.name, sources=["unknown"])
         return None
-    if (conversion := conversion_of(ctx, field)) and is_number(value):
+    if conversion and is_number(value):
         if abs(value) > LARGEST:
             return Rejection(field, "gather_invalid_number")
-        if value == had and not is_written(value, ctx.turn_input):  # a model's echo of the result
-            return as_given(ctx.thread.variables, field.name)
-        words = f"{ctx.turn_input}\n{text}"
-        value = await in_thread(partial(in_own_unit, value, conversion, words, locale))
-        if value is None:
-            return Rejection(field, "gather_invalid_number")
+        if value == had and not (picked or is_written(value, ctx.turn_input)):
+            return as_given(ctx.thread.variables, field.name)  # a model's echo of the result
+        try:
+            work = partial(in_own_unit, value, conversion.unit, words, locale, choices)
+            value = await in_thread(work)
+        except Invalid as invalid:
+            return Rejection(field, invalid.line)
     return await _listed(ctx, field, value)
 
 

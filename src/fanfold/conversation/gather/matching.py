@@ -12,6 +12,7 @@ from fanfold.conversation.gather.bystanders import is_left_alone, without_bystan
 from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.mentions import Mention, Mentions
 from fanfold.conversation.gather.profile import profile_of, roles_of
+from fanfold.conversation.gather.quantities import with_units
 from fanfold.conversation.gather.ranges import joined, one_end, words_around
 from fanfold.conversation.gather.scoring import (
     Candidate,
@@ -94,13 +95,53 @@ def match_fields(
     assigned = _assign(text, scored, expected)
     if expected.acts:
         assigned = without_bystanders(text, assigned, expected)
-    chosen = {field: _choose(text, field, candidates) for field, candidates in assigned.items()}
+    chosen = {
+        field: _choose(text, field, _summed(mentions, each) if field.conversion else each)
+        for field, each in assigned.items()
+    }
     taken = [span for match in chosen.values() if match for span in match.spans]
     return {
-        field.name: _with_minors(mentions, field, match, taken)
+        field.name: _with_minors(mentions, field, measured, taken)
         for field, match in chosen.items()
-        if match is not None
+        if match and (measured := _measured(mentions, field, match, taken))
     }
+
+
+def _summed(mentions: Mentions, candidates: list[Candidate]) -> list[Candidate]:
+    """One candidate for all the parts of "2 lb 8 oz"."""
+    merged: dict[Span, Candidate] = {}
+    for each in sorted(candidates, key=lambda each: each.score):
+        mention = each.mention
+        if (whole := mentions.quantity_at(mention.span)) and len(whole.parts) > 1:
+            mention = mention._replace(start=whole.start, end=whole.end, value=whole.size)
+        merged[mention.span] = each._replace(mention=mention)
+    return list(merged.values())
+
+
+def _measured(
+    mentions: Mentions, field: Field, match: FieldMatch, taken: Sequence[Span]
+) -> FieldMatch | None:
+    """Several values keep their units, since one may be picked when the text is gone.
+
+    A field that converts nothing takes a part of "5 ft 11 in" only if other fields take the rest.
+    """
+    if kind_of(field) != "number":
+        return match
+    found = [each for span in match.spans if (each := mentions.quantity_at(span))]
+    if field.conversion is None:
+        others = [span for span in taken if span not in match.spans]
+        torn = any(
+            each.is_compound and sum(map(each.covers, others)) < len(each.parts) - 1
+            for each in found
+        )
+        return None if torn else match
+    if match.single:
+        return match
+    text = mentions.text
+    written = with_units(found, field.conversion.unit, text.source, text.language)
+    if written is None or len(written) != len(match.values):
+        return None
+    return replace(match, values=tuple(written))
 
 
 def _with_minors(

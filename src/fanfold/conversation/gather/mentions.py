@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, islice, pairwise
 from typing import NamedTuple, cast
 from unicodedata import normalize
@@ -16,6 +16,7 @@ from fanfold.conversation.gather.dates import DATE, range_ends
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.numbers import ends_a_number, find_numbers
+from fanfold.conversation.gather.quantities import Quantity, quantities_in
 from fanfold.conversation.gather.values import (
     EMAIL,
     Invalid,
@@ -80,6 +81,13 @@ class Mentions:
             found = self._by_pattern(field) or self._by_type(field, asked)
             self._found[key] = list(islice(found, _MOST_MENTIONS))
         return self._found[key]
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return quantities_in(self.text.source, self.locale)
+
+    def quantity_at(self, span: Span) -> Quantity | None:
+        return next((each for each in self.quantities if each.covers(span)), None)
 
     def _by_pattern(self, field: Field) -> list[Mention]:
         if field.pattern is None:

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fanfold.abl.expressions.values import tidy
-from fanfold.abl.program import Conversion
 from fanfold.abl.units import UNITS, Unit
 from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.numbers import Number, find_numbers
-from fanfold.conversation.gather.units import DECIMALS, convert
+from fanfold.conversation.gather.units import DECIMALS, convert, spelling_of
+from fanfold.conversation.gather.values import Invalid
+from fanfold.conversation.language import Language
+from fanfold.conversation.language.text import Span
 
 _UNIT_AFTER = re.compile(r"\s*-?(?:°\s*|degrees?\s+)?([^\W\d]+)")
-_JOINT = re.compile(r" ?(?:and )?", re.IGNORECASE)
+_JOINT = re.compile(r"(?P<comma>,)? ?(?:and )?", re.IGNORECASE)
 _NEXT_WORD = re.compile(r" *[-(]?(?:in (?!total))?([^\W\d]+|['\"′″])", re.IGNORECASE)
-_NO_UNITS = frozenset(
-    """about and approx approximately as at but by degree degrees each exactly for from give i if
-    in instead is it max maybe not now of on only or please roughly so thank thanks that then to
-    today total was with""".split()  # noqa: SIM905
-)
+_FOOT_MARK = re.compile(r"['’′](?= ?\d)")
+_INCH_MARK = re.compile(r" ?in\b|[\"”″]|''", re.IGNORECASE)
 _CLAUSE_END = re.compile(r" *(?:[.,;!?\n]|$)")
 _FRACTION_AFTER = re.compile(r" and (?:an? )?(?:half|third|quarter)\b", re.IGNORECASE)
 _PART = r"(?P<part>(?:\b(?:thirds?|quarters?)|\d/\d+|[¼½¾]) (?:of )?(?:an? )?)"
@@ -27,27 +26,6 @@ _ARTICLE = re.compile(
     rf"(?:{_PART}|(?P<half>\bhalf (?:of )?(?:an? )?)|\ban? )(?P<word>[^\W\d]+)", re.IGNORECASE
 )
 _WORD = re.compile(rf"{_PART}?\b(?P<word>[^\W\d]{{2,}})", re.IGNORECASE)
-
-
-def in_own_unit(
-    value: float, conversion: Conversion, text: str, locale: CustomerLocale
-) -> float | None:
-    """The number in the field's `unit`, if the text gives it in another of that kind or in
-    several, as "2 lb 8 oz". None if the text leaves in doubt which unit or how much is meant.
-    """
-    own, text = conversion.unit, _ARTICLE.sub(_as_number, text)
-    quantities = quantities_in(text, locale)
-    matching = [each for each in quantities if each.has(value)]
-    for quantity in matching:
-        if quantity.unit is not None and quantity.unit.kind == own.kind:
-            return quantity.size_in(own) if quantity.is_clear else None
-    if any(each.unit is None and _is_bare(each, text, own) for each in matching):
-        return None if _names_another_unit(text, own, quantities) else value
-    alike = [each for each in quantities if each.unit is not None and each.unit.kind == own.kind]
-    if any(math.isclose(value, each.size_in(own), rel_tol=0.01) for each in alike):
-        return value  # a model has converted it
-    doubted = matching or alike or value == 1  # as a model reads "a ton"
-    return None if doubted or _names_another_unit(text, own, quantities) else value
 
 
 @dataclass(slots=True)
@@ -66,13 +44,27 @@ class Quantity:
     def unit(self) -> Unit | None:
         return self.parts[0][1]
 
+    @property
+    def size(self) -> float:
+        """All of it, in the unit of its first part."""
+        return self.size_in(self.unit) if self.unit and self.is_compound else self.parts[0][0]
+
+    @property
+    def is_compound(self) -> bool:
+        return len(self.parts) > 1 and self.parts[1][1] is not None
+
     def size_in(self, target: Unit) -> float:
         sizes = (convert(size, unit or target, target, 2 * DECIMALS) for size, unit in self.parts)
         return tidy(round(sum(sizes), 2 * DECIMALS))
 
     def has(self, value: float) -> bool:
-        whole = self.unit is not None and value == self.size_in(self.unit)
-        return whole or any(size == value for size, _ in self.parts)
+        return value == self.size or any(size == value for size, _ in self.parts)
+
+    def covers(self, span: Span) -> bool:
+        return span[0] < self.end and self.start < span[1]
+
+    def is_like(self, unit: Unit) -> bool:
+        return self.unit is not None and self.unit.kind == unit.kind
 
     def takes(self, unit: Unit) -> bool:
         """Whether a number in this unit, straight after it, is its smaller part."""
@@ -83,12 +75,13 @@ class Quantity:
 def quantities_in(text: str, locale: CustomerLocale) -> list[Quantity]:
     found: list[Quantity] = []
     for number in find_numbers(text, locale):
-        unit, end = _unit_of(number, text)
-        last = found[-1] if found and _JOINT.fullmatch(text, found[-1].end, number.start) else None
+        joint = _JOINT.fullmatch(text, found[-1].end, number.start) if found else None
+        last = found[-1] if joint else None
+        unit, end = _unit_of(number, text, last and last.unit)
         if last and unit and last.takes(unit):
             last.parts.append((number.value, unit))
             last.end = end
-        elif last and last.unit and not unit and _CLAUSE_END.match(text, end):
+        elif last and last.unit and not unit and joint and _is_remainder(joint, end):
             last.parts.append((number.value, None))
             last.is_clear = False
         else:
@@ -97,13 +90,83 @@ def quantities_in(text: str, locale: CustomerLocale) -> list[Quantity]:
     return found
 
 
-def _is_bare(quantity: Quantity, text: str, own: Unit) -> bool:
+def sole_quantity(text: str, locale: CustomerLocale) -> Quantity | None:
+    """The amount with a unit that the whole text is."""
+    found = quantities_in(text, locale)
+    whole = found and found[0].unit and not text[: found[0].start].strip("-−")
+    return found[0] if whole and found[0].end == len(text) else None
+
+
+def in_own_unit(
+    value: float, own: Unit, text: str, locale: CustomerLocale, choices: Sequence[str] = ()
+) -> float:
+    """The number in its field's `own` unit, if the text gives it in another of that kind or in
+    several, as "2 lb 8 oz". A bare number that is one of the `choices` has that one's unit.
+
+    Raises `Invalid` if the unit is of no use, or if the unit or the amount is in doubt.
+    """
+    text = _ARTICLE.sub(_as_number, text)
+    quantities = quantities_in(text, locale)
+    matching = [each for each in quantities if each.has(value)]
+    if meant := [each for each in matching if each.is_like(own)]:
+        return _agreed_size(meant, own)
+    if any(each.unit is None and _is_bare(each, text, own, locale.cues) for each in matching):
+        if _names_another_unit(text, own, quantities):
+            raise Invalid("gather_unclear_quantity")
+        offered = [found for each in choices if (found := sole_quantity(each, locale))]
+        if any(each.unit != own or each.is_compound for each in offered):
+            return _agreed_size([each for each in offered if each.has(value)], own)
+        return value
+    alike = [each for each in quantities if each.is_like(own)]
+    if any(math.isclose(value, each.size_in(own), rel_tol=0.01) for each in alike):
+        return value  # a model has converted it
+    if matching:
+        raise Invalid("gather_invalid_unit")
+    if alike or value == 1 or _names_another_unit(text, own, quantities):  # 1 may be "a ton"
+        raise Invalid("gather_unclear_quantity")
+    return value
+
+
+def with_units(
+    quantities: Sequence[Quantity], own: Unit, text: str, language: Language
+) -> list[str] | None:
+    """The words for each of several rival amounts, which share a unit in "2 or 3 lb".
+
+    None if any of them could not be put in the `own` unit.
+    """
+    written = []
+    for at, each in enumerate(quantities):
+        readable = each.is_like(own) if each.unit else _is_bare(each, text, own, language)
+        if not (readable and each.is_clear):
+            return None
+        nearest = [*quantities[at:], *reversed(quantities[:at])]
+        unit = next((other.unit for other in nearest if other.unit), None)
+        if each.is_compound:
+            written.append(text[each.start : each.end])
+        else:
+            written.append(f"{each.size} {spelling_of(unit)}" if unit else str(each.size))
+    return written
+
+
+def _agreed_size(quantities: Sequence[Quantity], own: Unit) -> float:
+    sizes = {each.size_in(own) for each in quantities}
+    if len(sizes) != 1 or not all(each.is_clear for each in quantities):
+        raise Invalid("gather_unclear_quantity")
+    return sizes.pop()
+
+
+def _is_remainder(joint: re.Match[str], end: int) -> bool:
+    """Whether a number with no unit goes on from the amount before it, as in "3 kg 500"."""
+    return not joint["comma"] and _CLAUSE_END.match(joint.string, end) is not None
+
+
+def _is_bare(quantity: Quantity, text: str, own: Unit, language: Language) -> bool:
     """Any word after the number may be a unit that is not known, as in "3 tons"."""
     after = _NEXT_WORD.match(text, quantity.end)
     word = after[1].lower() if after else ""
     if own.kind == "distance" and (word == "in" or text[quantity.end - 1] in "kK"):
         return False
-    return not word or word in _NO_UNITS
+    return not word or language.has("values.not_units", word)
 
 
 def _as_number(article: re.Match[str]) -> str:
@@ -124,8 +187,12 @@ def _names_another_unit(text: str, own: Unit, quantities: Sequence[Quantity]) ->
     return False
 
 
-def _unit_of(number: Number, text: str) -> tuple[Unit | None, int]:
-    """With the place at which it ends."""
+def _unit_of(number: Number, text: str, before: Unit | None) -> tuple[Unit | None, int]:
+    """With the place at which it ends. "in" and quotation marks are units only in "5 ft 11 in"."""
+    if mark := _FOOT_MARK.match(text, number.end):
+        return UNITS["foot"], mark.end()
+    if before == UNITS["foot"] and (mark := _INCH_MARK.match(text, number.end)):
+        return UNITS["inch"], mark.end()
     written = text[number.start : number.end].split()[-1].lower().lstrip("0123456789.,")
     after = None if written in UNITS else _UNIT_AFTER.match(text, number.end)
     if after and after[1].lower() in UNITS:

@@ -62,7 +62,8 @@ def is_stated(field: Field, value: Json, mentions: Mentions) -> bool:
     """Whether the text holds every part of the value, as it is or in words that mean it."""
     text, locale, meant = mentions.text.source, mentions.locale, []
     spotted = (mention.value for mention in mentions.of(field, asked=True))
-    for raw in leaves([*spotted, bare_value(field, text, locale), text]):
+    sums = (each.size for each in mentions.quantities) if field.conversion else ()
+    for raw in leaves([*spotted, *sums, bare_value(field, text, locale), text]):
         with suppress(Invalid):
             meant.append(read_item(field, raw, locale))
     return all(each in meant or is_written(each, text) for each in leaves(value))

@@ -63,6 +63,8 @@ async def store(
             continue
         if isinstance(value, Rejection):
             rejected.append(value)
+            if conversion_of(ctx, field):  # the next bare number is in its own unit again
+                ctx.thread.progress.gather.choices.pop(field.name, None)
         elif isinstance(value, Near):
             _suggest(ctx, field, value)
         else:

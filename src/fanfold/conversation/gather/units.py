@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from fanfold.abl.expressions.values import Json, get_path, tidy
-from fanfold.abl.units import Unit
+from fanfold.abl.units import UNITS, Unit
 from fanfold.conversation.gather.fields import ORIGINAL
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ def is_converted(variables: Mapping[str, Json], value: Json) -> bool:
     """Whether it is what a conversion has made of one of these variables."""
     originals = variables.get(ORIGINAL)
     return isinstance(originals, Mapping) and value in map(variables.get, originals)
+
+
+def spelling_of(unit: Unit) -> str:
+    """The one to show to a customer."""
+    return next(word for word, each in UNITS.items() if each == unit)
 
 
 def convert(value: float, unit: Unit, target: Unit, decimals: int = DECIMALS) -> float:

@@ -158,7 +158,9 @@ def _given(value: Json, line: str) -> Json:
 
 def _number(field: Field, raw: Json, locale: CustomerLocale) -> float:
     values = [raw] if is_number(raw) else [n.value for n in find_numbers(to_text(raw), locale)]
-    if len(values) != 1 or (isinstance(values[0], float) and not math.isfinite(values[0])):
+    if len(values) > 1:
+        raise Invalid("gather_unclear_quantity")
+    if not values or (isinstance(values[0], float) and not math.isfinite(values[0])):
         raise Invalid(f"gather_invalid_{'currency' if field.type == 'currency' else 'number'}")
     return int(values[0]) if field.type == "integer" else tidy(values[0])
 
