@@ -86,6 +86,24 @@ async def test_a_number_is_picked_out_of_its_answer(chat_with, answer):
     assert (await replies(await chat_with(form(order_id=[])), "Hi", answer))[1] == "=1042"
 
 
+@pytest.mark.parametrize(
+    ("pattern", "written", "stored"),
+    [
+        ("TKT-[0-9]{6}", "tkt-123456", "TKT-123456"),
+        ("TKT-[0-9]{6}", "Tkt-123456", "TKT-123456"),
+        ("tkt-[0-9]{6}", "tkt-123456", "tkt-123456"),
+        ("(?i)TKT-[0-9]{6}", "tkt-123456", "tkt-123456"),
+    ],
+)
+@pytest.mark.parametrize("with_model", [False, True])
+async def test_a_code_is_stored_in_its_patterns_case(
+    chat_with, with_model, pattern, written, stored
+):
+    model = ScriptedModel(lambda _: {"ticket": written}) if with_model else None
+    chat = await chat_with(form(ticket=[f'extraction_pattern: "{pattern}"']), model=model)
+    assert await replies(chat, f"Please look at ticket {written}") == [f"={stored}"]
+
+
 async def test_with_no_model_a_bare_answer_fills_only_the_field_asked(chat_with):
     chat = await chat_with(form(adults=["type: integer"], children=["type: integer"], name=[]))
     assert await replies(chat, "A table for 2", "2", "1", "Ada") == [

@@ -21,6 +21,7 @@ from fanfold.conversation.gather.values import (
     EMAIL,
     Invalid,
     fold,
+    is_code,
     match_option,
     read_value,
     unaccented,
@@ -97,7 +98,7 @@ class Mentions:
         if len(upper := source.upper()) == len(source) and upper != source:  # as a code is typed
             taken = {mention.end for mention in found}
             codes = (each for each in _matches(field, upper) if each.end not in taken)
-            found += [each for each in codes if _is_code(each, source)]
+            found += [each for each in codes if _is_whole_code(each, source)]
         return sorted(found, key=lambda mention: mention.start)
 
     def _by_type(self, field: Field, asked: bool) -> Iterable[Mention]:
@@ -206,9 +207,9 @@ def _matches(field: Field, source: str) -> list[Mention]:
     return found
 
 
-def _is_code(mention: Mention, source: str) -> bool:
+def _is_whole_code(mention: Mention, source: str) -> bool:
     alone = not source[max(mention.start - 1, 0) : mention.start].isalnum()
-    return alone and " " not in mention.value and any(map(str.isdecimal, mention.value))
+    return alone and is_code(mention.value)
 
 
 def _shapes(shape: re.Pattern[str], source: str, fit: float) -> Iterator[Mention]:

@@ -147,7 +147,19 @@ def _typed(field: Field, raw: Json, locale: CustomerLocale) -> Json:
         case "phone":
             return _phone(to_text(raw), locale)
         case _:
-            return to_text(raw)
+            return _in_patterns_case(field, to_text(raw))
+
+
+def _in_patterns_case(field: Field, text: str) -> str:
+    """A code in capitals if its pattern finds it only so, whoever has read it."""
+    pattern, upper = field.pattern, text.upper()
+    if pattern is None or not is_code(text) or pattern.extract(text, field.pattern_group) == text:
+        return text
+    return upper if pattern.extract(upper, field.pattern_group) == upper else text
+
+
+def is_code(text: str) -> bool:
+    return " " not in text and any(map(str.isdecimal, text))
 
 
 def _given(value: Json, line: str) -> Json:
