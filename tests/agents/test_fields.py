@@ -104,6 +104,14 @@ async def test_a_code_is_stored_in_its_patterns_case(
     assert await replies(chat, f"Please look at ticket {written}") == [f"={stored}"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "reply"), [([], "Which name?"), (['extraction_hints: ["I am Bo"]'], "=Ada")]
+)
+async def test_a_flows_opening_message_fills_a_string_only_if_it_has_hints(chat_with, keys, reply):
+    chat = await chat_with(form(name=keys), model=ScriptedModel(lambda _: {"name": "Ada"}))
+    assert await replies(chat, "Hello, I am Ada") == [reply]
+
+
 async def test_with_no_model_a_bare_answer_fills_only_the_field_asked(chat_with):
     chat = await chat_with(form(adults=["type: integer"], children=["type: integer"], name=[]))
     assert await replies(chat, "A table for 2", "2", "1", "Ada") == [
