@@ -2,7 +2,7 @@
 
 import pytest
 
-from fanfold.testing import ScriptedModel, http_error
+from fanfold.testing import ScriptedModel, http_error, tool_call
 from tests.agents.support import events, replies
 from tests.agents.test_fields import form
 
@@ -46,6 +46,36 @@ async def test_an_inferred_value_counts_only_once_it_is_confirmed(chat_with, ans
     chat = await chat_with(TRIP.format(confirm="true"))
     assert await replies(chat, "I dream of Oslo", "3") == ["How many nights?", IS_IT]
     assert await replies(chat, *answers) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "read", "expected"),
+    [
+        ("no, Rome", "Rome", "Off to Rome."),
+        ("Nope. Rome, please", "Rome", "Off to Rome."),
+        ("No, we are going to Rome", "Rome", "Off to Rome."),
+        ("no, that was last year", None, "Which city?"),
+        ("no, not Oslo", "Oslo", "Which city?"),
+        ("no", "Rome", "Which city?"),
+    ],
+)
+@pytest.mark.parametrize("routed", [False, True])
+async def test_a_no_may_give_the_value_of_a_plain_field(chat_with, routed, answer, read, expected):
+    def model(prompt):
+        if prompt.output is None:
+            return tool_call("handoff_to_Trips", request="Three nights by the fjord")
+        if prompt.output.name != "fields":
+            answers = [{"question": 1, "text": answer, "decision": "no"}]
+            return {"answers": answers, "corrections": [], "cancellations": [], "requests": []}
+        if "fjord" not in prompt.messages[-1].text:
+            return {"city": read if prompt.messages[-1].text == answer else None}
+        return {"nights": 3, "city": "Oslo", "_inferred": [{"field": "city", "confidence": 1}]}
+
+    trips = TRIP.format(confirm="true").replace("    options: [Oslo, Rome]\n", "")
+    desk = 'SUPERVISOR: Desk\nGOAL: "Route"\nHANDOFF:\n  - TO: Trips\n    WHEN: "a trip"\n'
+    sources = [desk + "    EXPECT_RETURN: true\n", trips] if routed else [trips]
+    chat = await chat_with(*sources, model=ScriptedModel(model))
+    assert await replies(chat, "Three nights by the fjord", answer) == [IS_IT, expected]
 
 
 async def test_an_inferred_value_awaits_its_yes_across_a_restart(chat_with, disk):

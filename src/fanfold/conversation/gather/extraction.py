@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from fanfold.abl.expressions.values import Json
+from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.acting import acts_unasked
@@ -26,6 +26,7 @@ from fanfold.conversation.gather.schema import Candidates, candidates_in, extrac
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, confirm, store
 from fanfold.conversation.gather.suggestions import hear_answer, offered_field
+from fanfold.conversation.gather.values import fold
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import yes_or_no
 from fanfold.conversation.moves import Given
@@ -55,7 +56,7 @@ async def extract(
     questions = [field for field in fields if field.name in asked]
     if any(field.sensitive for field in questions):
         hide_reply(ctx.scope, text)
-    heard = Extraction()
+    heard, declined = Extraction(), {}
     if offered := offered_field(ctx, questions):
         heard, text = await hear_answer(ctx, offered, text)
         if not text:
@@ -64,8 +65,12 @@ async def extract(
         questions = [] if heard.filled else [offered]
     elif guesses := [field for field in questions if field.name in state.inferred]:
         agreed = yes_or_no(text, language_for(ctx)) if ctx.given is None else ctx.given.decision
+        if agreed is False:
+            declined = {field.name: state.inferred[field.name] for field in guesses}
         confirmed = await confirm(ctx, guesses, agreed=bool(agreed))
-        if agreed is not None:
+        # The reading that heard a no found no value beside it, but a model may: "no, Rome".
+        says_more = any(clause.opener is None for clause in mentions_in(ctx, text).text.clauses)
+        if agreed or (declined and not (says_more and use_model and ctx.model is not None)):
             return confirmed
     given = (ctx.given.values if ctx.given else None) or {}
     wanted = [
@@ -82,7 +87,10 @@ async def extract(
     if not wanted:
         return heard
     locale = locale_of(ctx)
-    reading, unaided = await _read(ctx, wanted, questions, text, locale, use_model=use_model)
+    if declined:
+        reading, unaided = await _read_refusal(ctx, wanted, declined, text, locale)
+    else:
+        reading, unaided = await _read(ctx, wanted, questions, text, locale, use_model=use_model)
     extraction = await store(ctx, wanted, reading, locale)
     filled = (*heard.filled, *extraction.filled)
     elsewhere = reading.elsewhere and ctx.site.forwards and not filled
@@ -179,6 +187,27 @@ async def _read(
         unjudged = frozenset([sole.name] if is_judged(sole) else [])
         return Candidates({sole.name: local[sole.name]}, unjudged), False
     return replace(reading, candidates=candidates), False
+
+
+async def _read_refusal(
+    ctx: AgentContext,
+    wanted: Sequence[Field],
+    declined: Mapping[str, Json],
+    text: str,
+    locale: CustomerLocale,
+) -> tuple[Candidates, bool]:
+    """As `_read`, for the words after a no. They are no bare answer, since they may be a reason."""
+    told = [field for field in extractable(ctx, wanted) if field.strategy != "pattern"]
+    if not told:
+        return Candidates(), False
+    if (reading := await read_with_model(ctx, told, list(declined), text, locale)) is None:
+        return Candidates(), True
+    others = {
+        name: value
+        for name, value in reading.candidates.items()
+        if name not in declined or fold(to_text(value)) != fold(to_text(declined[name]))
+    }
+    return replace(reading, candidates=others), False
 
 
 def _is_bare(ctx: AgentContext, asked: Field, local: Mapping[str, Json], text: str) -> bool:

@@ -261,7 +261,8 @@ def _decision(
     segment: Segment, question: OpenQuestion, own: Sequence[Clause], *, decision: bool
 ) -> Move:
     """A "no" declines one action, but "never mind" calls off the request that it is part of."""
-    words = segment.words([clause for clause in own if clause.opener] or own)
+    corrects = not (decision or question.action)  # "no, Rome", where a value was to be confirmed
+    words = segment.words([clause for clause in own if clause.opener or corrects] or own)
     if not decision and question.approves_a_task and any(c.opener == "cancel" for c in own):
         return Cancel(question.asker, words)
     return Answer(question.asker, words, decision=decision)
