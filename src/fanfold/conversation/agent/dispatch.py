@@ -18,7 +18,9 @@ from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.articles import try_articles
 from fanfold.conversation.routing.catalog import trigger_categories
 from fanfold.conversation.routing.plan import Found, is_small_talk
+from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.state.outcomes import Answered
+from fanfold.conversation.state.requests import TrackedRequest
 
 
 async def route_message(
@@ -58,7 +60,8 @@ async def route_message(
         return admit(
             ctx, [each for each in requests if each.intent in trigger_categories(ctx.agent)]
         )
-    if ctx.model is None and (line := _without_a_request(ctx, found)):
+    clarifies = ctx.model is None and _routes_by_a_missing_field(ctx)
+    if ctx.model is None and not clarifies and (line := _without_a_request(ctx, found)):
         for request in requests:
             request.to = None
             ctx.ledger.drop(request, "small_talk")
@@ -72,8 +75,27 @@ async def route_message(
         if not others:
             return Answered()
     found = await try_articles(ctx, found)
+    if clarifies and all(_is_unplaced(ctx, each) for each in found.requests):
+        return None  # the agent asks for the field
     queue.unqueue(ctx, found.requests)
     return await supervise(ctx, found)
+
+
+def _routes_by_a_missing_field(ctx: AgentContext) -> bool:
+    """Whether an answer, and no intent, is to choose between the routes."""
+    whens = [route.when for route in ctx.agent.routes if route.when]
+    if any(when.reads_intent for when in whens):
+        return False
+    return any(
+        sum(field.name in when.paths for when in whens) > 1
+        for field in missing(ctx, ctx.agent.gather)
+    )
+
+
+def _is_unplaced(ctx: AgentContext, request: TrackedRequest) -> bool:
+    unsure = request.confidence is not None and request.confidence < policy_of(ctx).threshold
+    unknown = request.to is None and (request.intent is None or is_small_talk(request))
+    return request.status is None and (unsure or unknown)
 
 
 def _without_a_request(ctx: AgentContext, found: Found) -> str | None:
