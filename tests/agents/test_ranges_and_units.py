@@ -252,6 +252,7 @@ HANDOFF:
         ("kg", "ounces", "2 lb 8 oz", 40),
         ("kg", "ounces", "It weighs two pounds and eight ounces, thanks", 40),
         ("kg", "ounces", "3 lb 1 oz, sorry, 2 lb 8 oz", 40),
+        ("kg", "ounces", "3 lb, not 2 lb 8 oz", 48),
         ("lbs", "grams", "1 kg 500 g", 1500),
         ("kg", "lbs", "10 stone 4 lb 8 oz", 144.5),
         ("cm", "inches", "5 ft 11 in", 71),
@@ -273,6 +274,16 @@ async def test_the_parts_of_a_quantity_are_summed(chat_with, opening, unit, targ
 async def test_a_request_may_bring_a_quantity_in_parts(chat_with, keys):
     chat = await chat_with(DESK, form(weight=measured("kg", "ounces", *keys)), entry="Desk")
     assert await replies(chat, "I want to send a parcel of 2 lb 8 oz") == ["=40"]
+
+
+async def test_alternatives_that_a_request_brings_keep_their_unit(chat_with):
+    chat = await chat_with(DESK, form(weight=measured("kg", "ounces")), entry="Desk")
+    assert await replies(chat, "I want to send a parcel of 8 or 9 oz") == ["=8\n\n=9"]
+
+
+async def test_an_amount_that_opens_a_remark_is_not_added(chat_with):
+    chat = await chat_with(form(load=measured("kg", "grams")))
+    assert (await replies(chat, "hi", "5 kg, 500 g of which is packaging"))[-1] != "=5500"
 
 
 @pytest.mark.parametrize(
@@ -305,6 +316,7 @@ async def test_a_choice_keeps_its_unit(chat_with, routed, answer, choices, pick,
         ("3 kg 500", UNCLEAR),
         ("2 lb or 2 kg", UNCLEAR),
         ("2 or 3 tons", UNCLEAR),
+        ("not 2 lb 8 oz", UNCLEAR),
         ("heavy", "I need a number.\n\nWhich load?"),
     ],
 )

@@ -69,7 +69,7 @@ async def check(
     if conversion and isinstance(raw, str):  # such as a choice, whose unit the message lacks
         picked = await in_thread(partial(sole_quantity, raw, locale))
     if picked:
-        raw, words = picked.size, raw
+        words, raw = to_text(raw), picked.size
     elif raw in choices:
         words = raw
     if field.range:

@@ -95,10 +95,8 @@ def match_fields(
     assigned = _assign(text, scored, expected)
     if expected.acts:
         assigned = without_bystanders(text, assigned, expected)
-    chosen = {
-        field: _choose(text, field, _summed(mentions, each) if field.conversion else each)
-        for field, each in assigned.items()
-    }
+    assigned |= {f: _summed(mentions, each) for f, each in assigned.items() if f.conversion}
+    chosen = {field: _choose(text, field, each) for field, each in assigned.items() if each}
     taken = [span for match in chosen.values() if match for span in match.spans]
     return {
         field.name: _with_minors(mentions, field, measured, taken)
@@ -108,14 +106,16 @@ def match_fields(
 
 
 def _summed(mentions: Mentions, candidates: list[Candidate]) -> list[Candidate]:
-    """One candidate for all the parts of "2 lb 8 oz"."""
-    merged: dict[Span, Candidate] = {}
-    for each in sorted(candidates, key=lambda each: each.score):
+    """One candidate for all of "2 lb 8 oz". Its first part decides, as in "not 2 lb 8 oz"."""
+    summed = []
+    for each in candidates:
         mention = each.mention
         if (whole := mentions.quantity_at(mention.span)) and len(whole.parts) > 1:
+            if mention.start > whole.start:
+                continue
             mention = mention._replace(start=whole.start, end=whole.end, value=whole.size)
-        merged[mention.span] = each._replace(mention=mention)
-    return list(merged.values())
+        summed.append(each._replace(mention=mention))
+    return summed
 
 
 def _measured(

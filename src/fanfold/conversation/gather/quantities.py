@@ -77,11 +77,12 @@ def quantities_in(text: str, locale: CustomerLocale) -> list[Quantity]:
     for number in find_numbers(text, locale):
         joint = _JOINT.fullmatch(text, found[-1].end, number.start) if found else None
         last = found[-1] if joint else None
-        unit, end = _unit_of(number, text, last and last.unit)
-        if last and unit and last.takes(unit):
+        unit, end = _unit_of(number, text, last.unit if last else None)
+        comma, closes = bool(joint and joint["comma"]), bool(_CLAUSE_END.match(text, end))
+        if last and unit and last.takes(unit) and (closes or not comma):
             last.parts.append((number.value, unit))
             last.end = end
-        elif last and last.unit and not unit and joint and _is_remainder(joint, end):
+        elif last and last.unit and not unit and closes and not comma:
             last.parts.append((number.value, None))
             last.is_clear = False
         else:
@@ -153,11 +154,6 @@ def _agreed_size(quantities: Sequence[Quantity], own: Unit) -> float:
     if len(sizes) != 1 or not all(each.is_clear for each in quantities):
         raise Invalid("gather_unclear_quantity")
     return sizes.pop()
-
-
-def _is_remainder(joint: re.Match[str], end: int) -> bool:
-    """Whether a number with no unit goes on from the amount before it, as in "3 kg 500"."""
-    return not joint["comma"] and _CLAUSE_END.match(joint.string, end) is not None
 
 
 def _is_bare(quantity: Quantity, text: str, own: Unit, language: Language) -> bool:

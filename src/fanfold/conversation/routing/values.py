@@ -146,7 +146,7 @@ def _slots(ctx: AgentContext, route: Route, trusted: Collection[str]) -> list[Sl
     slots = []
     agent, sources = ctx.agent, sources_of(route)
     target = ctx.services.program.agents.get(route.target)
-    theirs = target.fields if target else {}
+    theirs = _with_conversions(target) if target else {}
     read = {*sources.values(), *(route.when.paths if route.when else ())}
     fed: set[str] = set()
     for field in agent.gather:
@@ -164,6 +164,15 @@ def _slots(ctx: AgentContext, route: Route, trusted: Collection[str]) -> list[Sl
         if name not in fed and name not in trusted and name not in ctx.host:
             slots.append(Slot(field, (name,), later=name not in first))
     return slots
+
+
+def _with_conversions(agent: Agent) -> dict[str, Field]:
+    """Its fields. One that is declared at top level has its unit only in the step that asks."""
+    return {**agent.fields} | {
+        each.name: replace(agent.fields[each.name], conversion=each.conversion)
+        for each in reversed(agent.all_fields)
+        if each.conversion
+    }
 
 
 def opening_fields(agent: Agent) -> Sequence[Field]:
