@@ -147,7 +147,19 @@ def _typed(field: Field, raw: Json, locale: CustomerLocale) -> Json:
         case "phone":
             return _phone(to_text(raw), locale)
         case _:
-            return to_text(raw)
+            return _in_patterns_case(field, to_text(raw))
+
+
+def _in_patterns_case(field: Field, text: str) -> str:
+    """A code in capitals if its pattern finds it only so, whoever has read it."""
+    pattern, upper = field.pattern, text.upper()
+    if pattern is None or not is_code(text) or pattern.extract(text, field.pattern_group) == text:
+        return text
+    return upper if pattern.extract(upper, field.pattern_group) == upper else text
+
+
+def is_code(text: str) -> bool:
+    return " " not in text and any(map(str.isdecimal, text))
 
 
 def _given(value: Json, line: str) -> Json:
@@ -158,7 +170,9 @@ def _given(value: Json, line: str) -> Json:
 
 def _number(field: Field, raw: Json, locale: CustomerLocale) -> float:
     values = [raw] if is_number(raw) else [n.value for n in find_numbers(to_text(raw), locale)]
-    if len(values) != 1 or (isinstance(values[0], float) and not math.isfinite(values[0])):
+    if len(values) > 1:
+        raise Invalid("gather_unclear_quantity")
+    if not values or (isinstance(values[0], float) and not math.isfinite(values[0])):
         raise Invalid(f"gather_invalid_{'currency' if field.type == 'currency' else 'number'}")
     return int(values[0]) if field.type == "integer" else tidy(values[0])
 
