@@ -7,7 +7,7 @@ echoes it, and such a copy is known by its text.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fanfold.abl.expressions.paths import below, is_within, overlaps, without
+from fanfold.abl.expressions.paths import below, is_within, overlaps, values_at, without
 from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Program
 from fanfold.conversation.context import AgentContext
@@ -57,7 +57,7 @@ def copies(ctx: AgentContext) -> Copies:
     for thread in ctx.thread.walk():
         texts.update(thread.progress.rules.withheld)
         hidden, places = program.access(thread.agent).hidden, (thread.variables, context)
-        for value in (get_path(place, path) for place in places for path in hidden):
+        for value in (v for place in places for path in hidden for v in values_at(place, path)):
             texts.update(filter(_is_distinctive, spellings(value)))
             words.update([value] if isinstance(value, str) and value else [])
     shown = set(spellings(_declared_visible(program, ctx.thread)))

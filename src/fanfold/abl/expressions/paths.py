@@ -1,6 +1,9 @@
-"""Dotted paths as names: which lies within which, and values without some of them."""
+"""Dotted paths as names: which lies within which, and values without some of them.
 
-from collections.abc import Iterable, Mapping
+A name that meets a list applies to each item: `scores.risk` is the `risk` of every score.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 
 from fanfold.abl.expressions.values import Json
 
@@ -28,8 +31,22 @@ def without(value: Json, paths: Iterable[str]) -> Json:
         kept = (key for key in value if not any(is_within(key, path) for path in paths))
         return {key: without(value[key], below(paths, key)) for key in kept}
     if isinstance(value, list):
+        each = [path for path in paths if not path.partition(".")[0].isdigit()]
         return [
-            None if str(index) in paths else without(item, below(paths, str(index)))
+            None if str(index) in paths else without(item, [*each, *below(paths, str(index))])
             for index, item in enumerate(value)
         ]
     return value
+
+
+def values_at(value: Json, path: str) -> Iterator[Json]:
+    """What `without` takes out for this path."""
+    name, _, rest = path.partition(".")
+    if not path:
+        yield value
+    elif isinstance(value, Mapping) and name in value:
+        yield from values_at(value[name], rest)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            if name == str(index) or not name.isdigit():
+                yield from values_at(item, rest if name.isdigit() else path)

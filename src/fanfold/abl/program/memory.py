@@ -19,7 +19,8 @@ class Variable:
     reset: Literal["per_session", "per_activation", "per_step", "never"] = "per_session"
     readonly: bool = False
     sensitive: bool = False
-    model_visible: bool = True
+    model_visible: bool | None = None
+    """None if MODEL_VISIBLE is not written."""
     model_writers: Mapping[str, Position] | None = None
 
 
@@ -34,7 +35,8 @@ class Persistent:
     unit: str | None = None
     sensitive: bool = False
     ttl: float | None = None
-    model_visible: bool = True
+    model_visible: bool | None = None
+    """None if MODEL_VISIBLE is not written."""
     model_writers: Mapping[str, Position] | None = None
 
     @property

@@ -167,7 +167,8 @@ def _declare(cx: Context, found: dict[str, Persistent], entry: Named, keys: Foun
 def _protected(earlier: Variable | Persistent | None, keys: Found) -> Found:
     """The keys of a name that is declared again, with the protections that it had."""
     if earlier is not None:
-        keys["model_visible"] = earlier.model_visible and keys.get("model_visible", True)
+        if earlier.model_visible is False or "model_visible" not in keys:
+            keys["model_visible"] = earlier.model_visible
         if (before := earlier.model_writers) is not None:
             same = keys.get("model_writers", before).keys() == before.keys()
             keys["model_writers"] = before if same else {}

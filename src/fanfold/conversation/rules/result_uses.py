@@ -1,8 +1,7 @@
 """What agents do with a call's result or other variables, as far as their source shows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from fanfold.abl.expressions import nodes
 from fanfold.abl.expressions.compiled import MESSAGE_NAMES, Condition, Expression, Node
@@ -19,6 +18,7 @@ from fanfold.abl.program import (
     Tool,
     Transform,
 )
+from fanfold.abl.program.parts import parts_of
 from fanfold.conversation.context import AgentContext
 from fanfold.tools.tool import PRESUMED
 
@@ -72,7 +72,7 @@ class Unknown:
     def is_tested(self) -> bool:
         return self._is_read(
             path
-            for part in _parts_of(self.agent)
+            for part in parts_of(self.agent)
             if isinstance(part, Condition | Expression)
             for path in self._tested(part.tree, isinstance(part, Condition))
         )
@@ -91,7 +91,7 @@ class Unknown:
 
     def _with_derived(self) -> "Unknown":
         """With the paths that are set from its own, at any remove."""
-        parts = list(_parts_of(self.agent))
+        parts = list(parts_of(self.agent))
         sources = [
             *((part.path, part.value.paths) for part in parts if isinstance(part, Set)),
             *((part.into, part.source.paths) for part in parts if isinstance(part, Transform)),
@@ -117,7 +117,7 @@ def _spread(ctx: AgentContext, tool: Tool) -> set[str]:
         return set()
     if tool.returns and tool.returns.fields:
         return {each.name for each in tool.returns.fields}.difference(_KNOWN)
-    read = (part for part in _parts_of(ctx.agent) if isinstance(part, Condition | Expression))
+    read = (part for part in parts_of(ctx.agent) if isinstance(part, Condition | Expression))
     callers = [ctx.services.program.agents[name] for name in ctx.site.chain[-1:]]
     paths = [
         *(path for part in read for path in part.paths),
@@ -128,13 +128,13 @@ def _spread(ctx: AgentContext, tool: Tool) -> set[str]:
 
 
 def _results_in(agent: Agent) -> set[str]:
-    return {part.store_as or part.tool for part in _parts_of(agent) if isinstance(part, Call)}
+    return {part.store_as or part.tool for part in parts_of(agent) if isinstance(part, Call)}
 
 
 def returns_from(caller: Agent, child: str) -> list[tuple[str, str]]:
     """Each of the child's paths that comes back, with a path of the caller's that then holds it."""
     pairs: list[tuple[str, str]] = []
-    for part in _parts_of(caller):
+    for part in parts_of(caller):
         if isinstance(part, DelegateRoute) and part.target == child:
             pairs += part.returns.items()
             pairs += [(name, f"{part.use_result}.returns.{name}") for name in part.returns]
@@ -154,7 +154,7 @@ def tests_answer_of(caller: Agent, child: str) -> bool:
 def names_read(program: Program) -> frozenset[str]:
     """The variables that any flow can go by: in an expression, as a field, or as an argument."""
     paths: list[str] = []
-    for part in _parts_of(program.agents):
+    for part in parts_of(program.agents):
         if isinstance(part, Condition | Expression):
             paths += part.paths
         elif isinstance(part, Tool):
@@ -167,16 +167,5 @@ def names_read(program: Program) -> frozenset[str]:
 
 
 def _handoff_targets(agent: Agent) -> set[str]:
-    named = {part.agent for part in _parts_of(agent) if isinstance(part, Handoff)}
+    named = {part.agent for part in parts_of(agent) if isinstance(part, Handoff)}
     return named | {route.target for route in agent.handoffs}
-
-
-def _parts_of(part: Any) -> Iterator[Any]:
-    if isinstance(part, Condition | Expression):
-        yield part
-    elif is_dataclass(part):
-        yield part
-        yield from _parts_of([getattr(part, each.name) for each in fields(part)])
-    elif isinstance(part, Mapping | tuple | list):
-        for each in part.values() if isinstance(part, Mapping) else part:
-            yield from _parts_of(each)

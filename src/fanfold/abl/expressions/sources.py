@@ -1,0 +1,64 @@
+"""Which variables an expression's value is made of."""
+
+from collections.abc import Iterator
+
+from fanfold.abl.expressions import nodes
+from fanfold.abl.expressions.compiled import Node
+from fanfold.abl.expressions.templates import Insert
+from fanfold.abl.expressions.values import to_text
+
+_TESTS = (nodes.Compare, nodes.Not, nodes.And, nodes.Or, nodes.IsSet, nodes.IsNumeric)
+
+
+def copied(tree: Node, target: str) -> Iterator[tuple[str, str]]:
+    """Each path that is copied unchanged, with its place once the value is stored at `target`."""
+    for node, place in _pieces(tree, target):
+        if (path := _path(node)) is not None:
+            yield path, place
+
+
+def computed(tree: Node, target: str) -> Iterator[tuple[str, str]]:
+    """Each path that a part of the value is worked out from, other than by a test, with the
+    place of that part.
+    """
+    for node, place in _pieces(tree, target):
+        if _path(node) is None:
+            yield from ((path, place) for path in _read(node))
+
+
+def _pieces(node: Node, place: str) -> Iterator[tuple[Node, str]]:
+    """The items of a list share its place."""
+    if isinstance(node, nodes.MapOf):
+        for key, entry in zip(node.keys, node.operands, strict=True):
+            yield from _pieces(entry, f"{place}.{key}")
+    elif isinstance(node, nodes.ListOf | nodes.Choice | Insert) or _is_coalesce(node):
+        for operand in _operands(node):
+            yield from _pieces(operand, place)
+    else:
+        yield node, place
+
+
+def _is_coalesce(node: Node) -> bool:
+    return isinstance(node, nodes.Call) and node.name.upper() == "COALESCE"
+
+
+def _operands(node: Node) -> list[Node]:
+    return list(node.children())[1 if isinstance(node, nodes.Choice) else 0 :]
+
+
+def _read(node: Node) -> Iterator[str]:
+    if (path := _path(node)) is not None:
+        yield path
+    elif not isinstance(node, _TESTS):
+        for operand in _operands(node):
+            yield from _read(operand)
+
+
+def _path(node: Node) -> str | None:
+    """An index that is not a constant is left out, so that the path names every item."""
+    if isinstance(node, nodes.Path):
+        return node.dotted
+    if not isinstance(node, nodes.Member) or (outer := _path(node.operands[0])) is None:
+        return None
+    key = node.operands[1]
+    return f"{outer}.{to_text(key.value)}" if isinstance(key, nodes.Constant) else outer
