@@ -88,3 +88,24 @@ def test_routes_that_copy_a_hidden_value_into_itself_compile():
     text = memory("session:\n  - n.x\n    MODEL_VISIBLE: false\n") + route
     program = compiled(text + 'AGENT: Till\nGOAL: "Take money"\n').program
     assert {"m.a.x", "m.a.a.x"} <= program.access("Till").hidden
+
+
+@pytest.mark.parametrize(
+    ("kind", "question", "on_result", "warns"),
+    [
+        ("tool_input", "Is the risk too high?", "", True),
+        ("tool_output", "Is the risk too high?", "", True),
+        ("tool_output", "Is the score too high?", "risk = result.score", True),
+        ("tool_output", "Is it rude?", "risk = result", True),
+        ("output", "Does it give away `risk`?", "", True),
+        ("output", "Does it give away risk.band?", "", True),
+        ("output", "Is there a risk of harm?", "", False),
+        ("tool_output", "Is the score too high?", "", False),
+    ],
+)
+def test_an_llm_check_of_a_hidden_value_is_warned_of(kind, question, on_result, warns):
+    text = memory("session:\n  - risk\n    MODEL_VISIBLE: false\n")
+    text += "TOOLS:\n  rate(risk: number) -> {risk: number, score: number}\n"
+    text += f"    on_result:\n      SET: {on_result}\n" if on_result else ""
+    text += f'GUARDRAILS:\n  safe:\n    kind: {kind}\n    llm_check: "{question}"\n'
+    assert ("FF_BLIND_GUARDRAIL" in [each.code for each in compiled(text).diagnostics]) == warns

@@ -9,6 +9,7 @@ from fanfold.abl.program import (
     Condition,
     Delegate,
     Entity,
+    Guardrail,
     Handoff,
     MultiIntent,
     Respond,
@@ -73,6 +74,7 @@ class Context:
         self.arguments: list[tuple[str, str, Value, Line]] = []
         """What each CALL passes: the tool, the parameter, the value and its line."""
         self.transfers: list[Handoff | Delegate] = []
+        self.llm_checks: list[tuple[Guardrail, Position]] = []
         self.routes: dict[Route, Found] = {}
         self.flow_escalations: list[Position] = []
         self.digression_intents: set[str] = set()

@@ -105,6 +105,8 @@ def _guardrails(cx: Context, entry: Named) -> list[Guardrail]:
     if found.action == "fix" and not found.fix_strategy:
         message = "`fix` has no `fix_strategy`, so it blocks"
         cx.report("FF_IGNORED_VALUE", read.lines["action"].value_at, message, "add `fix_strategy:`")
+    if found.llm_check is not None:
+        cx.llm_checks.append((found, read.lines["llm_check"].value_at))
     if found.check is None or found.llm_check is None:
         return [found]
     return [replace(found, llm_check=None), replace(found, check=None)]
