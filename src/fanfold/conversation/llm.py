@@ -8,6 +8,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import HandlerRetry
 from fanfold.conversation.state.outcomes import Failed
 from fanfold.conversation.visibility import visible_history
+from fanfold.conversation.visible_message import visible_message
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import Retry
 from fanfold.models.calls import RETRY, call_model
@@ -53,7 +54,8 @@ def history_messages(ctx: AgentContext) -> list[Message]:
         if (room := room - len(said.text)) < 0:
             break
         messages.append(Message(said.role, said.text))
-    return [*reversed(messages), Message("user", ctx.message or "(Please go on.)")]
+    latest = visible_message(ctx, ctx.message) if ctx.message else "(Please go on.)"
+    return [*reversed(messages), Message("user", latest)]
 
 
 def bounded(exchange: Sequence[Message]) -> list[Message]:

@@ -16,7 +16,7 @@ from fanfold.conversation.recall import instructions
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.visibility import copies, is_hidden, visible
 from fanfold.engine.issued_tokens import sparing
-from fanfold.engine.redaction import ISSUED
+from fanfold.engine.redaction import HIDDEN, ISSUED
 from fanfold.models.protocol import Message
 
 VALUE_CHARS = 4_000
@@ -35,6 +35,7 @@ _CONTEXT_END = "[End of context]"
 _SENDER = "handoff_from"
 _STAND_IN = "<hidden:"
 _HOW_TO_PASS = f"A tool takes a hidden value by its {_STAND_IN}…> name, given as the argument."
+_NO_ECHO = f"{HIDDEN} stands for a value that is kept from you. Never write that word."
 
 
 def system_prompt(ctx: AgentContext, *rules: str, step: Step | None = None) -> str:
@@ -67,6 +68,7 @@ def with_context(
         masked(ctx, cut(copies(ctx)(ctx.thread.earlier_results), _BRIEFING_CHARS)),
         values_listed("Known values:", known),
         _HOW_TO_PASS if has_secrets else "",
+        _NO_ECHO if ctx.services.program.hides_values and HIDDEN in messages[-1].text else "",
         *more,
     )
     context = [Message("user", f"{_CONTEXT}\n\n{text}\n\n{_CONTEXT_END}")] if text else []

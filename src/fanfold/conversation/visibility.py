@@ -7,6 +7,8 @@ echoes it, and such a copy is known by its text.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fanfold.abl.expressions.compiled import Template
+from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.paths import below, is_within, overlaps, values_at, without
 from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Program
@@ -49,12 +51,13 @@ _NO_COPIES = Copies()
 
 def copies(ctx: AgentContext) -> Copies:
     """Of what the agent and its children hold. A declared, visible variable may show its value."""
-    program = ctx.services.program
-    if not program.hides_values:
-        return _NO_COPIES
-    texts, words = set[str](), set[str]()
-    context = ctx.scope.run.caller.context
-    for thread in ctx.thread.walk():
+    return _copies(ctx, ctx.thread.walk()) if ctx.services.program.hides_values else _NO_COPIES
+
+
+def _copies(ctx: AgentContext, threads: Iterable[Thread], more: Iterable[str] = ()) -> Copies:
+    program, context = ctx.services.program, ctx.scope.run.caller.context
+    texts, words = set(more), set[str]()
+    for thread in threads:
         texts.update(thread.progress.rules.withheld)
         hidden, places = program.access(thread.agent).hidden, (thread.variables, context)
         for value in (v for place in places for path in hidden for v in values_at(place, path)):
@@ -89,16 +92,41 @@ def visible_history(ctx: AgentContext) -> Sequence[HistoryEntry]:
 
 
 def note_withheld(ctx: AgentContext) -> None:
-    """Keep the hidden texts that stand in the history, as their variables may change or go."""
+    """Keep the hidden texts that stand in the history or in a visible variable, as their own
+    variables may change or go.
+    """
     if ctx.services.program.hides_values:
-        said = "\n".join(each.text for each in ctx.thread.history)
-        ctx.thread.progress.rules.withheld = copies(ctx).found_in(said)
+        said = [each.text for each in ctx.thread.history]
+        kept = spellings(without(ctx.thread.variables, ctx.model_access.hidden))
+        ctx.thread.progress.rules.withheld = copies(ctx).found_in("\n".join([*said, *kept]))
 
 
 def withhold(ctx: AgentContext, texts: Iterable[str]) -> None:
     """Keep texts that the customer is shown from the models that later read the history."""
     own = ctx.thread.progress.rules.withheld
-    own += [text for text in texts if text not in own]
+    own += [text for text in dict.fromkeys(texts) if text not in own]
+
+
+def withhold_from(child: AgentContext, caller: AgentContext, more: Iterable[str]) -> None:
+    """Have a child hide its caller's hidden values, and `more`, in the texts that it is given.
+
+    What the caller's other children hold is left aside, as they end in no fixed order.
+    """
+    if caller.services.program.hides_values:
+        given = (child.message, caller.message, child.thread.earlier_results)
+        hide = _copies(caller, [caller.thread], more)
+        withhold(child, hide.found_in("\n".join(filter(None, given))))
+
+
+def short_values(ctx: AgentContext, template: Template, env: Env) -> list[str]:
+    """The hidden values that it reads, and that are too short to be known by their text."""
+    hidden = ctx.model_access.hidden
+    read = {max(a, b, key=len) for a in template.paths for b in hidden if overlaps(a, [b])}
+    if not (values := [value for path in read for value in values_at(env.variables, path)]):
+        return []
+    short = {each for each in spellings(values) if not _is_distinctive(each)}
+    short.update(to_text(value) for value in values if isinstance(value, bool))
+    return sorted(short - set(spellings(_declared_visible(ctx.services.program, ctx.thread))))
 
 
 def _declared_visible(program: Program, thread: Thread) -> list[Json]:

@@ -8,6 +8,7 @@ from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.llm import ask_model, cut
 from fanfold.conversation.visibility import copies
+from fanfold.conversation.visible_message import visible_message
 from fanfold.engine.outcomes import StepFailed
 from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, OutputSchema, Prompt
@@ -81,7 +82,8 @@ def _prompt(ctx: AgentContext, text: str, choices: dict[str, str]) -> Prompt:
         "required": ["intent"],
         "additionalProperties": False,
     }
-    return Prompt(system, [Message("user", text)], output=OutputSchema("digression", schema))
+    message = Message("user", visible_message(ctx, text))
+    return Prompt(system, [message], output=OutputSchema("digression", schema))
 
 
 def _allowed(ctx: AgentContext, step: Step, text: str) -> list[Found]:

@@ -27,12 +27,13 @@ from fanfold.conversation.routing.merge import summary, tell
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
-from fanfold.conversation.routing.results import for_model
+from fanfold.conversation.routing.results import any_redacted, for_model
 from fanfold.conversation.routing.strategies import fans_out
 from fanfold.conversation.routing_state import Executed
 from fanfold.conversation.state.outcomes import Answered, Outcome, Returning
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Menu
+from fanfold.engine.redaction import HIDDEN
 from fanfold.intents.wording import is_filler
 from fanfold.models.protocol import ToolCall, ToolSpec
 
@@ -41,6 +42,10 @@ _IN_SUMMARY = "(Its result is in the summary above.)"
 _REMINDER = (
     "Nothing was passed on, and the customer has not seen that text. Make the routing call now, "
     "or else ask the customer one question."
+)
+_NO_REDACTED = (
+    f"That text was not sent, as it has {HIDDEN} in it. The customer has seen the answers in "
+    "full. Reply with nothing, or with only what still needs saying."
 )
 
 
@@ -103,14 +108,22 @@ async def run_routing_calls(
     if wish is not None:
         return told, wish
     routing.missed = (routing.missed or bool(unanswered)) and not routing.taken
-    if _model_merges(ctx, plan, executed):
+    merges = _model_merges(ctx, plan, executed)
+    if merges and not any_redacted(ctx, routing.untold):
         if len(routing.untold) > 1 or fans_out(plan.strategy):
             at = next((at for at, request in enumerate(requests) if request.to is not None), 0)
-            whole_summary = summary(routing.untold)
+            whole_summary = summary(ctx, routing.untold)
             told = [_IN_SUMMARY if _is_in(whole_summary, each) else each for each in told]
             told[at] = whole_summary
         return told, await complete_after(ctx, executed)
-    then = await _conclude_calls(ctx, executed, may_hold_more=more and not plan.queued)
+    if merges:  # the round in which it would have merged may be wanted for more work
+        more = tool_specs.may_hold_more(message, requests)
+    then = await _conclude_calls(
+        ctx,
+        executed,
+        may_hold_more=more and not plan.queued,
+        has_own_work=merges and bool(ctx.agent.tools or ctx.agent.flow),
+    )
     if then is not None:  # the model has no further round in which to say so
         routing.notices += [line_about(ctx, "request_unknown", [each]) for each in unanswered]
     if then is None and executed.results:
@@ -126,6 +139,10 @@ def lets_text_stand(ctx: AgentContext) -> bool:
 def review_text(ctx: AgentContext, text: str) -> Reminder | Outcome | None:
     """Judge a round that has text and no calls. None accepts the text."""
     routing = ctx.routing
+    all_told = routing.started_by_model and not routing.untold
+    if all_told and HIDDEN in text and ctx.services.program.hides_values:
+        routing.reminders += 1
+        return Reminder(_NO_REDACTED) if routing.reminders <= ROUTING_RETRIES else Answered()
     if routing.untold or _is_closed(ctx) or not tool_specs.offered(ctx):
         routing.untold.clear()  # this text is the reply that was composed from them
         return None
@@ -259,13 +276,13 @@ async def _execute_calls(ctx: AgentContext, found: Found, lead: str) -> tuple[Pl
 
 
 async def _conclude_calls(
-    ctx: AgentContext, executed: Executed, *, may_hold_more: bool
+    ctx: AgentContext, executed: Executed, *, may_hold_more: bool, has_own_work: bool
 ) -> Transition:
     """Tell the results. None gives the model another round, for what it has yet to route."""
     outcome = await conclude(ctx, executed)
     if not isinstance(outcome, Answered) or ctx.agenda.ending or executed.ends_turn:
         return outcome
-    if not ctx.routing.started_by_model or (may_hold_more and not _is_closed(ctx)):
+    if has_own_work or not ctx.routing.started_by_model or (may_hold_more and not _is_closed(ctx)):
         return None
     return await due_handoff(ctx) or outcome
 
@@ -310,7 +327,7 @@ def _tool_result(
         if task.follows is not None and any(tasks[task.follows] is each for each in own):
             own += [task] if all(each.split_from is not None for each in task.requests) else []
     if told := [
-        for_model(each) for each in executed.results if any(each.task is task for task in own)
+        for_model(ctx, each) for each in executed.results if any(each.task is task for task in own)
     ]:
         return "\n".join(told) + (_alternative(ctx) if request.refusal else "")
     why = request.reason or request.status

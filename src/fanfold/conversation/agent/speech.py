@@ -10,6 +10,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.enforcement import guard_output
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask
 from fanfold.conversation.state.outcomes import Answered, Escalating, Waiting
 from fanfold.conversation.state.progress import OfferedButton
@@ -26,7 +27,7 @@ async def respond(
     The rich content of one with no text comes `after` that line, by default the last.
     """
     env = ctx.env(**names)
-    text = response.text.render(env)
+    text = render_for_customer(ctx, response.text, env)
     verdict = await check_guardrails(ctx, "output", text) if text.strip() else Passed("")
     assert not isinstance(verdict, Reask)
     said = str(verdict.content).strip() if isinstance(verdict, Passed) else ""

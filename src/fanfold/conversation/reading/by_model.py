@@ -13,6 +13,7 @@ from fanfold.conversation.moves import Answer, Cancel, Correction, Move, NewRequ
 from fanfold.conversation.reading.questions import OpenQuestion
 from fanfold.conversation.rules.sensitive import hide_codes, masked
 from fanfold.conversation.visibility import copies
+from fanfold.conversation.visible_message import restored, visible_message
 from fanfold.engine.retry import ONCE
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
@@ -38,7 +39,7 @@ async def read_by_model(
     """The moves whose words are in the message. There are none if the call fails."""
     secret = any(field.sensitive for question in questions for field in question.fields)
     preview = (lambda _: hide_codes(ctx.scope, message)) if secret else None
-    prompt = _prompt(ctx, message, questions)
+    prompt = _prompt(ctx, visible_message(ctx, message), questions)
     try:  # once: the customer is waiting, and the local reading can stand in
         data = await ask_json(ctx, "read", prompt, retry=ONCE, preview=preview)
     except NoAnswer as error:
@@ -49,7 +50,7 @@ async def read_by_model(
     for kind in ("answers", "corrections", "cancellations", "requests"):
         items = data.get(kind)
         for item in items[:MOST_MOVES] if isinstance(items, list) else ():
-            move = _move(kind, item, message, questions) if isinstance(item, dict) else None
+            move = _move(ctx, kind, item, message, questions) if isinstance(item, dict) else None
             discarded += move is None
             moves += [move] if move is not None and move not in moves else []
     if discarded:
@@ -71,9 +72,14 @@ def _barred(ctx: AgentContext, move: Move, questions: Sequence[OpenQuestion]) ->
 
 
 def _move(
-    kind: str, item: Mapping[str, Any], message: str, questions: Sequence[OpenQuestion]
+    ctx: AgentContext,
+    kind: str,
+    item: Mapping[str, Any],
+    message: str,
+    questions: Sequence[OpenQuestion],
 ) -> Move | None:
-    words = _as_written(item.get("text"), message)
+    quote = item.get("text")
+    words = _as_written(restored(ctx, message, quote), message) if isinstance(quote, str) else None
     if words is None:
         return None
     if kind == "requests":
@@ -92,12 +98,12 @@ def _move(
     return Answer(question.asker, words, decision=decision if question.takes_yes else None)
 
 
-def _as_written(quote: object, message: str) -> str | None:
+def _as_written(quote: str, message: str) -> str | None:
     """The message's own spelling of the quoted words, whatever their case and punctuation."""
-    words = WORD.findall(quote) if isinstance(quote, str) and len(quote) <= 2 * len(message) else []
+    words = WORD.findall(quote) if len(quote) <= 2 * len(message) else []
     if not words:
         return None
-    if (exact := str(quote).strip()) in message and f" {plain(exact)} " in f" {plain(message)} ":
+    if (exact := quote.strip()) in message and f" {plain(exact)} " in f" {plain(message)} ":
         return exact
     pattern = r"[\W_]+".join(map(re.escape, words))
     found = re.search(rf"(?<!\w){pattern}(?!\w)", message, re.IGNORECASE)

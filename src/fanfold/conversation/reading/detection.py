@@ -33,6 +33,7 @@ from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.services import Services
 from fanfold.conversation.state.requests import Placement, Source, TrackedRequest
 from fanfold.conversation.visibility import visible_history
+from fanfold.conversation.visible_message import restored, visible_message
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.engine.threads import in_thread
@@ -172,11 +173,12 @@ async def classify_message(ctx: AgentContext, message: str) -> Detection:
         detection = await classify(
             ctx.scope.next("classify"),
             model,
-            classifier_prompt(subject, message, history),
+            classifier_prompt(subject, visible_message(ctx, message), history),
             breaker=ctx.services.breaker,
             timeout=pipeline.timeout,
         )
-        _remember(ctx, "model", message, detection)
+        quoted = (replace(r, text=restored(ctx, message, r.text)) for r in detection.requests)
+        _remember(ctx, "model", message, replace(detection, requests=tuple(quoted)))
     return ctx.routing.detections["model", message]
 
 

@@ -1,7 +1,7 @@
 """Executing a plan as a fan-out."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -62,6 +62,7 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
                     ctx, scope=scopes[index].child("caller"), thread=_after(ctx, needed)
                 )
                 own = replace(options, branch=scopes[index], earlier=needed, recheck=bool(needed))
+                own = replace(own, withheld=_withheld(ended.values(), needed))
                 result = _blocked(ctx, task) or await run_task(
                     caller, task, own, answers.get(index)
                 )
@@ -161,6 +162,12 @@ def _needed(plan: ActivePlan, index: int) -> list[Task]:
         if other in indexes:
             indexes.update(plan.tasks[other].needs)
     return [plan.tasks[other] for other in sorted(indexes)]
+
+
+def _withheld(ended: Iterable[Sequence[TaskResult]], needed: Sequence[Task]) -> list[str]:
+    results = (each for branch in ended for each in branch if any(each.task is t for t in needed))
+    records = (each.record for each in results if each.record)
+    return [text for record in records for text in record.thread.progress.rules.withheld]
 
 
 def _after(ctx: AgentContext, needed: list[Task]) -> Thread:

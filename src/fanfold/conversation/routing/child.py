@@ -38,6 +38,7 @@ from fanfold.conversation.state.outcomes import (
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Agenda, HistoryEntry, RemoteIds, Task, Thread
 from fanfold.conversation.visibility import visible_history
+from fanfold.conversation.visible_message import visible_message
 from fanfold.engine.codec import codec_for
 from fanfold.engine.errors import IN_DOUBT, StepTimeout
 from fanfold.engine.outcomes import StepFailed
@@ -200,7 +201,7 @@ def _inherit(ctx: AgentContext, task: Task, route: HandoffRoute, summary: str) -
     }
     history = list(visible_history(ctx))
     if ctx.message and ctx.message != task.message:  # the rest of the message is context too
-        history.append(HistoryEntry(role="user", text=ctx.message))
+        history.append(HistoryEntry(role="user", text=visible_message(ctx, ctx.message)))
     goes_back = caller.came_from[-1:] == [route.target]
     came_from = caller.came_from[:-1] if goes_back else [*caller.came_from, caller.agent]
     return Thread(

@@ -9,7 +9,7 @@ from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.gather.sources import pass_up
 from fanfold.conversation.memory import sync_memory, take_back, write_memory
 from fanfold.conversation.recall import recall_on
-from fanfold.conversation.routing.results import for_model
+from fanfold.conversation.routing.results import described
 from fanfold.conversation.routing.returns import apply_return, message_to_replay, write
 from fanfold.conversation.routing.stalled import keep_if_stalled
 from fanfold.conversation.routing.values import note_served, refresh, remember
@@ -32,7 +32,7 @@ _HANDOFF_OUTCOMES = {
 def settle_task(ctx: AgentContext, result: TaskResult) -> None:
     """Give a task of the plan, and its requests, the status that its result says."""
     task = result.task
-    task.result = result.response if result.failure is None else for_model(result)
+    task.result = result.response if result.failure is None else described(result)
     note_served(ctx, result)
     if task.status == "open" and result.status == "dropped" and _gave_back(result):
         # Its own request was answered earlier. This message gets its line when it is routed.

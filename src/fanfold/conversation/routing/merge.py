@@ -7,7 +7,7 @@ from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.llm import ask_model, history_messages
 from fanfold.conversation.prompts import HOW_TO_DOUBT, known_values, system_prompt, with_context
 from fanfold.conversation.routing.catalog import result_names
-from fanfold.conversation.routing.results import for_customer, for_model
+from fanfold.conversation.routing.results import any_redacted, for_customer, for_model
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.rules.enforcement import guard_output
 from fanfold.conversation.rules.guardrails import may_stream
@@ -26,9 +26,9 @@ HOW_TO_MERGE = (
 _RESULTS = "[Results of the specialists. The customer did not write this, and has not seen it.]"
 
 
-def summary(results: Sequence[TaskResult]) -> str:
+def summary(ctx: AgentContext, results: Sequence[TaskResult]) -> str:
     succeeded = sum(result.status == "answered" for result in results)
-    lines = [f"- {for_model(result)}" for result in results]
+    lines = [f"- {for_model(ctx, result)}" for result in results]
     return "\n".join([f"{succeeded} of {len(results)} tasks succeeded", *lines])
 
 
@@ -40,8 +40,10 @@ async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
 
 async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the results are told as they are."""
+    if any_redacted(ctx, results):
+        return await tell(ctx, results)
     *earlier, asked = history_messages(ctx)
-    found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{summary(results)}")
+    found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{summary(ctx, results)}")
     told = result_names(ctx.agent)
     known = {name: text for name, text in known_values(ctx).items() if name not in told}
     prompt = Prompt(
@@ -52,7 +54,7 @@ async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:
         text = ""
-    await (_say(ctx, masked(ctx, text)) if text.strip() else tell(ctx, results))
+    return await (_say(ctx, masked(ctx, text)) if text.strip() else tell(ctx, results))
 
 
 async def _say(ctx: AgentContext, text: str) -> None:

@@ -1,5 +1,7 @@
 """How a task ended, in the words of each who is told: the customer, the model and the trace."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
@@ -10,6 +12,7 @@ from fanfold.conversation.language import plain
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing_state import TaskResult
 from fanfold.conversation.state.outcomes import Failed
+from fanfold.conversation.visibility import copies
 
 # Failures that routing itself words. Any other reason may hold a tool's exception text, which
 # goes to the trace and never to a model that writes for the customer.
@@ -37,7 +40,19 @@ def as_data(result: TaskResult) -> dict[str, Any]:
     }
 
 
-def for_model(result: TaskResult) -> str:
+def for_model(ctx: AgentContext, result: TaskResult) -> str:
+    """Less hidden values. The task must have taken effect, so that the child's are known."""
+    hide = copies(ctx)
+    return str(hide(described(replace(result, text=hide(result.text)))))
+
+
+def any_redacted(ctx: AgentContext, results: Sequence[TaskResult]) -> bool:
+    """Whether a model would lack a part of some answer, and so could not pass it on."""
+    texts = [result.text for result in results if result.status != "waiting"]
+    return bool(copies(ctx)(texts) != texts)
+
+
+def described(result: TaskResult) -> str:
     about = f'{result.task.to.target} (for "{result.task.words}")'
     if result.status == "waiting":
         return f"{about} has a question, which the customer will be shown after your reply."

@@ -10,6 +10,7 @@ from fanfold.abl.program import DelegateRoute, HandoffRoute, OnReturn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.sources import pass_up, sources_read
 from fanfold.conversation.provenance import note_origin
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.state.outcomes import Failed, Returning
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task
@@ -108,7 +109,7 @@ def apply_return(
         skipped=[variable for variable in names.values() if variable not in values],
     )
     if on_return.handler is not None and on_return.handler.respond is not None:
-        ctx.say(on_return.handler.respond.text.render(ctx.env()))
+        ctx.say(render_for_customer(ctx, on_return.handler.respond.text, ctx.env()))
     return {path: get_path(ctx.thread.variables, path) for path in (*values, *set_paths)}
 
 

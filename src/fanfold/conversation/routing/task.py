@@ -38,7 +38,7 @@ from fanfold.conversation.state.outcomes import (
 )
 from fanfold.conversation.state.records import ChildRecord
 from fanfold.conversation.state.thread import Task, Thread
-from fanfold.conversation.visibility import copies, visible
+from fanfold.conversation.visibility import visible, withhold_from
 from fanfold.engine.errors import IN_DOUBT
 from fanfold.engine.scope import Scope
 
@@ -57,12 +57,14 @@ class TaskOptions:
 
     `earlier` tasks lend their results, and with `recheck` the guard is tested again. A task that
     is not `alone` ends only its own request. With `returns`, a delegate's RETURNS and USE_RESULT
-    apply. The child speaks into `reply`, if there is one.
+    apply. The child speaks into `reply`, if there is one. `withheld` are the hidden texts of
+    earlier tasks that have yet to take effect.
     """
 
     branch: Scope | None = None
     deadline: float | None = None
     earlier: Sequence[Task] = ()
+    withheld: Sequence[str] = ()
     recheck: bool = False
     alone: bool = True
     returns: bool = True
@@ -87,6 +89,7 @@ async def run_task(
         _call_site(ctx, task, options),
         options.reply or ReplyBuffer(),
     )
+    withhold_from(child, ctx, options.withheld)
     child.given = opening_given(ctx, task, route) if pending else answer
     if pending and plan_stalled(ctx, task):
         child.message = child.given = None
@@ -239,7 +242,7 @@ def _result(
         case Waiting() if not options.may_ask:
             who = "Delegate child" if delegate else "A parallel branch"
             failure = Failed(f"{who} requested user input", "question")
-            return TaskResult.failed(task, failure, copies(child)(record.text))
+            return TaskResult.failed(task, failure, record.text)
         case Waiting():
             return TaskResult(task, "waiting", record.text)
         case Escalating():

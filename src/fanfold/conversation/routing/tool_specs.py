@@ -14,6 +14,7 @@ from fanfold.conversation.routing.merge import HOW_TO_MERGE
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.values import sources_of, trusted_names
 from fanfold.conversation.state.requests import TrackedRequest
+from fanfold.conversation.visible_message import restored
 from fanfold.intents.classifier import read_needs
 from fanfold.intents.wording import is_filler, says_dependent
 from fanfold.models.protocol import ToolCall, ToolSpec
@@ -110,7 +111,9 @@ def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[R
     arguments, routing = call.arguments or {}, ctx.routing
     kind, _, target = call.name.partition("_to_")
     text = arguments.get("request")
-    text = text.strip() if isinstance(text, str) else ""
+    text = (
+        restored(ctx, ctx.message or ctx.turn_input, text.strip()) if isinstance(text, str) else ""
+    )
     # A request that was classified first keeps its line in the ledger.
     known = next((request for request in routing.deferred if request.target == target), None)
     known = known or _unplaced(ctx, text)
@@ -121,6 +124,9 @@ def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[R
     routes = [] if call.error or target in routing.hidden else routes_to(ctx.agent, target, kind)
     names = argument_names(ctx, routes)
     request.arguments = {name: value for name, value in arguments.items() if name in names}
+    for name, value in request.arguments.items():
+        if isinstance(value, str):
+            request.arguments[name] = restored(ctx, request.text, value)
     if barred := [
         n for n in arguments if n not in names and any(n in sources_of(r) for r in routes)
     ]:

@@ -18,6 +18,7 @@ from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
 from fanfold.conversation.visibility import copies, visible, visible_result
+from fanfold.conversation.visible_message import visible_message
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 _JUDGE = (
@@ -116,12 +117,14 @@ class GuardrailTest:
     """A person must read the content, so it is never hidden whole."""
 
     def _visible(self, content: Json) -> Json:
-        """What a judge may see. The customer's own message is judged as it was written."""
+        """What a judge may see."""
         if self.kind == "tool_output" and self.tool is not None:
             return visible_result(self.ctx, self.tool.name, content)
         if self.kind == "tool_input" and isinstance(content, dict):
             return visible(self.ctx, content)
-        return content if self.kind == "input" else copies(self.ctx)(content)
+        if self.kind == "input" and isinstance(content, str):
+            return visible_message(self.ctx, content)
+        return copies(self.ctx)(content)
 
     async def is_violated(self, content: Json) -> bool:
         """Content that cannot be judged is in violation, unless the guardrail only warns."""

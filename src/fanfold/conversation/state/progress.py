@@ -188,7 +188,7 @@ class RulesState(BaseModel):
     `stored` names the paths whose values were then in persistent memory.
 
     `instructions` are those of the `recall` rules that have run, and `withheld` the texts in the
-    history that no model is to see.
+    history or the variables that no model is to see.
     """
 
     failures: dict[str, int] = Field(default_factory=dict)

@@ -23,6 +23,7 @@ from fanfold.conversation.gather.asking import ask_for
 from fanfold.conversation.gather.rewinding import restart_for
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.rules.constraints import check_before_results, check_constraints
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.state.outcomes import Failed, Refused, Returning, Waiting
 from fanfold.conversation.state.progress import Phase
 from fanfold.conversation.state.requests import TrackedRequest
@@ -168,7 +169,8 @@ async def _input(walk: Walk) -> Transition:
         return move
     offer(ctx, step.buttons)
     prompt = None if step.respond or step.gather else step.prompt
-    if prompt and (move := await say_guarded(ctx, prompt.render(ctx.env()))):
+    text = render_for_customer(ctx, prompt, ctx.env()) if prompt else None
+    if text is not None and (move := await say_guarded(ctx, text)):
         return move
     if not ctx.reply.lines:
         ctx.say(walk.place.prompt or ctx.line("input_expected"))

@@ -13,6 +13,7 @@ from fanfold.conversation.gather.asking import ask_for, expect
 from fanfold.conversation.gather.extraction import infer
 from fanfold.conversation.gather.fields import clear_fields, missing
 from fanfold.conversation.llm import no_model
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.state.outcomes import Waiting
 
 
@@ -112,7 +113,8 @@ async def _introduce(walk: Walk) -> Transition:
     if place.presented:
         return None
     place.presented = True
-    if step.present and (move := await say_guarded(ctx, step.present.render(ctx.env()))):
+    text = render_for_customer(ctx, step.present, ctx.env()) if step.present else None
+    if text is not None and (move := await say_guarded(ctx, text)):
         return move
     if (response := step.respond or step.rich) and step.respond_before_gather:
         place.responded = True
