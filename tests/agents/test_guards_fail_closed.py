@@ -556,3 +556,20 @@ async def test_a_siblings_flag_of_the_same_name_does_not_count(load, paid):
     project = await load(desk, sibling, shipper, tools=[pay], model=model, entry="Desk")
     await project.conversation().send("Pay")
     assert paid == [True]
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        'session:\n    - user.word\n      INITIAL: "fraud"',
+        'persistent:\n    - user.word\n      DEFAULT_VALUE: "fraud"',
+    ],
+)
+@pytest.mark.parametrize(("message", "reply"), [("a fraud", "No."), ("hello", "Fine.")])
+async def test_the_first_message_is_screened_with_the_agents_values(
+    chat_with, memory, message, reply
+):
+    source = f'AGENT: Desk\nGOAL: "Help"\nMEMORY:\n  {memory}\nGUARDRAILS:\n  word:\n'
+    source += '    kind: input\n    check: input contains user.word\n    action: block\n    message: "No."'
+    chat = await chat_with(source, model=talker("Fine."))
+    assert (await chat.send(message)).reply == reply

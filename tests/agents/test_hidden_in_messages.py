@@ -197,3 +197,22 @@ async def test_the_readers_of_a_reply_are_not_shown_it(chat_with):
     assert asked(model, "digression")
     assert asked(model, "answers")
     assert REF not in sent(model)
+
+
+@pytest.mark.parametrize(
+    "shows",
+    [
+        "FLOW:\n  ask:\n    REASONING: false\n    GATHER:\n      - size:\n"
+        '          prompt: "Band {{band}} it is. Size?"\n          options: [small, large]\n'
+        '    THEN: talk\n  talk:\n    REASONING: true\n    GOAL: "Talk"\n',
+        'CONSTRAINTS:\n  - REQUIRE input != "hi"\n    ON_FAIL: "Band {{band}} it is."\n',
+        'GUARDRAILS:\n  no_hi:\n    kind: input\n    check: input == "hi"\n    action: block\n'
+        '    message: "Band {{band}} it is."\n',
+    ],
+)
+async def test_a_short_value_in_a_prompt_or_a_rules_message_reaches_no_model(chat_with, shows):
+    source = 'AGENT: Desk\nGOAL: "Help"\nMEMORY:\n  session:\n    - band\n      INITIAL: "mauve"\n'
+    model = ScriptedModel(lambda prompt: "{}" if prompt.output else "Fine.")
+    chat = await chat_with(source + "      MODEL_VISIBLE: false\n" + shows, model=model)
+    first, last = await replies(chat, "hi", "small")
+    assert ("Band mauve" in first, last, "mauve" in sent(model)) == (True, "Fine.", False)

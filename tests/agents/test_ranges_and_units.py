@@ -326,10 +326,22 @@ async def test_a_refused_quantity_is_told_what_is_wrong(chat_with, answer, reply
 
 
 @pytest.mark.parametrize("answer", ["2 lb 8 oz", "5 ft 11 in", "1 hour 30 minutes"])
-@pytest.mark.parametrize("keys", [[], ["semantics:", "  unit: kg"]])
-async def test_a_field_that_converts_nothing_takes_no_part_of_a_quantity(chat_with, keys, answer):
-    chat = await chat_with(form(load=["type: number", *keys]))
+async def test_a_field_with_no_unit_takes_no_part_of_a_quantity(chat_with, answer):
+    chat = await chat_with(form(load=["type: number"]))
     assert (await replies(chat, "hi", answer))[-1] == UNCLEAR
+
+
+@pytest.mark.parametrize("in_flow", [True, False])
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [("5", "=5"), ("500 grams", "=0.5"), ("2 kg 250 grams", "=2.25"), ("5 miles", WRONG_UNIT)],
+)
+async def test_a_field_with_only_a_unit_is_stored_in_it(chat_with, in_flow, answer, reply):
+    source = form(load=["type: number", "semantics:", "  unit: kg"])
+    if not in_flow:
+        source = source.partition("FLOW:")[0]
+        source += 'COMPLETE:\n  - WHEN: load IS SET\n    RESPOND: "={{load}}"\n'
+    assert (await replies(await chat_with(source), "hi", answer))[-1] == reply
 
 
 async def test_the_parts_of_a_quantity_may_have_a_field_each(chat_with):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.program.actions import Respond, Set
-from fanfold.abl.program.data import Entity, Field, LookupTable, ValueSource
+from fanfold.abl.program.data import Conversion, Entity, Field, LookupTable, ValueSource
 from fanfold.abl.program.flow import ActionHandler, Flow
 from fanfold.abl.program.memory import Memory, ModelAccess, Persistent
 from fanfold.abl.program.routes import (
@@ -145,6 +145,13 @@ class Agent:
         """Every declaration of a field, of which a name may have several."""
         steps = self.flow.steps.values() if self.flow else ()
         return (*self.gather, *(field for step in steps for field in step.gather))
+
+    @cached_property
+    def conversions(self) -> Mapping[str, Conversion]:
+        """By field. A step's holds wherever the value is given, as in a later correction."""
+        found = [(each.name, each.conversion) for each in self.all_fields if each.conversion]
+        changing = [(name, each) for name, each in found if each.changes_unit]
+        return dict(reversed(found)) | dict(reversed(changing))
 
     @cached_property
     def satisfied_by(self) -> Mapping[str, frozenset[ValueSource]]:

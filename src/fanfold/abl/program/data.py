@@ -38,8 +38,14 @@ class Entity:
 
 @record
 class Conversion:
+    """A number is read in `unit`, whichever the customer names, and stored in `target`."""
+
     unit: Unit
     target: Unit
+
+    @property
+    def changes_unit(self) -> bool:
+        return self.unit != self.target
 
 
 @record

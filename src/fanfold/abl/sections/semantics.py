@@ -37,6 +37,9 @@ def apply_semantics(cx: Context, keys: dict[str, Any], *, in_step: bool) -> None
         keys["options"] = found["enum_set"]
     if "convert_to" in found and in_step:
         keys["conversion"] = _conversion(cx, found.lines["convert_to"], found, keys)
+    unit = UNITS.get(found.get("unit", "").lower())
+    if unit and not keys.get("conversion") and keys.get("type") in _NUMBERS and _is_single(keys):
+        keys["conversion"] = Conversion(unit=unit, target=unit)
     parts = {
         "Format": found.get("format"),
         "Parts": ", ".join(found.get("components", ())),
@@ -45,12 +48,16 @@ def apply_semantics(cx: Context, keys: dict[str, Any], *, in_step: bool) -> None
     keys["form"] = " ".join(f"{title}: {text}." for title, text in parts.items() if text)
 
 
+def _is_single(keys: dict[str, Any]) -> bool:
+    return not any(keys.get(shape) for shape in ("list", "range", "preferences"))
+
+
 def _conversion(cx: Context, line: Line, found: Found, keys: dict[str, Any]) -> Conversion | None:
     unit, target = (UNITS.get(found.get(key, "").lower()) for key in ("unit", "convert_to"))
     help = "convert it with SET or in a tool"
     if "unit" not in found:
         what, help = "with no `unit`", "add the `unit` that the customer answers in"
-    elif any(keys.get(shape) for shape in ("list", "range", "preferences")):
+    elif not _is_single(keys):
         what = "on a list or a range"
     elif keys.get("type") not in _NUMBERS:
         what, help = "on a field that is no number", "add `type: number`"

@@ -9,6 +9,7 @@ from fanfold.conversation.agent.lifecycle import follow, start_agent
 from fanfold.conversation.agent.moves import take_message
 from fanfold.conversation.agent.resuming import continue_plan, reroute
 from fanfold.conversation.agent.rich_content import relay
+from fanfold.conversation.agent.variables import as_if_active
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import DOUBTED, say_doubt
 from fanfold.conversation.escalation import build_escalation, most_urgent
@@ -52,9 +53,12 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     """Take the agent's turn. If the conversation is `opening`, ON_START runs first."""
     thread = ctx.thread
     ctx.asked, thread.questions = thread.questions, []
-    if ctx.message is not None and (blocked := await screen_input(ctx)) is not None:
-        thread.questions = ctx.asked
-        return _close_ledger(ctx, _escalation(ctx, blocked))
+    if ctx.message is not None:
+        with as_if_active(ctx):
+            blocked = await screen_input(ctx)
+        if blocked is not None:
+            thread.questions = ctx.asked
+            return _close_ledger(ctx, _escalation(ctx, blocked))
     heard = ctx.message
     outcome = await start_agent(ctx, welcome=heard is None) if opening else None
     if outcome is None and heard is not None:

@@ -1,6 +1,7 @@
 """An agent's variables: SET, INITIAL, RESET and the idle timeout."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from fanfold.abl.expressions.values import clear_path, get_path
 from fanfold.abl.program import Agent, Field, Set
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.sources import assign_value
+from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Progress
 
@@ -42,11 +44,35 @@ def activate(ctx: AgentContext) -> bool:
     if not progress.started and ctx.agent.execution.session_idle_timeout:
         progress.given = list(variables)
     progress.started = progress.active = True
-    for name, variable in ctx.agent.memory.session.items():
-        if fresh and variable.initial is not None and get_path(variables, name) is None:
-            assign_value(ctx, name, variable.initial)
+    if fresh:
+        _assign_initial_values(ctx)
     hide_values(ctx)
     return fresh
+
+
+@contextmanager
+def as_if_active(ctx: AgentContext) -> Iterator[None]:
+    """Give input guardrails, which come before all else, the stored and INITIAL values."""
+    if not ctx.agent.guardrails:
+        yield
+        return
+    sync_memory(ctx)
+    assigned = [] if ctx.thread.progress.active else _assign_initial_values(ctx)
+    hide_values(ctx)
+    try:
+        yield
+    finally:
+        for name in assigned:
+            clear_path(ctx.thread.variables, name)
+
+
+def _assign_initial_values(ctx: AgentContext) -> list[str]:
+    assigned = []
+    for name, variable in ctx.agent.memory.session.items():
+        if variable.initial is not None and get_path(ctx.thread.variables, name) is None:
+            assign_value(ctx, name, variable.initial)
+            assigned.append(name)
+    return assigned
 
 
 def reset_variables(ctx: AgentContext, when: str) -> None:

@@ -24,6 +24,7 @@ from fanfold.conversation.gather.suggestions import offered_field
 from fanfold.conversation.gather.units import spelling_of
 from fanfold.conversation.gather.values import listed
 from fanfold.conversation.rules.sensitive import displayed, masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.visibility import is_hidden
 
 _NOTHING = Extraction()
@@ -107,7 +108,7 @@ def prompt_for(ctx: AgentContext, field: Field) -> str:
         given = listed(get_path(ctx.thread.variables, field.name))
         shown = displayed(field, given) if field.sensitive else given
         return ctx.line(f"gather_range_{end}", field=label(field), value=shown)
-    text = masked(ctx, field.prompt.render(ctx.env())).strip()
+    text = masked(ctx, render_for_customer(ctx, field.prompt, ctx.env())).strip()
     return ctx.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
 
 
@@ -174,7 +175,7 @@ def briefing(
 def _for_a_model(ctx: AgentContext, field: Field) -> str:
     """The narrower questions quote the value."""
     if is_hidden(ctx, field.name):
-        return masked(ctx, field.prompt.render(ctx.env()))
+        return masked(ctx, render_for_customer(ctx, field.prompt, ctx.env()))
     return prompt_for(ctx, field)
 
 
@@ -184,7 +185,8 @@ def _question(
     if prompt is None or all(awaited_end(ctx, field) for field in fields):
         return "\n".join(prompt_for(ctx, field) for field in fields)
     names = [field.name for field in fields]
-    text = masked(ctx, prompt.render(ctx.env(_missing=names, _missingList=", ".join(names))))
+    env = ctx.env(_missing=names, _missingList=", ".join(names))
+    text = masked(ctx, render_for_customer(ctx, prompt, env))
     # A bare answer goes to one field, so the customer has to know which.
     clear = alone or ctx.model is not None or {"_missing", "_missingList"} & set(prompt.paths)
     return text if clear else f"{text}\n{prompt_for(ctx, fields[0])}"
@@ -208,7 +210,9 @@ def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
 
 def _again(ctx: AgentContext, field: Field) -> str:
     retry = field.retry_prompt
-    return prompt_for(ctx, field) if retry is None else masked(ctx, retry.render(ctx.env()))
+    if retry is None:
+        return prompt_for(ctx, field)
+    return masked(ctx, render_for_customer(ctx, retry, ctx.env()))
 
 
 def _stated(ctx: AgentContext, field: Field, value: Json) -> str:

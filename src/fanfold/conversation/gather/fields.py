@@ -58,8 +58,9 @@ def takes_answers(agent: Agent, name: str) -> bool:
 
 
 def conversion_of(ctx: AgentContext, field: Field) -> Conversion | None:
-    """A step's conversion holds wherever the value is given, as in a later correction."""
-    return next(filter(None, (each.conversion for each in _declarations(ctx, field.name))), None)
+    """The current step's, or else that which the agent has for the field."""
+    own = (each for each in (ctx.step.gather if ctx.step else ()) if each.name == field.name)
+    return next((each.conversion for each in own), ctx.agent.conversions.get(field.name))
 
 
 def lookup_of(ctx: AgentContext, field: Field) -> str | None:

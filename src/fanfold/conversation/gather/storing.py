@@ -131,7 +131,7 @@ async def write(
         clear_fields(ctx, [field])
         set_path(ctx.thread.variables, field.name, value)
         note_source(ctx, [field.name], "user_input")
-        if conversion_of(ctx, field):
+        if (conversion := conversion_of(ctx, field)) and conversion.changes_unit:
             set_path(ctx.thread.variables, f"{ORIGINAL}.{field.name}", given[field])
     if filled and ctx.agent.memory.recall:
         names = (name for f in values if f.name in filled for name in (f.name, f.entity) if name)

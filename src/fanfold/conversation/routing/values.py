@@ -169,9 +169,8 @@ def _slots(ctx: AgentContext, route: Route, trusted: Collection[str]) -> list[Sl
 def _with_conversions(agent: Agent) -> dict[str, Field]:
     """Its fields. One that is declared at top level has its unit only in the step that asks."""
     return {**agent.fields} | {
-        each.name: replace(agent.fields[each.name], conversion=each.conversion)
-        for each in reversed(agent.all_fields)
-        if each.conversion
+        name: replace(agent.fields[name], conversion=each)
+        for name, each in agent.conversions.items()
     }
 
 

@@ -12,6 +12,7 @@ from fanfold.conversation.context import AgentContext
 from fanfold.conversation.events import EventType
 from fanfold.conversation.rules.namesakes import counts_too, is_known
 from fanfold.conversation.rules.sensitive import masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.rules.verdicts import Breach
 
 MAX_RETURNS = 3
@@ -111,7 +112,8 @@ def _breach(ctx: AgentContext, rule: Constraint, env: Env) -> Breach:
     target = _bounded(ctx, action.target)
     text = ""
     if action.respond is not None and target is action.target:
-        text = action.respond.text.render(env.bind({"_abl_constraint_fail_count": count}))
+        counted = env.bind({"_abl_constraint_fail_count": count})
+        text = render_for_customer(ctx, action.respond.text, counted)
     elif not (target or action.collect or action.proceed):
         text = ctx.line("constraint_blocked", _abl_constraint_fail_count=count)
     text = masked(ctx, text)

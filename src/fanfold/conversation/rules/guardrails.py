@@ -16,6 +16,7 @@ from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
 from fanfold.conversation.visibility import copies, visible, visible_result
 from fanfold.conversation.visible_message import visible_message
@@ -163,7 +164,7 @@ class GuardrailTest:
                 return Reask(rail.name, self._instruction(env))
             message = rail.reask_exhausted_message or message
         if message is not None:
-            text = masked(self.ctx, message.render(env))
+            text = masked(self.ctx, render_for_customer(self.ctx, message, env))
         else:
             text = "" if rail.action == "escalate" else self.ctx.line("guardrail_blocked")
         return Blocked(rail.name, text, escalate=rail.action == "escalate" or self.for_person)
