@@ -10,6 +10,7 @@ import pytest
 from fanfold import PipelineFailure, Project, agent, arun, step
 from fanfold.testing import ScriptedEndpoint, ScriptedModel, tool_call
 from tests.agents.support import replies
+from tests.store_bytes import readable
 
 HELPER = 'AGENT: Helper\nGOAL: "Help"\n'
 KEEPER = """
@@ -49,7 +50,7 @@ FLOW:
 
 
 def stored(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("store.db*") if file.is_file())
+    return readable(folder.rglob("store.db*"))
 
 
 @pytest.fixture

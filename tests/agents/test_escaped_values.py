@@ -10,6 +10,7 @@ import requests
 from yarl import URL
 
 from fanfold import ToolContext
+from tests.store_bytes import readable
 
 LOOKUP = """
 AGENT: Desk
@@ -55,6 +56,4 @@ async def test_an_error_does_not_give_a_value_away(load, disk, kind, value, spel
     assert "404 for" in turn.requests[0].reason
     assert "zebra" not in str(turn.to_dict())
     if kind == "credential":
-        assert not any(
-            b"zebra" in file.read_bytes() for file in Path().glob("*.db*") if file.is_file()
-        )
+        assert b"zebra" not in readable(Path().glob("*.db*"))

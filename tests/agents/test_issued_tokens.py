@@ -10,6 +10,7 @@ from aiohttp import web
 from fanfold import PipelineFailure, agent, resume, run, step
 from fanfold.engine.errors import ChangedRun
 from fanfold.testing import ScriptedModel, tool_call
+from tests.store_bytes import readable
 from tests.tools.servers import serve  # noqa: F401
 
 TOKEN = "eyJhbGciOiJIUzI1NiJ9.zebra+1234="
@@ -46,7 +47,7 @@ FLOW = """FLOW:
 def stored():
     files = [file for file in Path().rglob("*.db*") if file.is_file()]
     assert files
-    return b"".join(file.read_bytes() for file in files)
+    return readable(files)
 
 
 def as_shown(prompt):

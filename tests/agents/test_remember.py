@@ -11,6 +11,7 @@ from fanfold.conversation.state.records import ChildRecord, MemoryWrite
 from fanfold.engine.errors import Interrupted
 from fanfold.testing import tool_call
 from tests.agents.support import context, events, replies, talker
+from tests.store_bytes import readable
 
 APPEND = """
 - WHEN: ride IS SET
@@ -303,7 +304,7 @@ async def test_erasing_a_user_takes_what_was_remembered(load, disk, tmp_path):
     await project.forget(user_id="ada")
     assert await ride(project) == ""
     await project.aclose()
-    assert b"fjord-route" not in (tmp_path / "store.db").read_bytes()
+    assert b"fjord-route" not in readable([tmp_path / "store.db"])
 
 
 WRITER = shop(

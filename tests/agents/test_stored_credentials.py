@@ -13,6 +13,7 @@ from aiohttp.test_utils import TestServer
 from fanfold import FanfoldError, Project, ToolContext
 from fanfold.testing import ScriptedEndpoint
 from tests.server.serving import Server
+from tests.store_bytes import readable
 
 FIRST, SECOND = "tok-11112222", "tok-33334444"
 OTHER_KEY = "fedcba9876543210" * 4
@@ -61,7 +62,7 @@ FLOW:
 
 
 def stored(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("store.db*") if file.is_file())
+    return readable(folder.rglob("store.db*"))
 
 
 class Shop:

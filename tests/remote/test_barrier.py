@@ -12,6 +12,7 @@ from tests.remote.peers import desk_agents, free_port, routing, sdk_server, writ
 from tests.routing.hotel import specialist
 from tests.server.customers import customer_of, history, say
 from tests.server.serving import until, up_to
+from tests.store_bytes import readable
 
 BOTH = {"text": "A massage and a cab", "message_id": "m"}
 MERGED = "2 of 2 tasks succeeded"
@@ -84,9 +85,7 @@ async def test_two_servers_meet_once_across_a_kill(serve, open_desk, tmp_path, a
         "user",
         "assistant",
     ]
-    stored = b"".join(
-        file.read_bytes() for file in (tmp_path / ".fanfold").glob("store.db*") if file.is_file()
-    )
+    stored = readable((tmp_path / ".fanfold").glob("store.db*"))
     assert cabs.key.encode() not in stored
 
 
@@ -121,7 +120,7 @@ async def test_only_the_first_callback_with_the_runs_own_token_counts(open_desk,
     assert "succeeded: First" in run["turn"]["reply"]
     assert await desk.get(f"/v1/runs/{one['run']}") == run
     assert own not in str(run)
-    assert own.encode() not in (tmp_path / ".fanfold" / "store.db-wal").read_bytes()
+    assert own.encode() not in readable((tmp_path / ".fanfold").glob("store.db*"))
 
 
 @pytest.mark.parametrize(("answers", "fate"), [(False, "timed_out"), (True, "answered")])

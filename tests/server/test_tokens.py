@@ -15,6 +15,7 @@ from tests.server.customers import KEY, customer_of, history, holding, say
 from tests.server.desk import BOTH, Desk
 from tests.server.serving import until, up_to
 from tests.services import sql
+from tests.store_bytes import readable
 
 HI = [("user", "Hi"), ("assistant", "You said: Hi")]
 
@@ -63,7 +64,7 @@ async def test_a_token_works_at_each_process_of_its_project_and_is_kept_nowhere(
     assert (await foreign.call("DELETE", "/v1/conversations/1")).status == 204
     assert await history(holding(second, ann.key)) == HI
 
-    kept = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    kept = [readable(tmp_path.rglob("*"))]
     if (url := store["FANFOLD_STORE"]).startswith("postgres"):
         kept.append(str(await sql(url, "SELECT * FROM tokens")).encode())
     assert not any(ann.key[4:].encode() in each for each in kept)
@@ -74,7 +75,7 @@ async def test_a_token_that_its_holder_pastes_into_the_chat_is_not_stored(serve,
     await say(ann, f"It says {ann.key} here")
     await ann.post("/v1/session/feedback", {"helpful": False, "comment": ann.key})
     assert (await history(ann))[0] == ("user", "It says [redacted] here")
-    kept = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    kept = [readable(tmp_path.rglob("*"))]
     assert not any(ann.key[4:].encode() in each for each in kept)
 
 

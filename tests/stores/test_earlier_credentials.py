@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import asyncpg
@@ -12,7 +13,8 @@ import pytest
 
 from fanfold import aresume, configure
 from fanfold.pipelines import configuration
-from tests.services import found_in_files
+from tests.services import found_in_files, sql
+from tests.store_bytes import PACKED, readable
 from tests.stores.format_1.credentials.lockers import HERE, MODEL_KEY, Lockers, context_of, job
 
 CREDENTIAL = r"hush-(?:token|badge|5)|hush(?:ann|bob)"
@@ -37,9 +39,11 @@ async def url(blank, monkeypatch):
 
 async def on_disk(url, pattern=CREDENTIAL):
     if url.startswith("postgresql"):
-        return await found_in_files(url, pattern)
+        values = [value for (value,) in await sql(url, PACKED) if value]
+        packed = re.findall(pattern, b"".join(map(zlib.decompress, values)).decode())
+        return sorted({*await found_in_files(url, pattern), *packed})
     files = [file for file in Path().glob("old.db*") if file.is_file()]
-    stored = subprocess.run(["cat", *files], capture_output=True).stdout
+    stored = readable(files)
     return sorted({found.decode() for found in re.findall(pattern.encode(), stored)})
 
 

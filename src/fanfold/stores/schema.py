@@ -204,6 +204,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, digest))""",
         "CREATE INDEX run_files_by_digest ON run_files (digest)",
     ),
+    # `journal` holds the records and events of a turn that has ended, in place of their rows, as
+    # the JSON `[records, events]`. `packed_state` takes the place of `state` at a conversation's
+    # next turn. Both are compressed with zlib.
+    (
+        "ALTER TABLE runs ADD COLUMN journal BYTEA",
+        "ALTER TABLE conversations ADD COLUMN packed_state BYTEA",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

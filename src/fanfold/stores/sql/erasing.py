@@ -16,8 +16,8 @@ ERASED = "status = 'erased'"
 
 # No run's id may hold a tab.
 _HIDE = f"""UPDATE runs SET {ERASED}, id = '\t' || seq, name = '', conversation = NULL,
-    user_id = NULL, parent = NULL, ended = NULL, origin = NULL, input = 'null', result = NULL
-    WHERE seq = ?"""
+    user_id = NULL, parent = NULL, ended = NULL, origin = NULL, input = 'null', result = NULL,
+    journal = NULL WHERE seq = ?"""
 _KEPT_BY_OWNER = ("side_effects", "sensitive")  # the second hides values in the first
 # Files are stored ahead of their run, so those of a run that does not exist get time to be used.
 _NEVER_STARTED = "at < ? AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run_files.run)"

@@ -24,6 +24,7 @@ from fanfold.stores.claims import StoredRun, decide, sensitive_owner
 from fanfold.stores.sql import outbox, reads, side_effects, traffic
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.memory import remember
+from fanfold.stores.sql.packing import compress, pack_journal
 from fanfold.stores.sql.runs import Runs, Tenure, tenure
 
 OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
@@ -87,16 +88,19 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     ended = now if ending.status in ENDED else None
     if ending.status == "waiting" and await one(db, _WOKEN, seq):
         ending = replace(ending, due=now)  # what it waits for came after it had looked
-    await db.change(
-        "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?"
-        " WHERE seq = ?",
-        *(ending.status, ended, ending.result, int(ending.flawed), ending.due, seq),
-    )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
     if ended is not None and (turn := await _turn_entry(db, claim, ending, now)):
         await traffic.add(db, claim.spec, claim.started, turn)
     await remember(db, claim.spec.project, ending.memory)
+    # A pipeline's run may be opened again, and its records are read one at a time.
+    is_final = ended is not None and claim.spec.kind == "turn"
+    journal = await pack_journal(db, seq) if is_final else None
+    await db.change(
+        "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?,"
+        " journal = ? WHERE seq = ?",
+        *(ending.status, ended, ending.result, int(ending.flawed), ending.due, journal, seq),
+    )
     return RunInfo(
         claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
     )
@@ -155,14 +159,15 @@ async def _update_conversation(
 ) -> None:
     await db.change(
         """INSERT INTO conversations
-            (id, project, key, user_id, status, updated, state, urgency, escalated, profile)
+            (id, project, key, user_id, status, updated, packed_state, urgency, escalated, profile)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, '{}')
         ON CONFLICT (id, project) DO UPDATE SET status = excluded.status,
-            updated = excluded.updated, state = excluded.state, urgency = excluded.urgency,
+            updated = excluded.updated, state = NULL, packed_state = excluded.packed_state,
+            urgency = excluded.urgency,
             escalated = CASE WHEN excluded.escalated IS NOT NULL
                 THEN coalesce(conversations.escalated, excluded.escalated) END""",
         *(spec.conversation, spec.project, _key(spec.project, spec.conversation)),
-        *(spec.user_id, update.status, now, update.state, update.urgency),
+        *(spec.user_id, update.status, now, compress(update.state), update.urgency),
         now if update.status == "escalated" else None,
     )
     if update.outgoing is not None:
