@@ -20,7 +20,7 @@ from fanfold.stores.urls import open_store
 if TYPE_CHECKING:
     from fanfold.engine.dispatch import Dispatcher
     from fanfold.engine.store import Store
-    from fanfold.project.project import Project
+    from fanfold.project.hosted import HostedProject
 
 T = TypeVar("T")
 
@@ -93,15 +93,15 @@ def session(
 @contextmanager
 def project_session(
     path: str, *, model: str | None, store: str | None, name: str | None = None
-) -> Iterator[tuple[Session, "Project"]]:
+) -> Iterator[tuple[Session, "HostedProject"]]:
     from fanfold.project.folder import load_folder
-    from fanfold.project.project import Project
+    from fanfold.project.hosted import HostedProject
     from fanfold.settings.dispatchers import left_behind
 
-    project = Project(load_folder(path, {"model": model, "store": store, "name": name}))
-    for warning in (*project.warnings, *left_behind(project._folder.settings, {"--model": model})):
+    project = HostedProject(load_folder(path, {"model": model, "store": store, "name": name}))
+    for warning in (*project.warnings, *left_behind(project.folder.settings, {"--model": model})):
         output.warn(warning)
-    turns = project._turns
+    turns = project.turns
     url = turns.services.settings.store
     with session(project.aclose, dispatcher=turns.dispatcher, store=url) as opened:
         yield opened, project

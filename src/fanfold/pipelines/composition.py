@@ -11,7 +11,7 @@ from fanfold.pipelines.flow import HOST, Flow, Session
 from fanfold.pipelines.groups import Group
 from fanfold.pipelines.inputs import converted
 from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
-from fanfold.pipelines.nodes import Node, OnError, not_a_node, require_node
+from fanfold.pipelines.nodes import Node, OnError, Shape, not_a_node, require_node
 
 
 class Composable(Node):
@@ -112,6 +112,11 @@ def as_pipeline(node: Node, timeout: float | None = None) -> Pipeline:
     if isinstance(node, Pipeline):
         return node
     return pipeline(node) if timeout is None else pipeline(node, timeout=timeout)
+
+
+def shape_of(node: Node) -> Shape:
+    """The structure that a stored run must share with `node` to be resumed by it."""
+    return as_pipeline(node)._shape()
 
 
 def parallel(

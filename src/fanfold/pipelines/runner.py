@@ -21,7 +21,7 @@ from fanfold.engine.secret_refs import without_credentials
 from fanfold.engine.store import Store, read_events
 from fanfold.models.registry import Models
 from fanfold.pipelines.budgets import budget_for, budget_spent, require_prices
-from fanfold.pipelines.composition import as_pipeline
+from fanfold.pipelines.composition import as_pipeline, shape_of
 from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inner_calls import CURRENT_TRY
@@ -83,7 +83,7 @@ class Runner:
         if run_id is not None and not (run_id.strip() and run_id.isprintable()):
             raise SettingsError(f"run_id must be printable text that is not blank, got {run_id!r}")
         inputs = listed(node, inputs, self.settings.limits.map_items)
-        shape = as_pipeline(node)._shape()
+        shape = shape_of(node)
         request = Request(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
         request = replace(request, raw_bytes=bytes_among(inputs, request.objects))
         self.models.keep_keys()
@@ -285,7 +285,7 @@ def _resumed(
     stored, (data, objects) = Request.of(run.spec), stored_inputs(inputs)
     request = replace(
         stored,
-        shape=as_pipeline(node)._shape(),
+        shape=shape_of(node),
         inputs=stored.inputs | data,
         objects=[name for name in stored.objects if name not in data] + objects,
         raw_bytes=sorted({*stored.raw_bytes, *bytes_among(inputs, objects)}),

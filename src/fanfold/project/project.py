@@ -20,7 +20,6 @@ from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
-from fanfold.engine.events import Listener
 from fanfold.engine.labels import Label
 from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import LocalDetector
@@ -105,7 +104,19 @@ class Project:
         """Finish an interrupted turn, repeating nothing that had finished. One that has ended is
         returned as it is.
         """
-        return await self._resume(run_id)
+        run = await self._turns.services.store.run(run_id)
+        if run is None:
+            raise RunNotFound(run_id)
+        if run.spec.kind != "turn":
+            raise SettingsError(f"run {run_id} is a pipeline's; resume it with its pipeline")
+        if run.spec.name not in self._folder.program.agents:
+            raise SettingsError(
+                f"run {run_id} is a turn of {run.spec.name}, which {self._folder.path} does not "
+                "have; name the project that it belongs to"
+            )
+        turn = await self._turns.take(run.spec, join=False)
+        await mark_delivered(self._turns.services.store, run.spec)
+        return turn
 
     async def forget(self, *, user_id: str | None = None, conversation: str | None = None) -> int:
         """Erase a customer's conversations, runs and memory, or one conversation with its runs.
@@ -155,21 +166,6 @@ class Project:
         self, kind: type[BaseException] | None, exc: BaseException | None, tb: TracebackType | None
     ) -> None:
         await self.aclose()
-
-    async def _resume(self, run_id: str, listeners: Sequence[Listener] = ()) -> Turn:
-        run = await self._turns.services.store.run(run_id)
-        if run is None:
-            raise RunNotFound(run_id)
-        if run.spec.kind != "turn":
-            raise SettingsError(f"run {run_id} is a pipeline's; resume it with its pipeline")
-        if run.spec.name not in self._folder.program.agents:
-            raise SettingsError(
-                f"run {run_id} is a turn of {run.spec.name}, which {self._folder.path} does not "
-                "have; name the project that it belongs to"
-            )
-        turn = await self._turns.take(run.spec, listeners, join=False)
-        await mark_delivered(self._turns.services.store, run.spec)
-        return turn
 
 
 def services_of(folder: Folder) -> Services:

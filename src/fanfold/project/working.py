@@ -15,14 +15,14 @@ from fanfold.engine.errors import ChangedRun, SettingsError
 from fanfold.engine.journal import RunSpec
 from fanfold.engine.threads import in_thread
 from fanfold.pipelines.batches import Batches
-from fanfold.pipelines.composition import as_pipeline
+from fanfold.pipelines.composition import shape_of
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.request import Request
 from fanfold.pipelines.runner import Runner
 from fanfold.project.folder import load_folder
+from fanfold.project.hosted import HostedProject
 from fanfold.project.pipelines import load_pipelines
-from fanfold.project.project import Project
 from fanfold.project.survey import PIPELINES_FILE, abl_files
 from fanfold.settings import load_settings
 from fanfold.settings.dispatchers import cluster_dispatcher
@@ -45,10 +45,10 @@ class Workshop:
                 "set `temporal` under [cluster], or FANFOLD_TEMPORAL"
             )
         self._path = path.resolve()
-        self._project: Project | None = None
+        self._project: HostedProject | None = None
         if any(path.glob("*.abl")) or ((path / "agents").is_dir() and abl_files(path)):
-            self._project = Project(load_folder(path, overrides), served=True)
-            services = self._project._turns.services
+            self._project = HostedProject(load_folder(path, overrides), served=True)
+            services = self._project.services
             self._runner = Runner(settings, services.store, services.models)
         else:
             _list_pipelines(path)
@@ -80,9 +80,9 @@ class Workshop:
                 await stack.enter_async_context(self._project)
                 for warning in self._project.warnings:
                     log.warning("warning: %s", warning)
-                await self._project._turns.prepare()
+                await self._project.turns.prepare()
                 await self._runner.store.run("")  # a first use migrates an earlier release's rows
-                sending = asyncio.create_task(self._project._turns.outbox.watch())
+                sending = asyncio.create_task(self._project.turns.outbox.watch())
                 stack.push_async_callback(asyncio.wait, [sending])
                 stack.callback(sending.cancel)
             for each in (signal.SIGINT, signal.SIGTERM):
@@ -104,12 +104,12 @@ class Workshop:
                 f"the worker's project, {self._path}, has no agents; "
                 "give each project a `task_queue` of its own"
             )
-        return turn_job(self._project._turns.services, spec)
+        return turn_job(self._project.services, spec)
 
     async def _pipeline_job(self, spec: RunSpec) -> Job:
         origin, request = Origin.from_json(spec.origin), Request.of(spec)
         node = origin.part_of(await self._node(replace(origin, batch=None)))
-        if as_pipeline(node)._shape() != request.shape:
+        if shape_of(node) != request.shape:
             raise ChangedRun(
                 f"the worker has another version of {origin.name} than run {spec.id} was started "
                 "with; give every machine the same code, and resume it"

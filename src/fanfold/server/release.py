@@ -7,19 +7,20 @@ from typing import Any, Self
 
 from fanfold.abl import Diagnostic
 from fanfold.conversation.runner import TurnRunner
+from fanfold.conversation.services import Services
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.runner import Runner
 from fanfold.project.check import check_paths
 from fanfold.project.folder import Folder, load_folder
+from fanfold.project.hosted import HostedProject
 from fanfold.project.pipelines import load_pipelines
-from fanfold.project.project import Project
 from fanfold.project.survey import PIPELINES_FILE
 
 
 @dataclass(frozen=True, eq=False)
 class Release:
-    project: Project
+    project: HostedProject
     pipelines: Mapping[str, Node]
     diagnostics: tuple[Diagnostic, ...]
 
@@ -27,7 +28,7 @@ class Release:
     def load(cls, path: Path, overrides: Mapping[str, Any]) -> Self:
         """Blocks. Raises `FanfoldError`, whose text names the file, the line and the fix."""
         folder = load_folder(path, overrides, needs_agents=False)
-        project = Project(folder, served=True)
+        project = HostedProject(folder, served=True)
         pipelines = load_pipelines(path, required=not folder.program.agents)
         return cls(project, pipelines, check_paths([path]).diagnostics)
 
@@ -37,15 +38,19 @@ class Release:
 
     @property
     def folder(self) -> Folder:
-        return self.project._folder
+        return self.project.folder
 
     @property
     def turns(self) -> TurnRunner:
-        return self.project._turns
+        return self.project.turns
+
+    @property
+    def services(self) -> Services:
+        return self.project.services
 
     @property
     def runner(self) -> Runner:
-        services = self.turns.services
+        services = self.services
         return Runner(services.settings, services.store, services.models, self.turns.dispatcher)
 
     def origin(self, pipeline: str) -> Origin:

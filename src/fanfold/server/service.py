@@ -40,11 +40,11 @@ class Service:
         self.release = release
         self.diagnostics: tuple[Diagnostic, ...] = release.diagnostics
         self.fault: str | None = None
-        self.store = release.turns.services.store
+        self.store = release.services.store
         self.dispatcher = release.turns.dispatcher
         self.feed = Feed()
         self.work = Work()
-        self.metrics = Metrics(lambda: self.release.turns.services, self.work.__len__)
+        self.metrics = Metrics(lambda: self.release.services, self.work.__len__)
         self.draining = False
         self.dispatcher.observers += [self._feed_listener, self.metrics.listener]
 
@@ -147,7 +147,7 @@ class Service:
 
         job = Job(spec, give_up)  # nobody is executing it, so it is claimed only to be ended
         if spec.kind == "turn":
-            job = replace(turn_job(self.release.turns.services, spec), body=give_up)
+            job = replace(turn_job(self.release.services, spec), body=give_up)
         job = replace(job, reopen=["waiting"])
         await LocalDispatcher(self.store).dispatch(job, [self.feed.listener(spec)])
 

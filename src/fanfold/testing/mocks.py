@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from fanfold.pipelines.agents import AgentNode
 from fanfold.pipelines.composition import Pipeline
+from fanfold.pipelines.doubles import agent_double, pipeline_double, swap_double
 from fanfold.pipelines.nodes import Node
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,12 +22,10 @@ class _Mock:
         self._replaced: list[Any] = []
 
     def __enter__(self) -> None:
-        double = self._make_double()
-        self._replaced.append(self._target._double)
-        self._target._double = double
+        self._replaced.append(swap_double(self._target, self._make_double()))
 
     def __exit__(self, *exc_info: object) -> None:
-        self._target._double = self._replaced.pop()
+        swap_double(self._target, self._replaced.pop())
 
     def __call__(self, fn: F) -> F:
         def blocking(*args: Any, **kwargs: Any) -> Any:
@@ -50,7 +49,7 @@ def mock_agent(node: AgentNode, *, returns: Any = None, raises: Exception | None
     def make_double() -> Callable[[], Any]:
         if not isinstance(node, AgentNode):
             raise TypeError(f"mock_agent() expects an @agent, got {type(node).__name__}")
-        return _answer(node._output.convert(returns) if raises is None else None, raises)
+        return agent_double(node, returns, raises)
 
     return _Mock(node, make_double)
 
@@ -66,22 +65,6 @@ def mock_pipeline(
             raise TypeError(
                 f"mock_pipeline() expects a pipeline, got {type(target).__name__}{advice}"
             )
-
-        def stand_in() -> str:
-            raise NotImplementedError
-
-        node = AgentNode(stand_in, "mock")
-        node.name = target.name
-        node._double = _answer(returns, raises)
-        return node
+        return pipeline_double(target, returns, raises)
 
     return _Mock(target, make_double)
-
-
-def _answer(value: Any, error: Exception | None) -> Callable[[], Any]:
-    def answer() -> Any:
-        if error is not None:
-            raise error
-        return value
-
-    return answer

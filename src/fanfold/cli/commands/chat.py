@@ -44,10 +44,10 @@ def chat(
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store=store) as (session, project),
     ):
-        services = project._turns.services
+        services = project.services
         values = presets(texts, services.program, services.entry)
         handle = project.conversation(conversation, user_id=user, channel=channel, variables=values)
-        session.wait(project._turns.prepare())  # a download's bar must not fight a live view
+        session.wait(project.turns.prepare())  # a download's bar must not fight a live view
         talk = Talk(session, emit)
         if messages or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
             talk.send_each(handle, messages or output.input_lines())

@@ -27,7 +27,7 @@ def detect(path: ProjectPath, model: ModelName = None, as_json: AsJson = False) 
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store="memory://") as (session, project),
     ):
-        finder = Finder(project._turns.services)
+        finder = Finder(project.services)
         session.wait(finder.prepare())
         for text in output.input_lines():
             detection = session.wait(finder.find(text))
@@ -66,7 +66,7 @@ def evaluate(
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store="memory://") as (session, project),
     ):
-        finder = Finder(project._turns.services)
+        finder = Finder(project.services)
         for case in cases:
             finder.check(case.text, f"{cases_file}, line {case.line}: a message")
         _warn_of_unknown(cases, [intent.name for intent in finder.intents], cases_file)

@@ -112,7 +112,7 @@ class ProjectAgent(RequestHandler):
                 run = await latest_turn(service.store, params.id)
             if has_questions(run):  # a cancelled turn leaves open those that it was answering
                 chat = service.release.project.conversation(run.spec.conversation)
-                spec = await chat._accept(TurnInput(type="cancel"), None, await chat._open())
+                spec = await chat.accept(TurnInput(type="cancel"), None, await chat.open())
                 await service.take_turn(spec).result()
             return await self._task(params.id)
 
@@ -141,8 +141,8 @@ class ProjectAgent(RequestHandler):
         chat = service.release.project.conversation(
             conversation, channel="a2a", variables=variables
         )
-        given = chat._message("\n".join(part.text for part in message.parts), None)
-        spec = await chat._accept(given, message.message_id, await chat._open())
+        given = chat.check_message("\n".join(part.text for part in message.parts))
+        spec = await chat.accept(given, message.message_id, await chat.open())
         if asking and asking.spec.id != spec.id and state_of(asking) != "INPUT_REQUIRED":
             raise errors.UnsupportedOperationError("that task awaits no message; start a new one")
         await mark_followed(service.store, spec)

@@ -65,7 +65,7 @@ async def read_view(service: Service, conversation: str) -> View | None:
     """None if there is no such conversation."""
     store = service.store
     while (stored := await store.conversation(conversation)) is not None:
-        said = await read_messages(service.release.turns.services, conversation)
+        said = await read_messages(service.release.services, conversation)
         running = await open_run(store, conversation)
         redactor = redactors_by_run(await store.sensitive_in(conversation))
         # A turn that ends between the reads would put its reply beside the buttons before it.

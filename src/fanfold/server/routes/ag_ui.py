@@ -95,8 +95,8 @@ async def _conversation(
         return stored
     chat = service.release.project.conversation(thread)
     if message is not None:
-        chat._message(message.text, message.reply_to)
-    return await chat._open()
+        chat.check_message(message.text, message.reply_to)
+    return await chat.open()
 
 
 async def _view(request: Request, thread: str) -> View:

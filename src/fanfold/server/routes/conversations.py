@@ -46,13 +46,13 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
         service.admit()
     chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
     try:
-        stored = await chat._reopen()
+        stored = await chat.reopen()
     except OpenedOtherwise:
         detail = f"conversation {chat.id} exists, and was opened with other details; use another id"
         raise Problem(409, "conversation_exists", detail) from None
     turn = None
     if new.start:
-        spec = await chat._accept(TurnInput(type="start", receipt=True), WELCOME, stored)
+        spec = await chat.accept(TurnInput(type="start", receipt=True), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
         if not await request.is_disconnected():
             await mark_delivered(service.store, spec)
@@ -66,10 +66,10 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
     service = service_of(request)
     stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
-    given = chat._message(body.text, body.reply_to, body.attachments)
+    given = chat.check_message(body.text, body.reply_to, body.attachments)
     given.receipt, given.fetches = True, prefers_async(request)
     given.shown = body.shown
-    spec = await chat._accept(given, body.message_id, stored, body.context)
+    spec = await chat.accept(given, body.message_id, stored, body.context)
     if body.message_id is not None and given.fetches:
         await mark_followed(service.store, spec)
     return await _take(request, spec)
@@ -84,12 +84,12 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     service = service_of(request)
     stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
-    given = chat._from_person(body.text, body.resolve, body.author)
+    given = chat.check_human_message(body.text, body.resolve, body.author)
     # If it was written for an earlier escalation, that has ended, whatever has begun since.
     current = body.since in (None, listings.escalated_since(stored))
     meant = stored if current else replace(stored, status="active")
-    await chat._refuse_unless_escalated(given, body.message_id, meant)
-    return await _take(request, await chat._accept(given, body.message_id, stored))
+    await chat.require_escalated(given, body.message_id, meant)
+    return await _take(request, await chat.accept(given, body.message_id, stored))
 
 
 @router.get("/conversations", response_model=shapes.Conversations)
@@ -115,7 +115,7 @@ async def read_conversation(request: Request, id: str, peek: shapes.Peek = False
     service = service_of(request)
     stored = await _find(service, id)
     while True:
-        transcript = await views.transcript(service.release.turns.services, stored)
+        transcript = await views.transcript(service.release.services, stored)
         # A turn that ends between the reads would put its reply beside the buttons before it.
         if (latest := await _find(service, id)) == stored:
             break

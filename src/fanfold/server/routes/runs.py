@@ -106,7 +106,7 @@ async def list_runs(
     if before is not None:  # or an empty page would pass for the end of the list
         await _find(service, before)
     page = await listings.run_page(
-        service.release.turns.services,
+        service.release.services,
         conversation=conversation,
         status=status,
         flawed=failed,
@@ -124,7 +124,7 @@ async def read_run(request: Request, id: str, peek: shapes.Peek = False) -> Json
     run = await _find(service, id)
     if run.status in ENDED and not peek:
         await mark_run_fetched(service, run.spec.conversation, id)
-    return Json(await views.whole_run(service.release.turns.services, run))
+    return Json(await views.whole_run(service.release.services, run))
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
@@ -156,7 +156,7 @@ async def cancel_run(request: Request, id: str) -> Json:
     service = service_of(request)
     if (run := await _find(service, id)).status not in ENDED:
         await service.cancel(run.spec)
-    return Json(await listings.listed_run(service.release.turns.services, await _find(service, id)))
+    return Json(await listings.listed_run(service.release.services, await _find(service, id)))
 
 
 async def _find(service: Service, id: str) -> RunInfo:

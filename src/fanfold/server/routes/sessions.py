@@ -131,13 +131,13 @@ async def _open(service: Service, new: schemas.NewSession) -> str:
         new.conversation, user_id=new.user_id, channel=new.channel, context=new.context
     )
     try:
-        stored = await chat._open()
+        stored = await chat.open()
     except OpenedOtherwise as error:
         raise Problem(409, "conversation_exists", str(error)) from None
     if new.channel and new.channel != json.loads(stored.profile).get("channel"):
         detail = f"conversation {chat.id} was not opened on that channel; use another id"
         raise Problem(409, "conversation_exists", detail)
-    await chat._merge_context(stored, new.context or {})
+    await chat.update_context(stored, new.context or {})
     return chat.id
 
 

@@ -30,7 +30,7 @@ async def report(request: Request, since: Age = None) -> Json:
 async def review(request: Request, offset: Annotated[int, Query(ge=0)] = 0) -> Json:
     """Requests that were unplaced, unsure or unhelpful and have no label, grouped by likeness."""
     release = service_of(request).release
-    return Json(asdict(await make_review(release.turns.services, release.folder.examples, offset)))
+    return Json(asdict(await make_review(release.services, release.folder.examples, offset)))
 
 
 @router.get("/labels", response_model=shapes.Labels)

@@ -20,7 +20,7 @@ from fanfold.intents.request import Detection, Intent, Ranking, Request
 from fanfold.models.protocol import Model, Prompt
 from fanfold.models.registry import Models
 from fanfold.project.folder import Folder, load_folder
-from fanfold.project.project import Project
+from fanfold.project.hosted import HostedProject
 from fanfold.settings.reader import suggestion
 from fanfold.testing.model import ScriptedModel
 from fanfold.testing.scenarios.cases import Case
@@ -60,8 +60,8 @@ class Stage:
         folder = replace(folder, settings=replace(folder.settings, remotes=nowhere))
         if scripted:
             folder = replace(folder, models=_OneModel(self._model(CLASSIFIER)))
-        self.project = Project(folder, scripted=scripted)
-        services = self.project._turns.services
+        self.project = HostedProject(folder, scripted=scripted)
+        services = self.project.services
         self._check_names(services)
         mocked: dict[str, Any] = {
             "tools": {
@@ -89,8 +89,8 @@ class Stage:
             speakers=list(self._scripts),
             strict=scenario.strict,
         )
-        self.project._turns.services = self.services
-        self.project._turns.sends_late = False  # or a scenario's calls would depend on the clock
+        self.project.turns.services = self.services
+        self.project.turns.sends_late = False  # or a scenario's calls would depend on the clock
 
     def unused(self) -> list[str]:
         return [
