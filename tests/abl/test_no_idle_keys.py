@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from fanfold.abl import compile_sources
-from fanfold.abl.documents import SECTIONS, UNSUPPORTED
 from fanfold.abl.program import Regex
 from fanfold.abl.reading.tables import Table
 from fanfold.abl.record import Position
+from fanfold.abl.sections.documents import SECTIONS, UNSUPPORTED
 from tests.abl.runtime_reads import RECORDS, fields_read
 
 _, *PARTS = re.split(r"# file: (\S+)\n", Path(__file__).with_name("every_key.abl").read_text())

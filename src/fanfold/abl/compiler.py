@@ -11,7 +11,6 @@ from fanfold.abl.checks.memory import check_memory, stored_facts
 from fanfold.abl.checks.routing import check_routing
 from fanfold.abl.checks.variables import check_variables
 from fanfold.abl.diagnostics import Reporter
-from fanfold.abl.documents import HEADERS, split_file
 from fanfold.abl.expressions.tokens import STRING, TooDeep
 from fanfold.abl.lines import Line, overlooked, read_lines
 from fanfold.abl.model_access import model_access
@@ -21,6 +20,7 @@ from fanfold.abl.reading.context import Context, Options
 from fanfold.abl.reading.shapes import block
 from fanfold.abl.sections import bindings
 from fanfold.abl.sections.agent import AgentReader, Draft
+from fanfold.abl.sections.documents import HEADERS, split_file
 from fanfold.abl.sections.profiles import read_profile
 from fanfold.abl.sections.tools import read_tools
 

@@ -12,6 +12,7 @@ from fanfold.server.a2a import routes as a2a
 from fanfold.server.guard import CUSTOMER_PATHS, FOR_TOKENS, TOKEN_OR_KEY, Guard, Paths
 from fanfold.server.origins import Origins
 from fanfold.server.problems import answer_error
+from fanfold.server.routers import require_agents_to_write
 from fanfold.server.routes import (
     ag_ui,
     conversations,
@@ -22,7 +23,6 @@ from fanfold.server.routes import (
     sessions,
     traffic,
 )
-from fanfold.server.routes.reading import require_agents_to_write
 from fanfold.server.service import Service
 
 CONVERSING = (conversations.router, sessions.router, ag_ui.router)

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from fanfold.abl import documents
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Agent, Profile, Respond, Template
 from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found
 from fanfold.abl.reading.shapes import block, pairs
-from fanfold.abl.sections import identity, intents, lifecycle, rules
+from fanfold.abl.sections import documents, identity, intents, lifecycle, rules
 from fanfold.abl.sections.bodies import action_handlers
 from fanfold.abl.sections.calls import implied_tools
 from fanfold.abl.sections.constraints import read_constraints

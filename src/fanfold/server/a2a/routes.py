@@ -11,7 +11,7 @@ from fanfold.conversation.routing.remote import CALLBACKS
 from fanfold.engine.codec import digest, dumps
 from fanfold.engine.threads import in_thread
 from fanfold.server.problems import Json, Problem
-from fanfold.server.routes.reading import require_agents, service_of
+from fanfold.server.routers import require_agents, service_of
 from fanfold.tools.a2a_wire import NEEDS_EXTRA, TOKEN_HEADER, read_task
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fanfold.engine.errors import FanfoldError
 from fanfold.server.customers.errors import for_customer
 from fanfold.server.problems import Problem
-from fanfold.server.routes.reading import JsonRoute, api_router
+from fanfold.server.routers import JsonRoute, api_router
 from fanfold.server.streams import Stream, encoded
 
 

@@ -20,7 +20,7 @@ from fanfold.server.customers.views import View
 from fanfold.server.feed import Subscription
 from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routers import service_of
 from fanfold.server.service import Service
 from fanfold.server.work import Launch
 

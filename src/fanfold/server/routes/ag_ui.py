@@ -19,8 +19,8 @@ from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.views import View, conversation_of, read_view, view_of
 from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
+from fanfold.server.routers import service_of
 from fanfold.server.routes.answering import STREAM
-from fanfold.server.routes.reading import service_of
 from fanfold.server.shapes import PathId
 
 router = customer_router("customers")

@@ -13,7 +13,7 @@ from fanfold.conversation.delivery import mark_fetched
 from fanfold.server.feed import Subscription
 from fanfold.server.following import Cursor, Told, follow_run
 from fanfold.server.problems import Json, Problem
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routers import service_of
 from fanfold.server.service import Service
 from fanfold.server.shapes import Accepted
 from fanfold.server.streams import EventStream

@@ -21,6 +21,7 @@ from fanfold.engine.listing import ConversationQuery, Order
 from fanfold.server import listings, shapes, views
 from fanfold.server.following import Cursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
+from fanfold.server.routers import api_router, service_of
 from fanfold.server.routes.answering import (
     STREAM,
     WAYS,
@@ -30,7 +31,6 @@ from fanfold.server.routes.answering import (
     marking_fetched,
     prefers_async,
 )
-from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
 from fanfold.server.transcripts import instance_of

@@ -5,7 +5,7 @@ from fastapi import Request
 from fanfold.engine import doubts
 from fanfold.server import shapes
 from fanfold.server.problems import Json
-from fanfold.server.routes.reading import api_router, service_of
+from fanfold.server.routers import api_router, service_of
 
 router = api_router("doubts")
 

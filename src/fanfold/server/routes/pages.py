@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from fanfold.server.problems import answer_error
-from fanfold.server.routes.reading import require_agents, service_of
+from fanfold.server.routers import require_agents, service_of
 
 router = APIRouter(include_in_schema=False)
 

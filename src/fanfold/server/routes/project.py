@@ -9,7 +9,7 @@ from fanfold.abl.program import Agent, DelegateRoute, Route
 from fanfold.conversation.routing.catalog import categories
 from fanfold.engine.errors import StoreError
 from fanfold.server.problems import SOON, Json, Problem
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routers import service_of
 
 router = APIRouter(tags=["project"], default_response_class=Json)
 

@@ -18,6 +18,7 @@ from fanfold.server import listings, shapes, views
 from fanfold.server.answers import give_answers
 from fanfold.server.following import Cursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
+from fanfold.server.routers import api_router, service_of
 from fanfold.server.routes.answering import (
     STREAM,
     answer,
@@ -26,7 +27,6 @@ from fanfold.server.routes.answering import (
     mark_run_fetched,
     marking_fetched,
 )
-from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
 from fanfold.settings.reader import suggestion

@@ -10,7 +10,7 @@ from fanfold.project.report import Report, make_report
 from fanfold.project.review import Review, make_review
 from fanfold.server import shapes
 from fanfold.server.problems import Json, not_found
-from fanfold.server.routes.reading import api_router, service_of
+from fanfold.server.routers import api_router, service_of
 from fanfold.server.transcripts import iso_time
 from fanfold.settings.ages import age_in_seconds
 
