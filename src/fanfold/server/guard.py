@@ -4,15 +4,13 @@ import hashlib
 import hmac
 import ipaddress
 import os
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fanfold.engine.customers import Token
 from fanfold.engine.errors import LimitExceeded, StoreError
+from fanfold.server.callers import Caller
 from fanfold.server.customers.errors import for_customer
 from fanfold.server.customers.tokens import token_for
 from fanfold.server.customers.visitors import visitor_of
@@ -39,20 +37,6 @@ _TOKEN_ONLY = ("/v1/session", "/v1/session/*")
 FOR_TOKENS = Paths(*_TOKEN_ONLY)
 CUSTOMER_PATHS = (_OPENING, TOKEN_OR_KEY, *_TOKEN_ONLY)
 _FOR_CUSTOMERS = Paths(*CUSTOMER_PATHS)
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who sent a request. An anonymous one has a `visitor`, which stands for their address."""
-
-    operator: bool = False
-    token: Token | None = None
-    visitor: str = ""
-
-
-def caller_of(request: Request) -> Caller:
-    caller: Caller = request.scope["fanfold.caller"]
-    return caller
 
 
 class Guard:

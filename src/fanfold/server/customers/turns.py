@@ -13,12 +13,12 @@ from fanfold.conversation.handle import WELCOME
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import errors, limits
 from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.tokens import check_still_valid
 from fanfold.server.customers.views import View
 from fanfold.server.feed import Subscription
-from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
 from fanfold.server.routers import service_of
 from fanfold.server.service import Service

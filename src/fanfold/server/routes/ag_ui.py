@@ -13,11 +13,11 @@ from fanfold.conversation.runner import message_of
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.errors import ChangedRun
 from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import ag_ui, turns
 from fanfold.server.customers.routing import CustomerStream, customer_router
 from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.views import View, conversation_of, read_view, view_of
-from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
 from fanfold.server.routers import service_of
 from fanfold.server.routes.answering import STREAM

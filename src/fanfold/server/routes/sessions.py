@@ -13,11 +13,11 @@ from fanfold.conversation.handle import OpenedOtherwise
 from fanfold.engine.codec import dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import limits, schemas, tokens, turns
 from fanfold.server.customers.following import follow
 from fanfold.server.customers.routing import CustomerStream, customer_router
 from fanfold.server.customers.views import conversation_of, reply_of, view_of
-from fanfold.server.guard import caller_of
 from fanfold.server.origins import CONVERSATION_HEADER
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import service_of
