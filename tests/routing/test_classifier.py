@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from fanfold.intents import breaker
 from fanfold.models.protocol import Reply
 from fanfold.testing import delayed, http_error
 from tests.routing.hotel import (
@@ -185,7 +184,7 @@ async def test_a_fenced_answer_is_read(hotel):
     assert (turn.reply, model.kinds) == ("Spa is done.", ["intents"])
 
 
-async def test_three_failures_open_the_breaker_for_a_while(hotel, monkeypatch):
+async def test_three_failures_open_the_breaker_for_a_while(hotel):
     failures = [http_error(500), delayed(5, "late"), http_error(400), classified(spa=0.9)]
     model = Concierge(*["How can I help?"] * 4, classify=failures)
     chat = hotel(by_intent(), model=model, pipeline=ON | {"timeout": 0.2})
@@ -196,8 +195,9 @@ async def test_three_failures_open_the_breaker_for_a_while(hotel, monkeypatch):
     assert {turn.reply for turn in turns} == {"How can I help?"}
     assert model.kinds.count("intents") == 3
 
-    assert breaker.OPEN_SECONDS == 60
-    monkeypatch.setattr(breaker, "OPEN_SECONDS", 0)
+    breaker = chat._turns.services.breaker
+    assert breaker.reset_seconds == 60
+    breaker.reset_seconds = 0
     assert (await chat.send("Book a massage")).reply == "Spa is done."
 
 

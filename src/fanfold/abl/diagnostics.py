@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from fanfold.abl.codes import SEVERITIES, Severity
 from fanfold.abl.record import Position
+from fanfold.common.suggestions import did_you_mean
 
 _MAX_MESSAGE = 400
 _SUGGESTION_BUDGET = 50_000
@@ -52,9 +52,7 @@ class Reporter:
         self._budget -= len(names)
         if self._budget < 0 or len(word) > 80:
             return None
-        folded = {name.lower(): name for name in sorted(names) if name != word}
-        nearest = get_close_matches(word.lower(), folded, n=1, cutoff=0.7)
-        return f"did you mean `{folded[nearest[0]]}`?" if nearest else None
+        return did_you_mean(word, sorted(name for name in names if name != word), cutoff=0.7)
 
 
 def _short(text: str) -> str:

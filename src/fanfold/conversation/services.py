@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, cast
 
 from fanfold.abl.program import Agent, Program
+from fanfold.common.breaker import CircuitBreaker
 from fanfold.conversation.locales import Locales
 from fanfold.conversation.lookup_tables import Table
 from fanfold.engine.store import Store
-from fanfold.intents.breaker import Breaker
+from fanfold.intents.classifier import classifier_breaker
 from fanfold.intents.label_feed import LabelFeed
 from fanfold.intents.local import DEFAULT_ENCODER, LocalDetector
 from fanfold.knowledge.library import Library
@@ -39,7 +40,7 @@ class Services:
     encoder: str = DEFAULT_ENCODER
     lookup_tables: Mapping[str, Mapping[str, Table]] = field(default_factory=dict)
     """Those that each agent can use, by name."""
-    breaker: Breaker = field(default_factory=Breaker)
+    breaker: CircuitBreaker = field(default_factory=classifier_breaker)
     derived: dict[Hashable, Any] = field(default_factory=dict)
     called_back: bool = False
     """Whether a server takes the callbacks of remote agents, and wakes the runs that wait."""

@@ -1,16 +1,17 @@
 """Finding requests with one model call."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
 
+from fanfold.common.breaker import CircuitBreaker
 from fanfold.engine.codec import Codec
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import ONCE
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.intents.breaker import Breaker
 from fanfold.intents.request import Detection, Intent, Relationship, Request
 from fanfold.models.calls import call_model
 from fanfold.models.json_replies import json_object
@@ -62,8 +63,12 @@ class Subject:
     wants_needs: bool = False
 
 
+def classifier_breaker() -> CircuitBreaker:
+    return CircuitBreaker(threshold=3, reset_seconds=60.0, clock=lambda: time.time())
+
+
 async def classify(
-    scope: Scope, model: Model, prompt: Prompt, *, breaker: Breaker, timeout: float
+    scope: Scope, model: Model, prompt: Prompt, *, breaker: CircuitBreaker, timeout: float
 ) -> Detection:
     """One journaled step, so that a replay finds the breaker as it was. It never fails."""
 

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import lru_cache
 
 import numpy as np
 
+from fanfold.common.suggestions import closest_match
 from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.contrast import ASIDES, STRANGERS
 from fanfold.intents.encoder import Encoder, times
@@ -117,7 +117,7 @@ class Matcher:
         ):
             return word
         alike = [e for e in self._words if e[0] == word[0] and abs(len(e) - len(word)) < 2]
-        return next(iter(get_close_matches(word, alike, n=1, cutoff=_SLIP)), word)
+        return closest_match(word, alike, _SLIP) or word
 
     def spelt_like(self, text: str) -> Floats:
         """For each intent, how like one of its examples a `plain` text is spelt."""

@@ -1,12 +1,12 @@
 """A project's `locales/LANG.toml` files, read and checked."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from fanfold.abl import Diagnostic, compile_template, diagnostic
 from fanfold.abl.record import Position
+from fanfold.common.suggestions import did_you_mean
 from fanfold.conversation.language import plain, ways_to_type
 from fanfold.conversation.locales import LABELS, WORD_LISTS, Locale, shipped, tag_of
 from fanfold.conversation.messages import LINES, built_in
@@ -14,6 +14,7 @@ from fanfold.settings.reader import snake_case
 from fanfold.settings.source import BadSettings, read_toml
 
 FOLDER = "locales"
+_CLOSE = 0.75
 _LISTED = "use a key that docs/abl-support.md lists under MESSAGES"
 
 
@@ -64,7 +65,7 @@ class _File:
             elif key in LINES:
                 self._take_line(key, value)
             else:
-                fix = _nearest(key, [*LINES, *WORD_LISTS]) or _LISTED
+                fix = did_you_mean(key, [*LINES, *WORD_LISTS], _CLOSE) or _LISTED
                 self._warn(key, f"`{place[-1]}` is not a line that fanfold says", fix)
         locale = Locale.of(self._entries)
         self._check_answers(locale, shipped(tag.partition("-")[0]) or locale)
@@ -95,7 +96,7 @@ class _File:
         self._entries[key] = value
         unused = [name for name in built_in(key).paths if name not in paths]
         for name in paths:
-            if name not in built_in(key).paths and (fix := _nearest(name, unused)):
+            if name not in built_in(key).paths and (fix := did_you_mean(name, unused, _CLOSE)):
                 self._warn(key, f"`{key}` is not given `{name}`", fix)
         if single := next((name for name in unused if f"{{{name}}}" in value), None):
             self._warn(key, f"`{{{single}}}` is said as it is written", f"write {{{{{single}}}}}")
@@ -127,8 +128,3 @@ class _File:
 
 def _shows_values(path: str) -> bool:
     return path.partition(".")[0] in ("details", "arguments")
-
-
-def _nearest(word: str, known: list[str]) -> str | None:
-    near = get_close_matches(word.lower(), known, n=1, cutoff=0.75)
-    return f"did you mean `{near[0]}`?" if near else None

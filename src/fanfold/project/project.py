@@ -1,6 +1,5 @@
 """A folder of agents, loaded and ready for conversations."""
 
-import difflib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from os import PathLike, fspath
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from fanfold.common.suggestions import closest_match
 from fanfold.conversation.agent_step import AgentStep
 from fanfold.conversation.credentials import encrypt_exposed
 from fanfold.conversation.delivery import mark_delivered
@@ -95,8 +95,8 @@ class Project:
 
         agents = self._folder.program.agents
         if name not in agents:
-            near = difflib.get_close_matches(name, agents, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(agents)}"
+            near = closest_match(name, agents)
+            hint = f"did you mean {near!r}?" if near else f"it has {', '.join(agents)}"
             raise SettingsError(f"the project has no agent {name!r}; {hint}")
         return as_node(AgentStep(self._turns, name))
 

@@ -2,19 +2,19 @@
 
 import re
 
+from fanfold.common.durations import parse_duration
 from fanfold.engine.errors import SettingsError
 
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_UNIT_WORD = re.compile(r"(?<![a-z])(sec(?:onds?)?|min(?:utes?)?|hou(?:rs?)?|days?|wee(?:ks?)?)$")
 
 
 def age_in_seconds(age: str, option: str) -> float:
     """Raises `SettingsError`, which names the `option`."""
-    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-zA-Z]+)", age.strip()):
-        unit = match[2].lower()
-        for name, seconds in _UNITS.items():
-            # A capital M may well mean months, and what is pruned by a wrong guess is gone.
-            if unit in (name[0], name[:3], name, f"{name}s") and match[2] != "M":
-                return float(match[1]) * seconds
+    short = _UNIT_WORD.sub(lambda word: word[0][0], age.strip().lower())
+    seconds = parse_duration(short, ("s", "m", "h", "d", "w"), digits=9)
+    # A capital M may well mean months, and what is pruned by a wrong guess is gone.
+    if seconds is not None and not age.strip().endswith("M"):
+        return seconds
     raise SettingsError(
         f"{option} takes a number and a unit (s, m, h, d or w), as in 30d; got {age!r:.80}"
     )

@@ -8,17 +8,16 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass
-from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from fanfold.common.durations import parse_duration
+from fanfold.common.suggestions import did_you_mean
 from fanfold.tools.bindings import Binding, HttpBinding, McpBinding
 from fanfold.tools.errors import SANDBOX_ADVICE
 
 Key = tuple[str, ...]
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m)?")
-_UNITS = {None: 0.001, "ms": 0.001, "s": 1.0, "m": 60.0}
 # `timeout = 10` beside keys that count seconds surely does not mean ten milliseconds.
 _LEAST_BARE_MILLISECONDS = 100
 _MAY_HOLD_SECRETS = ("tools", "mcp", "connections", "models", "config", "lookup_tables")
@@ -40,8 +39,8 @@ class _Wrong(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The nearest of `known`, or else all of them."""
     names = {name.lower(): name for name in known}
-    if near := get_close_matches(word.lower(), names, n=1):
-        return f"did you mean `{names[near[0]]}`?"
+    if hint := did_you_mean(word, names.values()):
+        return hint
     return f"use one of: {', '.join(names.values())}" if names else "remove it"
 
 
@@ -147,14 +146,13 @@ class Reader:
 
     def _duration(self, value: Any) -> float:
         wanted = 'a time such as "10s" or "500ms"'
-        match = _DURATION.fullmatch(str(value).strip().lower())
-        if match is None:
+        text = str(value).strip().lower()
+        if (seconds := parse_duration(text, ("ms", "s", "m"), bare="ms")) is None:
             raise _Wrong(wanted)
-        number, unit = float(match[1]), match[2]
-        if unit is None and 0 < number < _LEAST_BARE_MILLISECONDS:
+        if text[-1].isdigit() and 0 < float(text) < _LEAST_BARE_MILLISECONDS:
             fix = f'a bare number counts milliseconds, as in ABL; write "{value}s" or "{value}ms"'
             raise _Wrong(wanted, fix)
-        return number * _UNITS[unit]
+        return seconds
 
 
 def _required(each: Field[Any]) -> bool:

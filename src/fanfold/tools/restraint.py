@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
+from fanfold.common.breaker import CircuitBreaker
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
 from fanfold.tools.bindings import Binding, BreakerConfig, RetrySchedule
@@ -46,10 +47,13 @@ class Gate:
     def __init__(self, tool: str, per_minute: int | None, breaker: BreakerConfig | None) -> None:
         self._tool = tool
         self._per_minute = per_minute
-        self._breaker = breaker
+        self._breaker = None
+        if breaker is not None:
+            reset_seconds = breaker.reset_ms / 1000
+            self._breaker = CircuitBreaker(
+                breaker.threshold, reset_seconds, lambda: time.monotonic()
+            )
         self._calls: deque[float] = deque()
-        self._failures = 0
-        self._shut_until = 0.0
 
     @contextmanager
     def passage(self, scope: Scope) -> Iterator[None]:
@@ -68,10 +72,10 @@ class Gate:
         self._ended(failed=False)
 
     def _admit(self, now: float) -> None:
-        if now < self._shut_until:
+        if (breaker := self._breaker) is not None and (left := breaker.seconds_left):
             raise StepError(
-                f"{self._tool} failed {self._failures} times in a row, so its circuit breaker "
-                f"refuses calls for another {self._shut_until - now:.1f}s",
+                f"{self._tool} failed {breaker.failures} times in a row, so its circuit breaker "
+                f"refuses calls for another {left:.1f}s",
                 code="circuit_open",
                 permanent=True,
             )
@@ -86,13 +90,13 @@ class Gate:
                     retry_after=self._calls[0] + _WINDOW_SECONDS - now,
                 )
             self._calls.append(now)
-        self._shut_if_failing()  # this call is the probe, and the others wait for its news
+        if breaker is not None:
+            breaker.start_probe()
 
     def _ended(self, *, failed: bool) -> None:
-        self._failures = self._failures + 1 if failed else 0
-        self._shut_until = 0.0
-        self._shut_if_failing()
-
-    def _shut_if_failing(self) -> None:
-        if self._breaker is not None and self._failures >= self._breaker.threshold:
-            self._shut_until = time.monotonic() + self._breaker.reset_ms / 1000
+        if self._breaker is None:
+            return
+        if failed:
+            self._breaker.failed()
+        else:
+            self._breaker.succeeded()

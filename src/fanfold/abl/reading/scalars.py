@@ -9,10 +9,9 @@ from fanfold.abl.program import Json, Regex, to_number
 from fanfold.abl.reading.context import Context
 from fanfold.abl.reading.shapes import open_brackets, pairs, split_commas, undashed
 from fanfold.abl.reading.tables import Reader, unknown_key
+from fanfold.common.durations import parse_duration
 
 PATH = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
-_DURATION = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*(ms|s|m|)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60}
 _DOUBLED = re.compile(r"\\\\(?=[dDwWsSbB.])")
 _NESTED_REPEAT = re.compile(r"(?<!\\)\((?:\?:)?(?:\[[^\]]*+\]|\\.|[^()\\])[+*]\)(?:[+*]|\{\d+,\})")
 
@@ -105,8 +104,9 @@ fraction = number(0, 1)
 
 def duration(cx: Context, line: Line, bare: str = "ms") -> float | None:
     """In seconds."""
-    if match := _DURATION.fullmatch(unquote(line.value).strip()):
-        return round(float(match[1]) * _SECONDS[match[2] or bare], 6)
+    seconds = parse_duration(unquote(line.value).strip(), ("ms", "s", "m"), bare=bare)
+    if seconds is not None:
+        return round(seconds, 6)
     message = f"`{line.value}` is not a duration"
     help = "write a number with `ms`, `s` or `m`, such as `30s`"
     cx.report("INVALID_TIMEOUT_SYNTAX", line.value_at, message, help)

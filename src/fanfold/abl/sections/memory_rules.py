@@ -10,10 +10,9 @@ from fanfold.abl.reading import code, scalars
 from fanfold.abl.reading.context import Context, Found, root
 from fanfold.abl.reading.shapes import items
 from fanfold.abl.reading.tables import Table
+from fanfold.common.durations import parse_duration
 from fanfold.engine.remembered_lists import MOST_ITEMS
 
-_TTL = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVENT = re.compile(
     r"session:(?:start|end)|agent:(?:\*|[\w-]+):(?:before|after)|tool:(?:\*|[\w.-]+):after"
     r"|entity:[\w.]+:extracted|step:(?:enter|exit):[\w-]+"
@@ -28,8 +27,9 @@ _NEEDED = {"inject_context": "paths", "load_memory": "domain", "prompt_llm": "in
 
 def ttl(cx: Context, line: Line) -> float | None:
     """In seconds."""
-    if (match := _TTL.fullmatch(scalars.unquote(line.value).strip())) and float(match[1]):
-        return float(match[1]) * _SECONDS[match[2]]
+    text = scalars.unquote(line.value).strip()
+    if seconds := parse_duration(text, ("s", "m", "h", "d"), digits=9):
+        return seconds
     help = "write a number above 0 with `s`, `m`, `h` or `d`, such as `30d`"
     cx.report("FF_INVALID_VALUE", line.value_at, f"`{line.key}` cannot be `{line.value}`", help)
     return None

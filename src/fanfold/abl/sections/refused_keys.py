@@ -1,9 +1,8 @@
 """Keys that fanfold does not run, and that a flow cannot do without."""
 
-from difflib import get_close_matches
-
 from fanfold.abl.lines import Line
 from fanfold.abl.reading.context import Context
+from fanfold.common.suggestions import closest_match
 
 _CLAIMS_WORK = "so what follows would go on as if it had"
 _UNPROTECTED = "so what it protects would be left open"
@@ -33,7 +32,7 @@ _ONLY_IN_A_STEP = dict.fromkeys(
 def refuse_in_step(cx: Context, line: Line) -> bool:
     """Report a key that a step does not know, if it is one of these or a slip for one."""
     reasons = _NOT_BUILT | _NOT_IN_A_STEP
-    for meant in get_close_matches(line.word[:40], [*_ONLY_IN_A_STEP, *_NOT_BUILT], 1, 0.85):
+    if meant := closest_match(line.word[:40], [*_ONLY_IN_A_STEP, *_NOT_BUILT], cutoff=0.85):
         help = f"did you mean `{meant.upper()}`?"
         reasons.setdefault(line.word, _NOT_BUILT.get(meant, (_CLAIMS_WORK, help)))
     return _refuse(cx, line, reasons)

@@ -1,6 +1,5 @@
 """What a scenario may say."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -14,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from fanfold.common.durations import parse_duration
 from fanfold.conversation.uploads import checked_attachments
 from fanfold.engine.errors import SettingsError
 from fanfold.settings.reader import suggestion
@@ -21,13 +21,11 @@ from fanfold.testing.scenarios.document import as_data
 
 T = TypeVar("T")
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
 
 def _seconds(text: Any) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)", str(text).lower())):
+    if (seconds := parse_duration(str(text).lower(), ("ms", "s", "m", "h", "d"))) is None:
         raise ValueError("write a time with its unit, such as 500ms, 45s or 11m")
-    return float(match[1]) * _UNITS[match[2]]
+    return seconds
 
 
 def _decision(given: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Small helpers that several packages share. They import nothing else of fanfold."""
