@@ -54,15 +54,6 @@ class Composable(Node):
 class Pipeline(Chain, Composable):
     """What `>>` and `pipeline()` make."""
 
-    def resolve_retry(self, node: Any) -> RetryPolicy:
-        """The attempts that this agent or step gets in it."""
-        policy: RetryPolicy = node.retry or self.retry or node.DEFAULT_RETRY
-        return policy
-
-    def resolve_timeout(self, node: Any) -> float:
-        seconds: float = node.timeout or self.timeout or node.DEFAULT_TIMEOUT
-        return seconds
-
 
 class ParallelGroup(Group, Composable):
     """What `|` and `parallel()` make."""

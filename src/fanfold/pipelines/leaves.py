@@ -64,14 +64,6 @@ class Leaf(Composable):
     def param_names(self) -> list[str]:
         return list(self._parameters)
 
-    @property
-    def effective_retry(self) -> RetryPolicy:
-        return self.retry or self.DEFAULT_RETRY
-
-    @property
-    def effective_timeout(self) -> float:
-        return self.timeout or self.DEFAULT_TIMEOUT
-
     @abstractmethod
     async def _step(self, scope: Scope, call: Call) -> Any:
         """Take its one step, adding to the trace at each attempt. Raises `StepFailed`."""

@@ -28,10 +28,6 @@ class TraceEvent:
     attempt: int = 0
     error: str | None = None
 
-    @classmethod
-    def now(cls, **fields: Any) -> Self:
-        return cls(timestamp=datetime.now(UTC), **fields)
-
 
 class Exporter(Protocol):
     def export(self, event: TraceEvent) -> None: ...
@@ -74,9 +70,6 @@ class Span:
 
     def __exit__(self, *exc_info: object) -> None:
         """How the work ended is for `ok` or `fail` to say."""
-
-    def record_attempt(self, attempt: int, exc: BaseException) -> None:
-        self._emit("retry", attempt=attempt, error=str(exc))
 
     def ok(self, llm_response: Any = None) -> None:
         tokens = {key: getattr(llm_response, key, None) for key in _TOKENS}
