@@ -19,7 +19,7 @@ from fanfold.intents.encoder import load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER, LocalDetector
 from fanfold.intents.request import Detection, Request
 from fanfold.intents.scoring import score
-from fanfold.intents.teaching import teach
+from fanfold.intents.training import teach
 
 Detect = Callable[[str], Detection]
 

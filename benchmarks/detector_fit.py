@@ -35,10 +35,10 @@ from fanfold.intents.encoder import load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import plain
-from fanfold.intents.placing import FAINT
+from fanfold.intents.placement import FAINT
 from fanfold.intents.readings import Lattice, Reading, Signs, Weights, fitted_weights
 from fanfold.intents.splitter import Splitter
-from fanfold.intents.teaching import teach
+from fanfold.intents.training import teach
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "src" / "fanfold" / "intents" / "weights.json"
 UNKNOWN_SHARE = 0.15

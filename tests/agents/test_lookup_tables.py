@@ -310,7 +310,7 @@ def wait(monkeypatch):
     """Move the clock of the cache and the breaker forward."""
     ahead = []
     clock = SimpleNamespace(monotonic=lambda: sum(ahead))
-    for module in ("lookup", "restraint"):
+    for module in ("lookup", "limits"):
         monkeypatch.setattr(f"fanfold.tools.{module}.time", clock)
     return ahead.append
 

@@ -8,7 +8,7 @@ import trustme
 
 from fanfold import Project
 from fanfold.engine.errors import SettingsError, StoreError
-from fanfold.project.working import Workshop
+from fanfold.project.worker import Workshop
 from tests.services import address
 
 UNUSED = "postgresql:///never-opened"

@@ -7,8 +7,8 @@ from fanfold import PipelineFailure, agent, arun, astream, resume, run, step
 from fanfold.engine.step import Step
 from fanfold.models.registry import ModelConfig, Models
 from fanfold.pipelines.configuration import current_runner
-from fanfold.pipelines.doors import as_node, with_models
-from fanfold.pipelines.toolloop import MAX_CALLS_AT_ONCE, MAX_ROUNDS
+from fanfold.pipelines.interop import as_node, with_models
+from fanfold.pipelines.tool_loop import MAX_CALLS_AT_ONCE, MAX_ROUNDS
 from fanfold.testing import ScriptedModel, tool_call
 from fanfold.tools.python import as_tool
 from tests.pipelines.helpers import asked, broken, make

@@ -3,7 +3,7 @@ import pytest
 from fanfold import Project
 from fanfold.cli.app import invoke
 from fanfold.engine.errors import SettingsError
-from fanfold.project.working import Workshop
+from fanfold.project.worker import Workshop
 
 PIPELINES = """
 from fanfold import step

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from fanfold.cluster import news
+from fanfold.cluster import notifications
 from fanfold.cluster.following import POLL_SECONDS, Follower
 from fanfold.cluster.temporal import Temporal
 from fanfold.engine.dispatch import Job
@@ -46,7 +46,7 @@ class ClusterDispatcher:
         try:
             async with stop:
                 self._following.setdefault(run_id, set()).add(stop)
-                with self.store.notices.subscribe(news.about_run(run_id)) as inbox:
+                with self.store.notices.subscribe(notifications.about_run(run_id)) as inbox:
                     return await self._see_through(job, listeners, inbox, stop)
         except TimeoutError:
             raise Interrupted(run_id) from None
@@ -57,7 +57,7 @@ class ClusterDispatcher:
 
     async def cancel(self, run_id: str) -> bool:
         """A turn that waits behind another is marked at once, and ends when its time comes."""
-        with self.store.notices.subscribe(news.about_run(run_id)) as inbox:
+        with self.store.notices.subscribe(notifications.about_run(run_id)) as inbox:
             await self.store.notices.listening()
             return await self._cancel(run_id, self._follower(run_id, 0, ()), inbox)
 
@@ -147,7 +147,7 @@ class ClusterDispatcher:
     async def _cancel(self, run_id: str, follower: Follower, inbox: asyncio.Queue[Any]) -> bool:
         marked = await self.store.handovers.ask_to_cancel(run_id)
         for each in marked:
-            self.store.notices.send(news.to_cancel(each), None)
+            self.store.notices.send(notifications.to_cancel(each), None)
         if (line := marked.get(run_id)) is None:
             return False
         with suppress(Unreachable, TimeoutError):  # the mark stays, for whoever comes to the run
@@ -176,7 +176,7 @@ class ClusterDispatcher:
         queue = self._terms.task_queue
         try:
             await self.temporal.check()
-            if await news.answers(self.store.notices, news.to_workers(queue)):
+            if await notifications.answers(self.store.notices, notifications.to_workers(queue)):
                 return None
         except StoreError as error:
             return str(error)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from fanfold.cluster.news import received
+from fanfold.cluster.notifications import received
 from fanfold.engine.errors import RunAborted, Unreachable
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.handover import SharedStore

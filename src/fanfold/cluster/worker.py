@@ -13,8 +13,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
-from fanfold.cluster import news
-from fanfold.cluster.executing import Jobs, execute, job_for
+from fanfold.cluster import notifications
+from fanfold.cluster.execution import Jobs, execute, job_for
 from fanfold.cluster.temporal import Temporal
 from fanfold.cluster.workflow import ACTIVITY, Line, LineWorkflow, Next
 from fanfold.engine.dispatch import LocalDispatcher
@@ -53,7 +53,7 @@ class Worker:
             self._poller(client, self._temporal.batch_queue, []),
         ]
         polling = [asyncio.create_task(poller.run()) for poller in pollers]
-        answering = news.answer(self._store.notices, news.to_workers(queue))
+        answering = notifications.answer(self._store.notices, notifications.to_workers(queue))
         tasks = [asyncio.create_task(each) for each in (stop.wait(), answering, self._sweep())]
         log.info("Working on the task queue %s at %s", queue, self._options.temporal)
         try:
@@ -150,8 +150,10 @@ class Worker:
         return _next_for(await self._store.handovers.head(line))
 
     async def _owner_answers(self, ticket: Ticket) -> bool:
-        owner = news.to_owner(ticket.run.spec.id, ticket.token)
-        return ticket.run.status == "running" and await news.answers(self._store.notices, owner)
+        owner = notifications.to_owner(ticket.run.spec.id, ticket.token)
+        return ticket.run.status == "running" and await notifications.answers(
+            self._store.notices, owner
+        )
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._executions.discard(task)

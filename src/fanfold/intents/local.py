@@ -128,7 +128,7 @@ class LocalDetector:
     def _fit(self) -> "Reader":
         require_runtime()
         from fanfold.intents.encoder import load_encoder
-        from fanfold.intents.teaching import teach
+        from fanfold.intents.training import teach
         from fanfold.intents.vector_cache import embed_all
 
         encoder = load_encoder(self.encoder)

@@ -10,7 +10,7 @@ from fanfold.intents.labelled import as_labelled
 from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, plain
-from fanfold.intents.placing import FAINT, Found, place
+from fanfold.intents.placement import FAINT, Found, place
 from fanfold.intents.readings import Signs, Weights, probability
 from fanfold.intents.request import Detection, Ranking, Relationship, Request
 from fanfold.intents.splitter import FIRM, LOOK_BACK, MOST_REQUESTS, Split, Splitter

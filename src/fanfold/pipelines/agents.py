@@ -21,13 +21,13 @@ from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.models.schemas import in_words
 from fanfold.pipelines.api import run
 from fanfold.pipelines.attachments import attachments, refuse_paths
+from fanfold.pipelines.base_step import Call, Leaf, return_type
+from fanfold.pipelines.custom_providers import Provider, ProviderModel
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
-from fanfold.pipelines.leaves import Call, Leaf, return_type
 from fanfold.pipelines.nodes import Shape
-from fanfold.pipelines.own_providers import Provider, ProviderModel
 from fanfold.pipelines.prompts import Output, corrected, user_message
-from fanfold.pipelines.toolloop import Toolbox
+from fanfold.pipelines.tool_loop import Toolbox
 from fanfold.tools.signature import signature_of
 
 _TRACED_CHARS = 2000

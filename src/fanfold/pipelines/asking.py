@@ -13,7 +13,7 @@ from fanfold.engine.outcomes import Failure, StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step, inputs_digest
 from fanfold.pipelines.api import run
-from fanfold.pipelines.leaves import Call, Leaf
+from fanfold.pipelines.base_step import Call, Leaf
 from fanfold.pipelines.questions import INQUIRY, PipelineQuestion, question_id
 from fanfold.pipelines.results import plain
 

@@ -16,9 +16,9 @@ from fanfold.engine.journal import Record
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
+from fanfold.pipelines.base_step import Leaf
 from fanfold.pipelines.errors import PipelineFailure, failed_at
 from fanfold.pipelines.flow import NOTHING, Flow
-from fanfold.pipelines.leaves import Leaf
 from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
 from fanfold.pipelines.nodes import Node

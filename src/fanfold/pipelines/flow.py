@@ -7,7 +7,7 @@ from typing import Any, Final, TypeAlias
 
 from fanfold.engine.retry import RetryPolicy
 from fanfold.models.registry import Models
-from fanfold.pipelines.losses import Loss
+from fanfold.pipelines.input_losses import Loss
 from fanfold.pipelines.results import AgentTrace
 from fanfold.settings import Settings
 

@@ -31,11 +31,11 @@ from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step, with_first_credentials
+from fanfold.pipelines.base_step import Call, Leaf, return_type
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.inner_calls import InnerCalls, Try, current_try
+from fanfold.pipelines.input_losses import Loss
 from fanfold.pipelines.inputs import Unrestored
-from fanfold.pipelines.leaves import Call, Leaf, return_type
-from fanfold.pipelines.losses import Loss
 from fanfold.pipelines.versions import differs, version_of
 from fanfold.tools.signature import is_context, signature_of
 

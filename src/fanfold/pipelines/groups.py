@@ -7,10 +7,10 @@ from typing import Any
 
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.chains import Chain
+from fanfold.pipelines.fanout import spread
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import Node, OnError, require_node
 from fanfold.pipelines.options import cap, error_policy
-from fanfold.pipelines.spread import spread
 
 
 class Group(Node):

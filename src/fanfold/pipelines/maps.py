@@ -12,11 +12,11 @@ from fanfold.engine.codec import in_order
 from fanfold.engine.errors import LimitExceeded, RunAborted, StepError
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure
+from fanfold.pipelines.fanout import spread
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, OnError
 from fanfold.pipelines.options import cap, error_policy
 from fanfold.pipelines.progress import progress_bar
-from fanfold.pipelines.spread import spread
 
 BATCHES_AT_ONCE = 32
 

@@ -16,7 +16,7 @@ from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.step import ADDRESS
 from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.input_files import referring
-from fanfold.pipelines.losses import Content, content_of
+from fanfold.pipelines.input_losses import Content, content_of
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.object_states import note_given, state_of, was_given
 from fanfold.pipelines.results import plain

@@ -26,9 +26,9 @@ from fanfold.pipelines.errors import stored_error
 from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
 from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.input_files import bytes_among, keep_input_files, with_bytes
+from fanfold.pipelines.input_losses import mark_losses
 from fanfold.pipelines.inputs import listed, restored
 from fanfold.pipelines.loading import Origin
-from fanfold.pipelines.losses import mark_losses
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
 from fanfold.pipelines.questions import (

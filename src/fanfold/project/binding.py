@@ -124,7 +124,7 @@ class Binder:
     def _hosted(self, runnable: Runnable) -> Runnable:
         """An agent or pipeline calls the project's models, under the project's rate limits."""
         from fanfold.pipelines.composition import Composable
-        from fanfold.pipelines.doors import with_models
+        from fanfold.pipelines.interop import with_models
 
         if isinstance(runnable, Composable):
             return with_models(runnable, self._models, self._settings)

@@ -91,7 +91,7 @@ class Project:
 
     def agent(self, name: str) -> "Composable":
         """One of the project's agents, as a step of a pipeline."""
-        from fanfold.pipelines.doors import as_node
+        from fanfold.pipelines.interop import as_node
 
         agents = self._folder.program.agents
         if name not in agents:

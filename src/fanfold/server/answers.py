@@ -15,8 +15,8 @@ from fanfold.pipelines.loading import Origin
 from fanfold.pipelines.questions import PipelineWaiting
 from fanfold.project.survey import PIPELINES_FILE
 from fanfold.server.problems import Problem
+from fanfold.server.run_tasks import Launch
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 
 _AGAIN_SECONDS = 0.1
 

@@ -18,7 +18,7 @@ from fanfold.engine.secret_refs import for_display
 from fanfold.engine.sensitive import redactors_by_run
 from fanfold.engine.store import Store
 from fanfold.server.problems import Problem
-from fanfold.server.shapes import Id
+from fanfold.server.schemas import Id
 from fanfold.server.transcripts import is_withheld, iso_time
 
 _LISTED_CHARS = 300

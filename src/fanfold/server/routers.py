@@ -11,8 +11,8 @@ from starlette.datastructures import MutableHeaders
 from fanfold.engine.errors import LimitExceeded
 from fanfold.engine.tracing.provider import continuing
 from fanfold.server.problems import Json, Problem, problem_of
+from fanfold.server.schemas import ProblemDetails
 from fanfold.server.service import Service
-from fanfold.server.shapes import ProblemDetails
 
 _PROBLEM = {"application/problem+json": {"schema": ProblemDetails.model_json_schema()}}
 

@@ -23,7 +23,7 @@ from fanfold.server.feed import Feed
 from fanfold.server.metrics import Metrics
 from fanfold.server.problems import SOON, Problem
 from fanfold.server.release import Release
-from fanfold.server.work import Launch, Work
+from fanfold.server.run_tasks import Launch, Work
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from fanfold.engine.scope import Scope
 from fanfold.tools.auth import ClientToken, auth_templates, token_request
 from fanfold.tools.bindings import HttpBinding, Webhook
 from fanfold.tools.errors import bad_arguments
+from fanfold.tools.limits import Gate
 from fanfold.tools.placeholders import Values
 from fanfold.tools.request import Request, build_headers, build_request, build_url
-from fanfold.tools.restraint import Gate
 from fanfold.tools.tool import Arguments
 
 Send = Callable[[str, Request, int], Awaitable[Any]]

@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.scope import Scope
 from fanfold.tools.bindings import BreakerConfig
-from fanfold.tools.restraint import Gate
+from fanfold.tools.limits import Gate
 from fanfold.tools.tool import Arguments, Tool
 
 PARAMETERS = ("value", "field")

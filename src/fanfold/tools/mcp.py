@@ -36,7 +36,7 @@ from fanfold.engine.limits import MB
 from fanfold.engine.redaction import scrub
 from fanfold.tools.bindings import McpServer
 from fanfold.tools.errors import misconfigured, refusal
-from fanfold.tools.held import Held
+from fanfold.tools.shared_connection import Held
 from fanfold.tools.tool import Arguments
 
 _LOG_TAIL_BYTES = 4096

@@ -14,11 +14,11 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.threads import in_thread
 from fanfold.tools.bindings import Binding, HttpBinding, McpBinding, McpServer, Webhook
 from fanfold.tools.errors import misconfigured
-from fanfold.tools.held import Held
 from fanfold.tools.http import Endpoint, post_webhook, webhook_request
+from fanfold.tools.limits import Backoff
 from fanfold.tools.placeholders import Values
 from fanfold.tools.request import Request, build_headers, build_url
-from fanfold.tools.restraint import Backoff
+from fanfold.tools.shared_connection import Held
 from fanfold.tools.tool import Arguments, Tool
 
 if TYPE_CHECKING:

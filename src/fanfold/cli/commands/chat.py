@@ -35,9 +35,9 @@ def chat(
     Example:
       fanfold chat desk -m "Where is order 1001, and when are you open?"
     """
+    from fanfold.cli.chat_loop import Talk
     from fanfold.cli.presets import presets
     from fanfold.cli.session import project_session
-    from fanfold.cli.talking import Talk
 
     texts = pairs("--set", variables)
     with (

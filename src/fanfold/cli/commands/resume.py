@@ -61,7 +61,7 @@ def resume(
                 raise SettingsError(f"{flag} is for pipelines, and run {run_id} is a turn")
             return _resume_turn(run.spec, source, model, url, emit)
         from fanfold.cli.answers import read_answers
-        from fanfold.cli.piping import execute
+        from fanfold.cli.pipeline_runs import execute
         from fanfold.pipelines.loading import Origin
         from fanfold.pipelines.questions import open_questions
         from fanfold.project.pipelines import under_name
@@ -95,8 +95,8 @@ def _project_of(spec: "RunSpec") -> str | None:
 def _resume_turn(
     spec: "RunSpec", path: str | None, model: str | None, store: str, emit: output.Emit | None
 ) -> None:
+    from fanfold.cli.chat_loop import Talk
     from fanfold.cli.session import project_session
-    from fanfold.cli.talking import Talk
 
     origin = json.loads(spec.origin or "{}")
     if not (path := path or origin.get("project")):

@@ -29,7 +29,7 @@ def run(
     Example:
       fanfold run signals.py:briefing --input query="solar panels"
     """
-    from fanfold.cli.piping import execute
+    from fanfold.cli.pipeline_runs import execute
     from fanfold.pipelines.inputs import from_texts
     from fanfold.pipelines.loading import Origin
 

@@ -18,11 +18,11 @@ from fanfold.intents.local import require_runtime
 from fanfold.intents.pieces import plain
 from fanfold.project.folder import Folder
 from fanfold.project.labelling import intent_choices
-from fanfold.project.learning.bystanders import Bystanders, read_bystanders
 from fanfold.project.learning.examples_file import ExamplesFile, Line
 from fanfold.project.learning.lessons import Lesson, read_lessons
 from fanfold.project.learning.masking import masked
 from fanfold.project.learning.proposals import Proposal, propose
+from fanfold.project.learning.unmatched import Bystanders, read_bystanders
 from fanfold.project.private_data import public_words
 from fanfold.project.survey import EXAMPLES_FILE
 

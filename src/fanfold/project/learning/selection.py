@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from fanfold.intents.cases import Case
 from fanfold.intents.pieces import plain
-from fanfold.project.learning.bystanders import Bystanders
 from fanfold.project.learning.proposals import Reason
 from fanfold.project.learning.trial import Result, Results, Score, Trial
+from fanfold.project.learning.unmatched import Bystanders
 
 _RETRIES = 3
 _ALIKE = 0.45

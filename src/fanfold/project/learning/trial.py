@@ -15,9 +15,9 @@ from fanfold.intents.encoder import load_encoder
 from fanfold.intents.labelled import wording_of
 from fanfold.intents.reader import Reader
 from fanfold.intents.request import Detection
-from fanfold.intents.teaching import teach
+from fanfold.intents.support import Support, support
+from fanfold.intents.training import teach
 from fanfold.intents.vector_cache import embed_all
-from fanfold.intents.vetting import Support, support
 
 _FOLDS = 5
 _REMEMBERED = 30_000

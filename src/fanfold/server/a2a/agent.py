@@ -23,8 +23,8 @@ from fanfold.engine.journal import ENDED
 from fanfold.server.a2a.push import check_callback, push
 from fanfold.server.a2a.tasks import UNFINISHED, as_task, has_questions, latest_turn, state_of
 from fanfold.server.problems import Problem, problem_of
+from fanfold.server.run_tasks import Launch
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 from fanfold.tools.a2a_wire import whole_numbers
 
 Updates = AsyncGenerator[types.Task | types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from fanfold.conversation.result import Action, Question
 from fanfold.conversation.state.rich_content import RichContent
 from fanfold.server.customers.tokens import without_tokens
-from fanfold.server.shapes import Id, PathId, _Body
+from fanfold.server.schemas import Id, PathId, _Body
 
 LONGEST_COMMENT = 2000
 LONGEST_REPLY_TO = 1000

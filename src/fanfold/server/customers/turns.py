@@ -21,8 +21,8 @@ from fanfold.server.customers.views import View
 from fanfold.server.feed import Subscription
 from fanfold.server.problems import Problem
 from fanfold.server.routers import service_of
+from fanfold.server.run_tasks import Launch
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 
 _LANGUAGE = re.compile(
     r"\s*([a-z]{2,3}(?:-[a-z0-9]{2,8}){0,3})\s*(?:;\s*q=([01](?:\.[0-9]{0,3})?))?\s*", re.I | re.A

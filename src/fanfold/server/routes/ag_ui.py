@@ -20,8 +20,8 @@ from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.views import View, conversation_of, read_view, view_of
 from fanfold.server.problems import Problem
 from fanfold.server.routers import service_of
-from fanfold.server.routes.answering import STREAM
-from fanfold.server.shapes import PathId
+from fanfold.server.routes.responses import STREAM
+from fanfold.server.schemas import PathId
 
 router = customer_router("customers")
 

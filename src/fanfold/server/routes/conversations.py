@@ -18,11 +18,11 @@ from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.engine.listing import ConversationQuery, Order
-from fanfold.server import listings, shapes, views
+from fanfold.server import listings, schemas, views
 from fanfold.server.following import Cursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import api_router, service_of
-from fanfold.server.routes.answering import (
+from fanfold.server.routes.responses import (
     STREAM,
     WAYS,
     answer,
@@ -38,10 +38,10 @@ from fanfold.server.transcripts import instance_of
 router = api_router("conversations")
 
 
-@router.post("/conversations", status_code=201, response_model=shapes.Opened)
-async def open_conversation(request: Request, body: shapes.NewConversation | None = None) -> Json:
+@router.post("/conversations", status_code=201, response_model=schemas.Opened)
+async def open_conversation(request: Request, body: schemas.NewConversation | None = None) -> Json:
     """Open a conversation. With `start`, `turn` is its welcome. It is safe to repeat."""
-    service, new = service_of(request), body or shapes.NewConversation()
+    service, new = service_of(request), body or schemas.NewConversation()
     if new.start and new.id is None:  # or a refusal would leave one whose id nobody knows
         service.admit()
     chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
@@ -61,7 +61,7 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
 
 
 @router.post("/conversations/{id}/messages", response_model=Turn, responses=WAYS)
-async def send_message(request: Request, id: str, body: shapes.Message) -> Response:
+async def send_message(request: Request, id: str, body: schemas.Message) -> Response:
     """Answer a customer's message. A repeated `message_id` runs once."""
     service = service_of(request)
     stored = await _find(service, id, body.instance)
@@ -76,7 +76,7 @@ async def send_message(request: Request, id: str, body: shapes.Message) -> Respo
 
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
-async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -> Response:
+async def answer_as_person(request: Request, id: str, body: schemas.FromPerson) -> Response:
     """Write to an escalated conversation as the person who took it, or `resolve` it.
 
     It waits for a turn that is running. A repeated `message_id` runs once.
@@ -92,12 +92,12 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     return await _take(request, await chat.accept(given, body.message_id, stored))
 
 
-@router.get("/conversations", response_model=shapes.Conversations)
+@router.get("/conversations", response_model=schemas.Conversations)
 async def list_conversations(
     request: Request,
     status: Literal["active", "escalated", "completed"] | None = None,
     order: Order = "recent",
-    q: shapes.Phrase = "",
+    q: schemas.Phrase = "",
     before: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Json:
@@ -109,8 +109,8 @@ async def list_conversations(
     return Json(await listings.conversation_page(service_of(request).store, query))
 
 
-@router.get("/conversations/{id}", response_model=shapes.Transcript)
-async def read_conversation(request: Request, id: str, peek: shapes.Peek = False) -> Json:
+@router.get("/conversations/{id}", response_model=schemas.Transcript)
+async def read_conversation(request: Request, id: str, peek: schemas.Peek = False) -> Json:
     """Its transcript and status, with sensitive values hidden."""
     service = service_of(request)
     stored = await _find(service, id)
@@ -127,7 +127,7 @@ async def read_conversation(request: Request, id: str, peek: shapes.Peek = False
 
 @router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)
 async def follow(
-    request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
+    request: Request, id: str, after: str | None = None, peek: schemas.Peek = False
 ) -> Response:
     """The events of all its turns, past `Last-Event-ID` or `after`; `now` skips the ended turns."""
     service, last = service_of(request), last_event_id(request, after)
@@ -154,7 +154,7 @@ async def erase_conversation(request: Request, id: str) -> None:
 
 
 @router.delete("/users/{id:path}", status_code=204)
-async def erase_user(request: Request, id: shapes.Id) -> None:
+async def erase_user(request: Request, id: schemas.Id) -> None:
     """Erase a customer's conversations, runs and memory, if there are any."""
     await service_of(request).erase_user(id)
 

@@ -14,12 +14,12 @@ from fanfold.engine.store import redactor_for
 from fanfold.pipelines.inputs import require
 from fanfold.pipelines.runner import new_run_id
 from fanfold.project.questions import shown_questions
-from fanfold.server import listings, shapes, views
+from fanfold.server import listings, schemas, views
 from fanfold.server.answers import give_answers
 from fanfold.server.following import Cursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import api_router, service_of
-from fanfold.server.routes.answering import (
+from fanfold.server.routes.responses import (
     STREAM,
     answer,
     event_number,
@@ -35,16 +35,16 @@ router = api_router("runs")
 
 _OR_WAITING = STREAM | {
     202: {
-        "model": shapes.Waiting | shapes.Accepted,
+        "model": schemas.Waiting | schemas.Accepted,
         "description": "It waits for answers or, with `Prefer: respond-async`, is stored",
     }
 }
 
 
-@router.post("/pipelines/{name}/runs", response_model=shapes.PipelineResult, responses=_OR_WAITING)
-async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None = None) -> Response:
+@router.post("/pipelines/{name}/runs", response_model=schemas.PipelineResult, responses=_OR_WAITING)
+async def run_pipeline(request: Request, name: str, body: schemas.NewRun | None = None) -> Response:
     """Run a pipeline of `pipelines.py`. A known `run_id` gives its result, or resumes it."""
-    service, new = service_of(request), body or shapes.NewRun()
+    service, new = service_of(request), body or schemas.NewRun()
     if name not in (known := service.release.pipelines):
         advice = suggestion(name[:100], known) if known else "pipelines.py exports none"
         raise not_found("pipeline", name, advice)
@@ -56,8 +56,8 @@ async def run_pipeline(request: Request, name: str, body: shapes.NewRun | None =
     return await answer(request, run_id, start, partial(_outcome, service, run_id))
 
 
-@router.post("/runs/{id}/answers", response_model=shapes.PipelineResult, responses=_OR_WAITING)
-async def answer_questions(request: Request, id: str, body: shapes.Answers) -> Response:
+@router.post("/runs/{id}/answers", response_model=schemas.PipelineResult, responses=_OR_WAITING)
+async def answer_questions(request: Request, id: str, body: schemas.Answers) -> Response:
     """Answer a waiting run's questions, by id, and go on with it. A repeat changes nothing."""
     service = service_of(request)
     if (run := await _find(service, id)).status == "cancelled":
@@ -88,14 +88,14 @@ def _cancelled(run_id: str) -> Problem:
     return Problem(409, "cancelled", f"run {run_id} was cancelled", run=run_id)
 
 
-@router.get("/runs", response_model=shapes.Runs)
+@router.get("/runs", response_model=schemas.Runs)
 async def list_runs(
     request: Request,
-    conversation: shapes.Id | None = None,
+    conversation: schemas.Id | None = None,
     status: Annotated[list[RunStatus] | None, Query()] = None,
     failed: bool = False,
-    q: shapes.Phrase = "",
-    before: shapes.Id | None = None,
+    q: schemas.Phrase = "",
+    before: schemas.Id | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Json:
     """Newest first. `failed` keeps those in which anything failed. Pass `next` as `before`.
@@ -117,8 +117,8 @@ async def list_runs(
     return Json(page)
 
 
-@router.get("/runs/{id}", response_model=shapes.Run)
-async def read_run(request: Request, id: str, peek: shapes.Peek = False) -> Json:
+@router.get("/runs/{id}", response_model=schemas.Run)
+async def read_run(request: Request, id: str, peek: schemas.Peek = False) -> Json:
     """Its turn or result, its events, and what happened in plain words."""
     service = service_of(request)
     run = await _find(service, id)
@@ -129,7 +129,7 @@ async def read_run(request: Request, id: str, peek: shapes.Peek = False) -> Json
 
 @router.get("/runs/{id}/events", response_class=Response, responses=STREAM)
 async def follow(
-    request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
+    request: Request, id: str, after: str | None = None, peek: schemas.Peek = False
 ) -> Response:
     """Its events past `Last-Event-ID` or `after`, until it ends or waits for an answer."""
     service = service_of(request)
@@ -150,7 +150,7 @@ async def follow(
     return EventStream(told if peek else marking_fetched(service, conversation, told), held)
 
 
-@router.post("/runs/{id}/cancel", response_model=shapes.ListedRun)
+@router.post("/runs/{id}/cancel", response_model=schemas.ListedRun)
 async def cancel_run(request: Request, id: str) -> Json:
     """Stop it, and answer once that is stored. A run that has ended stays as it is."""
     service = service_of(request)

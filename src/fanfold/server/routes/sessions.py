@@ -21,7 +21,7 @@ from fanfold.server.customers.views import conversation_of, reply_of, view_of
 from fanfold.server.origins import CONVERSATION_HEADER
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import service_of
-from fanfold.server.routes.answering import STREAM, event_number, last_event_id, wants_stream
+from fanfold.server.routes.responses import STREAM, event_number, last_event_id, wants_stream
 from fanfold.server.service import Service
 from fanfold.server.streams import encoded
 from fanfold.server.transcripts import instance_of, iso_time

@@ -8,7 +8,7 @@ from fastapi import Query, Request
 from fanfold.engine.labels import Label
 from fanfold.project.report import Report, make_report
 from fanfold.project.review import Review, make_review
-from fanfold.server import shapes
+from fanfold.server import schemas
 from fanfold.server.problems import Json, not_found
 from fanfold.server.routers import api_router, service_of
 from fanfold.server.transcripts import iso_time
@@ -33,15 +33,15 @@ async def review(request: Request, offset: Annotated[int, Query(ge=0)] = 0) -> J
     return Json(asdict(await make_review(release.services, release.folder.examples, offset)))
 
 
-@router.get("/labels", response_model=shapes.Labels)
+@router.get("/labels", response_model=schemas.Labels)
 async def list_labels(request: Request) -> Json:
     """Oldest first, with sensitive values hidden."""
     labels = await service_of(request).release.project.labels()
     return Json({"labels": list(map(_label, labels))})
 
 
-@router.post("/labels", response_model=shapes.Label, status_code=201)
-async def add_label(request: Request, body: shapes.NewLabel) -> Json:
+@router.post("/labels", response_model=schemas.Label, status_code=201)
+async def add_label(request: Request, body: schemas.NewLabel) -> Json:
     """Teach the local detector that these words ask for `intents`, which may be none."""
     project = service_of(request).release.project
     label = await project.label(body.conversation, body.text, body.intents, run=body.run)

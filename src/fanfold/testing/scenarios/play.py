@@ -18,7 +18,7 @@ from fanfold.testing.scenarios.cases import Case, Unreadable
 from fanfold.testing.scenarios.clock import VirtualClock
 from fanfold.testing.scenarios.compare import differences
 from fanfold.testing.scenarios.document import ScenarioError
-from fanfold.testing.scenarios.stage import Stage
+from fanfold.testing.scenarios.mocked_project import Stage
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from fanfold.abl.program import Program
 from fanfold.conversation.buttons import names
 from fanfold.project.stored_conversation import StoredTurn
+from fanfold.testing.scenarios.mocked_project import CLASSIFIER
 from fanfold.testing.scenarios.recording.mocks import model_answers, tool_calls
-from fanfold.testing.scenarios.stage import CLASSIFIER
 
 Replace: TypeAlias = Callable[[Any], Any]
 

@@ -8,7 +8,7 @@ from fanfold.abl.program import Program
 from fanfold.engine.errors import StepTimeout
 from fanfold.models.json_replies import json_object
 from fanfold.project.stored_conversation import StoredStep, StoredTurn
-from fanfold.testing.scenarios.stage import CLASSIFIER, SIDE_CALLS
+from fanfold.testing.scenarios.mocked_project import CLASSIFIER, SIDE_CALLS
 
 _FOR_EVER = "1d"
 _STATUS = {"auth_failure": 401, "quota": 402, "not_found": 404}

@@ -13,9 +13,9 @@ from fanfold.project.folder import Folder, load_folder
 from fanfold.project.private_data import find_private, public_words
 from fanfold.project.stored_conversation import StoredConversation, StoredTurn
 from fanfold.testing.scenarios.play import play
-from fanfold.testing.scenarios.recording.inventing import Inventor
+from fanfold.testing.scenarios.recording.fake_values import Inventor
 from fanfold.testing.scenarios.recording.mocks import retried
-from fanfold.testing.scenarios.recording.stand_ins import StandIns
+from fanfold.testing.scenarios.recording.pseudonyms import StandIns
 from fanfold.testing.scenarios.recording.trial import Trial, read_back
 from fanfold.testing.scenarios.recording.writing import to_yaml
 

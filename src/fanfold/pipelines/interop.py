@@ -10,9 +10,9 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.registry import Models
 from fanfold.pipelines.attachments import attachments
+from fanfold.pipelines.base_step import Call, Leaf
 from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.flow import HOST, Host
-from fanfold.pipelines.leaves import Call, Leaf
 from fanfold.pipelines.results import plain
 from fanfold.settings import Settings
 

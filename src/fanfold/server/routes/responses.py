@@ -14,10 +14,10 @@ from fanfold.server.feed import Subscription
 from fanfold.server.following import Cursor, Told, follow_run
 from fanfold.server.problems import Json, Problem
 from fanfold.server.routers import service_of
+from fanfold.server.run_tasks import Launch
+from fanfold.server.schemas import Accepted
 from fanfold.server.service import Service
-from fanfold.server.shapes import Accepted
 from fanfold.server.streams import EventStream
-from fanfold.server.work import Launch
 
 STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 WAYS = STREAM | {202: {"model": Accepted, "description": "With `Prefer: respond-async`: stored"}}

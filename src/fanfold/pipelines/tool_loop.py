@@ -15,11 +15,11 @@ from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
+from fanfold.pipelines.base_step import Call
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.functions import FunctionStep
 from fanfold.pipelines.inner_calls import InnerCalls
-from fanfold.pipelines.leaves import Call
 from fanfold.pipelines.prompts import corrected
 from fanfold.tools.python import as_tool
 from fanfold.tools.tool import REPEATED, Tool, call_tool

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
-from fanfold.cluster import news
+from fanfold.cluster import notifications
 from fanfold.engine.dispatch import Job, LocalDispatcher, failed_with, refuse_if_fruitless
 from fanfold.engine.errors import ChangedRun, FanfoldError, StoreError
 from fanfold.engine.events import Listener
@@ -28,9 +28,11 @@ async def execute(
 ) -> None:
     """Raises only if the run is left unfinished."""
     spec = job.spec
-    reporter = Listener(news.Reporter(store.notices, spec).tell, text=ticket.streamed)
+    reporter = Listener(notifications.Reporter(store.notices, spec).tell, text=ticket.streamed)
     helpers = [
-        asyncio.create_task(news.answer(store.notices, news.to_owner(spec.id, token))),
+        asyncio.create_task(
+            notifications.answer(store.notices, notifications.to_owner(spec.id, token))
+        ),
         asyncio.create_task(_cancel_when_asked(store, local, spec.id)),
     ]
     try:
@@ -76,9 +78,9 @@ def _guarded(job: Job, ticket: Ticket) -> Job:
 
 
 async def _cancel_when_asked(store: SharedStore, local: LocalDispatcher, run_id: str) -> None:
-    with store.notices.subscribe(news.to_cancel(run_id)) as inbox:
+    with store.notices.subscribe(notifications.to_cancel(run_id)) as inbox:
         while True:
             with suppress(StoreError):
                 if await store.handovers.is_cancelling(run_id):
                     await local.cancel(run_id)
-            await news.received(inbox, _CANCEL_POLL_SECONDS)
+            await notifications.received(inbox, _CANCEL_POLL_SECONDS)

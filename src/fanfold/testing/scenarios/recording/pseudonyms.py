@@ -12,7 +12,7 @@ from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.engine.redaction import HIDDEN, escapes, scrub, spellings
 from fanfold.project.private_data import PrivateTexts, national_number
-from fanfold.testing.scenarios.recording.inventing import Inventor, day_in
+from fanfold.testing.scenarios.recording.fake_values import Inventor, day_in
 
 _WORD = re.compile(r"[^\W_]+")
 _EMAIL = Regex(f"^(?:{PII['email']})$")
