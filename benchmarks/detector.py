@@ -17,9 +17,9 @@ from detector_data import MIXED_SETS, Domain, public
 
 from fanfold.intents.encoder import load_encoder
 from fanfold.intents.local import DEFAULT_ENCODER, LocalDetector
-from fanfold.intents.request import Detection, Request
+from fanfold.intents.request import DetectedRequest, Detection
 from fanfold.intents.scoring import score
-from fanfold.intents.training import teach
+from fanfold.intents.training import train
 
 Detect = Callable[[str], Detection]
 
@@ -36,7 +36,7 @@ def baseline(domain: Domain, encoder_name: str) -> Detect:
         clauses = [c for c in re.split(r"[,;.?!]|\band\b", text) if len(c.split()) > 2] or [text]
         fits = [means @ embed(clause) for clause in clauses]
         requests = tuple(
-            Request(clause, domain.intents[fit.argmax()].name, float(fit.max()))
+            DetectedRequest(clause, domain.intents[fit.argmax()].name, float(fit.max()))
             for clause, fit in zip(clauses, fits, strict=True)
             if fit.max() >= 0.35
         )
@@ -53,7 +53,7 @@ def shipped(domain: Domain, encoder_name: str) -> Detect:
 
 def held_out(domain: Domain, encoder_name: str) -> Detect:
     weights = detector_fit.fit_without(domain.name)
-    return teach(load_encoder(encoder_name), domain.intents, domain.unrelated, weights).read
+    return train(load_encoder(encoder_name), domain.intents, domain.unrelated, weights).read
 
 
 def measure(domain: Domain, detect: Detect) -> list[float]:

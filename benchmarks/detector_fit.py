@@ -38,7 +38,7 @@ from fanfold.intents.pieces import plain
 from fanfold.intents.placement import FAINT
 from fanfold.intents.readings import Lattice, Reading, Signs, Weights, fitted_weights
 from fanfold.intents.splitter import Splitter
-from fanfold.intents.training import teach
+from fanfold.intents.training import train
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "src" / "fanfold" / "intents" / "weights.json"
 UNKNOWN_SHARE = 0.15
@@ -145,7 +145,7 @@ def fit_splitter(training: Sequence[Project]) -> Weights:
 def fit_weighing(training: Sequence[Project], splitter: Weights) -> Weights:
     weights, splits = dict(splitter), []
     for project in training:
-        reader = teach(encoder(), project.domain.intents, project.domain.unrelated, weights)
+        reader = train(encoder(), project.domain.intents, project.domain.unrelated, weights)
         for text, truth in project.cases:
             splits += [(reader, s, truth) for s in _only_window(reader.splitter, text)]
     candidates = [

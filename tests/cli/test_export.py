@@ -12,7 +12,7 @@ from fanfold import resume, run
 from fanfold.engine.journal import Batch, Ending
 from fanfold.pipelines import configuration
 from fanfold.pipelines.export.rows import export_rows
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedEndpoint
 
@@ -336,7 +336,7 @@ def test_it_streams_and_a_reader_may_leave(ran, spawn):
 def test_what_a_resume_has_replaced_is_not_exported(monkeypatch, name, inputs, outputs):
     monkeypatch.setattr(configuration, "defaults", configuration.Defaults())
     Path("jobs.py").write_text(JOBS)
-    job = Origin.parse(f"jobs.py:{name}").load()
+    job = PipelineOrigin.parse(f"jobs.py:{name}").load()
     first, *later = ({key: json.loads(text)} for key, text in (each.split("=") for each in inputs))
     run(job, run_id="r", **first)
     for changed in later:

@@ -11,7 +11,7 @@ import pytest
 
 from fanfold import Project
 from fanfold.engine.customers import Feedback, Token
-from fanfold.project.learning.trial import Score
+from fanfold.project.learning.trial import TrialScore
 from fanfold.testing import ScriptedModel, tool_call
 from tests.cli.commands import append, replace
 from tests.project.starter import LIKE, MISSED, served
@@ -238,7 +238,9 @@ def test_a_fall_in_the_share_that_is_right_is_within_chance_and_said_to_be(fanfo
 
 @pytest.mark.parametrize(("right", "worse"), [(0.98, False), (0.94, False), (0.85, True)])
 def test_a_greater_fall_is_harm(right, worse):
-    assert Score(200, 0.8, 0.5, right).is_less_reliable(Score(200, 0.8, 0.4, 0.95)) is worse
+    assert (
+        TrialScore(200, 0.8, 0.5, right).is_less_reliable(TrialScore(200, 0.8, 0.4, 0.95)) is worse
+    )
 
 
 def test_a_learned_line_is_served_however_many_lines_come_before_it(desk):

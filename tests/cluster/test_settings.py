@@ -8,7 +8,7 @@ import trustme
 
 from fanfold import Project
 from fanfold.engine.errors import SettingsError, StoreError
-from fanfold.project.worker import Workshop
+from fanfold.project.worker import ProjectWorker
 from tests.services import address
 
 UNUSED = "postgresql:///never-opened"
@@ -31,7 +31,7 @@ def test_wrong_settings_are_refused_before_anything_connects(desk, store, cluste
     with pytest.raises(SettingsError, match=says):
         Project.load(desk.folder, **settings)
     with pytest.raises(SettingsError, match=says):
-        Workshop(desk.folder, settings)
+        ProjectWorker(desk.folder, settings)
 
 
 def test_what_a_caller_cannot_pass_on_to_workers_is_a_warning(desk):
@@ -43,7 +43,7 @@ def test_what_a_caller_cannot_pass_on_to_workers_is_a_warning(desk):
 
 def test_a_worker_needs_a_cluster(desk):
     with pytest.raises(SettingsError, match="FANFOLD_TEMPORAL"):
-        Workshop(desk.folder, {})
+        ProjectWorker(desk.folder, {})
 
 
 def test_a_missing_extra_is_named(desk, monkeypatch):

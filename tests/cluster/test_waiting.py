@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from fanfold.cluster.worker import Worker
+from fanfold.cluster.worker import ClusterWorker
 from fanfold.engine.dispatch import MOST_FRUITLESS_RESUMES, Job
 from fanfold.engine.errors import StoreError
 from fanfold.engine.journal import Ending, RunSpec
@@ -39,7 +39,9 @@ async def working(fleet, body):
         )
 
     stop = asyncio.Event()
-    serving = asyncio.create_task(Worker(fleet.store, cluster.temporal, jobs).serve(stop, stop))
+    serving = asyncio.create_task(
+        ClusterWorker(fleet.store, cluster.temporal, jobs).serve(stop, stop)
+    )
     try:
         yield dispatch, cluster
     finally:

@@ -1,11 +1,11 @@
 from fanfold.intents.cases import Case
-from fanfold.intents.request import Detection, Request
-from fanfold.intents.scoring import Confusion, Miss, Recommended, Threshold, score
+from fanfold.intents.request import DetectedRequest, Detection
+from fanfold.intents.scoring import Confusion, MissedCase, Recommended, Threshold, score
 
 
 def pair(expected, *, sure=False, **found):
-    requests = [Request("", name, confidence) for name, confidence in found.items()]
-    detection = Detection(tuple(requests or [Request("", None, 0.0)]), None, "local", sure)
+    requests = [DetectedRequest("", name, confidence) for name, confidence in found.items()]
+    detection = Detection(tuple(requests or [DetectedRequest("", None, 0.0)]), None, "local", sure)
     return Case("text", tuple(expected), 7), detection
 
 
@@ -20,7 +20,10 @@ def test_sets_are_scored_whatever_their_order():
     )
     assert (result.cases, result.exact_set_accuracy, result.micro_f1) == (4, 0.5, 6 / 9)
     assert (result.settled, result.settled_accuracy) == (0.5, 0.5)
-    assert result.misses == (Miss(7, "text", ("a", "b"), ("a",)), Miss(7, "text", ("a",), ("c",)))
+    assert result.misses == (
+        MissedCase(7, "text", ("a", "b"), ("a",)),
+        MissedCase(7, "text", ("a",), ("c",)),
+    )
 
 
 def test_confusions_come_commonest_first():

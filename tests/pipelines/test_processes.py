@@ -11,7 +11,7 @@ import pytest
 from fanfold import FanfoldError, step
 from fanfold.pipelines.configuration import current_runner
 from fanfold.pipelines.inputs import from_data, from_texts
-from fanfold.pipelines.loading import Origin, exported
+from fanfold.pipelines.loading import PipelineOrigin, exported
 from fanfold.testing import ScriptedEndpoint
 from tests.pipelines.helpers import python, write
 
@@ -59,7 +59,9 @@ async def test_a_stopped_script_is_resumed_from_its_origin_by_another_process(ho
     runner = current_runner()
     (stored,) = await runner.store.runs()
     assert (f"fanfold resume {stored.spec.id}" in said) == (how == "SIGINT")
-    result = await runner.resume(Origin.from_json(stored.spec.origin).load(), stored.spec.id)
+    result = await runner.resume(
+        PipelineOrigin.from_json(stored.spec.origin).load(), stored.spec.id
+    )
     assert result.output == [f"2031-{n}" for n in range(5)]
     assert Path("calls").read_text() == "0 1 2 3 3 4 "
 
@@ -155,14 +157,14 @@ def test_the_code_in_the_manual_runs():
 def test_a_file_that_cannot_be_loaded_gives_one_message(source, message):
     write("bad.py", source)
     with pytest.raises(FanfoldError, match=message):
-        Origin.parse("bad.py:flow").load()
+        PipelineOrigin.parse("bad.py:flow").load()
     assert not Path(".fanfold").exists()
 
 
 def test_a_run_started_from_a_loop_during_import_is_stopped_too():
     write("eager.py", "import asyncio, fanfold\nasyncio.run(fanfold.arun(fanfold.step(lambda: 1)))")
     with pytest.raises(FanfoldError, match="starts a run"):
-        Origin.parse("eager.py:flow").load()
+        PipelineOrigin.parse("eager.py:flow").load()
 
 
 def test_a_file_exports_its_public_nodes():

@@ -3,7 +3,7 @@ import pytest
 from fanfold import Project
 from fanfold.cli.app import invoke
 from fanfold.engine.errors import SettingsError
-from fanfold.project.worker import Workshop
+from fanfold.project.worker import ProjectWorker
 
 PIPELINES = """
 from fanfold import step
@@ -73,7 +73,7 @@ async def test_a_folder_with_nothing_to_serve_is_refused(serve, jobs):
 def test_a_worker_refuses_a_folder_with_nothing_to_execute(jobs):
     (jobs / "pipelines.py").unlink()
     with pytest.raises(SettingsError, match="no agents and no pipelines"):
-        Workshop(jobs, {"cluster": {"temporal": "127.0.0.1:1"}})
+        ProjectWorker(jobs, {"cluster": {"temporal": "127.0.0.1:1"}})
 
 
 async def test_settings_in_the_file_are_not_ignored_in_silence(serve, jobs):

@@ -19,7 +19,7 @@ from fanfold.abl.reading import scalars
 from fanfold.abl.reading.context import Context, Options
 from fanfold.abl.reading.shapes import block
 from fanfold.abl.sections import bindings
-from fanfold.abl.sections.agent import AgentReader, Draft
+from fanfold.abl.sections.agent import AgentDraft, AgentReader
 from fanfold.abl.sections.documents import HEADERS, split_file
 from fanfold.abl.sections.profiles import read_profile
 from fanfold.abl.sections.tools import read_tools
@@ -50,7 +50,7 @@ class Compiler:
 
     def compile(self, files: list[str]) -> Program:
         documents = [document for file in files for document in self.documents(file)]
-        drafts: dict[str, Draft] = {}
+        drafts: dict[str, AgentDraft] = {}
         every = [self.agent(document) for document in documents]
         for draft in every:
             first = drafts.setdefault(draft.agent.name, draft).agent
@@ -113,7 +113,7 @@ class Compiler:
         help = "start the file with `AGENT: Name` or `SUPERVISOR: Name`, the keyword in capitals"
         self.reporter.report("FF_NO_HEADER", at, "this file declares no agent", help)
 
-    def agent(self, document: list[Line]) -> Draft:
+    def agent(self, document: list[Line]) -> AgentDraft:
         cx, self.current = self.context(), document[0].at.file
         draft = AgentReader(cx, document).read(partial(self.import_tools, cx), self.profiles)
         self.overlooked(document)

@@ -22,7 +22,7 @@ from fanfold.abl.program import (
     Set,
     Tool,
 )
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _GRANTED = "granted_memory"
 _TREE = "execution_tree"
@@ -54,7 +54,7 @@ class _Copy(NamedTuple):
 
 
 def model_access(
-    drafts: Mapping[str, Draft], facts: Mapping[str, Persistent]
+    drafts: Mapping[str, AgentDraft], facts: Mapping[str, Persistent]
 ) -> dict[str, ModelAccess]:
     """By agent, remote ones included. It is empty for a project that restricts nothing."""
     agents = [draft.agent for draft in drafts.values()]
@@ -128,7 +128,7 @@ def _spread(starts: set[tuple[str, str]], copies: Iterable[_Copy]) -> dict[str, 
     return reached
 
 
-def _between_agents(draft: Draft) -> Iterator[_Copy]:
+def _between_agents(draft: AgentDraft) -> Iterator[_Copy]:
     agent, name = draft.agent, draft.agent.name
     for route in agent.routes:
         for lent in route.grants:

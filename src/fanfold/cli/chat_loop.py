@@ -8,17 +8,17 @@ from importlib import import_module
 from typing import Any
 
 from fanfold.cli import output
-from fanfold.cli.session import Session
+from fanfold.cli.session import CliSession
 from fanfold.conversation.handle import Conversation
 from fanfold.engine.errors import ConversationBusy, LimitExceeded
 
 _PROMPT = "you › "
 
 
-class Talk:
+class ChatLoop:
     """Turns are JSON data here. `failed` says whether any gave no proper reply."""
 
-    def __init__(self, session: Session, emit: output.Emit | None) -> None:
+    def __init__(self, session: CliSession, emit: output.Emit | None) -> None:
         self._session = session
         self._emit = emit
         self._causes: set[str] = set()

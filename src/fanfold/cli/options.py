@@ -13,7 +13,7 @@ ModelName = Annotated[
     str | None,
     typer.Option("--model", metavar="NAME", help="A model, such as openai/gpt-6-luna."),
 ]
-Whose = Annotated[
+ProjectFilter = Annotated[
     str | None,
     typer.Option(
         "--project",

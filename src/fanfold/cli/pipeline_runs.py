@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.session import Session, session
+from fanfold.cli.session import CliSession, session
 from fanfold.cli.views.questions import question_lines
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import FanfoldError
@@ -67,7 +67,7 @@ def execute(
 
 
 def _tell_waiting(
-    opened: Session,
+    opened: CliSession,
     store: Store,
     waiting: PipelineWaiting,
     emit: output.Emit | None,

@@ -29,7 +29,7 @@ _GRACE_SECONDS = 0.25
 _SAME_SIGNAL_SECONDS = 1.0
 
 
-class Session:
+class CliSession:
     """The loop stands still between calls of `wait`, so a command may block on its input there."""
 
     def __init__(self, runner: asyncio.Runner, dispatcher: "Dispatcher | None", store: Any) -> None:
@@ -77,13 +77,13 @@ def session(
     *closers: Callable[[], Coroutine[Any, Any, None]],
     dispatcher: "Dispatcher | None" = None,
     store: Any = None,
-) -> Iterator[Session]:
+) -> Iterator[CliSession]:
     """`store` is the setting that the dispatcher's store was opened from."""
     log, handler = logging.getLogger("fanfold"), _OneLine(logging.WARNING)
     log.addHandler(handler)
     with asyncio.Runner() as runner:
         try:
-            yield Session(runner, dispatcher, store)
+            yield CliSession(runner, dispatcher, store)
         finally:
             for close in closers:
                 runner.run(close())
@@ -93,7 +93,7 @@ def session(
 @contextmanager
 def project_session(
     path: str, *, model: str | None, store: str | None, name: str | None = None
-) -> Iterator[tuple[Session, "HostedProject"]]:
+) -> Iterator[tuple[CliSession, "HostedProject"]]:
     from fanfold.project.folder import load_folder
     from fanfold.project.hosted import HostedProject
     from fanfold.settings.dispatchers import left_behind

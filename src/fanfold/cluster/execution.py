@@ -28,7 +28,9 @@ async def execute(
 ) -> None:
     """Raises only if the run is left unfinished."""
     spec = job.spec
-    reporter = Listener(notifications.Reporter(store.notices, spec).tell, text=ticket.streamed)
+    reporter = Listener(
+        notifications.ProgressReporter(store.notices, spec).tell, text=ticket.streamed
+    )
     helpers = [
         asyncio.create_task(
             notifications.answer(store.notices, notifications.to_owner(spec.id, token))

@@ -57,7 +57,7 @@ async def received(inbox: asyncio.Queue[Any], seconds: float) -> list[Any]:
     return messages + [inbox.get_nowait() for _ in range(inbox.qsize())]
 
 
-class Reporter:
+class ProgressReporter:
     """Sends a run's text, and says how far its events are stored: they are read from the store."""
 
     def __init__(self, notices: Notices, spec: RunSpec) -> None:

@@ -14,7 +14,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from fanfold.cluster.options import Cluster
-from fanfold.cluster.workflow import SIGNAL, WORKFLOW, Line
+from fanfold.cluster.workflow import SIGNAL, WORKFLOW, RunLine
 from fanfold.engine.errors import SettingsError, Unreachable
 from fanfold.engine.handover import line_key
 from fanfold.engine.redaction import keep_secret, scrub
@@ -65,7 +65,7 @@ class Temporal:
         async with self._asking():
             await client.start_workflow(
                 WORKFLOW,
-                Line(key, queue, options.heartbeat_timeout),
+                RunLine(key, queue, options.heartbeat_timeout),
                 id=f"{options.task_queue}/{key}",
                 task_queue=options.task_queue,
                 start_signal=SIGNAL,

@@ -16,7 +16,7 @@ from temporalio.worker import Worker as TemporalWorker
 from fanfold.cluster import notifications
 from fanfold.cluster.execution import Jobs, execute, job_for
 from fanfold.cluster.temporal import Temporal
-from fanfold.cluster.workflow import ACTIVITY, Line, LineWorkflow, Next
+from fanfold.cluster.workflow import ACTIVITY, LineWorkflow, Next, RunLine
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import Fenced, Interrupted, StoreError
 from fanfold.engine.handover import SharedStore, Ticket
@@ -30,7 +30,7 @@ _LAST_REPORTS_SECONDS = 5.0
 _AT_ONCE = Next(0)
 
 
-class Worker:
+class ClusterWorker:
     def __init__(self, store: SharedStore, temporal: Temporal, jobs: Jobs) -> None:
         self.local = LocalDispatcher(store)
         self._store = store
@@ -110,7 +110,7 @@ class Worker:
             await asyncio.sleep(seconds)
 
     @activity.defn(name=ACTIVITY)
-    async def _advance(self, line: Line) -> Next:
+    async def _advance(self, line: RunLine) -> Next:
         beating = asyncio.create_task(_beat(line.heartbeat_timeout / _BEATS_PER_TIMEOUT))
         try:
             return await self._move_on(

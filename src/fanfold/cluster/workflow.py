@@ -20,7 +20,7 @@ _LONGEST_RUN = timedelta(days=365)
 
 
 @dataclass(frozen=True)
-class Line:
+class RunLine:
     """`name` is its `line_key`. `starts` counts the activities started for it, and is the high half
     of an owner's token.
     """
@@ -52,7 +52,7 @@ class LineWorkflow:
         self._woken = True
 
     @workflow.run
-    async def run(self, line: Line) -> None:
+    async def run(self, line: RunLine) -> None:
         while True:
             self._woken = False
             line = replace(line, starts=line.starts + 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fanfold.intents.head import Evidence, Head, Lines
+from fanfold.intents.head import Head, HeadScores, Lines
 from fanfold.intents.vectors import Floats
 
 # For a bias, a score, its best rival and a keyword. A project with few lines stays near these.
@@ -31,7 +31,7 @@ class Calibration:
     def __init__(self, head: Head, taught: Lines) -> None:
         self.taught = taught
         rows = np.array([text in taught for text in head.lines])
-        labels, held_out = head.labels[rows], Evidence(*(each[rows] for each in head.held_out))
+        labels, held_out = head.labels[rows], HeadScores(*(each[rows] for each in head.held_out))
         near = held_out.scores >= np.sort(held_out.scores)[:, -_CANDIDATES:][:, :1]
         near |= labels > 0
         self._weights = logistic(_signs(held_out)[near], labels[near], _PULL, _USUAL)
@@ -45,10 +45,10 @@ class Calibration:
         self.crowding = _share(misses.max(axis=1))
         self.sure_from = _least_sure(chances, right, misses, int((counts > 0).sum()))
 
-    def log_odds(self, evidence: Evidence) -> Floats:
+    def log_odds(self, evidence: HeadScores) -> Floats:
         return _signs(evidence) @ self._weights
 
-    def chances(self, evidence: Evidence) -> Floats:
+    def chances(self, evidence: HeadScores) -> Floats:
         """For each intent, the chance that the text asks for it."""
         return chance_of(self.log_odds(evidence))
 
@@ -73,7 +73,7 @@ def logistic(signs: Floats, right: Floats, pull: float, usual: Floats) -> Floats
     return weights
 
 
-def _signs(evidence: Evidence) -> Floats:
+def _signs(evidence: HeadScores) -> Floats:
     scores = evidence.scores
     padded = np.concatenate([scores, np.zeros_like(scores[..., :1])], axis=-1)
     second, first = np.moveaxis(np.sort(padded)[..., -2:, None], -2, 0)

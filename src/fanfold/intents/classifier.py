@@ -12,7 +12,7 @@ from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import ONCE
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.intents.request import Detection, Intent, Relationship, Request
+from fanfold.intents.request import DetectedRequest, Detection, Intent, Relationship
 from fanfold.models.calls import call_model
 from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, Model, OutputSchema, Prompt, Reply
@@ -127,18 +127,18 @@ def read_reply(reply: Reply, message: str) -> Detection:
     return Detection(requests, relationship, "model", sure=True, cause=cause)
 
 
-def _restored(data: dict[str, Any]) -> Request:
+def _restored(data: dict[str, Any]) -> DetectedRequest:
     lists: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("needs", "ranking")}
-    return Request(**data | lists)
+    return DetectedRequest(**data | lists)
 
 
 def _unread(message: str, cause: str) -> Detection:
-    return Detection((Request(message, None, 0.0),), None, "model", sure=False, cause=cause)
+    return Detection((DetectedRequest(message, None, 0.0),), None, "model", sure=False, cause=cause)
 
 
-def _request(item: dict[str, Any], message: str) -> Request:
+def _request(item: dict[str, Any], message: str) -> DetectedRequest:
     summary = _text(item.get("summary"))
-    return Request(
+    return DetectedRequest(
         text=_text(item.get("text")) or summary or message,
         category=_text(item.get("category")) or None,
         confidence=_confidence(item),

@@ -30,7 +30,7 @@ _KEYWORD_DOUBT = 2.0
 _LIKELIEST = 6
 
 
-class Evidence(NamedTuple):
+class HeadScores(NamedTuple):
     """For each intent, the model's score and that of the most telling word. Or a row of each."""
 
     scores: Floats
@@ -64,17 +64,17 @@ class Head:
             scores[rows], apart[rows], untaught[rows] = shard.held_out, shard.apart, shard.untaught
         self.meaning = float(np.mean([shard.meaning for shard in self._shards]))
         keywords = list(map(self._keywords.best, words, lines.values()))
-        self.held_out = Evidence(scores, np.array(keywords))
+        self.held_out = HeadScores(scores, np.array(keywords))
         """What each line gets from all the others."""
-        self.apart = Evidence(apart, self.held_out.keywords)
+        self.apart = HeadScores(apart, self.held_out.keywords)
         """What it gets if its near copies are left out too."""
-        self.untaught = Evidence(untaught, self.held_out.keywords * (1 - self.labels))
+        self.untaught = HeadScores(untaught, self.held_out.keywords * (1 - self.labels))
         """What a line of one intent gets if that whole intent is left out, as a near miss would."""
 
-    def weigh(self, text: str, vector: Floats) -> Evidence:
+    def weigh(self, text: str, vector: Floats) -> HeadScores:
         letters, words = letter_runs(text), word_runs(text)
         scores = sum(shard.scores(letters, words, vector) for shard in self._shards)
-        return Evidence(np.asarray(scores / len(self._shards)), self._keywords.best(words))
+        return HeadScores(np.asarray(scores / len(self._shards)), self._keywords.best(words))
 
     def strangeness(self, text: str) -> float:
         """The share of its words that are in no line with an intent."""

@@ -7,7 +7,7 @@ from fanfold.engine.redaction import HIDDEN
 from fanfold.intents import masking
 from fanfold.intents.cases import Case
 from fanfold.intents.pieces import ANY_VALUE, plain
-from fanfold.intents.request import Detection, Ranking, Relationship, Request
+from fanfold.intents.request import DetectedRequest, Detection, Ranking, Relationship
 
 AS_TAUGHT = 0.97
 
@@ -33,7 +33,7 @@ def as_labelled(message: str, detection: Detection, intents: Sequence[str]) -> D
     """The detection of a message that asks for just these intents. Its cuts stay if they agree."""
     if {each.category for each in detection.requests} - {None} == set(intents):
         return replace(detection, requests=tuple(map(_firm, detection.requests)))
-    requests = _sharing(Request(message.strip(), None, 0.0), intents)
+    requests = _sharing(DetectedRequest(message.strip(), None, 0.0), intents)
     relationship: Relationship | None = "independent" if len(requests) > 1 else None
     cause = "the message repeats a line, but does not read like it"
     return Detection(tuple(requests), relationship, "local", sure=False, cause=cause)
@@ -62,7 +62,7 @@ class Labelled:
         labels = [self.intents_of(each.text) for each in detection.requests]
         if all(label is None for label in labels):
             return detection
-        requests = list[Request]()
+        requests = list[DetectedRequest]()
         for request, label in zip(detection.requests, labels, strict=True):
             new = [request] if label is None else _sharing(request, label)
             requests += [each for each in new if each not in requests]
@@ -78,16 +78,16 @@ class Labelled:
         return ranking if intents is None else ranked_first(ranking, intents, AS_TAUGHT)
 
 
-def _firm(request: Request) -> Request:
+def _firm(request: DetectedRequest) -> DetectedRequest:
     confidence = max(request.confidence or 0, AS_TAUGHT)
     return replace(request, confidence=confidence) if request.category else request
 
 
-def _sharing(request: Request, intents: Sequence[str]) -> list[Request]:
+def _sharing(request: DetectedRequest, intents: Sequence[str]) -> list[DetectedRequest]:
     """A request for each of the intents, all with the same words."""
     text, needs = request.text, request.needs
-    named = [Request(text, name, AS_TAUGHT, needs=needs) for name in intents]
-    return named or [Request(text, None, 0.0, needs=needs)]
+    named = [DetectedRequest(text, name, AS_TAUGHT, needs=needs) for name in intents]
+    return named or [DetectedRequest(text, None, 0.0, needs=needs)]
 
 
 def _settled(detection: Detection, *, sure: bool) -> Detection:

@@ -11,13 +11,13 @@ from fanfold.intents.cases import Case
 from fanfold.intents.errors import EncoderError
 from fanfold.intents.labelled import Labelled
 from fanfold.intents.masking import refusals
-from fanfold.intents.request import Detection, Intent, Ranking, Request
+from fanfold.intents.request import DetectedRequest, Detection, Intent, Ranking
 from fanfold.intents.wording import is_filler
 
 if TYPE_CHECKING:
     from fanfold.intents.encoder import Encoder
     from fanfold.intents.paraphrases import Paraphrases
-    from fanfold.intents.reader import Reader
+    from fanfold.intents.reader import MessageReader
     from fanfold.intents.vectors import Embed
 
 __all__ = ["DEFAULT_ENCODER", "EncoderError", "LocalDetector", "require_runtime"]
@@ -65,7 +65,7 @@ class LocalDetector:
         self.encoder = encoder
         self._unrelated = tuple(unrelated)
         self._loading = threading.Lock()
-        self._reader: Reader | None = None
+        self._reader: MessageReader | None = None
         self._suited: Encoder | None = None
         self._paraphrases: Paraphrases | None = None
         self._names = {intent.name for intent in self.intents}
@@ -88,7 +88,7 @@ class LocalDetector:
             if paraphrases := self._paraphrases:
                 detection = paraphrases.correct(detection)
             return self._labels.correct(text, detection)
-        requests = () if is_filler(text) else (Request(text.strip(), None, 0.0),)
+        requests = () if is_filler(text) else (DetectedRequest(text.strip(), None, 0.0),)
         return Detection(requests, None, "local", sure=False, cause="there are no intents")
 
     def rank(self, text: str) -> Ranking:
@@ -119,20 +119,20 @@ class LocalDetector:
             self.labelled = Labelled([*self._settled, *labels], self._names)
             self._index_labels()
 
-    def _loaded(self) -> "Reader":
+    def _loaded(self) -> "MessageReader":
         if self._reader is None:
             with self._loading:
                 self._reader = self._reader or self._fit()
         return self._reader
 
-    def _fit(self) -> "Reader":
+    def _fit(self) -> "MessageReader":
         require_runtime()
         from fanfold.intents.encoder import load_encoder
-        from fanfold.intents.training import teach
+        from fanfold.intents.training import train
         from fanfold.intents.vector_cache import embed_all
 
         encoder = load_encoder(self.encoder)
-        reader = teach(encoder, self.intents, self._unrelated)
+        reader = train(encoder, self.intents, self._unrelated)
         if reader.weigher.meaning >= _SUITED:
             self._suited, self.embed = encoder, partial(embed_all, encoder, keep=False)
             self._index_labels()

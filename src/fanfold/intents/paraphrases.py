@@ -7,7 +7,7 @@ from dataclasses import replace
 from fanfold.intents.encoder import Encoder, times
 from fanfold.intents.labelled import ranked_first, wording_of
 from fanfold.intents.pieces import UNSPACED
-from fanfold.intents.request import Detection, Ranking, Request
+from fanfold.intents.request import DetectedRequest, Detection, Ranking
 from fanfold.intents.splitter import FIRM
 from fanfold.intents.vector_cache import embed_all
 from fanfold.intents.windows import LONG
@@ -43,7 +43,7 @@ class Paraphrases:
             return ranking
         return ranked_first(ranking, intents, max(ranking.confidence, _CONFIDENCE))
 
-    def _corrected(self, request: Request) -> Request:
+    def _corrected(self, request: DetectedRequest) -> DetectedRequest:
         confidence = request.confidence or 0
         intents = self._intents_of(request.text, request.category, confidence)
         if intents is None:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fanfold.intents.readings import Lattice, Part
+from fanfold.intents.readings import Lattice, MessagePart
 from fanfold.intents.splitter import FIRM, Split
-from fanfold.intents.weighing import Candidate, Stretch
+from fanfold.intents.weighing import IntentCandidate, ScoredStretch
 
 FAINT = 0.3
 # A second request under the planner's threshold would only put the first behind a menu.
@@ -21,19 +21,19 @@ _WANTING = re.compile(
 
 
 @dataclass(frozen=True)
-class Found:
+class PlacedRequest:
     """Its words run up to the next later `start`, so those with one start share their words."""
 
     start: int
     intent: int | None
     confidence: float
     background: bool = False
-    candidate: Candidate | None = None
+    candidate: IntentCandidate | None = None
 
 
 def place(
-    split: Split, confidences: Mapping[Candidate, float], clauses: Sequence[Stretch]
-) -> list[Found]:
+    split: Split, confidences: Mapping[IntentCandidate, float], clauses: Sequence[ScoredStretch]
+) -> list[PlacedRequest]:
     """In the order of their words, with offsets in the message."""
     kept = {each.part: each for each in confidences if each.part}
     found = [
@@ -47,18 +47,23 @@ def place(
         best = max(one.confidence for one in found)
         if confidences[each] >= _ADDED or confidences[each] > max(best, FAINT):
             _add(
-                found, Found(0, each.intent, confidences[each], False, each), each.stretch, clauses
+                found,
+                PlacedRequest(0, each.intent, confidences[each], False, each),
+                each.stretch,
+                clauses,
             )
     if max(one.confidence for one in found) >= FIRM:
         found = [one if one.confidence >= _BESIDE else _unknown(one) for one in found]
     return [replace(one, start=split.offset + one.start) for one in found]
 
 
-def _unknown(one: Found) -> Found:
-    return Found(one.start, None, 0.0, one.background)
+def _unknown(one: PlacedRequest) -> PlacedRequest:
+    return PlacedRequest(one.start, None, 0.0, one.background)
 
 
-def _of_part(lattice: Lattice, part: Part, candidate: Candidate | None, confidence: float) -> Found:
+def _of_part(
+    lattice: Lattice, part: MessagePart, candidate: IntentCandidate | None, confidence: float
+) -> PlacedRequest:
     """A statement that fits nothing and reports no trouble is the background to a request."""
     pieces = lattice.pieces[part.first : part.after]
     start, end = pieces[0].start, pieces[-1].end
@@ -68,11 +73,16 @@ def _of_part(lattice: Lattice, part: Part, candidate: Candidate | None, confiden
     listed = pieces[0].joined and ends_sentence
     background = not (confidence >= FAINT or wants or listed)
     if confidence < _POSSIBLE:
-        return Found(start, None, 0.0, background)
-    return Found(start, part.intent, confidence, background, candidate)
+        return PlacedRequest(start, None, 0.0, background)
+    return PlacedRequest(start, part.intent, confidence, background, candidate)
 
 
-def _add(found: list[Found], new: Found, stretch: Stretch, clauses: Sequence[Stretch]) -> None:
+def _add(
+    found: list[PlacedRequest],
+    new: PlacedRequest,
+    stretch: ScoredStretch,
+    clauses: Sequence[ScoredStretch],
+) -> None:
     """It takes the place of a doubtful part, or clauses from a likely one, or shares its words."""
     inside = [each for each in clauses if stretch.start <= each.start < stretch.end]
     own = max(inside, key=lambda each: each.log_odds[new.intent])

@@ -10,9 +10,9 @@ from fanfold.intents.labelled import as_labelled
 from fanfold.intents.links import relate
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import JOINERS, plain
-from fanfold.intents.placement import FAINT, Found, place
+from fanfold.intents.placement import FAINT, PlacedRequest, place
 from fanfold.intents.readings import Signs, Weights, probability
-from fanfold.intents.request import Detection, Ranking, Relationship, Request
+from fanfold.intents.request import DetectedRequest, Detection, Ranking, Relationship
 from fanfold.intents.splitter import FIRM, LOOK_BACK, MOST_REQUESTS, Split, Splitter
 from fanfold.intents.weighing import Weigher, sure_signs
 from fanfold.intents.windows import LONG, MOST_WINDOWS, windows_in
@@ -26,12 +26,12 @@ _WORD_AND_CLOSING = re.compile(r"(\w+)[^\w\s,;:&+，、–—-]*")
 class Window:
     """What was found in a window. It has `signs` for being sure if any of that has an intent."""
 
-    found: list[Found]
+    found: list[PlacedRequest]
     signs: Signs | None
     rivalled: bool
 
 
-class Reader:
+class MessageReader:
     """Reads messages against one set of intents. It holds no state between them."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Reader:
         windows = [self.window(split) for split in self.splitter.split(asked, said)]
         found = [one for window in windows for one in window.found]
         wanted = [one for one in found if not one.background] or found
-        merged = _merged(wanted) or [Found(0, None, 0.0)]
+        merged = _merged(wanted) or [PlacedRequest(0, None, 0.0)]
         relationship, placed = _related(message, said, merged)
         requests = tuple(
             self._request(message[start:end], one, needs)
@@ -84,15 +84,19 @@ class Reader:
         """No request, unless an intent has such examples, as one named `greeting` would."""
         match = self._matcher.match(plain(message[:LOOK_BACK]))
         confidence = probability(match.signs, self._weights["confidence"])
-        requests: tuple[Request, ...] = ()
+        requests: tuple[DetectedRequest, ...] = ()
         if is_pleasantry(message) and is_pleasantry(match.nearest) and confidence >= FAINT:
-            requests = (Request(message.strip(), self._names[match.intent], round(confidence, 3)),)
+            requests = (
+                DetectedRequest(message.strip(), self._names[match.intent], round(confidence, 3)),
+            )
         return Detection(requests, None, "local", sure=False, cause="the message asks for nothing")
 
-    def _request(self, text: str, found: Found, needs: tuple[int, ...]) -> Request:
+    def _request(self, text: str, found: PlacedRequest, needs: tuple[int, ...]) -> DetectedRequest:
         if found.intent is None:
-            return Request(text, None, 0.0, needs=needs)
-        return Request(text, self._names[found.intent], round(found.confidence, 3), needs=needs)
+            return DetectedRequest(text, None, 0.0, needs=needs)
+        return DetectedRequest(
+            text, self._names[found.intent], round(found.confidence, 3), needs=needs
+        )
 
     def _doubt(self, windows: Sequence[Window], *, refused: bool, choice: bool) -> str | None:
         found = [one for window in windows for one in window.found]
@@ -117,7 +121,7 @@ class Reader:
         )
 
 
-def _merged(found: Sequence[Found]) -> list[Found]:
+def _merged(found: Sequence[PlacedRequest]) -> list[PlacedRequest]:
     """Neighbours with one intent are one request. In a very long list, all with one intent are."""
     runs = [list(run) for _, run in groupby(found, key=lambda one: one.intent)]
     merged = [replace(run[0], confidence=max(one.confidence for one in run)) for run in runs]
@@ -128,7 +132,7 @@ def _merged(found: Sequence[Found]) -> list[Found]:
 
 
 def _related(
-    message: str, said: str, found: Sequence[Found]
+    message: str, said: str, found: Sequence[PlacedRequest]
 ) -> tuple[Relationship | None, list[tuple[tuple[int, int], tuple[int, ...]]]]:
     """As `relate`. Requests that share their words share their place in its order."""
     starts = sorted({one.start for one in found})

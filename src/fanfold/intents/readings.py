@@ -40,7 +40,7 @@ def probability(signs: Signs, weights: Signs) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class MessagePart:
     """Pieces `first` up to `after`, read as one request for `intent` or for something unknown."""
 
     first: int
@@ -51,7 +51,7 @@ class Part:
     words: int
 
 
-Reading = tuple[Part, ...]
+Reading = tuple[MessagePart, ...]
 
 
 class Lattice:
@@ -64,8 +64,8 @@ class Lattice:
         self.pieces = pieces
         self._matcher = matcher
         self._weights = weights
-        self._spans: dict[tuple[int, int], Part] = {}
-        self._starting: list[list[Part]] = []
+        self._spans: dict[tuple[int, int], MessagePart] = {}
+        self._starting: list[list[MessagePart]] = []
         self.text, self._said = text, said
         spans = list(combinations(range(len(pieces) + 1), 2))
         self._read(spans, skipping=True)
@@ -107,14 +107,14 @@ class Lattice:
             for start, end in pairwise([*stops, len(self.pieces)])
         )
 
-    def _part(self, first: int, after: int) -> Part:
+    def _part(self, first: int, after: int) -> MessagePart:
         start, end = self.pieces[first].start, self.pieces[after - 1].end
         words = self._matcher.respelt(plain(self.text[start:end]))
         match = self._match(words, self._said[:end], self.pieces[first])
         confidence = probability(match.signs, self._weights["confidence"])
         if match.unrelated:
             confidence = min(confidence, _MAYBE_KNOWN / 2)
-        return Part(first, after, match.intent, confidence, match, word_count(words))
+        return MessagePart(first, after, match.intent, confidence, match, word_count(words))
 
     def _match(self, words: str, said: str, opening: Piece) -> Match:
         """The best match of the words, as written or with their pronoun resolved."""
@@ -154,7 +154,7 @@ class Lattice:
             key=lambda pair: -pair[0],
         )
 
-    def part_signs(self, part: Part) -> Signs:
+    def part_signs(self, part: MessagePart) -> Signs:
         opening, match = self.pieces[part.first], part.match
         length = math.log(1 + part.words)
         alone = part.after - part.first == len(self.pieces)
@@ -181,14 +181,14 @@ class Lattice:
         kind = "unknown" if part.intent is None else "known"
         return {f"{kind}.{name}": value for name, value in signs.items()}
 
-    def span(self, first: int, after: int) -> Part:
+    def span(self, first: int, after: int) -> MessagePart:
         """It is matched now if it was skipped."""
         return self._spans.get((first, after)) or self._part(first, after)
 
-    def words(self, part: Part) -> str:
+    def words(self, part: MessagePart) -> str:
         return self.text[self.pieces[part.first].start : self.pieces[part.after - 1].end]
 
-    def swallowed(self, part: Part) -> float:
+    def swallowed(self, part: MessagePart) -> float:
         """The best confidence of a question or wish inside the part that is for another intent."""
         inner = (
             self._spans[first, after]
@@ -201,7 +201,7 @@ class Lattice:
         edges = (edge for edge in (first, after) if 0 < edge < len(self.pieces))
         return all(self.pieces[edge].marked for edge in edges)
 
-    def cut_signs(self, left: Part, right: Part) -> Signs:
+    def cut_signs(self, left: MessagePart, right: MessagePart) -> Signs:
         cut, one, other = self.pieces[right.first], left.match, right.match
         near = (
             self._spans[right.first - 1, right.first].match,

@@ -17,7 +17,7 @@ class Intent:
 
 
 @dataclass(frozen=True)
-class Request:
+class DetectedRequest:
     """One thing that a message asks for.
 
     `text` is the customer's own words. `category` is None when the request fits no intent.
@@ -58,7 +58,7 @@ class Detection:
     doubt.
     """
 
-    requests: tuple[Request, ...]
+    requests: tuple[DetectedRequest, ...]
     relationship: Relationship | None
     source: str
     sure: bool

@@ -25,7 +25,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Miss:
+class MissedCase:
     """A case whose set of intents came out wrong."""
 
     line: int
@@ -71,7 +71,7 @@ class Score:
     settled: float
     settled_accuracy: float | None
     confusions: tuple[Confusion, ...]
-    misses: tuple[Miss, ...]
+    misses: tuple[MissedCase, ...]
     sweep: tuple[Threshold, ...]
     recommended: Recommended
 
@@ -79,7 +79,7 @@ class Score:
 def score(pairs: Pairs) -> Score:
     """Score each case's detection. Confusions come commonest first, and misses in case order."""
     misses = tuple(
-        Miss(case.line, case.text, case.intents, found)
+        MissedCase(case.line, case.text, case.intents, found)
         for case, detection in pairs
         if set(found := _found(detection)) != set(case.intents)
     )
@@ -124,7 +124,7 @@ def _micro_f1(pairs: Pairs, threshold: float = 0) -> float:
     return _share(2 * sum(len(expected & found) for expected, found in sets), labels)
 
 
-def _confused(miss: Miss) -> Iterator[tuple[str | None, str | None]]:
+def _confused(miss: MissedCase) -> Iterator[tuple[str | None, str | None]]:
     missed = [name for name in miss.expected if name not in miss.found]
     return zip_longest(missed, [name for name in miss.found if name not in miss.expected])
 

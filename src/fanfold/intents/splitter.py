@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fanfold.intents import masking
 from fanfold.intents.matcher import Matcher
 from fanfold.intents.pieces import cut, plain
-from fanfold.intents.readings import Lattice, Part, Reading, Signs, Weights
+from fanfold.intents.readings import Lattice, MessagePart, Reading, Signs, Weights
 from fanfold.intents.windows import LONG, likeliest, windows_in
 
 FIRM = 0.8
@@ -101,7 +101,7 @@ def _is_bare_list(reading: Reading) -> bool:
     )
 
 
-def _without_a_stranger(lattice: Lattice, part: Part) -> Reading:
+def _without_a_stranger(lattice: Lattice, part: MessagePart) -> Reading:
     """Part a command that fits nothing from the request that it is joined to, or it would be lost.
 
     One with a pronoun, as in "freeze my card and keep it so", goes on about that request.

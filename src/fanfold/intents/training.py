@@ -13,7 +13,7 @@ from fanfold.intents.encoder import Encoder
 from fanfold.intents.head import Head, Lines
 from fanfold.intents.matcher import Matcher, texts_of
 from fanfold.intents.pieces import plain
-from fanfold.intents.reader import Reader
+from fanfold.intents.reader import MessageReader
 from fanfold.intents.readings import Weights, fitted_weights
 from fanfold.intents.request import Intent
 from fanfold.intents.splitter import Splitter
@@ -28,14 +28,14 @@ _UNRELATED = 60
 _MOST_SPLIT = 40
 
 
-def teach(
+def train(
     encoder: Encoder,
     intents: Sequence[Intent],
     unrelated: Sequence[str],
     weights: Weights | None = None,
     *,
     keep: bool = True,
-) -> Reader:
+) -> MessageReader:
     """The splitter learns from each intent's first examples, and the head from every line.
 
     `keep` says whether the lines' vectors may be written to the cache. Those of their parts never
@@ -64,7 +64,7 @@ def teach(
     known = {*given, *map(plain, unrelated[:_UNRELATED])}
     unseen = len(taught.keys() - known) / len(lines)
     weigher = Weigher(matcher, head, Calibration(head, taught), unseen)
-    return Reader([intent.name for intent in intents], matcher, weigher, weights)
+    return MessageReader([intent.name for intent in intents], matcher, weigher, weights)
 
 
 def _lines(intents: Sequence[Intent], unrelated: Sequence[str]) -> Lines:

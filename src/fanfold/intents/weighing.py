@@ -15,11 +15,11 @@ from typing import Literal
 import numpy as np
 
 from fanfold.intents.calibration import Calibration, certainty, chance_of
-from fanfold.intents.head import Evidence, Head
+from fanfold.intents.head import Head, HeadScores
 from fanfold.intents.labelled import AS_TAUGHT
 from fanfold.intents.matcher import Match, Matcher
 from fanfold.intents.pieces import plain
-from fanfold.intents.readings import Part, Signs, Weights, log_odds, probability, weigh
+from fanfold.intents.readings import MessagePart, Signs, Weights, log_odds, probability, weigh
 from fanfold.intents.request import Ranking
 from fanfold.intents.splitter import Split
 from fanfold.intents.vectors import Floats
@@ -38,23 +38,23 @@ _WITH = re.compile(r"(?<=\w)\s+(?=with\s+\w)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class ScoredStretch:
     """Some words of a window, with what the matcher and the head make of them."""
 
     start: int
     end: int
     match: Match
-    evidence: Evidence
+    evidence: HeadScores
     log_odds: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class IntentCandidate:
     """An intent that the `stretch` may ask for. It has a `part` if the splitter found it."""
 
     intent: int
-    stretch: Stretch
-    part: Part | None
+    stretch: ScoredStretch
+    part: MessagePart | None
     kind: Literal["kept", "added"]
     signs: Signs
     say: float
@@ -81,12 +81,12 @@ class Weigher:
         self._share = max(unseen, 1 - head.meaning)
         self._say = min(1, max(2 * self._share, (len(calibration.taught) - _TOO_FEW) / _RISE, 0))
 
-    def candidates(self, split: Split) -> tuple[list[Candidate], list[Stretch]]:
+    def candidates(self, split: Split) -> tuple[list[IntentCandidate], list[ScoredStretch]]:
         """Those of the window's parts, then those that the head adds; and its clauses."""
         lattice, ranked, parts = split.lattice, split.ranked, split.parts
 
         @cache
-        def stretch(first: int, after: int) -> Stretch:
+        def stretch(first: int, after: int) -> ScoredStretch:
             start, end = lattice.pieces[first].start, lattice.pieces[after - 1].end
             return self._stretch(start, end, lattice.span(first, after).match)
 
@@ -106,13 +106,15 @@ class Weigher:
         likeliest = np.argsort(-best, kind="stable")[:_MOST_ADDED].tolist()
         missed = [each for each in likeliest if best[each] > _WORTH_WEIGHING] + sorted(taught or ())
 
-        def candidate(intent: int, where: Stretch, part: Part | None) -> Candidate:
+        def candidate(
+            intent: int, where: ScoredStretch, part: MessagePart | None
+        ) -> IntentCandidate:
             chance = sum(p for p, reading in ranked if any(e.intent == intent for e in reading))
             signs = self._signs(intent, whole, where, chance, beside=bool(found - {intent}))
             if part is not None:
                 signs |= self._split_signs(intent, part.confidence)
             known = None if taught is None else intent in taught
-            return Candidate(
+            return IntentCandidate(
                 intent, where, part, "kept" if part else "added", signs, self._say, known
             )
 
@@ -141,18 +143,18 @@ class Weigher:
             best, alone
         )
         known = None if taught is None else best in taught
-        confidence = Candidate(best, whole, None, "kept", signs, self._say, known).confidence(
+        confidence = IntentCandidate(best, whole, None, "kept", signs, self._say, known).confidence(
             weights
         )
         ranked = sorted(zip(names, map(float, scores), strict=True), key=lambda each: -each[1])
         return Ranking(dict(ranked), confidence)
 
-    def is_borne_out(self, candidate: Candidate) -> bool:
+    def is_borne_out(self, candidate: IntentCandidate) -> bool:
         """Whether held-out lines of which the head was as certain were nearly always right."""
         least = self.calibration.sure_from
         return least is not None and self.certainty(candidate) >= least
 
-    def certainty(self, candidate: Candidate) -> float:
+    def certainty(self, candidate: IntentCandidate) -> float:
         return float(certainty(chance_of(candidate.stretch.log_odds)))
 
     def project_signs(self, intent: int) -> dict[str, float]:
@@ -164,11 +166,11 @@ class Weigher:
             "crowding": self.calibration.crowding,
         }
 
-    def _stretch(self, start: int, end: int, match: Match) -> Stretch:
+    def _stretch(self, start: int, end: int, match: Match) -> ScoredStretch:
         evidence = self._head.weigh(match.text, match.vector)
-        return Stretch(start, end, match, evidence, self.calibration.log_odds(evidence))
+        return ScoredStretch(start, end, match, evidence, self.calibration.log_odds(evidence))
 
-    def _cut_at_with(self, text: str, clause: Stretch) -> Iterator[Stretch]:
+    def _cut_at_with(self, text: str, clause: ScoredStretch) -> Iterator[ScoredStretch]:
         """It joins requests too seldom for the splitter, but "a burger with a coke" is two."""
         cut = _WITH.search(text, clause.start, clause.end)
         halves = [(clause.start, cut.start()), (cut.end(), clause.end)] if cut else []
@@ -181,7 +183,7 @@ class Weigher:
             )
 
     def _signs(
-        self, intent: int, whole: Stretch, own: Stretch, chance: float, *, beside: bool
+        self, intent: int, whole: ScoredStretch, own: ScoredStretch, chance: float, *, beside: bool
     ) -> dict[str, float]:
         project, match = self.project_signs(intent), own.match
         views = {
@@ -228,7 +230,7 @@ class Weigher:
 
 
 def sure_signs(
-    weigher: Weigher, chosen: Sequence[Candidate], confidences: Sequence[float]
+    weigher: Weigher, chosen: Sequence[IntentCandidate], confidences: Sequence[float]
 ) -> Signs:
     """What says whether the `chosen` candidates are exactly right, among all that were weighed."""
     weakest = min(chosen, key=weigher.certainty)

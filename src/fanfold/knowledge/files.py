@@ -7,7 +7,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from fanfold.knowledge.markup import Budget, read_html, read_markdown, read_plain
+from fanfold.knowledge.markup import ParseBudget, read_html, read_markdown, read_plain
 from fanfold.knowledge.passages import Passage, cut_passages
 
 _READERS = {
@@ -92,7 +92,7 @@ def read_article(folder: Path, source: str, max_bytes: int) -> list[Passage] | I
         return Ignored(source, "its name is not printable text", "rename it")
     megabytes, text = max(max_bytes // 1_000_000, 1), unicodedata.normalize("NFC", text)
     try:
-        document = _READERS[_suffix(source)](text, Budget(_SECONDS * megabytes))
+        document = _READERS[_suffix(source)](text, ParseBudget(_SECONDS * megabytes))
     except TimeoutError:
         fix = "split it, and close any tags and brackets that are left open"
         return Ignored(source, "its markup takes too long to read", fix)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fanfold.intents.encoder import Encoder
 from fanfold.intents.vectors import Floats
 from fanfold.knowledge.index import Entry
-from fanfold.knowledge.terms import Wording, stem, words_in
+from fanfold.knowledge.terms import TermRules, stem, words_in
 
 _MOST_WORDS = 8
 _SPELLING = re.compile(r"\w(?:\S*\w)?")
@@ -34,11 +34,11 @@ class Gap(NamedTuple):
     contrary: bool = False
 
 
-class Question:
+class QuestionTerms:
     """`weights` has the weight of each of its words."""
 
     def __init__(
-        self, text: str, weights: Mapping[str, float], encoder: Encoder, wording: Wording
+        self, text: str, weights: Mapping[str, float], encoder: Encoder, wording: TermRules
     ) -> None:
         self._text, self._weights, self._encoder, self._wording = text, weights, encoder, wording
         self._embed: Callable[[str], Floats] = cache(encoder.embed)

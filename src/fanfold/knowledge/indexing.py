@@ -11,7 +11,7 @@ from fanfold.knowledge.files import ArticleFile, Ignored, list_files, read_artic
 from fanfold.knowledge.index import Entry, Index
 from fanfold.knowledge.judging import Judge
 from fanfold.knowledge.passages import Passage
-from fanfold.knowledge.terms import Wording, terms_in, words_in
+from fanfold.knowledge.terms import TermRules, terms_in, words_in
 
 log = logging.getLogger("fanfold")
 
@@ -25,7 +25,7 @@ _KNOWN_WORDS = 0.6
 class Indexer:
     """`judge` has the latest index. One thread at a time may `update` it."""
 
-    def __init__(self, folder: Path, encoder: Encoder, wording: Wording, max_bytes: int) -> None:
+    def __init__(self, folder: Path, encoder: Encoder, wording: TermRules, max_bytes: int) -> None:
         self._folder, self._encoder = folder, encoder
         self._wording, self._max_bytes = wording, max_bytes
         self._files: dict[ArticleFile | Ignored, list[Entry]] = {}

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from fanfold.intents.encoder import Encoder
 from fanfold.intents.pieces import UNSPACED
 from fanfold.intents.vectors import Floats
-from fanfold.knowledge.gaps import Gap, Question
+from fanfold.knowledge.gaps import Gap, QuestionTerms
 from fanfold.knowledge.index import Entry, Index
 from fanfold.knowledge.passages import Passage
-from fanfold.knowledge.terms import Wording, stem, terms_in, words_in
+from fanfold.knowledge.terms import TermRules, stem, terms_in, words_in
 
 # `benchmarks/knowledge_answers.py --fit` gives these: one for each `Evidence`, and a constant.
 WEIGHTS = (4.8, 2.5, 3.5, -5.4, -7.4, -2.1)
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
     needless: float = 0
 
 
-class Match(NamedTuple):
+class PassageMatch(NamedTuple):
     passage: Passage
     confidence: float
     evidence: Evidence
@@ -54,10 +54,10 @@ class Judge:
 
     encoder: Encoder
     index: Index
-    wording: Wording
+    wording: TermRules
     readable: bool
 
-    def matches(self, question: str) -> list[Match]:
+    def matches(self, question: str) -> list[PassageMatch]:
         """The best few, in order. A question with no word of its own, such as "why?", has none."""
         question = question[:_LONGEST_QUESTION]
         words = list(words_in(question, self.wording.common))
@@ -67,7 +67,7 @@ class Judge:
         if all(term in self.wording.light or term.isdigit() for term in weights):
             return []
         by_word = {word: weights[stem(word)] for word in words}
-        asked = Question(question, by_word, self.encoder, self.wording)
+        asked = QuestionTerms(question, by_word, self.encoder, self.wording)
         found = self.index.candidates(asked.vector, weights)
         weighed = [(each, _evidence(each, found, asked.vector, weights)) for each in found]
         if self.readable and 2 * sum(bool(UNSPACED.match(word)) for word in words) < len(words):
@@ -75,7 +75,7 @@ class Judge:
             best = weighed[:_MOST_PASSAGES]
             return [_by_meaning(each.passage, its, asked.gap(each)) for each, its in best]
         matches = [
-            Match(each.passage, self._by_words(each.passage, its, weights), its)
+            PassageMatch(each.passage, self._by_words(each.passage, its, weights), its)
             for each, its in weighed
         ]
         matches.sort(key=lambda each: (-each.confidence, -each.evidence.words))
@@ -104,9 +104,11 @@ class Judge:
         return _chance(_BY_WORDS, [max(asked, evidence.words)])
 
 
-def _by_meaning(passage: Passage, evidence: Evidence, gap: Gap) -> Match:
+def _by_meaning(passage: Passage, evidence: Evidence, gap: Gap) -> PassageMatch:
     evidence = evidence._replace(foreign=gap.foreign, needless=gap.needless)
-    return Match(passage, _chance(WEIGHTS, evidence) * (_CONTRARY if gap.contrary else 1), evidence)
+    return PassageMatch(
+        passage, _chance(WEIGHTS, evidence) * (_CONTRARY if gap.contrary else 1), evidence
+    )
 
 
 def _evidence(

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.intents.errors import EncoderError
 from fanfold.intents.wording import is_filler
-from fanfold.knowledge.terms import Wording
+from fanfold.knowledge.terms import TermRules
 
 if TYPE_CHECKING:
     from fanfold.knowledge.indexing import Indexer
-    from fanfold.knowledge.judging import Match
+    from fanfold.knowledge.judging import PassageMatch
 
 NOTHING: dict[str, Any] = {
     "found": False,
@@ -39,11 +39,11 @@ _NO_RUNTIME = (
 
 
 @dataclass(frozen=True)
-class Options:
+class LibraryOptions:
     """`encoder` is a Hugging Face Hub name or a folder. A passage answers from `threshold` up."""
 
     encoder: str
-    wording: Wording
+    wording: TermRules
     threshold: float
     max_bytes: int
 
@@ -51,7 +51,7 @@ class Options:
 class Library:
     """Creating one is cheap. Its methods block, and any thread may call them."""
 
-    def __init__(self, folder: Path, options: Options) -> None:
+    def __init__(self, folder: Path, options: LibraryOptions) -> None:
         self._folder, self._options = folder, options
         self._lock = threading.Lock()
         self._indexer: Indexer | None = None
@@ -72,7 +72,7 @@ class Library:
         best, *others = map(_as_data, fitting)
         return {"found": True, **best, "others": others}
 
-    def matches(self, question: str) -> "list[Match]":
+    def matches(self, question: str) -> "list[PassageMatch]":
         """The nearest passages, the best first, however unlikely they are to answer."""
         if is_filler(question):
             return []
@@ -129,7 +129,7 @@ class Library:
             updating.join(max(self._wait_until - time.monotonic(), 0))
 
 
-def _as_data(match: "Match") -> dict[str, Any]:
+def _as_data(match: "PassageMatch") -> dict[str, Any]:
     passage = match.passage
     return {
         "title": passage.label,

@@ -41,7 +41,7 @@ class Document(NamedTuple):
     blocks: list[Block]
 
 
-class Budget:
+class ParseBudget:
     """CPU time for one file. The parsers take minutes over some, such as a megabyte of "<a "."""
 
     def __init__(self, seconds: float) -> None:
@@ -56,7 +56,7 @@ class Budget:
         return False
 
 
-def read_markdown(text: str, budget: Budget) -> Document:
+def read_markdown(text: str, budget: ParseBudget) -> Document:
     title, body = _without_front_matter(text)
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     parser.block.ruler.before("table", "budget", budget.check, {"alt": ["paragraph", "reference"]})
@@ -64,7 +64,7 @@ def read_markdown(text: str, budget: Budget) -> Document:
     return Document(title, read_html(parser.render(body), budget).blocks)
 
 
-def read_html(text: str, budget: Budget) -> Document:
+def read_html(text: str, budget: ParseBudget) -> Document:
     reader = _Reader(budget)
     reader.feed(_without_front_matter(text)[1])
     reader.close()
@@ -74,7 +74,7 @@ def read_html(text: str, budget: Budget) -> Document:
     return Document("" if has_own else " ".join(reader.title.split()), reader.blocks)
 
 
-def read_plain(text: str, budget: Budget) -> Document:
+def read_plain(text: str, budget: ParseBudget) -> Document:
     """A short first line is the title, and a question that opens a paragraph is a heading."""
     title, body = _without_front_matter(text)
     blocks: list[Block] = []
@@ -110,7 +110,7 @@ def _without_front_matter(text: str) -> tuple[str, str]:
 
 
 class _Reader(HTMLParser):
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: ParseBudget) -> None:
         super().__init__()
         self._budget = budget
         self.title = ""

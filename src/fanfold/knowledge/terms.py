@@ -16,7 +16,7 @@ _SILENT = re.compile("['’\u0300-\u036f]")
 _LONGEST_WORD = 40
 
 
-class Wording(NamedTuple):
+class TermRules(NamedTuple):
     """`common` words say nothing of a text's topic, and `light` stems little."""
 
     common: Set[str]

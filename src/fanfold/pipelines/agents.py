@@ -21,19 +21,19 @@ from fanfold.models.protocol import Message, Model, Prompt
 from fanfold.models.schemas import in_words
 from fanfold.pipelines.api import run
 from fanfold.pipelines.attachments import attachments, refuse_paths
-from fanfold.pipelines.base_step import Call, Leaf, return_type
+from fanfold.pipelines.base_step import BaseStep, StepCall, return_type
 from fanfold.pipelines.custom_providers import Provider, ProviderModel
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import NOTHING, Host
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.prompts import Output, corrected, user_message
-from fanfold.pipelines.tool_loop import Toolbox
+from fanfold.pipelines.tool_loop import AgentTools
 from fanfold.tools.signature import signature_of
 
 _TRACED_CHARS = 2000
 
 
-class AgentNode(Leaf):
+class AgentNode(BaseStep):
     """What `@agent` makes of a function. Calling it runs it and returns its output."""
 
     _kind = "agent"
@@ -49,7 +49,7 @@ class AgentNode(Leaf):
         temperature: float | None = 0.7,
         max_tokens: int | None = None,
         tags: list[str] | None = None,
-        fallback: Leaf | None = None,
+        fallback: BaseStep | None = None,
         provider: Provider | None = None,
         tools: Sequence[Any] = (),
     ) -> None:
@@ -76,7 +76,7 @@ class AgentNode(Leaf):
         }
         self.output_type = return_type(fn, str)
         self._output = _output(name, self.output_type)
-        self._toolbox = Toolbox(name, tools) if tools else None
+        self._toolbox = AgentTools(name, tools) if tools else None
         self._double: Callable[[], Any] | None = None
 
     def __call__(self, **inputs: Any) -> Any:
@@ -85,7 +85,7 @@ class AgentNode(Leaf):
     def __repr__(self) -> str:
         return f"AgentNode({self.name!r}, model={self.model!r})"
 
-    async def _step(self, scope: Scope, call: Call) -> Any:
+    async def _step(self, scope: Scope, call: StepCall) -> Any:
         host, trace = call.flow.session.host, call.trace
         model = self.model or host.settings.model
         stream = TextOnce(scope.text if scope.wants_text else None)
@@ -161,7 +161,7 @@ class AgentNode(Leaf):
     def _role(self) -> str:
         return self.prompt_override or self.docstring or f"You are {self.name}, an AI agent."
 
-    def _prompt(self, call: Call, files: Sequence[File]) -> Prompt:
+    def _prompt(self, call: StepCall, files: Sequence[File]) -> Prompt:
         """The schema is given in words too, since local servers enforce it without showing it."""
         output = self._output.enforced if self.provider is None else None
         schema = self._output.schema if output is None else output.schema
@@ -174,7 +174,7 @@ class AgentNode(Leaf):
             max_tokens=self.max_tokens,
         )
 
-    def _stored_prompt(self, call: Call, files: Sequence[File]) -> Prompt:
+    def _stored_prompt(self, call: StepCall, files: Sequence[File]) -> Prompt:
         """Stands for the prompt in digests, which a change of its wording must leave alone."""
         return Prompt(
             "\n\n".join(filter(None, (self._role() + self._output.stored_as, call.reminder))),
@@ -203,7 +203,7 @@ def agent(
     temperature: float | None = 0.7,
     max_tokens: int | None = None,
     tags: list[str] | None = None,
-    fallback: Leaf | None = None,
+    fallback: BaseStep | None = None,
     provider: Provider | None = None,
     tools: Sequence[Any] = (),
 ) -> Callable[[Callable[..., Any]], AgentNode]: ...

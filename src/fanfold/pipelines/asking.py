@@ -13,14 +13,14 @@ from fanfold.engine.outcomes import Failure, StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step, inputs_digest
 from fanfold.pipelines.api import run
-from fanfold.pipelines.base_step import Call, Leaf
+from fanfold.pipelines.base_step import BaseStep, StepCall
 from fanfold.pipelines.questions import INQUIRY, PipelineQuestion, question_id
 from fanfold.pipelines.results import plain
 
 _MOST_FAULTS = 5
 
 
-class Ask(Leaf):
+class Ask(BaseStep):
     """What `ask` makes. Calling it asks about its argument, and returns the answer."""
 
     _kind = "ask"
@@ -45,7 +45,7 @@ class Ask(Leaf):
     def __repr__(self) -> str:
         return f"ask({self.name!r})"
 
-    async def _step(self, scope: Scope, call: Call) -> Any:
+    async def _step(self, scope: Scope, call: StepCall) -> Any:
         if (inquiry := INQUIRY.get()) is None or scope.run.claim.spec.kind != "pipeline":
             why = "nobody can answer in a conversation's turn, or a batch of a distributed map"
             error = StepError(f"{self.name} cannot ask here: {why}", code="cannot_ask")

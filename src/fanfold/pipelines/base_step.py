@@ -23,7 +23,7 @@ from fanfold.tools.errors import refuse_lost_credential
 
 
 @dataclass(slots=True)
-class Call:
+class StepCall:
     """One use of a leaf. `trace` is shared with the leaves that stand in for it.
 
     `reminder` tells a fallback what those before it did.
@@ -38,7 +38,7 @@ class Call:
     reminder: str = ""
 
 
-class Leaf(Composable):
+class BaseStep(Composable):
     DEFAULT_TIMEOUT: ClassVar[float] = 30.0
     DEFAULT_RETRY: ClassVar[RetryPolicy] = RetryPolicy()
 
@@ -49,9 +49,9 @@ class Leaf(Composable):
         *,
         retry: int | RetryPolicy | None = None,
         timeout: float | None = None,
-        fallback: "Leaf | None" = None,
+        fallback: "BaseStep | None" = None,
     ) -> None:
-        if fallback is not None and not isinstance(fallback, Leaf):
+        if fallback is not None and not isinstance(fallback, BaseStep):
             raise TypeError(f"the fallback of {name} must be an @agent or a @step: {fallback!r}")
         self.name = name
         self.retry = retry_policy(retry)
@@ -65,7 +65,7 @@ class Leaf(Composable):
         return list(self._parameters)
 
     @abstractmethod
-    async def _step(self, scope: Scope, call: Call) -> Any:
+    async def _step(self, scope: Scope, call: StepCall) -> Any:
         """Take its one step, adding to the trace at each attempt. Raises `StepFailed`."""
 
     async def _execute(self, scope: Scope, flow: Flow) -> Any:
@@ -90,7 +90,7 @@ class Leaf(Composable):
     async def _answer(
         self, scope: Scope, flow: Flow, inputs: dict[str, Any], trace: AgentTrace, told: str = ""
     ) -> Any:
-        call = Call(
+        call = StepCall(
             flow,
             inputs,
             trace,
@@ -112,7 +112,7 @@ class Leaf(Composable):
                 trace.output_tokens += scope.usage.output_tokens
         return await self.fallback._stand_in(scope, call, failure)
 
-    async def _stand_in(self, scope: Scope, primary: Call, failure: Failure) -> Any:
+    async def _stand_in(self, scope: Scope, primary: StepCall, failure: Failure) -> Any:
         trace = primary.trace
         attempts = trace.attempts
         own = scope.child(self.name)

@@ -16,13 +16,13 @@ from fanfold.engine.journal import Record
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.pipelines.base_step import Leaf
+from fanfold.pipelines.base_step import BaseStep
 from fanfold.pipelines.errors import PipelineFailure, failed_at
 from fanfold.pipelines.flow import NOTHING, Flow
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
 from fanfold.pipelines.nodes import Node
-from fanfold.pipelines.request import Request
+from fanfold.pipelines.request import RunRequest
 from fanfold.pipelines.runner import Runner
 
 _LARGEST_BATCH = 500
@@ -35,8 +35,8 @@ class Batches:
 
     runner: Runner
     root: Node
-    origin: Origin
-    request: Request
+    origin: PipelineOrigin
+    request: RunRequest
 
     async def __call__(self, node: Mapped, scope: Scope, flow: Flow, items: Sequence[Any]) -> bool:
         """Have the items executed. False for a map that is not a part of this pipeline."""
@@ -73,7 +73,7 @@ class Batches:
     async def _execute(
         self,
         scope: Scope,
-        origin: Origin,
+        origin: PipelineOrigin,
         inputs: dict[str, Any],
         flow: Flow,
         path: str,
@@ -105,7 +105,7 @@ def _run_id(batch: Scope) -> str:
 def _named_inputs(node: Mapped, flow: Flow) -> Iterator[tuple[str, Any]]:
     """What the mapped steps ask for by name, beside the item."""
     for leaf in node._walk():
-        for name in leaf.param_names if isinstance(leaf, Leaf) else ():
+        for name in leaf.param_names if isinstance(leaf, BaseStep) else ():
             if name != node._item and (value := flow.named(name)) is not NOTHING:
                 yield name, value
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.chains import Chain
-from fanfold.pipelines.flow import HOST, Flow, Session
-from fanfold.pipelines.groups import Group
+from fanfold.pipelines.flow import HOST, Flow, RunContext
+from fanfold.pipelines.groups import BaseGroup
 from fanfold.pipelines.inputs import converted
 from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
 from fanfold.pipelines.nodes import Node, OnError, Shape, not_a_node, require_node
@@ -47,7 +47,7 @@ class Composable(Node):
 
     async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
         """Take its steps under `scope`, in a run that something else has started."""
-        session = Session(HOST.get(), scope.run.id, converted(self, inputs))
+        session = RunContext(HOST.get(), scope.run.id, converted(self, inputs))
         return await as_pipeline(self)._execute(scope, Flow(session))
 
 
@@ -55,7 +55,7 @@ class Pipeline(Chain, Composable):
     """What `>>` and `pipeline()` make."""
 
 
-class ParallelGroup(Group, Composable):
+class ParallelGroup(BaseGroup, Composable):
     """What `|` and `parallel()` make."""
 
 

@@ -13,7 +13,7 @@ from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import OnError
 
 
-async def spread(
+async def run_branches(
     scope: Scope,
     flow: Flow,
     keys: Sequence[Any],

@@ -33,7 +33,7 @@ HOST: ContextVar[Host] = ContextVar("fanfold_host")
 
 
 @dataclass(slots=True)
-class Session:
+class RunContext:
     """What all the steps of one execution share. `flawed` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
@@ -62,7 +62,7 @@ class Flow:
     whatever that parameter is called. `collected` says that a failure here becomes a value.
     """
 
-    session: Session
+    session: RunContext
     retry: RetryPolicy | None = None
     timeout: float | None = None
     previous: Any = NOTHING

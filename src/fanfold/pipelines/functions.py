@@ -31,7 +31,7 @@ from fanfold.engine.runnable import tool_context
 from fanfold.engine.scope import Scope
 from fanfold.engine.side_effects import Action
 from fanfold.engine.step import Step, with_first_credentials
-from fanfold.pipelines.base_step import Call, Leaf, return_type
+from fanfold.pipelines.base_step import BaseStep, StepCall, return_type
 from fanfold.pipelines.errors import PipelineFailure
 from fanfold.pipelines.inner_calls import InnerCalls, Try, current_try
 from fanfold.pipelines.input_losses import Loss
@@ -42,7 +42,7 @@ from fanfold.tools.signature import is_context, signature_of
 _ITERATORS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
 
 
-class FunctionStep(Leaf):
+class FunctionStep(BaseStep):
     """What `@step` makes of a function. Calling it calls the function: as a step of the run, if
     that is from a step's body, and otherwise outside any.
     """
@@ -57,7 +57,7 @@ class FunctionStep(Leaf):
         idempotent: bool = False,
         timeout: float | None = None,
         retry: int | RetryPolicy | None = None,
-        fallback: Leaf | None = None,
+        fallback: BaseStep | None = None,
     ) -> None:
         if not callable(fn) or not hasattr(fn, "__name__"):
             raise TypeError(f"@step expects a function, got {type(fn).__name__}")
@@ -122,7 +122,7 @@ class FunctionStep(Leaf):
         except PydanticUserError:  # storing the result then fails, and names the step and type
             return KEYED
 
-    async def _step(self, scope: Scope, call: Call) -> Any:
+    async def _step(self, scope: Scope, call: StepCall) -> Any:
         repeatable = self.idempotent or not self.side_effects
         inner = InnerCalls(
             scope,
@@ -182,7 +182,7 @@ class FunctionStep(Leaf):
                 stacklevel=1,
             )
 
-    def _bind(self, scope: Scope, call: Call) -> Callable[[], Any]:
+    def _bind(self, scope: Scope, call: StepCall) -> Callable[[], Any]:
         """As a fallback, it may be given inputs under the names that another step uses."""
         inputs = call.inputs
         if len(inputs) == len(self._parameters) == 1:
@@ -211,7 +211,7 @@ def step(
     idempotent: bool = False,
     timeout: float | None = None,
     retry: int | RetryPolicy | None = None,
-    fallback: Leaf | None = None,
+    fallback: BaseStep | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionStep]: ...
 def step(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a step of a function. One that is not async runs in a thread.

@@ -7,13 +7,13 @@ from typing import Any
 
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.chains import Chain
-from fanfold.pipelines.fanout import spread
+from fanfold.pipelines.fanout import run_branches
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import Node, OnError, require_node
 from fanfold.pipelines.options import cap, error_policy
 
 
-class Group(Node):
+class BaseGroup(Node):
     """Its output is a dict by member name, in declared order."""
 
     _kind = "parallel"
@@ -52,7 +52,7 @@ class Group(Node):
                 await line.checkpoint(name, output)
             return output
 
-        outputs = await spread(
+        outputs = await run_branches(
             scope, flow, list(members), member, limit=self.max_concurrency, on_error=self.on_error
         )
         for _, line in members.values():

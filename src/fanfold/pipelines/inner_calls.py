@@ -31,7 +31,7 @@ from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.object_states import has_unnamed, state_of
 from fanfold.pipelines.occurrences import Occurrences
 from fanfold.pipelines.results import RunResult
-from fanfold.pipelines.retakes import Answered, Retakes, suspects
+from fanfold.pipelines.retakes import FinishedCall, Retakes, suspects
 
 _GRACE_SECONDS = 2.0
 """For the body's other tasks to come to the side effects that they had in an earlier try."""
@@ -146,7 +146,7 @@ class Try:
         self._halt: BaseException | None = None
         self.returned = False
         self.keys: list[str] = []
-        self.rounds: list[list[Answered]] = []
+        self.rounds: list[list[FinishedCall]] = []
         self.error: BaseException | None = None
         self.errors_of_models: list[BaseException] = []
 
@@ -314,7 +314,7 @@ class Try:
         if any(each._kind == "ask" for each in node._walk()):
             self.rounds = [[]]  # what a person has judged is not asked for afresh
         else:
-            self.rounds[-1].append(Answered(key, _asks_a_model(node)))
+            self.rounds[-1].append(FinishedCall(key, _asks_a_model(node)))
         usage, elapsed = _usage_under(place), (time.perf_counter() - began) * 1000
         tokens = usage.input_tokens + usage.output_tokens
         return RunResult(scope.run.id, output, elapsed, tokens, session.traces, [], usage.to_dict())

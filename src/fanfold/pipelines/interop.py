@@ -10,7 +10,7 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
 from fanfold.models.registry import Models
 from fanfold.pipelines.attachments import attachments
-from fanfold.pipelines.base_step import Call, Leaf
+from fanfold.pipelines.base_step import BaseStep, StepCall
 from fanfold.pipelines.composition import Composable
 from fanfold.pipelines.flow import HOST, Host
 from fanfold.pipelines.results import plain
@@ -27,7 +27,7 @@ def with_models(node: Composable, models: Models, settings: Settings | None = No
     return _Hosted(node, Host(settings or Settings(), models))
 
 
-class _Guest(Leaf):
+class _Guest(BaseStep):
     """Its own steps are retried, so it gets one attempt, and only a timeout that was asked for."""
 
     _kind = "agent"
@@ -42,7 +42,7 @@ class _Guest(Leaf):
     def __repr__(self) -> str:
         return f"<step {self.name}>"
 
-    async def _step(self, scope: Scope, call: Call) -> Any:
+    async def _step(self, scope: Scope, call: StepCall) -> Any:
         inputs = {name: plain(value) for name, value in call.inputs.items()}
 
         async def attempt(scope: Scope) -> Any:

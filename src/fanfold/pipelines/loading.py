@@ -19,7 +19,7 @@ from fanfold.settings.reader import suggestion
 from fanfold.tools.importing import import_file
 
 _importing: ContextVar[bool] = ContextVar("fanfold_importing", default=False)
-_origins: WeakKeyDictionary[Node, "Origin"] = WeakKeyDictionary()
+_origins: WeakKeyDictionary[Node, "PipelineOrigin"] = WeakKeyDictionary()
 
 
 class _RunOnImport(BaseException):
@@ -27,7 +27,7 @@ class _RunOnImport(BaseException):
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class PipelineOrigin:
     """A module-level `name` in the file at the absolute path `file`.
 
     With `batch`, it stands for a batch of one of that node's maps, as `batch_of` finds it.
@@ -100,13 +100,13 @@ def refuse_during_import() -> None:
         raise _RunOnImport
 
 
-def origin_of(node: Node) -> Origin | None:
+def origin_of(node: Node) -> PipelineOrigin | None:
     """Where `node` has a module-level name, preferring the module of its steps to its caller's."""
     if node not in _origins:
         for names in _namespaces(node):
             name = next((name for name, value in list(names.items()) if value is node), None)
             if name is not None and (file := names.get("__file__")):
-                _origins[node] = Origin(str(Path(file).resolve()), name)
+                _origins[node] = PipelineOrigin(str(Path(file).resolve()), name)
                 break
     return _origins.get(node)
 

@@ -12,7 +12,7 @@ from fanfold.engine.codec import in_order
 from fanfold.engine.errors import LimitExceeded, RunAborted, StepError
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure
-from fanfold.pipelines.fanout import spread
+from fanfold.pipelines.fanout import run_branches
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, OnError
 from fanfold.pipelines.options import cap, error_policy
@@ -79,7 +79,9 @@ class Mapped(Node):
         limit = self.max_concurrency or rules.process_model_slots
         with progress_bar(self.name, len(items), shown=shown, usage=scope.run.usage) as advance:
             keys = range(len(items))
-            outputs = await spread(scope, flow, keys, one, limit=limit, on_error=self.on_error)
+            outputs = await run_branches(
+                scope, flow, keys, one, limit=limit, on_error=self.on_error
+            )
         flow.session.flawed |= session.flawed
         return outputs
 

@@ -62,7 +62,7 @@ class UnknownQuestion(SettingsError, LookupError):
 
 
 @dataclass(slots=True)
-class Inquiry:
+class RunQuestions:
     """One execution's: the `answers` that it was given, by id, and the questions left `open`."""
 
     answers: Mapping[str, Any]
@@ -74,7 +74,7 @@ class Inquiry:
         return without_credentials(dumps({"questions": [each.to_dict() for each in questions]}))
 
 
-INQUIRY: ContextVar[Inquiry | None] = ContextVar("fanfold_inquiry", default=None)
+INQUIRY: ContextVar[RunQuestions | None] = ContextVar("fanfold_inquiry", default=None)
 """None where nobody could answer: in a conversation's turn, or a distributed map's batch."""
 
 

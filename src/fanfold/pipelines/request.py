@@ -25,7 +25,7 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RunRequest:
     """`objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
     changed run again. `first` has the value that a renewed credential began with, which stands
     for it in the digests of steps.
@@ -62,13 +62,13 @@ class Request:
         named = {*(each.value for each in credentials_in(self.inputs)), *self.first.values()}
         return to_stored(dumps(data | {"inputs": pack(self.inputs)}), named=named)
 
-    def following(self, stored: "Request", *, goes_on: bool) -> Self:
+    def following(self, stored: "RunRequest", *, goes_on: bool) -> Self:
         """As the next request of a stored run. One that `goes_on` may be given fresh tokens."""
         now, before = renewable_in(self.inputs) if goes_on else {}, renewable_in(stored.inputs)
         renewed = {path: old for path, old in before.items() if now.get(path, old) != old}
         return replace(self, first=renewed | stored.first)
 
-    def with_objects(self, given: Mapping[str, Any], stored: "Request | None") -> Self:
+    def with_objects(self, given: Mapping[str, Any], stored: "RunRequest | None") -> Self:
         """An object that is passed again in another process keeps the text that it first had, if
         that differs only in its address, and its state is what it was then.
         """
@@ -114,7 +114,7 @@ class Request:
             return inputs
         return dict(map_leaves(inputs, lambda leaf: stand_ins.get(str(leaf), leaf)))
 
-    def refuse_changes(self, run_id: str, stored: "Request") -> None:
+    def refuse_changes(self, run_id: str, stored: "RunRequest") -> None:
         how = "resume(..., allow_changes=True)"
         if self.shape != stored.shape:
             changed = _steps(self.shape) ^ _steps(stored.shape)

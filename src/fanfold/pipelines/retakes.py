@@ -6,14 +6,14 @@ from typing import NamedTuple
 from fanfold.engine.scope import Scope
 
 
-class Answered(NamedTuple):
+class FinishedCall(NamedTuple):
     """A call that has returned. `key` names its callee, its inputs and their occurrence."""
 
     key: str
     by_model: bool
 
 
-def suspects(rounds: Sequence[Sequence[Answered]], *, widely: bool) -> list[str]:
+def suspects(rounds: Sequence[Sequence[FinishedCall]], *, widely: bool) -> list[str]:
     """The calls whose answers may have made a try fail. Those of one round ran side by side.
 
     They are those from the last round that asked a model, or `widely` all, for the last try.

@@ -23,23 +23,23 @@ from fanfold.models.registry import Models
 from fanfold.pipelines.budgets import budget_for, budget_spent, require_prices
 from fanfold.pipelines.composition import as_pipeline, shape_of
 from fanfold.pipelines.errors import stored_error
-from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, Session
+from fanfold.pipelines.flow import HOST, Checkpoint, Distribute, Flow, Host, RunContext
 from fanfold.pipelines.inner_calls import CURRENT_TRY
 from fanfold.pipelines.input_files import bytes_among, keep_input_files, with_bytes
 from fanfold.pipelines.input_losses import mark_losses
 from fanfold.pipelines.inputs import listed, restored
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
 from fanfold.pipelines.questions import (
     INQUIRY,
     AnswerRefused,
-    Inquiry,
     PipelineWaiting,
+    RunQuestions,
     new_answers,
     open_questions,
 )
-from fanfold.pipelines.request import Request, stored_inputs
+from fanfold.pipelines.request import RunRequest, stored_inputs
 from fanfold.pipelines.results import RunResult, as_data, from_data, plain
 from fanfold.pipelines.superseded import note_superseded
 from fanfold.settings import Settings
@@ -74,7 +74,7 @@ class Runner:
         inputs: Mapping[str, Any],
         *,
         run_id: str | None = None,
-        origin: Origin | None = None,
+        origin: PipelineOrigin | None = None,
         listeners: Sequence[Listener] = (),
         timeout: float | None = None,
         tags: Sequence[str] = (),
@@ -84,11 +84,11 @@ class Runner:
             raise SettingsError(f"run_id must be printable text that is not blank, got {run_id!r}")
         inputs = listed(node, inputs, self.settings.limits.map_items)
         shape = shape_of(node)
-        request = Request(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
+        request = RunRequest(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
         request = replace(request, raw_bytes=bytes_among(inputs, request.objects))
         self.models.keep_keys()
         run = None if run_id is None else await self.store.run(run_id)
-        stored = None if run is None else Request.of(run.spec)
+        stored = None if run is None else RunRequest.of(run.spec)
         request = request.with_objects(inputs, stored)
         if run is not None and stored is not None:
             if not inputs:
@@ -114,7 +114,7 @@ class Runner:
         allow_changes: bool = False,
         inputs: Mapping[str, Any] | None = None,
         answers: Mapping[str, Any] | None = None,
-        origin: Origin | None = None,
+        origin: PipelineOrigin | None = None,
         listeners: Sequence[Listener] = (),
     ) -> RunResult:
         """`inputs` take the place of stored inputs of the same names. Raises `RunNotFound`.
@@ -150,20 +150,20 @@ class Runner:
 
     def job(self, node: Node, spec: RunSpec) -> Job:
         """The job of a stored run, given the node that its origin names."""
-        return self._job(node, spec, Request.of(spec), {}, lambda _: None)
+        return self._job(node, spec, RunRequest.of(spec), {}, lambda _: None)
 
     def _job(
         self,
         node: Node,
         spec: RunSpec,
-        request: Request,
+        request: RunRequest,
         live_inputs: Mapping[str, Any],
         deliver: Callable[[RunResult], None],
     ) -> Job:
         async def body(scope: Scope) -> Ending:
             if self.unattended:
                 refuse_if_fruitless(scope.run.claim)
-            began, inquiry = time.perf_counter(), Inquiry(request.answers)
+            began, inquiry = time.perf_counter(), RunQuestions(request.answers)
             request.keep_credentials(scope.run)
             scope.run.renewed = {**scope.run.renewed, **request.first_texts(live_inputs)}
             session = self._session(node, spec.id, request, live_inputs)
@@ -200,8 +200,8 @@ class Runner:
         return Job(spec, body, rules=rules, reopen=_UNFINISHED)
 
     def _session(
-        self, node: Node, run_id: str, request: Request, live_inputs: Mapping[str, Any]
-    ) -> Session:
+        self, node: Node, run_id: str, request: RunRequest, live_inputs: Mapping[str, Any]
+    ) -> RunContext:
         objects = [name for name in request.objects if name not in live_inputs]
         data, files = (
             with_bytes(request.inputs, request.raw_bytes),
@@ -212,7 +212,7 @@ class Runner:
         losses = mark_losses(inputs, objects, request.contents)
         checkpoint = None if self.mirror is None else self.mirror(run_id, inputs)
         host = Host(self.settings, self.models)
-        return Session(
+        return RunContext(
             host,
             run_id,
             inputs,
@@ -228,7 +228,7 @@ class Runner:
         self,
         node: Node,
         spec: RunSpec,
-        request: Request,
+        request: RunRequest,
         inputs: Mapping[str, Any],
         listeners: Sequence[Listener],
     ) -> RunResult:
@@ -252,7 +252,7 @@ class Runner:
             raise FanfoldError(f"run {spec.id} is {run.status}; resume it to finish it")
         if results:
             return results[0]
-        request.refuse_changes(spec.id, Request.of(run.spec))
+        request.refuse_changes(spec.id, RunRequest.of(run.spec))
         await self._retell(run, () if heard else listeners)
         return await self._read_back(node, run, inputs)
 
@@ -265,7 +265,7 @@ class Runner:
 
     async def _read_back(self, node: Node, run: RunInfo, inputs: Mapping[str, Any]) -> RunResult:
         results: list[RunResult] = []
-        request = replace(Request.of(run.spec), retry_failed=False, rerun=False)
+        request = replace(RunRequest.of(run.spec), retry_failed=False, rerun=False)
         quiet = replace(self, progress=False, mirror=None)
         job = quiet._job(node, run.spec, request, inputs, results.append)
         playback = Playback(run, await self.store.records(run.spec.id), self.store)
@@ -280,9 +280,9 @@ def _resumed(
     answers: dict[str, Any],
     retry_failed: bool,
     allow_changes: bool,
-) -> Request:
+) -> RunRequest:
     """Raises `ChangedRun`."""
-    stored, (data, objects) = Request.of(run.spec), stored_inputs(inputs)
+    stored, (data, objects) = RunRequest.of(run.spec), stored_inputs(inputs)
     request = replace(
         stored,
         shape=shape_of(node),
@@ -302,15 +302,15 @@ def _resumed(
     return request
 
 
-def _untaken(run: RunInfo, stored: Request) -> dict[str, Any]:
+def _untaken(run: RunInfo, stored: RunRequest) -> dict[str, Any]:
     """The answers of an execution that was cut short. Any other has taken or refused them all."""
     return {} if run.status in ("waiting", "completed") else stored.answers
 
 
 def _is_a_batch(spec: RunSpec) -> bool:
-    return spec.origin is not None and Origin.from_json(spec.origin).batch is not None
+    return spec.origin is not None and PipelineOrigin.from_json(spec.origin).batch is not None
 
 
-def _spec(run_id: str, node: Node, request: Request, origin: Origin | None) -> RunSpec:
+def _spec(run_id: str, node: Node, request: RunRequest, origin: PipelineOrigin | None) -> RunSpec:
     where = None if origin is None else origin.to_json()
     return RunSpec(run_id, "pipeline", node.name, request.to_json(), where)

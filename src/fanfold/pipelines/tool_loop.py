@@ -15,7 +15,7 @@ from fanfold.engine.step import Step
 from fanfold.models.calls import TextOnce, ask
 from fanfold.models.errors import require_whole
 from fanfold.models.protocol import Message, Model, Prompt, Reply, ToolCall, ToolSpec
-from fanfold.pipelines.base_step import Call
+from fanfold.pipelines.base_step import StepCall
 from fanfold.pipelines.errors import AgentOutputError
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.functions import FunctionStep
@@ -39,7 +39,7 @@ _BATCH: Step[list[Message]] = Step(
 )
 
 
-class Toolbox:
+class AgentTools:
     def __init__(self, agent: str, tools: Sequence[Any]) -> None:
         if not isinstance(tools, list | tuple):
             raise TypeError(f"{agent}: tools must be a list, as in tools=[look_up]")
@@ -56,7 +56,7 @@ class Toolbox:
     async def converse(
         self,
         scope: Scope,
-        call: Call,
+        call: StepCall,
         model: Model,
         prompt: Prompt,
         stored: Prompt,
@@ -125,7 +125,7 @@ class Toolbox:
 
 async def _ask(
     scope: Scope,
-    call: Call,
+    call: StepCall,
     model: Model,
     prompt: Prompt,
     stored: Prompt,

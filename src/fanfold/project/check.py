@@ -6,12 +6,12 @@ from pathlib import Path
 from fanfold.abl import compile_files, diagnostic
 from fanfold.abl.record import Position
 from fanfold.engine.errors import SettingsError
-from fanfold.project.survey import Report, survey
+from fanfold.project.survey import CheckReport, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.source import FILE_NAME, BadSettings
 
 
-def check_paths(paths: Iterable[str | Path]) -> Report:
+def check_paths(paths: Iterable[str | Path]) -> CheckReport:
     """Each folder as a project, and all the files as one; a lone file without cross-references.
 
     No code of the project is run. Raises `SettingsError` for a path that does not exist.
@@ -25,15 +25,15 @@ def check_paths(paths: Iterable[str | Path]) -> Report:
     if files := [path for path in named if not path.is_dir()]:
         compiled = compile_files(files, cross_references=len(files) > 1)
         names = tuple(map(str, files))
-        reports.append(Report(tuple(compiled.diagnostics), dict(compiled.sources), names))
-    return Report(
+        reports.append(CheckReport(tuple(compiled.diagnostics), dict(compiled.sources), names))
+    return CheckReport(
         tuple(found for report in reports for found in report.diagnostics),
         {name: text for report in reports for name, text in report.sources.items()},
         tuple(name for report in reports for name in report.files),
     )
 
 
-def _check_folder(folder: Path) -> Report:
+def _check_folder(folder: Path) -> CheckReport:
     try:
         return survey(folder, load_settings(folder)).report
     except BadSettings as exc:
@@ -43,4 +43,4 @@ def _check_folder(folder: Path) -> Report:
         ]
     # The agents' own errors are still worth telling. Lesser faults may be due to the settings.
     rest = survey(folder, Settings()).report
-    return Report((*found, *rest.errors), rest.sources, rest.files)
+    return CheckReport((*found, *rest.errors), rest.sources, rest.files)

@@ -24,7 +24,7 @@ from fanfold.models.protocol import Model
 from fanfold.stores.memory import MemoryStore
 
 
-class Finder:
+class DetectionRunner:
     """Finds requests as the entry agent would. With no INTENTS, its targets are the `intents`."""
 
     def __init__(self, services: Services) -> None:

@@ -16,7 +16,7 @@ from fanfold.models.registry import Models
 from fanfold.project.binding import Binder, Connection
 from fanfold.project.libraries import open_libraries
 from fanfold.project.lookup_binding import open_tables
-from fanfold.project.survey import PIPELINES_FILE, TOOLS_FILE, Report, survey
+from fanfold.project.survey import PIPELINES_FILE, TOOLS_FILE, CheckReport, survey
 from fanfold.settings import Settings, load_settings
 from fanfold.settings.models import models_for
 from fanfold.tools.importing import import_file
@@ -36,7 +36,7 @@ _TOLD_AT_LOAD = (
 class BrokenProject(FanfoldError):
     """A project's files have errors. The text shows each of `diagnostics` at its line."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: CheckReport) -> None:
         super().__init__("\n\n".join(report.render(error).rstrip() for error in report.errors))
         self.diagnostics = report.errors
 

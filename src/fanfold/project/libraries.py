@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from fanfold.conversation.language import language_of
-from fanfold.knowledge.library import Library, Options
-from fanfold.knowledge.terms import Wording
+from fanfold.knowledge.library import Library, LibraryOptions
+from fanfold.knowledge.terms import TermRules
 from fanfold.settings import Settings
 
 
@@ -17,9 +17,9 @@ def open_libraries(project: Path, settings: Settings) -> dict[str, Library]:
     libraries = {}
     for name, table in settings.knowledge.items():
         english = language_of("en")
-        options = Options(
+        options = LibraryOptions(
             encoder_of(project, settings),
-            Wording(english.function_words, english.light_words),
+            TermRules(english.function_words, english.light_words),
             table.threshold,
             settings.limits.file_bytes,
         )

@@ -15,7 +15,7 @@ from fanfold.abl.program import Program
 from fanfold.engine.redaction import HIDDEN, LOST, names_a_credential, spellings
 from fanfold.models.json_replies import json_object
 from fanfold.project.folder import Folder
-from fanfold.project.stored_conversation import StoredConversation, StoredStep, StoredTurn
+from fanfold.project.stored_conversation import LoadedConversation, LoadedStep, LoadedTurn
 
 _PERSON = "customer|user|client|member|patient|guest|passenger|holder|recipient|contact|owner"
 _ABOUT_A_PERSON = re.compile(
@@ -78,7 +78,7 @@ def public_words(folder: Folder) -> set[str]:
 
 
 def find_private(
-    conversation: StoredConversation, program: Program, public: Set[str], also: Sequence[str] = ()
+    conversation: LoadedConversation, program: Program, public: Set[str], also: Sequence[str] = ()
 ) -> PrivateTexts:
     """`also` are texts of the conversation whose turns may have been pruned."""
     data = [*also, {"customer": conversation.context}, *map(_data_of, conversation.turns)]
@@ -159,7 +159,7 @@ def national_number(text: str) -> str | None:
         return None
 
 
-def _data_of(turn: StoredTurn) -> list[Any]:
+def _data_of(turn: LoadedTurn) -> list[Any]:
     given, requests = turn.given, turn.result.get("requests", ())
     recalled = (step.value or {} for step in turn.steps if step.kind == "memory")
     memory = {name.partition(":")[2]: value for each in recalled for name, value in each.items()}
@@ -171,7 +171,7 @@ def _data_of(turn: StoredTurn) -> list[Any]:
     ]
 
 
-def _exchanged(step: StoredStep) -> Any:
+def _exchanged(step: LoadedStep) -> Any:
     """What a tool was sent and gave back, or what a model answered."""
     end, value = step.end, step.value if step.end["status"] == "ok" else None
     if step.kind in ("tool", "transfer"):

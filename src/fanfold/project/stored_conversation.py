@@ -16,7 +16,7 @@ _ENCRYPTED = re.compile(r'"\[redacted:encrypted:[\w=-]+]"')
 
 
 @dataclass(frozen=True)
-class StoredStep:
+class LoadedStep:
     """`end` is the data of its `step_end`. `value` is its result or its failure."""
 
     path: str
@@ -27,12 +27,12 @@ class StoredStep:
     def kind(self) -> str:
         return str(self.end["kind"])
 
-    def is_under(self, other: "StoredStep") -> bool:
+    def is_under(self, other: "LoadedStep") -> bool:
         return self.path.startswith(f"{other.path}/")
 
 
 @dataclass(frozen=True)
-class StoredTurn:
+class LoadedTurn:
     """`number` counts from 1, and `steps` are in the order in which they began.
 
     `credentials` are those that it holds encrypted. The store leaves a short one as it is inside a
@@ -43,12 +43,12 @@ class StoredTurn:
     run: RunInfo
     given: TurnInput
     result: dict[str, Any]
-    steps: list[StoredStep]
+    steps: list[LoadedStep]
     credentials: set[str] = field(repr=False)
 
 
 @dataclass(frozen=True)
-class StoredConversation:
+class LoadedConversation:
     """`pruned` numbers the turns whose runs are gone, and `settled` those that left a call in doubt
     which no longer is. `sensitive` are the values, `guesses` the texts that may hold one, and
     `removed` what guardrails took out.
@@ -58,7 +58,7 @@ class StoredConversation:
     user_id: str | None
     context: dict[str, Any]
     messages: list[str]
-    turns: list[StoredTurn]
+    turns: list[LoadedTurn]
     pruned: list[int]
     settled: list[int]
     sensitive: set[str]
@@ -66,7 +66,7 @@ class StoredConversation:
     removed: set[str]
 
 
-async def read_conversation(store: Store, id: str) -> StoredConversation:
+async def read_conversation(store: Store, id: str) -> LoadedConversation:
     """Raises `FanfoldError` if the store's project has no such conversation."""
     if (info := await store.conversation(id)) is None:
         raise FanfoldError(await _not_found(store, id))
@@ -95,7 +95,7 @@ async def read_conversation(store: Store, id: str) -> StoredConversation:
     removed = {text for each in by_run for text in each.passing - each.guesses}
     texts = [for_display(message.text) for message in messages]
     context = for_display(info.profile).get("context") or {}
-    return StoredConversation(
+    return LoadedConversation(
         id, info.user_id, context, texts, turns, pruned, settled, lasting, guesses, removed
     )
 
@@ -108,15 +108,15 @@ async def _not_found(store: Store, id: str) -> str:
     return f"no conversation {id!r:.80} in this store; `fanfold runs` lists them"
 
 
-async def _turn(store: Store, run: RunInfo, number: int) -> StoredTurn:
+async def _turn(store: Store, run: RunInfo, number: int) -> LoadedTurn:
     records = await store.records(run.spec.id)
     values = {each.path: for_display(each.value) for each in records}
     events = await store.events(run.spec.id)
     ends = {each.path: json.loads(each.data) for each in events if each.type == "step_end"}
     paths = dict.fromkeys(each.path for each in events if each.type == "step_start")
-    steps = [StoredStep(path, ends[path], values.get(path)) for path in paths if path in ends]
+    steps = [LoadedStep(path, ends[path], values.get(path)) for path in paths if path in ends]
     given = TurnInput(**for_display(run.spec.input))
     stored = (run.spec.input, *(each.value for each in records))
     credentials = {from_stored(each) for text in stored for each in _ENCRYPTED.findall(text)}
     result = json.loads(run.result or "null") or {}
-    return StoredTurn(number, run, given, result, steps, credentials)
+    return LoadedTurn(number, run, given, result, steps, credentials)

@@ -30,7 +30,7 @@ _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__")
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     """`files` are the ABL files read or, in a folder with none, its pipelines.
 
     `sources` has the text that diagnostics point into.
@@ -56,7 +56,7 @@ class Survey:
     entry: str | None
     examples: tuple[Case, ...]
     locales: Mapping[str, Locale]
-    report: Report
+    report: CheckReport
     lookup_tables: Tables
 
 
@@ -102,7 +102,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
     found += faults
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
     read = [folder / PIPELINES_FILE] if only_pipelines else files
-    report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
+    report = CheckReport((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
     return Survey(program, entry, examples, locales, report, tables)
 
 

@@ -16,9 +16,9 @@ from fanfold.engine.journal import RunSpec
 from fanfold.engine.threads import in_thread
 from fanfold.pipelines.batches import Batches
 from fanfold.pipelines.composition import shape_of
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.nodes import Node
-from fanfold.pipelines.request import Request
+from fanfold.pipelines.request import RunRequest
 from fanfold.pipelines.runner import Runner
 from fanfold.project.folder import load_folder
 from fanfold.project.hosted import HostedProject
@@ -32,7 +32,7 @@ from fanfold.stores.urls import open_store
 log = logging.getLogger("fanfold")
 
 
-class Workshop:
+class ProjectWorker:
     """Loads a folder, which may hold pipelines and no agents. Raises `FanfoldError`."""
 
     def __init__(self, path: Path, overrides: Mapping[str, Any]) -> None:
@@ -55,12 +55,12 @@ class Workshop:
             self._runner = Runner(settings, open_store(settings.store), models_for(settings))
         # It sees every project's runs, so as to fail those that reach it by mistake.
         self._cluster = cluster_dispatcher(settings, self._runner.store.of(None), path)
-        self._nodes: dict[Origin, tuple[int, Node]] = {}
+        self._nodes: dict[PipelineOrigin, tuple[int, Node]] = {}
         self._loading = asyncio.Lock()
 
     async def work(self) -> None:
         """Until SIGTERM or SIGINT. Its runs then get `drain_timeout`, or until a second one."""
-        from fanfold.cluster.worker import Worker
+        from fanfold.cluster.worker import ClusterWorker
 
         loop, stop, hurry = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
 
@@ -87,7 +87,9 @@ class Workshop:
                 stack.callback(sending.cancel)
             for each in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(each, lambda *_: loop.call_soon_threadsafe(signalled))
-            await Worker(self._cluster.store, self._cluster.temporal, self._job).serve(stop, hurry)
+            await ClusterWorker(self._cluster.store, self._cluster.temporal, self._job).serve(
+                stop, hurry
+            )
 
     async def _job(self, spec: RunSpec) -> Job:
         name = self._runner.store.project
@@ -107,7 +109,7 @@ class Workshop:
         return turn_job(self._project.services, spec)
 
     async def _pipeline_job(self, spec: RunSpec) -> Job:
-        origin, request = Origin.from_json(spec.origin), Request.of(spec)
+        origin, request = PipelineOrigin.from_json(spec.origin), RunRequest.of(spec)
         node = origin.part_of(await self._node(replace(origin, batch=None)))
         if shape_of(node) != request.shape:
             raise ChangedRun(
@@ -121,7 +123,7 @@ class Workshop:
             node, spec
         )
 
-    async def _node(self, origin: Origin) -> Node:
+    async def _node(self, origin: PipelineOrigin) -> Node:
         """From the file that the run names or, failing that, the project's of the same name."""
         named = Path(origin.file)
         file = next((each for each in (named, self._path / named.name) if each.is_file()), None)

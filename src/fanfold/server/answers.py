@@ -11,24 +11,24 @@ from fanfold.engine.dispatch import Dispatcher, Job
 from fanfold.engine.errors import RunBusy
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Behind, RunInfo, RunSpec
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.questions import PipelineWaiting
 from fanfold.project.survey import PIPELINES_FILE
 from fanfold.server.problems import Problem
-from fanfold.server.run_tasks import Launch
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
 
 _AGAIN_SECONDS = 0.1
 
 
-def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) -> Launch:
+def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) -> RunTask:
     """Its result is the stored `RunInfo`, once that has ended or waits again."""
     release, run_id = service.release, spec.id
     name = _exported_name(service, spec)
     runner = replace(release.runner, dispatcher=_NotReopening(service.dispatcher))
     node, origin = release.pipelines[name], release.origin(name)
 
-    async def execute(launch: Launch) -> RunInfo | None:
+    async def execute(launch: RunTask) -> RunInfo | None:
         while True:
             await service.unowned(run_id)  # it may be busy with another answer
             try:
@@ -59,7 +59,7 @@ def _exported_name(service: Service, spec: RunSpec) -> str:
         detail = f"run {spec.id} is a turn, whose questions are answered by a message"
         raise Problem(409, "not_a_pipeline", detail, run=spec.id)
     if spec.origin is not None:
-        release, origin = service.release, Origin.from_json(spec.origin)
+        release, origin = service.release, PipelineOrigin.from_json(spec.origin)
         moved = spec.project == service.store.project and Path(origin.file).name == PIPELINES_FILE
         if origin.name in release.pipelines and (moved or origin == release.origin(origin.name)):
             return origin.name

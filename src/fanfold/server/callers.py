@@ -8,7 +8,7 @@ from fanfold.engine.customers import Token
 
 
 @dataclass(frozen=True)
-class Caller:
+class HttpCaller:
     """Who sent a request. An anonymous one has a `visitor`, which stands for their address."""
 
     operator: bool = False
@@ -16,6 +16,6 @@ class Caller:
     visitor: str = ""
 
 
-def caller_of(request: Request) -> Caller:
-    caller: Caller = request.scope["fanfold.caller"]
+def caller_of(request: Request) -> HttpCaller:
+    caller: HttpCaller = request.scope["fanfold.caller"]
     return caller

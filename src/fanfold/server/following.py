@@ -15,7 +15,7 @@ Told: TypeAlias = tuple[str, list[Event]]
 _PAGE = 100
 
 
-class Cursor:
+class EventCursor:
     """A follower's place: it has had the events of `run` up to the id `after`."""
 
     def __init__(self, run: str | None = None, after: int = 0) -> None:
@@ -45,7 +45,7 @@ async def follow_run(
     store: Store,
     feed: Feed,
     news: Subscription,
-    cursor: Cursor,
+    cursor: EventCursor,
     over: Callable[[], Awaitable[bool]],
 ) -> AsyncGenerator[Told, None]:
     """Ends once `over` says so and nothing is left to tell."""
@@ -64,7 +64,7 @@ async def follow_run(
 
 
 async def follow_conversation(
-    store: Store, feed: Feed, conversation: str, cursor: Cursor, news: Subscription
+    store: Store, feed: Feed, conversation: str, cursor: EventCursor, news: Subscription
 ) -> AsyncGenerator[Told, None]:
     """Ends when the conversation is erased or the server stops."""
     while True:
@@ -84,15 +84,15 @@ async def follow_conversation(
         await news.wait()
 
 
-async def present(store: Store, conversation: str) -> Cursor:
+async def present(store: Store, conversation: str) -> EventCursor:
     """The place after all turns that have ended, and before the one under way."""
     latest = await store.runs(conversation=conversation, limit=1)
     if (run := await open_run(store, conversation)) is not None:
-        return Cursor(run)
+        return EventCursor(run)
     if not latest:
-        return Cursor()
+        return EventCursor()
     events = await store.events(latest[0].spec.id)
-    return Cursor(latest[0].spec.id, events[-1].id if events else 0)
+    return EventCursor(latest[0].spec.id, events[-1].id if events else 0)
 
 
 async def open_run(store: Store, conversation: str) -> str | None:

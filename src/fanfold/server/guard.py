@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fanfold.engine.errors import LimitExceeded, StoreError
-from fanfold.server.callers import Caller
+from fanfold.server.callers import HttpCaller
 from fanfold.server.customers.errors import for_customer
 from fanfold.server.customers.tokens import token_for
 from fanfold.server.customers.visitors import visitor_of
@@ -56,7 +56,9 @@ class Guard:
         try:
             if self._key is None:
                 self._check_place(headers, keyless)
-            scope["fanfold.caller"] = Caller() if keyless else await self._identify(scope, headers)
+            scope["fanfold.caller"] = (
+                HttpCaller() if keyless else await self._identify(scope, headers)
+            )
             if int(headers.get("content-length", 0)) > limit:
                 raise _too_large(limit)
         except (Problem, StoreError) as error:
@@ -64,18 +66,18 @@ class Guard:
             return await told(error).response()(scope, receive, send)
         return await self._app(scope, _limited(receive, limit), send)
 
-    async def _identify(self, scope: Scope, headers: Headers) -> Caller:
+    async def _identify(self, scope: Scope, headers: Headers) -> HttpCaller:
         path, bearer = scope["path"], _bearer(headers)
         is_key = self._key is not None and _is_key(bearer, self._key)
         if path in FOR_TOKENS or (path == TOKEN_OR_KEY and bearer and not is_key):
             token = await token_for(self._service, bearer)
-            return Caller(token=token, visitor=self._visitor(scope) if token.anonymous else "")
+            return HttpCaller(token=token, visitor=self._visitor(scope) if token.anonymous else "")
         if is_key or self._key is None:
-            return Caller(operator=True)
+            return HttpCaller(operator=True)
         # A wrong key is a back end's mistake, which an anonymous session would hide.
         unnamed = path == _OPENING and "authorization" not in headers
         if unnamed and self._service.settings.server.anonymous:
-            return Caller(visitor=self._visitor(scope))
+            return HttpCaller(visitor=self._visitor(scope))
         detail = f"send the server's {KEY_VARIABLE} as `Authorization: Bearer KEY`"
         if unnamed:
             detail += ", or let visitors in with `anonymous = true` under [server]"

@@ -23,7 +23,7 @@ from fanfold.server.guard import KEY_VARIABLE, is_loopback
 from fanfold.server.origins import refuse_origins_without_key
 from fanfold.server.recovery import resume_after_faults, resume_interrupted, wake_when_due
 from fanfold.server.release import Release
-from fanfold.server.reloading import Reloader, tell_faults
+from fanfold.server.reloading import Reloader, log_warnings
 from fanfold.server.service import Service
 
 log = logging.getLogger("fanfold")
@@ -45,7 +45,7 @@ def serve(path: Path, overrides: Mapping[str, Any], host: str, port: int, reload
         _allow_many_connections()
         release = Release.load(path, overrides)
         refuse_origins_without_key(release.folder.settings)
-        tell_faults(release)
+        log_warnings(release)
         asyncio.run(_serve(release, listener, key, (path, overrides) if reload else None))
 
 

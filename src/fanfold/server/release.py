@@ -8,7 +8,7 @@ from typing import Any, Self
 from fanfold.abl import Diagnostic
 from fanfold.conversation.runner import TurnRunner
 from fanfold.conversation.services import Services
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.runner import Runner
 from fanfold.project.check import check_paths
@@ -53,8 +53,8 @@ class Release:
         services = self.services
         return Runner(services.settings, services.store, services.models, self.turns.dispatcher)
 
-    def origin(self, pipeline: str) -> Origin:
-        return Origin(str((self.folder.path / PIPELINES_FILE).resolve()), pipeline)
+    def origin(self, pipeline: str) -> PipelineOrigin:
+        return PipelineOrigin(str((self.folder.path / PIPELINES_FILE).resolve()), pipeline)
 
     async def retire(self) -> None:
         """Close what is this version's alone. The store and the dispatcher serve the next."""

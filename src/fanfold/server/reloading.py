@@ -78,7 +78,7 @@ class Reloader:
             return False
         release.turns.succeed(service.release.turns)
         service.release, service.diagnostics, service.fault = release, release.diagnostics, None
-        tell_faults(release)
+        log_warnings(release)
         log.info("Reloaded %s", self._path)
         return True
 
@@ -106,7 +106,7 @@ class Reloader:
             await release.retire()
 
 
-def tell_faults(release: Release) -> None:
+def log_warnings(release: Release) -> None:
     """Log what `check` would warn of, and what will not work as written."""
     warnings = release.project.warnings
     for each in release.diagnostics:

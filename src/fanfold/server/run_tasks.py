@@ -13,7 +13,7 @@ from fanfold.server.release import Release
 log = logging.getLogger("fanfold")
 
 
-class Launch:
+class RunTask:
     """A run being seen to its end. `execute` gives its `listener` to the dispatcher."""
 
     def __init__(
@@ -22,7 +22,7 @@ class Launch:
         run: str,
         conversation: str | None,
         user_id: str | None,
-        execute: Callable[["Launch"], Awaitable[Any]],
+        execute: Callable[["RunTask"], Awaitable[Any]],
     ) -> None:
         self.release = release
         self.run = run
@@ -57,32 +57,32 @@ class Launch:
         return self.task.result()
 
 
-class Work:
+class RunTasks:
     """Launches by key, so that a repeated request can join the first."""
 
     def __init__(self) -> None:
-        self._launches: dict[Hashable, Launch] = {}
+        self._launches: dict[Hashable, RunTask] = {}
         self.lost = asyncio.Event()
         """Set when a fault of the store has left a run interrupted."""
 
     def __len__(self) -> int:
         return len(self._launches)
 
-    def __iter__(self) -> Iterator[Launch]:
+    def __iter__(self) -> Iterator[RunTask]:
         return iter(list(self._launches.values()))
 
-    def get(self, key: Hashable) -> Launch | None:
+    def get(self, key: Hashable) -> RunTask | None:
         return self._launches.get(key)
 
-    def add(self, key: Hashable, launch: Launch) -> None:
+    def add(self, key: Hashable, launch: RunTask) -> None:
         self._launches[key] = launch
         launch.task.add_done_callback(lambda _: self._ended(key))
 
-    async def wait(self, which: Callable[[Launch], bool] = lambda _: True) -> None:
+    async def wait(self, which: Callable[[RunTask], bool] = lambda _: True) -> None:
         while tasks := [launch.task for launch in self if which(launch)]:
             await asyncio.wait(tasks)
 
-    async def cancel(self, which: Callable[[Launch], bool]) -> None:
+    async def cancel(self, which: Callable[[RunTask], bool]) -> None:
         for launch in filter(which, self):
             launch.task.cancel()
         await self.wait(which)

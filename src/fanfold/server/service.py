@@ -23,7 +23,7 @@ from fanfold.server.feed import Feed
 from fanfold.server.metrics import Metrics
 from fanfold.server.problems import SOON, Problem
 from fanfold.server.release import Release
-from fanfold.server.run_tasks import Launch, Work
+from fanfold.server.run_tasks import RunTask, RunTasks
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Service:
         self.store = release.services.store
         self.dispatcher = release.turns.dispatcher
         self.feed = Feed()
-        self.work = Work()
+        self.work = RunTasks()
         self.metrics = Metrics(lambda: self.release.services, self.work.__len__)
         self.draining = False
         self.dispatcher.observers += [self._feed_listener, self.metrics.listener]
@@ -64,13 +64,13 @@ class Service:
         anywhere = spec.kind == "turn" and self.settings.cluster.temporal is not None
         return replace(listener, text=True) if anywhere else listener
 
-    def take_turn(self, spec: RunSpec, *, admit: bool = True, attended: bool = True) -> Launch:
+    def take_turn(self, spec: RunSpec, *, admit: bool = True, attended: bool = True) -> RunTask:
         """Start a turn, or join it if it is under way. Its result is the `Turn`.
 
         Unless `admit` is off, as for work that was accepted before, this may raise `Problem`.
         """
 
-        async def execute(launch: Launch) -> Turn:
+        async def execute(launch: RunTask) -> Turn:
             while True:
                 try:
                     return await launch.release.turns.take(
@@ -81,13 +81,13 @@ class Service:
 
         return self.launch((spec.id, message_of(spec)), spec.id, spec, execute, admit)
 
-    def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> Launch:
+    def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> RunTask:
         """As `take_turn`. Its result is the stored `RunInfo`."""
         release = self.release
         node = release.pipelines[name]
         inputs = from_data(node, data)
 
-        async def execute(launch: Launch) -> RunInfo | None:
+        async def execute(launch: RunTask) -> RunInfo | None:
             try:
                 await release.runner.start(
                     node,
@@ -108,7 +108,7 @@ class Service:
 
         return self.launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
 
-    def resume(self, spec: RunSpec, *, attended: bool) -> Launch | None:
+    def resume(self, spec: RunSpec, *, attended: bool) -> RunTask | None:
         """Finish a stored run, `attended` if a client follows it. None if it is not ours."""
         origin = json.loads(spec.origin or "{}")
         if spec.kind == "turn":
@@ -119,7 +119,7 @@ class Service:
         if node is None or spec.origin != self.release.origin(origin["name"]).to_json():
             return None
 
-        async def execute(launch: Launch) -> None:
+        async def execute(launch: RunTask) -> None:
             runner = replace(launch.release.runner, unattended=True)
             with suppress(PipelineWaiting):
                 await runner.resume(node, spec.id, listeners=[launch.listener])
@@ -180,16 +180,16 @@ class Service:
         key: Hashable,
         run: str,
         spec: RunSpec | None,
-        execute: Callable[[Launch], Awaitable[Any]],
+        execute: Callable[[RunTask], Awaitable[Any]],
         admit: bool,
-    ) -> Launch:
+    ) -> RunTask:
         """Start `execute`, unless the work of this `key` is under way."""
         if (launch := self.work.get(key)) is not None:
             return launch
         if admit:
             self.admit()
         conversation, user_id = (spec.conversation, spec.user_id) if spec else (None, None)
-        launch = Launch(self.release, run, conversation, user_id, execute)
+        launch = RunTask(self.release, run, conversation, user_id, execute)
         launch.task.add_done_callback(lambda _: self.feed.stored(run, None))
         self.work.add(key, launch)
         return launch
@@ -214,7 +214,7 @@ class Service:
         """Wait until nobody is executing the run."""
         await self._while(run_id, ("running",))
 
-    async def _wait_for_owner(self, launch: Launch) -> None:
+    async def _wait_for_owner(self, launch: RunTask) -> None:
         """Another process is executing this very run."""
         launch.found_stored()
         await self.unowned(launch.run)

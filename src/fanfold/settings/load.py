@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.settings.origins import origin_fault, origin_of
-from fanfold.settings.reader import Fault, Key, Reader, snake_case, suggestion
-from fanfold.settings.schema import Server, Settings
-from fanfold.settings.source import BadSettings, Problem, Source, read_source
+from fanfold.settings.reader import Key, SettingsFault, SettingsReader, snake_case, suggestion
+from fanfold.settings.schema import ServerSettings, Settings
+from fanfold.settings.source import BadSettings, FileProblem, Source, read_source
 
 _ENVIRONMENT = {
     "FANFOLD_MODEL": ("model",),
@@ -44,7 +44,7 @@ def load_settings(
     data: dict[str, Any] = {}
     for source in sources:
         data = _merged(data, source.data)
-    reader = Reader()
+    reader = SettingsReader()
     settings: Settings | None = reader.read(Settings, data)
     faults = reader.faults if settings is None else list(_conflicts(settings))
     if settings is None or faults:
@@ -77,44 +77,48 @@ def _merged(
     return merged
 
 
-def _conflicts(settings: Settings) -> Iterator[Fault]:
+def _conflicts(settings: Settings) -> Iterator[SettingsFault]:
     """What is wrong between keys that are each well formed."""
     if (own := settings.name) is not None and not (0 < len(own) <= 256 and own.isprintable()):
-        yield Fault(("name",), "`name` is 1 to 256 printable characters", 'write name = "shop"')
+        yield SettingsFault(
+            ("name",), "`name` is 1 to 256 printable characters", 'write name = "shop"'
+        )
     for name, model in settings.models.items():
         for option in sorted(_OWN_FIELDS & model.options.keys()):
             message = (
                 f"`models.{name}.options` cannot set `{option}`, which each call has its own of"
             )
-            yield Fault(("models", name, "options", option), message, "remove it")
+            yield SettingsFault(("models", name, "options", option), message, "remove it")
     for name, server in settings.mcp.items():
         if (server.command is None) == (server.url is None):
             message = f"`mcp.{name}` needs a `command` or a `url`"
-            yield Fault(("mcp", name), message, "give exactly one of them")
+            yield SettingsFault(("mcp", name), message, "give exactly one of them")
     for name, binding in settings.tools.items():
         if binding.type == "mcp" and binding.server not in settings.mcp:
             fix = suggestion(binding.server, settings.mcp) if settings.mcp else None
             message = f"unknown MCP server `{binding.server}`"
-            yield Fault(("tools", name, "server"), message, fix or f"add [mcp.{binding.server}]")
+            yield SettingsFault(
+                ("tools", name, "server"), message, fix or f"add [mcp.{binding.server}]"
+            )
     for key, url in _urls(settings):
         if url is not None and not url.lower().startswith(("http://", "https://", "{{")):
             message = f"`{'.'.join(key)}` is not a web address"
-            yield Fault(key, message, "start it with https:// or http://")
+            yield SettingsFault(key, message, "start it with https:// or http://")
     yield from _server_faults(settings.server)
 
 
-def _server_faults(server: Server) -> Iterator[Fault]:
+def _server_faults(server: ServerSettings) -> Iterator[SettingsFault]:
     for text in server.origins:
         if (fault := origin_fault(text)) is not None:
             message = f'"{text:.100}" in `server.origins` {fault[0]}'
-            yield Fault(("server", "origins"), message, fault[1])
+            yield SettingsFault(("server", "origins"), message, fault[1])
     for text in server.trusted_proxies:
         try:
             ipaddress.ip_network(text, strict=False)
         except ValueError:
             message = f'"{text:.100}" in `server.trusted_proxies` is not an IP address'
             fix = 'write one such as "127.0.0.1", or a network such as "10.0.0.0/8"'
-            yield Fault(("server", "trusted_proxies"), message, fix)
+            yield SettingsFault(("server", "trusted_proxies"), message, fix)
 
 
 def _urls(settings: Settings) -> Iterator[tuple[Key, str | None]]:
@@ -125,13 +129,13 @@ def _urls(settings: Settings) -> Iterator[tuple[Key, str | None]]:
             yield (table, name, key), getattr(entry, key, None)
 
 
-def _located(fault: Fault, sources: list[Source]) -> Problem:
+def _located(fault: SettingsFault, sources: list[Source]) -> FileProblem:
     source = next((each for each in reversed(sources) if each.holds(fault.key)), sources[0])
     fix = _other_table(fault) or fault.help
-    return Problem(source.name, source.line_of(fault.key), fault.message, fix)
+    return FileProblem(source.name, source.line_of(fault.key), fault.message, fix)
 
 
-def _other_table(fault: Fault) -> str | None:
+def _other_table(fault: SettingsFault) -> str | None:
     """The commonest slip in TOML is a good key under the wrong heading."""
     if not fault.message.startswith("unknown key"):
         return None
@@ -164,22 +168,24 @@ def _effective(settings: Settings, data: Mapping[str, Any]) -> Settings:
     )
 
 
-def _idle_keys(asked: Settings, effective: Settings, data: Mapping[str, Any]) -> Iterator[Fault]:
+def _idle_keys(
+    asked: Settings, effective: Settings, data: Mapping[str, Any]
+) -> Iterator[SettingsFault]:
     how = "set `model` in fanfold.toml, or pass --model"
     # A cascade with nothing to pass messages on to is no fault: it is ready for `--model`.
     if asked.detector == "model" != effective.detector and (key := _written(data, "detector")):
         message = f'detector = "{asked.detector}" has no model, so the local one works alone'
-        yield Fault(key, message, how)
+        yield SettingsFault(key, message, how)
     if asked.runtime.merge != effective.runtime.merge and (
         key := _written(data, "runtime", "merge")
     ):
-        yield Fault(key, 'merge = "model" has no model, so answers are joined', how)
+        yield SettingsFault(key, 'merge = "model" has no model, so answers are joined', how)
     for name in () if asked.pipeline.enabled else ("mode", "tool_filter", "keyword_veto"):
         if key := _written(data, "pipeline", name):
             message = f"`{'.'.join(key)}` has no effect while the pipeline is off"
-            yield Fault(key, message, "set `enabled = true` under `[pipeline]`")
+            yield SettingsFault(key, message, "set `enabled = true` under `[pipeline]`")
     if key := _written(data, "pipeline", "parent_return", "ignore_ambiguous"):
-        yield Fault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
+        yield SettingsFault(key, f"`{'.'.join(key)}` has no effect in fanfold", "remove it")
 
 
 def _written(data: Mapping[str, Any], *key: str) -> Key:

@@ -24,7 +24,7 @@ _MAY_HOLD_SECRETS = ("tools", "mcp", "connections", "models", "config", "lookup_
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
-class Fault(NamedTuple):
+class SettingsFault(NamedTuple):
     """What is wrong at `key`, which is spelled as it was written, and how to mend it."""
 
     key: Key
@@ -48,9 +48,9 @@ def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
 
 
-class Reader:
+class SettingsReader:
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.faults: list[SettingsFault] = []
 
     def read(self, kind: Any, value: Any, key: Key = ()) -> Any:
         """`value` as a `kind`, or None once its faults are noted."""
@@ -59,7 +59,7 @@ class Reader:
         except _Wrong as wrong:
             wanted, *fix = wrong.args
             message = f"`{'.'.join(key)}` must be {wanted}, not {_shown(value, key)}"
-            self.faults.append(Fault(key, message, fix[0] if fix else f"write {wanted}"))
+            self.faults.append(SettingsFault(key, message, fix[0] if fix else f"write {wanted}"))
             return None
 
     def _read(self, kind: Any, value: Any, key: Key) -> Any:
@@ -95,14 +95,20 @@ class Reader:
             found = known.get(snake_case(name)) or aliases.get(snake_case(name))
             if found is None:
                 self.faults.append(
-                    Fault(at, f"unknown key `{'.'.join(at)}`", suggestion(snake_case(name), known))
+                    SettingsFault(
+                        at, f"unknown key `{'.'.join(at)}`", suggestion(snake_case(name), known)
+                    )
                 )
             elif found.name in values:
-                self.faults.append(Fault(at, f"`{'.'.join(at)}` is set twice", "remove one"))
+                self.faults.append(
+                    SettingsFault(at, f"`{'.'.join(at)}` is set twice", "remove one")
+                )
             elif value is not None:
                 values[found.name] = self.read(found.type, value, at)
         for name in [name for name in known if _required(known[name]) and name not in values]:
-            self.faults.append(Fault(key, f"`{'.'.join(key)}` has no `{name}`", f"add `{name}`"))
+            self.faults.append(
+                SettingsFault(key, f"`{'.'.join(key)}` has no `{name}`", f"add `{name}`")
+            )
         return kind(**values) if len(self.faults) == before else None
 
     def _binding(self, table: Mapping[str, Any], key: Key) -> Any:
@@ -110,7 +116,9 @@ class Reader:
         if kind in ("http", "mcp"):
             return self._record(HttpBinding if kind == "http" else McpBinding, table, key)
         fix = SANDBOX_ADVICE if kind == "sandbox" else suggestion(kind, ["http", "mcp"])
-        self.faults.append(Fault((*key, "type"), f"a tool of type `{kind}` cannot run", fix))
+        self.faults.append(
+            SettingsFault((*key, "type"), f"a tool of type `{kind}` cannot run", fix)
+        )
         return None
 
     def _scalar(self, kind: Any, value: Any) -> Any:

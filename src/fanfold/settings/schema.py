@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from fanfold.cluster.options import Cluster
 from fanfold.engine.limits import Limits
-from fanfold.settings.source import Problem
-from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgent, Webhook
+from fanfold.settings.source import FileProblem
+from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgentConfig, Webhook
 
 Seconds = Annotated[float, "seconds"]
 Lifetime = Annotated[int, (1, 3650 * 86_400)]
@@ -139,7 +139,7 @@ class LookupSettings:
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerSettings:
     max_running: Count = 2000
     drain_timeout: Seconds = 25
     callback_hosts: tuple[str, ...] = ()
@@ -177,13 +177,13 @@ class Settings:
     multi_intent: MultiIntentSettings = field(default_factory=MultiIntentSettings)
     models: Mapping[str, ModelSettings] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
-    server: Server = field(default_factory=Server)
+    server: ServerSettings = field(default_factory=ServerSettings)
     cluster: Cluster = field(default_factory=Cluster)
     tools: Mapping[str, Binding] = field(default_factory=dict)
     knowledge: Mapping[str, Knowledge] = field(default_factory=dict)
     lookup_tables: Mapping[str, LookupSettings] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     connections: Mapping[str, Webhook] = field(default_factory=dict)
-    remotes: Mapping[str, RemoteAgent] = field(default_factory=dict)
+    remotes: Mapping[str, RemoteAgentConfig] = field(default_factory=dict)
     config: Mapping[str, Annotated[Any, "plain"]] = field(default_factory=dict)
-    warnings: tuple[Problem, ...] = field(default=(), metadata={"derived": True})
+    warnings: tuple[FileProblem, ...] = field(default=(), metadata={"derived": True})

@@ -17,7 +17,7 @@ _LOOKALIKE = re.compile("[\u00a0\u200b\ufeff\u2018\u2019\u201c\u201d]")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
-class Problem(NamedTuple):
+class FileProblem(NamedTuple):
     """`source` is the file, or the flag or variable, that holds the fault."""
 
     source: str
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 
 
 class BadSettings(SettingsError):
-    def __init__(self, problems: list[Problem]) -> None:
+    def __init__(self, problems: list[FileProblem]) -> None:
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
 
@@ -97,7 +97,7 @@ def read_toml(path: Path) -> Source:
 
 
 def _bad(path: Path, line: int | None, message: str, help: str) -> BadSettings:
-    return BadSettings([Problem(str(path), line, message, help)])
+    return BadSettings([FileProblem(str(path), line, message, help)])
 
 
 def _holds(data: Any, key: Key) -> bool:

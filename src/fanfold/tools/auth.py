@@ -10,8 +10,8 @@ from fanfold.engine.errors import StepError
 from fanfold.engine.redaction import keep_secret
 from fanfold.tools.bindings import HttpBinding
 from fanfold.tools.errors import misconfigured
-from fanfold.tools.placeholders import Values
-from fanfold.tools.request import Request, build_url
+from fanfold.tools.placeholders import PlaceholderValues
+from fanfold.tools.request import HttpRequest, build_url
 
 _HEADERS = {"api_key": "X-API-Key"}
 # A token is given up a little early, so that it does not expire on its way.
@@ -36,7 +36,7 @@ def auth_templates(tool: str, binding: HttpBinding) -> Mapping[str, str]:
     return {**binding.headers, name: token if kind in ("api_key", "custom") else f"Bearer {token}"}
 
 
-def token_request(tool: str, binding: HttpBinding, values: Values) -> Request:
+def token_request(tool: str, binding: HttpBinding, values: PlaceholderValues) -> HttpRequest:
     config = binding.auth_config
     if not (config.token_url and config.client_id and config.client_secret):
         needs = "token_url, client_id and client_secret in its auth_config"
@@ -50,7 +50,7 @@ def token_request(tool: str, binding: HttpBinding, values: Values) -> Request:
         form["scope"] = " ".join(config.scopes)
     headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
     url = build_url(tool, config.token_url, values)
-    return Request("POST", url, headers, urlencode(form).encode())
+    return HttpRequest("POST", url, headers, urlencode(form).encode())
 
 
 class ClientToken:

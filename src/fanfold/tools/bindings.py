@@ -92,7 +92,7 @@ class Webhook:
 
 
 @dataclass(frozen=True)
-class RemoteAgent:
+class RemoteAgentConfig:
     """How a handoff's remote target is reached. `url` replaces the route's ENDPOINT."""
 
     url: str | None = None

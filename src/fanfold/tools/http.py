@@ -14,16 +14,16 @@ from fanfold.engine.scope import Scope
 from fanfold.tools.auth import ClientToken, auth_templates, token_request
 from fanfold.tools.bindings import HttpBinding, Webhook
 from fanfold.tools.errors import bad_arguments
-from fanfold.tools.limits import Gate
-from fanfold.tools.placeholders import Values
-from fanfold.tools.request import Request, build_headers, build_request, build_url
+from fanfold.tools.limits import EndpointLimits
+from fanfold.tools.placeholders import PlaceholderValues
+from fanfold.tools.request import HttpRequest, build_headers, build_request, build_url
 from fanfold.tools.tool import Arguments
 
-Send = Callable[[str, Request, int], Awaitable[Any]]
+Send = Callable[[str, HttpRequest, int], Awaitable[Any]]
 """Takes who is asking, the request, and the most bytes that its answer may have."""
 
 
-class Endpoint:
+class HttpEndpoint:
     """Every agent that declares the tool shares its token, rate limit and circuit breaker."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Endpoint:
         self._binding = replace(binding, headers=auth_templates(name, binding))
         self._config = config
         self._send = send
-        self._gate = Gate(name, binding.rate_limit, binding.circuit_breaker)
+        self._gate = EndpointLimits(name, binding.rate_limit, binding.circuit_breaker)
         self._token = ClientToken(name)
 
     def check(self, parameters: Collection[str]) -> None:
@@ -45,7 +45,7 @@ class Endpoint:
             if exc.code != "validation_error":  # then only the sample is at fault
                 raise
         if self._binding.auth == "oauth2_client":
-            token_request(self._name, self._binding, Values(self._config))
+            token_request(self._name, self._binding, PlaceholderValues(self._config))
 
     async def call(self, parameters: Collection[str], scope: Scope, arguments: Arguments) -> Any:
         if self._binding.auth == "oauth2_user":
@@ -61,21 +61,21 @@ class Endpoint:
 
     def _request(
         self, parameters: Collection[str], arguments: Arguments, caller: Caller
-    ) -> Request:
+    ) -> HttpRequest:
         for unknown in arguments.keys() - parameters:
             raise bad_arguments(self._name, f"it has no parameter `{unknown[:40]}`")
-        values = Values(self._config, arguments, parameters, caller)
+        values = PlaceholderValues(self._config, arguments, parameters, caller)
         return build_request(self._name, self._binding, values, arguments)
 
     def _require_user_token(self, scope: Scope) -> None:
         template = self._binding.auth_config.token or "{{caller.access_token}}"
-        token = Values(self._config, caller=scope.run.caller).fill(template)
+        token = PlaceholderValues(self._config, caller=scope.run.caller).fill(template)
         if not token:
             message = f"{self._name} acts for the user, but the host's context has no {template}"
             raise StepError(message, code="auth_failure", permanent=True)
         keep_for_run(token)
 
-    async def _send_with_token(self, request: Request, limit: int) -> Any:
+    async def _send_with_token(self, request: HttpRequest, limit: int) -> Any:
         """A token may be revoked before it expires, so a refused one is replaced, once."""
         header = (self._binding.auth_config.header_name or "authorization").lower()
 
@@ -91,7 +91,7 @@ class Endpoint:
         return await attempt(await self._token.get(self._fetch_token, refused=token))
 
     async def _fetch_token(self) -> Any:
-        request = token_request(self._name, self._binding, Values(self._config))
+        request = token_request(self._name, self._binding, PlaceholderValues(self._config))
         try:
             return await self._send(f"the token request of {self._name}", request, MB)
         except StepError as exc:
@@ -101,10 +101,10 @@ class Endpoint:
             raise
 
 
-def webhook_request(name: str, webhook: Webhook, config: Mapping[str, str]) -> Request:
-    who, values = f"connection {name}", Values(config)
+def webhook_request(name: str, webhook: Webhook, config: Mapping[str, str]) -> HttpRequest:
+    who, values = f"connection {name}", PlaceholderValues(config)
     headers = {"content-type": "application/json"} | build_headers(who, webhook.headers, values)
-    return Request("POST", build_url(who, webhook.webhook, values), headers)
+    return HttpRequest("POST", build_url(who, webhook.webhook, values), headers)
 
 
 async def post_webhook(
@@ -120,5 +120,5 @@ async def post_webhook(
         raise StepTimeout(f"connection {name} timed out after {webhook.timeout:g}s") from None
 
 
-def _with(defaults: dict[str, str], request: Request) -> Request:
+def _with(defaults: dict[str, str], request: HttpRequest) -> HttpRequest:
     return replace(request, headers={**defaults, **request.headers})

@@ -41,7 +41,7 @@ class Backoff:
         return isinstance(exc, StepError)
 
 
-class Gate:
+class EndpointLimits:
     """One endpoint's rate limit and circuit breaker, in this process."""
 
     def __init__(self, tool: str, per_minute: int | None, breaker: BreakerConfig | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.scope import Scope
 from fanfold.tools.bindings import BreakerConfig
-from fanfold.tools.limits import Gate
+from fanfold.tools.limits import EndpointLimits
 from fanfold.tools.tool import Arguments, Tool
 
 PARAMETERS = ("value", "field")
@@ -23,7 +23,7 @@ class LookupService:
         self._endpoint = endpoint
         self._timeout = timeout
         self._lifetime = _CACHE_SECONDS if cached else 0
-        self._gate = Gate(endpoint.name, None, _BREAKER)
+        self._gate = EndpointLimits(endpoint.name, None, _BREAKER)
         self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
 
     async def call(self, scope: Scope, arguments: Arguments) -> Any:

@@ -36,7 +36,7 @@ from fanfold.engine.limits import MB
 from fanfold.engine.redaction import scrub
 from fanfold.tools.bindings import McpServer
 from fanfold.tools.errors import misconfigured, refusal
-from fanfold.tools.shared_connection import Held
+from fanfold.tools.shared_connection import SharedConnection
 from fanfold.tools.tool import Arguments
 
 _LOG_TAIL_BYTES = 4096
@@ -66,14 +66,14 @@ class _SessionLost(StepError):
     """The server no longer knows the session, and has not run the call."""
 
 
-class Session:
+class McpSession:
     """One server's connection, which all its tools share. `server` has no placeholders left."""
 
     def __init__(self, name: str, server: McpServer, folder: Path) -> None:
         self._who = f"MCP server {name}"
         self._server = server
         self._folder = folder
-        self._client = Held(self._connect)
+        self._client = SharedConnection(self._connect)
         self._log: IO[str] | None = None
 
     async def call(

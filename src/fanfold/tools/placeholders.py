@@ -21,7 +21,7 @@ _PLAIN_NAME = re.compile(
 )
 
 
-class Given(NamedTuple):
+class UntrustedValue(NamedTuple):
     """A value that the author did not write, so it has to be escaped."""
 
     name: str
@@ -36,7 +36,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-class Values:
+class PlaceholderValues:
     """`used` gathers the parameters that some template has placed."""
 
     def __init__(
@@ -52,7 +52,9 @@ class Values:
         self._caller = caller
         self.used: set[str] = set()
 
-    def pieces(self, template: str, escape: Callable[[str], str] = str) -> Iterator[str | Given]:
+    def pieces(
+        self, template: str, escape: Callable[[str], str] = str
+    ) -> Iterator[str | UntrustedValue]:
         """The author's text and the given values, in order. Settings pass through `escape`."""
         end = 0
         for match in _PLACEHOLDER.finditer(template):
@@ -87,7 +89,7 @@ class Values:
             )
         return value if not secret and _is_plain(name, value) else keep_secret(value)
 
-    def _given(self, root: str, rest: str) -> Given:
+    def _given(self, root: str, rest: str) -> UntrustedValue:
         if root == "input" and root not in self._parameters:
             root, _, rest = rest.partition(".")
         value: Any
@@ -102,7 +104,7 @@ class Values:
         for key in filter(None, rest.split(".")):
             value = value.get(key) if isinstance(value, Mapping) else None
         refuse_lost_credential(value)
-        return Given(f"{root}.{rest}" if rest else root, value)
+        return UntrustedValue(f"{root}.{rest}" if rest else root, value)
 
 
 def _is_plain(name: str, value: str) -> bool:

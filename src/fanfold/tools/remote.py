@@ -14,17 +14,17 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.threads import in_thread
 from fanfold.tools.bindings import Binding, HttpBinding, McpBinding, McpServer, Webhook
 from fanfold.tools.errors import misconfigured
-from fanfold.tools.http import Endpoint, post_webhook, webhook_request
+from fanfold.tools.http import HttpEndpoint, post_webhook, webhook_request
 from fanfold.tools.limits import Backoff
-from fanfold.tools.placeholders import Values
-from fanfold.tools.request import Request, build_headers, build_url
-from fanfold.tools.shared_connection import Held
+from fanfold.tools.placeholders import PlaceholderValues
+from fanfold.tools.request import HttpRequest, build_headers, build_url
+from fanfold.tools.shared_connection import SharedConnection
 from fanfold.tools.tool import Arguments, Tool
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
-    from fanfold.tools.mcp import Session
+    from fanfold.tools.mcp import McpSession
 
 
 class Remotes:
@@ -39,9 +39,9 @@ class Remotes:
         self._config = config or {}
         self._servers = servers or {}
         self._folder = folder
-        self._http = Held(_open_http)
-        self._endpoints: dict[tuple[str, str], Endpoint] = {}
-        self._sessions: dict[str, Session] = {}
+        self._http = SharedConnection(_open_http)
+        self._endpoints: dict[tuple[str, str], HttpEndpoint] = {}
+        self._sessions: dict[str, McpSession] = {}
 
     def tool(
         self,
@@ -79,13 +79,13 @@ class Remotes:
         sessions = [session.aclose() for session in self._sessions.values()]
         await asyncio.gather(self._http.aclose(), *sessions)
 
-    def _endpoint(self, name: str, binding: HttpBinding) -> Endpoint:
+    def _endpoint(self, name: str, binding: HttpBinding) -> HttpEndpoint:
         key = name, repr(binding)
         if key not in self._endpoints:
-            self._endpoints[key] = Endpoint(name, binding, self._config, self._send)
+            self._endpoints[key] = HttpEndpoint(name, binding, self._config, self._send)
         return self._endpoints[key]
 
-    async def _send(self, who: str, request: Request, limit: int) -> Any:
+    async def _send(self, who: str, request: HttpRequest, limit: int) -> Any:
         from fanfold.tools.web import send
 
         return await send(await self._http.get(), who, request, limit)
@@ -97,17 +97,17 @@ class Remotes:
         if not self._sessions:
             with scope.waiting():  # the SDK takes a second to import, which is not the tool's time
                 await in_thread(partial(import_module, "fanfold.tools.mcp"))
-        from fanfold.tools.mcp import Session
+        from fanfold.tools.mcp import McpSession
 
         key = repr((binding.server, server))
         if key not in self._sessions:
-            self._sessions[key] = Session(binding.server, server, self._folder)
+            self._sessions[key] = McpSession(binding.server, server, self._folder)
         return await self._sessions[key].call(
             tool, arguments, scope.idempotency_key, returns_list=returns_list
         )
 
     def _server(self, binding: McpBinding) -> McpServer:
-        name, values = binding.server, Values(self._config)
+        name, values = binding.server, PlaceholderValues(self._config)
         who, server = f"MCP server {name}", self._servers.get(name)
         if server is None:
             raise misconfigured(f"there is no {who}; add [mcp.{name}] to fanfold.toml")

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, quote_plus, urlencode, urlsplit
 from fanfold.engine.redaction import keep_secret, names_a_credential
 from fanfold.tools.bindings import HttpBinding
 from fanfold.tools.errors import bad_arguments, misconfigured
-from fanfold.tools.placeholders import Given, Values, as_text
+from fanfold.tools.placeholders import PlaceholderValues, UntrustedValue, as_text
 
 _PAST_THE_HOST = re.compile(r"[^/]*//[^/?#]+[/?]")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -28,7 +28,7 @@ _CONTENT_TYPES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     """`url` is encoded already, and the names of `headers` are in lower case."""
 
     method: str
@@ -38,8 +38,8 @@ class Request:
 
 
 def build_request(
-    tool: str, binding: HttpBinding, values: Values, arguments: Mapping[str, Any]
-) -> Request:
+    tool: str, binding: HttpBinding, values: PlaceholderValues, arguments: Mapping[str, Any]
+) -> HttpRequest:
     """Raises `StepError` for an argument that cannot stand in its place."""
     try:
         url = build_url(tool, binding.endpoint, values)
@@ -60,10 +60,10 @@ def build_request(
         raise bad_arguments(tool, "one holds a character or number that cannot be sent") from None
     if body is not None:
         headers.setdefault("content-type", _CONTENT_TYPES[binding.body_type])
-    return Request(binding.method, url, headers, body)
+    return HttpRequest(binding.method, url, headers, body)
 
 
-def build_url(tool: str, template: str, values: Values) -> str:
+def build_url(tool: str, template: str, values: PlaceholderValues) -> str:
     url = ""
     for piece in values.pieces(template.strip().partition("#")[0]):
         if isinstance(piece, str):
@@ -80,11 +80,13 @@ def build_url(tool: str, template: str, values: Values) -> str:
     return url
 
 
-def build_headers(tool: str, templates: Mapping[str, str], values: Values) -> dict[str, str]:
+def build_headers(
+    tool: str, templates: Mapping[str, str], values: PlaceholderValues
+) -> dict[str, str]:
     headers = {}
     for written, template in templates.items():
         name = written.lower()
-        given = any(isinstance(piece, Given) for piece in values.pieces(template))
+        given = any(isinstance(piece, UntrustedValue) for piece in values.pieces(template))
         if not _HEADER_NAME.fullmatch(name) or (given and name == "host"):
             raise misconfigured(f"{tool} cannot send the header `{written}` as it is written")
         text = values.fill(template, quote if given and name == "cookie" else str)
@@ -99,7 +101,7 @@ def build_headers(tool: str, templates: Mapping[str, str], values: Values) -> di
     return headers
 
 
-def _segment(tool: str, given: Given) -> str:
+def _segment(tool: str, given: UntrustedValue) -> str:
     """Encoding is not enough: many servers decode `%2F` and `%2E` before they route."""
     text = as_text(given.value)
     if not text.strip(". ") or "/" in text or "\\" in text:
@@ -118,7 +120,7 @@ def _made_body(tool: str, kind: str, arguments: Mapping[str, Any]) -> str:
     return json.dumps(arguments, allow_nan=False)
 
 
-def _filled_body(tool: str, kind: str, template: str, values: Values) -> str:
+def _filled_body(tool: str, kind: str, template: str, values: PlaceholderValues) -> str:
     if kind == "json":
         return _filled_json(tool, template, values)
     if kind == "form":
@@ -126,7 +128,7 @@ def _filled_body(tool: str, kind: str, template: str, values: Values) -> str:
     return values.fill(template, _xml_text if kind == "xml" else str)
 
 
-def _filled_json(tool: str, template: str, values: Values) -> str:
+def _filled_json(tool: str, template: str, values: PlaceholderValues) -> str:
     """Between quotes a value is escaped text, and elsewhere it is one whole JSON value."""
     parts, quoted = [], False
     broken = misconfigured(f"the body of {tool} is not valid JSON; check its quotes and commas")

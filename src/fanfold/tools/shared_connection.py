@@ -11,7 +11,7 @@ from fanfold.engine.errors import StepError
 T = TypeVar("T")
 
 
-class Held(Generic[T]):
+class SharedConnection(Generic[T]):
     """Opens on first use, once per event loop, and again after it was lost.
 
     A task of its own keeps it open. So a caller that times out takes it from nobody else, and

@@ -12,7 +12,7 @@ from yarl import URL
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.redaction import scrub
 from fanfold.tools.errors import misconfigured, refusal
-from fanfold.tools.request import Request
+from fanfold.tools.request import HttpRequest
 
 _MOST_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -29,7 +29,7 @@ def open_session() -> aiohttp.ClientSession:
     )
 
 
-async def send(session: aiohttp.ClientSession, who: str, request: Request, limit: int) -> Any:
+async def send(session: aiohttp.ClientSession, who: str, request: HttpRequest, limit: int) -> Any:
     """The answer as JSON data, of at most `limit` bytes. Raises `StepError` unless it is 2xx."""
     redirects: list[int] = []
     try:
@@ -41,7 +41,7 @@ async def send(session: aiohttp.ClientSession, who: str, request: Request, limit
 
 
 async def _follow(
-    session: aiohttp.ClientSession, who: str, request: Request, limit: int, redirects: list[int]
+    session: aiohttp.ClientSession, who: str, request: HttpRequest, limit: int, redirects: list[int]
 ) -> Any:
     try:
         for _ in range(_MOST_REDIRECTS + 1):
@@ -66,7 +66,7 @@ async def _follow(
     raise StepError(f"{who} was redirected too often", code="http_error", permanent=True)
 
 
-def _redirected(who: str, request: Request, response: aiohttp.ClientResponse) -> Request:
+def _redirected(who: str, request: HttpRequest, response: aiohttp.ClientResponse) -> HttpRequest:
     """Any authored header or body may hold a credential, so none goes to another origin."""
     old = response.url
     new = old.join(URL(response.headers["Location"], encoded=True)).with_fragment(None)
@@ -77,7 +77,7 @@ def _redirected(who: str, request: Request, response: aiohttp.ClientResponse) ->
     same = (new.scheme, new.host, new.port) == (old.scheme, old.host, old.port)
     secured = (new.scheme, new.host, new.port, old.port) == ("https", old.host, 443, 80)
     if same or secured:
-        return Request(method, str(new), headers, body)
+        return HttpRequest(method, str(new), headers, body)
     address = unquote(new.raw_path_qs)
     if method != "GET" or scrub(address) != address:
         raise StepError(
@@ -86,7 +86,7 @@ def _redirected(who: str, request: Request, response: aiohttp.ClientResponse) ->
             code="http_error",
             permanent=True,
         )
-    return Request(method, str(new))
+    return HttpRequest(method, str(new))
 
 
 async def _answer(who: str, response: aiohttp.ClientResponse, limit: int) -> Any:

@@ -9,7 +9,7 @@ from fanfold.abl.checks.routing import fans_out
 from fanfold.abl.checks.variables import written
 from fanfold.abl.program import Agent, DelegateRoute, Field, Handoff, HandoffRoute, Position, Route
 from fanfold.abl.reading.context import Context, root
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _MOST_LISTED = 10
 _RESULT = frozenset({"response", "responseText", "responseData", "returns", "action"})
@@ -26,7 +26,7 @@ class Needs(NamedTuple):
 class Links:
     """The names that routes carry into each agent and back out of it."""
 
-    def __init__(self, drafts: Mapping[str, Draft]) -> None:
+    def __init__(self, drafts: Mapping[str, AgentDraft]) -> None:
         self.drafts = drafts
         self.passed_in = defaultdict[str, set[str]](set)
         self.taken = defaultdict[str, set[str]](set)
@@ -46,7 +46,7 @@ class Links:
         wanted = cx.reads | cx.declared
         return self.passed_in[name].union(*(wanted & self._own[c] for c in self.callers[name]))
 
-    def check(self, draft: Draft) -> None:
+    def check(self, draft: AgentDraft) -> None:
         agent, cx, _ = draft
         for transfer in cx.transfers:
             is_handoff = isinstance(transfer, Handoff)
@@ -81,7 +81,7 @@ class Links:
             cx.report(code, at, f"`{route.target}` has no field `{name}` to return", help)
 
 
-def check_self_delegation(draft: Draft) -> None:
+def check_self_delegation(draft: AgentDraft) -> None:
     agent, cx, _ = draft
     delegations = [(one.agent, one.at) for one in cx.transfers if not isinstance(one, Handoff)]
     for name, at in [(route.target, route.at) for route in agent.delegates] + delegations:
@@ -120,7 +120,7 @@ def _needs(agent: Agent) -> Needs:
     )
 
 
-def _questions(draft: Draft, route: Route, needs: Needs) -> None:
+def _questions(draft: AgentDraft, route: Route, needs: Needs) -> None:
     agent, cx, _ = draft
     supplied, is_delegate = _supplied(route), isinstance(route, DelegateRoute)
     may_ask = cx.options.branch_questions

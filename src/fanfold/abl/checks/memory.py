@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fanfold.abl.expressions.paths import overlaps
 from fanfold.abl.program import Agent, Persistent, Recall
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 
 def stored_facts(agents: Iterable[Agent]) -> dict[str, Persistent]:
@@ -28,7 +28,11 @@ def stored_facts(agents: Iterable[Agent]) -> dict[str, Persistent]:
 
 
 def check_memory(
-    draft: Draft, drafts: Mapping[str, Draft], facts: Mapping[str, Persistent], *, whole: bool
+    draft: AgentDraft,
+    drafts: Mapping[str, AgentDraft],
+    facts: Mapping[str, Persistent],
+    *,
+    whole: bool,
 ) -> None:
     """Agents' names are checked only if the project is `whole`."""
     _check_remember(draft)
@@ -37,7 +41,7 @@ def check_memory(
     _check_writers(draft, drafts, whole=whole)
 
 
-def _check_remember(draft: Draft) -> None:
+def _check_remember(draft: AgentDraft) -> None:
     declared = draft.agent.memory.persistent
     for rule in draft.agent.memory.remember:
         target, item = rule.target, declared.get(rule.target)
@@ -60,7 +64,7 @@ def _may_be_a_list(item: Persistent) -> bool:
 
 
 def _check_recall(
-    draft: Draft, rule: Recall, facts: Mapping[str, Persistent], *, whole: bool
+    draft: AgentDraft, rule: Recall, facts: Mapping[str, Persistent], *, whole: bool
 ) -> None:
     agent, cx = draft.agent, draft.cx
     for path in rule.paths:
@@ -86,7 +90,7 @@ def _check_recall(
     cx.report("FF_IDLE_RECALL", rule.at, f"this `recall` rule does nothing: {why}", help)
 
 
-def _names(draft: Draft, kind: str) -> Collection[str]:
+def _names(draft: AgentDraft, kind: str) -> Collection[str]:
     """What an event of this kind can name in the agent."""
     agent = draft.agent
     match kind:
@@ -100,7 +104,7 @@ def _names(draft: Draft, kind: str) -> Collection[str]:
     return agent.flow.steps if agent.flow else ()
 
 
-def _check_writers(draft: Draft, drafts: Mapping[str, Draft], *, whole: bool) -> None:
+def _check_writers(draft: AgentDraft, drafts: Mapping[str, AgentDraft], *, whole: bool) -> None:
     cx = draft.cx
     for path, item in draft.agent.memory.declarations():
         if item.model_writers is None:

@@ -4,14 +4,14 @@ from itertools import pairwise
 
 from fanfold.abl.program import Agent
 from fanfold.abl.reading.context import Context, root
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _FANNING = ("parallel", "graph")
 _IDLE_IN_BRANCH = ("returns", "use_result", "timeout", "on_failure")
 _BEST_SECOND_MATCH = 0.88
 
 
-def check_routing(draft: Draft) -> None:
+def check_routing(draft: AgentDraft) -> None:
     for check in (_role, _strategy, _order, _categories, _grants, _escalations):
         check(draft)
 
@@ -27,7 +27,7 @@ def fans_out(agent: Agent, cx: Context) -> bool:
     return enabled is not False and strategy in _FANNING and _may_fan_out(agent)
 
 
-def _role(draft: Draft) -> None:
+def _role(draft: AgentDraft) -> None:
     agent, cx, lines = draft
     if agent.role is None:
         return
@@ -43,7 +43,7 @@ def _role(draft: Draft) -> None:
         cx.report("AGENT_RETURNED_WORK_REQUIRES_ORCHESTRATOR", at, message, "write `orchestrator`")
 
 
-def _strategy(draft: Draft) -> None:
+def _strategy(draft: AgentDraft) -> None:
     agent, cx, lines = draft
     own = agent.multi_intent
     if own.strategy in _FANNING and not _may_fan_out(agent):
@@ -61,7 +61,7 @@ def _strategy(draft: Draft) -> None:
             cx.report("FF_IDLE_IN_BRANCH", route.at, message, help)
 
 
-def _order(draft: Draft) -> None:
+def _order(draft: AgentDraft) -> None:
     agent, cx, _ = draft
     ranked = [cx.routes[route] for route in agent.routes if "priority" in cx.routes[route]]
     for earlier, later in pairwise(ranked):
@@ -71,7 +71,7 @@ def _order(draft: Draft) -> None:
             cx.report("FF_PRIORITY_IGNORED", at, message, "put the routes in the order to try")
 
 
-def _categories(draft: Draft) -> None:
+def _categories(draft: AgentDraft) -> None:
     agent, cx, _ = draft
     declared = {intent.name for intent in agent.intents}
     for condition, line, _ in cx.conditions if declared else ():
@@ -84,7 +84,7 @@ def _categories(draft: Draft) -> None:
                 cx.report("UNDECLARED_INTENT_CATEGORY", line.span(name), message, help)
 
 
-def _grants(draft: Draft) -> None:
+def _grants(draft: AgentDraft) -> None:
     agent, cx, _ = draft
     declared = {*agent.memory.persistent, *agent.memory.session, *agent.fields}
     for route in agent.routes:
@@ -97,7 +97,7 @@ def _grants(draft: Draft) -> None:
                 cx.report("INVALID_HANDOFF_MEMORY_GRANT", at, message, help)
 
 
-def _escalations(draft: Draft) -> None:
+def _escalations(draft: AgentDraft) -> None:
     agent, cx, _ = draft
     for at in () if agent.escalation else cx.flow_escalations:
         message = "with no ESCALATE section, this marks the conversation and reaches no person"

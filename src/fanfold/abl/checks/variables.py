@@ -7,12 +7,12 @@ from fanfold.abl.expressions import nodes
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Agent, Condition, Tool
 from fanfold.abl.reading.context import SUPPLIED, Context, root
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _TOOL_NAMES = frozenset({"result", "error", "success"})
 
 
-def written(draft: Draft) -> set[str]:
+def written(draft: AgentDraft) -> set[str]:
     """Every top-level name that the agent itself may give a value."""
     agent = draft.agent
     results = (field.name for t in agent.tools.values() if t.returns for field in t.returns.fields)
@@ -20,7 +20,7 @@ def written(draft: Draft) -> set[str]:
     return {*draft.cx.writes, *agent.tools, *results, *persistent, *agent.entities}
 
 
-def check_variables(draft: Draft, passed_in: Collection[str], taken: Collection[str]) -> None:
+def check_variables(draft: AgentDraft, passed_in: Collection[str], taken: Collection[str]) -> None:
     """Other agents give this one the names `passed_in`, and read back those `taken`."""
     agent, cx = draft.agent, draft.cx
     given = written(draft).union(passed_in, SUPPLIED)

@@ -27,7 +27,7 @@ _VENDOR_ONLY = re.compile(
 )
 
 
-class Word(nodes.Path):
+class BareWord(nodes.Path):
     """A lone word in SET: its variable's value, or its own text if it names no variable."""
 
     def __init__(self, name: str, declared: Container[str]) -> None:
@@ -96,7 +96,7 @@ def value(cx: Context, line: Line, *, word_is_text: bool = False) -> Value:
         and "." not in source
         and source not in SUPPLIED
     ):
-        tree = Word(tree.dotted, cx.declared)
+        tree = BareWord(tree.dotted, cx.declared)
     return Value(source=source, tree=tree, paths=_examined(cx, line, tree))
 
 

@@ -39,7 +39,7 @@ class Options(NamedTuple):
     bound_tools: Collection[str]
 
 
-class Found(dict[str, Any]):
+class BlockValues(dict[str, Any]):
     """The values that a block gave, by attribute name, and the line that each came from."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class Context:
         self.declares_tools = False
         self.undeclared: dict[str, tuple[Position, list[str]]] = {}
         self.entities: dict[str, Entity] = {}
-        self.fields: dict[str, Found] = {}
+        self.fields: dict[str, BlockValues] = {}
         self.variables: dict[str, Variable] = {}
         self.steps: dict[str, Line] = {}
         self.return_handlers: dict[str, ReturnHandler] = {}
@@ -76,7 +76,7 @@ class Context:
         self.call_rules: list[tuple[Constraint, Line]] = []
         """The constraints that are checked before a call."""
         self.transfers: list[Handoff | Delegate] = []
-        self.routes: dict[Route, Found] = {}
+        self.routes: dict[Route, BlockValues] = {}
         self.flow_escalations: list[Position] = []
         self.digression_intents: set[str] = set()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from fanfold.abl.lines import Line
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import pairs
 
 Reader: TypeAlias = Callable[[Context, Line], Any]
@@ -52,12 +52,12 @@ class Table:
                 target = attribute or spellings[0].lower()
                 self.keys[self.fold(name)] = target, reader, entry.endswith("+")
 
-    def __call__(self, cx: Context, line: Line) -> Found:
+    def __call__(self, cx: Context, line: Line) -> BlockValues:
         """Read the block below `line`, or the one-line map beside it."""
         return self.read(cx, pairs(cx, line))
 
-    def read(self, cx: Context, lines: Iterable[Line]) -> Found:
-        found = Found()
+    def read(self, cx: Context, lines: Iterable[Line]) -> BlockValues:
+        found = BlockValues()
         gathered: dict[str, list[Any]] = {}
         for line in lines:
             entry = self.keys.get(self.fold(line.key or ""))

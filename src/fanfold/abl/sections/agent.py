@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Agent, Profile, Respond, Template
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, pairs
 from fanfold.abl.sections import documents, identity, intents, lifecycle, rules
 from fanfold.abl.sections.bodies import action_handlers
@@ -31,7 +31,7 @@ T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
-class Draft(NamedTuple):
+class AgentDraft(NamedTuple):
     """An agent with what its checks need: the facts noted, and the lines of some settings."""
 
     agent: Agent
@@ -47,7 +47,9 @@ class AgentReader:
         self.values: dict[str, Any] = {}
         self.lines: dict[str, Line] = {}
 
-    def read(self, load: Callable[[Line], None], profiles: Mapping[str, Profile | None]) -> Draft:
+    def read(
+        self, load: Callable[[Line], None], profiles: Mapping[str, Profile | None]
+    ) -> AgentDraft:
         """`load` imports a tool file; `profiles` are those that the agent may attach."""
         cx, name = self.cx, scalars.unquote(self.header.value)
         if not _NAME.fullmatch(name):
@@ -57,7 +59,7 @@ class AgentReader:
         self.declarations()
         self.routes()
         cx.declares_tools = bool(self.sections["TOOLS"])
-        read_tools(cx, self.below("TOOLS"), load, Found())
+        read_tools(cx, self.below("TOOLS"), load, BlockValues())
         if self.sections["FLOW"]:
             self.values["flow"] = read_flow(cx, self.sections["FLOW"][0], layout)
         self.rules()
@@ -69,7 +71,7 @@ class AgentReader:
         self.values["written_names"] = frozenset(cx.writes)
         self.values["unpacked_tools"] = frozenset(cx.unpacked)
         agent = Agent(name=name, at=self.header.value_at, tools=tools, **self.values)
-        return Draft(agent, cx, self.lines)
+        return AgentDraft(agent, cx, self.lines)
 
     def below(self, section: str) -> list[Line]:
         """The lines of a section. A repeated one merges."""

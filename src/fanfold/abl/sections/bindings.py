@@ -12,7 +12,7 @@ from fanfold.abl.program import (
     UnsupportedBinding,
 )
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.tables import Reader, Table
 
 _RETRY_POLICY = Table(
@@ -85,7 +85,9 @@ _ATTRIBUTES = [key.partition("/")[0] for key in KEYS]
 _ADVICE = "bind it in fanfold.toml, or write a function of that name in tools.py"
 
 
-def binding(cx: Context, name: str, head: Line, found: Found, defaults: Found) -> Binding | None:
+def binding(
+    cx: Context, name: str, head: Line, found: BlockValues, defaults: BlockValues
+) -> Binding | None:
     """Take the binding's keys out of `found`."""
     keys = {key: found.pop(key) for key in _ATTRIBUTES if key in found}
     implied = "http" if "endpoint" in keys else "mcp" if "server" in keys else None
@@ -112,7 +114,7 @@ def binding(cx: Context, name: str, head: Line, found: Found, defaults: Found) -
     return _unsupported(cx, name, kind, found.lines.get("type", head))
 
 
-def _http(own: dict[str, Any], defaults: Found) -> HttpBinding:
+def _http(own: dict[str, Any], defaults: BlockValues) -> HttpBinding:
     keys = defaults | own | {"headers": defaults.get("headers", {}) | own.get("headers", {})}
     endpoint = keys.get("endpoint", "")
     if "base_url" in keys and "://" not in endpoint and not endpoint.startswith("{{"):
@@ -128,7 +130,7 @@ def _http(own: dict[str, Any], defaults: Found) -> HttpBinding:
     )
 
 
-def _search(cx: Context, name: str, keys: dict[str, Any], found: Found) -> SearchBinding:
+def _search(cx: Context, name: str, keys: dict[str, Any], found: BlockValues) -> SearchBinding:
     """Its instructions join the description, for the model that writes the query."""
     if instructions := keys.get("search_instructions"):
         found["description"] = f"{found.get('description', '')}\n{instructions}".strip()

@@ -7,7 +7,7 @@ from fanfold.abl.expressions.tokens import STRING
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Constraint, Escalate, Violation
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found, root
+from fanfold.abl.reading.context import BlockValues, Context, root
 from fanfold.abl.reading.shapes import detach_keys
 from fanfold.abl.reading.tables import Table, keep
 from fanfold.abl.sections import bodies, responses, targets
@@ -78,7 +78,7 @@ def _constraint(
     return [rule]
 
 
-def _checkpoint(cx: Context, line: Line, found: Found, *, warns: bool) -> bool:
+def _checkpoint(cx: Context, line: Line, found: BlockValues, *, warns: bool) -> bool:
     if line.value.split() == ["returning", "results"]:
         found["before_results"] = True
     elif tool := _BEFORE_TOOL.fullmatch(line.value):

@@ -3,7 +3,7 @@
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Action, Delegate, Digression, Handoff
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, items
 from fanfold.abl.reading.tables import Reader, Table, keep_all
 from fanfold.abl.sections import bodies
@@ -92,7 +92,9 @@ def sub_intents(cx: Context, line: Line) -> list[Digression]:
     return found
 
 
-def _digression(cx: Context, head: Line, read: Found, actions: list[Action]) -> Digression | None:
+def _digression(
+    cx: Context, head: Line, read: BlockValues, actions: list[Action]
+) -> Digression | None:
     if "intent" not in read:
         cx.missing(head, "this item", "INTENT")
         return None

@@ -3,7 +3,7 @@
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Execution, Pipeline
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.tables import Reader, Table, reported
 
 _PARTS: dict[str, dict[str, Reader]] = {
@@ -53,7 +53,7 @@ def _pipeline(cx: Context, line: Line) -> Pipeline:
     return Pipeline(**found)
 
 
-def _report_if_off(cx: Context, found: Found) -> None:
+def _report_if_off(cx: Context, found: BlockValues) -> None:
     """Name the keys that do nothing unless the pipeline runs."""
     if found.get("enabled") is False:
         why, help = "the agent turns its pipeline off", "remove it, or `enabled: false`"

@@ -6,7 +6,7 @@ from typing import get_args
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Entity, Validation, ValueSource
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import named, split_commas
 from fanfold.abl.reading.tables import Table, keep
 from fanfold.abl.sections.semantics import SEMANTICS
@@ -133,7 +133,7 @@ def read_entities(cx: Context, lines: list[Line]) -> None:
         cx.entities[entry.name] = Entity(name=entry.name, **found)
 
 
-def from_entity(cx: Context, found: Found) -> dict[str, object]:
+def from_entity(cx: Context, found: BlockValues) -> dict[str, object]:
     """What `entity_ref` gives a field."""
     line = found.lines["entity"]
     for key in ("type", "options"):

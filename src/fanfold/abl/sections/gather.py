@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Field, Template
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import Named, named
 from fanfold.abl.reading.tables import Table, keep_all
 from fanfold.abl.sections import fields
@@ -34,7 +34,7 @@ def read_gather(cx: Context, sections: list[Line]) -> tuple[Field, ...]:
             if entry.name in found:
                 message = f"field `{entry.name}` is declared again; the last one counts"
                 cx.report("FF_REPEATED_KEY", entry.at, message, "keep one of them")
-            cx.fields[entry.name] = _keys(cx, entry, Found())
+            cx.fields[entry.name] = _keys(cx, entry, BlockValues())
             found[entry.name] = _field(cx, entry, cx.fields[entry.name], in_step=False)
     return _block(found)
 
@@ -49,7 +49,7 @@ def step_gather(cx: Context, line: Line) -> tuple[tuple[Field, ...], Template | 
     found = {}
     for holder in (line, *settings.get("fields", ())):
         for entry in _entries(holder):
-            keys = _keys(cx, entry, cx.fields.get(entry.name, Found()))
+            keys = _keys(cx, entry, cx.fields.get(entry.name, BlockValues()))
             if "strategy" in settings:
                 keys.setdefault("strategy", settings["strategy"])
             found[entry.name] = _field(cx, entry, keys, in_step=True)
@@ -80,7 +80,7 @@ def _label(item: Line) -> str:
     return head.word if labels and not _MARK.fullmatch(head.value) else ""
 
 
-def _keys(cx: Context, entry: Named, inherited: Found) -> Found:
+def _keys(cx: Context, entry: Named, inherited: BlockValues) -> BlockValues:
     own = fields.FIELD.read(cx, entry.keys)
     mark = _MARK.fullmatch(entry.value)
     if mark and not mark[1]:
@@ -98,13 +98,13 @@ def _keys(cx: Context, entry: Named, inherited: Found) -> Found:
     if own.get("required") is False and "default" in own:
         message = f"`{entry.name}` is optional and has a default, which is never written to it"
         cx.report("W822", entry.at, message, "drop one, or SET the value that it should have")
-    merged = Found()
+    merged = BlockValues()
     merged.update(inherited | (fields.from_entity(cx, own) if "entity" in own else {}) | own)
     merged.lines = inherited.lines | own.lines | {"": entry.head}
     return merged
 
 
-def _field(cx: Context, entry: Named, found: Found, *, in_step: bool) -> Field:
+def _field(cx: Context, entry: Named, found: BlockValues, *, in_step: bool) -> Field:
     if not scalars.PATH.fullmatch(entry.name):
         cx.malformed(entry.head, "a field's name, in letters, digits and `_`")
     if entry.name in ("session", "caller", "input", "turn_input"):

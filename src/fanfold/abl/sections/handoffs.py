@@ -5,7 +5,7 @@ import re
 from fanfold.abl.lines import Line
 from fanfold.abl.program import HandoffRoute, History, OnReturn, ReturnHandler, Set
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import items, named
 from fanfold.abl.reading.tables import Reader, Table, reported
 from fanfold.abl.sections import bodies, calls, responses, routes, targets
@@ -137,7 +137,7 @@ def handoffs(cx: Context, line: Line) -> list[HandoffRoute]:
         if "target" not in read:
             cx.missing(keys[0], "this handoff", "TO")
             continue
-        context = read.pop("context", Found())
+        context = read.pop("context", BlockValues())
         read.update(context)
         read.lines |= context.lines
         read["remote"] = routes.take_remote(read, "asynchronous", "timeout")

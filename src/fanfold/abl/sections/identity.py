@@ -6,7 +6,7 @@ from fanfold.abl.expressions.templates import compile_template
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Template
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.tables import Table
 
 SECTIONS = (
@@ -71,7 +71,7 @@ def _paragraphs(*parts: Template | None) -> Template:
     return code.joined(*[piece for part in present for piece in ("\n\n", part)][1:])
 
 
-def read_role(cx: Context, lines: list[Line]) -> Found:
+def read_role(cx: Context, lines: list[Line]) -> BlockValues:
     """The agent's `role`, and the line that gives it."""
     found = _BEHAVIOR.read(cx, lines)
     if "responds" in found:

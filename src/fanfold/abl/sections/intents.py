@@ -5,7 +5,7 @@ import re
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Intent, MultiIntent
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, named, undashed
 from fanfold.abl.reading.tables import Table, reported
 from fanfold.abl.sections.fields import read_entities
@@ -14,9 +14,9 @@ _NAME = re.compile(r"[^\W\d]\w*")
 _FALLBACK = scalars.choice("when_unavailable never always")
 
 
-def read_intents(cx: Context, lines: list[Line]) -> Found:
+def read_intents(cx: Context, lines: list[Line]) -> BlockValues:
     """The agent's `intents` and `lexical_fallback`."""
-    found, intents = Found(), dict[str, Intent]()
+    found, intents = BlockValues(), dict[str, Intent]()
     for line in undashed(lines):
         name = line.key or line.text
         if name.upper() == "LEXICAL_FALLBACK":

@@ -18,7 +18,7 @@ from fanfold.abl.program import (
     Target,
 )
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import Named, block, detach_keys, named
 from fanfold.abl.reading.tables import Table, keep, reported
 from fanfold.abl.sections import bodies, calls, responses, targets
@@ -127,7 +127,7 @@ def _handler(cx: Context, entry: Named) -> ErrorHandler:
     return ErrorHandler(type=kind, then=then, **found)
 
 
-def _then(cx: Context, found: Found) -> Target | Literal["continue", "retry_step"]:
+def _then(cx: Context, found: BlockValues) -> Target | Literal["continue", "retry_step"]:
     line, agent = found.pop("then", None), found.pop("handoff_target", None)
     step: Target | None = found.pop("backtrack_to", None)
     word, rest = targets.keyword(line) if line else ("handoff" if agent else "backtrack", "")

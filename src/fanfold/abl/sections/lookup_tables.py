@@ -7,7 +7,7 @@ from typing import Any
 from fanfold.abl.lines import Line
 from fanfold.abl.program import LookupTable
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import pairs
 from fanfold.abl.reading.tables import Table
 
@@ -92,7 +92,7 @@ def read_lookup_tables(cx: Context, sections: list[Line]) -> dict[str, LookupTab
 def _table(cx: Context, line: Line) -> LookupTable:
     lines = pairs(cx, line)
     if line.value and not any(_TABLE.fold(each.key or "") in _TABLE.keys for each in lines):
-        found = Found()
+        found = BlockValues()
         found["values"] = _keys_of_map(cx, line)  # the short form of a `map`
     else:
         found = _TABLE.read(cx, lines)

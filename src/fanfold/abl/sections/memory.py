@@ -5,7 +5,7 @@ import re
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Memory, Persistent, Recall, Remember, Variable
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import SYSTEM_IDENTIFIERS, Context, Found, root
+from fanfold.abl.reading.context import SYSTEM_IDENTIFIERS, BlockValues, Context, root
 from fanfold.abl.reading.shapes import Named, named
 from fanfold.abl.reading.tables import Table, reported, unknown_key
 from fanfold.abl.record import Position
@@ -90,7 +90,7 @@ def read_memory(cx: Context, lines: list[Line]) -> Memory:
     )
 
 
-def _keys(cx: Context, table: Table, entry: Named) -> Found:
+def _keys(cx: Context, table: Table, entry: Named) -> BlockValues:
     """A protection that is misspelt is an error."""
     unknown = (key for key in entry.keys if key.word not in table.keys)
     unread = [key for key in unknown if _PROTECTION.match(key.word or key.text)]
@@ -157,14 +157,14 @@ def _shorthand(cx: Context, line: Line, found: dict[str, Persistent]) -> None:
         _declare(cx, found, entry, keys)
 
 
-def _declare(cx: Context, found: dict[str, Persistent], entry: Named, keys: Found) -> None:
+def _declare(cx: Context, found: dict[str, Persistent], entry: Named, keys: BlockValues) -> None:
     if scalars.PATH.fullmatch(path := entry.name):
         found[path] = Persistent(path=path, **_protected(found.get(path), keys))
     else:
         cx.malformed(entry.head, "a dotted path, such as `user.language`")
 
 
-def _protected(earlier: Variable | Persistent | None, keys: Found) -> Found:
+def _protected(earlier: Variable | Persistent | None, keys: BlockValues) -> BlockValues:
     """The keys of a name that is declared again, with the protections that it had."""
     if earlier is not None:
         keys["model_visible"] = earlier.model_visible and keys.get("model_visible", True)

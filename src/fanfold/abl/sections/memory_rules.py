@@ -7,7 +7,7 @@ from typing import Any
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Recall, Remember
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found, root
+from fanfold.abl.reading.context import BlockValues, Context, root
 from fanfold.abl.reading.shapes import items
 from fanfold.abl.reading.tables import Table
 from fanfold.common.durations import parse_duration
@@ -131,7 +131,7 @@ def recall_rules(cx: Context, line: Line) -> Iterator[Recall]:
             yield Recall(at=found.lines["on"].value_at, **found)
 
 
-def _has(cx: Context, head: Line, what: str, found: Found, *keys: str) -> bool:
+def _has(cx: Context, head: Line, what: str, found: BlockValues, *keys: str) -> bool:
     """Whether each key gave a value. A bad one has been reported where it was read."""
     for key in keys:
         line = found.lines.get(key.lower())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Call, ForEach, ParallelCall, Position
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import items
 from fanfold.abl.reading.tables import Table, keep, keep_all
 from fanfold.abl.sections import calls
@@ -145,7 +145,7 @@ def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def check_step(cx: Context, found: Found) -> None:
+def check_step(cx: Context, found: BlockValues) -> None:
     """What a step may and may not have, with PARALLEL and without."""
     lines = found.lines
     if "parallel" not in lines:

@@ -8,7 +8,7 @@ from fanfold.abl.expressions.tokens import ParseError
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Env, Json, Parameter, Type, Value, to_number
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, named, open_brackets, pairs
 from fanfold.abl.reading.tables import Table, keep, unbuilt_protection
 from fanfold.abl.sections.signatures import KINDS, SignatureParser
@@ -109,7 +109,7 @@ def _described(cx: Context, parameter: Parameter, keys: list[Line]) -> Parameter
     return replace(parameter, type=kind, **found)
 
 
-def _refined(cx: Context, known: Type, found: Found, fields: list[Line]) -> Type:
+def _refined(cx: Context, known: Type, found: BlockValues, fields: list[Line]) -> Type:
     """`known` with what a parameter's keys add to it. Those keys are taken out of `found`."""
     kind: Type = found.pop("type", known)
     if kind.kind == known.kind and not (kind.fields or kind.items or kind.values):

@@ -3,7 +3,7 @@
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Condition, Grant, OnFailure, Remote
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import named
 from fanfold.abl.reading.tables import Reader, Table
 from fanfold.abl.sections import targets
@@ -79,7 +79,7 @@ COMMON: dict[str, Reader] = {
 }
 
 
-def take_remote(found: Found, *also: str) -> Remote | None:
+def take_remote(found: BlockValues, *also: str) -> Remote | None:
     """Take the keys that say where the target is out of `found`."""
     keys = found.pop("remote", {})
     keys |= {
@@ -89,9 +89,9 @@ def take_remote(found: Found, *also: str) -> Remote | None:
     return Remote(**keys) if location == "remote" else None
 
 
-def attributes(found: Found) -> Found:
+def attributes(found: BlockValues) -> BlockValues:
     """`found` as a route's attributes: with its position, and without PRIORITY."""
-    taken = Found()
+    taken = BlockValues()
     taken.update(found, at=found.lines["target"].value_at)
     taken.pop("priority", None)
     return taken

@@ -5,7 +5,7 @@ from typing import Any
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Conversion
 from fanfold.abl.reading import scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.tables import Table
 from fanfold.abl.units import UNITS
 
@@ -29,7 +29,7 @@ SEMANTICS = Table(
 
 def apply_semantics(cx: Context, keys: dict[str, Any], *, in_step: bool) -> None:
     """Replace `semantics` among a field's keys with what it sets."""
-    found: Found = keys.pop("semantics", Found())
+    found: BlockValues = keys.pop("semantics", BlockValues())
     keys |= {key: found[key] for key in ("temporal", "lookup") if key in found}
     if "enum_set" in found and "options" in keys:
         cx.unsupported(found.lines["enum_set"], "`enum_set` beside `options`", "keep one of them")
@@ -45,7 +45,9 @@ def apply_semantics(cx: Context, keys: dict[str, Any], *, in_step: bool) -> None
     keys["form"] = " ".join(f"{title}: {text}." for title, text in parts.items() if text)
 
 
-def _conversion(cx: Context, line: Line, found: Found, keys: dict[str, Any]) -> Conversion | None:
+def _conversion(
+    cx: Context, line: Line, found: BlockValues, keys: dict[str, Any]
+) -> Conversion | None:
     unit, target = (UNITS.get(found.get(key, "").lower()) for key in ("unit", "convert_to"))
     help = "convert it with SET or in a tool"
     if "unit" not in found:

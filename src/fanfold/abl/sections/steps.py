@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Condition, Set, Step
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import Named
 from fanfold.abl.reading.tables import Table, keep_all, reported
 from fanfold.abl.sections import (
@@ -185,7 +185,7 @@ def _belongs_to_check(on_fail: Line, check: Line | None, call: Line | None) -> b
     return check.at.line < on_fail.at.line and not check.at.line < call.at.line < on_fail.at.line
 
 
-def _check(cx: Context, entry: Named, found: Found) -> None:
+def _check(cx: Context, entry: Named, found: BlockValues) -> None:
     lines = found.lines
     if "reasoning" not in lines:
         message = f"step `{entry.name}` does not say whether it reasons"
@@ -203,7 +203,7 @@ def _check(cx: Context, entry: Named, found: Found) -> None:
         _check_on_input(cx, found)
 
 
-def _check_on_input(cx: Context, found: Found) -> None:
+def _check_on_input(cx: Context, found: BlockValues) -> None:
     at = found.lines["on_input"].key_at
     if "gather" in found:
         message = "ON_INPUT here tests the same message that completes GATHER"

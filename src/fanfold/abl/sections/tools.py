@@ -9,7 +9,7 @@ from fanfold.abl.expressions.tokens import ParseError
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Action, Parameter, Tool, Type
 from fanfold.abl.reading import code, scalars
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, open_brackets, pairs
 from fanfold.abl.reading.tables import Table, keep_all, unbuilt_protection
 from fanfold.abl.sections import bindings, bodies
@@ -68,7 +68,7 @@ _TOOL = Table(
 
 
 def read_tools(
-    cx: Context, lines: list[Line], load: Callable[[Line], None], defaults: Found
+    cx: Context, lines: list[Line], load: Callable[[Line], None], defaults: BlockValues
 ) -> None:
     """`load` imports a `file:` line."""
     pending = []
@@ -112,7 +112,7 @@ def _declarations(lines: list[Line]) -> Iterator[tuple[Line, str, list[Line]]]:
 
 
 def _declared(
-    cx: Context, head: Line, text: str, keys: list[Line], defaults: Found
+    cx: Context, head: Line, text: str, keys: list[Line], defaults: BlockValues
 ) -> tuple[Tool, dict[str, tuple[Line, ...]]] | None:
     match = _NAME.fullmatch(head.value if head.word == "name" and head.value else text)
     found = _TOOL.read(cx, keys)

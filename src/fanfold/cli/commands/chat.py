@@ -35,7 +35,7 @@ def chat(
     Example:
       fanfold chat desk -m "Where is order 1001, and when are you open?"
     """
-    from fanfold.cli.chat_loop import Talk
+    from fanfold.cli.chat_loop import ChatLoop
     from fanfold.cli.presets import presets
     from fanfold.cli.session import project_session
 
@@ -48,7 +48,7 @@ def chat(
         values = presets(texts, services.program, services.entry)
         handle = project.conversation(conversation, user_id=user, channel=channel, variables=values)
         session.wait(project.turns.prepare())  # a download's bar must not fight a live view
-        talk = Talk(session, emit)
+        talk = ChatLoop(session, emit)
         if messages or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
             talk.send_each(handle, messages or output.input_lines())
         else:

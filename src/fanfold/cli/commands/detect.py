@@ -21,13 +21,13 @@ def detect(path: ProjectPath, model: ModelName = None, as_json: AsJson = False) 
       echo "Where is my parcel, and when are you open?" | fanfold detect desk
     """
     from fanfold.cli.session import project_session
-    from fanfold.project.detection import Finder
+    from fanfold.project.detection import DetectionRunner
 
     with (
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store="memory://") as (session, project),
     ):
-        finder = Finder(project.services)
+        finder = DetectionRunner(project.services)
         session.wait(finder.prepare())
         for text in output.input_lines():
             detection = session.wait(finder.find(text))
@@ -58,7 +58,7 @@ def evaluate(
     from fanfold.intents.cases import read_cases
     from fanfold.intents.scoring import score
     from fanfold.pipelines.progress import progress_bar
-    from fanfold.project.detection import Finder
+    from fanfold.project.detection import DetectionRunner
 
     if not (cases := read_cases(cases_file)):
         raise SettingsError(f"{cases_file} holds no cases")
@@ -66,7 +66,7 @@ def evaluate(
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store="memory://") as (session, project),
     ):
-        finder = Finder(project.services)
+        finder = DetectionRunner(project.services)
         for case in cases:
             finder.check(case.text, f"{cases_file}, line {case.line}: a message")
         _warn_of_unknown(cases, [intent.name for intent in finder.intents], cases_file)

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl, Whose
+from fanfold.cli.options import AsJson, ProjectFilter, StoreUrl
 from fanfold.engine.errors import SettingsError
 
 
-class Outcome(StrEnum):
+class DoubtOutcome(StrEnum):
     DONE = "done"
     NOT_DONE = "not-done"
 
@@ -21,7 +21,7 @@ def doubts(
     run: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="Only this run's calls.")
     ] = None,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,11 +50,13 @@ def doubts(
 
 def settle(
     key: Annotated[str, typer.Argument(metavar="KEY", help="As `fanfold doubts` lists it.")],
-    outcome: Annotated[Outcome, typer.Argument(metavar="done|not-done", help="Whether it acted.")],
+    outcome: Annotated[
+        DoubtOutcome, typer.Argument(metavar="done|not-done", help="Whether it acted.")
+    ],
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="What a call that was done returned.")
     ] = None,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -71,7 +73,7 @@ def settle(
         value = None if result is None else json.loads(result)
     except (ValueError, RecursionError):
         raise SettingsError(f"--result takes JSON, got {result!r:.80}") from None
-    done = outcome is Outcome.DONE
+    done = outcome is DoubtOutcome.DONE
     call = ask_store(
         store, lambda opened: doubts.settle(opened, key, done=done, result=value), project
     )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import StoreUrl, Whose
+from fanfold.cli.options import ProjectFilter, StoreUrl
 from fanfold.engine.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def prune(
     user: Annotated[
         str | None, typer.Option(metavar="ID", help="A customer's conversations, runs and memory.")
     ] = None,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
 ) -> None:
     """Erase old runs, a conversation, or all of a customer.

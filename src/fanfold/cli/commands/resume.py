@@ -62,12 +62,14 @@ def resume(
             return _resume_turn(run.spec, source, model, url, emit)
         from fanfold.cli.answers import read_answers
         from fanfold.cli.pipeline_runs import execute
-        from fanfold.pipelines.loading import Origin
+        from fanfold.pipelines.loading import PipelineOrigin
         from fanfold.pipelines.questions import open_questions
         from fanfold.project.pipelines import under_name
 
         given = read_answers(answers or (), open_questions(run))
-        origin = Origin.parse(source) if source else Origin.from_json(run.spec.origin)
+        origin = (
+            PipelineOrigin.parse(source) if source else PipelineOrigin.from_json(run.spec.origin)
+        )
         node = origin.load()
         if run.spec.name == origin.name:  # as a server lists it
             node = under_name(node, origin.name)
@@ -95,7 +97,7 @@ def _project_of(spec: "RunSpec") -> str | None:
 def _resume_turn(
     spec: "RunSpec", path: str | None, model: str | None, store: str, emit: output.Emit | None
 ) -> None:
-    from fanfold.cli.chat_loop import Talk
+    from fanfold.cli.chat_loop import ChatLoop
     from fanfold.cli.session import project_session
 
     origin = json.loads(spec.origin or "{}")
@@ -104,7 +106,7 @@ def _resume_turn(
     model = model or origin.get("model")
     with project_session(path, model=model, store=store, name=_project_of(spec)) as opened:
         session, project = opened
-        talk = Talk(session, emit)
+        talk = ChatLoop(session, emit)
         talk.show(session.wait(project.resume(spec.id)).to_dict())
     if talk.failed:
         raise typer.Exit(1)

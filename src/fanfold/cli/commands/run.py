@@ -31,9 +31,9 @@ def run(
     """
     from fanfold.cli.pipeline_runs import execute
     from fanfold.pipelines.inputs import from_texts
-    from fanfold.pipelines.loading import Origin
+    from fanfold.pipelines.loading import PipelineOrigin
 
-    origin, texts = Origin.parse(target), pairs("--input", inputs)
+    origin, texts = PipelineOrigin.parse(target), pairs("--input", inputs)
     with output.json_lines(as_json) as emit:
         node = origin.load()
         given = from_texts(node, texts)

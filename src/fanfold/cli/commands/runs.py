@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl, Whose
+from fanfold.cli.options import AsJson, ProjectFilter, StoreUrl
 
 if TYPE_CHECKING:
     from fanfold.engine.journal import RunInfo
@@ -22,7 +22,7 @@ def runs(
         int | None,
         typer.Option(metavar="N", min=1, max=10**9, help=f"Default: {_SHOWN}, or all with --json."),
     ] = None,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:

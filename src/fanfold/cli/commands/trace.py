@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl, Whose
+from fanfold.cli.options import AsJson, ProjectFilter, StoreUrl
 from fanfold.engine.errors import FanfoldError, RunNotFound
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def trace(
     everything: Annotated[
         bool, typer.Option("--all", help="Draw every item of a wide map.")
     ] = False,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:

@@ -15,7 +15,7 @@ def worker(project: ProjectPath, model: ModelName = None, store: StoreUrl = None
     """
     import asyncio
 
-    from fanfold.project.worker import Workshop
+    from fanfold.project.worker import ProjectWorker
 
     show_log()
-    asyncio.run(Workshop(Path(project).expanduser(), {"model": model, "store": store}).work())
+    asyncio.run(ProjectWorker(Path(project).expanduser(), {"model": model, "store": store}).work())

@@ -12,7 +12,7 @@ from fanfold.project.learning.learner import Learned, Removal
 from fanfold.project.learning.proposals import MOST_LINES, Proposal, Reason
 
 if TYPE_CHECKING:
-    from fanfold.project.learning.trial import Score
+    from fanfold.project.learning.trial import TrialScore
 
 _ADDED_SHOWN, _LEFT_OUT_SHOWN = 40, 5
 _REASONS: dict[Reason, str] = {
@@ -114,7 +114,7 @@ def _scores(learned: Learned) -> Iterator[Text]:
         )
 
 
-def _shares(score: "Score") -> list[str]:
+def _shares(score: "TrialScore") -> list[str]:
     shares = score.accuracy, score.settled, score.settled_accuracy
     return ["-" if share is None else f"{share:.1%}" for share in shares]
 

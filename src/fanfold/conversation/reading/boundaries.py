@@ -10,13 +10,13 @@ from fanfold.conversation.gather.profile import profile_of
 from fanfold.conversation.language.text import Clause, Span, Text, gaps
 from fanfold.conversation.reading.candidates import CERTAIN, TERSE, Placed, second_look
 from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Ranker, unexplained
-from fanfold.intents.request import Request
+from fanfold.intents.request import DetectedRequest
 
 _MOST_CLAUSES = 8
 _UNDOUBTED = 0.95
 
 
-def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
+def split_request(ranker: Ranker, span: Span, request: DetectedRequest) -> list[Placed]:
     """Part from a request a clause that it has swallowed: one for another intent, or for none."""
     text, profile = ranker.text, ranker.profiles.get(request.category or "")
     clauses = [each for each in text.clauses_in(span) if each.opener is None and not each.refuses]
@@ -86,7 +86,7 @@ def split_request(ranker: Ranker, span: Span, request: Request) -> list[Placed]:
                 )
             halves = [
                 (other, kept),
-                (own, Request("", intent, round(confidence, 3), ranking=judged.ranking)),
+                (own, DetectedRequest("", intent, round(confidence, 3), ranking=judged.ranking)),
             ]
             return [
                 (part, replace(each, text=_trimmed(text, part)))
@@ -102,7 +102,7 @@ def _is_a_heading(text: Text, clauses: Sequence[Clause], at: int) -> bool:
     return at == 0 and not stated and second.adds and second.asks and not second.fragment
 
 
-def _asks_more(ranker: Ranker, clause: Clause, request: Request) -> bool:
+def _asks_more(ranker: Ranker, clause: Clause, request: DetectedRequest) -> bool:
     """Whether the clause adds a question with words that the request's intent never uses."""
     return clause.adds and bool(ranker.strange_stems(request.category or "", clause.span))
 
@@ -113,7 +113,7 @@ def _names_a_thing(ranker: Ranker, clause: Clause) -> bool:
     return any(clause.start <= each.start < clause.end for each in named)
 
 
-def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: Request) -> bool:
+def _is_for_another(ranker: Ranker, clause: Clause, span: Span, request: DetectedRequest) -> bool:
     """Whether the clause asks the same for a thing that it does not name: "and my other order"."""
     intent, language = request.category or "", ranker.text.language
     before = ranker.matches(intent, [(span[0], clause.start)])
@@ -153,7 +153,7 @@ def keep_lists_whole(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
     return placed
 
 
-def _is_an_item(ranker: Ranker, request: Request, clause: Clause) -> bool:
+def _is_an_item(ranker: Ranker, request: DetectedRequest, clause: Clause) -> bool:
     """Whether the clause goes on from the one before, with only a value for the request."""
     matches = ranker.matches(request.category or "", [clause.span]).values()
     spans = [span for match in matches for span in match.spans]
@@ -205,7 +205,7 @@ def join_requests(ranker: Ranker, placed: list[Placed]) -> list[Placed]:
     return joined
 
 
-def _is_a_plain_question(text: Text, span: Span, request: Request) -> bool:
+def _is_a_plain_question(text: Text, span: Span, request: DetectedRequest) -> bool:
     """Whether it is one whole clause that asks, and the detector has no doubt of it."""
     clauses = text.clauses_in(span)
     return (
@@ -314,7 +314,7 @@ def _only_points_back(text: Text, before: Span, part: Placed) -> bool:
     )
 
 
-def clip_request(text: Text, span: Span, request: Request, apart: Iterable[Span]) -> Placed:
+def clip_request(text: Text, span: Span, request: DetectedRequest, apart: Iterable[Span]) -> Placed:
     """The longest stretch of the request's words that holds none of those spans."""
     start, end = max(
         gaps(span, [each for each in apart if span[0] < each[0] < span[1]]),

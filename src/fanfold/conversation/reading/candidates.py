@@ -6,16 +6,16 @@ from typing import TypeAlias
 
 from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.ranking import DOUBTFUL, FAINT, FIRM, LIKELY, Judgement, Ranker
-from fanfold.intents.request import Request
+from fanfold.intents.request import DetectedRequest
 
 CERTAIN = 0.99
 TERSE = 3
 """The most words that a terse clause has."""
 
-Placed: TypeAlias = tuple[Span, Request]
+Placed: TypeAlias = tuple[Span, DetectedRequest]
 
 
-def place(message: str, requests: Iterable[Request]) -> Iterator[Placed]:
+def place(message: str, requests: Iterable[DetectedRequest]) -> Iterator[Placed]:
     """Each request with the span of its words, or of the whole message if they are not in it."""
     at, start, text = 0, -1, None
     for request in requests:
@@ -26,8 +26,12 @@ def place(message: str, requests: Iterable[Request]) -> Iterator[Placed]:
 
 
 def second_look(
-    ranker: Ranker, span: Span, request: Request, without: Sequence[Span], beside: Collection[str]
-) -> Request:
+    ranker: Ranker,
+    span: Span,
+    request: DetectedRequest,
+    without: Sequence[Span],
+    beside: Collection[str],
+) -> DetectedRequest:
     """Weigh a request's values too, unless the detector is firm and they agree.
 
     Values that the request `beside` it could use count for that one's intent.
@@ -62,7 +66,7 @@ def second_look(
     )
 
 
-def _overrules(ranker: Ranker, judged: Judgement, request: Request) -> bool:
+def _overrules(ranker: Ranker, judged: Judgement, request: DetectedRequest) -> bool:
     """Whether the second look is to be believed, where it differs from the detector."""
     if judged.confidence >= FIRM > (request.confidence or 0) or judged.evidence > 1:
         return True

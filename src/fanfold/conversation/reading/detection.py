@@ -44,7 +44,7 @@ from fanfold.intents.classifier import (
     classifier_prompt,
     classify,
 )
-from fanfold.intents.request import Detection, Request
+from fanfold.intents.request import DetectedRequest, Detection
 from fanfold.intents.wording import is_pleasantry
 from fanfold.models.protocol import Message
 
@@ -186,7 +186,9 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
         reason, _, error = (detection.cause or "").partition(": ")
         ctx.emit("pipeline_classifier_unavailable", reason=reason, error=error or None)
         return
-    requests = detection.requests or ([Request(message, None, 0.0)] if means == "model" else [])
+    requests = detection.requests or (
+        [DetectedRequest(message, None, 0.0)] if means == "model" else []
+    )
     ctx.emit(
         "pipeline_classify",
         intents=[{key: getattr(each, key) for key in _TRACED} for each in requests],

@@ -10,7 +10,7 @@ from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.conversation.reading.candidates import Placed
 from fanfold.conversation.reading.profiles import IntentProfile, is_no_order
 from fanfold.conversation.reading.ranking import DOUBTFUL, FIRM, LIKELY, Ranker, unexplained
-from fanfold.intents.request import Request
+from fanfold.intents.request import DetectedRequest
 
 _FEW_WORDS = 2
 
@@ -64,25 +64,25 @@ def find_follow_up(
         words = text.source[span[0] : span[1]]
         whole = unexplained(text, span, spans, profile.fields) & profile.subject
         follows = not whole or _keeps_values(text, span, profile)
-        return span, Request(words, earlier.intent, confidence, follow_up=follows)
+        return span, DetectedRequest(words, earlier.intent, confidence, follow_up=follows)
     return None
 
 
-def _without_a_value(ranker: Ranker, earlier: Recent) -> Request | None:
+def _without_a_value(ranker: Ranker, earlier: Recent) -> DetectedRequest | None:
     """The request again for "the other way round", or for "my other order", which is asked for."""
     text, profile = ranker.text, ranker.profiles[earlier.intent]
     said = [each for each in text.clauses if each.opener is None]
     if len(said) != 1 or profile.acts_unasked:
         return None
     if swapped(text, profile.fields, earlier.values):
-        return Request(text.source, earlier.intent, LIKELY, follow_up=True)
+        return DetectedRequest(text.source, earlier.intent, LIKELY, follow_up=True)
     identified = [f for f in profile.fields if f.pattern and f.name in earlier.values]
     words = text.language.cues("values.follow_ups").sub(" ", said[0].plain)
     bare = not unexplained(text, said[0].span, (), identified)
     asks = text.language.has("values.questions", words)
     another = text.language.has("values.others", words) and (said[0].adds or words != said[0].plain)
     if identified and bare and another and not asks:
-        return Request(text.source, earlier.intent, LIKELY)
+        return DetectedRequest(text.source, earlier.intent, LIKELY)
     return None
 
 

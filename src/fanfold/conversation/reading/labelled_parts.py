@@ -4,16 +4,21 @@ from collections.abc import Sequence
 
 from fanfold.conversation.language.text import Clause, Span, Text
 from fanfold.intents.labelled import AS_TAUGHT, Labelled
-from fanfold.intents.request import Request
+from fanfold.intents.request import DetectedRequest
 
 _MOST_CLAUSES = 3
 
 
-def labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dict[Span, Request]:
+def labelled_parts(
+    text: Text, labelled: Labelled, taken: Sequence[Span]
+) -> dict[Span, DetectedRequest]:
     """The runs of clauses with one intent or none, which stand by themselves or in a list."""
     if not labelled.wordings or labelled.intents_of(text.source) is not None:
         return {}
-    clauses, parts = [each for each in text.clauses if not each.opener], dict[Span, Request]()
+    clauses, parts = (
+        [each for each in text.clauses if not each.opener],
+        dict[Span, DetectedRequest](),
+    )
     begins = [at == 0 or _is_apart(clauses[at - 1], each) for at, each in enumerate(clauses)]
     ends = [*begins[1:], True]
     for length in range(_MOST_CLAUSES, 0, -1):
@@ -31,9 +36,9 @@ def labelled_parts(text: Text, labelled: Labelled, taken: Sequence[Span]) -> dic
                 continue
             others = (each for each in text.clauses if not start <= each.start < end)
             if not intents:
-                parts[span] = Request(words, None, 0.0)
+                parts[span] = DetectedRequest(words, None, 0.0)
             elif not any(_qualifies(text, each) for each in others):
-                parts[span] = Request(words, intents[0], AS_TAUGHT)
+                parts[span] = DetectedRequest(words, intents[0], AS_TAUGHT)
     return parts
 
 
@@ -53,7 +58,9 @@ def _qualifies(text: Text, clause: Clause) -> bool:
     )
 
 
-def is_followed(text: Text, span: Span, part: Request, requests: Sequence[Request]) -> bool:
+def is_followed(
+    text: Text, span: Span, part: DetectedRequest, requests: Sequence[DetectedRequest]
+) -> bool:
     """Whether a reading has this labelled part already, and has taken no other request into it."""
     same = [each.text for each in requests if each.category == part.category]
     if part.category is None:

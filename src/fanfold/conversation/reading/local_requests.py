@@ -18,7 +18,7 @@ from fanfold.conversation.reading.profiles import asks_for_person
 from fanfold.conversation.reading.ranking import FAINT, FIRM, Ranker
 from fanfold.conversation.reading.stories import without_story
 from fanfold.intents.labelled import Labelled
-from fanfold.intents.request import Detection, Request
+from fanfold.intents.request import DetectedRequest, Detection
 
 _PERSON_CONFIDENCE = 0.95
 
@@ -55,8 +55,8 @@ def _read_beside(
     detect: Callable[[str], Detection],
     labelled: Labelled,
     person: str,
-    follows_or_calls: Mapping[Span, Request],
-    by_label: Mapping[Span, Request],
+    follows_or_calls: Mapping[Span, DetectedRequest],
+    by_label: Mapping[Span, DetectedRequest],
 ) -> Detection:
     """The requests that have been set apart, with those in the rest of the message."""
     text, apart = ranker.text, {**follows_or_calls, **by_label}
@@ -95,7 +95,7 @@ def _read_beside(
     )
 
 
-def _checked(ranker: Ranker, span: Span, request: Request, person: str) -> Request:
+def _checked(ranker: Ranker, span: Span, request: DetectedRequest, person: str) -> DetectedRequest:
     """The request, doubted if its words are about something else."""
     text = ranker.text
     said = [each for each in text.clauses_in(span) if each.opener is None]
@@ -125,13 +125,13 @@ def _people(ranker: Ranker, person: str, reachable: bool) -> Iterator[Placed]:
         ):
             yield (
                 clause.span,
-                Request(text.source[clause.start : clause.end], person, _PERSON_CONFIDENCE),
+                DetectedRequest(text.source[clause.start : clause.end], person, _PERSON_CONFIDENCE),
             )
             return
 
 
 def _stands_beside(
-    ranker: Ranker, span: Span, request: Request, taken: Collection[str | None]
+    ranker: Ranker, span: Span, request: DetectedRequest, taken: Collection[str | None]
 ) -> bool:
     """Whether what is left beside a follow-up or a call for a person is a request of its own."""
     asks = any(clause.asks for clause in ranker.text.clauses_in(span) if clause.start >= span[0])

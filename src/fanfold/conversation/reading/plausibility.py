@@ -11,7 +11,7 @@ from fanfold.conversation.gather.fields import label
 from fanfold.conversation.language.text import Span
 from fanfold.conversation.reading.profiles import mood_of
 from fanfold.conversation.reading.ranking import DOUBTFUL, LIKELY, Ranker, unexplained
-from fanfold.intents.request import Request
+from fanfold.intents.request import DetectedRequest
 
 # A logistic regression, rounded. The manual's page on conversations says what it was fitted on.
 _WEIGHTS = {
@@ -33,7 +33,7 @@ _MOST_STRANGE = 4
 _ENOUGH_EXAMPLES = 8
 
 
-def weigh_strange_words(ranker: Ranker, span: Span, request: Request) -> Request:
+def weigh_strange_words(ranker: Ranker, span: Span, request: DetectedRequest) -> DetectedRequest:
     """The request, with a confidence that allows for such words. It blocks if `ranker` does."""
     intent, confidence = request.category or "", request.confidence or 0
     if _is_a_remark(ranker, span, intent):

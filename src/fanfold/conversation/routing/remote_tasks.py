@@ -20,7 +20,7 @@ from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.threads import in_thread
 from fanfold.settings import Settings
 from fanfold.tools.a2a_wire import NEEDS_EXTRA, RemoteTask, check_address
-from fanfold.tools.placeholders import Values
+from fanfold.tools.placeholders import PlaceholderValues
 from fanfold.tools.request import build_headers
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ SENT: Codec[Sent] = Codec(codec_for(Sent).dump, _restore)
 async def connect(
     scope: Scope, settings: Settings, name: str, endpoint: str
 ) -> AsyncIterator["Peer"]:
-    values, bound = Values(settings.config), settings.remotes.get(name)
+    values, bound = PlaceholderValues(settings.config), settings.remotes.get(name)
     url = values.fill((bound and bound.url) or endpoint, str)
     check_address(url)
     client = await _client(scope)

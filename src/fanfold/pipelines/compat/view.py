@@ -11,7 +11,7 @@ from fanfold.engine.keys import unpack
 from fanfold.engine.secret_refs import from_stored
 from fanfold.pipelines.compat.context import PipelineContext
 from fanfold.pipelines.nodes import Shape
-from fanfold.pipelines.request import Request
+from fanfold.pipelines.request import RunRequest
 
 
 class _Output(NamedTuple):
@@ -22,7 +22,7 @@ class _Output(NamedTuple):
 
 
 def context_of(run: RunInfo, records: Sequence[Record]) -> PipelineContext:
-    request = Request.of(run.spec)
+    request = RunRequest.of(run.spec)
     reader = _Reader(records)
     reader.read(request.shape, "")
     completed = {name: each.value for name, each in sorted(reader.named, key=lambda x: x[1].place)}

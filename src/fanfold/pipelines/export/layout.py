@@ -13,7 +13,7 @@ _COMPOSED = ("chain", "parallel", "branch", "map")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Part:
+class ShapePart:
     """A node of the shape. `suffix` is what it adds to its parent's path.
 
     The one part of a map has an item's path, and the one part of a step is its fallback.
@@ -23,7 +23,7 @@ class Part:
     name: str
     suffix: str
     parameters: tuple[str, ...]
-    parts: tuple["Part", ...]
+    parts: tuple["ShapePart", ...]
 
     @classmethod
     def of(cls, shape: Shape, suffix: str = "") -> Self:
@@ -39,12 +39,12 @@ class Part:
         names = (name for part in self.walk() for name in part.parameters if name != "run_id")
         return next(names, "")
 
-    def walk(self) -> Iterator["Part"]:
+    def walk(self) -> Iterator["ShapePart"]:
         yield self
         for part in self.parts:
             yield from part.walk()
 
-    def outside_maps(self, path: str = "") -> Iterator[tuple[str, "Part"]]:
+    def outside_maps(self, path: str = "") -> Iterator[tuple[str, "ShapePart"]]:
         """Itself at `path`, and all below it that is no map's item, each with its path."""
         yield path, self
         for part in () if self.kind == "map" else self.parts:

@@ -13,12 +13,12 @@ from fanfold.engine.journal import Record
 from fanfold.engine.keys import unpack
 from fanfold.engine.secret_refs import for_display
 from fanfold.engine.store import Store
-from fanfold.pipelines.export.layout import Part
+from fanfold.pipelines.export.layout import ShapePart
 from fanfold.pipelines.questions import PipelineQuestion
 from fanfold.pipelines.results import plain
 
 
-class Outcome(NamedTuple):
+class PartOutcome(NamedTuple):
     """A group or a map in which something failed still has the `output` of the rest."""
 
     status: Literal["ok", "failed", "waiting", "unfinished"]
@@ -26,11 +26,11 @@ class Outcome(NamedTuple):
     error: str | None = None
 
 
-UNFINISHED = Outcome("unfinished")
+UNFINISHED = PartOutcome("unfinished")
 
 
-def waiting_for(question: PipelineQuestion) -> Outcome:
-    return Outcome("waiting", error=f"waiting: {question.name} has no answer ({question.id})")
+def waiting_for(question: PipelineQuestion) -> PartOutcome:
+    return PartOutcome("waiting", error=f"waiting: {question.name} has no answer ({question.id})")
 
 
 def shown(data: Any) -> Any:
@@ -40,7 +40,7 @@ def shown(data: Any) -> Any:
 
 
 @dataclass(slots=True)
-class Values:
+class VisibleValues:
     """What a step could see, as `Flow` has it."""
 
     named: dict[str, Any]
@@ -53,13 +53,13 @@ class Values:
     def sole(self, name: str) -> Any:
         return self.previous if self.by_position else self.named.get(name, self.previous)
 
-    def follow(self, part: Part, output: Any) -> None:
+    def follow(self, part: ShapePart, output: Any) -> None:
         self.previous = self.named[part.name] = output
         self.by_position = part.kind != "parallel"
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class OutcomeReader:
     """Reads one run. `questions` has an open one for the path of each step that it holds up.
 
     Inside a map, `page` has the records of the items being read.
@@ -71,7 +71,9 @@ class Reader:
     superseded: frozenset[str] = frozenset()
     page: Mapping[str, Record] | None = None
 
-    async def items(self, target: Part, part: Part, path: str, values: Values) -> "Items | None":
+    async def items(
+        self, target: ShapePart, part: ShapePart, path: str, values: VisibleValues
+    ) -> "MapItems | None":
         """Those of the map `target`, in `part`. None if its list is not there.
 
         Nothing that comes after the map is read, since that may be as large as all its outputs.
@@ -86,7 +88,7 @@ class Reader:
                 values.follow(each, (await self.outcome(each, each.under(path), values)).output)
         return None
 
-    async def outcome(self, part: Part, path: str, values: Values) -> Outcome:
+    async def outcome(self, part: ShapePart, path: str, values: VisibleValues) -> PartOutcome:
         match part.kind:
             case "chain":
                 return await self._chain(part, path, values)
@@ -98,18 +100,18 @@ class Reader:
                 return await self._map(part, path, values)
         return await self._step(part, path)
 
-    async def _step(self, part: Part, path: str) -> Outcome:
+    async def _step(self, part: ShapePart, path: str) -> PartOutcome:
         if path in self.questions:
             return waiting_for(self.questions[path])
         record = await self._record(path)
         if record is None or record.status == "started":
             return UNFINISHED
         if record.status == "ok":
-            return Outcome("ok", shown(for_display(record.value)))
+            return PartOutcome("ok", shown(for_display(record.value)))
         for fallback in part.parts:
             if (outcome := await self._step(fallback, fallback.under(path))) is not UNFINISHED:
                 return outcome
-        return Outcome("failed", error=f"{part.name}: {json.loads(record.value)['message']}")
+        return PartOutcome("failed", error=f"{part.name}: {json.loads(record.value)['message']}")
 
     async def _record(self, path: str) -> Record | None:
         if path in self.superseded:
@@ -118,7 +120,7 @@ class Reader:
             return self.page.get(path)
         return next(iter(await self.store.records_at(self.run_id, [path])), None)
 
-    async def _chain(self, part: Part, path: str, values: Values) -> Outcome:
+    async def _chain(self, part: ShapePart, path: str, values: VisibleValues) -> PartOutcome:
         """The last step that was reached decides, since a failure before it was collected."""
         latest = UNFINISHED
         for each in part.parts:
@@ -132,7 +134,7 @@ class Reader:
                 latest = UNFINISHED if outcome.status == "ok" else outcome._replace(output=None)
         return latest
 
-    async def _group(self, part: Part, path: str, values: Values) -> Outcome:
+    async def _group(self, part: ShapePart, path: str, values: VisibleValues) -> PartOutcome:
         before, outcomes = values.fork(), {}
         for each in part.parts:
             own = before.fork()
@@ -143,7 +145,7 @@ class Reader:
         values.named.update(outputs)
         return _together(list(outcomes.values()), outputs)
 
-    async def _branch(self, part: Part, path: str, values: Values) -> Outcome:
+    async def _branch(self, part: ShapePart, path: str, values: VisibleValues) -> PartOutcome:
         """The route that was taken is the one that has records."""
         taken = UNFINISHED
         for route in part.parts:
@@ -156,45 +158,45 @@ class Reader:
                 taken = outcome
         return taken
 
-    async def _began(self, outcome: Outcome) -> bool:
+    async def _began(self, outcome: PartOutcome) -> bool:
         """A map that is read only on demand has yet to show that it ran."""
-        if not isinstance(items := outcome.output, Items):
+        if not isinstance(items := outcome.output, MapItems):
             return True
         return all(each is not UNFINISHED for _, each in await items.read(range(len(items))[:1]))
 
-    async def _map(self, part: Part, path: str, values: Values) -> Outcome:
+    async def _map(self, part: ShapePart, path: str, values: VisibleValues) -> PartOutcome:
         if (items := self._items(part, path, values)) is None:
             return UNFINISHED
         if self.page is None:  # it may be wide, so it is read when a later map asks for its items
-            return Outcome("ok", items)
+            return PartOutcome("ok", items)
         outcomes = [outcome for _, outcome in await items.read(range(len(items)))]
         return _together(outcomes, [each.output for each in outcomes])
 
-    def _items(self, part: Part, path: str, values: Values) -> "Items | None":
+    def _items(self, part: ShapePart, path: str, values: VisibleValues) -> "MapItems | None":
         source = values.sole(part.first_parameter)
-        if not isinstance(source, list | Items):
+        if not isinstance(source, list | MapItems):
             return None
-        return Items(self, part.parts[0], path, values.fork(), source)
+        return MapItems(self, part.parts[0], path, values.fork(), source)
 
 
 @dataclass(frozen=True, slots=True)
-class Items:
+class MapItems:
     """Those of the map at `path`, which does `part` for each of `source`.
 
     In a batch's own run, the item at index `first` of the whole map has the number 0.
     """
 
-    reader: Reader
-    part: Part
+    reader: OutcomeReader
+    part: ShapePart
     path: str
-    values: Values
-    source: "list[Any] | Items"
+    values: VisibleValues
+    source: "list[Any] | MapItems"
     first: int = 0
 
     def __len__(self) -> int:
         return len(self.source)
 
-    async def read(self, indexes: range) -> list[tuple[Any, Outcome]]:
+    async def read(self, indexes: range) -> list[tuple[Any, PartOutcome]]:
         """The input and the outcome of each."""
         places = [f"{self.path}/{index - self.first}" for index in indexes]
         steps = [path for path, part in self.part.outside_maps("/") if part.is_step]
@@ -203,7 +205,7 @@ class Items:
         reader = replace(self.reader, page={record.path: record for record in records})
         name, found = self.part.first_parameter, []
         for place, item in zip(places, await self._inputs(indexes), strict=True):
-            values = Values(self.values.named | {name: item}, item, by_position=True)
+            values = VisibleValues(self.values.named | {name: item}, item, by_position=True)
             found.append((item, await reader.outcome(self.part, place, values)))
         return found
 
@@ -213,8 +215,8 @@ class Items:
         return [outcome.output for _, outcome in await self.source.read(indexes)]
 
 
-def _together(outcomes: Sequence[Outcome], output: Any) -> Outcome:
+def _together(outcomes: Sequence[PartOutcome], output: Any) -> PartOutcome:
     for status in ("waiting", "failed"):
         if first := next((each for each in outcomes if each.status == status), None):
             return first._replace(output=output)
-    return UNFINISHED if UNFINISHED in outcomes else Outcome("ok", output)
+    return UNFINISHED if UNFINISHED in outcomes else PartOutcome("ok", output)

@@ -15,13 +15,13 @@ from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.store import Store
 from fanfold.pipelines.batches import _LARGEST_BATCH
 from fanfold.pipelines.export.costs import Costs, read_costs
-from fanfold.pipelines.export.layout import Part
+from fanfold.pipelines.export.layout import ShapePart
 from fanfold.pipelines.export.outcomes import (
     UNFINISHED,
-    Items,
-    Outcome,
-    Reader,
-    Values,
+    MapItems,
+    OutcomeReader,
+    PartOutcome,
+    VisibleValues,
     shown,
     waiting_for,
 )
@@ -54,16 +54,16 @@ async def export_rows(store: Store, run_id: str, step: str | None = None) -> Asy
     if run.spec.kind != "pipeline":
         raise SettingsError(f"run {run_id} is a turn of a conversation, and has no items")
     request = for_display(run.spec.input)
-    root, inputs = Part.of(request["shape"]), shown(request.get("inputs", {}))
+    root, inputs = ShapePart.of(request["shape"]), shown(request.get("inputs", {}))
     if (target := _chosen_map(root, run_id, step)) is None:
         yield await _only_row(store, run_id, inputs)
         return
     if run.status == "waiting":
         run = await store.run(run_id) or run
-    reader = Reader(
+    reader = OutcomeReader(
         store, run_id, _by_path(open_questions(run)), await superseded_in(store, run_id)
     )
-    if (items := await reader.items(target, root, "", Values(inputs))) is None:
+    if (items := await reader.items(target, root, "", VisibleValues(inputs))) is None:
         raise FanfoldError(
             f"run {run_id} is {run.status}, and has no list for {target.name}.map(); "
             "`fanfold trace` shows how far it came"
@@ -75,7 +75,7 @@ async def export_rows(store: Store, run_id: str, step: str | None = None) -> Asy
         yield row
 
 
-def _chosen_map(root: Part, run_id: str, step: str | None) -> Part | None:
+def _chosen_map(root: ShapePart, run_id: str, step: str | None) -> ShapePart | None:
     maps = {path: part for path, part in root.outside_maps() if part.kind == "map"}
     found = [part for path, part in maps.items() if step in (None, part.name, path)]
     if len(found) == 1 or (step is None and not maps):
@@ -103,14 +103,14 @@ async def _only_row(store: Store, run_id: str, inputs: Any) -> Row:
     result = json.loads(run.result or "null")
     outcome = next(map(waiting_for, open_questions(run)), UNFINISHED)
     if run.status == "completed":
-        outcome = Outcome("ok", result["output"])
+        outcome = PartOutcome("ok", result["output"])
     elif run.status == "failed":
-        outcome = Outcome("failed", error=result["error"]["message"])
+        outcome = PartOutcome("failed", error=result["error"]["message"])
     cost = (await store.usage([run_id]))[run_id].cost_usd
     return _row(run, 0, inputs, outcome, cost, await _redactor(store, run, run_id))
 
 
-async def _rows(store: Store, run: RunInfo, items: Items) -> AsyncIterator[Row]:
+async def _rows(store: Store, run: RunInfo, items: MapItems) -> AsyncIterator[Row]:
     costs = await read_costs(store, run.spec.id, items.path)
     if run.status == "completed" and len(items) and not costs.by_index:
         raise FanfoldError(f"run {run.spec.id} took another route than {items.part.name}.map()")
@@ -128,15 +128,15 @@ async def _rows(store: Store, run: RunInfo, items: Items) -> AsyncIterator[Row]:
 
 
 async def _in_batch(
-    store: Store, run: RunInfo, items: Items, number: int, share: range
-) -> tuple[Items, Costs] | None:
+    store: Store, run: RunInfo, items: MapItems, number: int, share: range
+) -> tuple[MapItems, Costs] | None:
     """Until a distributed map's batch has finished, its records are in a run of its own alone."""
     parent = run.spec.id
     batch = f"{parent:.100}-{digest([parent, run.started, f'{items.path}/batch-{number}'])[:12]}"
     if (stored := await store.run_without_result(batch)) is None:
         return None
-    path = Part.of(json.loads(stored.spec.input)["shape"]).parts[0].suffix
-    own = replace(items, reader=Reader(store, batch), path=path, first=share.start)
+    path = ShapePart.of(json.loads(stored.spec.input)["shape"]).parts[0].suffix
+    own = replace(items, reader=OutcomeReader(store, batch), path=path, first=share.start)
     return own, await read_costs(store, batch, path, share.start)
 
 
@@ -153,7 +153,7 @@ async def _redactor(store: Store, run: RunInfo, holder: str) -> Redactor:
 
 
 def _row(
-    run: RunInfo, index: int, item: Any, outcome: Outcome, cost: float | None, redact: Redactor
+    run: RunInfo, index: int, item: Any, outcome: PartOutcome, cost: float | None, redact: Redactor
 ) -> Row:
     error = redact(outcome.error) if outcome.status == "failed" else outcome.error
     if outcome is UNFINISHED and run.status == "completed":

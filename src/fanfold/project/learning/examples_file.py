@@ -16,7 +16,7 @@ from fanfold.project.learning.lessons import Lesson
 
 
 @dataclass(frozen=True)
-class Line:
+class ExampleLine:
     """A line that `learn` wrote has a `conversation`, a `source` and its lesson's `ref`."""
 
     case: Case
@@ -40,7 +40,7 @@ class ExamplesFile:
         self._refuse_if_edited()
         self.lines = [_line(case, self._rows[case.line - 1]) for case in cases]
 
-    def write(self, removed: Collection[Line], added: Sequence[Lesson]) -> None:
+    def write(self, removed: Collection[ExampleLine], added: Sequence[Lesson]) -> None:
         """Replace the file in one step. Raises `FanfoldError` if it was edited meanwhile."""
         numbers = {line.case.line for line in removed}
         kept = b"".join(row for number, row in enumerate(self._rows, 1) if number not in numbers)
@@ -73,11 +73,15 @@ class ExamplesFile:
             raise FanfoldError(f"{self.path} was edited meanwhile, and is left so; run this again")
 
 
-def _line(case: Case, row: bytes) -> Line:
+def _line(case: Case, row: bytes) -> ExampleLine:
     data = json.loads(row.decode().strip(), strict=False)
     data = {key.strip().lower(): value for key, value in data.items()}
     origin: list[Any] = [data.get(key) for key in ("conversation", "source", "ref")]
-    return Line(case, *origin) if all(isinstance(each, str) for each in origin) else Line(case)
+    return (
+        ExampleLine(case, *origin)
+        if all(isinstance(each, str) for each in origin)
+        else ExampleLine(case)
+    )
 
 
 def _row(lesson: Lesson) -> bytes:

@@ -18,17 +18,17 @@ from fanfold.intents.local import require_runtime
 from fanfold.intents.pieces import plain
 from fanfold.project.folder import Folder
 from fanfold.project.labelling import intent_choices
-from fanfold.project.learning.examples_file import ExamplesFile, Line
+from fanfold.project.learning.examples_file import ExampleLine, ExamplesFile
 from fanfold.project.learning.lessons import Lesson, read_lessons
 from fanfold.project.learning.masking import masked
 from fanfold.project.learning.proposals import Proposal, propose
-from fanfold.project.learning.unmatched import Bystanders, read_bystanders
+from fanfold.project.learning.unmatched import UnmatchedRequests, read_unmatched
 from fanfold.project.private_data import public_words
 from fanfold.project.survey import EXAMPLES_FILE
 
 if TYPE_CHECKING:
     from fanfold.project.learning.selection import Selection
-    from fanfold.project.learning.trial import Score
+    from fanfold.project.learning.trial import TrialScore
 
 Removal: TypeAlias = Literal["erased", "withdrawn", "sensitive"]
 
@@ -42,9 +42,9 @@ class Learned:
 
     added: list[Proposal]
     left_out: list[Proposal]
-    removed: dict[Line, Removal]
-    before: "Score | None"
-    after: "Score | None"
+    removed: dict[ExampleLine, Removal]
+    before: "TrialScore | None"
+    after: "TrialScore | None"
     elsewhere: int
     no_room: int
     written: bool
@@ -81,7 +81,7 @@ async def learn(
     reached = list[Case]()
     if tried:
         taught = [each.text for each in lessons if each.intents and not each.needs_label]
-        bystanders = await read_bystanders(services, taught)
+        bystanders = await read_unmatched(services, taught)
         chosen = await in_thread(partial(_select, services, lines, tried, bystanders))
         reached = chosen.reached
         added, before, after = [tried[case] for case in chosen.added], chosen.before, chosen.after
@@ -94,15 +94,15 @@ async def learn(
 
 
 async def _review(
-    store: Store, learned: Sequence[Line], lessons: Sequence[Lesson]
-) -> tuple[dict[Line, Removal], int]:
+    store: Store, learned: Sequence[ExampleLine], lessons: Sequence[Lesson]
+) -> tuple[dict[ExampleLine, Removal], int]:
     """The lines to remove, and how many this store knows nothing of.
 
     That a conversation is missing proves nothing, as the store may be another one.
     """
     erased = await store.erased([line.mark for line in learned if line.mark.isalnum()])
     standing = {lesson.ref for lesson in lessons}
-    removed, elsewhere = dict[Line, Removal](), 0
+    removed, elsewhere = dict[ExampleLine, Removal](), 0
     for line in learned:
         id = line.conversation
         info = await store.conversation(id) if id.isprintable() else None
@@ -121,7 +121,10 @@ async def _review(
 
 
 def _select(
-    services: Services, lines: Sequence[Line], tried: dict[Case, Proposal], bystanders: Bystanders
+    services: Services,
+    lines: Sequence[ExampleLine],
+    tried: dict[Case, Proposal],
+    bystanders: UnmatchedRequests,
 ) -> "Selection":
     require_runtime()
     from fanfold.project.learning.selection import select
@@ -142,7 +145,7 @@ def _select(
     return select(trial, cases, list(tried), trusted, bystanders)
 
 
-def _forget(services: Services, lines: Sequence[Line]) -> None:
+def _forget(services: Services, lines: Sequence[ExampleLine]) -> None:
     require_runtime()
     from fanfold.intents.encoder import load_encoder
     from fanfold.intents.vector_cache import forget

@@ -9,7 +9,7 @@ from fanfold.conversation.language import Language
 from fanfold.conversation.language.text import Text
 from fanfold.intents.labelled import has_words, wording_of
 from fanfold.intents.windows import LONG
-from fanfold.project.learning.examples_file import Line
+from fanfold.project.learning.examples_file import ExampleLine
 from fanfold.project.learning.lessons import Lesson, Source
 
 MOST_LINES = 5000
@@ -37,7 +37,7 @@ class Proposal:
 
 async def propose(
     lessons: Sequence[Lesson],
-    lines: Sequence[Line],
+    lines: Sequence[ExampleLine],
     intents: Collection[str],
     language: Language,
     mask: Callable[[Lesson], Awaitable[str | None]],

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fanfold.intents.cases import Case
 from fanfold.intents.pieces import plain
 from fanfold.project.learning.proposals import Reason
-from fanfold.project.learning.trial import Result, Results, Score, Trial
-from fanfold.project.learning.unmatched import Bystanders
+from fanfold.project.learning.trial import LineResult, Results, Trial, TrialScore
+from fanfold.project.learning.unmatched import UnmatchedRequests
 
 _RETRIES = 3
 _ALIKE = 0.45
@@ -25,8 +25,8 @@ class Selection:
 
     added: list[Case]
     left_out: Mapping[Case, Reason]
-    before: Score
-    after: Score
+    before: TrialScore
+    after: TrialScore
     reached: list[Case]
 
 
@@ -35,7 +35,7 @@ def select(
     taught: Sequence[Case],
     new: Sequence[Case],
     trusted: Collection[Case],
-    bystanders: Bystanders,
+    bystanders: UnmatchedRequests,
 ) -> Selection:
     """`trusted` are the lines, old or new, that the team wrote or labelled. It blocks.
 
@@ -64,7 +64,7 @@ def select(
         added += kept
     last = trial.cross_validate([*taught, *added], held_out)
     reached = trial.captured(taught, added, bystanders.missed)
-    return Selection(added, left_out, Score.of(first), Score.of(last), reached)
+    return Selection(added, left_out, TrialScore.of(first), TrialScore.of(last), reached)
 
 
 def _harmless(
@@ -94,7 +94,7 @@ def _harmless(
 
 def _wrongly_sure(before: Results, after: Results) -> list[Case]:
     """The lines that are settled wrongly, if that has become likelier."""
-    if not Score.of(after).is_less_reliable(Score.of(before)):
+    if not TrialScore.of(after).is_less_reliable(TrialScore.of(before)):
         return []
     wrong = [case for case, result in after.items() if result.sure and not result.right]
     return [case for case in wrong if after[case] != before[case]] or wrong
@@ -134,7 +134,9 @@ def _harmed(before: Results, after: Results, trusted: Sequence[Case]) -> list[Ca
     went wrong, or became sure and wrong, if they do so by more than chance.
     """
 
-    def changed(cases: Iterable[Case], good: Callable[[Result], bool]) -> tuple[list[Case], int]:
+    def changed(
+        cases: Iterable[Case], good: Callable[[LineResult], bool]
+    ) -> tuple[list[Case], int]:
         moved = [case for case in cases if good(before[case]) != good(after[case])]
         lost = [case for case in moved if good(before[case])]
         return lost, len(moved) - len(lost)

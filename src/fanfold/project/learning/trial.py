@@ -13,10 +13,10 @@ from fanfold.engine.codec import digest
 from fanfold.intents.cases import Case
 from fanfold.intents.encoder import load_encoder
 from fanfold.intents.labelled import wording_of
-from fanfold.intents.reader import Reader
+from fanfold.intents.reader import MessageReader
 from fanfold.intents.request import Detection
 from fanfold.intents.support import Support, support
-from fanfold.intents.training import teach
+from fanfold.intents.training import train
 from fanfold.intents.vector_cache import embed_all
 
 _FOLDS = 5
@@ -25,16 +25,16 @@ _MOST_HELD_OUT = 300
 _BEYOND_CHANCE = 1.645  # standard errors, which chance exceeds one time in twenty
 
 
-class Result(NamedTuple):
+class LineResult(NamedTuple):
     right: bool
     sure: bool
 
 
-Results: TypeAlias = Mapping[Case, Result]
+Results: TypeAlias = Mapping[Case, LineResult]
 
 
 @dataclass(frozen=True)
-class Score:
+class TrialScore:
     """Of so many `lines`, the shares that get exactly their intents and that are settled without
     a model, and the share of the settled ones that are right.
     """
@@ -45,7 +45,7 @@ class Score:
     settled_accuracy: float | None
 
     @classmethod
-    def of(cls, results: Results) -> "Score":
+    def of(cls, results: Results) -> "TrialScore":
         every = list(results.values())
         shares = (
             [e.right for e in every],
@@ -60,7 +60,7 @@ class Score:
         sure = round(self.lines * (self.settled or 0))
         return sure, round(sure * (1 - (self.settled_accuracy or 0)))
 
-    def is_less_reliable(self, before: "Score") -> bool:
+    def is_less_reliable(self, before: "TrialScore") -> bool:
         """Whether the settled lines are right less often, by more than chance explains."""
         (sure, wrong), (was_sure, was_wrong) = self.sure_counts, before.sure_counts
         if not (sure and was_sure):
@@ -95,7 +95,7 @@ class Trial:
 
     def cross_validate(self, taught: Sequence[Case], held_out: Sequence[Case]) -> Results:
         """Each line is read by detectors that have all but the fifth of `taught` that it is in."""
-        results: dict[Case, Result] = {}
+        results: dict[Case, LineResult] = {}
         folds = {case: _place(case)[0] for case in (*taught, *held_out)}
         for fold in sorted({folds[case] for case in held_out}):
             rest = tuple(case for case in taught if folds[case] != fold)
@@ -145,23 +145,25 @@ class Trial:
         return {each.category for each in firm if each.category}
 
     def _read(self, taught: Sequence[Case], cases: Sequence[Case]) -> Results:
-        results: dict[Case, Result] = {}
+        results: dict[Case, LineResult] = {}
         for names, reader in self._readers(taught):
             for case in cases:
                 if (seen := _as_taught(case, names)) is not None:
                     detection, so_far = (
                         reader.read(case.text),
-                        results.get(case, Result(True, True)),
+                        results.get(case, LineResult(True, True)),
                     )
                     right = self._intents_in(detection) == set(seen.intents)
-                    results[case] = Result(so_far.right and right, so_far.sure and detection.sure)
+                    results[case] = LineResult(
+                        so_far.right and right, so_far.sure and detection.sure
+                    )
         return results
 
-    def _readers(self, taught: Sequence[Case]) -> Iterator[tuple[list[str], Reader]]:
+    def _readers(self, taught: Sequence[Case]) -> Iterator[tuple[list[str], MessageReader]]:
         unrelated = [case.text for case in taught if not case.intents]
         for agent, names in zip(self._agents, self._names, strict=True):
             intents = local_intents(agent, self._program, taught)
-            yield names, teach(self._encoder, intents, unrelated, keep=False)
+            yield names, train(self._encoder, intents, unrelated, keep=False)
 
 
 def _as_taught(case: Case, names: Collection[str]) -> Case | None:

@@ -11,16 +11,16 @@ _MOST_OF_A_KIND = 300
 
 
 @dataclass(frozen=True)
-class Bystanders:
+class UnmatchedRequests:
     """The latest wordings that help articles `answered`, and those that were `missed`."""
 
     answered: list[str]
     missed: list[str]
 
 
-async def read_bystanders(services: Services, taught: Collection[str]) -> Bystanders:
+async def read_unmatched(services: Services, taught: Collection[str]) -> UnmatchedRequests:
     """`taught` are the texts that somebody has given an intent, which are left out."""
-    seen, found = set(map(wording_of, taught)), Bystanders([], [])
+    seen, found = set(map(wording_of, taught)), UnmatchedRequests([], [])
     async for batch in services.store.requests():
         for each in batch:
             if each.target in services.libraries and each.status == "answered":

@@ -23,7 +23,7 @@ from fanfold.engine.journal import ENDED
 from fanfold.server.a2a.push import check_callback, push
 from fanfold.server.a2a.tasks import UNFINISHED, as_task, has_questions, latest_turn, state_of
 from fanfold.server.problems import Problem, problem_of
-from fanfold.server.run_tasks import Launch
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
 from fanfold.tools.a2a_wire import whole_numbers
 
@@ -150,11 +150,11 @@ class ProjectAgent(RequestHandler):
         id = message.task_id or spec.id
         if config.url and service.work.get(key := ("push", spec.id, config.url)) is None:
 
-            async def tell(_: Launch) -> None:
+            async def tell(_: RunTask) -> None:
                 older = "/" in context.state["method"]  # as in 0.3's message/send
                 await push(config, await self._end(id), older=older)
 
-            service.work.add(key, Launch(service.release, spec.id, conversation, None, tell))
+            service.work.add(key, RunTask(service.release, spec.id, conversation, None, tell))
         return id
 
     async def _task(self, id: str) -> types.Task:

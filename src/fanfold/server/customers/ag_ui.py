@@ -12,7 +12,7 @@ from fanfold.server.customers.views import View
 from fanfold.server.problems import Problem, json_text
 
 
-class Line(NamedTuple):
+class ClientMessage(NamedTuple):
     """A message as the client holds it."""
 
     id: str
@@ -72,12 +72,12 @@ def run_error(problem: Problem) -> bytes:
     return encoded(core.RunErrorEvent(message=problem.detail, code=problem.code))
 
 
-class Run:
+class RunEncoder:
     """Writes the events of one run, and keeps track of what they leave the client holding."""
 
     def __init__(self, given: core.RunAgentInput) -> None:
         self._ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
-        self._held = [Line(each.id, each.role, each.content) for each in given.messages]
+        self._held = [ClientMessage(each.id, each.role, each.content) for each in given.messages]
         self._reply: str | None = None
         self._text = ""
 
@@ -104,7 +104,7 @@ class Run:
         events: list[core.BaseEvent] = []
         if self._reply is not None:
             events.append(core.TextMessageEndEvent(message_id=self._reply))
-            self._held.append(Line(self._reply, "assistant", self._text))
+            self._held.append(ClientMessage(self._reply, "assistant", self._text))
             if all(line.id != self._reply for line in lines):  # it says that the answer is pending
                 lines.append(self._held[-1])
         events += _snapshots(self._held, lines)
@@ -112,7 +112,9 @@ class Run:
         return encoded(*events, state, core.RunFinishedEvent(**self._ids))
 
 
-def _snapshots(held: Sequence[Line], lines: Sequence[Line]) -> Iterator[core.BaseEvent]:
+def _snapshots(
+    held: Sequence[ClientMessage], lines: Sequence[ClientMessage]
+) -> Iterator[core.BaseEvent]:
     """A client adds the messages that are new to it at the end. So if some belong further up, it
     is first cut back to those that it has in their places.
     """
@@ -126,12 +128,12 @@ def _snapshots(held: Sequence[Line], lines: Sequence[Line]) -> Iterator[core.Bas
     yield core.MessagesSnapshotEvent(messages=[_message(line) for line in lines])
 
 
-def _line(said: dict[str, Any]) -> Line:
+def _line(said: dict[str, Any]) -> ClientMessage:
     role = "user" if said["role"] == "user" else "assistant"
-    return Line(line_id(said), role, said["text"], said["author"])
+    return ClientMessage(line_id(said), role, said["text"], said["author"])
 
 
-def _message(line: Line) -> core.Message:
+def _message(line: ClientMessage) -> core.Message:
     if line.role == "user":
         return core.UserMessage(id=line.id, content=str(line.text))
     return core.AssistantMessage(id=line.id, content=str(line.text), name=line.author)

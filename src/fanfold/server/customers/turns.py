@@ -21,7 +21,7 @@ from fanfold.server.customers.views import View
 from fanfold.server.feed import Subscription
 from fanfold.server.problems import Problem
 from fanfold.server.routers import service_of
-from fanfold.server.run_tasks import Launch
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
 
 _LANGUAGE = re.compile(
@@ -30,12 +30,12 @@ _LANGUAGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Answering:
+class PendingReply:
     """A turn that is stored, and the request that waits for it."""
 
     request: Request
     spec: RunSpec
-    launch: Launch
+    launch: RunTask
     news: Subscription | None
 
     async def previews(self) -> AsyncGenerator[str, None]:
@@ -95,7 +95,7 @@ async def accept_start(request: Request, stored: ConversationInfo, view: View) -
     return None if pruned else spec
 
 
-async def take(request: Request, spec: RunSpec, previews: ExitStack | None = None) -> Answering:
+async def take(request: Request, spec: RunSpec, previews: ExitStack | None = None) -> PendingReply:
     """Start the turn, or join it. What it takes to hear its text is held in `previews`."""
     service, news = service_of(request), None
     # One who joins a turn would get its text from the middle on.
@@ -106,7 +106,7 @@ async def take(request: Request, spec: RunSpec, previews: ExitStack | None = Non
         await launch.stored()
     except Problem as problem:
         raise errors.of_turn(problem) from None
-    return Answering(request, spec, launch, news)
+    return PendingReply(request, spec, launch, news)
 
 
 async def _accept(

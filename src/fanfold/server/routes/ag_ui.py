@@ -53,10 +53,10 @@ async def run_agent(request: Request, given: RunAgentInput) -> Response:
 
 
 async def _events(
-    request: Request, given: RunAgentInput, answering: turns.Answering | None, ended: str | None
+    request: Request, given: RunAgentInput, answering: turns.PendingReply | None, ended: str | None
 ) -> AsyncGenerator[bytes, None]:
     """With no turn to wait for, the reply of the one that has `ended` is told again."""
-    run = ag_ui.Run(given)
+    run = ag_ui.RunEncoder(given)
     yield run.start()
     turn = None
     if answering is not None:

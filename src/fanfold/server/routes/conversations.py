@@ -19,7 +19,7 @@ from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.engine.listing import ConversationQuery, Order
 from fanfold.server import listings, schemas, views
-from fanfold.server.following import Cursor, follow_conversation, present
+from fanfold.server.following import EventCursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import api_router, service_of
 from fanfold.server.routes.responses import (
@@ -132,14 +132,14 @@ async def follow(
     """The events of all its turns, past `Last-Event-ID` or `after`; `now` skips the ended turns."""
     service, last = service_of(request), last_event_id(request, after)
     await _find(service, id)
-    cursor = Cursor()
+    cursor = EventCursor()
     if last == "now":
         cursor = await present(service.store, id)
     elif last is not None:
         run, _, number = last.rpartition(":")
         if not run:
             raise Problem(400, "bad_event_id", f"an id here is RUN:NUMBER, got {last!r:.100}")
-        cursor = Cursor(run, event_number(number))
+        cursor = EventCursor(run, event_number(number))
     held = ExitStack()
     news = held.enter_context(service.feed.subscribe(("conversation", id)))
     told = follow_conversation(service.store, service.feed, id, cursor, news)

@@ -11,10 +11,10 @@ from fastapi import Request, Response
 
 from fanfold.conversation.delivery import mark_fetched
 from fanfold.server.feed import Subscription
-from fanfold.server.following import Cursor, Told, follow_run
+from fanfold.server.following import EventCursor, Told, follow_run
 from fanfold.server.problems import Json, Problem
 from fanfold.server.routers import service_of
-from fanfold.server.run_tasks import Launch
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.schemas import Accepted
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
@@ -26,7 +26,7 @@ WAYS = STREAM | {202: {"model": Accepted, "description": "With `Prefer: respond-
 async def answer(
     request: Request,
     run: str,
-    start: Callable[[], Launch],
+    start: Callable[[], RunTask],
     render: Callable[[Any], Awaitable[Any]],
     delivering: Callable[[], Awaitable[None]] | None = None,
 ) -> Response:
@@ -47,7 +47,7 @@ async def answer(
         if delivering is not None and not await request.is_disconnected():
             await delivering()
         return data if isinstance(data, Response) else Json(data)
-    cursor = Cursor(run, event_number(last_event_id(request) or "0"))
+    cursor = EventCursor(run, event_number(last_event_id(request) or "0"))
     with ExitStack() as held:
         news = held.enter_context(service.feed.subscribe(("run", run)))
         launch = start()
@@ -100,9 +100,9 @@ def event_number(text: str) -> int:
 
 async def _until_done(
     service: Service,
-    launch: Launch,
+    launch: RunTask,
     news: Subscription,
-    cursor: Cursor,
+    cursor: EventCursor,
     delivering: Callable[[], Awaitable[None]] | None,
 ) -> AsyncGenerator[Told, None]:
     async def over() -> bool:

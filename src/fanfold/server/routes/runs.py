@@ -16,7 +16,7 @@ from fanfold.pipelines.runner import new_run_id
 from fanfold.project.questions import shown_questions
 from fanfold.server import listings, schemas, views
 from fanfold.server.answers import give_answers
-from fanfold.server.following import Cursor, follow_run
+from fanfold.server.following import EventCursor, follow_run
 from fanfold.server.problems import Json, Problem, not_found
 from fanfold.server.routers import api_router, service_of
 from fanfold.server.routes.responses import (
@@ -134,7 +134,7 @@ async def follow(
     """Its events past `Last-Event-ID` or `after`, until it ends or waits for an answer."""
     service = service_of(request)
     conversation = (await _find(service, id)).spec.conversation
-    cursor = Cursor(id, event_number(last_event_id(request, after) or "0"))
+    cursor = EventCursor(id, event_number(last_event_id(request, after) or "0"))
 
     async def over() -> bool:
         run = await service.store.run(id)

@@ -153,7 +153,7 @@ async def _answer(request: Request, spec: RunSpec) -> Response:
         return CustomerStream(_previews_then_reply(answering), held.pop_all())
 
 
-async def _previews_then_reply(answering: turns.Answering) -> AsyncGenerator[bytes, None]:
+async def _previews_then_reply(answering: turns.PendingReply) -> AsyncGenerator[bytes, None]:
     async with aclosing(answering.previews()) as previews:
         async for text in previews:
             yield encoded("text", {"text": text})

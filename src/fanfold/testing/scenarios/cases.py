@@ -12,16 +12,16 @@ from fanfold.engine.errors import SettingsError
 from fanfold.engine.limits import Limits
 from fanfold.settings import load_settings
 from fanfold.settings.reader import suggestion
-from fanfold.testing.scenarios.document import Document, Key, ScenarioError, read_documents
+from fanfold.testing.scenarios.document import Key, ScenarioError, YamlDocument, read_documents
 from fanfold.testing.scenarios.schema import Scenario, UnknownKey
 
 
 @dataclass(frozen=True)
-class Case:
+class ScenarioCase:
     """A scenario, and its place in a file."""
 
     scenario: Scenario
-    document: Document
+    document: YamlDocument
     key: Key
 
     @property
@@ -33,7 +33,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Unreadable:
+class UnreadableScenario:
     """A scenario, or a whole file, that cannot be played. It has a `name` if that can be read."""
 
     name: str | None
@@ -43,7 +43,7 @@ class Unreadable:
 
 def find_cases(
     project: Path, files: Sequence[Path] = (), keyword: str = ""
-) -> list[Case | Unreadable]:
+) -> list[ScenarioCase | UnreadableScenario]:
     """Raises `SettingsError` if there is none. One whose name cannot be read fits any `keyword`."""
     if not project.is_dir():
         raise SettingsError(f"{project} is not a project's folder")
@@ -63,22 +63,22 @@ def find_cases(
     return cases
 
 
-def _cases_of(file: Path, limits: Limits) -> list[Case | Unreadable]:
+def _cases_of(file: Path, limits: Limits) -> list[ScenarioCase | UnreadableScenario]:
     try:
         found = [case for document in read_documents(file, limits) for case in cases_in(document)]
     except ScenarioError as error:
-        return [Unreadable(None, file, [str(error)])]
+        return [UnreadableScenario(None, file, [str(error)])]
     empty = f"{file}:1: it holds no scenario; give it `turns`, or delete it"
-    return found or [Unreadable(None, file, [empty])]
+    return found or [UnreadableScenario(None, file, [empty])]
 
 
-def cases_in(document: Document) -> Iterator[Case | Unreadable]:
+def cases_in(document: YamlDocument) -> Iterator[ScenarioCase | UnreadableScenario]:
     """A document is one scenario or a list of them."""
     listed = isinstance(document.data, list)
     for index, data in enumerate(document.data if listed else [document.data]):
         key: Key = (index,) if listed else ()
         try:
-            case = Case(Scenario.model_validate(data), document, key)
+            case = ScenarioCase(Scenario.model_validate(data), document, key)
             faults = list(_unknown_events(case))
         except ValidationError as error:
             faults = [_fault(document, key, dict(each)) for each in error.errors()]
@@ -87,10 +87,10 @@ def cases_in(document: Document) -> Iterator[Case | Unreadable]:
             continue
         name = data.get("name") if isinstance(data, dict) else None
         named = str(name) if isinstance(name, str) else None
-        yield Unreadable(named, document.path, list(dict.fromkeys(faults)))
+        yield UnreadableScenario(named, document.path, list(dict.fromkeys(faults)))
 
 
-def _unknown_events(case: Case) -> Iterator[str]:
+def _unknown_events(case: ScenarioCase) -> Iterator[str]:
     """A misspelt name under `no_events` would pass for ever."""
     for index, turn in enumerate(case.scenario.turns):
         for at, name in enumerate(turn.expect.no_events):
@@ -100,7 +100,7 @@ def _unknown_events(case: Case) -> Iterator[str]:
                 yield f"{place}: there is no event `{name}`; {fix}"
 
 
-def _fault(document: Document, key: Key, error: dict[str, Any]) -> str:
+def _fault(document: YamlDocument, key: Key, error: dict[str, Any]) -> str:
     cause, place = error.get("ctx", {}).get("error"), (*key, *error["loc"])
     if isinstance(cause, UnknownKey):
         return f"{document.at((*place, cause.key))}: {cause}"

@@ -10,7 +10,7 @@ from fanfold.abl.expressions.values import get_path, to_text
 from fanfold.conversation.reply import BETWEEN
 from fanfold.conversation.result import Turn
 from fanfold.testing.scenarios.document import Bare, Key, as_data
-from fanfold.testing.scenarios.schema import Expect, Reply
+from fanfold.testing.scenarios.schema import Expect, ExpectedReply
 
 ANY_ORDER = "any_order"
 
@@ -85,7 +85,7 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _reply(expected: Reply, reply: str) -> Iterator[tuple[Key, str]]:
+def _reply(expected: ExpectedReply, reply: str) -> Iterator[tuple[Key, str]]:
     if expected.equals is not None and _composed(expected.equals).strip() != reply.strip():
         shown = _diff(expected.equals.strip().splitlines(), reply.splitlines())
         yield ("reply",), f"the reply is not as expected\n{shown}"

@@ -42,7 +42,7 @@ def as_data(value: Any) -> Any:
 
 
 @dataclass
-class Document:
+class YamlDocument:
     path: Path
     data: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Document:
         return f"{self.path}:{self.lines.get(known, 1)}"
 
 
-def read_documents(path: Path, limits: Limits) -> list[Document]:
+def read_documents(path: Path, limits: Limits) -> list[YamlDocument]:
     """Raises `ScenarioError`."""
     try:
         with path.open("rb") as file:
@@ -65,7 +65,7 @@ def read_documents(path: Path, limits: Limits) -> list[Document]:
     return parse_documents(content, path, limits)
 
 
-def parse_documents(content: bytes, path: Path, limits: Limits) -> list[Document]:
+def parse_documents(content: bytes, path: Path, limits: Limits) -> list[YamlDocument]:
     """`path` is what messages call the file. Raises `ScenarioError`."""
     if len(content) > limits.file_bytes:
         raise ScenarioError(
@@ -86,7 +86,7 @@ def parse_documents(content: bytes, path: Path, limits: Limits) -> list[Document
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ScenarioError(f"{path}:{line}: this holds a control character; remove it") from None
-    documents = [Document(path) for _ in nodes]
+    documents = [YamlDocument(path) for _ in nodes]
     for document, node in zip(documents, nodes, strict=True):
         document.data = _convert(node, (), document, limits.nesting)
     return [document for document in documents if document.data is not None]
@@ -119,7 +119,7 @@ def _check_events(path: Path, text: str, most: int) -> None:
     raise ScenarioError(f"{path}:{line}: this is nested more than {most} deep (`nesting`)")
 
 
-def _convert(node: yaml.Node, key: Key, document: Document, most: int) -> Any:
+def _convert(node: yaml.Node, key: Key, document: YamlDocument, most: int) -> Any:
     document.lines.setdefault(key, node.start_mark.line + 1)
     if len(key) > most or len(document.lines) > _MOST_VALUES:
         raise ScenarioError(f"{document.at(key)}: its aliases make this too large; use fewer")

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from fanfold.testing.scenarios.play import Result
+from fanfold.testing.scenarios.play import ScenarioResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_junit(results: Sequence[Result], path: Path) -> None:
+def write_junit(results: Sequence[ScenarioResult], path: Path) -> None:
     totals = {
         "tests": str(len(results)),
         "failures": str(sum(bool(result.failures) for result in results)),

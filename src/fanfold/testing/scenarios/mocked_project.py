@@ -16,33 +16,35 @@ from fanfold.conversation.services import Services
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.store import Store
 from fanfold.intents.local import LocalDetector
-from fanfold.intents.request import Detection, Intent, Ranking, Request
+from fanfold.intents.request import DetectedRequest, Detection, Intent, Ranking
 from fanfold.models.protocol import Model, Prompt
 from fanfold.models.registry import Models
 from fanfold.project.folder import Folder, load_folder
 from fanfold.project.hosted import HostedProject
 from fanfold.settings.reader import suggestion
 from fanfold.testing.model import ScriptedModel
-from fanfold.testing.scenarios.cases import Case
+from fanfold.testing.scenarios.cases import ScenarioCase
 from fanfold.testing.scenarios.document import ScenarioError
-from fanfold.testing.scenarios.schema import Answer, Turn
+from fanfold.testing.scenarios.schema import ScenarioTurn, ScriptedAnswer
 from fanfold.testing.scenarios.tool_mocks import ToolMocks
 from fanfold.testing.script import delayed, http_error, tool_call
-from fanfold.tools.bindings import RemoteAgent
+from fanfold.tools.bindings import RemoteAgentConfig
 
 CLASSIFIER = "classifier"
 SIDE_CALLS = ("fields", "guardrail", "answers", "digression")
 
 
-class Stage:
+class MockedProject:
     """`faults` tells of what the scenario needed and did not give."""
 
-    def __init__(self, path: Path, case: Case, store: Store, real_model: str | None) -> None:
+    def __init__(
+        self, path: Path, case: ScenarioCase, store: Store, real_model: str | None
+    ) -> None:
         self._case, scenario = case, case.scenario
         self._scripts = {name: deque(answers) for name, answers in (scenario.model or {}).items()}
         self.faults: list[str] = []
         self.tools = ToolMocks(case, self.faults.append)
-        self.turn: Turn | None = None
+        self.turn: ScenarioTurn | None = None
         scripted = scenario.model is not None or real_model is None
         model = real_model if not scripted else scenario.model and self._model(CLASSIFIER)
         if scripted and scenario.settings.get("model") == "":
@@ -56,7 +58,7 @@ class Stage:
         here = replace(folder.settings.cluster, temporal=None)
         folder = replace(folder, settings=replace(folder.settings, cluster=here))
         away = {r.target for a in folder.program.agents.values() for r in a.routes if r.remote}
-        nowhere = dict.fromkeys(away, RemoteAgent(url="scenario:"))
+        nowhere = dict.fromkeys(away, RemoteAgentConfig(url="scenario:"))
         folder = replace(folder, settings=replace(folder.settings, remotes=nowhere))
         if scripted:
             folder = replace(folder, models=_OneModel(self._model(CLASSIFIER)))
@@ -148,7 +150,7 @@ class Stage:
         return not quotes or any(quote in plain(prompt.messages[-1].text) for quote in quotes)
 
 
-def _load(path: Path, case: Case, forced: dict[str, Any]) -> Folder:
+def _load(path: Path, case: ScenarioCase, forced: dict[str, Any]) -> Folder:
     """A fault in the scenario's own `settings` is told with its line."""
     try:
         return load_folder(path, case.scenario.settings | forced)
@@ -159,7 +161,7 @@ def _load(path: Path, case: Case, forced: dict[str, Any]) -> Folder:
         raise ScenarioError("\n".join(f"{place}: {line}" for line in told.splitlines())) from None
 
 
-def _scripted(answer: Answer) -> Any:
+def _scripted(answer: ScriptedAnswer) -> Any:
     if answer.error is not None:
         return http_error(answer.error)
     if answer.calls:
@@ -208,7 +210,9 @@ class _Scripted(Services):
 class _Detector:
     """The real detector, except in a turn that says what is detected."""
 
-    def __init__(self, stage: Stage, real: LocalDetector, turns: Iterable[Turn]) -> None:
+    def __init__(
+        self, stage: MockedProject, real: LocalDetector, turns: Iterable[ScenarioTurn]
+    ) -> None:
         self._stage, self._real = stage, real
         self.readings_for = real.readings_for
         self._needed = any(
@@ -244,7 +248,9 @@ class _Detector:
         if turn is None or turn.detect is None:
             return self._real.detect(text)
         requests = tuple(
-            Request(each.text or text, each.intent, each.confidence, needs=tuple(each.needs))
+            DetectedRequest(
+                each.text or text, each.intent, each.confidence, needs=tuple(each.needs)
+            )
             for each in turn.detect
         )
         return Detection(requests, turn.relationship, "local", sure=True)

@@ -14,15 +14,15 @@ from fanfold.engine.errors import FanfoldError
 from fanfold.engine.journal import MemoryKey, MemoryValue
 from fanfold.engine.secret_refs import from_stored
 from fanfold.testing.scenarios import schema
-from fanfold.testing.scenarios.cases import Case, Unreadable
+from fanfold.testing.scenarios.cases import ScenarioCase, UnreadableScenario
 from fanfold.testing.scenarios.clock import VirtualClock
 from fanfold.testing.scenarios.compare import differences
 from fanfold.testing.scenarios.document import ScenarioError
-from fanfold.testing.scenarios.mocked_project import Stage
+from fanfold.testing.scenarios.mocked_project import MockedProject
 
 
 @dataclass(frozen=True)
-class Result:
+class ScenarioResult:
     """Each of `failures` starts with its `file:line`."""
 
     name: str
@@ -40,19 +40,21 @@ class Played:
     variables: dict[str, Any]
 
 
-def play(project: Path, case: Case | Unreadable, model: str | None = None) -> Result:
+def play(
+    project: Path, case: ScenarioCase | UnreadableScenario, model: str | None = None
+) -> ScenarioResult:
     """`model` answers in scenarios that script none. With neither, there is no model.
 
     Raises `FanfoldError` only for what would stop every scenario, such as a broken project.
     """
-    if isinstance(case, Unreadable):
-        return Result(case.name or str(case.path), str(case.path), case.faults, 0.0)
+    if isinstance(case, UnreadableScenario):
+        return ScenarioResult(case.name or str(case.path), str(case.path), case.faults, 0.0)
     began = time.perf_counter()
     failures = _run(project, case, model, lambda index, played: _unmet(case, index, played))
-    return Result(case.name, str(case.document.path), failures, time.perf_counter() - began)
+    return ScenarioResult(case.name, str(case.document.path), failures, time.perf_counter() - began)
 
 
-def observe(project: Path, case: Case) -> list[Played]:
+def observe(project: Path, case: ScenarioCase) -> list[Played]:
     """The turns whatever is expected of them, as far as the first that cannot be played."""
     turns: list[Played] = []
 
@@ -67,7 +69,7 @@ def observe(project: Path, case: Case) -> list[Played]:
 _Check = Callable[[int, Played], list[str]]
 
 
-def _run(path: Path, case: Case, model: str | None, check: _Check) -> list[str]:
+def _run(path: Path, case: ScenarioCase, model: str | None, check: _Check) -> list[str]:
     clock = VirtualClock(case.scenario.time)
     try:
         return clock.run(_play(path, case, clock, model, check))
@@ -80,9 +82,9 @@ def _run(path: Path, case: Case, model: str | None, check: _Check) -> list[str]:
 
 
 async def _play(
-    path: Path, case: Case, clock: VirtualClock, model: str | None, check: _Check
+    path: Path, case: ScenarioCase, clock: VirtualClock, model: str | None, check: _Check
 ) -> list[str]:
-    scenario, stage = case.scenario, Stage(path, case, clock.store, model)
+    scenario, stage = case.scenario, MockedProject(path, case, clock.store, model)
     host = scenario.model_dump(include={"user_id", "channel", "context", "variables"})
     earlier: list[Turn] = []
     async with stage.project as project:
@@ -120,7 +122,7 @@ def _memory(scenario: schema.Scenario) -> dict[MemoryKey, MemoryValue | None]:
     }
 
 
-async def _take(chat: Conversation, step: schema.Turn, earlier: Sequence[Turn]) -> Turn:
+async def _take(chat: Conversation, step: schema.ScenarioTurn, earlier: Sequence[Turn]) -> Turn:
     if step.start:
         return await chat.start()
     if step.person or step.resolve:
@@ -133,7 +135,7 @@ async def _take(chat: Conversation, step: schema.Turn, earlier: Sequence[Turn]) 
     )
 
 
-def _reply_to(step: schema.Turn, earlier: Sequence[Turn]) -> str | None:
+def _reply_to(step: schema.ScenarioTurn, earlier: Sequence[Turn]) -> str | None:
     """Ids are new in every play, so a button goes by its label and a question by its place."""
     question = None
     if step.question is not None:
@@ -151,7 +153,7 @@ def _reply_to(step: schema.Turn, earlier: Sequence[Turn]) -> str | None:
     raise FanfoldError(f"there is no button {step.press!r}; on offer: {labels}")
 
 
-def _unmet(case: Case, index: int, played: Played) -> list[str]:
+def _unmet(case: ScenarioCase, index: int, played: Played) -> list[str]:
     expect = case.scenario.turns[index].expect
     if case.scenario.strict:
         expect = expect.model_copy(

@@ -82,14 +82,14 @@ class Mock(_Part):
         return self
 
 
-class Call(_Part):
+class ScenarioCall(_Part):
     tool: str
     arguments: Data = {}
 
 
-class Answer(_Part):
+class ScriptedAnswer(_Part):
     text: str = ""
-    calls: Some[Call] = []
+    calls: Some[ScenarioCall] = []
     data: Data | None = None
     error: int | None = None
     delay: Seconds = 0
@@ -102,7 +102,7 @@ class Detected(_Part):
     needs: Some[int] = []
 
 
-class Reply(_Part):
+class ExpectedReply(_Part):
     equals: str | None = None
     contains: Some[str] = []
     lacks: Some[str] = []
@@ -110,7 +110,7 @@ class Reply(_Part):
 
 
 class Expect(_Part):
-    reply: Annotated[Reply, BeforeValidator(_or_text("equals"))] | None = None
+    reply: Annotated[ExpectedReply, BeforeValidator(_or_text("equals"))] | None = None
     status: str | None = None
     requests: list[dict[str, Any]] | None = None
     questions: list[dict[str, Any]] | None = None
@@ -121,10 +121,10 @@ class Expect(_Part):
 
     @property
     def is_empty(self) -> bool:
-        return self in (Expect(), Expect(reply=Reply()))
+        return self in (Expect(), Expect(reply=ExpectedReply()))
 
 
-class Turn(_Part):
+class ScenarioTurn(_Part):
     say: str = ""
     reply_to: str | None = None
     attachments: Annotated[Some[dict[str, str]], AfterValidator(_attachments)] = []
@@ -167,8 +167,10 @@ class Scenario(_Part):
     strict: bool = False
     settings: Data = {}
     tools: dict[str, Some[Mock]] = {}
-    model: dict[str, Some[Annotated[Answer, BeforeValidator(_or_text("text"))]]] | None = None
-    turns: list[Turn]
+    model: dict[str, Some[Annotated[ScriptedAnswer, BeforeValidator(_or_text("text"))]]] | None = (
+        None
+    )
+    turns: list[ScenarioTurn]
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:

@@ -13,7 +13,7 @@ from fanfold.conversation.lookup_tables import Service, Table
 from fanfold.conversation.services import Connection, Services
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
-from fanfold.testing.scenarios.cases import Case
+from fanfold.testing.scenarios.cases import ScenarioCase
 from fanfold.testing.scenarios.compare import matches
 from fanfold.testing.scenarios.schema import Mock
 from fanfold.tools.tool import Arguments, Tool
@@ -22,7 +22,7 @@ from fanfold.tools.tool import Arguments, Tool
 class ToolMocks:
     """`calls` lists each tool's arguments. `fault` is told of a call that has no mock."""
 
-    def __init__(self, case: Case, fault: Callable[[str], None]) -> None:
+    def __init__(self, case: ScenarioCase, fault: Callable[[str], None]) -> None:
         self._case, self._fault = case, fault
         self._made: Counter[tuple[str, tuple[int, ...]]] = Counter()
         self.calls: dict[str, list[Any]] = {}

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from fanfold.abl.program import Program
 from fanfold.conversation.buttons import names
-from fanfold.project.stored_conversation import StoredTurn
+from fanfold.project.stored_conversation import LoadedTurn
 from fanfold.testing.scenarios.mocked_project import CLASSIFIER
 from fanfold.testing.scenarios.recording.mocks import model_answers, tool_calls
 
@@ -18,7 +18,7 @@ _NAME_CHARS = 60
 
 
 def draft(
-    turns: Sequence[StoredTurn], program: Program, replace: Replace, *, late: float = 0
+    turns: Sequence[LoadedTurn], program: Program, replace: Replace, *, late: float = 0
 ) -> dict[str, Any]:
     """A scenario that expects nothing yet. All of the customer's data goes through `replace`.
 
@@ -45,7 +45,7 @@ def draft(
     }
 
 
-def _step(turn: StoredTurn, earlier: Sequence[StoredTurn], replace: Replace) -> dict[str, Any]:
+def _step(turn: LoadedTurn, earlier: Sequence[LoadedTurn], replace: Replace) -> dict[str, Any]:
     given = turn.given
     match given.type:
         case "start":
@@ -68,7 +68,7 @@ def _step(turn: StoredTurn, earlier: Sequence[StoredTurn], replace: Replace) -> 
 
 
 def _answered(
-    reply_to: str | None, earlier: Sequence[StoredTurn], replace: Replace
+    reply_to: str | None, earlier: Sequence[LoadedTurn], replace: Replace
 ) -> dict[str, Any]:
     """An author's id stays as it is. So does one that named nothing, and never will."""
 
@@ -85,7 +85,7 @@ def _answered(
     return {"reply_to": replace(reply_to)}
 
 
-def _memory(turns: Sequence[StoredTurn], replace: Replace) -> dict[str, dict[str, Any]]:
+def _memory(turns: Sequence[LoadedTurn], replace: Replace) -> dict[str, dict[str, Any]]:
     """What other conversations had left."""
     scopes = ("project", "user") if turns[0].run.spec.user_id else ("project",)
     recalled = (step.value for turn in turns for step in turn.steps if step.kind == "memory")
@@ -97,7 +97,7 @@ def _memory(turns: Sequence[StoredTurn], replace: Replace) -> dict[str, dict[str
     return memory
 
 
-def _tools(turns: Sequence[StoredTurn], replace: Replace) -> dict[str, Any]:
+def _tools(turns: Sequence[LoadedTurn], replace: Replace) -> dict[str, Any]:
     """Calls may overlap, so those of a tool with several results are known by their arguments."""
     calls = [call for turn in turns for call in tool_calls(turn)]
     tools: dict[str, Any] = {}
@@ -114,7 +114,7 @@ def _tools(turns: Sequence[StoredTurn], replace: Replace) -> dict[str, Any]:
     return {"tools": tools} if tools else {}
 
 
-def _model(turns: Sequence[StoredTurn], program: Program, replace: Replace) -> dict[str, Any]:
+def _model(turns: Sequence[LoadedTurn], program: Program, replace: Replace) -> dict[str, Any]:
     scripts: dict[str, list[Any]] = {}
     for speaker, answer in (each for turn in turns for each in model_answers(turn, program)):
         if isinstance(answer, str):

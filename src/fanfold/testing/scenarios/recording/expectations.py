@@ -7,7 +7,7 @@ from typing import Any
 
 from fanfold.engine.codec import describe
 from fanfold.engine.redaction import HIDDEN, scrub
-from fanfold.project.stored_conversation import StoredTurn
+from fanfold.project.stored_conversation import LoadedTurn
 from fanfold.testing.scenarios.compare import ANY_ORDER, paragraphs
 from fanfold.testing.scenarios.play import Played
 from fanfold.testing.scenarios.recording.draft import Replace
@@ -17,7 +17,7 @@ _OF_A_REQUEST = ("intent", "target", "status")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TurnOutcome:
     """What a turn did. `calls` has each tool's arguments, which are None for a connection."""
 
     status: str
@@ -34,14 +34,14 @@ class Outcome:
         return [self.status, requests, self.questions, counts]
 
 
-def stored_outcome(turn: StoredTurn, replace: Replace) -> Outcome:
+def stored_outcome(turn: LoadedTurn, replace: Replace) -> TurnOutcome:
     calls: dict[str, list[Any]] = {}
     for call in tool_calls(turn):
         calls.setdefault(call.tool, []).append(replace(call.arguments))
     return _outcome(turn.result, calls, replace)
 
 
-def played_outcome(played: Played, connections: set[str]) -> Outcome:
+def played_outcome(played: Played, connections: set[str]) -> TurnOutcome:
     calls = {
         tool: [None if tool in connections else each for each in made]
         for tool, made in played.calls.items()
@@ -49,16 +49,16 @@ def played_outcome(played: Played, connections: set[str]) -> Outcome:
     return _outcome(played.turn.to_dict(), calls, lambda data: data)
 
 
-def _outcome(turn: dict[str, Any], calls: dict[str, list[Any]], replace: Replace) -> Outcome:
+def _outcome(turn: dict[str, Any], calls: dict[str, list[Any]], replace: Replace) -> TurnOutcome:
     requests = [
         {key: each[key] for key in _OF_A_REQUEST} | {"values": replace(each.get("values", {}))}
         for each in turn["requests"]
     ]
     questions = [each["kind"] for each in turn["questions"]]
-    return Outcome(turn["status"], replace(turn["reply"]), requests, questions, calls)
+    return TurnOutcome(turn["status"], replace(turn["reply"]), requests, questions, calls)
 
 
-def expectation(one: Outcome, other: Outcome, *, overlaps: bool) -> dict[str, Any]:
+def expectation(one: TurnOutcome, other: TurnOutcome, *, overlaps: bool) -> dict[str, Any]:
     """The two differ in what is new in every play, such as an id or the time, and that is left out.
 
     Where work `overlaps`, the order of answers and of calls depends on timing.
@@ -81,7 +81,7 @@ def expectation(one: Outcome, other: Outcome, *, overlaps: bool) -> dict[str, An
     return expect | ({"calls": calls} if calls else {})
 
 
-def agrees(one: Outcome, other: Outcome, stored: Outcome) -> bool:
+def agrees(one: TurnOutcome, other: TurnOutcome, stored: TurnOutcome) -> bool:
     """Whether the stored turn differs from two plays only where they differ from each other."""
     if not one.course == other.course == stored.course:
         return False

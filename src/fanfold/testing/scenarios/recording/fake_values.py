@@ -17,7 +17,7 @@ _TRIES = 20
 _FEW_LETTERS = 64  # longer texts are not fitted to patterns letter by letter
 
 
-class Inventor:
+class ValueFaker:
     """What it draws does not depend on the real value, so that cannot be worked out again."""
 
     def __init__(self, program: Program, today: date) -> None:

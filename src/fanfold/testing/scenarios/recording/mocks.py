@@ -7,7 +7,7 @@ from typing import Any
 from fanfold.abl.program import Program
 from fanfold.engine.errors import StepTimeout
 from fanfold.models.json_replies import json_object
-from fanfold.project.stored_conversation import StoredStep, StoredTurn
+from fanfold.project.stored_conversation import LoadedStep, LoadedTurn
 from fanfold.testing.scenarios.mocked_project import CLASSIFIER, SIDE_CALLS
 
 _FOR_EVER = "1d"
@@ -16,7 +16,7 @@ _PASSING = ("server_error", "network_error", "rate_limit")
 
 
 @dataclass(frozen=True)
-class ToolCall:
+class RecordedCall:
     """A call that was made. That of a connection has no `arguments`."""
 
     tool: str
@@ -24,22 +24,22 @@ class ToolCall:
     mock: dict[str, Any]
 
 
-def tool_calls(turn: StoredTurn) -> Iterator[ToolCall]:
+def tool_calls(turn: LoadedTurn) -> Iterator[RecordedCall]:
     """A call that was refused, or that took an earlier one's result, had no attempt."""
     for step in _outermost(turn):
         if step.kind in ("tool", "transfer") and (attempts := step.end.get("attempts")):
-            call = ToolCall(step.end["name"], step.end.get("arguments"), _mock(step))
+            call = RecordedCall(step.end["name"], step.end.get("arguments"), _mock(step))
             yield from [call] * (attempts if _never_answered(step) else 1)
 
 
-def retried(turn: StoredTurn) -> list[str]:
+def retried(turn: LoadedTurn) -> list[str]:
     """The tools whose earlier attempts failed. The store does not keep how."""
     steps = (step for step in _outermost(turn) if step.kind in ("tool", "transfer"))
     again = (s for s in steps if s.end.get("attempts", 0) > 1 and not _never_answered(s))
     return sorted({step.end["name"] for step in again})
 
 
-def model_answers(turn: StoredTurn, program: Program) -> Iterator[tuple[str, Any]]:
+def model_answers(turn: LoadedTurn, program: Program) -> Iterator[tuple[str, Any]]:
     """Each with its key under `model`."""
     for step in _outermost(turn):
         if step.kind == "model" and (prompt := step.end.get("prompt")) is not None:
@@ -47,23 +47,23 @@ def model_answers(turn: StoredTurn, program: Program) -> Iterator[tuple[str, Any
             yield from ((speaker, answer) for answer in _answers(step, "output" in prompt))
 
 
-def _outermost(turn: StoredTurn) -> list[StoredStep]:
+def _outermost(turn: LoadedTurn) -> list[LoadedStep]:
     """What a tool does inside, and a model's fallback, are part of its one answer."""
     calls = [step for step in turn.steps if step.kind in ("tool", "model")]
     return [step for step in turn.steps if not any(map(step.is_under, calls))]
 
 
-def _never_answered(step: StoredStep) -> bool:
+def _never_answered(step: LoadedStep) -> bool:
     return step.end["status"] == "cancelled" or step.end.get("errorType") == StepTimeout.__name__
 
 
-def _delay(step: StoredStep) -> dict[str, str]:
+def _delay(step: LoadedStep) -> dict[str, str]:
     """Whole seconds, as only those count towards a timeout."""
     seconds = int(step.end.get("durationMs", 0) / 1000)
     return {"delay": f"{seconds}s"} if seconds and step.end.get("attempts") == 1 else {}
 
 
-def _mock(step: StoredStep) -> dict[str, Any]:
+def _mock(step: LoadedStep) -> dict[str, Any]:
     if _never_answered(step):
         return {"delay": _FOR_EVER}
     if step.end["status"] == "ok":
@@ -74,7 +74,7 @@ def _mock(step: StoredStep) -> dict[str, Any]:
     return {"error": error, "code": step.end["code"]} | doubt | _delay(step)
 
 
-def _speaker(turn: StoredTurn, step: StoredStep, prompt: dict[str, Any], program: Program) -> str:
+def _speaker(turn: LoadedTurn, step: LoadedStep, prompt: dict[str, Any], program: Program) -> str:
     around = [each for each in turn.steps if step.is_under(each) and "target" in each.end]
     agent = str(around[-1].end["target"]) if around else turn.run.spec.name
     if (call := prompt.get("output", {}).get("name")) is None:
@@ -90,7 +90,7 @@ def _speaker(turn: StoredTurn, step: StoredStep, prompt: dict[str, Any], program
     return f"{agent}.{call}" if call in SIDE_CALLS else CLASSIFIER
 
 
-def _answers(step: StoredStep, structured: bool) -> Sequence[Any]:
+def _answers(step: LoadedStep, structured: bool) -> Sequence[Any]:
     attempts: int = step.end.get("attempts", 1)
     if _never_answered(step):
         return [{"delay": _FOR_EVER}] * attempts

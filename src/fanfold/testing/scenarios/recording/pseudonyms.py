@@ -12,7 +12,7 @@ from fanfold.abl.expressions.inspection import PII
 from fanfold.abl.expressions.regex import Regex
 from fanfold.engine.redaction import HIDDEN, escapes, scrub, spellings
 from fanfold.project.private_data import PrivateTexts, national_number
-from fanfold.testing.scenarios.recording.fake_values import Inventor, day_in
+from fanfold.testing.scenarios.recording.fake_values import ValueFaker, day_in
 
 _WORD = re.compile(r"[^\W_]+")
 _EMAIL = Regex(f"^(?:{PII['email']})$")
@@ -23,12 +23,12 @@ _LONGEST_DATE = 6  # in words
 _MOST_WORDS = 60  # that are searched for a date, which is slow
 
 
-class StandIns:
+class Pseudonyms:
     """`public` are the words of the project's own files, in lower case. They stay in a key, and in
     a phrase that only may hold a value.
     """
 
-    def __init__(self, private: PrivateTexts, inventor: Inventor, public: Set[str]) -> None:
+    def __init__(self, private: PrivateTexts, inventor: ValueFaker, public: Set[str]) -> None:
         self._inventor, self._public = inventor, public
         self._literal: dict[str, str] = {HIDDEN: HIDDEN}
         self._letters: dict[str, str] = {}

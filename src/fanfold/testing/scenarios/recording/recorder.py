@@ -11,12 +11,12 @@ from fanfold.engine.journal import UNDER_WAY
 from fanfold.engine.redaction import LOST
 from fanfold.project.folder import Folder, load_folder
 from fanfold.project.private_data import find_private, public_words
-from fanfold.project.stored_conversation import StoredConversation, StoredTurn
+from fanfold.project.stored_conversation import LoadedConversation, LoadedTurn
 from fanfold.testing.scenarios.play import play
-from fanfold.testing.scenarios.recording.fake_values import Inventor
+from fanfold.testing.scenarios.recording.fake_values import ValueFaker
 from fanfold.testing.scenarios.recording.mocks import retried
-from fanfold.testing.scenarios.recording.pseudonyms import StandIns
-from fanfold.testing.scenarios.recording.trial import Trial, read_back
+from fanfold.testing.scenarios.recording.pseudonyms import Pseudonyms
+from fanfold.testing.scenarios.recording.trial import DraftReplay, read_back
 from fanfold.testing.scenarios.recording.writing import to_yaml
 
 _HEADER = (
@@ -40,13 +40,13 @@ class Recording:
     failures: list[str]
 
 
-def record(project: Path, conversation: StoredConversation) -> Recording:
+def record(project: Path, conversation: LoadedConversation) -> Recording:
     """Raises `FanfoldError` if the project is broken, or if no turn can be recorded."""
     folder = load_folder(project)
     left_out = dict.fromkeys(conversation.pruned, "its run was pruned")
     left_out |= {t.number: why for t in conversation.turns if (why := _unplayable(t))}
     while turns := [turn for turn in conversation.turns if turn.number not in left_out]:
-        trial = Trial(folder, turns, _stand_ins(folder, conversation))
+        trial = DraftReplay(folder, turns, _stand_ins(folder, conversation))
         if not (lost := trial.lost(min([*left_out, *conversation.settled], default=None))):
             return _written(trial, [*_told(left_out), *_remarks(trial, conversation)])
         left_out |= lost
@@ -54,7 +54,7 @@ def record(project: Path, conversation: StoredConversation) -> Recording:
     raise FanfoldError(f"conversation {conversation.id} cannot be recorded. {why}")
 
 
-def _unplayable(turn: StoredTurn) -> str | None:
+def _unplayable(turn: LoadedTurn) -> str | None:
     if turn.run.status in UNDER_WAY:
         return f"it has not ended (it is {turn.run.status})"
     if turn.run.status == "cancelled" or turn.given.type == "cancel":
@@ -64,11 +64,11 @@ def _unplayable(turn: StoredTurn) -> str | None:
     return None if "reply" in turn.result else "it ended without a reply"
 
 
-def _stand_ins(folder: Folder, conversation: StoredConversation) -> StandIns:
+def _stand_ins(folder: Folder, conversation: LoadedConversation) -> Pseudonyms:
     public = public_words(folder)
     today = datetime.fromtimestamp(conversation.turns[0].run.started, UTC).date()
     private = find_private(conversation, folder.program, public)
-    return StandIns(private, Inventor(folder.program, today), public)
+    return Pseudonyms(private, ValueFaker(folder.program, today), public)
 
 
 def _told(left_out: dict[int, str]) -> Iterator[str]:
@@ -82,7 +82,7 @@ def _told(left_out: dict[int, str]) -> Iterator[str]:
         yield f"{which} left out: {why}."
 
 
-def _remarks(trial: Trial, conversation: StoredConversation) -> Iterator[str]:
+def _remarks(trial: DraftReplay, conversation: LoadedConversation) -> Iterator[str]:
     if any(LOST in turn.credentials for turn in conversation.turns):
         yield (
             "A stored credential cannot be decrypted, so a copy of it may be left here. "
@@ -100,7 +100,7 @@ def _remarks(trial: Trial, conversation: StoredConversation) -> Iterator[str]:
             )
 
 
-def _written(trial: Trial, notes: list[str]) -> Recording:
+def _written(trial: DraftReplay, notes: list[str]) -> Recording:
     scenario, folder = trial.scenario(), trial.folder
     text = to_yaml(scenario, [_HEADER, *notes])
     if play(folder.path, read_back(text, folder)).failures:

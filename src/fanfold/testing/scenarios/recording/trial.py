@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.project.folder import Folder
-from fanfold.project.stored_conversation import StoredTurn
-from fanfold.testing.scenarios.cases import Case, Unreadable, cases_in
+from fanfold.project.stored_conversation import LoadedTurn
+from fanfold.testing.scenarios.cases import ScenarioCase, UnreadableScenario, cases_in
 from fanfold.testing.scenarios.document import ScenarioError, parse_documents
 from fanfold.testing.scenarios.play import observe
 from fanfold.testing.scenarios.recording.draft import Replace, draft
 from fanfold.testing.scenarios.recording.expectations import (
-    Outcome,
+    TurnOutcome,
     agrees,
     expectation,
     played_outcome,
@@ -27,15 +27,15 @@ from fanfold.testing.scenarios.recording.writing import to_yaml
 _LATER = 61  # seconds between two plays, so that neither the second nor the minute is the same
 
 
-class Trial:
+class DraftReplay:
     """Two plays of some turns with stand-ins and, where those differ from the store, without."""
 
-    def __init__(self, folder: Folder, turns: Sequence[StoredTurn], replace: Replace) -> None:
+    def __init__(self, folder: Folder, turns: Sequence[LoadedTurn], replace: Replace) -> None:
         self.folder, self.turns, self.replace = folder, turns, replace
         self._disguised = self._plays(replace)
 
     @cached_property
-    def _real(self) -> list[tuple[Outcome, Outcome]]:
+    def _real(self) -> list[tuple[TurnOutcome, TurnOutcome]]:
         return self._plays(_unchanged)
 
     def is_exact(self, at: int) -> bool:
@@ -71,13 +71,13 @@ class Trial:
             step["expect"] = expectation(one, other, overlaps=branches > 1)
         return scenario
 
-    def _plays(self, replace: Replace) -> list[tuple[Outcome, Outcome]]:
+    def _plays(self, replace: Replace) -> list[tuple[TurnOutcome, TurnOutcome]]:
         return list(zip(self._play(replace, 0), self._play(replace, _LATER), strict=False))
 
-    def _play(self, replace: Replace, late: float) -> list[Outcome]:
+    def _play(self, replace: Replace, late: float) -> list[TurnOutcome]:
         scenario = draft(self.turns, self.folder.program, replace, late=late)
         scenario["turns"][0]["expect"] = {"status": "any"}  # a scenario must expect something
-        if isinstance(case := read_back(to_yaml(scenario), self.folder), Unreadable):
+        if isinstance(case := read_back(to_yaml(scenario), self.folder), UnreadableScenario):
             return []
         played = observe(self.folder.path, case)
         return [played_outcome(each, set(self.folder.connections)) for each in played]
@@ -87,10 +87,10 @@ def _unchanged(data: Any) -> Any:
     return data
 
 
-def read_back(text: str, folder: Folder) -> Case | Unreadable:
+def read_back(text: str, folder: Folder) -> ScenarioCase | UnreadableScenario:
     path = Path("scenario")
     try:
         (document,) = parse_documents(text.encode(), path, folder.settings.limits)
     except ScenarioError as error:
-        return Unreadable(None, path, [str(error)])
+        return UnreadableScenario(None, path, [str(error)])
     return next(cases_in(document))
