@@ -10,6 +10,7 @@ from fanfold.abl.program import (
     Constraint,
     Delegate,
     Entity,
+    Guardrail,
     Handoff,
     MultiIntent,
     Respond,
@@ -76,6 +77,7 @@ class Context:
         self.call_rules: list[tuple[Constraint, Line]] = []
         """The constraints that are checked before a call."""
         self.transfers: list[Handoff | Delegate] = []
+        self.llm_checks: list[tuple[Guardrail, Position]] = []
         self.routes: dict[Route, BlockValues] = {}
         self.flow_escalations: list[Position] = []
         self.digression_intents: set[str] = set()

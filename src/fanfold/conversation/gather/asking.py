@@ -11,6 +11,7 @@ from fanfold.conversation.gather.checking import Rejection
 from fanfold.conversation.gather.fields import (
     active,
     awaited_end,
+    conversion_of,
     label,
     missing,
     options_of,
@@ -20,8 +21,10 @@ from fanfold.conversation.gather.fields import (
 from fanfold.conversation.gather.sources import is_written
 from fanfold.conversation.gather.storing import Extraction
 from fanfold.conversation.gather.suggestions import offered_field
+from fanfold.conversation.gather.units import spelling_of
 from fanfold.conversation.gather.values import listed
 from fanfold.conversation.rules.sensitive import displayed, masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.visibility import is_hidden
 
 _NOTHING = Extraction()
@@ -105,7 +108,7 @@ def prompt_for(ctx: AgentContext, field: Field) -> str:
         given = listed(get_path(ctx.thread.variables, field.name))
         shown = displayed(field, given) if field.sensitive else given
         return ctx.line(f"gather_range_{end}", field=label(field), value=shown)
-    text = masked(ctx, field.prompt.render(ctx.env())).strip()
+    text = masked(ctx, render_for_customer(ctx, field.prompt, ctx.env())).strip()
     return ctx.line("gather_prompt", fields=label(field)) if text in ("", field.name) else text
 
 
@@ -172,7 +175,7 @@ def briefing(
 def _for_a_model(ctx: AgentContext, field: Field) -> str:
     """The narrower questions quote the value."""
     if is_hidden(ctx, field.name):
-        return masked(ctx, field.prompt.render(ctx.env()))
+        return masked(ctx, render_for_customer(ctx, field.prompt, ctx.env()))
     return prompt_for(ctx, field)
 
 
@@ -182,7 +185,8 @@ def _question(
     if prompt is None or all(awaited_end(ctx, field) for field in fields):
         return "\n".join(prompt_for(ctx, field) for field in fields)
     names = [field.name for field in fields]
-    text = masked(ctx, prompt.render(ctx.env(_missing=names, _missingList=", ".join(names))))
+    env = ctx.env(_missing=names, _missingList=", ".join(names))
+    text = masked(ctx, render_for_customer(ctx, prompt, env))
     # A bare answer goes to one field, so the customer has to know which.
     clear = alone or ctx.model is not None or {"_missing", "_missingList"} & set(prompt.paths)
     return text if clear else f"{text}\n{prompt_for(ctx, fields[0])}"
@@ -199,12 +203,16 @@ def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     value = " ".join(to_text(rejection.value).split())
     quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
     options = ", ".join(options_of(field))
-    return masked(ctx, ctx.line(rejection.line, field=label(field), options=options, value=quote))
+    unit = spelling_of(conversion.unit) if (conversion := conversion_of(ctx, field)) else ""
+    line = ctx.line(rejection.line, field=label(field), options=options, value=quote, unit=unit)
+    return masked(ctx, line)
 
 
 def _again(ctx: AgentContext, field: Field) -> str:
     retry = field.retry_prompt
-    return prompt_for(ctx, field) if retry is None else masked(ctx, retry.render(ctx.env()))
+    if retry is None:
+        return prompt_for(ctx, field)
+    return masked(ctx, render_for_customer(ctx, retry, ctx.env()))
 
 
 def _stated(ctx: AgentContext, field: Field, value: Json) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, islice, pairwise
 from typing import NamedTuple, cast
 from unicodedata import normalize
@@ -16,10 +16,12 @@ from fanfold.conversation.gather.dates import DATE, range_ends
 from fanfold.conversation.gather.fields import is_free, kind_of, options_of
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
 from fanfold.conversation.gather.numbers import ends_a_number, find_numbers
+from fanfold.conversation.gather.quantities import Quantity, quantities_in
 from fanfold.conversation.gather.values import (
     EMAIL,
     Invalid,
     fold,
+    is_code,
     match_option,
     read_value,
     unaccented,
@@ -81,6 +83,13 @@ class Mentions:
             self._found[key] = list(islice(found, _MOST_MENTIONS))
         return self._found[key]
 
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return quantities_in(self.text.source, self.locale)
+
+    def quantity_at(self, span: Span) -> Quantity | None:
+        return next((each for each in self.quantities if each.covers(span)), None)
+
     def _by_pattern(self, field: Field) -> list[Mention]:
         if field.pattern is None:
             return []
@@ -89,7 +98,7 @@ class Mentions:
         if len(upper := source.upper()) == len(source) and upper != source:  # as a code is typed
             taken = {mention.end for mention in found}
             codes = (each for each in _matches(field, upper) if each.end not in taken)
-            found += [each for each in codes if _is_code(each, source)]
+            found += [each for each in codes if _is_whole_code(each, source)]
         return sorted(found, key=lambda mention: mention.start)
 
     def _by_type(self, field: Field, asked: bool) -> Iterable[Mention]:
@@ -198,9 +207,9 @@ def _matches(field: Field, source: str) -> list[Mention]:
     return found
 
 
-def _is_code(mention: Mention, source: str) -> bool:
+def _is_whole_code(mention: Mention, source: str) -> bool:
     alone = not source[max(mention.start - 1, 0) : mention.start].isalnum()
-    return alone and " " not in mention.value and any(map(str.isdecimal, mention.value))
+    return alone and is_code(mention.value)
 
 
 def _shapes(shape: re.Pattern[str], source: str, fit: float) -> Iterator[Mention]:

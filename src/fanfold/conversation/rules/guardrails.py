@@ -16,8 +16,10 @@ from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
 from fanfold.conversation.rules.sensitive import holds_sensitive, masked
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.rules.verdicts import Blocked, Passed, Reask, Verdict
 from fanfold.conversation.visibility import copies, visible, visible_result
+from fanfold.conversation.visible_message import visible_message
 from fanfold.models.protocol import Message, OutputSchema, Prompt
 
 _JUDGE = (
@@ -116,12 +118,14 @@ class GuardrailTest:
     """A person must read the content, so it is never hidden whole."""
 
     def _visible(self, content: Json) -> Json:
-        """What a judge may see. The customer's own message is judged as it was written."""
+        """What a judge may see."""
         if self.kind == "tool_output" and self.tool is not None:
             return visible_result(self.ctx, self.tool.name, content)
         if self.kind == "tool_input" and isinstance(content, dict):
             return visible(self.ctx, content)
-        return content if self.kind == "input" else copies(self.ctx)(content)
+        if self.kind == "input" and isinstance(content, str):
+            return visible_message(self.ctx, content)
+        return copies(self.ctx)(content)
 
     async def is_violated(self, content: Json) -> bool:
         """Content that cannot be judged is in violation, unless the guardrail only warns."""
@@ -160,7 +164,7 @@ class GuardrailTest:
                 return Reask(rail.name, self._instruction(env))
             message = rail.reask_exhausted_message or message
         if message is not None:
-            text = masked(self.ctx, message.render(env))
+            text = masked(self.ctx, render_for_customer(self.ctx, message, env))
         else:
             text = "" if rail.action == "escalate" else self.ctx.line("guardrail_blocked")
         return Blocked(rail.name, text, escalate=rail.action == "escalate" or self.for_person)
