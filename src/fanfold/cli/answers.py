@@ -1,4 +1,4 @@
-"""Reading `--answer`."""
+"""The parser of `--answer`."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _WITH_ID = re.compile(r"(q_\w+)=(.*)", re.DOTALL)
 
 
 def read_answers(given: Sequence[str], questions: Sequence[PipelineQuestion]) -> dict[str, Any]:
-    """By question's id, from `ID=JSON` or, if one of `questions` is all that is open, `JSON`."""
+    """Parse answers by question id, from `ID=JSON` or, if only one question is open, `JSON`."""
     by_id = {question.id: question for question in questions}
     answers: dict[str, Any] = {}
     for each in given:

@@ -1,4 +1,4 @@
-"""Taking turns and printing them, for `chat` and `resume`."""
+"""The loop that takes turns and prints them, for `chat` and `resume`."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""Writing to the standard streams. Whatever is written here may be anyone's text."""
+"""Output to the standard streams. Whatever is written here may be anyone's text."""
 
 import codecs
 import io
@@ -77,7 +77,7 @@ def fail(text: str) -> None:
 
 
 def input_lines() -> Iterator[str]:
-    """Each line of standard input that is not blank, as it arrives."""
+    """Yield each line of standard input that is not blank, as it arrives."""
     for line in sys.stdin.buffer:
         if text := line.decode("utf-8-sig", errors="replace").strip():
             yield text
@@ -85,7 +85,7 @@ def input_lines() -> Iterator[str]:
 
 @contextmanager
 def json_lines(wanted: bool) -> Iterator[Emit | None]:
-    """If `wanted`, a function that writes one value a line, and has standard output to itself.
+    """If `wanted`, yield a function that writes one value a line, and reserve stdout for it.
 
     Meanwhile, what a tool or its child process prints goes to standard error.
     """

@@ -1,4 +1,4 @@
-"""Executing a pipeline and printing its result, for `run` and `resume`."""
+"""Pipeline runs and their printed results, for `run` and `resume`."""
 
 import json
 import shlex

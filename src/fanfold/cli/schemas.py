@@ -1,4 +1,4 @@
-"""What the JSON Schema of an answer allows."""
+"""Summaries of an answer's JSON Schema."""
 
 import json
 from typing import Any, TypeAlias

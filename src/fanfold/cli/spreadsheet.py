@@ -23,7 +23,10 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 async def write_csv(rows: AsyncIterator[Row]) -> None:
-    """To standard output, in UTF-8. The last row may add a column, so all wait in a file."""
+    """Write rows as CSV to standard output, in UTF-8.
+
+    The last row may add a column, so all wait in a file.
+    """
     columns, is_ascii = _Columns(), True
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass") as spool:
         async for row in rows:

@@ -1,4 +1,4 @@
-"""Handing runs to the cluster."""
+"""The dispatcher that hands runs to the cluster."""
 
 import asyncio
 import time
@@ -74,7 +74,7 @@ class ClusterDispatcher:
         stored: Callable[[str, str | None], None],
         text: Callable[[str, str | None, Event], None],
     ) -> None:
-        """Until cancelled, tell of the project's runs that other processes dispatched."""
+        """Report the project's runs that other processes dispatched, until cancelled."""
         with self.store.notices.subscribe(None) as inbox:
             while not await self._listening():
                 await asyncio.sleep(POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Executing one run on a worker, within reach of the rest of the cluster."""
+"""The execution of one run on a worker, which the rest of the cluster can follow and cancel."""
 
 import asyncio
 import logging

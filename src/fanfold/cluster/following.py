@@ -1,4 +1,4 @@
-"""Following a run that a worker executes, to its end."""
+"""The follower of a run that a worker executes."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""What workers and their callers tell each other through the store's notices."""
+"""Notifications between workers and their callers, sent through the store's notices."""
 
 import asyncio
 from contextlib import suppress
@@ -16,7 +16,9 @@ _LONGEST_TEXT = 300
 
 
 def about_run(run_id: str) -> str:
-    """Each message has `run`, `conversation` and `project`, and `text`, or `stored` and `over`."""
+    """The topic of a run's progress. Each message has `run`, `conversation` and `project`, and
+    `text`, or `stored` and `over`.
+    """
     return f"run {run_id}"
 
 
@@ -49,7 +51,7 @@ async def answer(notices: Notices, subject: str) -> None:
 
 
 async def received(inbox: asyncio.Queue[Any], seconds: float) -> list[Any]:
-    """All that has arrived, once anything has. Nothing, if the time runs out."""
+    """Wait for a message, and return all that have arrived. Nothing, if the time runs out."""
     messages = []
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):

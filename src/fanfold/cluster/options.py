@@ -6,7 +6,10 @@ from typing import Annotated
 
 @dataclass(frozen=True)
 class Cluster:
-    """`tls` is on by default if there is an API key or any other `tls_` key."""
+    """The `[cluster]` table.
+
+    `tls` is on by default if there is an API key or any other `tls_` key.
+    """
 
     temporal: str | None = None
     heartbeat_timeout: Annotated[float, "seconds"] = 15

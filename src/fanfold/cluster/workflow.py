@@ -1,4 +1,4 @@
-"""The one workflow: it has a line of runs moved on until the line is empty.
+"""The Temporal workflow, which executes a line of runs until it is empty.
 
 Temporal replays its history against this code, so what it does must stay the same in every later
 release, or change under `workflow.patched`.
@@ -21,8 +21,10 @@ _LONGEST_RUN = timedelta(days=365)
 
 @dataclass(frozen=True)
 class RunLine:
-    """`name` is its `line_key`. `starts` counts the activities started for it, and is the high half
-    of an owner's token.
+    """A queue of runs, as the workflow's argument.
+
+    `name` is its `line_key`. `starts` counts the activities started for it, and is the high half of
+    an owner's token.
     """
 
     name: str
@@ -33,7 +35,7 @@ class RunLine:
 
 @dataclass(frozen=True)
 class Next:
-    """To look at the line again after `seconds`, or when woken; with None, only if it was woken.
+    """The workflow's next check: after `seconds`, or when woken; with None, only if it was woken.
 
     `starts` is the count that the store remembers, from an earlier execution of the workflow.
     """

@@ -1,4 +1,4 @@
-"""What cross-validation on a project's own lines says of its head's scores."""
+"""The calibration of a head's scores, by cross-validation on a project's own lines."""
 
 import numpy as np
 
@@ -19,7 +19,9 @@ _NEAR_MISSES = 1 / 3
 
 
 class Calibration:
-    """`taught` are the head's lines that are examples. Of these, `examples` counts each intent's,
+    """Turns a head's scores into probabilities.
+
+    `taught` are the head's lines that are examples. Of these, `examples` counts each intent's,
     `unrelated` and `several` are the shares with no intent and with more than one, and `accuracy`
     is the share that get exactly their intents when left out with their near copies.
 
@@ -49,7 +51,7 @@ class Calibration:
         return _signs(evidence) @ self._weights
 
     def chances(self, evidence: HeadScores) -> Floats:
-        """For each intent, the chance that the text asks for it."""
+        """The probability, for each intent, that the text asks for it."""
         return chance_of(self.log_odds(evidence))
 
 

@@ -1,4 +1,4 @@
-"""Finding requests with one model call."""
+"""The classifier, which finds requests with one model call."""
 
 import math
 import time
@@ -54,7 +54,7 @@ _NEEDS = "- needs: the indexes, from 0, of the other requests whose results it n
 
 @dataclass(frozen=True)
 class Subject:
-    """What the classifier is told of the agent that it works for. `tools` maps to descriptions."""
+    """The classifier's description of the agent that it works for. `tools` maps to descriptions."""
 
     intents: Sequence[Intent]
     goal: str = ""

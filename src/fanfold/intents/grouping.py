@@ -1,4 +1,4 @@
-"""Grouping texts by likeness, so that many can be labelled at once."""
+"""Clusters of similar texts, so that many can be labelled at once."""
 
 from collections import defaultdict
 from collections.abc import Sequence

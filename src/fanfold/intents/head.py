@@ -38,7 +38,10 @@ class HeadScores(NamedTuple):
 
 
 class Head:
-    """`meaning` is from 0 to 1: how well the encoder tells these lines apart, beside spelling."""
+    """A classifier of whole texts.
+
+    `meaning` is from 0 to 1: how well the encoder tells these lines apart, beside spelling.
+    """
 
     def __init__(self, lines: Lines, vectors: Floats, intents: int) -> None:
         self.lines = lines

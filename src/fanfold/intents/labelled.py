@@ -1,4 +1,4 @@
-"""Taking words that were labelled as they were labelled, whatever else is made of them."""
+"""Exact matches of labelled words, which override any other reading."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ AS_TAUGHT = 0.97
 
 
 def wording_of(text: str) -> str:
-    """What texts share if they differ only in greetings, identifiers and hidden values."""
+    """A key shared by texts that differ only in greetings, identifiers and hidden values."""
     text = text.replace(HIDDEN, ANY_VALUE)
     return plain(masking.without_details(masking.without_filler(text))) or plain(text)
 
@@ -50,7 +50,7 @@ class Labelled:
                 self.wordings[wording] = own
 
     def intents_of(self, text: str) -> tuple[str, ...] | None:
-        """None if these words have no label."""
+        """The labelled intents of these words, or None if they have no label."""
         return self.wordings.get(wording_of(text)) if self.wordings else None
 
     def correct(self, message: str, detection: Detection) -> Detection:

@@ -58,7 +58,7 @@ _JOINERS = re.compile(r"(?:\W|\b(?:and|but|also|only|please|so)\b)*", re.IGNOREC
 
 
 def find_links(message: str) -> Iterator[Link]:
-    """Each linking phrase, leaving out those that link nothing ("check if", "since then")."""
+    """Yield each linking phrase, leaving out those that link nothing ("check if", "since then")."""
     for match in _LINK.finditer(message):
         if match.lastgroup and match.lastgroup != "incidental":
             yield Link(match.lastgroup, match.start(), match.end())

@@ -92,7 +92,7 @@ class LocalDetector:
         return Detection(requests, None, "local", sure=False, cause="there are no intents")
 
     def rank(self, text: str) -> Ranking:
-        """How well the text, taken as one request, fits each intent."""
+        """Rank the intents by how well the text, taken as one request, fits each."""
         if self.intents:
             ranking = self._loaded().rank(text)
             if paraphrases := self._paraphrases:

@@ -1,4 +1,4 @@
-"""How well a text fits each intent, by meaning and by spelling."""
+"""Scores of a text against each intent, by meaning and by spelling."""
 
 import math
 import re
@@ -120,7 +120,7 @@ class Matcher:
         return closest_match(word, alike, _SLIP) or word
 
     def spelt_like(self, text: str) -> Floats:
-        """For each intent, how like one of its examples a `plain` text is spelt."""
+        """The similarity in spelling of a `plain` text to each intent's nearest example."""
         best = np.zeros(len(self._sizes))
         np.maximum.at(best, self._labels, self._spelling.likeness(letter_runs(text)))
         return best[: len(self.prototypes)]

@@ -1,4 +1,4 @@
-"""Taking a close paraphrase of labelled words as they were labelled."""
+"""Close paraphrases of labelled words, which get the same label."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,9 @@ _REVERSES = re.compile(
 
 
 class Paraphrases:
-    """`labels` gives the intents of each wording. No label beats a firm reading of other words.
+    """Applies labels to paraphrases.
+
+    `labels` gives the intents of each wording. No label beats a firm reading of other words.
 
     Creating one blocks, as its methods do. It writes no cache.
     """

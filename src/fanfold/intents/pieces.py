@@ -1,4 +1,4 @@
-"""Where a message might be cut between two requests, judged by its wording alone."""
+"""Possible cuts between a message's requests, judged by its wording alone."""
 
 import re
 import unicodedata
@@ -100,7 +100,7 @@ def plain(text: str) -> str:
 
 
 def word_count(text: str) -> int:
-    """Where a script has no spaces, two characters count as a word."""
+    """Count words. Where a script has no spaces, two characters count as one."""
     return len(text.split()) + len(UNSPACED.findall(text)) // 2
 
 
@@ -116,7 +116,10 @@ def opening_words(examples: Sequence[str]) -> frozenset[str]:
 
 
 def cut(text: str, openers: Set[str], most: int) -> list[Piece]:
-    """At most `most` pieces, parted at the strongest cuts. Joining words belong to none."""
+    """Cut a text into at most `most` pieces, at the strongest cuts.
+
+    Joining words belong to none.
+    """
     pieces = list(_every_piece(text, openers))
     ranked = sorted(range(1, len(pieces)), key=lambda index: -pieces[index].strength)
     kept = [0, *sorted(ranked[: most - 1]), len(pieces)] if pieces else []

@@ -1,4 +1,4 @@
-"""Which candidates become requests, and where each one's words begin."""
+"""The choice of the candidates that become requests, and of where each one's words begin."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,9 @@ _WANTING = re.compile(
 
 @dataclass(frozen=True)
 class PlacedRequest:
-    """Its words run up to the next later `start`, so those with one start share their words."""
+    """A request's place in a message. Its words run up to the next later `start`, so requests with
+    one start share their words.
+    """
 
     start: int
     intent: int | None
@@ -34,7 +36,7 @@ class PlacedRequest:
 def place(
     split: Split, confidences: Mapping[IntentCandidate, float], clauses: Sequence[ScoredStretch]
 ) -> list[PlacedRequest]:
-    """In the order of their words, with offsets in the message."""
+    """List the requests in the order of their words, with offsets in the message."""
     kept = {each.part: each for each in confidences if each.part}
     found = [
         _of_part(

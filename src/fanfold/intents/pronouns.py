@@ -1,4 +1,4 @@
-"""What "it" may stand for in a short request such as "where is it?"."""
+"""The resolution of "it" in a short request such as "where is it?"."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ _MOST_WORDS = 7
 
 
 def common_thing(groups: Sequence[Sequence[str]]) -> str | None:
-    """What the texts of most intents speak of, so that naming it favours none of them."""
+    """The thing that the texts of most intents speak of, so that naming it favours none of them."""
     things = dict.fromkeys(t for group in groups for text in group for t in _THING.findall(text))
     vocabularies = [{word for text in group for word in text.split()} for group in groups]
     spread = {thing: sum(thing in words for words in vocabularies) for thing in things}

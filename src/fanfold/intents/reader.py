@@ -24,7 +24,10 @@ _WORD_AND_CLOSING = re.compile(r"(\w+)[^\w\s,;:&+，、–—-]*")
 
 @dataclass(frozen=True)
 class Window:
-    """What was found in a window. It has `signs` for being sure if any of that has an intent."""
+    """The requests that were found in a window.
+
+    It has `signs` for being sure if any of that has an intent.
+    """
 
     found: list[PlacedRequest]
     signs: Signs | None

@@ -140,7 +140,7 @@ class Lattice:
                 yield from self.readings((*before, part))
 
     def ranked(self) -> list[tuple[float, Reading]]:
-        """Each reading with its probability, the likeliest first."""
+        """List the readings with their probabilities, the likeliest first."""
         weights = self._weights["reading"]
         of_part = cache(lambda part: weigh(self.part_signs(part), weights))
         of_cut = cache(lambda pair: weigh(self.cut_signs(*pair), weights))
@@ -182,7 +182,7 @@ class Lattice:
         return {f"{kind}.{name}": value for name, value in signs.items()}
 
     def span(self, first: int, after: int) -> MessagePart:
-        """It is matched now if it was skipped."""
+        """The part made of these pieces. It is matched now if it was skipped."""
         return self._spans.get((first, after)) or self._part(first, after)
 
     def words(self, part: MessagePart) -> str:
@@ -237,7 +237,7 @@ class Lattice:
         }
 
     def sure_signs(self, ranked: Sequence[tuple[float, Reading]]) -> Signs:
-        """What says whether the likeliest reading has exactly the right intents."""
+        """The features that predict whether the likeliest reading has exactly the right intents."""
         best = ranked[0][1]
         intents = {part.intent for part in best}
         agreed = sum(chance for chance, r in ranked if {part.intent for part in r} == intents)

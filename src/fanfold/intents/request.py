@@ -1,4 +1,4 @@
-"""What every way of detecting requests takes and gives."""
+"""The input and output types that all detectors share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

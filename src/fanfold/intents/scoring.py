@@ -36,7 +36,7 @@ class MissedCase:
 
 @dataclass(frozen=True)
 class Threshold:
-    """What a threshold would do.
+    """The effect that a threshold would have.
 
     The first two scores leave out the requests below it. `cleared` is the share of cases whose
     every request has an intent and reaches it, and `cleared_accuracy` their exact-set accuracy.
@@ -63,7 +63,10 @@ class Recommended:
 
 @dataclass(frozen=True)
 class Score:
-    """`settled` is the share of cases that a cascade would not pass on to a model."""
+    """A detector's score.
+
+    `settled` is the share of cases that a cascade would not pass on to a model.
+    """
 
     cases: int
     exact_set_accuracy: float

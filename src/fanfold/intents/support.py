@@ -1,4 +1,4 @@
-"""How far a project's lines bear out each one's intents."""
+"""The support that a project's other lines give to each line's intents."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Support(NamedTuple):
 
 
 def support(cases: Sequence[Case], names: Sequence[str], embed: Embed) -> list[Support]:
-    """What each line gets from the others."""
+    """Measure the support that each line gets from the others."""
     numbers = {name: number for number, name in enumerate(names)}
     lines = {
         plain(case.text): frozenset([numbers[name] for name in case.intents] or [len(names)])

@@ -71,7 +71,10 @@ class IntentCandidate:
 
 
 class Weigher:
-    """`unseen` is the share of the project's lines that the head has and the matcher has not."""
+    """Combines the matcher's and the head's scores.
+
+    `unseen` is the share of the project's lines that the head has and the matcher has not.
+    """
 
     def __init__(
         self, matcher: Matcher, head: Head, calibration: Calibration, unseen: float
@@ -82,7 +85,9 @@ class Weigher:
         self._say = min(1, max(2 * self._share, (len(calibration.taught) - _TOO_FEW) / _RISE, 0))
 
     def candidates(self, split: Split) -> tuple[list[IntentCandidate], list[ScoredStretch]]:
-        """Those of the window's parts, then those that the head adds; and its clauses."""
+        """List the candidates of the window's parts, then those that the head adds; and its
+        clauses.
+        """
         lattice, ranked, parts = split.lattice, split.ranked, split.parts
 
         @cache
@@ -232,7 +237,7 @@ class Weigher:
 def sure_signs(
     weigher: Weigher, chosen: Sequence[IntentCandidate], confidences: Sequence[float]
 ) -> Signs:
-    """What says whether the `chosen` candidates are exactly right, among all that were weighed."""
+    """The features that predict whether the `chosen` candidates are exactly right."""
     weakest = min(chosen, key=weigher.certainty)
     return weigher.project_signs(weakest.intent) | {
         "all": log_odds(math.prod(max(each, 1 - each) for each in confidences)),

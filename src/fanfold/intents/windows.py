@@ -22,7 +22,8 @@ def windows_in(text: str) -> list[re.Match[str]]:
 
 
 def likeliest(windows: list[re.Match[str]], matcher: Matcher) -> list[re.Match[str]]:
-    """At most `MOST_WINDOWS`, in order: those at the ends, and those spelt most like each intent.
+    """Pick up to `MOST_WINDOWS`, in order: those at the ends, and those spelt most like each
+    intent.
 
     Spelling needs no encoder, so the work on a message hardly grows with its length.
     """

@@ -1,4 +1,4 @@
-"""What English wording alone says about a message, with no model and no encoder."""
+"""Rules of English wording, which need no model and no encoder."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,9 @@ from fanfold.intents.request import Relationship
 
 
 class Rating(NamedTuple):
-    """How wording relates a message's requests; `word` is None when no listed word occurs."""
+    """The relationship that wording gives a message's requests; `word` is None if no listed word
+    occurs.
+    """
 
     relationship: Relationship
     hundredths: int

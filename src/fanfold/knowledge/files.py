@@ -25,7 +25,10 @@ _PASSAGES = 5000
 
 
 class ArticleFile(NamedTuple):
-    """`source` is its path within the folder. `version` changes whenever the file does."""
+    """An article's file.
+
+    `source` is its path within the folder. `version` changes whenever the file does.
+    """
 
     source: str
     version: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""What the words of a question that a passage lacks say against it.
+"""Evidence against a passage, from the words of a question that it lacks.
 
 A cosine is high for "how do I wash silk" and a passage on washing wool. Only the word that the
 passage lacks tells that from a paraphrase.
@@ -24,9 +24,11 @@ _TELLING_SWAP = 0.13
 
 
 class Gap(NamedTuple):
-    """`foreign` is how much nearer a lacking word is to the question than to the passage, at most.
-    `needless` is what the cosine gains without those words, which is negative for a paraphrase.
-    A question is `contrary` if it asks for the opposite, or about another thing of the same kind.
+    """The effect of a question's words that a passage lacks.
+
+    `foreign` is how much nearer a lacking word is to the question than to the passage, at most.
+    `needless` is what the cosine gains without those words, which is negative for a paraphrase. A
+    question is `contrary` if it asks for the opposite, or about another thing of the same kind.
     """
 
     foreign: float = 0
@@ -35,7 +37,10 @@ class Gap(NamedTuple):
 
 
 class QuestionTerms:
-    """`weights` has the weight of each of its words."""
+    """A question's words, for comparison with passages.
+
+    `weights` has the weight of each of its words.
+    """
 
     def __init__(
         self, text: str, weights: Mapping[str, float], encoder: Encoder, wording: TermRules

@@ -28,7 +28,9 @@ class Entry(NamedTuple):
 
 
 class Index:
-    """It never changes, so any thread may search it while the next one is built."""
+    """A search index of passages. It is immutable, so any thread may search it while the next one
+    is built.
+    """
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = entries

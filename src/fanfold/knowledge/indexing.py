@@ -1,4 +1,4 @@
-"""Keeping a folder's index in step with its files."""
+"""The indexer, which keeps a folder's index in step with its files."""
 
 import logging
 from collections.abc import Sequence
@@ -23,7 +23,10 @@ _KNOWN_WORDS = 0.6
 
 
 class Indexer:
-    """`judge` has the latest index. One thread at a time may `update` it."""
+    """Updates a folder's index.
+
+    `judge` has the latest index. One thread at a time may `update` it.
+    """
 
     def __init__(self, folder: Path, encoder: Encoder, wording: TermRules, max_bytes: int) -> None:
         self._folder, self._encoder = folder, encoder

@@ -1,4 +1,4 @@
-"""Which passages answer a question, and how likely each is to."""
+"""The ranking of passages, by how likely each is to answer a question."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,10 @@ class PassageMatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    """`readable` says that the encoder knows the language of the index's passages."""
+    """Ranks the passages of one index.
+
+    `readable` says that the encoder knows the language of the index's passages.
+    """
 
     encoder: Encoder
     index: Index

@@ -40,7 +40,10 @@ _NO_RUNTIME = (
 
 @dataclass(frozen=True)
 class LibraryOptions:
-    """`encoder` is a Hugging Face Hub name or a folder. A passage answers from `threshold` up."""
+    """A library's settings.
+
+    `encoder` is a Hugging Face Hub name or a folder. A passage answers from `threshold` up.
+    """
 
     encoder: str
     wording: TermRules

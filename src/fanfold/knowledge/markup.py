@@ -35,7 +35,10 @@ class Block(NamedTuple):
 
 
 class Document(NamedTuple):
-    """`title` is the one that its front matter or its `<title>` states, if any."""
+    """An article's text.
+
+    `title` is the one that its front matter or its `<title>` states, if any.
+    """
 
     title: str
     blocks: list[Block]

@@ -17,8 +17,10 @@ _LIST = re.compile(r"- |\d+\. ")
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """`title` is its article's, `heading` the nearest above it, if any, and `source` the
-    article's path within the folder.
+    """A part of an article.
+
+    `title` is its article's, `heading` the nearest above it, if any, and `source` the article's
+    path within the folder.
     """
 
     title: str

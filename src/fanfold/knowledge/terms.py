@@ -17,7 +17,10 @@ _LONGEST_WORD = 40
 
 
 class TermRules(NamedTuple):
-    """`common` words say nothing of a text's topic, and `light` stems little."""
+    """A language's rules for search terms.
+
+    `common` words say nothing of a text's topic, and `light` stems little.
+    """
 
     common: Set[str]
     light: Set[str]

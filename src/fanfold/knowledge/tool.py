@@ -22,7 +22,10 @@ PARAMETERS = {
 
 
 def search_tool(name: str, library: Library, *, listed: bool = False) -> Tool:
-    """With `listed`, the result also has all its passages in one list, as `results`."""
+    """Make a tool that searches `library`.
+
+    With `listed`, the result also has all its passages in one list, as `results`.
+    """
 
     async def call(_: Scope, arguments: Arguments) -> Any:
         if not isinstance(query := arguments.get("query"), str):

@@ -34,7 +34,7 @@ _TRACED_CHARS = 2000
 
 
 class AgentNode(BaseStep):
-    """What `@agent` makes of a function. Calling it runs it and returns its output."""
+    """The node that `@agent` makes of a function. Calling it runs it and returns its output."""
 
     _kind = "agent"
 

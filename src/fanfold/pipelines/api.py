@@ -1,4 +1,4 @@
-"""Running a pipeline from a script, a notebook or an application."""
+"""The functions that run a pipeline from a script, a notebook or an application."""
 
 import asyncio
 import sys

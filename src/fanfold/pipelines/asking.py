@@ -21,7 +21,7 @@ _MOST_FAULTS = 5
 
 
 class Ask(BaseStep):
-    """What `ask` makes. Calling it asks about its argument, and returns the answer."""
+    """The node that `ask` makes. Calling it asks about its argument, and returns the answer."""
 
     _kind = "ask"
 

@@ -18,7 +18,10 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def attachments(agent: str, inputs: Mapping[str, Any]) -> tuple[File, ...]:
-    """Each file once, in the inputs' order. Raises `StepError` for raw bytes or streams."""
+    """List the files among the inputs, each once and in order.
+
+    Raises `StepError` for raw bytes or streams.
+    """
     files: dict[File, None] = {}
     for name, value in inputs.items():
         for found in _binary(value, set()):

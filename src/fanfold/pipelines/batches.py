@@ -31,7 +31,7 @@ _BATCH: Step[Any] = Step("batch")
 
 @dataclass(frozen=True, slots=True)
 class Batches:
-    """For one run of `root`. `runner` hands the batches to the cluster."""
+    """Dispatches the batches of one run of `root`. `runner` hands the batches to the cluster."""
 
     runner: Runner
     root: Node

@@ -15,7 +15,7 @@ from fanfold.pipelines.nodes import Node, require_node
 
 
 class BranchAgent(Composable):
-    """Its output is that of the route taken."""
+    """A node that takes one of several routes, and gives that route's output."""
 
     _kind = "branch"
 

@@ -52,15 +52,15 @@ class Composable(Node):
 
 
 class Pipeline(Chain, Composable):
-    """What `>>` and `pipeline()` make."""
+    """The node that `>>` and `pipeline()` make."""
 
 
 class ParallelGroup(BaseGroup, Composable):
-    """What `|` and `parallel()` make."""
+    """The node that `|` and `parallel()` make."""
 
 
 class Map(Mapped, Composable):
-    """What `.map()` makes."""
+    """The node that `.map()` makes."""
 
 
 def pipeline(
@@ -159,7 +159,7 @@ def _written(node: Node) -> list[str]:
 
 
 def batch_of(root: Node, place: int, timeout: float | None) -> Node:
-    """What executes one batch of the map at this `place` in a walk of `root`.
+    """The node that executes one batch of the map at this `place` in a walk of `root`.
 
     It has its share of the map's concurrency, and the retry and timeout that reach the map.
     """

@@ -20,7 +20,9 @@ _SEPARATORS = str.maketrans("", "", "_-")
 
 
 class Credential(NamedTuple):
-    """One that is `listed` is an item's, and has no `path` of its own."""
+    """A credential among the inputs. One that is `listed` is an item's, and has no `path` of its
+    own.
+    """
 
     path: str
     value: str

@@ -1,4 +1,4 @@
-"""How a pipeline fails."""
+"""The errors of a pipeline."""
 
 import json
 from typing import Any

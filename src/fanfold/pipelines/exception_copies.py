@@ -19,7 +19,7 @@ def class_name(error: BaseException) -> str:
 
 
 def outline(error: BaseException) -> dict[str, Any]:
-    """Its class, and those of its attributes that are numbers or short texts."""
+    """Describe an exception by its class, and its attributes that are numbers or short texts."""
     attributes = vars(error) | ({"errno": error.errno} if isinstance(error, OSError) else {})
     kept = {
         name: scrub(value) if isinstance(value, str) else value
@@ -35,7 +35,10 @@ def outline(error: BaseException) -> dict[str, Any]:
 
 
 def copy_of(outlined: Mapping[str, Any], text: str) -> Exception | None:
-    """None unless its class is loaded and can be subclassed. Nothing is imported for it."""
+    """Rebuild an exception, or return None unless its class is loaded and can be subclassed.
+
+    Nothing is imported for it.
+    """
     if "faults" in outlined:
         return _validation_error(outlined["title"], outlined["faults"])
     kinds: list[type[Exception]] = [Exception]

@@ -1,4 +1,4 @@
-"""What groups and maps share: branches go to the engine's fan-out, and outcomes come back."""
+"""The fan-out that groups and maps share, built on the engine's."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence

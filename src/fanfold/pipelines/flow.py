@@ -1,4 +1,4 @@
-"""What a step is handed: the values that it can see, and the settings that reach it."""
+"""A step's context: the values that it can see, and the settings that reach it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -34,7 +34,9 @@ HOST: ContextVar[Host] = ContextVar("fanfold_host")
 
 @dataclass(slots=True)
 class RunContext:
-    """What all the steps of one execution share. `flawed` says that a failure was collected.
+    """The state that all the steps of one execution share.
+
+    `flawed` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
     `losses` has what restored inputs lack, by the `id` of their values.
@@ -94,7 +96,7 @@ class Flow:
         return self.session.inputs.get(name, self.session.run_id if name == "run_id" else NOTHING)
 
     def sole(self, name: str) -> Any:
-        """What a step gets whose only parameter is `name`."""
+        """The value for a step whose only parameter is `name`."""
         if self.by_position or (value := self.named(name)) is NOTHING:
             return self.previous
         return value

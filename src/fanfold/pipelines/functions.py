@@ -43,8 +43,10 @@ _ITERATORS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, Async
 
 
 class FunctionStep(BaseStep):
-    """What `@step` makes of a function. Calling it calls the function: as a step of the run, if
-    that is from a step's body, and otherwise outside any.
+    """The node that `@step` makes of a function.
+
+    Calling it calls the function: as a step of the run, if that is from a step's body, and
+    otherwise outside any.
     """
 
     _kind = "step"

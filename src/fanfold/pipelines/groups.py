@@ -14,7 +14,7 @@ from fanfold.pipelines.options import cap, error_policy
 
 
 class BaseGroup(Node):
-    """Its output is a dict by member name, in declared order."""
+    """Members that run at once. The output is a dict by member name, in declared order."""
 
     _kind = "parallel"
 
@@ -74,7 +74,7 @@ class BaseGroup(Node):
 
 
 def wanted_by_any(nodes: Sequence[Node], known: set[str], *, fed: bool) -> dict[str, Parameter]:
-    """What `nodes` need between them, when none sees the output of another."""
+    """The inputs that `nodes` need between them, when none sees the output of another."""
     wanted: dict[str, Parameter] = {}
     before = set(known)
     for node in nodes:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class HandledFailures:
-    """Those of one try, by the name of each call. They are stored under `notes`."""
+    """The handled failures of one try, by the name of each call. They are stored under `notes`."""
 
     def __init__(self, notes: Scope) -> None:
         self._notes = notes

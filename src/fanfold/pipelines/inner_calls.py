@@ -47,7 +47,10 @@ class _Diverged(Exception):
 
 @dataclass(slots=True)
 class InnerCall:
-    """`after` is the key of the call that its task or thread made before it."""
+    """A call made from a step's body.
+
+    `after` is the key of the call that its task or thread made before it.
+    """
 
     node: Node
     inputs: Mapping[str, Any]
@@ -60,7 +63,7 @@ _LAST_CALL: ContextVar[InnerCall | None] = ContextVar("fanfold_last_call", defau
 
 
 class InnerCalls:
-    """Those of the step at `scope`, through all of its `attempts`.
+    """The inner calls of the step at `scope`, through all of its `attempts`.
 
     `namespaces` gives the objects that its body has by name. A later one beats an earlier.
     """
@@ -88,7 +91,7 @@ class InnerCalls:
 
     @cached_property
     def notes(self) -> Scope:
-        """Where it is noted which call is which, and which of their outcomes count."""
+        """The scope that records which call is which, and which of their outcomes count."""
         notes = self.scope.child("calls")
         notes.recent = {} if notes.recent is None else notes.recent
         return notes
@@ -151,7 +154,10 @@ class Try:
         self.errors_of_models: list[BaseException] = []
 
     async def run(self, body: Callable[[], Awaitable[Any]]) -> Any:
-        """No call outlives it. A pause or an abort is raised even if the body has caught it."""
+        """Run a step's body. No inner call outlives it.
+
+        A pause or an abort is raised even if the body has caught it.
+        """
         token, last = CURRENT_TRY.set(self), _LAST_CALL.set(None)
         try:
             result = await body()
@@ -184,7 +190,9 @@ class Try:
         return await asyncio.wrap_future(self._submit(node, inputs, timeout))
 
     def side_effects(self) -> dict[str, list[SideEffect]]:
-        """Those that the step's calls have had or may have had, by the name of each call."""
+        """The side effects that the step's calls have had or may have had, by the name of each
+        call.
+        """
         scope, by_call = self._scope, defaultdict(list)
         for each in scope.side_effects.under(scope):
             if each.path != scope.path and each.status != "not_done":
@@ -369,7 +377,7 @@ CURRENT_TRY: ContextVar[Try | None] = ContextVar("fanfold_try", default=None)
 
 
 def current_try() -> Try | None:
-    """None outside any step, as in a task that a step has left running behind it."""
+    """The running try, or None outside any step, as in a task that a step has left behind."""
     trial = CURRENT_TRY.get()
     return None if trial is None or trial.returned else trial
 

@@ -1,4 +1,4 @@
-"""Telling whether an input that was no JSON data has come back from the store whole."""
+"""The check that an input which was not JSON data has come back from the store whole."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import is_dataclass
@@ -17,9 +17,11 @@ from fanfold.pipelines.object_states import has_unnamed
 
 
 class Content(TypedDict):
-    """What an input held. It is `opaque` if JSON has only stars or a text for a part of it, and
-    `partial` if it lacks a field. `classes` names its models, dataclasses and enums, and
-    `outline` is a digest of the type of each of its parts.
+    """A fingerprint of an input's content.
+
+    It is `opaque` if JSON has only stars or a text for a part of it, and `partial` if it lacks a
+    field. `classes` names its models, dataclasses and enums, and `outline` is a digest of the type
+    of each of its parts.
     """
 
     kinds: Kinds
@@ -61,7 +63,7 @@ def content_of(value: Any, stored: Any) -> Content:
 def mark_losses(
     inputs: dict[str, Any], restored: Collection[str], contents: Mapping[str, Content]
 ) -> dict[int, Loss]:
-    """By the `id` of each restored input that has one, and of the items that a map takes of it.
+    """Find the losses, by the `id` of each restored input and of the items that a map takes of it.
 
     A text is marked as it is restored.
     """

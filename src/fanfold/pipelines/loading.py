@@ -1,4 +1,4 @@
-"""Where a pipeline is defined: finding that out, and loading it from there."""
+"""A pipeline's origin: finding the file that defines it, and loading it from there."""
 
 import json
 import sys
@@ -101,7 +101,7 @@ def refuse_during_import() -> None:
 
 
 def origin_of(node: Node) -> PipelineOrigin | None:
-    """Where `node` has a module-level name, preferring the module of its steps to its caller's."""
+    """Find a module-level name of `node`, preferring the module of its steps to its caller's."""
     if node not in _origins:
         for names in _namespaces(node):
             name = next((name for name, value in list(names.items()) if value is node), None)

@@ -22,7 +22,9 @@ BATCHES_AT_ONCE = 32
 
 
 class Mapped(Node):
-    """It has the name of what it maps, so a later step asks for the list by that name."""
+    """A node applied to each item of a list. It has that node's name, by which a later step asks
+    for the list.
+    """
 
     _kind = "map"
 

@@ -1,4 +1,4 @@
-"""What everything that can be composed has in common."""
+"""The base class of everything that can be composed."""
 
 import inspect
 from abc import ABC, abstractmethod

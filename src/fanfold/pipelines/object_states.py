@@ -1,4 +1,4 @@
-"""What tells apart the objects that an inner call is given, in this process and in a later one.
+"""Fingerprints of the objects that an inner call is given, valid in a later process too.
 
 An object's text does not: it may be an address in memory, or `<Response [200]>` for any page. So
 all of its state counts. If that differs needlessly a call is repeated, but no result is wrong.

@@ -1,4 +1,4 @@
-"""Telling equal calls of one step apart, whichever of its tasks comes to them first."""
+"""The numbering of one step's equal calls, whichever of its tasks comes to them first."""
 
 from collections import Counter
 

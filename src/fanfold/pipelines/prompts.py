@@ -1,4 +1,4 @@
-"""What an agent says to its model, and how the reply is read."""
+"""An agent's prompt, and the parser of its model's reply."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -16,8 +16,10 @@ from fanfold.engine.secret_refs import from_stored, without_credentials
 
 @dataclass(frozen=True, slots=True)
 class PipelineQuestion:
-    """`input` is what the person is to judge, as JSON data, and `schema` the JSON Schema of an
-    answer. `step` is its path in the run, and `error` says why its last answer was refused.
+    """A question for a person.
+
+    `input` is what the person is to judge, as JSON data, and `schema` the JSON Schema of an answer.
+    `step` is its path in the run, and `error` says why its last answer was refused.
     """
 
     id: str
@@ -69,7 +71,7 @@ class RunQuestions:
     open: dict[str, PipelineQuestion] = field(default_factory=dict)
 
     def to_json(self) -> JsonText:
-        """In the order of their steps, which unlike that of their asking is always the same."""
+        """Serialise the questions in the order of their steps, which is the same in every run."""
         questions = sorted(self.open.values(), key=lambda each: _in_order(each.step))
         return without_credentials(dumps({"questions": [each.to_dict() for each in questions]}))
 
@@ -92,7 +94,10 @@ def open_questions(run: RunInfo) -> list[PipelineQuestion]:
 def new_answers(
     run: RunInfo, records: Sequence[Record], answers: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Those whose questions have had none. Raises `UnknownQuestion`, where that can be told."""
+    """Select the answers whose questions have had none.
+
+    Raises `UnknownQuestion`, where that can be told.
+    """
     run_id, still_open = run.spec.id, {each.id for each in open_questions(run)}
     done = (each for each in records if each.status == "ok")
     given = {question_id(run_id, each.path, each.inputs_digest): each.value for each in done}

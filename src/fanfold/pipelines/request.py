@@ -1,4 +1,4 @@
-"""What a run was asked to do, as it is stored: enough to execute it again elsewhere."""
+"""A run's stored request: enough to execute it again elsewhere."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -26,9 +26,11 @@ _NAMES_SHOWN = 5
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
-    """`objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
-    changed run again. `first` has the value that a renewed credential began with, which stands
-    for it in the digests of steps.
+    """A run's inputs and options.
+
+    `objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
+    changed run again. `first` has the value that a renewed credential began with, which stands for
+    it in the digests of steps.
     """
 
     shape: Shape
@@ -94,7 +96,7 @@ class RunRequest:
         return replace(self, inputs=texts, states=states, contents=contents)
 
     def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
-        """For such objects, by the text that they have now."""
+        """The first text of each object in `states`, by the text that it has now."""
         pairs = ((plain(given[name]), self.inputs[name]) for name in given.keys() & self.states)
         return {now: first for now, first in pairs if isinstance(now, str) and now != first}
 

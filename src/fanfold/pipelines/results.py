@@ -1,4 +1,4 @@
-"""What a run returns, and the JSON that it is stored as."""
+"""A run's result, and the JSON that it is stored as."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,9 @@ class AgentTrace:
 
 @dataclass
 class RunResult:
-    """`total_tokens` and `usage` cover the whole run, earlier executions included.
+    """The result of a run.
+
+    `total_tokens` and `usage` cover the whole run, earlier executions included.
 
     `duration_ms` and `agent_traces` cover the execution that finished it.
     """

@@ -1,4 +1,4 @@
-"""Which calls inside a step are made afresh when the step is tried again."""
+"""The choice of inner calls that are made afresh when a step is tried again."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -24,7 +24,10 @@ def suspects(rounds: Sequence[Sequence[FinishedCall]], *, widely: bool) -> list[
 
 
 class Retakes:
-    """Which take of each call counts. Every change is a record, so a resume finds the same."""
+    """Tracks which take of each call counts.
+
+    Every change is a record, so a resume finds the same.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -40,7 +43,7 @@ class Retakes:
         return f"{key}~{takes[-1]}" if (takes := self._takes.get(key)) else key
 
     def retaken(self, keys: Iterable[str]) -> list[str]:
-        """Those that the latest retake has asked afresh, and that have not been taken back."""
+        """The keys that the latest retake has asked afresh, and that have not been taken back."""
         return [key for key in keys if key in self._latest and key not in self._pinned]
 
     def retake(self, keys: Iterable[str]) -> bool:

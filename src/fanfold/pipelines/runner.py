@@ -1,4 +1,4 @@
-"""Starting and resuming pipelines, for scripts, commands, servers and workers alike."""
+"""The runner, which starts and resumes pipelines for scripts, commands, servers and workers."""
 
 import asyncio
 import json
@@ -54,8 +54,10 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class Runner:
-    """Its runs raise `PipelineFailure` or `BranchError` when they fail, `ChangedRun` when they
-    differ from the stored run, and `RunBusy`. Cancelling a call cancels its run.
+    """Starts and resumes runs.
+
+    Its runs raise `PipelineFailure` or `BranchError` when they fail, `ChangedRun` when they differ
+    from the stored run, and `RunBusy`. Cancelling a call cancels its run.
     """
 
     settings: Settings
@@ -79,7 +81,7 @@ class Runner:
         timeout: float | None = None,
         tags: Sequence[str] = (),
     ) -> RunResult:
-        """If `run_id` is that of a stored run, return its result or else resume it."""
+        """Start a run. If `run_id` is that of a stored run, return its result or else resume it."""
         if run_id is not None and not (run_id.strip() and run_id.isprintable()):
             raise SettingsError(f"run_id must be printable text that is not blank, got {run_id!r}")
         inputs = listed(node, inputs, self.settings.limits.map_items)

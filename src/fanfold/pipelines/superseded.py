@@ -14,7 +14,10 @@ _PATH = "superseded"
 
 
 def note_superseded(run: Run) -> None:
-    """At the end of an execution that may have run steps again. It is stored with the ending."""
+    """Record the superseded paths, at the end of an execution that may have run steps again.
+
+    It is stored with the ending.
+    """
     records = run.claim.records
 
     def is_current(path: str) -> bool:

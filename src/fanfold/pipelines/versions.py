@@ -1,4 +1,4 @@
-"""Telling whether a function's code has changed since it ran."""
+"""Versions of a function's code, to detect that it has changed since it ran."""
 
 import inspect
 import sys

@@ -1,4 +1,4 @@
-"""What is wrong with a project's `[knowledge]` tables, and with their folders."""
+"""Diagnostics for a project's `[knowledge]` tables and their folders."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Finding the code or service behind each declared tool and each connection to a person."""
+"""The binding of each declared tool, and each connection to a person, to its code or service."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping

@@ -12,7 +12,8 @@ from fanfold.settings.source import FILE_NAME, BadSettings
 
 
 def check_paths(paths: Iterable[str | Path]) -> CheckReport:
-    """Each folder as a project, and all the files as one; a lone file without cross-references.
+    """Check each folder as a project, and all the files as one; a lone file without
+    cross-references.
 
     No code of the project is run. Raises `SettingsError` for a path that does not exist.
     """

@@ -18,7 +18,7 @@ def find_entry(program: Program, named: str | None) -> str | None:
 
 
 def entry_fault(program: Program, named: str | None, folder: Path) -> Diagnostic:
-    """Why `find_entry` found none."""
+    """The diagnostic that says why `find_entry` found no agent."""
     if not program.agents:
         message = "this folder has no agents, and no pipelines.py"
         fix = "put .abl files under agents/, or start a project with `fanfold new`"

@@ -43,7 +43,9 @@ class BrokenProject(FanfoldError):
 
 @dataclass(frozen=True)
 class Folder:
-    """`tools` holds every declared tool, by agent and name. An unbound one fails when called.
+    """A loaded project folder.
+
+    `tools` holds every declared tool, by agent and name. An unbound one fails when called.
 
     `entry` is empty if it has only pipelines.
     """

@@ -1,4 +1,4 @@
-"""Making a project's lookup tables ready for use."""
+"""The binding of a project's lookup tables to their entries or services."""
 
 from dataclasses import replace
 

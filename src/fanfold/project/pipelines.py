@@ -15,7 +15,10 @@ log = logging.getLogger("fanfold")
 
 
 def load_pipelines(folder: Path, *, required: bool) -> dict[str, Node]:
-    """By exported name. They are `required` of a folder with no agents. Raises `FanfoldError`."""
+    """Load the folder's pipelines, by exported name.
+
+    They are `required` of a folder with no agents. Raises `FanfoldError`.
+    """
     file = folder / PIPELINES_FILE
     found = exported(file) if file.exists() else {}
     if defaults.overrides:
@@ -33,7 +36,7 @@ def load_pipelines(folder: Path, *, required: bool) -> dict[str, Node]:
 
 
 def under_name(node: Node, name: str) -> Node:
-    """The same steps at the same paths, whose runs are listed as `name`."""
+    """A node with the same steps at the same paths, whose runs are listed as `name`."""
     named = copy.copy(as_pipeline(node))
     named.name = name
     return named

@@ -1,4 +1,4 @@
-"""Finding what must not be written: sensitive values, credentials and personal data."""
+"""The search for data that must not be written: sensitive values, credentials, personal data."""
 
 import json
 import re
@@ -51,7 +51,9 @@ _LONGEST_NAME = 5  # in words
 
 @dataclass(frozen=True)
 class PrivateTexts:
-    """Each of `values` is replaced whole. Of `phrases`, the words are.
+    """A conversation's private texts.
+
+    Each of `values` is replaced whole. Of `phrases`, the words are.
 
     `masked` are the values whose last characters a reply shows.
     """
@@ -67,7 +69,7 @@ class _Found(NamedTuple):
 
 
 def public_words(folder: Folder) -> set[str]:
-    """Those of the project's agents and examples, but for those that its guardrails look for."""
+    """The words of the project's agents and examples, except those that its guardrails look for."""
     agents = folder.program.agents.values()
     sources = {folder.path / agent.at.file for agent in agents}
     texts = [each.read_text("utf-8", "replace") for each in sources if each.is_file()]

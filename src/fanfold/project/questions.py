@@ -9,7 +9,10 @@ from fanfold.pipelines.questions import PipelineQuestion, open_questions
 
 
 async def shown_questions(store: Store, run: RunInfo) -> list[PipelineQuestion]:
-    """With sensitive values hidden. There are none unless it is a pipeline's run that waits."""
+    """The run's open questions, with sensitive values hidden.
+
+    There are none unless it is a pipeline's run that waits.
+    """
     questions = open_questions(run)
     return await redacted(store, run.spec.id, questions) if questions else []
 

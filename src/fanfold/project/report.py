@@ -25,7 +25,7 @@ _LONGEST_AXIS = 400 * _DAY
 
 @dataclass(frozen=True)
 class Latency:
-    """Each is the time of a real turn, and None if there was none."""
+    """Percentiles of latency. Each is the time of a real turn, and None if there was none."""
 
     p50: float | None
     p95: float | None
@@ -50,8 +50,10 @@ class Miss:
 
 @dataclass(frozen=True)
 class Report:
-    """`requests` counts by status, and `intents` by name and then status. A request that has no
-    intent or target is in the first alone. A cost is None if any price in it is unknown.
+    """A report on traffic.
+
+    `requests` counts by status, and `intents` by name and then status. A request that has no intent
+    or target is in the first alone. A cost is None if any price in it is unknown.
     """
 
     turns: int
@@ -88,7 +90,7 @@ class _Turns:
 
 
 async def make_report(store: Store, age: float | None = None) -> Report:
-    """Of the last `age` seconds, or of all time."""
+    """Report on the last `age` seconds, or on all time."""
     now = time.time()
     since = 0.0 if age is None else now - age
     turns, counts, misses = await asyncio.gather(

@@ -54,8 +54,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Review:
-    """`requests` counts those that want a label, on all pages. If it is `limited`, older or rarer
-    ones are left out. Without `uses_detector`, a label changes no turn.
+    """A page of requests to label.
+
+    `requests` counts those that want a label, on all pages. If it is `limited`, older or rarer ones
+    are left out. Without `uses_detector`, a label changes no turn.
     """
 
     groups: list[Group]

@@ -1,4 +1,4 @@
-"""What a store holds of a conversation. Credentials are hidden in it, and nothing else is."""
+"""A conversation, loaded from its store. Credentials are hidden in it, and nothing else is."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _ENCRYPTED = re.compile(r'"\[redacted:encrypted:[\w=-]+]"')
 
 @dataclass(frozen=True)
 class LoadedStep:
-    """`end` is the data of its `step_end`. `value` is its result or its failure."""
+    """A stored step. `end` is the data of its `step_end`. `value` is its result or its failure."""
 
     path: str
     end: dict[str, Any]
@@ -33,7 +33,9 @@ class LoadedStep:
 
 @dataclass(frozen=True)
 class LoadedTurn:
-    """`number` counts from 1, and `steps` are in the order in which they began.
+    """A stored turn.
+
+    `number` counts from 1, and `steps` are in the order in which they began.
 
     `credentials` are those that it holds encrypted. The store leaves a short one as it is inside a
     text or a result, so it has to be looked for.
@@ -49,7 +51,9 @@ class LoadedTurn:
 
 @dataclass(frozen=True)
 class LoadedConversation:
-    """`pruned` numbers the turns whose runs are gone, and `settled` those that left a call in doubt
+    """A stored conversation.
+
+    `pruned` numbers the turns whose runs are gone, and `settled` those that left a call in doubt
     which no longer is. `sensitive` are the values, `guesses` the texts that may hold one, and
     `removed` what guardrails took out.
     """

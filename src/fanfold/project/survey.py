@@ -1,4 +1,4 @@
-"""What a folder holds and what is wrong with it, found without running any of its code."""
+"""A folder's contents and diagnostics, found without running any of its code."""
 
 import os
 import warnings
@@ -31,7 +31,9 @@ _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__")
 
 @dataclass(frozen=True)
 class CheckReport:
-    """`files` are the ABL files read or, in a folder with none, its pipelines.
+    """The result of a check.
+
+    `files` are the ABL files read or, in a folder with none, its pipelines.
 
     `sources` has the text that diagnostics point into.
     """
@@ -107,7 +109,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
 
 
 def abl_files(folder: Path) -> list[Path]:
-    """Those under `agents/`, or, if there is no such folder, those anywhere under this one."""
+    """List the ABL files under `agents/` or, if there is no such folder, anywhere under this one."""
     root = folder / "agents" if (folder / "agents").is_dir() else folder
     files = []
     for place, folders, names in os.walk(root):

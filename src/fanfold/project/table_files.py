@@ -16,7 +16,10 @@ _DEFAULT_COLUMN = "value"
 
 
 class BadTableFile(Exception):
-    """It has no `file` if the fault is in the table's declaration."""
+    """A table's file cannot be used.
+
+    It has no `file` if the fault is in the table's declaration.
+    """
 
     def __init__(self, message: str, help: str, file: Path | None = None, line: int = 1) -> None:
         super().__init__(message)

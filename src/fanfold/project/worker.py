@@ -59,7 +59,10 @@ class ProjectWorker:
         self._loading = asyncio.Lock()
 
     async def work(self) -> None:
-        """Until SIGTERM or SIGINT. Its runs then get `drain_timeout`, or until a second one."""
+        """Execute runs until SIGTERM or SIGINT.
+
+        Its runs then get `drain_timeout`, or until a second one.
+        """
         from fanfold.cluster.worker import ClusterWorker
 
         loop, stop, hurry = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()

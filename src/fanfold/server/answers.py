@@ -1,4 +1,4 @@
-"""Giving answers to a pipeline's run that waits."""
+"""Answers to the questions of a waiting pipeline run."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _AGAIN_SECONDS = 0.1
 
 
 def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) -> RunTask:
-    """Its result is the stored `RunInfo`, once that has ended or waits again."""
+    """Resume a run with answers. The result is its `RunInfo`, once it has ended or waits again."""
     release, run_id = service.release, spec.id
     name = _exported_name(service, spec)
     runner = replace(release.runner, dispatcher=_NotReopening(service.dispatcher))

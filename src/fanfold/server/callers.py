@@ -9,7 +9,7 @@ from fanfold.engine.customers import Token
 
 @dataclass(frozen=True)
 class HttpCaller:
-    """Who sent a request. An anonymous one has a `visitor`, which stands for their address."""
+    """The sender of a request. An anonymous one has a `visitor`, which stands for their address."""
 
     operator: bool = False
     token: Token | None = None

@@ -24,7 +24,7 @@ _COST_OF_A_PIECE = 64
 
 
 class Subscription:
-    """What has happened since a follower last looked. It starts out `stale`."""
+    """A follower's pending wake-ups and live text. It starts out `stale`."""
 
     def __init__(self) -> None:
         self.stale = True
@@ -55,7 +55,7 @@ class Subscription:
         return taken
 
     async def wait(self) -> None:
-        """Until there is news or, since a notice can be lost, until it is time to look anyway."""
+        """Wait for a notification or, since one can be lost, until it is time to poll."""
         try:
             async with asyncio.timeout(POLL_SECONDS):
                 await self._news.wait()
@@ -94,7 +94,10 @@ class Feed:
             subscription.add_text(run, event)
 
     def listener(self, spec: RunSpec) -> Listener:
-        """For a run that is about to start. Its models stream only if someone follows it now."""
+        """A listener that publishes a run which is about to start.
+
+        Its models stream only if someone follows it now.
+        """
 
         def tell(event: Event) -> None:
             if event.id is None:

@@ -1,4 +1,4 @@
-"""Following a run or a conversation: stored events after a known one, with live text between."""
+"""Event streams of a run or a conversation: stored events, with live text between them."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
@@ -23,7 +23,7 @@ class EventCursor:
         self.after = after
 
     async def advance(self, store: Store, news: Subscription, run: str) -> AsyncIterator[Told]:
-        """All that is stored of `run` past this place, a page at a time."""
+        """Yield the stored events of `run` past this cursor, a page at a time."""
         after = self.after if run == self.run else 0
         while events := await read_events(store, run, after=after, limit=_PAGE):
             after = events[-1].id or 0

@@ -1,4 +1,4 @@
-"""What every request passes first: who sent it, from where, and its size."""
+"""Middleware that checks each request's credentials, origin and size."""
 
 import hashlib
 import hmac
@@ -40,7 +40,10 @@ _FOR_CUSTOMERS = Paths(*CUSTOMER_PATHS)
 
 
 class Guard:
-    """`keyless` paths are open to all. With no key, all who get this far are operators."""
+    """Authenticates requests.
+
+    `keyless` paths are open to all. With no key, all who get this far are operators.
+    """
 
     def __init__(self, app: ASGIApp, service: Service, key: str | None, keyless: Paths) -> None:
         self._app = app

@@ -120,7 +120,7 @@ async def run_page(
 
 
 async def listed_run(services: Services, run: RunInfo) -> dict[str, Any]:
-    """With its whole message."""
+    """A run as it is listed, with its whole message."""
     [message] = await _messages(services, [run])
     return (await _listed(services.store, [(run, message)]))[0]
 

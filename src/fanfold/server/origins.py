@@ -1,4 +1,4 @@
-"""Which web pages may call the customers' routes and load the chat window."""
+"""CORS: the web pages that may call the customers' routes and load the chat window."""
 
 import os
 

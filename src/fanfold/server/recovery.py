@@ -1,4 +1,4 @@
-"""Finishing the runs that were cut off: by the last process's end, or by a fault of the store."""
+"""Recovery of runs that were interrupted by a restart, or by a fault of the store."""
 
 import asyncio
 import logging

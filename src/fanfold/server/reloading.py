@@ -1,4 +1,4 @@
-"""Following edits: load the project again, and keep the last good one if that fails."""
+"""Hot reload: load an edited project again, and keep the last good one if that fails."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Reading a request: its body, and the service that it is for."""
+"""The base of the API's routers: JSON bodies, and access to the service."""
 
 import json
 from collections.abc import Callable, Coroutine
@@ -29,7 +29,7 @@ def require_agents(request: Request) -> None:
 
 
 async def require_agents_to_write(request: Request) -> None:
-    """What was stored while the project had agents can still be read and erased."""
+    """Refuse a POST if there are no agents. Stored conversations can still be read and erased."""
     if request.method == "POST":
         require_agents(request)
 

@@ -1,4 +1,4 @@
-"""What requests hold and answers look like. Answers are described here for OpenAPI alone."""
+"""The schemas of requests and responses. Answers are described here for OpenAPI alone."""
 
 import unicodedata
 from typing import Annotated, Any

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 
 class Service:
-    """`release` is the version that new runs get. The store and dispatcher are the first one's.
+    """The state that the routes share.
+
+    `release` is the version that new runs get. The store and dispatcher are the first one's.
 
     After an edit that could not be loaded, `fault` says why and `diagnostics` are the edit's.
     """
@@ -53,7 +55,7 @@ class Service:
         return self.release.folder.settings
 
     async def overhear(self) -> None:
-        """In a cluster, pass on the news of other processes' runs, until cancelled."""
+        """Relay notifications of other processes' runs in a cluster, until cancelled."""
         if self.settings.cluster.temporal is not None:
             cluster = cast("ClusterDispatcher", self.dispatcher)
             await cluster.overhear(self.feed.stored, self.feed.text)

@@ -31,7 +31,9 @@ class Stream(EventSourceResponse):
 
 
 class EventStream(Stream):
-    """With `name_runs`, an event's id is `RUN:ID`.
+    """A response of server-sent events.
+
+    With `name_runs`, an event's id is `RUN:ID`.
 
     A fault after the stream has begun is its last event, `error`, which holds the problem.
     """

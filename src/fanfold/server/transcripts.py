@@ -21,7 +21,7 @@ from fanfold.engine.sensitive import SensitiveValues, redactors_by_run
 async def read_messages(
     services: Services, conversation: str, *, after: int = 0
 ) -> list[dict[str, Any]]:
-    """Those past the first `after`, oldest first, and then the pending ones."""
+    """Read the messages past the first `after`, oldest first, and then the pending ones."""
     store = services.store
     # In this order, a turn that ends meanwhile is read twice, which can be told, and not missed.
     turns = await open_turns(store, conversation)
@@ -53,7 +53,7 @@ async def read_messages(
 
 
 def instance_of(stored: ConversationInfo) -> str:
-    """It differs between conversations that have had one id, and tells nothing of them."""
+    """An opaque tag that differs between conversations that have had the same id."""
     return digest([stored.key, stored.user_id, stored.opened])[:32]
 
 

@@ -1,4 +1,4 @@
-"""Where runs execute under these settings: in this process, or on a cluster."""
+"""The dispatcher that settings call for: this process, or a cluster."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -9,7 +9,10 @@ _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
 
 
 def origin_of(url: str) -> str | None:
-    """What a browser sends as the Origin of a page at `url`. None if that is no web address."""
+    """The Origin header that a browser sends for a page at `url`.
+
+    None if that is no web address.
+    """
     try:
         parts = urlsplit(url.strip())
         host, port = _ascii_host(parts.hostname or ""), parts.port
@@ -22,7 +25,7 @@ def origin_of(url: str) -> str | None:
 
 
 def origin_fault(text: str) -> tuple[str, str] | None:
-    """Why `text` cannot be listed as an origin, and how to mend that."""
+    """The reason why `text` cannot be listed as an origin, and its fix."""
     if "*" in text:
         return "has a wildcard", 'list each site, such as "https://shop.example"'
     if (origin := origin_of(text)) is None:

@@ -21,7 +21,7 @@ def is_project(settings: Settings, folder: Path) -> bool:
 
 
 def own_part(store: Store, settings: Settings, folder: Path) -> Store:
-    """What the project in `folder` sees of the store."""
+    """The view of the store that belongs to the project in `folder`."""
     name, folder = project_name(settings, folder), folder.resolve()
 
     def owner_of(origin: Mapping[str, Any]) -> str:

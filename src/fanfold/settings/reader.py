@@ -25,7 +25,7 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 class SettingsFault(NamedTuple):
-    """What is wrong at `key`, which is spelled as it was written, and how to mend it."""
+    """An error at `key`, which is spelled as it was written, and its fix."""
 
     key: Key
     message: str

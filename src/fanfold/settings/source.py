@@ -18,7 +18,10 @@ _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
 class FileProblem(NamedTuple):
-    """`source` is the file, or the flag or variable, that holds the fault."""
+    """An error in a settings file.
+
+    `source` is the file, or the flag or variable, that holds the fault.
+    """
 
     source: str
     line: int | None

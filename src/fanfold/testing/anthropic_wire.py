@@ -79,7 +79,7 @@ def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
 
 
 def stream(body: dict[str, Any], reply: Reply) -> Iterator[tuple[str, bool]]:
-    """Each event, and whether it carries a token."""
+    """Yield each event, and whether it carries a token."""
     message = whole(body, reply)
     opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield _event("message_start", message=message | opening), False

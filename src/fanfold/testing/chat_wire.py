@@ -65,7 +65,7 @@ def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
 
 
 def stream(body: dict[str, Any], reply: Reply) -> Iterator[tuple[str, bool]]:
-    """Each event, and whether it carries a token."""
+    """Yield each event, and whether it carries a token."""
     envelope = _envelope(body, "chat.completion.chunk")
 
     def chunk(delta: dict[str, Any], reason: str | None = None) -> str:

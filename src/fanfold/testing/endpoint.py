@@ -62,7 +62,7 @@ class ScriptedEndpoint:
 
     @property
     def url(self) -> str:
-        """Its base URL."""
+        """The endpoint's base URL."""
         if not self._started.done():
             raise RuntimeError("a ScriptedEndpoint listens only inside its `with` block")
         return f"http://127.0.0.1:{self._started.result()[0]}/v1"

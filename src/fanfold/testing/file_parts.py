@@ -12,7 +12,7 @@ _DATA_URL = re.compile("data:([^;,]+);base64,(.*)", re.DOTALL)
 
 
 def openai_files(content: Any, model: str) -> Iterator[File]:
-    """Those in the content of a message, for Chat Completions or Responses."""
+    """Yield the files in the content of a message, for Chat Completions or Responses."""
     is_gemini = model.startswith("gemini")
     for part in content if isinstance(content, list) else ():
         match part:

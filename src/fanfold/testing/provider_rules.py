@@ -1,4 +1,4 @@
-"""What providers refuse in a request, beyond what their SDKs' types say.
+"""Providers' rules for a request, beyond what their SDKs' types say.
 
 Each function raises `ValueError`. They share nothing with the adapters that they are to catch out.
 """
@@ -54,7 +54,10 @@ def check_results(messages: Sequence[Message]) -> None:
 
 
 def check_openai(body: Mapping[str, Any], prompt: Prompt, form: Mapping[str, Any] | None) -> None:
-    """For both of its APIs. `form` is the output schema, with its name and strictness."""
+    """Apply OpenAI's rules, for both of its APIs.
+
+    `form` is the output schema, with its name and strictness.
+    """
     check_tools(prompt)
     check_results(prompt.messages)
     if len(prompt.tools) > _MOST_TOOLS and "messages" in body:

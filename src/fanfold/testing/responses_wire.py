@@ -81,7 +81,7 @@ def whole(body: dict[str, Any], reply: Reply) -> dict[str, Any]:
 
 
 def stream(body: dict[str, Any], reply: Reply) -> Iterator[tuple[str, bool]]:
-    """Each event, and whether it carries a token."""
+    """Yield each event, and whether it carries a token."""
     response, numbers = whole(body, reply), count()
 
     def event(name: str, **data: Any) -> str:

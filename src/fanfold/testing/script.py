@@ -1,4 +1,4 @@
-"""What a scripted model says."""
+"""The script of a scripted model."""
 
 import asyncio
 import inspect

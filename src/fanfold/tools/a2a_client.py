@@ -1,4 +1,4 @@
-"""Calling an agent that runs elsewhere, with the official A2A SDK."""
+"""The client for remote agents, built on the official A2A SDK."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -80,8 +80,10 @@ def _http_client(headers: Mapping[str, str], limit: int) -> httpx.AsyncClient:
 
 @asynccontextmanager
 async def connect(url: str, headers: Mapping[str, str], limit: int) -> AsyncIterator[Peer]:
-    """Each answer may take `limit` bytes, and the caller sets the time limit. No redirect is
-    followed. Raises `StepError`.
+    """Connect to a remote agent.
+
+    Each answer may take `limit` bytes, and the caller sets the time limit. No redirect is followed.
+    Raises `StepError`.
     """
     peer = None
     try:

@@ -1,4 +1,4 @@
-"""What A2A's JSON says of a task, in version 1.0 or 0.3, and which addresses may be called."""
+"""A2A tasks as JSON, in version 1.0 or 0.3, and the check of addresses that may be called."""
 
 import ipaddress
 import json
@@ -19,7 +19,10 @@ _METADATA_HOSTS = ("metadata", "metadata.google.internal", "100.100.100.200", "f
 
 
 class RemoteTask(BaseModel):
-    """`state` is in lower case, as `input_required`. Without `whole`, artifacts may be missing."""
+    """A remote agent's task.
+
+    `state` is in lower case, as `input_required`. Without `whole`, artifacts may be missing.
+    """
 
     id: str = ""
     context: str = ""
@@ -34,7 +37,7 @@ class RemoteTask(BaseModel):
 
 
 def read_task(data: Any) -> RemoteTask:
-    """From a task, a message or an update, bare or wrapped. Raises `ValueError` for all else."""
+    """Parse a task, a message or an update, bare or wrapped. Raises `ValueError` for all else."""
     try:
         kinds = ("task", "message", "statusUpdate", "artifactUpdate")
         body = next((data[kind] for kind in kinds if kind in data), data)

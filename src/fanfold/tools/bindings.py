@@ -1,4 +1,4 @@
-"""Where a tool is served, as `fanfold.toml` or an ABL declaration says it."""
+"""Tool bindings, as `fanfold.toml` or an ABL declaration gives them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class _Remote:
 
 @dataclass(frozen=True, kw_only=True)
 class HttpBinding(_Remote):
-    """`rate_limit` counts calls a minute."""
+    """The settings of an HTTP tool. `rate_limit` counts calls a minute."""
 
     type: Literal["http"] = "http"
     endpoint: str
@@ -84,7 +84,7 @@ class McpServer:
 
 @dataclass(frozen=True)
 class Webhook:
-    """Where escalations to a person are posted."""
+    """The address to which escalations to a person are posted."""
 
     webhook: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class Webhook:
 
 @dataclass(frozen=True)
 class RemoteAgentConfig:
-    """How a handoff's remote target is reached. `url` replaces the route's ENDPOINT."""
+    """The connection settings of a handoff's remote target. `url` replaces the route's ENDPOINT."""
 
     url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Why a tool's call fails, under the codes that `ON_ERROR` handlers know."""
+"""Errors of tool calls, under the codes that `ON_ERROR` handlers know."""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Importing a project's Python files, so that projects in one process keep out of each other."""
+"""The importer of a project's Python files, which keeps projects in one process apart."""
 
 import hashlib
 import sys

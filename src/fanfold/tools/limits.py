@@ -1,4 +1,4 @@
-"""What keeps a remote tool from being called too soon or too often."""
+"""Back-off, rate limits and circuit breakers for remote tools."""
 
 import random
 import time

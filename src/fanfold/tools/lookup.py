@@ -17,7 +17,10 @@ _BREAKER = BreakerConfig(threshold=3, reset_ms=30_000)
 
 
 class LookupService:
-    """`timeout` is in seconds. Answers are shared between callers only if it is `cached`."""
+    """A cached client of a lookup endpoint.
+
+    `timeout` is in seconds. Answers are shared between callers only if it is `cached`.
+    """
 
     def __init__(self, endpoint: Tool, timeout: float, *, cached: bool) -> None:
         self._endpoint = endpoint

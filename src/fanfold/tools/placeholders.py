@@ -37,7 +37,10 @@ def as_text(value: Any) -> str:
 
 
 class PlaceholderValues:
-    """`used` gathers the parameters that some template has placed."""
+    """The values for a binding's placeholders in one call.
+
+    `used` gathers the parameters that some template has placed.
+    """
 
     def __init__(
         self,

@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 
 class Remotes:
-    """Nothing connects, and no client library loads, before the first call."""
+    """A project's remote tools.
+
+    Nothing connects, and no client library loads, before the first call.
+    """
 
     def __init__(
         self,

@@ -29,7 +29,10 @@ _CONTENT_TYPES = {
 
 @dataclass(frozen=True)
 class HttpRequest:
-    """`url` is encoded already, and the names of `headers` are in lower case."""
+    """An HTTP request that is ready to send.
+
+    `url` is encoded already, and the names of `headers` are in lower case.
+    """
 
     method: str
     url: str

@@ -55,7 +55,7 @@ def summary_of(doc: str | None) -> str:
 
 
 class Parameters:
-    """`schema` leaves out the parameters that take a `ToolContext`."""
+    """A function's parameters. `schema` leaves out the parameters that take a `ToolContext`."""
 
     def __init__(self, tool: str, signature: inspect.Signature, doc: str | None = None) -> None:
         self._tool = tool

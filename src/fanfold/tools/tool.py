@@ -25,7 +25,9 @@ _TRACED_CHARS = 8192
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """`parameters` is a JSON Schema. `call` makes one attempt and returns JSON data.
+    """A callable tool.
+
+    `parameters` is a JSON Schema. `call` makes one attempt and returns JSON data.
 
     `timeout` is in seconds per attempt. A tool that `takes_steps` journals and times its own
     work under the call's scope, as an agent or pipeline does.
@@ -56,14 +58,17 @@ class Tool:
         }
 
     def identity(self, arguments: Arguments, stable: Arguments | None = None) -> Arguments:
-        """What makes two calls the same. `stable` stands in for arguments that always differ."""
+        """The arguments that decide whether two calls are the same.
+
+        `stable` stands in for arguments that always differ.
+        """
         return {**self.received(arguments), **(stable or {})}
 
     def fingerprint(self, arguments: Arguments, stable: Arguments | None = None) -> str:
         return fingerprint(self.name, self.identity(arguments, stable))
 
     def in_round(self, arguments: Arguments) -> str:
-        """The same for the calls of one round that repeat each other. No token is renewed there."""
+        """A key that the repeated calls of one round share. No token is renewed there."""
         written = describe(arguments)
         logins = [token for token in run_secrets_of(["login"]) if token in written]
         return digest([self.fingerprint(arguments), sorted(logins)])

@@ -1,4 +1,4 @@
-"""Sending a request, following its redirects with care, and reading the answer."""
+"""The HTTP client: it sends a request, checks each redirect, and reads the response."""
 
 import asyncio
 import json
@@ -20,7 +20,9 @@ _ERROR_BYTES = 64 * 1024
 
 
 def open_session() -> aiohttp.ClientSession:
-    """It keeps no cookies, since it serves every customer, and leaves timeouts to the step."""
+    """Open an HTTP session. It keeps no cookies, since it serves every customer, and leaves
+    timeouts to the step.
+    """
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -45,7 +45,9 @@ class Expression:
     """The dotted paths that it reads, in order of first use."""
 
     def evaluate(self, env: Env) -> Json:
-        """Its value, which may share structure with the variables; null after an error."""
+        """The expression's value, which may share structure with the variables; null after an
+        error.
+        """
         try:
             return self.tree.evaluate(env)
         except FAULTS as error:

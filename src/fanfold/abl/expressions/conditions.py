@@ -1,4 +1,4 @@
-"""Telling a condition's expression from its prose, and what the expression asks for."""
+"""The classification of a condition as an expression or as prose."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Everything outside an expression that its value can depend on."""
+"""The environment of an expression: everything outside it that its value can depend on."""
 
 import random
 import string
@@ -25,7 +25,9 @@ def _ignore(source: str, message: str) -> None:
 
 @dataclass(frozen=True)
 class Env:
-    """`variables` is only read, by top-level name. `now` gives an aware time.
+    """An expression's environment.
+
+    `variables` is only read, by top-level name. `now` gives an aware time.
 
     Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
     and a condition false. `on_generated(text, source)` is told of each new id and each reading of

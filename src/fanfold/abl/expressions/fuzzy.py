@@ -20,7 +20,7 @@ def result(said: Json, stored: Json, kind: Json = "auto") -> str:
 
 
 def score(said: Json, stored: Json, kind: Json = "auto") -> int:
-    """From 0 to 100, or -1 if a side is empty or too long.
+    """The similarity from 0 to 100, or -1 if a side is empty or too long.
 
     Numbers, and an email's domain, must be exact.
     """

@@ -16,7 +16,8 @@ _MEANT_FOR_UNSET = ("has", "coalesce", "first_non_empty", "is_array", "is_number
 
 
 def judge(condition: Condition, env: Env, *, needs_values: bool) -> bool | None:
-    """Its truth, or None if that rests on prose, an error, or values that do not compare.
+    """The condition's truth, or None if that rests on prose, an error, or values that do not
+    compare.
 
     With `needs_values`, so it is with an unset value, unless its absence is what is tested.
     A term that cannot be judged does not matter where the others decide.

@@ -29,7 +29,10 @@ _VOWELS = [
 
 
 def name_score(said: str, stored: str) -> int:
-    """From 0 to 100, for texts in lower case with no accents. The worst word decides."""
+    """The similarity of two names from 0 to 100, for texts in lower case with no accents.
+
+    The worst word decides.
+    """
     surname, comma, given = stored.partition(",")
     words, wanted = _words(said), _words(f"{given} {surname}" if comma else stored)
     if "".join(words) == "".join(wanted) or sorted(words) == sorted(wanted):

@@ -145,7 +145,7 @@ class Call(Compound):
 
     @property
     def fault(self) -> str | None:
-        """Why this call can never succeed, if so."""
+        """The reason why this call can never succeed, if there is one."""
         function = FUNCTIONS.get(self.name)
         if function is None:
             return f"unknown function `{self.name}`"

@@ -1,4 +1,4 @@
-"""What the comparison and arithmetic operators mean."""
+"""The comparison and arithmetic operators."""
 
 import math
 import operator

@@ -126,7 +126,9 @@ def _pieces(text: str) -> Iterator[tuple[str, str | None]]:
 
 
 def keeping_type(text: Text) -> Node:
-    """In a value, a string that is exactly one `{{…}}` stands for that value, not its text."""
+    """Parse a string in a value. One that is exactly one `{{…}}` stands for that value, not its
+    text.
+    """
     only = text.operands[0] if len(text.operands) == 1 else text
     return only if isinstance(only, Insert | nodes.Constant) else text
 

@@ -22,7 +22,9 @@ _NAMES = dict.fromkeys(MESSAGE_NAMES, "the message") | {"intent.category": "the 
 
 
 def in_words(condition: Condition) -> str:
-    """What has no plain words, such as a function or a pattern, is left out."""
+    """Describe a condition. A part with no plain words, such as a function or a pattern, is left
+    out.
+    """
     return " and ".join(filter(None, (_clause(condition.tree, whole=False), condition.prose)))
 
 

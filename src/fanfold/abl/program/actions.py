@@ -1,4 +1,4 @@
-"""What a step, branch, hook or handler can do, and where it can go next."""
+"""The actions of a step, branch, hook or handler, and its targets."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
@@ -35,7 +35,9 @@ class Button:
 
 @record
 class Respond:
-    """`TEMPLATE(name)` is already resolved: `text` is its DEFAULT, `formats` its variants.
+    """A reply.
+
+    `TEMPLATE(name)` is already resolved: `text` is its DEFAULT, `formats` its variants.
 
     A format gives a text or data, or null if it is left out.
     """
@@ -58,7 +60,10 @@ class Call:
 
 @record
 class Delegate:
-    """`map` is ON_RETURN's: a path in the result to the caller's variable."""
+    """A call of another agent.
+
+    `map` is ON_RETURN's: a path in the result to the caller's variable.
+    """
 
     agent: str
     returns: bool = False

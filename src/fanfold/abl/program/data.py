@@ -50,7 +50,9 @@ class Conversion:
 
 @record
 class LookupTable:
-    """Its entries are its `values`, the column `field` of a file, or known to an `endpoint`."""
+    """A table of valid values. Its entries are its `values`, the column `field` of a file, or known
+    to an `endpoint`.
+    """
 
     name: str
     at: Position

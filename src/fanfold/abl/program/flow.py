@@ -34,7 +34,7 @@ class Transform:
 
 @record
 class Digression:
-    """Also a sub-intent. The older flat keys are already turned into `actions`."""
+    """A digression or a sub-intent. The older flat keys are already turned into `actions`."""
 
     intent: str
     keywords: tuple[str, ...] = ()
@@ -58,7 +58,10 @@ class ForEach:
 
 @record
 class ParallelCall:
-    """`call.store_as` is its `name`. `after` has the names of the calls that it waits for."""
+    """One call of a PARALLEL.
+
+    `call.store_as` is its `name`. `after` has the names of the calls that it waits for.
+    """
 
     name: str
     call: Call
@@ -68,7 +71,10 @@ class ParallelCall:
 
 @record
 class AwaitAttachment:
-    """`name` is the variable for the file's id, and `timeout` is in seconds."""
+    """A step's wait for a file.
+
+    `name` is the variable for the file's id, and `timeout` is in seconds.
+    """
 
     name: str
     prompt: Template | None = None

@@ -41,7 +41,7 @@ class Persistent:
 
     @property
     def key(self) -> str:
-        """Its name among the values of every scope."""
+        """The value's name among those of every scope."""
         return f"{self.scope}:{self.path}"
 
 
@@ -59,7 +59,7 @@ class Remember:
 
 @record
 class Recall:
-    """It loads `paths` or a `domain`, and gives its model any `instruction`."""
+    """A recall rule. It loads `paths` or a `domain`, and gives its model any `instruction`."""
 
     at: Position
     on: str

@@ -1,4 +1,4 @@
-"""How an agent finds requests and passes them on. Times are in seconds."""
+"""An agent's intents and routes. Times are in seconds."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
@@ -112,7 +112,10 @@ Route: TypeAlias = HandoffRoute | DelegateRoute
 
 @record
 class MultiIntent:
-    """None stands for a key that is not written, so that project defaults can fill it."""
+    """The MULTI_INTENT settings.
+
+    None stands for a key that is not written, so that project defaults can fill it.
+    """
 
     enabled: bool | None = None
     strategy: MultiIntentStrategy | None = None

@@ -61,7 +61,7 @@ class Constraint:
 
 @record
 class Guardrail:
-    """It has either a `check`, which is true on a violation, or an `llm_check`."""
+    """A guardrail. It has either a `check`, which is true on a violation, or an `llm_check`."""
 
     name: str
     kind: GuardrailKind = "output"

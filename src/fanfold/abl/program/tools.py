@@ -122,7 +122,7 @@ class Tool:
 
     @cached_property
     def result_names(self) -> frozenset[str]:
-        """Those of its return type's fields, if that lists any."""
+        """The names of its return type's fields, if that lists any."""
         return frozenset(each.name for each in self.returns.fields) if self.returns else frozenset()
 
     @property

@@ -1,1 +1,1 @@
-"""What every section reader is built from: context, key tables, scalars and code."""
+"""The building blocks of the section readers: context, key tables, scalars and code."""

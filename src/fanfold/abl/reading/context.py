@@ -1,4 +1,4 @@
-"""What the readers of one document share."""
+"""The state that the readers of one document share."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple

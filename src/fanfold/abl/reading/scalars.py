@@ -103,7 +103,7 @@ fraction = number(0, 1)
 
 
 def duration(cx: Context, line: Line, bare: str = "ms") -> float | None:
-    """In seconds."""
+    """Read a duration, in seconds."""
     seconds = parse_duration(unquote(line.value).strip(), ("ms", "s", "m"), bare=bare)
     if seconds is not None:
         return round(seconds, 6)
@@ -129,7 +129,7 @@ def choice(values: str, code: str = "FF_IGNORED_VALUE") -> Reader:
 
 
 def list_lines(line: Line) -> list[Line]:
-    """Each item of a list, in any of its forms, as a line that is all value."""
+    """The items of a list, in any of its forms, each as a line that is all value."""
     if line.raw:
         rows = (row.strip().removeprefix("- ") for row in line.value.split("\n"))
         return [line.scalar(row) for row in rows if row]

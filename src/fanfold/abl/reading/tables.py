@@ -1,4 +1,4 @@
-"""Reading a block by a table of its keys."""
+"""Key tables, by which a block is read."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,7 +20,9 @@ _NO_SPACE = re.compile(r"([\w.-]+)\s*:")
 
 
 class Table:
-    """Each key is written `attribute=KEY/ALIAS`, or `KEY` if the attribute is its lower case.
+    """The keys of a block.
+
+    Each key is written `attribute=KEY/ALIAS`, or `KEY` if the attribute is its lower case.
 
     A final `+` lets the key repeat: its reader gives several values, and they accumulate.
     `idle` lists keys that have no effect in fanfold; one that ends in `*` is a prefix.

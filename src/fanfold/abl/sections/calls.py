@@ -119,7 +119,7 @@ def _check(cx: Context, at: Position, name: str, rows: list[tuple[str, Line]]) -
 
 
 def implied_tools(cx: Context) -> dict[str, Tool]:
-    """With no TOOLS section, the calls themselves declare the tools."""
+    """The tools that the calls themselves declare, where there is no TOOLS section."""
     anything = Type(kind="union")
     return {
         name: Tool(

@@ -50,7 +50,10 @@ def split_file(lines: list[Line]) -> tuple[list[Line], list[list[Line]]]:
 
 
 def sort_sections(cx: Context, lines: list[Line]) -> defaultdict[str, list[Line]]:
-    """Each section's headers, in order. Steps and profile keys at the margin go below theirs."""
+    """Collect each section's headers, in order.
+
+    Steps and profile keys at the margin go below theirs.
+    """
     sections = defaultdict[str, list[Line]](list)
     profile: Line | None = None
     for line in lines:

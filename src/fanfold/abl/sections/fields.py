@@ -134,7 +134,7 @@ def read_entities(cx: Context, lines: list[Line]) -> None:
 
 
 def from_entity(cx: Context, found: BlockValues) -> dict[str, object]:
-    """What `entity_ref` gives a field."""
+    """The attributes that `entity_ref` gives a field."""
     line = found.lines["entity"]
     for key in ("type", "options"):
         if key in found:

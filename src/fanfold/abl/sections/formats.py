@@ -36,7 +36,7 @@ _LITERALS: Mapping[str, Json] = {"true": True, "false": False, "null": None}
 
 
 def read_formats(cx: Context, line: Line) -> dict[str, Expression]:
-    """Each evaluates to its text or data, or to null if it is to be left out."""
+    """Read the formats. Each evaluates to its text or data, or to null if it is to be left out."""
     entries = _by_word(scalars.entries(cx, line))
     when = code.condition(cx, entries.pop("when")) if "when" in entries else None
     found = {name: each for name, at in entries.items() if (each := read_format(cx, name, at))}

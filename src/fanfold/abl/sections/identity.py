@@ -1,4 +1,4 @@
-"""Who an agent is: its goal, persona, limitations, prompt and role."""
+"""An agent's identity: its goal, persona, limitations, prompt and role."""
 
 from typing import Any
 

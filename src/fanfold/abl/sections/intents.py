@@ -46,7 +46,7 @@ _CATEGORY = Table("an NLU category", {"PATTERNS+": scalars.texts}, idle="descrip
 
 
 def read_nlu(cx: Context, lines: list[Line]) -> dict[str, tuple[str, ...]]:
-    """Each category's patterns. Entities join those of ENTITIES."""
+    """Read each category's patterns. Entities join those of ENTITIES."""
     categories = {}
     for line in lines:
         if line.word == "categories":

@@ -52,7 +52,7 @@ def lookup_table(keys: Mapping[str, Any], **common: Any) -> LookupTable:
 
 
 def table_fault(table: LookupTable) -> tuple[str, str] | None:
-    """Why the table cannot be used, and what to do."""
+    """The reason why the table cannot be used, and its fix."""
     key = _NEEDED[table.source]
     if not getattr(table, key):
         message = f"the {table.source} table `{table.name}` has no `{key}`"

@@ -26,7 +26,7 @@ _NEEDED = {"inject_context": "paths", "load_memory": "domain", "prompt_llm": "in
 
 
 def ttl(cx: Context, line: Line) -> float | None:
-    """In seconds."""
+    """Read a time to live, in seconds."""
     text = scalars.unquote(line.value).strip()
     if seconds := parse_duration(text, ("s", "m", "h", "d"), digits=9):
         return seconds

@@ -146,7 +146,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def check_step(cx: Context, found: BlockValues) -> None:
-    """What a step may and may not have, with PARALLEL and without."""
+    """Check the keys that a step may have, with PARALLEL and without."""
     lines = found.lines
     if "parallel" not in lines:
         for line in (lines[key] for key in ("on_partial", "max_concurrency") if key in lines):

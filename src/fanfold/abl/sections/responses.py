@@ -71,7 +71,7 @@ def _extras(cx: Context, lines: Iterable[Line]) -> dict[str, Any]:
 
 
 def without_text(cx: Context, lines: Sequence[Line]) -> Respond | None:
-    """What these keys would add to a RESPOND, where there is none."""
+    """The formats and buttons that these keys would add to a RESPOND, where there is none."""
     if not lines:
         return None
     return Respond(text=code.template_of(cx, lines[0], ""), **_extras(cx, lines))

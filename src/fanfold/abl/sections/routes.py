@@ -1,4 +1,4 @@
-"""What HANDOFF and DELEGATE entries have in common."""
+"""The keys that HANDOFF and DELEGATE entries have in common."""
 
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Condition, Grant, OnFailure, Remote

@@ -1,4 +1,4 @@
-"""Where a flow can go: a step, completion, a person, or another agent."""
+"""A flow's targets: a step, completion, a person, or another agent."""
 
 import re
 from dataclasses import replace

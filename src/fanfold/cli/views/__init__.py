@@ -1,1 +1,1 @@
-"""What commands draw in a terminal."""
+"""The commands' terminal output."""

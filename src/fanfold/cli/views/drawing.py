@@ -1,4 +1,7 @@
-"""What the views share. Text reaches Rich only as `Text`, so none of it is read as markup."""
+"""Drawing helpers for the views.
+
+Text reaches Rich only as `Text`, so none of it is read as markup.
+"""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""What `fanfold check --model` found."""
+"""The findings of `fanfold check --model`."""
 
 from collections.abc import Sequence
 from typing import Any

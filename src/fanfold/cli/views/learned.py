@@ -1,4 +1,4 @@
-"""What `fanfold learn` found, as it prints it."""
+"""The printed result of `fanfold learn`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

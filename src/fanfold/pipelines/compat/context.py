@@ -10,7 +10,10 @@ from fanfold.pipelines.results import plain
 
 @dataclass
 class PipelineContext:
-    """What a `StateStore` is given. `order` lists the names in `completed` as they finished."""
+    """A run's inputs and outputs, as a `StateStore` is given them.
+
+    `order` lists the names in `completed` as they finished.
+    """
 
     run_id: str
     inputs: dict[str, Any]

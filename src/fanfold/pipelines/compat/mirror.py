@@ -1,4 +1,4 @@
-"""Telling a user's own `StateStore` of each step that finishes."""
+"""The mirror, which saves each finished step to a user's own `StateStore`."""
 
 import asyncio
 from collections.abc import Mapping

@@ -67,7 +67,7 @@ class InMemoryStateStore(_JournalView):
 
 
 def journal_and_mirror(state_store: object) -> tuple[Store | None, StateStore | None]:
-    """Where `configure(state_store=...)` sends records, and who is to be told of them."""
+    """Resolve `configure(state_store=...)` to the store for records, and a mirror of them."""
     if isinstance(state_store, _JournalView):
         listens = type(state_store).save is not _JournalView.save or "save" in vars(state_store)
         return state_store._journal, state_store if listens else None

@@ -15,7 +15,10 @@ log = logging.getLogger("fanfold")
 
 @dataclass
 class TraceEvent:
-    """`event_type` is `start`, `retry`, `complete` or `fail`. Attempts count from 0."""
+    """An event for an exporter.
+
+    `event_type` is `start`, `retry`, `complete` or `fail`. Attempts count from 0.
+    """
 
     run_id: str
     node_name: str

@@ -1,1 +1,1 @@
-"""Reading a run's items back from the store, without the pipeline's code."""
+"""The export of a run's items from the store, without the pipeline's code."""

@@ -1,4 +1,4 @@
-"""What was paid under each item's path."""
+"""The cost of each item of a map."""
 
 import json
 from dataclasses import dataclass, field
@@ -11,7 +11,10 @@ _PAGE = 2000
 
 @dataclass(slots=True)
 class Costs:
-    """In dollars by index, for the items that have a record. None if a call's is not known."""
+    """Costs in dollars by index, for the items that have a record.
+
+    None if a call's is not known.
+    """
 
     by_index: dict[int, float | None] = field(default_factory=dict)
 
@@ -28,7 +31,7 @@ class Costs:
 
 
 async def read_costs(store: Store, run_id: str, map_path: str, first: int = 0) -> Costs:
-    """Of the map at `map_path`, whose item 0 has the index `first`."""
+    """Read the costs of the map at `map_path`, whose item 0 has the index `first`."""
     costs, prefix, after = Costs(), f"{map_path}/", ""
     while page := await store.usage_by_path(run_id, after=after, limit=_PAGE):
         for path, usage in page:

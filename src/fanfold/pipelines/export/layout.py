@@ -1,4 +1,4 @@
-"""Where the steps of a stored pipeline have their records, worked out from its shape."""
+"""The record paths of a stored pipeline's steps, worked out from its shape."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What became of each part of a run, read from its records.
+"""The outcome of each part of a run, read from its records.
 
 A record has only a digest of its step's inputs. So an item's input is found as the run found it,
 by following outputs from step to step.
@@ -41,7 +41,7 @@ def shown(data: Any) -> Any:
 
 @dataclass(slots=True)
 class VisibleValues:
-    """What a step could see, as `Flow` has it."""
+    """The values that a step could see, as `Flow` has them."""
 
     named: dict[str, Any]
     previous: Any = None
@@ -74,7 +74,9 @@ class OutcomeReader:
     async def items(
         self, target: ShapePart, part: ShapePart, path: str, values: VisibleValues
     ) -> "MapItems | None":
-        """Those of the map `target`, in `part`. None if its list is not there.
+        """The items of the map `target`, in `part`.
+
+        None if its list is not there.
 
         Nothing that comes after the map is read, since that may be as large as all its outputs.
         """
@@ -181,7 +183,7 @@ class OutcomeReader:
 
 @dataclass(frozen=True, slots=True)
 class MapItems:
-    """Those of the map at `path`, which does `part` for each of `source`.
+    """The items of the map at `path`, which does `part` for each of `source`.
 
     In a batch's own run, the item at index `first` of the whole map has the number 0.
     """

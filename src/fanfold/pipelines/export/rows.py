@@ -33,7 +33,7 @@ _PAGE = 100
 
 
 class Row(TypedDict):
-    """`error` also says when an item is `waiting:` or `unfinished:`."""
+    """An exported item. `error` also says when an item is `waiting:` or `unfinished:`."""
 
     index: int
     input: Any

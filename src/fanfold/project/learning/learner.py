@@ -35,9 +35,11 @@ Removal: TypeAlias = Literal["erased", "withdrawn", "sensitive"]
 
 @dataclass(frozen=True)
 class Learned:
-    """`elsewhere` counts the learned lines whose conversations this store never had, and `no_room`
-    the wordings past the most lines. There are scores only if a line was tried. `reached` are
-    stored misses that the added lines would place too.
+    """The result of `fanfold learn`.
+
+    `elsewhere` counts the learned lines whose conversations this store never had, and `no_room` the
+    wordings past the most lines. There are scores only if a line was tried. `reached` are stored
+    misses that the added lines would place too.
     """
 
     added: list[Proposal]

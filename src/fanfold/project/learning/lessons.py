@@ -1,4 +1,4 @@
-"""What stored conversations say of the intents of their requests, apart from the detector."""
+"""Lessons: the intents that stored conversations show for requests, apart from the detector."""
 
 import json
 from collections import defaultdict
@@ -47,7 +47,7 @@ class _Exchange(NamedTuple):
 async def read_lessons(
     store: Store, entry: str, language: Language, *, since: float, whole: Collection[str]
 ) -> list[Lesson]:
-    """Those since then, and all those of the conversations `whole`, oldest first.
+    """Read the lessons from `since` on, and all those of the conversations `whole`, oldest first.
 
     None contradicts an operator's label. `entry` names the agent that gets every message.
     """

@@ -15,7 +15,7 @@ _IDENTIFIER = re.compile(r"\d(?:[ ./-]?\d){4,}|[\w-]*\d{3}[\w-]*")
 
 
 async def masked(lesson: Lesson, store: Store, folder: Folder, public: set[str]) -> str | None:
-    """None if its conversation has just been erased.
+    """Mask a lesson's private data, or return None if its conversation has just been erased.
 
     The digits of what may be an order's number or a date become zeros. The detector ignores them.
     """

@@ -14,7 +14,7 @@ from fanfold.intents.pieces import plain
 
 
 def novel_lines(agent: Agent, program: Program, examples: Sequence[Case]) -> list[Case]:
-    """Those with a word that the team's own lines for their intent lack.
+    """Select the learned lines with a word that the team's own lines for their intent lack.
 
     Any other, such as a bare "order 0000", is doubted for a better reason, if it is.
     """

@@ -1,4 +1,4 @@
-"""From lessons to the lines that are worth trying: one for each wording that is new."""
+"""Proposed example lines, made from lessons: one for each wording that is new."""
 
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence

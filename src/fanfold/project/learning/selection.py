@@ -1,4 +1,4 @@
-"""Choosing the proposed lines that do no harm."""
+"""The selection of the proposed lines that do no harm."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Trying lines out: what the detectors make of each line when they are taught without it."""
+"""Cross-validation of example lines: each is read by detectors that were trained without it."""
 
 import copy
 import math
@@ -56,7 +56,7 @@ class TrialScore:
 
     @property
     def sure_counts(self) -> tuple[int, int]:
-        """How many lines are settled, and how many of those wrongly."""
+        """Count the lines that are settled, and those that are settled wrongly."""
         sure = round(self.lines * (self.settled or 0))
         return sure, round(sure * (1 - (self.settled_accuracy or 0)))
 
@@ -94,7 +94,7 @@ class Trial:
         return sorted(own, key=_place)[:_MOST_HELD_OUT]
 
     def cross_validate(self, taught: Sequence[Case], held_out: Sequence[Case]) -> Results:
-        """Each line is read by detectors that have all but the fifth of `taught` that it is in."""
+        """Read each line with detectors that have all but the fifth of `taught` that it is in."""
         results: dict[Case, LineResult] = {}
         folds = {case: _place(case)[0] for case in (*taught, *held_out)}
         for fold in sorted({folds[case] for case in held_out}):

@@ -1,4 +1,4 @@
-"""Telling a caller that its task has ended, at an address that it gave."""
+"""Push notifications, sent to an A2A caller's address when its task has ended."""
 
 import asyncio
 import logging

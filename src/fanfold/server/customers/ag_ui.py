@@ -58,7 +58,7 @@ def line_id(said: dict[str, Any]) -> str:
 
 
 def reply_id(run: str) -> str:
-    """It is known before the reply is stored, and tells nothing of the run."""
+    """The message id of a run's reply. It is known before the reply is stored, and hides the run."""
     return f"m_{digest([run, 'reply'])[:24]}"
 
 
@@ -95,7 +95,7 @@ class RunEncoder:
         return encoded(*events, core.TextMessageContentEvent(message_id=id, delta=text))
 
     def rest(self, run: str, reply: str) -> bytes:
-        """What the pieces have left out of the whole reply."""
+        """Encode the text of the whole reply that the streamed pieces have left out."""
         return self.piece(run, reply[len(self._text) :]) if reply.startswith(self._text) else b""
 
     def finish(self, view: View) -> bytes:

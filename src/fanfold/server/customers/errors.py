@@ -22,7 +22,10 @@ _DETAILS = {
 
 
 def for_customer(error: BaseException) -> Problem:
-    """For a request that was refused. What is wrong with the request itself is told as it is."""
+    """Convert the error of a refused request to one that a customer may see.
+
+    What is wrong with the request itself is told as it is.
+    """
     problem = problem_of(error)
     if problem.code in _DETAILS or problem.status_code >= 500:
         return of_turn(problem)
@@ -32,7 +35,10 @@ def for_customer(error: BaseException) -> Problem:
 
 
 def of_turn(problem: Problem) -> Problem:
-    """For a turn that did not end. No word of its cause is passed on, so the log gets it."""
+    """Convert the error of an unfinished turn to one that a customer may see.
+
+    No word of its cause is passed on, so the log gets it.
+    """
     status, code, headers = problem.status_code, problem.code, problem.headers
     if code in _DETAILS:
         return Problem(status, code, _DETAILS[code], headers)

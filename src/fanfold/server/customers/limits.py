@@ -1,4 +1,4 @@
-"""How fast customers may open sessions and write. The counts are kept in the store."""
+"""Rate limits on customers' sessions and messages. The counts are kept in the store."""
 
 import math
 import uuid
@@ -12,7 +12,7 @@ _MINUTE, _HOUR = 60, 3600
 
 
 async def count_session(service: Service, visitor: str) -> None:
-    """For a token that an anonymous visitor asks for. Raises `Problem` past a limit."""
+    """Count a new session against an anonymous visitor's limits. Raises `Problem` past a limit."""
     whose = {"anonymous_sessions_per_hour": "", "visitor_sessions_per_hour": visitor}
     await _count(service, "new conversations", whose, uuid.uuid4().hex)
 

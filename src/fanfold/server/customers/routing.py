@@ -1,4 +1,4 @@
-"""What all of the customers' routes share: errors that tell nothing, and answers nobody caches."""
+"""The base of the customers' routes: errors that reveal nothing, and uncached responses."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, aclosing

@@ -1,4 +1,4 @@
-"""What customers' requests hold. Answers are described here for OpenAPI alone."""
+"""The schemas of customers' requests. Answers are described here for OpenAPI alone."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""Issuing a customer's token, and knowing it again."""
+"""Customers' tokens: issuing and verifying them."""
 
 import asyncio
 import hashlib

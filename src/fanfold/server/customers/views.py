@@ -21,7 +21,10 @@ _MESSAGE_KEYS = ("id", "role", "text", "at", "author", "pending")
 
 @dataclass(frozen=True)
 class View:
-    """`said` has the messages as an operator reads them, and is not for the customer."""
+    """A conversation, read for its customer.
+
+    `said` has the messages as an operator reads them, and is not for the customer.
+    """
 
     said: list[dict[str, Any]]
     status: str
@@ -62,7 +65,7 @@ async def view_of(service: Service, token: Token) -> View:
 
 
 async def read_view(service: Service, conversation: str) -> View | None:
-    """None if there is no such conversation."""
+    """Read a conversation for its customer, or return None if there is none."""
     store = service.store
     while (stored := await store.conversation(conversation)) is not None:
         said = await read_messages(service.release.services, conversation)

@@ -1,4 +1,4 @@
-"""Telling one anonymous visitor from another, with no address kept."""
+"""Identifiers for anonymous visitors, which keep no address."""
 
 import hmac
 import ipaddress

@@ -1,4 +1,4 @@
-"""What is being served, and how it is doing."""
+"""Routes for the project's agents, its health and its metrics."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What customers asked: the report on it, the requests to review, and their labels."""
+"""Routes for the traffic report, the requests to review, and their labels."""
 
 from dataclasses import asdict
 from typing import Annotated, Any

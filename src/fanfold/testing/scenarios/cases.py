@@ -1,4 +1,4 @@
-"""Finding and reading a project's scenarios."""
+"""The loader of a project's scenarios."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a turn was expected to be, against what it was."""
+"""The comparison of a turn with its expectations."""
 
 import difflib
 import json
@@ -18,7 +18,7 @@ ANY_ORDER = "any_order"
 def differences(
     expect: Expect, turn: Turn, variables: Mapping[str, Any], calls: Mapping[str, list[Any]]
 ) -> Iterator[tuple[Key, str]]:
-    """Each expectation that is not met: its key under `expect`, and what to show of it."""
+    """Yield each expectation that is not met: its key under `expect`, and what to show of it."""
     data = turn.to_dict()
     if expect.reply is not None:
         yield from _reply(expect.reply, _composed(turn.reply))

@@ -28,7 +28,7 @@ class Bare(str):
 
 
 def as_data(value: Any) -> Any:
-    """Where any JSON value may stand, unquoted numbers, `true`, `false` and `null` are those."""
+    """Convert unquoted numbers, `true`, `false` and `null` to JSON values."""
     match value:
         case Bare() if _JSON_SCALAR.fullmatch(value):
             return json.loads(value)

@@ -35,7 +35,7 @@ SIDE_CALLS = ("fields", "guardrail", "answers", "digression")
 
 
 class MockedProject:
-    """`faults` tells of what the scenario needed and did not give."""
+    """A project under test. `faults` lists what the scenario needed and did not give."""
 
     def __init__(
         self, path: Path, case: ScenarioCase, store: Store, real_model: str | None

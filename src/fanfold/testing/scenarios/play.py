@@ -1,4 +1,4 @@
-"""Playing one scenario."""
+"""The player of one scenario."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from fanfold.testing.scenarios.mocked_project import MockedProject
 
 @dataclass(frozen=True)
 class ScenarioResult:
-    """Each of `failures` starts with its `file:line`."""
+    """A scenario's result. Each of `failures` starts with its `file:line`."""
 
     name: str
     file: str

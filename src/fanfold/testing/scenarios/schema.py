@@ -1,4 +1,4 @@
-"""What a scenario may say."""
+"""The schema of a scenario."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar

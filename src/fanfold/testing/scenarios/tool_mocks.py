@@ -20,7 +20,10 @@ from fanfold.tools.tool import Arguments, Tool
 
 
 class ToolMocks:
-    """`calls` lists each tool's arguments. `fault` is told of a call that has no mock."""
+    """A scenario's mocked tools.
+
+    `calls` lists each tool's arguments. `fault` is told of a call that has no mock.
+    """
 
     def __init__(self, case: ScenarioCase, fault: Callable[[str], None]) -> None:
         self._case, self._fault = case, fault

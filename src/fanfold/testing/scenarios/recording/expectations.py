@@ -1,4 +1,4 @@
-"""What a recorded turn is to expect: all that two plays of it agree on."""
+"""A recorded turn's expectations: all that two plays of it agree on."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _OF_A_REQUEST = ("intent", "target", "status")
 
 @dataclass(frozen=True)
 class TurnOutcome:
-    """What a turn did. `calls` has each tool's arguments, which are None for a connection."""
+    """The outcome of a turn. `calls` has each tool's arguments, which are None for a connection."""
 
     status: str
     reply: str
@@ -28,7 +28,7 @@ class TurnOutcome:
 
     @property
     def course(self) -> list[Any]:
-        """All but its words and values."""
+        """The outcome without its words and values."""
         requests = [[each.get(key) for key in _OF_A_REQUEST] for each in self.requests]
         counts = {tool: len(calls) for tool, calls in self.calls.items()}
         return [self.status, requests, self.questions, counts]

@@ -1,4 +1,4 @@
-"""Inventing a value that the project's fields and guardrails take as they took the real one."""
+"""Fake values that the project's fields and guardrails accept as they did the real ones."""
 
 import random
 import re
@@ -18,7 +18,7 @@ _FEW_LETTERS = 64  # longer texts are not fitted to patterns letter by letter
 
 
 class ValueFaker:
-    """What it draws does not depend on the real value, so that cannot be worked out again."""
+    """Makes fake values. They do not depend on the real value, so that cannot be recovered."""
 
     def __init__(self, program: Program, today: date) -> None:
         self._random, self._today, self._emails = random.Random(0), today, count(1)
@@ -108,7 +108,7 @@ class ValueFaker:
 
 
 def day_in(text: str) -> date | None:
-    """That of a date or time as it is stored."""
+    """The day of a stored date or time."""
     try:
         return date.fromisoformat(text[:10]) if re.match(r"\d{4}-\d\d-\d\d($|T)", text) else None
     except ValueError:

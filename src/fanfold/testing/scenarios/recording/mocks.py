@@ -40,7 +40,7 @@ def retried(turn: LoadedTurn) -> list[str]:
 
 
 def model_answers(turn: LoadedTurn, program: Program) -> Iterator[tuple[str, Any]]:
-    """Each with its key under `model`."""
+    """Yield the turn's model answers, each with its key under `model`."""
     for step in _outermost(turn):
         if step.kind == "model" and (prompt := step.end.get("prompt")) is not None:
             speaker = _speaker(turn, step, prompt, program)

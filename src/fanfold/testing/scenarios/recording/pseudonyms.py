@@ -24,8 +24,10 @@ _MOST_WORDS = 60  # that are searched for a date, which is slow
 
 
 class Pseudonyms:
-    """`public` are the words of the project's own files, in lower case. They stay in a key, and in
-    a phrase that only may hold a value.
+    """Replaces private values.
+
+    `public` are the words of the project's own files, in lower case. They stay in a key, and in a
+    phrase that only may hold a value.
     """
 
     def __init__(self, private: PrivateTexts, inventor: ValueFaker, public: Set[str]) -> None:

@@ -1,4 +1,4 @@
-"""Recording a conversation: draft a scenario, play it, and keep what it reproduces."""
+"""The recorder: it drafts a scenario from a conversation, plays it, and keeps what it reproduces."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +33,10 @@ _FAILS = (
 
 @dataclass(frozen=True)
 class Recording:
-    """`notes` say what is not as it was stored, and `failures` why `scenario` does not pass."""
+    """A recorded scenario.
+
+    `notes` say what is not as it was stored, and `failures` why `scenario` does not pass.
+    """
 
     scenario: str
     notes: list[str]

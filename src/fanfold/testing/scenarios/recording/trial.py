@@ -1,4 +1,4 @@
-"""Playing a draft, to learn which stored turns it repeats.
+"""The replay of a draft, to learn which stored turns it repeats.
 
 Expectations come from the play with stand-ins, once that is known to repeat the stored turn. So
 whatever an agent derives from a private value, such as a card's last digits, is the stand-in's.
@@ -61,7 +61,10 @@ class DraftReplay:
         return {}
 
     def scenario(self) -> dict[str, Any]:
-        """From the first turn that the project does not repeat, it expects what was stored."""
+        """The scenario to write.
+
+        From the first turn that the project does not repeat, it expects what was stored.
+        """
         scenario, repeated = draft(self.turns, self.folder.program, self.replace), True
         for at, (turn, step) in enumerate(zip(self.turns, scenario["turns"], strict=True)):
             repeated = repeated and self.is_repeated(at)
