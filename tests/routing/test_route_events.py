@@ -124,7 +124,7 @@ async def test_a_tool_failure_that_its_branch_handles_is_seen_in_the_run_and_the
     assert (whole["failedCount"], whole["degradedCount"]) == (0, 1)
     by_branch = {e["target"]: e["failedTools"] for e in events(turn, "fan_out_task_complete")}
     assert by_branch == {"Spa": [], "Taxi": ["taxi"]}
-    assert [(await store.run(each.run)).flawed for each in (turn, later)] == [True, False]
+    assert [(await store.run(each.run)).has_failures for each in (turn, later)] == [True, False]
     report = await make_report(store)
     assert report.tool_failures == {"taxi": 1}
     assert sum(period.tool_failures for period in report.series) == 1

@@ -106,13 +106,13 @@ async def test_erasing_a_user_takes_all_of_theirs_and_fences_their_runs(store, n
 
 async def test_runs_are_listed_and_pruned(store):
     a, b, _ = [await store.claim(turn(name, name)) for name in "abc"]
-    await store.finish(a, Batch(), Ending("completed", "1", flawed=True))
+    await store.finish(a, Batch(), Ending("completed", "1", has_failures=True))
     await store.release(b)
 
     async def ids(**filters):
         return "".join(run.spec.id for run in await store.runs(**filters))
 
-    assert [await ids(), await ids(before="c", limit=1), await ids(flawed=True)] == [
+    assert [await ids(), await ids(before="c", limit=1), await ids(has_failures=True)] == [
         "cba",
         "b",
         "a",

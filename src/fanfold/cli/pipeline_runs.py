@@ -52,7 +52,7 @@ def execute(
             again = f"\nFinished steps are stored; to try the rest again: {advice}"
             raise FanfoldError(f"{failure}{again if advice else ''}") from failure
         stored = opened.wait(runner.store.run(result.run_id))
-        if stored is not None and stored.flawed:
+        if stored is not None and stored.has_failures:
             advice = opened.advice(f"fanfold resume {shlex.quote(result.run_id)} --retry-failed")
             output.warn("some steps failed" + (f"; to try them again: {advice}" if advice else ""))
         data = as_data(result)

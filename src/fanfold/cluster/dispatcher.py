@@ -69,7 +69,7 @@ class ClusterDispatcher:
                     stop.reschedule(0)
         await asyncio.sleep(0)
 
-    async def overhear(
+    async def relay_notifications(
         self,
         stored: Callable[[str, str | None], None],
         text: Callable[[str, str | None, Event], None],

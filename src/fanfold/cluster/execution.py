@@ -29,7 +29,7 @@ async def execute(
     """Raises only if the run is left unfinished."""
     spec = job.spec
     reporter = Listener(
-        notifications.ProgressReporter(store.notices, spec).tell, text=ticket.streamed
+        notifications.ProgressReporter(store.notices, spec).on_event, text=ticket.streamed
     )
     helpers = [
         asyncio.create_task(

@@ -67,7 +67,7 @@ class ProgressReporter:
         self._spec = spec
         self._last: Event | None = None
 
-    def tell(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.id is not None:
             if self._last is None:
                 asyncio.get_running_loop().call_soon(self._flush)  # one notice for a commit

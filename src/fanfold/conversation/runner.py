@@ -120,7 +120,7 @@ class TurnRunner:
         turn = read_turn(run, await self._events(run, heard))
         for event in () if heard else turn.events:
             for listener in listeners:
-                listener.tell(event)
+                listener.on_event(event)
         return turn
 
     def _waits_in_line(self, spec: RunSpec) -> bool:

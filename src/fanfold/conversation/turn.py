@@ -445,7 +445,7 @@ class _Turn:
         return Ending(
             status=mishap or "completed",
             result=scrub_json(dumps(data)),
-            flawed=bool(ctx.routing.failed_tools)
+            has_failures=bool(ctx.routing.failed_tools)
             or any(request.status in ("failed", "timed_out") for request in ctx.ledger),
             conversation=ConversationUpdate(
                 status,

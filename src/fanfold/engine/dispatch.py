@@ -41,7 +41,9 @@ class Job:
 
 def failed_with(error: Exception) -> Ending:
     facts = {"facts": error.facts} if isinstance(error, FanfoldError) and error.facts else {}
-    return Ending("failed", dumps({"error": Failure.of("", error).to_dict(), **facts}), flawed=True)
+    return Ending(
+        "failed", dumps({"error": Failure.of("", error).to_dict(), **facts}), has_failures=True
+    )
 
 
 def refuse_if_fruitless(claim: Claim) -> None:
@@ -140,7 +142,7 @@ class _Execution:
             return claim
         spans = spans_for(claim) if self._traced else None
         if spans is not None:
-            listeners = [*listeners, Listener(spans.tell, redacts_later=True)]
+            listeners = [*listeners, Listener(spans.on_event, redacts_later=True)]
         writer = Writer(self._journal, claim, listeners)
         try:
             return await self._finish(Scope(Run(claim, writer, job.rules, job.caller)))

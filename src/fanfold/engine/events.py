@@ -55,7 +55,7 @@ class Listener:
     One that `redacts_later`, once the run has ended, is told events that are not veiled.
     """
 
-    tell: Callable[[Event], None]
+    on_event: Callable[[Event], None]
     text: bool = False
     queued: Callable[[], None] = lambda: None
     redacts_later: bool = False
@@ -63,7 +63,7 @@ class Listener:
     def hear(self, event: Event) -> None:
         """A listener's fault is never the run's."""
         try:
-            self.tell(event)
+            self.on_event(event)
         except Exception:
             logging.getLogger("fanfold").exception("a listener to a run failed")
 

@@ -125,8 +125,8 @@ class RunSpec:
 class RunInfo:
     """A run as stored. It is `interrupted` from the moment that its process is gone.
 
-    `flawed` says that a branch, request or tool in it failed, even if the run completed. `due` is
-    the deadline of one that waits.
+    `has_failures` says that a branch, request or tool in it failed, even if the run completed.
+    `due` is the deadline of one that waits.
     """
 
     spec: RunSpec
@@ -134,7 +134,7 @@ class RunInfo:
     started: float
     ended: float | None = None
     result: JsonText | None = None
-    flawed: bool = False
+    has_failures: bool = False
     due: float | None = None
 
     def is_due(self, now: float) -> bool:
@@ -232,7 +232,7 @@ class Ending:
 
     status: RunStatus
     result: JsonText
-    flawed: bool = False
+    has_failures: bool = False
     conversation: ConversationUpdate | None = None
     memory: MemoryChanges = field(default_factory=dict)
     due: float | None = None

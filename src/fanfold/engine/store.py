@@ -78,13 +78,14 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         *,
         conversation: str | None = None,
         status: Collection[RunStatus] | None = None,
-        flawed: bool = False,
+        has_failures: bool = False,
         mentioning: str = "",
         before: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
         """Newest first, starting after the run `before`. Inputs and results can be large, so a
-        listed run has no `result` unless it is a flawed turn, and a pipeline's `input` is `null`.
+        listed run has no `result` unless it is a turn with failures, and a pipeline's `input` is
+        `null`.
         The batches of a map are left out.
 
         `mentioning` narrows them down to those that may hold a phrase in their id, name,

@@ -14,7 +14,7 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step, inputs_digest
 from fanfold.pipelines.api import run
 from fanfold.pipelines.base_step import BaseStep, StepCall
-from fanfold.pipelines.questions import INQUIRY, PipelineQuestion, question_id
+from fanfold.pipelines.questions import RUN_QUESTIONS, PipelineQuestion, question_id
 from fanfold.pipelines.results import plain
 
 _MOST_FAULTS = 5
@@ -46,7 +46,7 @@ class Ask(BaseStep):
         return f"ask({self.name!r})"
 
     async def _step(self, scope: Scope, call: StepCall) -> Any:
-        if (inquiry := INQUIRY.get()) is None or scope.run.claim.spec.kind != "pipeline":
+        if (questions := RUN_QUESTIONS.get()) is None or scope.run.claim.spec.kind != "pipeline":
             why = "nobody can answer in a conversation's turn, or a batch of a distributed map"
             error = StepError(f"{self.name} cannot ask here: {why}", code="cannot_ask")
             raise StepFailed(Failure.of(scope.path, error))
@@ -57,15 +57,15 @@ class Ask(BaseStep):
             question = PipelineQuestion(
                 id, self.name, scope.path, plain(subject), self._schema, error
             )
-            inquiry.open[id] = question
+            questions.open[id] = question
             scope.emit("question_asked", name=self.name, question=id)
             raise Suspended
 
         async def take_answer(_: Scope) -> Any:
-            if id not in inquiry.answers:
+            if id not in questions.answers:
                 wait()
             try:
-                answer = self._read(inquiry.answers[id])
+                answer = self._read(questions.answers[id])
             except Exception as exc:  # a validator may raise anything
                 wait(_fault(exc))
             call.trace.attempts += 1
@@ -73,7 +73,7 @@ class Ask(BaseStep):
             return answer
 
         # No step is taken for an open question, or each answer would add events for all the rest.
-        if scope.record is None and id not in inquiry.answers:
+        if scope.record is None and id not in questions.answers:
             wait()
         codec = scope.run.writer.with_files(self._codec, scope.run.rules.limits)
         return await Step("ask", codec).run(scope, take_answer, [subject])

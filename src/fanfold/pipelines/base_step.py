@@ -24,7 +24,7 @@ from fanfold.tools.errors import refuse_lost_credential
 
 @dataclass(slots=True)
 class StepCall:
-    """One use of a leaf. `trace` is shared with the leaves that stand in for it.
+    """One call of a step. `trace` is shared with its fallbacks.
 
     `reminder` tells a fallback what those before it did.
     """

@@ -25,7 +25,7 @@ _VARIABLES = ("FANFOLD_MODEL", "FANFOLD_STORE", "FANFOLD_TEMPORAL")
 
 @dataclass
 class Defaults:
-    """The process's configuration. `runner` is cached for as long as its `source` stays the same."""
+    """The process's configuration. `runner` is cached while its `source` stays the same."""
 
     overrides: dict[str, Any] = field(default_factory=dict)
     mirror: StateStore | None = None

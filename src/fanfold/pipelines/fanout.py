@@ -43,7 +43,7 @@ async def run_branches(
         failedCount=len(failed),
         totalDurationMs=round((time.perf_counter() - began) * 1000, 1),
     )
-    flow.session.flawed |= bool(failed)
+    flow.session.has_failures |= bool(failed)
     return [
         each.value if isinstance(each, Success) else step_failure(each, f"{scope.path}/{key}")
         for key, each in zip(keys, outcomes, strict=True)

@@ -36,7 +36,7 @@ HOST: ContextVar[Host] = ContextVar("fanfold_host")
 class RunContext:
     """The state that all the steps of one execution share.
 
-    `flawed` says that a failure was collected.
+    `has_failures` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
     `losses` has what restored inputs lack, by the `id` of their values.
@@ -52,7 +52,7 @@ class RunContext:
     allow_changes: bool = False
     losses: Mapping[int, Loss] = field(default_factory=dict)
     traces: list[AgentTrace] = field(default_factory=list)
-    flawed: bool = False
+    has_failures: bool = False
     changed: set[str] = field(default_factory=set)
 
 

@@ -301,7 +301,12 @@ class Try:
                 stacklevel=1,
             )
         session = replace(
-            outer.session, inputs=inputs, checkpoint=None, distribute=None, traces=[], flawed=False
+            outer.session,
+            inputs=inputs,
+            checkpoint=None,
+            distribute=None,
+            traces=[],
+            has_failures=False,
         )
         flow = Flow(session, outer.retry, call.timeout or outer.timeout, in_map=outer.in_map)
         try:
@@ -315,7 +320,7 @@ class Try:
             raise
         finally:
             outer.session.traces += session.traces
-            outer.session.flawed |= session.flawed
+            outer.session.has_failures |= session.has_failures
         for each in earlier:  # it has been heard of again, so the same call would be a new one
             if each.status == "unreported":
                 scope.side_effects.mark(each, "done", each.result)

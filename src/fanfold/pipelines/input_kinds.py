@@ -37,7 +37,7 @@ _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
 def kinds_of(value: Any, data: Any) -> Kinds:
-    """The types of the parts that `data`, the value's JSON, has unaltered and in their own places."""
+    """The types of the parts that `data`, the value's JSON, has unaltered and in place."""
     kind, name = type(value), type(value).__name__
     if kind in _SCALARS:
         return _AS_IT_IS if type(data) is kind and data == value else None

@@ -84,7 +84,7 @@ class Mapped(Node):
             outputs = await run_branches(
                 scope, flow, keys, one, limit=limit, on_error=self.on_error
             )
-        flow.session.flawed |= session.flawed
+        flow.session.has_failures |= session.has_failures
         return outputs
 
     def _items(self, value: Any, limit: int) -> list[Any]:

@@ -76,7 +76,7 @@ class RunQuestions:
         return without_credentials(dumps({"questions": [each.to_dict() for each in questions]}))
 
 
-INQUIRY: ContextVar[RunQuestions | None] = ContextVar("fanfold_inquiry", default=None)
+RUN_QUESTIONS: ContextVar[RunQuestions | None] = ContextVar("fanfold_inquiry", default=None)
 """None where nobody could answer: in a conversation's turn, or a distributed map's batch."""
 
 

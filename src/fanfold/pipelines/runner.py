@@ -32,7 +32,7 @@ from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.playback import Playback
 from fanfold.pipelines.questions import (
-    INQUIRY,
+    RUN_QUESTIONS,
     AnswerRefused,
     PipelineWaiting,
     RunQuestions,
@@ -165,20 +165,20 @@ class Runner:
         async def body(scope: Scope) -> Ending:
             if self.unattended:
                 refuse_if_fruitless(scope.run.claim)
-            began, inquiry = time.perf_counter(), RunQuestions(request.answers)
+            began, questions = time.perf_counter(), RunQuestions(request.answers)
             request.keep_credentials(scope.run)
             scope.run.renewed = {**scope.run.renewed, **request.first_texts(live_inputs)}
             session = self._session(node, spec.id, request, live_inputs)
             HOST.set(session.host)  # a body runs in a task of its own
             CURRENT_TRY.set(None)
-            INQUIRY.set(None if _is_a_batch(spec) else inquiry)
+            RUN_QUESTIONS.set(None if _is_a_batch(spec) else questions)
             scope.run.budget = budget_for(node, scope.run)
             try:
                 output = await as_pipeline(node, request.timeout)._execute(scope, Flow(session))
             except OverBudget:
                 raise budget_spent(scope.run) from None
             except Suspended:
-                return Ending("waiting", inquiry.to_json(), flawed=session.flawed)
+                return Ending("waiting", questions.to_json(), has_failures=session.has_failures)
             finally:
                 if request.rerun:
                     note_superseded(scope.run)
@@ -188,8 +188,10 @@ class Runner:
                 spec.id, output, elapsed, tokens, session.traces, request.tags, usage.to_dict()
             )
             deliver(result)
-            flawed = session.flawed or scope.side_effects.any_in_doubt
-            return Ending("completed", without_credentials(dumps(as_data(result))), flawed=flawed)
+            has_failures = session.has_failures or scope.side_effects.any_in_doubt
+            return Ending(
+                "completed", without_credentials(dumps(as_data(result))), has_failures=has_failures
+            )
 
         rules = Rules(
             replay_failures=False,
@@ -263,7 +265,7 @@ class Runner:
         if streams := [listener for listener in listeners if listener.text]:
             for event in (await read_events(self.store, run.spec.id))[-1:]:
                 for listener in streams:
-                    listener.tell(event)
+                    listener.on_event(event)
 
     async def _read_back(self, node: Node, run: RunInfo, inputs: Mapping[str, Any]) -> RunResult:
         results: list[RunResult] = []

@@ -15,7 +15,7 @@ _ENOUGH = 5
 def example_faults(
     program: Program, examples: Sequence[Case], file: str, *, local: bool
 ) -> Iterator[Diagnostic]:
-    """Report each unknown label once and, if the `local` detector is in use, each ill-taught agent."""
+    """Report each unknown label once and, for the `local` detector, each ill-taught agent."""
     agents = program.agents.values()
     known = dict.fromkeys(label for agent in agents for label in _labels(agent))
     counts = Counter(label for case in examples for label in case.intents)

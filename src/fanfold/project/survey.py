@@ -109,7 +109,7 @@ def survey(folder: Path, settings: Settings) -> Survey:
 
 
 def abl_files(folder: Path) -> list[Path]:
-    """List the ABL files under `agents/` or, if there is no such folder, anywhere under this one."""
+    """List the ABL files under `agents/` or, with no such folder, anywhere under this one."""
     root = folder / "agents" if (folder / "agents").is_dir() else folder
     files = []
     for place, folders, names in os.walk(root):

@@ -28,12 +28,12 @@ def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) ->
     runner = replace(release.runner, dispatcher=_NotReopening(service.dispatcher))
     node, origin = release.pipelines[name], release.origin(name)
 
-    async def execute(launch: RunTask) -> RunInfo | None:
+    async def execute(run_task: RunTask) -> RunInfo | None:
         while True:
             await service.unowned(run_id)  # it may be busy with another answer
             try:
                 await runner.resume(
-                    node, run_id, answers=answers, origin=origin, listeners=[launch.listener]
+                    node, run_id, answers=answers, origin=origin, listeners=[run_task.listener]
                 )
             except RunBusy:
                 await asyncio.sleep(_AGAIN_SECONDS)
@@ -45,7 +45,7 @@ def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) ->
                     raise
             return await service.at_rest(run_id)
 
-    return service.launch((run_id, "answers", digest(answers)), run_id, None, execute, admit=True)
+    return service.run_task((run_id, "answers", digest(answers)), run_id, None, execute, admit=True)
 
 
 async def _status(service: Service, run_id: str) -> str | None:

@@ -99,13 +99,13 @@ class Feed:
         Its models stream only if someone follows it now.
         """
 
-        def tell(event: Event) -> None:
+        def on_event(event: Event) -> None:
             if event.id is None:
                 self.text(spec.id, spec.conversation, event)
             else:
                 self.stored(spec.id, spec.conversation)
 
-        return Listener(tell, text=any(self._of(spec.id, spec.conversation)))
+        return Listener(on_event, text=any(self._of(spec.id, spec.conversation)))
 
     def close(self) -> None:
         """Let every follower read what is left, and end."""

@@ -9,7 +9,7 @@ from fanfold.engine.journal import ENDED, RunInfo
 from fanfold.engine.store import Store, read_events
 from fanfold.server.feed import Feed, Subscription
 
-Told: TypeAlias = tuple[str, list[Event]]
+EventBatch: TypeAlias = tuple[str, list[Event]]
 """A run's id, and its next events."""
 
 _PAGE = 100
@@ -22,21 +22,23 @@ class EventCursor:
         self.run = run
         self.after = after
 
-    async def advance(self, store: Store, news: Subscription, run: str) -> AsyncIterator[Told]:
+    async def advance(
+        self, store: Store, subscription: Subscription, run: str
+    ) -> AsyncIterator[EventBatch]:
         """Yield the stored events of `run` past this cursor, a page at a time."""
         after = self.after if run == self.run else 0
         while events := await read_events(store, run, after=after, limit=_PAGE):
             after = events[-1].id or 0
             self.run, self.after = run, after
             more = len(events) == _PAGE
-            texts = news.take_text(run) if not more or events[-1].type == "run_end" else []
+            texts = subscription.take_text(run) if not more or events[-1].type == "run_end" else []
             yield run, _interleaved(events, texts)
             if not more:
                 return
 
-    def texts(self, news: Subscription) -> Told | None:
+    def texts(self, subscription: Subscription) -> EventBatch | None:
         """Live text, which waits until its run's first event has been told."""
-        if self.run is not None and self.after and (texts := news.take_text(self.run)):
+        if self.run is not None and self.after and (texts := subscription.take_text(self.run)):
             return self.run, texts
         return None
 
@@ -44,44 +46,44 @@ class EventCursor:
 async def follow_run(
     store: Store,
     feed: Feed,
-    news: Subscription,
+    subscription: Subscription,
     cursor: EventCursor,
     over: Callable[[], Awaitable[bool]],
-) -> AsyncGenerator[Told, None]:
+) -> AsyncGenerator[EventBatch, None]:
     """Ends once `over` says so and nothing is left to tell."""
     run = cursor.run or ""
     while True:
-        if news.stale:
-            news.stale = False
+        if subscription.stale:
+            subscription.stale = False
             last = feed.closed or await over()  # asked first, so that its last events are read
-            async for told in cursor.advance(store, news, run):
+            async for told in cursor.advance(store, subscription, run):
                 yield told
             if last:
                 return
-        if texts := cursor.texts(news):
+        if texts := cursor.texts(subscription):
             yield texts
-        await news.wait()
+        await subscription.wait()
 
 
 async def follow_conversation(
-    store: Store, feed: Feed, conversation: str, cursor: EventCursor, news: Subscription
-) -> AsyncGenerator[Told, None]:
+    store: Store, feed: Feed, conversation: str, cursor: EventCursor, subscription: Subscription
+) -> AsyncGenerator[EventBatch, None]:
     """Ends when the conversation is erased or the server stops."""
     while True:
-        if news.stale:
-            news.stale = False
+        if subscription.stale:
+            subscription.stale = False
             last = feed.closed
             runs = await runs_since(store, conversation, cursor.run)
             for run in runs:
-                async for told in cursor.advance(store, news, run.spec.id):
+                async for told in cursor.advance(store, subscription, run.spec.id):
                     yield told
                 if run.status not in ENDED:  # any later ones are queued behind it
                     break
             if last or (not runs and await store.conversation(conversation) is None):
                 return
-        if texts := cursor.texts(news):
+        if texts := cursor.texts(subscription):
             yield texts
-        await news.wait()
+        await subscription.wait()
 
 
 async def present(store: Store, conversation: str) -> EventCursor:

@@ -61,7 +61,7 @@ async def _serve(
         await release.turns.prepare()
         _beside(stack, resume_after_faults(service))
         _beside(stack, wake_when_due(service))
-        _beside(stack, service.overhear())
+        _beside(stack, service.relay_notifications())
         _beside(stack, sweep_expired(service))
         if release.turns.sends_late:
             _beside(stack, release.turns.outbox.watch())
@@ -131,7 +131,7 @@ class _Server(uvicorn.Server):
         ticking = asyncio.create_task(super().main_loop())
         try:
             await self._stop.wait()
-            if running := len(self._service.work):
+            if running := len(self._service.tasks):
                 log.info("Stopping once %d runs have ended; signal again to stop now", running)
             await self._service.drain(self._hurry)
         finally:

@@ -92,7 +92,7 @@ async def run_page(
     *,
     conversation: str | None,
     status: Collection[RunStatus] | None,
-    flawed: bool,
+    has_failures: bool,
     phrase: str,
     before: str | None,
     limit: int,
@@ -104,7 +104,7 @@ async def run_page(
         runs = await services.store.runs(
             conversation=conversation,
             status=status,
-            flawed=flawed,
+            has_failures=has_failures,
             mentioning=phrase,
             before=before,
             limit=size,
@@ -136,7 +136,7 @@ async def _listed(store: Store, runs: Sequence[tuple[RunInfo, str | None]]) -> l
             "user_id": run.spec.user_id,
             "message": message,
             "status": run.status,
-            "failed": run.flawed,
+            "failed": run.has_failures,
             "all_failed": _all_failed(run),
             "started": iso_time(run.started),
             "ended": None if run.ended is None else iso_time(run.ended),
@@ -148,7 +148,7 @@ async def _listed(store: Store, runs: Sequence[tuple[RunInfo, str | None]]) -> l
 
 def _all_failed(run: RunInfo) -> bool:
     """A turn may complete though each of its requests has failed."""
-    if run.status != "completed" or run.spec.kind != "turn" or not run.flawed:
+    if run.status != "completed" or run.spec.kind != "turn" or not run.has_failures:
         return run.status == "failed"
     requests = json.loads(run.result or "{}").get("requests", ())
     return {each["status"] in ("failed", "timed_out") for each in requests} == {True}

@@ -28,8 +28,8 @@ async def resume_interrupted(service: Service) -> None:
         run = await service.store.run(listed.spec.id)
         if run is None or service.draining:
             continue
-        if launch := service.resume(run.spec, attended=False):
-            launch.task.add_done_callback(partial(_report, launch.run))
+        if run_task := service.resume(run.spec, attended=False):
+            run_task.task.add_done_callback(partial(_report, run_task.run))
             resumed += 1
     if resumed:
         log.info("Resuming %d interrupted run%s", resumed, "s" * (resumed != 1))
@@ -37,13 +37,13 @@ async def resume_interrupted(service: Service) -> None:
 
 async def resume_after_faults(service: Service) -> None:
     """Runs until it is cancelled."""
-    while await service.work.lost.wait():
+    while await service.tasks.lost.wait():
         await asyncio.sleep(_PAUSE_SECONDS)
-        service.work.lost.clear()
+        service.tasks.lost.clear()
         try:
             await resume_interrupted(service)
         except StoreError:
-            service.work.lost.set()
+            service.tasks.lost.set()
 
 
 async def wake_when_due(service: Service) -> None:

@@ -101,7 +101,7 @@ class Reloader:
 
     async def _retire(self, release: Release) -> None:
         try:
-            await self._service.work.wait(lambda launch: launch.release is release)
+            await self._service.tasks.wait(lambda run_task: run_task.release is release)
         finally:
             await release.retire()
 

@@ -58,40 +58,40 @@ class RunTask:
 
 
 class RunTasks:
-    """Launches by key, so that a repeated request can join the first."""
+    """Tasks by key, so that a repeated request can join the first."""
 
     def __init__(self) -> None:
-        self._launches: dict[Hashable, RunTask] = {}
+        self._tasks: dict[Hashable, RunTask] = {}
         self.lost = asyncio.Event()
         """Set when a fault of the store has left a run interrupted."""
 
     def __len__(self) -> int:
-        return len(self._launches)
+        return len(self._tasks)
 
     def __iter__(self) -> Iterator[RunTask]:
-        return iter(list(self._launches.values()))
+        return iter(list(self._tasks.values()))
 
     def get(self, key: Hashable) -> RunTask | None:
-        return self._launches.get(key)
+        return self._tasks.get(key)
 
-    def add(self, key: Hashable, launch: RunTask) -> None:
-        self._launches[key] = launch
-        launch.task.add_done_callback(lambda _: self._ended(key))
+    def add(self, key: Hashable, run_task: RunTask) -> None:
+        self._tasks[key] = run_task
+        run_task.task.add_done_callback(lambda _: self._ended(key))
 
     async def wait(self, which: Callable[[RunTask], bool] = lambda _: True) -> None:
-        while tasks := [launch.task for launch in self if which(launch)]:
+        while tasks := [run_task.task for run_task in self if which(run_task)]:
             await asyncio.wait(tasks)
 
     async def cancel(self, which: Callable[[RunTask], bool]) -> None:
-        for launch in filter(which, self):
-            launch.task.cancel()
+        for run_task in filter(which, self):
+            run_task.task.cancel()
         await self.wait(which)
 
     def _ended(self, key: Hashable) -> None:
-        launch = self._launches.pop(key)
-        error = None if launch.task.cancelled() else launch.task.exception()
+        run_task = self._tasks.pop(key)
+        error = None if run_task.task.cancelled() else run_task.task.exception()
         if isinstance(error, StoreError):
-            log.warning("run %s: %s", launch.run, error)
+            log.warning("run %s: %s", run_task.run, error)
             self.lost.set()
         elif error is not None and not isinstance(error, FanfoldError | Problem):
-            log.error("run %s failed", launch.run, exc_info=error)
+            log.error("run %s failed", run_task.run, exc_info=error)

@@ -45,8 +45,8 @@ class Service:
         self.store = release.services.store
         self.dispatcher = release.turns.dispatcher
         self.feed = Feed()
-        self.work = RunTasks()
-        self.metrics = Metrics(lambda: self.release.services, self.work.__len__)
+        self.tasks = RunTasks()
+        self.metrics = Metrics(lambda: self.release.services, self.tasks.__len__)
         self.draining = False
         self.dispatcher.observers += [self._feed_listener, self.metrics.listener]
 
@@ -54,11 +54,11 @@ class Service:
     def settings(self) -> Settings:
         return self.release.folder.settings
 
-    async def overhear(self) -> None:
+    async def relay_notifications(self) -> None:
         """Relay notifications of other processes' runs in a cluster, until cancelled."""
         if self.settings.cluster.temporal is not None:
             cluster = cast("ClusterDispatcher", self.dispatcher)
-            await cluster.overhear(self.feed.stored, self.feed.text)
+            await cluster.relay_notifications(self.feed.stored, self.feed.text)
 
     def _feed_listener(self, spec: RunSpec) -> Listener:
         """In a cluster every turn streams, since somebody may follow it at another process."""
@@ -72,16 +72,16 @@ class Service:
         Unless `admit` is off, as for work that was accepted before, this may raise `Problem`.
         """
 
-        async def execute(launch: RunTask) -> Turn:
+        async def execute(run_task: RunTask) -> Turn:
             while True:
                 try:
-                    return await launch.release.turns.take(
-                        spec, [launch.listener], join=False, attended=attended
+                    return await run_task.release.turns.take(
+                        spec, [run_task.listener], join=False, attended=attended
                     )
                 except RunBusy:
-                    await self._wait_for_owner(launch)
+                    await self._wait_for_owner(run_task)
 
-        return self.launch((spec.id, message_of(spec)), spec.id, spec, execute, admit)
+        return self.run_task((spec.id, message_of(spec)), spec.id, spec, execute, admit)
 
     def start_pipeline(self, name: str, run_id: str, data: Mapping[str, Any]) -> RunTask:
         """As `take_turn`. Its result is the stored `RunInfo`."""
@@ -89,26 +89,26 @@ class Service:
         node = release.pipelines[name]
         inputs = from_data(node, data)
 
-        async def execute(launch: RunTask) -> RunInfo | None:
+        async def execute(run_task: RunTask) -> RunInfo | None:
             try:
                 await release.runner.start(
                     node,
                     inputs,
                     run_id=run_id,
                     origin=release.origin(name),
-                    listeners=[launch.listener],
+                    listeners=[run_task.listener],
                 )
             except RunBusy:
-                await self._wait_for_owner(launch)
+                await self._wait_for_owner(run_task)
             except PipelineWaiting:
                 return await self.at_rest(run_id)
             except Exception:  # how a run failed is read from the store, where it is redacted
-                run = await self.store.run(run_id) if launch.is_stored else None
+                run = await self.store.run(run_id) if run_task.is_stored else None
                 if run is None or run.status not in ("failed", "cancelled"):
                     raise
             return await self.store.run(run_id)
 
-        return self.launch((run_id, name, digest(data)), run_id, None, execute, admit=True)
+        return self.run_task((run_id, name, digest(data)), run_id, None, execute, admit=True)
 
     def resume(self, spec: RunSpec, *, attended: bool) -> RunTask | None:
         """Finish a stored run, `attended` if a client follows it. None if it is not ours."""
@@ -121,12 +121,12 @@ class Service:
         if node is None or spec.origin != self.release.origin(origin["name"]).to_json():
             return None
 
-        async def execute(launch: RunTask) -> None:
-            runner = replace(launch.release.runner, unattended=True)
+        async def execute(run_task: RunTask) -> None:
+            runner = replace(run_task.release.runner, unattended=True)
             with suppress(PipelineWaiting):
-                await runner.resume(node, spec.id, listeners=[launch.listener])
+                await runner.resume(node, spec.id, listeners=[run_task.listener])
 
-        return self.launch(spec.id, spec.id, spec, execute, admit=False)
+        return self.run_task(spec.id, spec.id, spec, execute, admit=False)
 
     async def wake(self, run_id: str) -> None:
         """Go on with a run that has had a result, or has waited long enough.
@@ -154,30 +154,30 @@ class Service:
         await LocalDispatcher(self.store).dispatch(job, [self.feed.listener(spec)])
 
     async def erase_conversation(self, conversation: str) -> None:
-        await self.work.cancel(lambda launch: launch.conversation == conversation)
+        await self.tasks.cancel(lambda run_task: run_task.conversation == conversation)
         await self.store.erase_conversation(conversation)
         self.feed.stored(None, conversation)
 
     async def erase_user(self, user_id: str) -> None:
-        await self.work.cancel(lambda launch: launch.user_id == user_id)
+        await self.tasks.cancel(lambda run_task: run_task.user_id == user_id)
         await self.store.erase_user(user_id)
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """Refuse new runs, give the rest `drain_timeout` or until `hurry`, then interrupt them."""
         self.draining = True
-        waits = [asyncio.create_task(self.work.wait()), asyncio.create_task(hurry.wait())]
+        waits = [asyncio.create_task(self.tasks.wait()), asyncio.create_task(hurry.wait())]
         timeout = self.settings.server.drain_timeout
         await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         for wait in waits:
             wait.cancel()
-        for release in {launch.release for launch in self.work}:
+        for release in {run_task.release for run_task in self.tasks}:
             release.turns.closed = True
-        while self.work:  # again, for a run that had yet to reach the dispatcher
+        while self.tasks:  # again, for a run that had yet to reach the dispatcher
             await self.dispatcher.interrupt()
             await asyncio.sleep(0.01)
         self.feed.close()
 
-    def launch(
+    def run_task(
         self,
         key: Hashable,
         run: str,
@@ -186,21 +186,21 @@ class Service:
         admit: bool,
     ) -> RunTask:
         """Start `execute`, unless the work of this `key` is under way."""
-        if (launch := self.work.get(key)) is not None:
-            return launch
+        if (run_task := self.tasks.get(key)) is not None:
+            return run_task
         if admit:
             self.admit()
         conversation, user_id = (spec.conversation, spec.user_id) if spec else (None, None)
-        launch = RunTask(self.release, run, conversation, user_id, execute)
-        launch.task.add_done_callback(lambda _: self.feed.stored(run, None))
-        self.work.add(key, launch)
-        return launch
+        run_task = RunTask(self.release, run, conversation, user_id, execute)
+        run_task.task.add_done_callback(lambda _: self.feed.stored(run, None))
+        self.tasks.add(key, run_task)
+        return run_task
 
     def admit(self) -> None:
         """Raises `Problem` if no run may start now."""
         if self.draining:
             raise Problem(503, "stopping", "the server is stopping; send this again", SOON)
-        if len(self.work) >= (most := self.settings.server.max_running):
+        if len(self.tasks) >= (most := self.settings.server.max_running):
             self.metrics.refused.inc()
             detail = (
                 f"{most:,} runs are under way, which is the limit; "
@@ -216,15 +216,15 @@ class Service:
         """Wait until nobody is executing the run."""
         await self._while(run_id, ("running",))
 
-    async def _wait_for_owner(self, launch: RunTask) -> None:
+    async def _wait_for_owner(self, run_task: RunTask) -> None:
         """Another process is executing this very run."""
-        launch.found_stored()
-        await self.unowned(launch.run)
+        run_task.found_stored()
+        await self.unowned(run_task.run)
 
     async def _while(self, run_id: str, statuses: tuple[RunStatus, ...]) -> RunInfo | None:
-        with self.feed.subscribe(("run", run_id)) as news:
+        with self.feed.subscribe(("run", run_id)) as subscription:
             while (run := await self.store.run(run_id)) and run.status in statuses:
                 if self.draining:
                     raise Problem(503, "stopping", "the server is stopping; ask again", SOON)
-                await news.wait()
+                await subscription.wait()
         return run

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from fanfold.engine.errors import FanfoldError
 from fanfold.engine.events import Event
-from fanfold.server.following import Told
+from fanfold.server.following import EventBatch
 from fanfold.server.problems import Problem, json_text, problem_of
 
 _STALLED_SECONDS = 60
@@ -39,19 +39,21 @@ class EventStream(Stream):
     """
 
     def __init__(
-        self, told: AsyncGenerator[Told, None], held: ExitStack, *, name_runs: bool = False
+        self, batches: AsyncGenerator[EventBatch, None], held: ExitStack, *, name_runs: bool = False
     ) -> None:
-        super().__init__(_chunks(told, name_runs), held)
+        super().__init__(_chunks(batches, name_runs), held)
 
 
 def encoded(type: str, data: object, id: str | None = None) -> bytes:
     return ServerSentEvent(json_text(data), event=type, id=id, sep="\n").encode()
 
 
-async def _chunks(told: AsyncGenerator[Told, None], name_runs: bool) -> AsyncIterator[bytes]:
+async def _chunks(
+    batches: AsyncGenerator[EventBatch, None], name_runs: bool
+) -> AsyncIterator[bytes]:
     try:
-        async with aclosing(told):
-            async for run, events in told:
+        async with aclosing(batches):
+            async for run, events in batches:
                 yield b"".join(_encoded(run, event, name_runs) for event in events)
     except (FanfoldError, Problem) as error:
         yield encoded("error", problem_of(error).to_dict())

@@ -33,7 +33,7 @@ class HttpEndpoint:
         self._binding = replace(binding, headers=auth_templates(name, binding))
         self._config = config
         self._send = send
-        self._gate = EndpointLimits(name, binding.rate_limit, binding.circuit_breaker)
+        self._limits = EndpointLimits(name, binding.rate_limit, binding.circuit_breaker)
         self._token = ClientToken(name)
 
     def check(self, parameters: Collection[str]) -> None:
@@ -54,7 +54,7 @@ class HttpEndpoint:
         if request.method != "GET":
             request = _with({"idempotency-key": scope.idempotency_key}, request)
         limit = scope.run.rules.limits.tool_result_bytes
-        with self._gate.passage(scope):
+        with self._limits.attempt(scope):
             if self._binding.auth == "oauth2_client":
                 return await self._send_with_token(request, limit)
             return await self._send(self._name, request, limit)

@@ -56,7 +56,7 @@ class EndpointLimits:
         self._calls: deque[float] = deque()
 
     @contextmanager
-    def passage(self, scope: Scope) -> Iterator[None]:
+    def attempt(self, scope: Scope) -> Iterator[None]:
         """Let one attempt through and learn from how it ends, or raise `StepError`."""
         self._admit(time.monotonic())
         try:

@@ -26,7 +26,7 @@ class LookupService:
         self._endpoint = endpoint
         self._timeout = timeout
         self._lifetime = _CACHE_SECONDS if cached else 0
-        self._gate = EndpointLimits(endpoint.name, None, _BREAKER)
+        self._limits = EndpointLimits(endpoint.name, None, _BREAKER)
         self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
 
     async def call(self, scope: Scope, arguments: Arguments) -> Any:
@@ -35,7 +35,7 @@ class LookupService:
         self._answers = {k: each for k, each in self._answers.items() if each[0] > now}
         if key in self._answers:
             return self._answers[key][1]
-        with self._gate.passage(scope):
+        with self._limits.attempt(scope):
             answer = await self._ask(scope, arguments)
         self._answers[key] = time.monotonic() + self._lifetime, answer
         return answer

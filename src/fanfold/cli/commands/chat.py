@@ -48,11 +48,11 @@ def chat(
         values = presets(texts, services.program, services.entry)
         handle = project.conversation(conversation, user_id=user, channel=channel, variables=values)
         session.wait(project.turns.prepare())  # a download's bar must not fight a live view
-        talk = ChatLoop(session, emit)
+        chat_loop = ChatLoop(session, emit)
         if messages or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-            talk.send_each(handle, messages or output.input_lines())
+            chat_loop.send_each(handle, messages or output.input_lines())
         else:
             stored = session.wait(services.store.conversation(handle.id))
-            talk.converse(handle, path, is_new=stored is None or stored.state is None)
-    if talk.failed:
+            chat_loop.converse(handle, path, is_new=stored is None or stored.state is None)
+    if chat_loop.failed:
         raise typer.Exit(1)

@@ -106,7 +106,7 @@ def _resume_turn(
     model = model or origin.get("model")
     with project_session(path, model=model, store=store, name=_project_of(spec)) as opened:
         session, project = opened
-        talk = ChatLoop(session, emit)
-        talk.show(session.wait(project.resume(spec.id)).to_dict())
-    if talk.failed:
+        chat_loop = ChatLoop(session, emit)
+        chat_loop.show(session.wait(project.resume(spec.id)).to_dict())
+    if chat_loop.failed:
         raise typer.Exit(1)

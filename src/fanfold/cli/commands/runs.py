@@ -61,7 +61,7 @@ def _as_data(run: "RunInfo") -> dict[str, Any]:
         "name": run.spec.name,
         "conversation": run.spec.conversation,
         "status": run.status,
-        "failed": run.flawed,
+        "failed": run.has_failures,
         "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="milliseconds"),
     }
 
@@ -70,7 +70,7 @@ def _table(found: "list[RunInfo]", used: "dict[str, Usage]") -> str:
     """Plain columns, so that no id is ever cut short."""
     rows = [("RUN", "NAME", "STATUS", "STARTED", "COST", "CONVERSATION")]
     for run in found:
-        status = "with failures" if run.flawed and run.status == "completed" else run.status
+        status = "with failures" if run.has_failures and run.status == "completed" else run.status
         started = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}"
         name = output.one_line(run.spec.name)
         usage = used[run.spec.id]

@@ -42,7 +42,7 @@ def _as_step(event: Event) -> Event:
 
 
 def _heading(run: RunInfo, timeline: Timeline, usage: Usage) -> Iterator[Text]:
-    status = run.status + ", with failures" * (run.flawed and run.status == "completed")
+    status = run.status + ", with failures" * (run.has_failures and run.status == "completed")
     name, colour = line(run.spec.name, "bold"), look(run.status)[1]
     yield Text.assemble(name, f" {run.spec.kind} ", line(run.spec.id), " ", (status, colour))
     facts = [f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}", duration(timeline.now_ms)]

@@ -32,7 +32,7 @@ class Spans:
         # A turn may find out late that a value is sensitive, so its content waits for its end.
         self._held: list[tuple[Span, Data, int]] | None = [] if spec.kind == "turn" else None
 
-    def tell(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         path, data, at = event.path, event.data, self._zero_ns + int(event.at_ms * 1e6)
         if event.type == "step_start":
             self._cut_off(path, at)

@@ -83,8 +83,8 @@ async def learn(
     reached = list[Case]()
     if tried:
         taught = [each.text for each in lessons if each.intents and not each.needs_label]
-        bystanders = await read_unmatched(services, taught)
-        chosen = await in_thread(partial(_select, services, lines, tried, bystanders))
+        unmatched = await read_unmatched(services, taught)
+        chosen = await in_thread(partial(_select, services, lines, tried, unmatched))
         reached = chosen.reached
         added, before, after = [tried[case] for case in chosen.added], chosen.before, chosen.after
         left_out += [replace(tried[case], reason=why) for case, why in chosen.left_out.items()]
@@ -126,7 +126,7 @@ def _select(
     services: Services,
     lines: Sequence[ExampleLine],
     tried: dict[Case, Proposal],
-    bystanders: UnmatchedRequests,
+    unmatched: UnmatchedRequests,
 ) -> "Selection":
     require_runtime()
     from fanfold.project.learning.selection import select
@@ -144,7 +144,7 @@ def _select(
     }
     trusted |= {case for case, each in tried.items() if each.lesson.source == "label"}
     trial = Trial(services.program, agents, encoder, threshold)
-    return select(trial, cases, list(tried), trusted, bystanders)
+    return select(trial, cases, list(tried), trusted, unmatched)
 
 
 def _forget(services: Services, lines: Sequence[ExampleLine]) -> None:

@@ -35,7 +35,7 @@ def select(
     taught: Sequence[Case],
     new: Sequence[Case],
     trusted: Collection[Case],
-    bystanders: UnmatchedRequests,
+    unmatched: UnmatchedRequests,
 ) -> Selection:
     """`trusted` are the lines, old or new, that the team wrote or labelled. It blocks.
 
@@ -50,7 +50,7 @@ def select(
         doubtful = trial.doubtful(so_far, rest).difference(trusted)
         kept, wide = [case for case in rest if case not in doubtful], set[Case]()
         while kept := _harmless(trial, so_far, kept, first, trusted):
-            if not (captured := trial.captured(so_far, kept, bystanders.answered)):
+            if not (captured := trial.captured(so_far, kept, unmatched.answered)):
                 break
             wide |= _captors(trial, captured, kept)
             kept = [case for case in kept if case not in wide]
@@ -63,7 +63,7 @@ def select(
             break
         added += kept
     last = trial.cross_validate([*taught, *added], held_out)
-    reached = trial.captured(taught, added, bystanders.missed)
+    reached = trial.captured(taught, added, unmatched.missed)
     return Selection(added, left_out, TrialScore.of(first), TrialScore.of(last), reached)
 
 

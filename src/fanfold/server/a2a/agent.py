@@ -148,13 +148,13 @@ class ProjectAgent(RequestHandler):
         await mark_followed(service.store, spec)
         await service.take_turn(spec).stored()
         id = message.task_id or spec.id
-        if config.url and service.work.get(key := ("push", spec.id, config.url)) is None:
+        if config.url and service.tasks.get(key := ("push", spec.id, config.url)) is None:
 
             async def tell(_: RunTask) -> None:
                 older = "/" in context.state["method"]  # as in 0.3's message/send
                 await push(config, await self._end(id), older=older)
 
-            service.work.add(key, RunTask(service.release, spec.id, conversation, None, tell))
+            service.tasks.add(key, RunTask(service.release, spec.id, conversation, None, tell))
         return id
 
     async def _task(self, id: str) -> types.Task:
@@ -164,11 +164,11 @@ class ProjectAgent(RequestHandler):
     async def _end(self, id: str) -> types.Task:
         service = self._service
         run = (await latest_turn(service.store, id)).spec.id
-        with service.feed.subscribe(("run", run)) as news:
+        with service.feed.subscribe(("run", run)) as subscription:
             while (found := await service.store.run(run)) and found.status not in ENDED:
-                if service.draining and service.work.get(run) is None:
+                if service.draining and service.tasks.get(run) is None:
                     raise errors.InternalError("the server is stopping; ask for the task again")
-                await news.wait()
+                await subscription.wait()
         return await self._task(id)
 
     async def _updates(self, id: str) -> Updates:

@@ -58,7 +58,7 @@ def line_id(said: dict[str, Any]) -> str:
 
 
 def reply_id(run: str) -> str:
-    """The message id of a run's reply. It is known before the reply is stored, and hides the run."""
+    """The id of a run's reply. It is known before the reply is stored, and hides the run."""
     return f"m_{digest([run, 'reply'])[:24]}"
 
 

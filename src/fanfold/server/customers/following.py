@@ -13,7 +13,7 @@ from fanfold.server.streams import encoded
 
 
 async def follow(
-    service: Service, token: Token, news: Subscription, after: int
+    service: Service, token: Token, subscription: Subscription, after: int
 ) -> AsyncGenerator[bytes, None]:
     """The messages past the first `after`. It ends when the server stops, or with a `Problem`
     when the token does.
@@ -38,7 +38,7 @@ async def follow(
             yield b"".join([*map(_event, new), encoded("state", state, str(after))])
         if last:
             return
-        await news.wait()
+        await subscription.wait()
 
 
 def _event(said: dict[str, Any]) -> bytes:

@@ -37,13 +37,13 @@ def _error_event(problem: Problem) -> bytes:
 
 
 class CustomerStream(Stream):
-    """A fault after the stream has begun is its last event, as `tell` words it."""
+    """A fault after the stream has begun is its last event, as `encode_error` words it."""
 
     def __init__(
         self,
         chunks: AsyncGenerator[bytes, None],
         held: ExitStack,
-        tell: Callable[[Problem], bytes] = _error_event,
+        encode_error: Callable[[Problem], bytes] = _error_event,
     ) -> None:
         async def guarded() -> AsyncIterator[bytes]:
             try:
@@ -51,6 +51,6 @@ class CustomerStream(Stream):
                     async for chunk in chunks:
                         yield chunk
             except (FanfoldError, Problem) as error:
-                yield tell(for_customer(error))
+                yield encode_error(for_customer(error))
 
         super().__init__(guarded(), held)

@@ -35,24 +35,26 @@ class PendingReply:
 
     request: Request
     spec: RunSpec
-    launch: RunTask
-    news: Subscription | None
+    run_task: RunTask
+    subscription: Subscription | None
 
     async def previews(self) -> AsyncGenerator[str, None]:
         """The reply in pieces, until the turn has ended."""
-        while self.news is not None:
-            done = self.launch.task.done()
+        while self.subscription is not None:
+            done = self.run_task.task.done()
             await self._check_token()
-            if text := "".join(each.data["text"] for each in self.news.take_text(self.spec.id)):
+            if text := "".join(
+                each.data["text"] for each in self.subscription.take_text(self.spec.id)
+            ):
                 yield text
             if done:
                 return
-            await self.news.wait()
+            await self.subscription.wait()
 
     async def turn(self) -> Turn:
         """Raises `Problem`."""
         try:
-            turn: Turn = await self.launch.result()
+            turn: Turn = await self.run_task.result()
         except Problem as problem:
             await self._check_token()
             raise errors.of_turn(problem) from None
@@ -97,16 +99,16 @@ async def accept_start(request: Request, stored: ConversationInfo, view: View) -
 
 async def take(request: Request, spec: RunSpec, previews: ExitStack | None = None) -> PendingReply:
     """Start the turn, or join it. What it takes to hear its text is held in `previews`."""
-    service, news = service_of(request), None
+    service, subscription = service_of(request), None
     # One who joins a turn would get its text from the middle on.
     if previews is not None and not await _has_begun(request, spec):
-        news = previews.enter_context(service.feed.subscribe(("run", spec.id)))
+        subscription = previews.enter_context(service.feed.subscribe(("run", spec.id)))
     try:
-        launch = service.take_turn(spec)
-        await launch.stored()
+        run_task = service.take_turn(spec)
+        await run_task.stored()
     except Problem as problem:
         raise errors.of_turn(problem) from None
-    return PendingReply(request, spec, launch, news)
+    return PendingReply(request, spec, run_task, subscription)
 
 
 async def _accept(
@@ -125,7 +127,7 @@ async def _is_whole(service: Service, stored: ConversationInfo, seen: int) -> bo
 
 async def _has_begun(request: Request, spec: RunSpec) -> bool:
     service = service_of(request)
-    here = any(launch.run == spec.id for launch in service.work)
+    here = any(run_task.run == spec.id for run_task in service.tasks)
     return here or await service.store.run(spec.id) is not None
 
 

@@ -141,9 +141,11 @@ async def follow(
             raise Problem(400, "bad_event_id", f"an id here is RUN:NUMBER, got {last!r:.100}")
         cursor = EventCursor(run, event_number(number))
     held = ExitStack()
-    news = held.enter_context(service.feed.subscribe(("conversation", id)))
-    told = follow_conversation(service.store, service.feed, id, cursor, news)
-    return EventStream(told if peek else marking_fetched(service, id, told), held, name_runs=True)
+    subscription = held.enter_context(service.feed.subscribe(("conversation", id)))
+    batches = follow_conversation(service.store, service.feed, id, cursor, subscription)
+    return EventStream(
+        batches if peek else marking_fetched(service, id, batches), held, name_runs=True
+    )
 
 
 @router.delete("/conversations/{id}", status_code=204)

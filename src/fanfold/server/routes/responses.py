@@ -11,7 +11,7 @@ from fastapi import Request, Response
 
 from fanfold.conversation.delivery import mark_fetched
 from fanfold.server.feed import Subscription
-from fanfold.server.following import EventCursor, Told, follow_run
+from fanfold.server.following import EventBatch, EventCursor, follow_run
 from fanfold.server.problems import Json, Problem
 from fanfold.server.routers import service_of
 from fanfold.server.run_tasks import RunTask
@@ -38,10 +38,10 @@ async def answer(
     """
     service = service_of(request)
     if prefers_async(request):
-        launch = start()
-        await launch.stored()
+        run_task = start()
+        await run_task.stored()
         said = {"Location": f"/v1/runs/{quote(run)}", "Preference-Applied": "respond-async"}
-        return Json({"run": run, "conversation": launch.conversation}, 202, said)
+        return Json({"run": run, "conversation": run_task.conversation}, 202, said)
     if not wants_stream(request):
         data = await render(await start().result())
         if delivering is not None and not await request.is_disconnected():
@@ -49,15 +49,17 @@ async def answer(
         return data if isinstance(data, Response) else Json(data)
     cursor = EventCursor(run, event_number(last_event_id(request) or "0"))
     with ExitStack() as held:
-        news = held.enter_context(service.feed.subscribe(("run", run)))
-        launch = start()
-        await launch.stored()
-        return EventStream(_until_done(service, launch, news, cursor, delivering), held.pop_all())
+        subscription = held.enter_context(service.feed.subscribe(("run", run)))
+        run_task = start()
+        await run_task.stored()
+        return EventStream(
+            _until_done(service, run_task, subscription, cursor, delivering), held.pop_all()
+        )
 
 
 def marking_fetched(
-    service: Service, conversation: str | None, events: AsyncGenerator[Told, None]
-) -> AsyncGenerator[Told, None]:
+    service: Service, conversation: str | None, events: AsyncGenerator[EventBatch, None]
+) -> AsyncGenerator[EventBatch, None]:
     """The events, with each turn marked as fetched just before its end is written."""
     return _before_each_end(events, partial(mark_run_fetched, service, conversation))
 
@@ -68,13 +70,13 @@ async def mark_run_fetched(service: Service, conversation: str | None, run: str)
 
 
 async def _before_each_end(
-    events: AsyncGenerator[Told, None], ending: Callable[[str], Awaitable[None]]
-) -> AsyncGenerator[Told, None]:
+    events: AsyncGenerator[EventBatch, None], ending: Callable[[str], Awaitable[None]]
+) -> AsyncGenerator[EventBatch, None]:
     async with aclosing(events):
-        async for told in events:
-            if any(event.type == "run_end" for event in told[1]):
-                await ending(told[0])
-            yield told
+        async for batch in events:
+            if any(event.type == "run_end" for event in batch[1]):
+                await ending(batch[0])
+            yield batch
 
 
 def wants_stream(request: Request) -> bool:
@@ -100,18 +102,18 @@ def event_number(text: str) -> int:
 
 async def _until_done(
     service: Service,
-    launch: RunTask,
-    news: Subscription,
+    run_task: RunTask,
+    subscription: Subscription,
     cursor: EventCursor,
     delivering: Callable[[], Awaitable[None]] | None,
-) -> AsyncGenerator[Told, None]:
+) -> AsyncGenerator[EventBatch, None]:
     async def over() -> bool:
-        return launch.task.done()
+        return run_task.task.done()
 
-    events = follow_run(service.store, service.feed, news, cursor, over)
+    events = follow_run(service.store, service.feed, subscription, cursor, over)
     if delivering is not None:
         events = _before_each_end(events, lambda _: delivering())
     async with aclosing(events):
-        async for told in events:
-            yield told
-    await launch.result()
+        async for batch in events:
+            yield batch
+    await run_task.result()

@@ -109,7 +109,7 @@ async def list_runs(
         service.release.services,
         conversation=conversation,
         status=status,
-        flawed=failed,
+        has_failures=failed,
         phrase=q,
         before=before,
         limit=limit,
@@ -139,15 +139,17 @@ async def follow(
     async def over() -> bool:
         run = await service.store.run(id)
         if run is not None and run.status == "interrupted":  # unless it is about to be resumed
-            return service.settings.cluster.temporal is None and service.work.get(id) is None
+            return service.settings.cluster.temporal is None and service.tasks.get(id) is None
         if run is not None and run.status == "waiting" and run.spec.kind == "pipeline":
-            return not any(launch.run == id for launch in service.work)  # or it is being answered
+            return not any(
+                run_task.run == id for run_task in service.tasks
+            )  # or it is being answered
         return run is None or run.status in ENDED
 
     held = ExitStack()
-    news = held.enter_context(service.feed.subscribe(("run", id)))
-    told = follow_run(service.store, service.feed, news, cursor, over)
-    return EventStream(told if peek else marking_fetched(service, conversation, told), held)
+    subscription = held.enter_context(service.feed.subscribe(("run", id)))
+    batches = follow_run(service.store, service.feed, subscription, cursor, over)
+    return EventStream(batches if peek else marking_fetched(service, conversation, batches), held)
 
 
 @router.post("/runs/{id}/cancel", response_model=schemas.ListedRun)

@@ -96,8 +96,8 @@ async def follow_session(request: Request, after: str | None = None) -> Response
         detail = f"this conversation has {_MOST_STREAMS} streams open; close one"
         raise Problem(429, "too_many_streams", detail, {"Retry-After": "5"})
     held = ExitStack()
-    news = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
-    stream = CustomerStream(follow(service, token, news, had), held)
+    subscription = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
+    stream = CustomerStream(follow(service, token, subscription, had), held)
     stream.headers[CONVERSATION_HEADER] = instance_of(stored)
     return stream
 

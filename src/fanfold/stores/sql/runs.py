@@ -33,7 +33,7 @@ class RunFilter(NamedTuple):
     project: str | None
     conversation: str | None
     status: Collection[RunStatus] | None
-    flawed: bool
+    has_failures: bool
     mentioning: str
     before: str | None
 
@@ -86,10 +86,10 @@ class Runs:
     async def listed(
         self, db: Db, kept: RunFilter, limit: int | None, window: range = range(NO_LIMIT)
     ) -> list[RunInfo]:
-        project, conversation, status, flawed, mentioning, before = kept
+        project, conversation, status, has_failures, mentioning, before = kept
         where = ["parent IS NULL", f"NOT {ERASED}", runs_of(project)]
         values: list[Any] = [project]
-        if flawed:
+        if has_failures:
             where.append("flawed = 1")
         if conversation is not None:
             where.append("conversation = ?")
@@ -119,14 +119,16 @@ class Runs:
 
     async def _read(self, db: Db, row: Row) -> StoredRun:
         seq, run_id, kind, name, conversation, user_id, origin, project = row[:8]
-        status, owner, token, resumes, steps, flawed, started, ended, due, input, result = row[8:]
+        status, owner, token, resumes, steps, has_failures, started, ended, due, input, result = (
+            row[8:]
+        )
         if status == "running":
             alive = await db.alive(owner)
             status = self.given_up.get((run_id, token, started), status if alive else "interrupted")
         # A reopened run keeps its last ending in the row, in case the new attempt is refused.
         if status not in ENDED and status != "waiting":
-            ended, result, flawed = None, None, False
+            ended, result, has_failures = None, None, False
         spec = RunSpec(run_id, kind, name, input, origin, conversation, user_id, project)
         due = due if status == "waiting" else None
-        info = RunInfo(spec, status, started, ended, result, bool(flawed), due)
+        info = RunInfo(spec, status, started, ended, result, bool(has_failures), due)
         return StoredRun(seq, info, token, resumes, steps)

@@ -182,12 +182,12 @@ class SqlStore:
         *,
         conversation: str | None = None,
         status: Collection[RunStatus] | None = None,
-        flawed: bool = False,
+        has_failures: bool = False,
         mentioning: str = "",
         before: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        kept = RunFilter(self.project, conversation, status, flawed, mentioning, before)
+        kept = RunFilter(self.project, conversation, status, has_failures, mentioning, before)
         listed = partial(self._runs.listed, kept=kept, limit=limit)
         if not mentioning:
             return await self._read(listed)

@@ -90,7 +90,7 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     await db.change(
         "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?"
         " WHERE seq = ?",
-        *(ending.status, ended, ending.result, int(ending.flawed), ending.due, seq),
+        *(ending.status, ended, ending.result, int(ending.has_failures), ending.due, seq),
     )
     if ending.conversation is not None:
         await _update_conversation(db, claim.spec, ending.conversation, now)
@@ -98,7 +98,13 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
         await traffic.add(db, claim.spec, claim.started, turn)
     await remember(db, claim.spec.project, ending.memory)
     return RunInfo(
-        claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
+        claim.spec,
+        ending.status,
+        claim.started,
+        ended,
+        ending.result,
+        ending.has_failures,
+        ending.due,
     )
 
 

@@ -211,9 +211,9 @@ class _Detector:
     """The real detector, except in a turn that says what is detected."""
 
     def __init__(
-        self, stage: MockedProject, real: LocalDetector, turns: Iterable[ScenarioTurn]
+        self, owner: MockedProject, real: LocalDetector, turns: Iterable[ScenarioTurn]
     ) -> None:
-        self._stage, self._real = stage, real
+        self._owner, self._real = owner, real
         self.readings_for = real.readings_for
         self._needed = any(
             turn.detect is None and not (turn.start or turn.person or turn.resolve)
@@ -230,10 +230,10 @@ class _Detector:
 
     @property
     def scripted(self) -> bool:
-        return self._stage.turn is not None and self._stage.turn.detect is not None
+        return self._owner.turn is not None and self._owner.turn.detect is not None
 
     def rank(self, text: str) -> Ranking:
-        turn = self._stage.turn
+        turn = self._owner.turn
         if turn is None or turn.detect is None:
             return self._real.rank(text)
         words = set(plain(text).split())
@@ -244,7 +244,7 @@ class _Detector:
         return Ranking({best.intent: 1.0}, best.confidence)
 
     def detect(self, text: str) -> Detection:
-        turn = self._stage.turn
+        turn = self._owner.turn
         if turn is None or turn.detect is None:
             return self._real.detect(text)
         requests = tuple(

@@ -84,18 +84,18 @@ def _run(path: Path, case: ScenarioCase, model: str | None, check: _Check) -> li
 async def _play(
     path: Path, case: ScenarioCase, clock: VirtualClock, model: str | None, check: _Check
 ) -> list[str]:
-    scenario, stage = case.scenario, MockedProject(path, case, clock.store, model)
+    scenario, mocked = case.scenario, MockedProject(path, case, clock.store, model)
     host = scenario.model_dump(include={"user_id", "channel", "context", "variables"})
     earlier: list[Turn] = []
-    async with stage.project as project:
+    async with mocked.project as project:
         try:
             chat = project.conversation(**host)
-            await stage.services.store.remember(_memory(scenario))
+            await mocked.services.store.remember(_memory(scenario))
         except FanfoldError as refusal:
             return [f"{case.at()}: {refusal}"]
         for index, step in enumerate(scenario.turns):
             clock.skipped += step.after
-            stage.turn, stage.tools.calls = step, {}
+            mocked.turn, mocked.tools.calls = step, {}
             if step.variables:
                 preset = {} if earlier else host
                 given = preset | {"variables": preset.get("variables", {}) | step.variables}
@@ -105,12 +105,12 @@ async def _play(
                 stored = await clock.store.conversation(chat.id)
                 assert stored is not None and stored.state is not None
                 variables = from_stored(stored.state)["thread"]["variables"]
-                failures = check(index, Played(earlier[-1], stage.tools.calls, variables))
+                failures = check(index, Played(earlier[-1], mocked.tools.calls, variables))
             except Exception as error:
                 return [f"{case.at('turns', index)}: {_told(error)}"]
-            if stage.faults or failures:  # later turns would only fail for the same cause
-                return [*dict.fromkeys(stage.faults), *failures]
-    return stage.unused()
+            if mocked.faults or failures:  # later turns would only fail for the same cause
+                return [*dict.fromkeys(mocked.faults), *failures]
+    return mocked.unused()
 
 
 def _memory(scenario: schema.Scenario) -> dict[MemoryKey, MemoryValue | None]:

@@ -30,8 +30,8 @@ class Pseudonyms:
     phrase that only may hold a value.
     """
 
-    def __init__(self, private: PrivateTexts, inventor: ValueFaker, public: Set[str]) -> None:
-        self._inventor, self._public = inventor, public
+    def __init__(self, private: PrivateTexts, faker: ValueFaker, public: Set[str]) -> None:
+        self._faker, self._public = faker, public
         self._literal: dict[str, str] = {HIDDEN: HIDDEN}
         self._letters: dict[str, str] = {}
         self._gaps: dict[str, int] = {}
@@ -77,13 +77,13 @@ class Pseudonyms:
         if value.lower() in self._literal or letters in self._letters:
             return
         if _EMAIL.search(value):
-            self._add_literal(value, self._inventor.email(value))
-        elif (option := self._inventor.option(value)) is not None:
+            self._add_literal(value, self._faker.email(value))
+        elif (option := self._faker.option(value)) is not None:
             self._literal[value.lower()] = option
         elif len(number := national_number(value) or "") >= _LONG_CODE:
-            self._letters.setdefault(number, self._inventor.like(number))
+            self._letters.setdefault(number, self._faker.like(number))
         else:
-            made = self._keeping_known(value, self._inventor.like(value))
+            made = self._keeping_known(value, self._faker.like(value))
             self._letters[letters] = _letters(made)
             if len(letters) >= 2 * _LONG_CODE and letters.isdecimal():  # "the card ending in …"
                 self._letters.setdefault(letters[-4:], _letters(made)[-4:])
@@ -107,7 +107,7 @@ class Pseudonyms:
     def _add_dates(self, private: PrivateTexts) -> None:
         """A date's other spellings become the stored form of its stand-in."""
         days = sorted({day for value in private.values if (day := day_in(value))})
-        made = {day: self._inventor.day(day).isoformat() for day in days}
+        made = {day: self._faker.day(day).isoformat() for day in days}
         self._literal |= {day.isoformat(): text for day, text in made.items()}
         for text in sorted(private.values | private.phrases) if made else ():
             if day_in(text):

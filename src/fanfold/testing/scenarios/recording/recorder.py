@@ -1,4 +1,4 @@
-"""The recorder: it drafts a scenario from a conversation, plays it, and keeps what it reproduces."""
+"""The recorder: it drafts a scenario, plays it, and keeps what it reproduces."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
