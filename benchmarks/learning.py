@@ -26,7 +26,7 @@ from fanfold.intents.scoring import score
 from fanfold.models import Prompt
 from fanfold.project.folder import load_folder
 from fanfold.project.learning.learner import learn
-from fanfold.project.project import services_of
+from fanfold.project.services import services_of
 from fanfold.testing import ScriptedModel
 
 WRONG = 0.1

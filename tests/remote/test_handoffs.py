@@ -9,7 +9,8 @@ from fanfold.engine.doubts import list_doubts, settle
 from fanfold.engine.errors import StepError
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel
-from fanfold.tools.a2a_wire import check_address, read_task
+from fanfold.tools.a2a_wire import read_task
+from fanfold.tools.addresses import check_address
 from tests.remote.peers import desk_agents, free_port, routing, sdk_server, write
 from tests.routing.hotel import event, fates
 from tests.server.serving import until

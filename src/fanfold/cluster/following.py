@@ -59,7 +59,7 @@ class Follower:
                     log.warning("run %s is held up: %s", self._run_id, trouble)
                 if time.monotonic() - troubled_since >= PATIENCE:
                     raise Unreachable(
-                        f"{trouble}. Run {self._run_id} is stored, and goes on once that is mended"
+                        f"{trouble}. Run {self._run_id} is stored, and goes on once that is fixed"
                     ) from None
 
     async def _hear(self, notices: list[Any]) -> bool:

@@ -92,7 +92,7 @@ class _File:
         try:
             paths = compile_template(value).paths
         except ValueError as exc:
-            return self._error(key, f"`{key}` is not a template: {exc}", "mend its {{ }} tags")
+            return self._error(key, f"`{key}` is not a template: {exc}", "correct its {{ }} tags")
         self._entries[key] = value
         unused = [name for name in built_in(key).paths if name not in paths]
         for name in paths:

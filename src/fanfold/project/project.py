@@ -3,33 +3,23 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike, fspath
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from fanfold.common.suggestions import closest_match
 from fanfold.conversation.agent_step import AgentStep
-from fanfold.conversation.credentials import encrypt_exposed
 from fanfold.conversation.delivery import mark_delivered
 from fanfold.conversation.handle import Conversation
-from fanfold.conversation.locales import Locales
 from fanfold.conversation.result import Turn
-from fanfold.conversation.routing.catalog import local_intents
 from fanfold.conversation.runner import TurnRunner
-from fanfold.conversation.services import Services
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import RunNotFound, SettingsError
 from fanfold.engine.labels import Label
-from fanfold.intents.label_feed import LabelFeed
-from fanfold.intents.local import LocalDetector
 from fanfold.project import labelling
 from fanfold.project.folder import Folder, load_folder
-from fanfold.project.learning.novel_lines import novel_lines
-from fanfold.project.libraries import encoder_of
+from fanfold.project.services import check_judges, check_models, services_of
 from fanfold.settings.dispatchers import dispatcher_for, left_behind
-from fanfold.settings.projects import own_part
-from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
     from fanfold.pipelines.composition import Composable
@@ -48,8 +38,8 @@ class Project:
         dispatcher = dispatcher_for(folder.settings, services.store, folder.path)
         self._turns = TurnRunner(services, dispatcher, dumps(origin))
         if not scripted:
-            _check_judges(services)
-        self.warnings = (*folder.warnings, *_check_models(services))
+            check_judges(services)
+        self.warnings = (*folder.warnings, *check_models(services))
         """What will not work as written, such as a tool that nothing binds."""
 
     @classmethod
@@ -166,75 +156,3 @@ class Project:
         self, kind: type[BaseException] | None, exc: BaseException | None, tb: TracebackType | None
     ) -> None:
         await self.aclose()
-
-
-def services_of(folder: Folder) -> Services:
-    settings, program = folder.settings, folder.program
-    unrelated = [case.text for case in folder.examples if not case.intents]
-    detectors = {
-        name: LocalDetector(
-            local_intents(agent, program, folder.examples),
-            encoder=encoder_of(folder.path, settings),
-            unrelated=unrelated,
-            settled=novel_lines(agent, program, folder.examples),
-        )
-        for name, agent in program.agents.items()
-        if agent.routes
-    }
-    store = open_store(settings.store) if isinstance(settings.store, str) else settings.store
-    folder.models.keep_keys()
-    services = Services(
-        program,
-        folder.entry,
-        settings,
-        own_part(store, settings, folder.path),
-        folder.models,
-        folder.tools,
-        folder.connections,
-        detectors,
-        Locales(folder.locales),
-        labels=LabelFeed(detectors.values()),
-        libraries=folder.libraries,
-        encoder=encoder_of(folder.path, settings),
-        lookup_tables=folder.lookup_tables,
-    )
-    return replace(services, store=services.store.encrypting(partial(encrypt_exposed, services)))
-
-
-def _check_judges(services: Services) -> None:
-    """Refuse an `llm_check` that no model can judge, since it would stop all that it guards."""
-    for agent in services.program.agents.values():
-        rails = [rail for rail in agent.guardrails if rail.asks_a_model and rail.action != "warn"]
-        if not rails:
-            continue
-        needs = (
-            f"{agent.at.file}: the guardrail `{rails[0].name}` of {agent.name} has an llm_check, "
-            "which only a model can judge"
-        )
-        if (model := agent.execution.model or services.settings.model) is None:
-            raise SettingsError(
-                f"{needs}, and none is set. Set one with --model, FANFOLD_MODEL, or `model` in "
-                "fanfold.toml; or write a `check` in its place"
-            )
-        try:
-            services.models.check(model)
-        except SettingsError as error:
-            raise SettingsError(f"{needs}, and {error}") from None
-
-
-def _check_models(services: Services) -> list[str]:
-    """Refuse a model that every turn needs and that cannot be had. Of a specialist's, warn."""
-    settings, agents = services.settings, services.program.agents
-    classifier = settings.pipeline.model if settings.pipeline.enabled else None
-    of_entry = agents[services.entry].execution.model if agents else None
-    for name in (settings.model, classifier, of_entry):
-        if name is not None:
-            services.models.check(name)
-    problems = []
-    for agent in agents.values():
-        for name in filter(None, (agent.execution.model, agent.execution.fallback_model)):
-            try:
-                services.models.check(name)
-            except SettingsError as error:
-                problems.append(f"{agent.at.file}: the model of {agent.name}: {error}")
-    return problems

@@ -130,7 +130,7 @@ def _texts(found: Sequence[Diagnostic], without: Sequence[str]) -> dict[str, str
 
 def _python_names(path: Path) -> tuple[Sequence[str], list[Diagnostic]]:
     """The names that the file uses at its top level. It is compiled, and never run."""
-    at, fix = Position(str(path)), "mend this Python file"
+    at, fix = Position(str(path)), "fix this Python file"
     try:
         with warnings.catch_warnings(action="ignore"):
             return compile(path.read_bytes(), path, "exec", dont_inherit=True).co_names, []

@@ -33,7 +33,7 @@ def origin_fault(text: str) -> tuple[str, str] | None:
         return "is not an origin", f'write it as "{meant or "https://shop.example"}"'
     parts = urlsplit(text.strip())
     if parts.path.strip("/") or parts.query or parts.fragment:
-        return "names a page, and browsers tell only its site", f'write "{origin}"'
+        return "names a page, and browsers send only its site", f'write "{origin}"'
     return None
 
 

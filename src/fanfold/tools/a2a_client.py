@@ -19,7 +19,8 @@ from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from fanfold.engine.errors import LimitExceeded, StepError
-from fanfold.tools.a2a_wire import RemoteTask, check_address, read_task, unsafe
+from fanfold.tools.a2a_wire import RemoteTask, read_task
+from fanfold.tools.addresses import check_address, unsafe
 from fanfold.tools.errors import refusal
 
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]

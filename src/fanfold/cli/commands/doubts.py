@@ -31,7 +31,7 @@ def doubts(
     Example:
       fanfold doubts --json
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
     from fanfold.engine.doubts import list_doubts
 
     found = ask_store(
@@ -66,7 +66,7 @@ def settle(
     Example:
       fanfold settle 3f9a1c0b7d2e4a68b5c1d0e9f8a7b6c5 done --result '{"receipt": "R-77"}'
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
     from fanfold.engine import doubts
 
     try:

@@ -32,8 +32,8 @@ def export(
     Example:
       fanfold export nightly-7 --format csv > invoices.csv
     """
-    from fanfold.cli.session import ask_store
     from fanfold.cli.spreadsheet import write_csv
+    from fanfold.cli.stores import ask_store
     from fanfold.pipelines.export.rows import export_rows
 
     async def write(opened: "Store") -> None:

@@ -37,7 +37,7 @@ def learn(
     from fanfold.project.folder import load_folder
     from fanfold.project.labelling import uses_detector
     from fanfold.project.learning import learner
-    from fanfold.project.project import services_of
+    from fanfold.project.services import services_of
     from fanfold.settings.ages import age_in_seconds
 
     start = 0.0 if since is None else time.time() - age_in_seconds(since, "--since")

@@ -31,7 +31,7 @@ def prune(
     Example:
       fanfold prune --older-than 30d
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
     from fanfold.settings.ages import age_in_seconds
 
     match older_than, conversation, user:

@@ -27,7 +27,7 @@ def report(
     Example:
       fanfold report desk --since 7d
     """
-    from fanfold.cli.session import ask_store, store_of
+    from fanfold.cli.stores import ask_store, store_of
     from fanfold.project.report import make_report
     from fanfold.settings.ages import age_in_seconds
 

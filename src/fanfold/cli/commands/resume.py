@@ -45,7 +45,7 @@ def resume(
       fanfold resume r_5f0c1e9a7b3d42c8a6e1f7d2
       fanfold resume n1 --answer 'q_9b1c4e7a02d3f658={"ok": true}'
     """
-    from fanfold.cli.session import ask_store, store_url
+    from fanfold.cli.stores import ask_store, store_url
 
     url = store_url(store)
     if (run := ask_store(url, lambda opened: opened.of(None).run(run_id))) is None:

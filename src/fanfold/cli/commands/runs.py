@@ -32,7 +32,7 @@ def runs(
     Example:
       fanfold runs --limit 5
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
 
     most = limit or (None if as_json else _SHOWN)
 

@@ -33,7 +33,7 @@ def trace(
     Example:
       fanfold trace
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
 
     run, events, usage = ask_store(store, lambda opened: _read(opened, run_id), project)
     with output.json_lines(as_json) as emit:
@@ -49,7 +49,8 @@ def trace(
 
 
 def _print_questions(run: "RunInfo", store: str | None) -> None:
-    from fanfold.cli.session import ask_store, store_url, with_store
+    from fanfold.cli.session import with_store
+    from fanfold.cli.stores import ask_store, store_url
     from fanfold.cli.views.questions import question_lines
     from fanfold.project.questions import shown_questions
 

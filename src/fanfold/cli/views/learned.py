@@ -19,7 +19,7 @@ _REASONS: dict[Reason, str] = {
     "needs_label": "only anonymous visitors said so; label them under Review in the console",
     "unknown_intent": "the project has no such intent",
     "disputed": "conversations disagree on them; a label settles it",
-    "contradicts_line": "a line gives these words other intents; mend it if it is wrong",
+    "contradicts_line": "a line gives these words other intents; correct it if it is wrong",
     "doubtful": "the other lines speak against them; a label settles it",
     "harmful": "held-out lines score worse with them",
     "too_wide": "they would take over requests that help articles answered",

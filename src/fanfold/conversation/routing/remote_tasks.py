@@ -19,7 +19,8 @@ from fanfold.engine.scope import Scope
 from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.threads import in_thread
 from fanfold.settings import Settings
-from fanfold.tools.a2a_wire import NEEDS_EXTRA, RemoteTask, check_address
+from fanfold.tools.a2a_wire import NEEDS_EXTRA, RemoteTask
+from fanfold.tools.addresses import check_address
 from fanfold.tools.placeholders import PlaceholderValues
 from fanfold.tools.request import build_headers
 

@@ -1,1 +1,1 @@
-"""Learning examples from stored conversations, for `fanfold learn`."""
+"""Examples that are learned from stored conversations, for `fanfold learn`."""

@@ -12,7 +12,8 @@ from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedErr
 from google.protobuf.json_format import MessageToDict
 
 from fanfold.engine.errors import StepError
-from fanfold.tools.a2a_wire import TOKEN_HEADER, check_address
+from fanfold.tools.a2a_wire import TOKEN_HEADER
+from fanfold.tools.addresses import check_address
 
 log = logging.getLogger("fanfold")
 
