@@ -20,7 +20,7 @@ from fanfold.abl.program import (
 )
 from fanfold.abl.program.parts import parts_of
 from fanfold.abl.reading.context import SUPPLIED, root
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _GRANTED = "granted_memory"
 _TREE = "execution_tree"
@@ -81,7 +81,7 @@ def spellings(paths: Iterable[str]) -> Iterator[str]:
             yield from (name, f"{_GRANTED}.{name}")
 
 
-def between_agents(draft: Draft) -> Iterator[Copy]:
+def between_agents(draft: AgentDraft) -> Iterator[Copy]:
     agent, name = draft.agent, draft.agent.name
     for route in agent.routes:
         for lent in route.grants:

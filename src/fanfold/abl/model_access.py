@@ -12,11 +12,11 @@ from fanfold.abl import copies
 from fanfold.abl.copies import Copy, spellings, spread
 from fanfold.abl.expressions.paths import is_within
 from fanfold.abl.program import Agent, ModelAccess, Persistent
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 
 def model_access(
-    drafts: Mapping[str, Draft], facts: Mapping[str, Persistent]
+    drafts: Mapping[str, AgentDraft], facts: Mapping[str, Persistent]
 ) -> dict[str, ModelAccess]:
     """By agent, remote ones included. It is empty for a project that restricts nothing."""
     agents = [draft.agent for draft in drafts.values()]

@@ -8,19 +8,15 @@ import signal
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.cli import output
 from fanfold.engine.errors import Interrupted, SettingsError
 from fanfold.settings import load_settings
-from fanfold.settings.projects import is_project, own_part
-from fanfold.stores.urls import open_store
 
 if TYPE_CHECKING:
     from fanfold.engine.dispatch import Dispatcher
-    from fanfold.engine.store import Store
-    from fanfold.project.project import Project
+    from fanfold.project.hosted import HostedProject
 
 T = TypeVar("T")
 
@@ -29,7 +25,7 @@ _GRACE_SECONDS = 0.25
 _SAME_SIGNAL_SECONDS = 1.0
 
 
-class Session:
+class CliSession:
     """The loop stands still between calls of `wait`, so a command may block on its input there."""
 
     def __init__(self, runner: asyncio.Runner, dispatcher: "Dispatcher | None", store: Any) -> None:
@@ -77,13 +73,13 @@ def session(
     *closers: Callable[[], Coroutine[Any, Any, None]],
     dispatcher: "Dispatcher | None" = None,
     store: Any = None,
-) -> Iterator[Session]:
+) -> Iterator[CliSession]:
     """`store` is the setting that the dispatcher's store was opened from."""
     log, handler = logging.getLogger("fanfold"), _OneLine(logging.WARNING)
     log.addHandler(handler)
     with asyncio.Runner() as runner:
         try:
-            yield Session(runner, dispatcher, store)
+            yield CliSession(runner, dispatcher, store)
         finally:
             for close in closers:
                 runner.run(close())
@@ -93,15 +89,15 @@ def session(
 @contextmanager
 def project_session(
     path: str, *, model: str | None, store: str | None, name: str | None = None
-) -> Iterator[tuple[Session, "Project"]]:
+) -> Iterator[tuple[CliSession, "HostedProject"]]:
     from fanfold.project.folder import load_folder
-    from fanfold.project.project import Project
+    from fanfold.project.hosted import HostedProject
     from fanfold.settings.dispatchers import left_behind
 
-    project = Project(load_folder(path, {"model": model, "store": store, "name": name}))
-    for warning in (*project.warnings, *left_behind(project._folder.settings, {"--model": model})):
+    project = HostedProject(load_folder(path, {"model": model, "store": store, "name": name}))
+    for warning in (*project.warnings, *left_behind(project.folder.settings, {"--model": model})):
         output.warn(warning)
-    turns = project._turns
+    turns = project.turns
     url = turns.services.settings.store
     with session(project.aclose, dispatcher=turns.dispatcher, store=url) as opened:
         yield opened, project
@@ -118,44 +114,6 @@ def with_store(command: str, url: Any) -> str | None:
             return command
     may_hold_password = not url.lower().startswith("sqlite:")
     return f"{command} --store {'URL' if may_hold_password else shlex.quote(url)}"
-
-
-def store_url(flag: str | None) -> str:
-    """The flag, else the environment, the working directory's settings or the default."""
-    return str(flag or load_settings().store)
-
-
-def store_of(project: str | None) -> str | None:
-    """The store that `chat` and `serve` use for a project, if that names a folder."""
-    folder = Path(project or ".").expanduser()
-    return str(load_settings(folder).store) if folder.is_dir() else None
-
-
-def ask_store(
-    url: str | None,
-    question: "Callable[[Store], Coroutine[Any, Any, T]]",
-    project: str | None = None,
-) -> T:
-    """Asks the part of the store that is `project`'s, or else the working directory's."""
-    store = open_store(store_url(url))
-
-    async def ask() -> T:
-        return await question(await _part(store, project))
-
-    with session(store.aclose) as opened:
-        return opened.wait(ask())
-
-
-async def _part(store: "Store", project: str | None) -> "Store":
-    folder = Path(project or ".").expanduser()
-    if folder.is_dir() and is_project(settings := load_settings(folder), folder):
-        return own_part(store, settings, folder)
-    if project is None:
-        return store
-    if project not in (known := await store.projects()):
-        has = f"; it has {', '.join(known)}" if known else ""
-        raise SettingsError(f"{project} is no project's folder, nor a name in the store{has}")
-    return store.of(project)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Following a run that a worker executes, to its end."""
+"""The follower of a run that a worker executes."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from fanfold.cluster.news import received
+from fanfold.cluster.notifications import received
 from fanfold.engine.errors import RunAborted, Unreachable
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.handover import SharedStore
@@ -59,7 +59,7 @@ class Follower:
                     log.warning("run %s is held up: %s", self._run_id, trouble)
                 if time.monotonic() - troubled_since >= PATIENCE:
                     raise Unreachable(
-                        f"{trouble}. Run {self._run_id} is stored, and goes on once that is mended"
+                        f"{trouble}. Run {self._run_id} is stored, and goes on once that is fixed"
                     ) from None
 
     async def _hear(self, notices: list[Any]) -> bool:

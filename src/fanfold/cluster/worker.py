@@ -13,10 +13,10 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
-from fanfold.cluster import news
-from fanfold.cluster.executing import Jobs, execute, job_for
+from fanfold.cluster import notifications
+from fanfold.cluster.execution import Jobs, execute, job_for
 from fanfold.cluster.temporal import Temporal
-from fanfold.cluster.workflow import ACTIVITY, Line, LineWorkflow, Next
+from fanfold.cluster.workflow import ACTIVITY, LineWorkflow, Next, RunLine
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import Fenced, Interrupted, StoreError
 from fanfold.engine.handover import SharedStore, Ticket
@@ -30,7 +30,7 @@ _LAST_REPORTS_SECONDS = 5.0
 _AT_ONCE = Next(0)
 
 
-class Worker:
+class ClusterWorker:
     def __init__(self, store: SharedStore, temporal: Temporal, jobs: Jobs) -> None:
         self.local = LocalDispatcher(store)
         self._store = store
@@ -53,7 +53,7 @@ class Worker:
             self._poller(client, self._temporal.batch_queue, []),
         ]
         polling = [asyncio.create_task(poller.run()) for poller in pollers]
-        answering = news.answer(self._store.notices, news.to_workers(queue))
+        answering = notifications.answer(self._store.notices, notifications.to_workers(queue))
         tasks = [asyncio.create_task(each) for each in (stop.wait(), answering, self._sweep())]
         log.info("Working on the task queue %s at %s", queue, self._options.temporal)
         try:
@@ -110,7 +110,7 @@ class Worker:
             await asyncio.sleep(seconds)
 
     @activity.defn(name=ACTIVITY)
-    async def _advance(self, line: Line) -> Next:
+    async def _advance(self, line: RunLine) -> Next:
         beating = asyncio.create_task(_beat(line.heartbeat_timeout / _BEATS_PER_TIMEOUT))
         try:
             return await self._move_on(
@@ -150,8 +150,10 @@ class Worker:
         return _next_for(await self._store.handovers.head(line))
 
     async def _owner_answers(self, ticket: Ticket) -> bool:
-        owner = news.to_owner(ticket.run.spec.id, ticket.token)
-        return ticket.run.status == "running" and await news.answers(self._store.notices, owner)
+        owner = notifications.to_owner(ticket.run.spec.id, ticket.token)
+        return ticket.run.status == "running" and await notifications.answers(
+            self._store.notices, owner
+        )
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._executions.discard(task)

@@ -1,8 +1,8 @@
-"""What cross-validation on a project's own lines says of its head's scores."""
+"""The calibration of a head's scores, by cross-validation on a project's own lines."""
 
 import numpy as np
 
-from fanfold.intents.head import Evidence, Head, Lines
+from fanfold.intents.head import Head, HeadScores, Lines
 from fanfold.intents.vectors import Floats
 
 # For a bias, a score, its best rival and a keyword. A project with few lines stays near these.
@@ -19,7 +19,9 @@ _NEAR_MISSES = 1 / 3
 
 
 class Calibration:
-    """`taught` are the head's lines that are examples. Of these, `examples` counts each intent's,
+    """Turns a head's scores into probabilities.
+
+    `taught` are the head's lines that are examples. Of these, `examples` counts each intent's,
     `unrelated` and `several` are the shares with no intent and with more than one, and `accuracy`
     is the share that get exactly their intents when left out with their near copies.
 
@@ -31,7 +33,7 @@ class Calibration:
     def __init__(self, head: Head, taught: Lines) -> None:
         self.taught = taught
         rows = np.array([text in taught for text in head.lines])
-        labels, held_out = head.labels[rows], Evidence(*(each[rows] for each in head.held_out))
+        labels, held_out = head.labels[rows], HeadScores(*(each[rows] for each in head.held_out))
         near = held_out.scores >= np.sort(held_out.scores)[:, -_CANDIDATES:][:, :1]
         near |= labels > 0
         self._weights = logistic(_signs(held_out)[near], labels[near], _PULL, _USUAL)
@@ -45,11 +47,11 @@ class Calibration:
         self.crowding = _share(misses.max(axis=1))
         self.sure_from = _least_sure(chances, right, misses, int((counts > 0).sum()))
 
-    def log_odds(self, evidence: Evidence) -> Floats:
+    def log_odds(self, evidence: HeadScores) -> Floats:
         return _signs(evidence) @ self._weights
 
-    def chances(self, evidence: Evidence) -> Floats:
-        """For each intent, the chance that the text asks for it."""
+    def chances(self, evidence: HeadScores) -> Floats:
+        """The probability, for each intent, that the text asks for it."""
         return chance_of(self.log_odds(evidence))
 
 
@@ -73,7 +75,7 @@ def logistic(signs: Floats, right: Floats, pull: float, usual: Floats) -> Floats
     return weights
 
 
-def _signs(evidence: Evidence) -> Floats:
+def _signs(evidence: HeadScores) -> Floats:
     scores = evidence.scores
     padded = np.concatenate([scores, np.zeros_like(scores[..., :1])], axis=-1)
     second, first = np.moveaxis(np.sort(padded)[..., -2:, None], -2, 0)

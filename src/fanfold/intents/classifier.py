@@ -1,17 +1,18 @@
-"""Finding requests with one model call."""
+"""The classifier, which finds requests with one model call."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
 
+from fanfold.common.breaker import CircuitBreaker
 from fanfold.engine.codec import Codec
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.retry import ONCE
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
-from fanfold.intents.breaker import Breaker
-from fanfold.intents.request import Detection, Intent, Relationship, Request
+from fanfold.intents.request import DetectedRequest, Detection, Intent, Relationship
 from fanfold.models.calls import call_model
 from fanfold.models.json_replies import json_object
 from fanfold.models.protocol import Message, Model, OutputSchema, Prompt, Reply
@@ -53,7 +54,7 @@ _NEEDS = "- needs: the indexes, from 0, of the other requests whose results it n
 
 @dataclass(frozen=True)
 class Subject:
-    """What the classifier is told of the agent that it works for. `tools` maps to descriptions."""
+    """The classifier's description of the agent that it works for. `tools` maps to descriptions."""
 
     intents: Sequence[Intent]
     goal: str = ""
@@ -62,8 +63,12 @@ class Subject:
     wants_needs: bool = False
 
 
+def classifier_breaker() -> CircuitBreaker:
+    return CircuitBreaker(threshold=3, reset_seconds=60.0, clock=lambda: time.time())
+
+
 async def classify(
-    scope: Scope, model: Model, prompt: Prompt, *, breaker: Breaker, timeout: float
+    scope: Scope, model: Model, prompt: Prompt, *, breaker: CircuitBreaker, timeout: float
 ) -> Detection:
     """One journaled step, so that a replay finds the breaker as it was. It never fails."""
 
@@ -122,18 +127,18 @@ def read_reply(reply: Reply, message: str) -> Detection:
     return Detection(requests, relationship, "model", sure=True, cause=cause)
 
 
-def _restored(data: dict[str, Any]) -> Request:
+def _restored(data: dict[str, Any]) -> DetectedRequest:
     lists: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("needs", "ranking")}
-    return Request(**data | lists)
+    return DetectedRequest(**data | lists)
 
 
 def _unread(message: str, cause: str) -> Detection:
-    return Detection((Request(message, None, 0.0),), None, "model", sure=False, cause=cause)
+    return Detection((DetectedRequest(message, None, 0.0),), None, "model", sure=False, cause=cause)
 
 
-def _request(item: dict[str, Any], message: str) -> Request:
+def _request(item: dict[str, Any], message: str) -> DetectedRequest:
     summary = _text(item.get("summary"))
-    return Request(
+    return DetectedRequest(
         text=_text(item.get("text")) or summary or message,
         category=_text(item.get("category")) or None,
         confidence=_confidence(item),

@@ -1,14 +1,14 @@
-"""How well a text fits each intent, by meaning and by spelling."""
+"""Scores of a text against each intent, by meaning and by spelling."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import lru_cache
 
 import numpy as np
 
+from fanfold.common.suggestions import closest_match
 from fanfold.engine.threads import stop_if_abandoned
 from fanfold.intents.contrast import ASIDES, STRANGERS
 from fanfold.intents.encoder import Encoder, times
@@ -117,10 +117,10 @@ class Matcher:
         ):
             return word
         alike = [e for e in self._words if e[0] == word[0] and abs(len(e) - len(word)) < 2]
-        return next(iter(get_close_matches(word, alike, n=1, cutoff=_SLIP)), word)
+        return closest_match(word, alike, _SLIP) or word
 
     def spelt_like(self, text: str) -> Floats:
-        """For each intent, how like one of its examples a `plain` text is spelt."""
+        """The similarity in spelling of a `plain` text to each intent's nearest example."""
         best = np.zeros(len(self._sizes))
         np.maximum.at(best, self._labels, self._spelling.likeness(letter_runs(text)))
         return best[: len(self.prototypes)]

@@ -1,4 +1,4 @@
-"""What every way of detecting requests takes and gives."""
+"""The input and output types that all detectors share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Intent:
 
 
 @dataclass(frozen=True)
-class Request:
+class DetectedRequest:
     """One thing that a message asks for.
 
     `text` is the customer's own words. `category` is None when the request fits no intent.
@@ -58,7 +58,7 @@ class Detection:
     doubt.
     """
 
-    requests: tuple[Request, ...]
+    requests: tuple[DetectedRequest, ...]
     relationship: Relationship | None
     source: str
     sure: bool

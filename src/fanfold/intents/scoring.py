@@ -25,7 +25,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Miss:
+class MissedCase:
     """A case whose set of intents came out wrong."""
 
     line: int
@@ -36,7 +36,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Threshold:
-    """What a threshold would do.
+    """The effect that a threshold would have.
 
     The first two scores leave out the requests below it. `cleared` is the share of cases whose
     every request has an intent and reaches it, and `cleared_accuracy` their exact-set accuracy.
@@ -63,7 +63,10 @@ class Recommended:
 
 @dataclass(frozen=True)
 class Score:
-    """`settled` is the share of cases that a cascade would not pass on to a model."""
+    """A detector's score.
+
+    `settled` is the share of cases that a cascade would not pass on to a model.
+    """
 
     cases: int
     exact_set_accuracy: float
@@ -71,7 +74,7 @@ class Score:
     settled: float
     settled_accuracy: float | None
     confusions: tuple[Confusion, ...]
-    misses: tuple[Miss, ...]
+    misses: tuple[MissedCase, ...]
     sweep: tuple[Threshold, ...]
     recommended: Recommended
 
@@ -79,7 +82,7 @@ class Score:
 def score(pairs: Pairs) -> Score:
     """Score each case's detection. Confusions come commonest first, and misses in case order."""
     misses = tuple(
-        Miss(case.line, case.text, case.intents, found)
+        MissedCase(case.line, case.text, case.intents, found)
         for case, detection in pairs
         if set(found := _found(detection)) != set(case.intents)
     )
@@ -124,7 +127,7 @@ def _micro_f1(pairs: Pairs, threshold: float = 0) -> float:
     return _share(2 * sum(len(expected & found) for expected, found in sets), labels)
 
 
-def _confused(miss: Miss) -> Iterator[tuple[str | None, str | None]]:
+def _confused(miss: MissedCase) -> Iterator[tuple[str | None, str | None]]:
     missed = [name for name in miss.expected if name not in miss.found]
     return zip_longest(missed, [name for name in miss.found if name not in miss.expected])
 

@@ -1,4 +1,4 @@
-"""What the words of a question that a passage lacks say against it.
+"""Evidence against a passage, from the words of a question that it lacks.
 
 A cosine is high for "how do I wash silk" and a passage on washing wool. Only the word that the
 passage lacks tells that from a paraphrase.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fanfold.intents.encoder import Encoder
 from fanfold.intents.vectors import Floats
 from fanfold.knowledge.index import Entry
-from fanfold.knowledge.terms import Wording, stem, words_in
+from fanfold.knowledge.terms import TermRules, stem, words_in
 
 _MOST_WORDS = 8
 _SPELLING = re.compile(r"\w(?:\S*\w)?")
@@ -24,9 +24,11 @@ _TELLING_SWAP = 0.13
 
 
 class Gap(NamedTuple):
-    """`foreign` is how much nearer a lacking word is to the question than to the passage, at most.
-    `needless` is what the cosine gains without those words, which is negative for a paraphrase.
-    A question is `contrary` if it asks for the opposite, or about another thing of the same kind.
+    """The effect of a question's words that a passage lacks.
+
+    `foreign` is how much nearer a lacking word is to the question than to the passage, at most.
+    `needless` is what the cosine gains without those words, which is negative for a paraphrase. A
+    question is `contrary` if it asks for the opposite, or about another thing of the same kind.
     """
 
     foreign: float = 0
@@ -34,11 +36,14 @@ class Gap(NamedTuple):
     contrary: bool = False
 
 
-class Question:
-    """`weights` has the weight of each of its words."""
+class QuestionTerms:
+    """A question's words, for comparison with passages.
+
+    `weights` has the weight of each of its words.
+    """
 
     def __init__(
-        self, text: str, weights: Mapping[str, float], encoder: Encoder, wording: Wording
+        self, text: str, weights: Mapping[str, float], encoder: Encoder, wording: TermRules
     ) -> None:
         self._text, self._weights, self._encoder, self._wording = text, weights, encoder, wording
         self._embed: Callable[[str], Floats] = cache(encoder.embed)

@@ -16,8 +16,11 @@ _SILENT = re.compile("['’\u0300-\u036f]")
 _LONGEST_WORD = 40
 
 
-class Wording(NamedTuple):
-    """`common` words say nothing of a text's topic, and `light` stems little."""
+class TermRules(NamedTuple):
+    """A language's rules for search terms.
+
+    `common` words say nothing of a text's topic, and `light` stems little.
+    """
 
     common: Set[str]
     light: Set[str]

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 from fanfold.engine.retry import RetryPolicy
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.chains import Chain
-from fanfold.pipelines.flow import HOST, Flow, Session
-from fanfold.pipelines.groups import Group
+from fanfold.pipelines.flow import HOST, Flow, RunContext
+from fanfold.pipelines.groups import BaseGroup
 from fanfold.pipelines.inputs import converted
 from fanfold.pipelines.maps import BATCHES_AT_ONCE, Mapped
-from fanfold.pipelines.nodes import Node, OnError, not_a_node, require_node
+from fanfold.pipelines.nodes import Node, OnError, Shape, not_a_node, require_node
 
 
 class Composable(Node):
@@ -47,29 +47,20 @@ class Composable(Node):
 
     async def invoke(self, scope: Scope, inputs: Mapping[str, Any]) -> Any:
         """Take its steps under `scope`, in a run that something else has started."""
-        session = Session(HOST.get(), scope.run.id, converted(self, inputs))
+        session = RunContext(HOST.get(), scope.run.id, converted(self, inputs))
         return await as_pipeline(self)._execute(scope, Flow(session))
 
 
 class Pipeline(Chain, Composable):
-    """What `>>` and `pipeline()` make."""
-
-    def resolve_retry(self, node: Any) -> RetryPolicy:
-        """The attempts that this agent or step gets in it."""
-        policy: RetryPolicy = node.retry or self.retry or node.DEFAULT_RETRY
-        return policy
-
-    def resolve_timeout(self, node: Any) -> float:
-        seconds: float = node.timeout or self.timeout or node.DEFAULT_TIMEOUT
-        return seconds
+    """The node that `>>` and `pipeline()` make."""
 
 
-class ParallelGroup(Group, Composable):
-    """What `|` and `parallel()` make."""
+class ParallelGroup(BaseGroup, Composable):
+    """The node that `|` and `parallel()` make."""
 
 
 class Map(Mapped, Composable):
-    """What `.map()` makes."""
+    """The node that `.map()` makes."""
 
 
 def pipeline(
@@ -112,6 +103,11 @@ def as_pipeline(node: Node, timeout: float | None = None) -> Pipeline:
     if isinstance(node, Pipeline):
         return node
     return pipeline(node) if timeout is None else pipeline(node, timeout=timeout)
+
+
+def shape_of(node: Node) -> Shape:
+    """The structure that a stored run must share with `node` to be resumed by it."""
+    return as_pipeline(node)._shape()
 
 
 def parallel(
@@ -163,7 +159,7 @@ def _written(node: Node) -> list[str]:
 
 
 def batch_of(root: Node, place: int, timeout: float | None) -> Node:
-    """What executes one batch of the map at this `place` in a walk of `root`.
+    """The node that executes one batch of the map at this `place` in a walk of `root`.
 
     It has its share of the map's concurrency, and the retry and timeout that reach the map.
     """

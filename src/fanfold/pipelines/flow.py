@@ -1,4 +1,4 @@
-"""What a step is handed: the values that it can see, and the settings that reach it."""
+"""A step's context: the values that it can see, and the settings that reach it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -7,7 +7,7 @@ from typing import Any, Final, TypeAlias
 
 from fanfold.engine.retry import RetryPolicy
 from fanfold.models.registry import Models
-from fanfold.pipelines.losses import Loss
+from fanfold.pipelines.input_losses import Loss
 from fanfold.pipelines.results import AgentTrace
 from fanfold.settings import Settings
 
@@ -33,8 +33,10 @@ HOST: ContextVar[Host] = ContextVar("fanfold_host")
 
 
 @dataclass(slots=True)
-class Session:
-    """What all the steps of one execution share. `flawed` says that a failure was collected.
+class RunContext:
+    """The state that all the steps of one execution share.
+
+    `has_failures` says that a failure was collected.
 
     `changed` names the steps whose stored results came from other code than they have now.
     `losses` has what restored inputs lack, by the `id` of their values.
@@ -50,7 +52,7 @@ class Session:
     allow_changes: bool = False
     losses: Mapping[int, Loss] = field(default_factory=dict)
     traces: list[AgentTrace] = field(default_factory=list)
-    flawed: bool = False
+    has_failures: bool = False
     changed: set[str] = field(default_factory=set)
 
 
@@ -62,7 +64,7 @@ class Flow:
     whatever that parameter is called. `collected` says that a failure here becomes a value.
     """
 
-    session: Session
+    session: RunContext
     retry: RetryPolicy | None = None
     timeout: float | None = None
     previous: Any = NOTHING
@@ -94,7 +96,7 @@ class Flow:
         return self.session.inputs.get(name, self.session.run_id if name == "run_id" else NOTHING)
 
     def sole(self, name: str) -> Any:
-        """What a step gets whose only parameter is `name`."""
+        """The value for a step whose only parameter is `name`."""
         if self.by_position or (value := self.named(name)) is NOTHING:
             return self.previous
         return value

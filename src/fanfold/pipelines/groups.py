@@ -7,14 +7,14 @@ from typing import Any
 
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.chains import Chain
+from fanfold.pipelines.fanout import run_branches
 from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import Node, OnError, require_node
 from fanfold.pipelines.options import cap, error_policy
-from fanfold.pipelines.spread import spread
 
 
-class Group(Node):
-    """Its output is a dict by member name, in declared order."""
+class BaseGroup(Node):
+    """Members that run at once. The output is a dict by member name, in declared order."""
 
     _kind = "parallel"
 
@@ -52,7 +52,7 @@ class Group(Node):
                 await line.checkpoint(name, output)
             return output
 
-        outputs = await spread(
+        outputs = await run_branches(
             scope, flow, list(members), member, limit=self.max_concurrency, on_error=self.on_error
         )
         for _, line in members.values():
@@ -74,7 +74,7 @@ class Group(Node):
 
 
 def wanted_by_any(nodes: Sequence[Node], known: set[str], *, fed: bool) -> dict[str, Parameter]:
-    """What `nodes` need between them, when none sees the output of another."""
+    """The inputs that `nodes` need between them, when none sees the output of another."""
     wanted: dict[str, Parameter] = {}
     before = set(known)
     for node in nodes:

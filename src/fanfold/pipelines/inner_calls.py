@@ -31,7 +31,7 @@ from fanfold.pipelines.nodes import Node
 from fanfold.pipelines.object_states import has_unnamed, state_of
 from fanfold.pipelines.occurrences import Occurrences
 from fanfold.pipelines.results import RunResult
-from fanfold.pipelines.retakes import Answered, Retakes, suspects
+from fanfold.pipelines.retakes import FinishedCall, Retakes, suspects
 
 _GRACE_SECONDS = 2.0
 """For the body's other tasks to come to the side effects that they had in an earlier try."""
@@ -47,7 +47,10 @@ class _Diverged(Exception):
 
 @dataclass(slots=True)
 class InnerCall:
-    """`after` is the key of the call that its task or thread made before it."""
+    """A call made from a step's body.
+
+    `after` is the key of the call that its task or thread made before it.
+    """
 
     node: Node
     inputs: Mapping[str, Any]
@@ -60,7 +63,7 @@ _LAST_CALL: ContextVar[InnerCall | None] = ContextVar("fanfold_last_call", defau
 
 
 class InnerCalls:
-    """Those of the step at `scope`, through all of its `attempts`.
+    """The inner calls of the step at `scope`, through all of its `attempts`.
 
     `namespaces` gives the objects that its body has by name. A later one beats an earlier.
     """
@@ -88,7 +91,7 @@ class InnerCalls:
 
     @cached_property
     def notes(self) -> Scope:
-        """Where it is noted which call is which, and which of their outcomes count."""
+        """The scope that records which call is which, and which of their outcomes count."""
         notes = self.scope.child("calls")
         notes.recent = {} if notes.recent is None else notes.recent
         return notes
@@ -146,12 +149,15 @@ class Try:
         self._halt: BaseException | None = None
         self.returned = False
         self.keys: list[str] = []
-        self.rounds: list[list[Answered]] = []
+        self.rounds: list[list[FinishedCall]] = []
         self.error: BaseException | None = None
         self.errors_of_models: list[BaseException] = []
 
     async def run(self, body: Callable[[], Awaitable[Any]]) -> Any:
-        """No call outlives it. A pause or an abort is raised even if the body has caught it."""
+        """Run a step's body. No inner call outlives it.
+
+        A pause or an abort is raised even if the body has caught it.
+        """
         token, last = CURRENT_TRY.set(self), _LAST_CALL.set(None)
         try:
             result = await body()
@@ -184,7 +190,9 @@ class Try:
         return await asyncio.wrap_future(self._submit(node, inputs, timeout))
 
     def side_effects(self) -> dict[str, list[SideEffect]]:
-        """Those that the step's calls have had or may have had, by the name of each call."""
+        """The side effects that the step's calls have had or may have had, by the name of each
+        call.
+        """
         scope, by_call = self._scope, defaultdict(list)
         for each in scope.side_effects.under(scope):
             if each.path != scope.path and each.status != "not_done":
@@ -293,7 +301,12 @@ class Try:
                 stacklevel=1,
             )
         session = replace(
-            outer.session, inputs=inputs, checkpoint=None, distribute=None, traces=[], flawed=False
+            outer.session,
+            inputs=inputs,
+            checkpoint=None,
+            distribute=None,
+            traces=[],
+            has_failures=False,
         )
         flow = Flow(session, outer.retry, call.timeout or outer.timeout, in_map=outer.in_map)
         try:
@@ -307,14 +320,14 @@ class Try:
             raise
         finally:
             outer.session.traces += session.traces
-            outer.session.flawed |= session.flawed
+            outer.session.has_failures |= session.has_failures
         for each in earlier:  # it has been heard of again, so the same call would be a new one
             if each.status == "unreported":
                 scope.side_effects.mark(each, "done", each.result)
         if any(each._kind == "ask" for each in node._walk()):
             self.rounds = [[]]  # what a person has judged is not asked for afresh
         else:
-            self.rounds[-1].append(Answered(key, _asks_a_model(node)))
+            self.rounds[-1].append(FinishedCall(key, _asks_a_model(node)))
         usage, elapsed = _usage_under(place), (time.perf_counter() - began) * 1000
         tokens = usage.input_tokens + usage.output_tokens
         return RunResult(scope.run.id, output, elapsed, tokens, session.traces, [], usage.to_dict())
@@ -369,7 +382,7 @@ CURRENT_TRY: ContextVar[Try | None] = ContextVar("fanfold_try", default=None)
 
 
 def current_try() -> Try | None:
-    """None outside any step, as in a task that a step has left running behind it."""
+    """The running try, or None outside any step, as in a task that a step has left behind."""
     trial = CURRENT_TRY.get()
     return None if trial is None or trial.returned else trial
 

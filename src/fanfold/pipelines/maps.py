@@ -12,17 +12,19 @@ from fanfold.engine.codec import in_order
 from fanfold.engine.errors import LimitExceeded, RunAborted, StepError
 from fanfold.engine.scope import Scope
 from fanfold.pipelines.errors import PipelineFailure
+from fanfold.pipelines.fanout import run_branches
 from fanfold.pipelines.flow import NOTHING, Flow
 from fanfold.pipelines.nodes import Node, OnError
 from fanfold.pipelines.options import cap, error_policy
 from fanfold.pipelines.progress import progress_bar
-from fanfold.pipelines.spread import spread
 
 BATCHES_AT_ONCE = 32
 
 
 class Mapped(Node):
-    """It has the name of what it maps, so a later step asks for the list by that name."""
+    """A node applied to each item of a list. It has that node's name, by which a later step asks
+    for the list.
+    """
 
     _kind = "map"
 
@@ -79,8 +81,10 @@ class Mapped(Node):
         limit = self.max_concurrency or rules.process_model_slots
         with progress_bar(self.name, len(items), shown=shown, usage=scope.run.usage) as advance:
             keys = range(len(items))
-            outputs = await spread(scope, flow, keys, one, limit=limit, on_error=self.on_error)
-        flow.session.flawed |= session.flawed
+            outputs = await run_branches(
+                scope, flow, keys, one, limit=limit, on_error=self.on_error
+            )
+        flow.session.has_failures |= session.has_failures
         return outputs
 
     def _items(self, value: Any, limit: int) -> list[Any]:

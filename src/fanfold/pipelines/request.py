@@ -1,4 +1,4 @@
-"""What a run was asked to do, as it is stored: enough to execute it again elsewhere."""
+"""A run's stored request: enough to execute it again elsewhere."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from fanfold.engine.secret_refs import from_stored, to_stored
 from fanfold.engine.step import ADDRESS
 from fanfold.pipelines.credentials import credentials_in, renewable_in
 from fanfold.pipelines.input_files import referring
-from fanfold.pipelines.losses import Content, content_of
+from fanfold.pipelines.input_losses import Content, content_of
 from fanfold.pipelines.nodes import Shape
 from fanfold.pipelines.object_states import note_given, state_of, was_given
 from fanfold.pipelines.results import plain
@@ -25,10 +25,12 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    """`objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
-    changed run again. `first` has the value that a renewed credential began with, which stands
-    for it in the digests of steps.
+class RunRequest:
+    """A run's inputs and options.
+
+    `objects` names the inputs that were not JSON data. `rerun` lets a step whose inputs have
+    changed run again. `first` has the value that a renewed credential began with, which stands for
+    it in the digests of steps.
     """
 
     shape: Shape
@@ -62,13 +64,13 @@ class Request:
         named = {*(each.value for each in credentials_in(self.inputs)), *self.first.values()}
         return to_stored(dumps(data | {"inputs": pack(self.inputs)}), named=named)
 
-    def following(self, stored: "Request", *, goes_on: bool) -> Self:
+    def following(self, stored: "RunRequest", *, goes_on: bool) -> Self:
         """As the next request of a stored run. One that `goes_on` may be given fresh tokens."""
         now, before = renewable_in(self.inputs) if goes_on else {}, renewable_in(stored.inputs)
         renewed = {path: old for path, old in before.items() if now.get(path, old) != old}
         return replace(self, first=renewed | stored.first)
 
-    def with_objects(self, given: Mapping[str, Any], stored: "Request | None") -> Self:
+    def with_objects(self, given: Mapping[str, Any], stored: "RunRequest | None") -> Self:
         """An object that is passed again in another process keeps the text that it first had, if
         that differs only in its address, and its state is what it was then.
         """
@@ -94,7 +96,7 @@ class Request:
         return replace(self, inputs=texts, states=states, contents=contents)
 
     def first_texts(self, given: Mapping[str, Any]) -> dict[str, str]:
-        """For such objects, by the text that they have now."""
+        """The first text of each object in `states`, by the text that it has now."""
         pairs = ((plain(given[name]), self.inputs[name]) for name in given.keys() & self.states)
         return {now: first for now, first in pairs if isinstance(now, str) and now != first}
 
@@ -114,7 +116,7 @@ class Request:
             return inputs
         return dict(map_leaves(inputs, lambda leaf: stand_ins.get(str(leaf), leaf)))
 
-    def refuse_changes(self, run_id: str, stored: "Request") -> None:
+    def refuse_changes(self, run_id: str, stored: "RunRequest") -> None:
         how = "resume(..., allow_changes=True)"
         if self.shape != stored.shape:
             changed = _steps(self.shape) ^ _steps(stored.shape)

@@ -1,4 +1,4 @@
-"""Which calls inside a step are made afresh when the step is tried again."""
+"""The choice of inner calls that are made afresh when a step is tried again."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -6,14 +6,14 @@ from typing import NamedTuple
 from fanfold.engine.scope import Scope
 
 
-class Answered(NamedTuple):
+class FinishedCall(NamedTuple):
     """A call that has returned. `key` names its callee, its inputs and their occurrence."""
 
     key: str
     by_model: bool
 
 
-def suspects(rounds: Sequence[Sequence[Answered]], *, widely: bool) -> list[str]:
+def suspects(rounds: Sequence[Sequence[FinishedCall]], *, widely: bool) -> list[str]:
     """The calls whose answers may have made a try fail. Those of one round ran side by side.
 
     They are those from the last round that asked a model, or `widely` all, for the last try.
@@ -24,7 +24,10 @@ def suspects(rounds: Sequence[Sequence[Answered]], *, widely: bool) -> list[str]
 
 
 class Retakes:
-    """Which take of each call counts. Every change is a record, so a resume finds the same."""
+    """Tracks which take of each call counts.
+
+    Every change is a record, so a resume finds the same.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -40,7 +43,7 @@ class Retakes:
         return f"{key}~{takes[-1]}" if (takes := self._takes.get(key)) else key
 
     def retaken(self, keys: Iterable[str]) -> list[str]:
-        """Those that the latest retake has asked afresh, and that have not been taken back."""
+        """The keys that the latest retake has asked afresh, and that have not been taken back."""
         return [key for key in keys if key in self._latest and key not in self._pinned]
 
     def retake(self, keys: Iterable[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Finding what must not be written: sensitive values, credentials and personal data."""
+"""The search for data that must not be written: sensitive values, credentials, personal data."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from fanfold.abl.program import Program
 from fanfold.engine.redaction import HIDDEN, LOST, names_a_credential, spellings
 from fanfold.models.json_replies import json_object
 from fanfold.project.folder import Folder
-from fanfold.project.stored_conversation import StoredConversation, StoredStep, StoredTurn
+from fanfold.project.stored_conversation import LoadedConversation, LoadedStep, LoadedTurn
 
 _PERSON = "customer|user|client|member|patient|guest|passenger|holder|recipient|contact|owner"
 _ABOUT_A_PERSON = re.compile(
@@ -51,7 +51,9 @@ _LONGEST_NAME = 5  # in words
 
 @dataclass(frozen=True)
 class PrivateTexts:
-    """Each of `values` is replaced whole. Of `phrases`, the words are.
+    """A conversation's private texts.
+
+    Each of `values` is replaced whole. Of `phrases`, the words are.
 
     `masked` are the values whose last characters a reply shows.
     """
@@ -67,7 +69,7 @@ class _Found(NamedTuple):
 
 
 def public_words(folder: Folder) -> set[str]:
-    """Those of the project's agents and examples, but for those that its guardrails look for."""
+    """The words of the project's agents and examples, except those that its guardrails look for."""
     agents = folder.program.agents.values()
     sources = {folder.path / agent.at.file for agent in agents}
     texts = [each.read_text("utf-8", "replace") for each in sources if each.is_file()]
@@ -78,7 +80,7 @@ def public_words(folder: Folder) -> set[str]:
 
 
 def find_private(
-    conversation: StoredConversation, program: Program, public: Set[str], also: Sequence[str] = ()
+    conversation: LoadedConversation, program: Program, public: Set[str], also: Sequence[str] = ()
 ) -> PrivateTexts:
     """`also` are texts of the conversation whose turns may have been pruned."""
     data = [*also, {"customer": conversation.context}, *map(_data_of, conversation.turns)]
@@ -159,7 +161,7 @@ def national_number(text: str) -> str | None:
         return None
 
 
-def _data_of(turn: StoredTurn) -> list[Any]:
+def _data_of(turn: LoadedTurn) -> list[Any]:
     given, requests = turn.given, turn.result.get("requests", ())
     recalled = (step.value or {} for step in turn.steps if step.kind == "memory")
     memory = {name.partition(":")[2]: value for each in recalled for name, value in each.items()}
@@ -171,7 +173,7 @@ def _data_of(turn: StoredTurn) -> list[Any]:
     ]
 
 
-def _exchanged(step: StoredStep) -> Any:
+def _exchanged(step: LoadedStep) -> Any:
     """What a tool was sent and gave back, or what a model answered."""
     end, value = step.end, step.value if step.end["status"] == "ok" else None
     if step.kind in ("tool", "transfer"):

@@ -1,4 +1,4 @@
-"""What a folder holds and what is wrong with it, found without running any of its code."""
+"""A folder's contents and diagnostics, found without running any of its code."""
 
 import os
 import warnings
@@ -30,8 +30,10 @@ _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__")
 
 
 @dataclass(frozen=True)
-class Report:
-    """`files` are the ABL files read or, in a folder with none, its pipelines.
+class CheckReport:
+    """The result of a check.
+
+    `files` are the ABL files read or, in a folder with none, its pipelines.
 
     `sources` has the text that diagnostics point into.
     """
@@ -56,7 +58,7 @@ class Survey:
     entry: str | None
     examples: tuple[Case, ...]
     locales: Mapping[str, Locale]
-    report: Report
+    report: CheckReport
     lookup_tables: Tables
 
 
@@ -102,12 +104,12 @@ def survey(folder: Path, settings: Settings) -> Survey:
     found += faults
     sources = dict(compiled.sources) | _texts(found, without=list(compiled.sources))
     read = [folder / PIPELINES_FILE] if only_pipelines else files
-    report = Report((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
+    report = CheckReport((*compiled.diagnostics, *found), sources, tuple(map(str, read)))
     return Survey(program, entry, examples, locales, report, tables)
 
 
 def abl_files(folder: Path) -> list[Path]:
-    """Those under `agents/`, or, if there is no such folder, those anywhere under this one."""
+    """List the ABL files under `agents/` or, with no such folder, anywhere under this one."""
     root = folder / "agents" if (folder / "agents").is_dir() else folder
     files = []
     for place, folders, names in os.walk(root):
@@ -128,7 +130,7 @@ def _texts(found: Sequence[Diagnostic], without: Sequence[str]) -> dict[str, str
 
 def _python_names(path: Path) -> tuple[Sequence[str], list[Diagnostic]]:
     """The names that the file uses at its top level. It is compiled, and never run."""
-    at, fix = Position(str(path)), "mend this Python file"
+    at, fix = Position(str(path)), "fix this Python file"
     try:
         with warnings.catch_warnings(action="ignore"):
             return compile(path.read_bytes(), path, "exec", dont_inherit=True).co_names, []

@@ -1,4 +1,4 @@
-"""Giving answers to a pipeline's run that waits."""
+"""Answers to the questions of a waiting pipeline run."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -11,29 +11,29 @@ from fanfold.engine.dispatch import Dispatcher, Job
 from fanfold.engine.errors import RunBusy
 from fanfold.engine.events import Listener
 from fanfold.engine.journal import Behind, RunInfo, RunSpec
-from fanfold.pipelines.loading import Origin
+from fanfold.pipelines.loading import PipelineOrigin
 from fanfold.pipelines.questions import PipelineWaiting
 from fanfold.project.survey import PIPELINES_FILE
 from fanfold.server.problems import Problem
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 
 _AGAIN_SECONDS = 0.1
 
 
-def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) -> Launch:
-    """Its result is the stored `RunInfo`, once that has ended or waits again."""
+def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) -> RunTask:
+    """Resume a run with answers. The result is its `RunInfo`, once it has ended or waits again."""
     release, run_id = service.release, spec.id
     name = _exported_name(service, spec)
     runner = replace(release.runner, dispatcher=_NotReopening(service.dispatcher))
     node, origin = release.pipelines[name], release.origin(name)
 
-    async def execute(launch: Launch) -> RunInfo | None:
+    async def execute(run_task: RunTask) -> RunInfo | None:
         while True:
             await service.unowned(run_id)  # it may be busy with another answer
             try:
                 await runner.resume(
-                    node, run_id, answers=answers, origin=origin, listeners=[launch.listener]
+                    node, run_id, answers=answers, origin=origin, listeners=[run_task.listener]
                 )
             except RunBusy:
                 await asyncio.sleep(_AGAIN_SECONDS)
@@ -45,7 +45,7 @@ def give_answers(service: Service, spec: RunSpec, answers: Mapping[str, Any]) ->
                     raise
             return await service.at_rest(run_id)
 
-    return service.launch((run_id, "answers", digest(answers)), run_id, None, execute, admit=True)
+    return service.run_task((run_id, "answers", digest(answers)), run_id, None, execute, admit=True)
 
 
 async def _status(service: Service, run_id: str) -> str | None:
@@ -59,7 +59,7 @@ def _exported_name(service: Service, spec: RunSpec) -> str:
         detail = f"run {spec.id} is a turn, whose questions are answered by a message"
         raise Problem(409, "not_a_pipeline", detail, run=spec.id)
     if spec.origin is not None:
-        release, origin = service.release, Origin.from_json(spec.origin)
+        release, origin = service.release, PipelineOrigin.from_json(spec.origin)
         moved = spec.project == service.store.project and Path(origin.file).name == PIPELINES_FILE
         if origin.name in release.pipelines and (moved or origin == release.origin(origin.name)):
             return origin.name

@@ -23,7 +23,7 @@ from fanfold.server.guard import KEY_VARIABLE, is_loopback
 from fanfold.server.origins import refuse_origins_without_key
 from fanfold.server.recovery import resume_after_faults, resume_interrupted, wake_when_due
 from fanfold.server.release import Release
-from fanfold.server.reloading import Reloader, tell_faults
+from fanfold.server.reloading import Reloader, log_warnings
 from fanfold.server.service import Service
 
 log = logging.getLogger("fanfold")
@@ -45,7 +45,7 @@ def serve(path: Path, overrides: Mapping[str, Any], host: str, port: int, reload
         _allow_many_connections()
         release = Release.load(path, overrides)
         refuse_origins_without_key(release.folder.settings)
-        tell_faults(release)
+        log_warnings(release)
         asyncio.run(_serve(release, listener, key, (path, overrides) if reload else None))
 
 
@@ -61,7 +61,7 @@ async def _serve(
         await release.turns.prepare()
         _beside(stack, resume_after_faults(service))
         _beside(stack, wake_when_due(service))
-        _beside(stack, service.overhear())
+        _beside(stack, service.relay_notifications())
         _beside(stack, sweep_expired(service))
         if release.turns.sends_late:
             _beside(stack, release.turns.outbox.watch())
@@ -131,7 +131,7 @@ class _Server(uvicorn.Server):
         ticking = asyncio.create_task(super().main_loop())
         try:
             await self._stop.wait()
-            if running := len(self._service.work):
+            if running := len(self._service.tasks):
                 log.info("Stopping once %d runs have ended; signal again to stop now", running)
             await self._service.drain(self._hurry)
         finally:

@@ -1,4 +1,4 @@
-"""Following edits: load the project again, and keep the last good one if that fails."""
+"""Hot reload: load an edited project again, and keep the last good one if that fails."""
 
 import asyncio
 import logging
@@ -78,7 +78,7 @@ class Reloader:
             return False
         release.turns.succeed(service.release.turns)
         service.release, service.diagnostics, service.fault = release, release.diagnostics, None
-        tell_faults(release)
+        log_warnings(release)
         log.info("Reloaded %s", self._path)
         return True
 
@@ -101,12 +101,12 @@ class Reloader:
 
     async def _retire(self, release: Release) -> None:
         try:
-            await self._service.work.wait(lambda launch: launch.release is release)
+            await self._service.tasks.wait(lambda run_task: run_task.release is release)
         finally:
             await release.retire()
 
 
-def tell_faults(release: Release) -> None:
+def log_warnings(release: Release) -> None:
     """Log what `check` would warn of, and what will not work as written."""
     warnings = release.project.warnings
     for each in release.diagnostics:

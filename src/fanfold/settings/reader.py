@@ -8,25 +8,24 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass
-from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from fanfold.common.durations import parse_duration
+from fanfold.common.suggestions import did_you_mean
 from fanfold.tools.bindings import Binding, HttpBinding, McpBinding
 from fanfold.tools.errors import SANDBOX_ADVICE
 
 Key = tuple[str, ...]
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m)?")
-_UNITS = {None: 0.001, "ms": 0.001, "s": 1.0, "m": 60.0}
 # `timeout = 10` beside keys that count seconds surely does not mean ten milliseconds.
 _LEAST_BARE_MILLISECONDS = 100
 _MAY_HOLD_SECRETS = ("tools", "mcp", "connections", "models", "config", "lookup_tables")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
-class Fault(NamedTuple):
-    """What is wrong at `key`, which is spelled as it was written, and how to mend it."""
+class SettingsFault(NamedTuple):
+    """An error at `key`, which is spelled as it was written, and its fix."""
 
     key: Key
     message: str
@@ -40,8 +39,8 @@ class _Wrong(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The nearest of `known`, or else all of them."""
     names = {name.lower(): name for name in known}
-    if near := get_close_matches(word.lower(), names, n=1):
-        return f"did you mean `{names[near[0]]}`?"
+    if hint := did_you_mean(word, names.values()):
+        return hint
     return f"use one of: {', '.join(names.values())}" if names else "remove it"
 
 
@@ -49,9 +48,9 @@ def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
 
 
-class Reader:
+class SettingsReader:
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.faults: list[SettingsFault] = []
 
     def read(self, kind: Any, value: Any, key: Key = ()) -> Any:
         """`value` as a `kind`, or None once its faults are noted."""
@@ -60,7 +59,7 @@ class Reader:
         except _Wrong as wrong:
             wanted, *fix = wrong.args
             message = f"`{'.'.join(key)}` must be {wanted}, not {_shown(value, key)}"
-            self.faults.append(Fault(key, message, fix[0] if fix else f"write {wanted}"))
+            self.faults.append(SettingsFault(key, message, fix[0] if fix else f"write {wanted}"))
             return None
 
     def _read(self, kind: Any, value: Any, key: Key) -> Any:
@@ -96,14 +95,20 @@ class Reader:
             found = known.get(snake_case(name)) or aliases.get(snake_case(name))
             if found is None:
                 self.faults.append(
-                    Fault(at, f"unknown key `{'.'.join(at)}`", suggestion(snake_case(name), known))
+                    SettingsFault(
+                        at, f"unknown key `{'.'.join(at)}`", suggestion(snake_case(name), known)
+                    )
                 )
             elif found.name in values:
-                self.faults.append(Fault(at, f"`{'.'.join(at)}` is set twice", "remove one"))
+                self.faults.append(
+                    SettingsFault(at, f"`{'.'.join(at)}` is set twice", "remove one")
+                )
             elif value is not None:
                 values[found.name] = self.read(found.type, value, at)
         for name in [name for name in known if _required(known[name]) and name not in values]:
-            self.faults.append(Fault(key, f"`{'.'.join(key)}` has no `{name}`", f"add `{name}`"))
+            self.faults.append(
+                SettingsFault(key, f"`{'.'.join(key)}` has no `{name}`", f"add `{name}`")
+            )
         return kind(**values) if len(self.faults) == before else None
 
     def _binding(self, table: Mapping[str, Any], key: Key) -> Any:
@@ -111,7 +116,9 @@ class Reader:
         if kind in ("http", "mcp"):
             return self._record(HttpBinding if kind == "http" else McpBinding, table, key)
         fix = SANDBOX_ADVICE if kind == "sandbox" else suggestion(kind, ["http", "mcp"])
-        self.faults.append(Fault((*key, "type"), f"a tool of type `{kind}` cannot run", fix))
+        self.faults.append(
+            SettingsFault((*key, "type"), f"a tool of type `{kind}` cannot run", fix)
+        )
         return None
 
     def _scalar(self, kind: Any, value: Any) -> Any:
@@ -147,14 +154,13 @@ class Reader:
 
     def _duration(self, value: Any) -> float:
         wanted = 'a time such as "10s" or "500ms"'
-        match = _DURATION.fullmatch(str(value).strip().lower())
-        if match is None:
+        text = str(value).strip().lower()
+        if (seconds := parse_duration(text, ("ms", "s", "m"), bare="ms")) is None:
             raise _Wrong(wanted)
-        number, unit = float(match[1]), match[2]
-        if unit is None and 0 < number < _LEAST_BARE_MILLISECONDS:
+        if text[-1].isdigit() and 0 < float(text) < _LEAST_BARE_MILLISECONDS:
             fix = f'a bare number counts milliseconds, as in ABL; write "{value}s" or "{value}ms"'
             raise _Wrong(wanted, fix)
-        return number * _UNITS[unit]
+        return seconds
 
 
 def _required(each: Field[Any]) -> bool:

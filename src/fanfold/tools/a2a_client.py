@@ -1,4 +1,4 @@
-"""Calling an agent that runs elsewhere, with the official A2A SDK."""
+"""The client for remote agents, built on the official A2A SDK."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -19,7 +19,8 @@ from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from fanfold.engine.errors import LimitExceeded, StepError
-from fanfold.tools.a2a_wire import RemoteTask, check_address, read_task, unsafe
+from fanfold.tools.a2a_wire import RemoteTask, read_task
+from fanfold.tools.addresses import check_address, unsafe
 from fanfold.tools.errors import refusal
 
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
@@ -80,8 +81,10 @@ def _http_client(headers: Mapping[str, str], limit: int) -> httpx.AsyncClient:
 
 @asynccontextmanager
 async def connect(url: str, headers: Mapping[str, str], limit: int) -> AsyncIterator[Peer]:
-    """Each answer may take `limit` bytes, and the caller sets the time limit. No redirect is
-    followed. Raises `StepError`.
+    """Connect to a remote agent.
+
+    Each answer may take `limit` bytes, and the caller sets the time limit. No redirect is followed.
+    Raises `StepError`.
     """
     peer = None
     try:

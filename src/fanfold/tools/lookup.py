@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.engine.errors import LimitExceeded, StepError
 from fanfold.engine.scope import Scope
 from fanfold.tools.bindings import BreakerConfig
-from fanfold.tools.restraint import Gate
+from fanfold.tools.limits import EndpointLimits
 from fanfold.tools.tool import Arguments, Tool
 
 PARAMETERS = ("value", "field")
@@ -17,13 +17,16 @@ _BREAKER = BreakerConfig(threshold=3, reset_ms=30_000)
 
 
 class LookupService:
-    """`timeout` is in seconds. Answers are shared between callers only if it is `cached`."""
+    """A cached client of a lookup endpoint.
+
+    `timeout` is in seconds. Answers are shared between callers only if it is `cached`.
+    """
 
     def __init__(self, endpoint: Tool, timeout: float, *, cached: bool) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
         self._lifetime = _CACHE_SECONDS if cached else 0
-        self._gate = Gate(endpoint.name, None, _BREAKER)
+        self._limits = EndpointLimits(endpoint.name, None, _BREAKER)
         self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
 
     async def call(self, scope: Scope, arguments: Arguments) -> Any:
@@ -32,7 +35,7 @@ class LookupService:
         self._answers = {k: each for k, each in self._answers.items() if each[0] > now}
         if key in self._answers:
             return self._answers[key][1]
-        with self._gate.passage(scope):
+        with self._limits.attempt(scope):
             answer = await self._ask(scope, arguments)
         self._answers[key] = time.monotonic() + self._lifetime, answer
         return answer

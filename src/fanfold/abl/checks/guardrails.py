@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from fanfold.abl.expressions.paths import is_within
 from fanfold.abl.model_access import model_access
 from fanfold.abl.program import Agent, Guardrail, Persistent
-from fanfold.abl.sections.agent import Draft
+from fanfold.abl.sections.agent import AgentDraft
 
 _NAME = re.compile(r"(\{\{\s*|`)?(\w+(?:\.\w+)*)")
 
 
 def check_llm_checks(
-    draft: Draft, drafts: Mapping[str, Draft], facts: Mapping[str, Persistent]
+    draft: AgentDraft, drafts: Mapping[str, AgentDraft], facts: Mapping[str, Persistent]
 ) -> None:
     agent, cx = draft.agent, draft.cx
     access = model_access(drafts, facts).get(agent.name) if cx.llm_checks else None

@@ -1,4 +1,4 @@
-"""What the readers of one document share."""
+"""The state that the readers of one document share."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ class Options(NamedTuple):
     bound_tools: Collection[str]
 
 
-class Found(dict[str, Any]):
+class BlockValues(dict[str, Any]):
     """The values that a block gave, by attribute name, and the line that each came from."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Context:
         self.declares_tools = False
         self.undeclared: dict[str, tuple[Position, list[str]]] = {}
         self.entities: dict[str, Entity] = {}
-        self.fields: dict[str, Found] = {}
+        self.fields: dict[str, BlockValues] = {}
         self.variables: dict[str, Variable] = {}
         self.steps: dict[str, Line] = {}
         self.return_handlers: dict[str, ReturnHandler] = {}
@@ -78,7 +78,7 @@ class Context:
         """The constraints that are checked before a call."""
         self.transfers: list[Handoff | Delegate] = []
         self.llm_checks: list[tuple[Guardrail, Position]] = []
-        self.routes: dict[Route, Found] = {}
+        self.routes: dict[Route, BlockValues] = {}
         self.flow_escalations: list[Position] = []
         self.digression_intents: set[str] = set()
 

@@ -1,11 +1,11 @@
-"""Reading a block by a table of its keys."""
+"""Key tables, by which a block is read."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from fanfold.abl.lines import Line
-from fanfold.abl.reading.context import Context, Found
+from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import pairs
 
 Reader: TypeAlias = Callable[[Context, Line], Any]
@@ -20,7 +20,9 @@ _NO_SPACE = re.compile(r"([\w.-]+)\s*:")
 
 
 class Table:
-    """Each key is written `attribute=KEY/ALIAS`, or `KEY` if the attribute is its lower case.
+    """The keys of a block.
+
+    Each key is written `attribute=KEY/ALIAS`, or `KEY` if the attribute is its lower case.
 
     A final `+` lets the key repeat: its reader gives several values, and they accumulate.
     `idle` lists keys that have no effect in fanfold; one that ends in `*` is a prefix.
@@ -52,12 +54,12 @@ class Table:
                 target = attribute or spellings[0].lower()
                 self.keys[self.fold(name)] = target, reader, entry.endswith("+")
 
-    def __call__(self, cx: Context, line: Line) -> Found:
+    def __call__(self, cx: Context, line: Line) -> BlockValues:
         """Read the block below `line`, or the one-line map beside it."""
         return self.read(cx, pairs(cx, line))
 
-    def read(self, cx: Context, lines: Iterable[Line]) -> Found:
-        found = Found()
+    def read(self, cx: Context, lines: Iterable[Line]) -> BlockValues:
+        found = BlockValues()
         gathered: dict[str, list[Any]] = {}
         for line in lines:
             entry = self.keys.get(self.fold(line.key or ""))

@@ -35,24 +35,24 @@ def chat(
     Example:
       fanfold chat desk -m "Where is order 1001, and when are you open?"
     """
+    from fanfold.cli.chat_loop import ChatLoop
     from fanfold.cli.presets import presets
     from fanfold.cli.session import project_session
-    from fanfold.cli.talking import Talk
 
     texts = pairs("--set", variables)
     with (
         output.json_lines(as_json) as emit,
         project_session(path, model=model, store=store) as (session, project),
     ):
-        services = project._turns.services
+        services = project.services
         values = presets(texts, services.program, services.entry)
         handle = project.conversation(conversation, user_id=user, channel=channel, variables=values)
-        session.wait(project._turns.prepare())  # a download's bar must not fight a live view
-        talk = Talk(session, emit)
+        session.wait(project.turns.prepare())  # a download's bar must not fight a live view
+        chat_loop = ChatLoop(session, emit)
         if messages or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-            talk.send_each(handle, messages or output.input_lines())
+            chat_loop.send_each(handle, messages or output.input_lines())
         else:
             stored = session.wait(services.store.conversation(handle.id))
-            talk.converse(handle, path, is_new=stored is None or stored.state is None)
-    if talk.failed:
+            chat_loop.converse(handle, path, is_new=stored is None or stored.state is None)
+    if chat_loop.failed:
         raise typer.Exit(1)

@@ -45,7 +45,7 @@ def resume(
       fanfold resume r_5f0c1e9a7b3d42c8a6e1f7d2
       fanfold resume n1 --answer 'q_9b1c4e7a02d3f658={"ok": true}'
     """
-    from fanfold.cli.session import ask_store, store_url
+    from fanfold.cli.stores import ask_store, store_url
 
     url = store_url(store)
     if (run := ask_store(url, lambda opened: opened.of(None).run(run_id))) is None:
@@ -61,13 +61,15 @@ def resume(
                 raise SettingsError(f"{flag} is for pipelines, and run {run_id} is a turn")
             return _resume_turn(run.spec, source, model, url, emit)
         from fanfold.cli.answers import read_answers
-        from fanfold.cli.piping import execute
-        from fanfold.pipelines.loading import Origin
+        from fanfold.cli.pipeline_runs import execute
+        from fanfold.pipelines.loading import PipelineOrigin
         from fanfold.pipelines.questions import open_questions
         from fanfold.project.pipelines import under_name
 
         given = read_answers(answers or (), open_questions(run))
-        origin = Origin.parse(source) if source else Origin.from_json(run.spec.origin)
+        origin = (
+            PipelineOrigin.parse(source) if source else PipelineOrigin.from_json(run.spec.origin)
+        )
         node = origin.load()
         if run.spec.name == origin.name:  # as a server lists it
             node = under_name(node, origin.name)
@@ -95,8 +97,8 @@ def _project_of(spec: "RunSpec") -> str | None:
 def _resume_turn(
     spec: "RunSpec", path: str | None, model: str | None, store: str, emit: output.Emit | None
 ) -> None:
+    from fanfold.cli.chat_loop import ChatLoop
     from fanfold.cli.session import project_session
-    from fanfold.cli.talking import Talk
 
     origin = json.loads(spec.origin or "{}")
     if not (path := path or origin.get("project")):
@@ -104,7 +106,7 @@ def _resume_turn(
     model = model or origin.get("model")
     with project_session(path, model=model, store=store, name=_project_of(spec)) as opened:
         session, project = opened
-        talk = Talk(session, emit)
-        talk.show(session.wait(project.resume(spec.id)).to_dict())
-    if talk.failed:
+        chat_loop = ChatLoop(session, emit)
+        chat_loop.show(session.wait(project.resume(spec.id)).to_dict())
+    if chat_loop.failed:
         raise typer.Exit(1)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl, Whose
+from fanfold.cli.options import AsJson, ProjectFilter, StoreUrl
 
 if TYPE_CHECKING:
     from fanfold.engine.journal import RunInfo
@@ -22,7 +22,7 @@ def runs(
         int | None,
         typer.Option(metavar="N", min=1, max=10**9, help=f"Default: {_SHOWN}, or all with --json."),
     ] = None,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -32,7 +32,7 @@ def runs(
     Example:
       fanfold runs --limit 5
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
 
     most = limit or (None if as_json else _SHOWN)
 
@@ -61,7 +61,7 @@ def _as_data(run: "RunInfo") -> dict[str, Any]:
         "name": run.spec.name,
         "conversation": run.spec.conversation,
         "status": run.status,
-        "failed": run.flawed,
+        "failed": run.has_failures,
         "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="milliseconds"),
     }
 
@@ -70,7 +70,7 @@ def _table(found: "list[RunInfo]", used: "dict[str, Usage]") -> str:
     """Plain columns, so that no id is ever cut short."""
     rows = [("RUN", "NAME", "STATUS", "STARTED", "COST", "CONVERSATION")]
     for run in found:
-        status = "with failures" if run.flawed and run.status == "completed" else run.status
+        status = "with failures" if run.has_failures and run.status == "completed" else run.status
         started = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M:%S}"
         name = output.one_line(run.spec.name)
         usage = used[run.spec.id]

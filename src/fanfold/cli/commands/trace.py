@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.options import AsJson, StoreUrl, Whose
+from fanfold.cli.options import AsJson, ProjectFilter, StoreUrl
 from fanfold.engine.errors import FanfoldError, RunNotFound
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def trace(
     everything: Annotated[
         bool, typer.Option("--all", help="Draw every item of a wide map.")
     ] = False,
-    project: Whose = None,
+    project: ProjectFilter = None,
     store: StoreUrl = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,7 +33,7 @@ def trace(
     Example:
       fanfold trace
     """
-    from fanfold.cli.session import ask_store
+    from fanfold.cli.stores import ask_store
 
     run, events, usage = ask_store(store, lambda opened: _read(opened, run_id), project)
     with output.json_lines(as_json) as emit:
@@ -49,7 +49,8 @@ def trace(
 
 
 def _print_questions(run: "RunInfo", store: str | None) -> None:
-    from fanfold.cli.session import ask_store, store_url, with_store
+    from fanfold.cli.session import with_store
+    from fanfold.cli.stores import ask_store, store_url
     from fanfold.cli.views.questions import question_lines
     from fanfold.project.questions import shown_questions
 

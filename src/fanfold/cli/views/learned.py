@@ -1,4 +1,4 @@
-"""What `fanfold learn` found, as it prints it."""
+"""The printed result of `fanfold learn`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,14 @@ from fanfold.project.learning.learner import Learned, Removal
 from fanfold.project.learning.proposals import MOST_LINES, Proposal, Reason
 
 if TYPE_CHECKING:
-    from fanfold.project.learning.trial import Score
+    from fanfold.project.learning.trial import TrialScore
 
 _ADDED_SHOWN, _LEFT_OUT_SHOWN = 40, 5
 _REASONS: dict[Reason, str] = {
     "needs_label": "only anonymous visitors said so; label them under Review in the console",
     "unknown_intent": "the project has no such intent",
     "disputed": "conversations disagree on them; a label settles it",
-    "contradicts_line": "a line gives these words other intents; mend it if it is wrong",
+    "contradicts_line": "a line gives these words other intents; correct it if it is wrong",
     "doubtful": "the other lines speak against them; a label settles it",
     "harmful": "held-out lines score worse with them",
     "too_wide": "they would take over requests that help articles answered",
@@ -114,7 +114,7 @@ def _scores(learned: Learned) -> Iterator[Text]:
         )
 
 
-def _shares(score: "Score") -> list[str]:
+def _shares(score: "TrialScore") -> list[str]:
     shares = score.accuracy, score.settled, score.settled_accuracy
     return ["-" if share is None else f"{share:.1%}" for share in shares]
 

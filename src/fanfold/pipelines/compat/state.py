@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
 
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.journal import ENDED, Batch, Claim, Ending, RunSpec
@@ -26,9 +25,6 @@ class StateStore(ABC):
 
     @abstractmethod
     async def delete(self, run_id: str) -> None: ...
-
-    async def load_or_create(self, run_id: str, inputs: dict[str, Any]) -> PipelineContext:
-        return await self.load(run_id) or PipelineContext(run_id, inputs)
 
 
 class _JournalView(StateStore):
@@ -71,7 +67,7 @@ class InMemoryStateStore(_JournalView):
 
 
 def journal_and_mirror(state_store: object) -> tuple[Store | None, StateStore | None]:
-    """Where `configure(state_store=...)` sends records, and who is to be told of them."""
+    """Resolve `configure(state_store=...)` to the store for records, and a mirror of them."""
     if isinstance(state_store, _JournalView):
         listens = type(state_store).save is not _JournalView.save or "save" in vars(state_store)
         return state_store._journal, state_store if listens else None

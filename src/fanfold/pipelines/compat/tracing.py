@@ -15,7 +15,10 @@ log = logging.getLogger("fanfold")
 
 @dataclass
 class TraceEvent:
-    """`event_type` is `start`, `retry`, `complete` or `fail`. Attempts count from 0."""
+    """An event for an exporter.
+
+    `event_type` is `start`, `retry`, `complete` or `fail`. Attempts count from 0.
+    """
 
     run_id: str
     node_name: str
@@ -27,10 +30,6 @@ class TraceEvent:
     latency_ms: float | None = None
     attempt: int = 0
     error: str | None = None
-
-    @classmethod
-    def now(cls, **fields: Any) -> Self:
-        return cls(timestamp=datetime.now(UTC), **fields)
 
 
 class Exporter(Protocol):
@@ -74,9 +73,6 @@ class Span:
 
     def __exit__(self, *exc_info: object) -> None:
         """How the work ended is for `ok` or `fail` to say."""
-
-    def record_attempt(self, attempt: int, exc: BaseException) -> None:
-        self._emit("retry", attempt=attempt, error=str(exc))
 
     def ok(self, llm_response: Any = None) -> None:
         tokens = {key: getattr(llm_response, key, None) for key in _TOKENS}

@@ -18,33 +18,35 @@ from fanfold.intents.local import require_runtime
 from fanfold.intents.pieces import plain
 from fanfold.project.folder import Folder
 from fanfold.project.labelling import intent_choices
-from fanfold.project.learning.bystanders import Bystanders, read_bystanders
-from fanfold.project.learning.examples_file import ExamplesFile, Line
+from fanfold.project.learning.examples_file import ExampleLine, ExamplesFile
 from fanfold.project.learning.lessons import Lesson, read_lessons
 from fanfold.project.learning.masking import masked
 from fanfold.project.learning.proposals import Proposal, propose
+from fanfold.project.learning.unmatched import UnmatchedRequests, read_unmatched
 from fanfold.project.private_data import public_words
 from fanfold.project.survey import EXAMPLES_FILE
 
 if TYPE_CHECKING:
     from fanfold.project.learning.selection import Selection
-    from fanfold.project.learning.trial import Score
+    from fanfold.project.learning.trial import TrialScore
 
 Removal: TypeAlias = Literal["erased", "withdrawn", "sensitive"]
 
 
 @dataclass(frozen=True)
 class Learned:
-    """`elsewhere` counts the learned lines whose conversations this store never had, and `no_room`
-    the wordings past the most lines. There are scores only if a line was tried. `reached` are
-    stored misses that the added lines would place too.
+    """The result of `fanfold learn`.
+
+    `elsewhere` counts the learned lines whose conversations this store never had, and `no_room` the
+    wordings past the most lines. There are scores only if a line was tried. `reached` are stored
+    misses that the added lines would place too.
     """
 
     added: list[Proposal]
     left_out: list[Proposal]
-    removed: dict[Line, Removal]
-    before: "Score | None"
-    after: "Score | None"
+    removed: dict[ExampleLine, Removal]
+    before: "TrialScore | None"
+    after: "TrialScore | None"
     elsewhere: int
     no_room: int
     written: bool
@@ -81,8 +83,8 @@ async def learn(
     reached = list[Case]()
     if tried:
         taught = [each.text for each in lessons if each.intents and not each.needs_label]
-        bystanders = await read_bystanders(services, taught)
-        chosen = await in_thread(partial(_select, services, lines, tried, bystanders))
+        unmatched = await read_unmatched(services, taught)
+        chosen = await in_thread(partial(_select, services, lines, tried, unmatched))
         reached = chosen.reached
         added, before, after = [tried[case] for case in chosen.added], chosen.before, chosen.after
         left_out += [replace(tried[case], reason=why) for case, why in chosen.left_out.items()]
@@ -94,15 +96,15 @@ async def learn(
 
 
 async def _review(
-    store: Store, learned: Sequence[Line], lessons: Sequence[Lesson]
-) -> tuple[dict[Line, Removal], int]:
+    store: Store, learned: Sequence[ExampleLine], lessons: Sequence[Lesson]
+) -> tuple[dict[ExampleLine, Removal], int]:
     """The lines to remove, and how many this store knows nothing of.
 
     That a conversation is missing proves nothing, as the store may be another one.
     """
     erased = await store.erased([line.mark for line in learned if line.mark.isalnum()])
     standing = {lesson.ref for lesson in lessons}
-    removed, elsewhere = dict[Line, Removal](), 0
+    removed, elsewhere = dict[ExampleLine, Removal](), 0
     for line in learned:
         id = line.conversation
         info = await store.conversation(id) if id.isprintable() else None
@@ -121,7 +123,10 @@ async def _review(
 
 
 def _select(
-    services: Services, lines: Sequence[Line], tried: dict[Case, Proposal], bystanders: Bystanders
+    services: Services,
+    lines: Sequence[ExampleLine],
+    tried: dict[Case, Proposal],
+    unmatched: UnmatchedRequests,
 ) -> "Selection":
     require_runtime()
     from fanfold.project.learning.selection import select
@@ -139,10 +144,10 @@ def _select(
     }
     trusted |= {case for case, each in tried.items() if each.lesson.source == "label"}
     trial = Trial(services.program, agents, encoder, threshold)
-    return select(trial, cases, list(tried), trusted, bystanders)
+    return select(trial, cases, list(tried), trusted, unmatched)
 
 
-def _forget(services: Services, lines: Sequence[Line]) -> None:
+def _forget(services: Services, lines: Sequence[ExampleLine]) -> None:
     require_runtime()
     from fanfold.intents.encoder import load_encoder
     from fanfold.intents.vector_cache import forget

@@ -23,8 +23,8 @@ from fanfold.engine.journal import ENDED
 from fanfold.server.a2a.push import check_callback, push
 from fanfold.server.a2a.tasks import UNFINISHED, as_task, has_questions, latest_turn, state_of
 from fanfold.server.problems import Problem, problem_of
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 from fanfold.tools.a2a_wire import whole_numbers
 
 Updates = AsyncGenerator[types.Task | types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent]
@@ -112,7 +112,7 @@ class ProjectAgent(RequestHandler):
                 run = await latest_turn(service.store, params.id)
             if has_questions(run):  # a cancelled turn leaves open those that it was answering
                 chat = service.release.project.conversation(run.spec.conversation)
-                spec = await chat._accept(TurnInput(type="cancel"), None, await chat._open())
+                spec = await chat.accept(TurnInput(type="cancel"), None, await chat.open())
                 await service.take_turn(spec).result()
             return await self._task(params.id)
 
@@ -141,20 +141,20 @@ class ProjectAgent(RequestHandler):
         chat = service.release.project.conversation(
             conversation, channel="a2a", variables=variables
         )
-        given = chat._message("\n".join(part.text for part in message.parts), None)
-        spec = await chat._accept(given, message.message_id, await chat._open())
+        given = chat.check_message("\n".join(part.text for part in message.parts))
+        spec = await chat.accept(given, message.message_id, await chat.open())
         if asking and asking.spec.id != spec.id and state_of(asking) != "INPUT_REQUIRED":
             raise errors.UnsupportedOperationError("that task awaits no message; start a new one")
         await mark_followed(service.store, spec)
         await service.take_turn(spec).stored()
         id = message.task_id or spec.id
-        if config.url and service.work.get(key := ("push", spec.id, config.url)) is None:
+        if config.url and service.tasks.get(key := ("push", spec.id, config.url)) is None:
 
-            async def tell(_: Launch) -> None:
+            async def tell(_: RunTask) -> None:
                 older = "/" in context.state["method"]  # as in 0.3's message/send
                 await push(config, await self._end(id), older=older)
 
-            service.work.add(key, Launch(service.release, spec.id, conversation, None, tell))
+            service.tasks.add(key, RunTask(service.release, spec.id, conversation, None, tell))
         return id
 
     async def _task(self, id: str) -> types.Task:
@@ -164,11 +164,11 @@ class ProjectAgent(RequestHandler):
     async def _end(self, id: str) -> types.Task:
         service = self._service
         run = (await latest_turn(service.store, id)).spec.id
-        with service.feed.subscribe(("run", run)) as news:
+        with service.feed.subscribe(("run", run)) as subscription:
             while (found := await service.store.run(run)) and found.status not in ENDED:
-                if service.draining and service.work.get(run) is None:
+                if service.draining and service.tasks.get(run) is None:
                     raise errors.InternalError("the server is stopping; ask for the task again")
-                await news.wait()
+                await subscription.wait()
         return await self._task(id)
 
     async def _updates(self, id: str) -> Updates:

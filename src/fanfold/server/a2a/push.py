@@ -1,4 +1,4 @@
-"""Telling a caller that its task has ended, at an address that it gave."""
+"""Push notifications, sent to an A2A caller's address when its task has ended."""
 
 import asyncio
 import logging
@@ -12,7 +12,8 @@ from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedErr
 from google.protobuf.json_format import MessageToDict
 
 from fanfold.engine.errors import StepError
-from fanfold.tools.a2a_wire import TOKEN_HEADER, check_address
+from fanfold.tools.a2a_wire import TOKEN_HEADER
+from fanfold.tools.addresses import check_address
 
 log = logging.getLogger("fanfold")
 

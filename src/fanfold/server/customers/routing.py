@@ -1,4 +1,4 @@
-"""What all of the customers' routes share: errors that tell nothing, and answers nobody caches."""
+"""The base of the customers' routes: errors that reveal nothing, and uncached responses."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, aclosing
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fanfold.engine.errors import FanfoldError
 from fanfold.server.customers.errors import for_customer
 from fanfold.server.problems import Problem
-from fanfold.server.routes.reading import JsonRoute, api_router
+from fanfold.server.routers import JsonRoute, api_router
 from fanfold.server.streams import Stream, encoded
 
 
@@ -37,13 +37,13 @@ def _error_event(problem: Problem) -> bytes:
 
 
 class CustomerStream(Stream):
-    """A fault after the stream has begun is its last event, as `tell` words it."""
+    """A fault after the stream has begun is its last event, as `encode_error` words it."""
 
     def __init__(
         self,
         chunks: AsyncGenerator[bytes, None],
         held: ExitStack,
-        tell: Callable[[Problem], bytes] = _error_event,
+        encode_error: Callable[[Problem], bytes] = _error_event,
     ) -> None:
         async def guarded() -> AsyncIterator[bytes]:
             try:
@@ -51,6 +51,6 @@ class CustomerStream(Stream):
                     async for chunk in chunks:
                         yield chunk
             except (FanfoldError, Problem) as error:
-                yield tell(for_customer(error))
+                yield encode_error(for_customer(error))
 
         super().__init__(guarded(), held)

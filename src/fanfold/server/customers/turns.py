@@ -13,16 +13,16 @@ from fanfold.conversation.handle import WELCOME
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import errors, limits
 from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.tokens import check_still_valid
 from fanfold.server.customers.views import View
 from fanfold.server.feed import Subscription
-from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routers import service_of
+from fanfold.server.run_tasks import RunTask
 from fanfold.server.service import Service
-from fanfold.server.work import Launch
 
 _LANGUAGE = re.compile(
     r"\s*([a-z]{2,3}(?:-[a-z0-9]{2,8}){0,3})\s*(?:;\s*q=([01](?:\.[0-9]{0,3})?))?\s*", re.I | re.A
@@ -30,29 +30,31 @@ _LANGUAGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Answering:
+class PendingReply:
     """A turn that is stored, and the request that waits for it."""
 
     request: Request
     spec: RunSpec
-    launch: Launch
-    news: Subscription | None
+    run_task: RunTask
+    subscription: Subscription | None
 
     async def previews(self) -> AsyncGenerator[str, None]:
         """The reply in pieces, until the turn has ended."""
-        while self.news is not None:
-            done = self.launch.task.done()
+        while self.subscription is not None:
+            done = self.run_task.task.done()
             await self._check_token()
-            if text := "".join(each.data["text"] for each in self.news.take_text(self.spec.id)):
+            if text := "".join(
+                each.data["text"] for each in self.subscription.take_text(self.spec.id)
+            ):
                 yield text
             if done:
                 return
-            await self.news.wait()
+            await self.subscription.wait()
 
     async def turn(self) -> Turn:
         """Raises `Problem`."""
         try:
-            turn: Turn = await self.launch.result()
+            turn: Turn = await self.run_task.result()
         except Problem as problem:
             await self._check_token()
             raise errors.of_turn(problem) from None
@@ -73,7 +75,9 @@ async def accept_message(
 ) -> RunSpec:
     """The run that will answer it. Raises `Problem` if it is past a limit."""
     service, caller = service_of(request), caller_of(request)
-    given = service.release.project.conversation(stored.id)._message(message.text, message.reply_to)
+    given = service.release.project.conversation(stored.id).check_message(
+        message.text, message.reply_to
+    )
     if message.seen is not None and not await _is_whole(service, stored, message.seen):
         # It was written before the latest reply, and is read as one that waited in line for it.
         given = given.model_copy(update={"shown": [], "follows": ""})
@@ -93,18 +97,18 @@ async def accept_start(request: Request, stored: ConversationInfo, view: View) -
     return None if pruned else spec
 
 
-async def take(request: Request, spec: RunSpec, previews: ExitStack | None = None) -> Answering:
+async def take(request: Request, spec: RunSpec, previews: ExitStack | None = None) -> PendingReply:
     """Start the turn, or join it. What it takes to hear its text is held in `previews`."""
-    service, news = service_of(request), None
+    service, subscription = service_of(request), None
     # One who joins a turn would get its text from the middle on.
     if previews is not None and not await _has_begun(request, spec):
-        news = previews.enter_context(service.feed.subscribe(("run", spec.id)))
+        subscription = previews.enter_context(service.feed.subscribe(("run", spec.id)))
     try:
-        launch = service.take_turn(spec)
-        await launch.stored()
+        run_task = service.take_turn(spec)
+        await run_task.stored()
     except Problem as problem:
         raise errors.of_turn(problem) from None
-    return Answering(request, spec, launch, news)
+    return PendingReply(request, spec, run_task, subscription)
 
 
 async def _accept(
@@ -112,7 +116,7 @@ async def _accept(
 ) -> RunSpec:
     chat = service_of(request).release.project.conversation(stored.id)
     given = given.model_copy(update={"receipt": True, "direct": True})
-    return await chat._accept(given, id, stored, _language(stored, request.headers))
+    return await chat.accept(given, id, stored, _language(stored, request.headers))
 
 
 async def _is_whole(service: Service, stored: ConversationInfo, seen: int) -> bool:
@@ -123,7 +127,7 @@ async def _is_whole(service: Service, stored: ConversationInfo, seen: int) -> bo
 
 async def _has_begun(request: Request, spec: RunSpec) -> bool:
     service = service_of(request)
-    here = any(launch.run == spec.id for launch in service.work)
+    here = any(run_task.run == spec.id for run_task in service.tasks)
     return here or await service.store.run(spec.id) is not None
 
 

@@ -21,7 +21,10 @@ _MESSAGE_KEYS = ("id", "role", "text", "at", "author", "pending")
 
 @dataclass(frozen=True)
 class View:
-    """`said` has the messages as an operator reads them, and is not for the customer."""
+    """A conversation, read for its customer.
+
+    `said` has the messages as an operator reads them, and is not for the customer.
+    """
 
     said: list[dict[str, Any]]
     status: str
@@ -62,10 +65,10 @@ async def view_of(service: Service, token: Token) -> View:
 
 
 async def read_view(service: Service, conversation: str) -> View | None:
-    """None if there is no such conversation."""
+    """Read a conversation for its customer, or return None if there is none."""
     store = service.store
     while (stored := await store.conversation(conversation)) is not None:
-        said = await read_messages(service.release.turns.services, conversation)
+        said = await read_messages(service.release.services, conversation)
         running = await open_run(store, conversation)
         redactor = redactors_by_run(await store.sensitive_in(conversation))
         # A turn that ends between the reads would put its reply beside the buttons before it.

@@ -13,15 +13,15 @@ from fanfold.conversation.runner import message_of
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.errors import ChangedRun
 from fanfold.engine.journal import ConversationInfo, RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import ag_ui, turns
 from fanfold.server.customers.routing import CustomerStream, customer_router
 from fanfold.server.customers.schemas import CustomerMessage
 from fanfold.server.customers.views import View, conversation_of, read_view, view_of
-from fanfold.server.guard import caller_of
 from fanfold.server.problems import Problem
-from fanfold.server.routes.answering import STREAM
-from fanfold.server.routes.reading import service_of
-from fanfold.server.shapes import PathId
+from fanfold.server.routers import service_of
+from fanfold.server.routes.responses import STREAM
+from fanfold.server.schemas import PathId
 
 router = customer_router("customers")
 
@@ -53,10 +53,10 @@ async def run_agent(request: Request, given: RunAgentInput) -> Response:
 
 
 async def _events(
-    request: Request, given: RunAgentInput, answering: turns.Answering | None, ended: str | None
+    request: Request, given: RunAgentInput, answering: turns.PendingReply | None, ended: str | None
 ) -> AsyncGenerator[bytes, None]:
     """With no turn to wait for, the reply of the one that has `ended` is told again."""
-    run = ag_ui.Run(given)
+    run = ag_ui.RunEncoder(given)
     yield run.start()
     turn = None
     if answering is not None:
@@ -95,8 +95,8 @@ async def _conversation(
         return stored
     chat = service.release.project.conversation(thread)
     if message is not None:
-        chat._message(message.text, message.reply_to)
-    return await chat._open()
+        chat.check_message(message.text, message.reply_to)
+    return await chat.open()
 
 
 async def _view(request: Request, thread: str) -> View:

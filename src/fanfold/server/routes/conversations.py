@@ -18,10 +18,11 @@ from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
 from fanfold.engine.listing import ConversationQuery, Order
-from fanfold.server import listings, shapes, views
-from fanfold.server.following import Cursor, follow_conversation, present
+from fanfold.server import listings, schemas, views
+from fanfold.server.following import EventCursor, follow_conversation, present
 from fanfold.server.problems import Json, Problem, not_found
-from fanfold.server.routes.answering import (
+from fanfold.server.routers import api_router, service_of
+from fanfold.server.routes.responses import (
     STREAM,
     WAYS,
     answer,
@@ -30,7 +31,6 @@ from fanfold.server.routes.answering import (
     marking_fetched,
     prefers_async,
 )
-from fanfold.server.routes.reading import api_router, service_of
 from fanfold.server.service import Service
 from fanfold.server.streams import EventStream
 from fanfold.server.transcripts import instance_of
@@ -38,21 +38,21 @@ from fanfold.server.transcripts import instance_of
 router = api_router("conversations")
 
 
-@router.post("/conversations", status_code=201, response_model=shapes.Opened)
-async def open_conversation(request: Request, body: shapes.NewConversation | None = None) -> Json:
+@router.post("/conversations", status_code=201, response_model=schemas.Opened)
+async def open_conversation(request: Request, body: schemas.NewConversation | None = None) -> Json:
     """Open a conversation. With `start`, `turn` is its welcome. It is safe to repeat."""
-    service, new = service_of(request), body or shapes.NewConversation()
+    service, new = service_of(request), body or schemas.NewConversation()
     if new.start and new.id is None:  # or a refusal would leave one whose id nobody knows
         service.admit()
     chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
     try:
-        stored = await chat._reopen()
+        stored = await chat.reopen()
     except OpenedOtherwise:
         detail = f"conversation {chat.id} exists, and was opened with other details; use another id"
         raise Problem(409, "conversation_exists", detail) from None
     turn = None
     if new.start:
-        spec = await chat._accept(TurnInput(type="start", receipt=True), WELCOME, stored)
+        spec = await chat.accept(TurnInput(type="start", receipt=True), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
         if not await request.is_disconnected():
             await mark_delivered(service.store, spec)
@@ -61,22 +61,22 @@ async def open_conversation(request: Request, body: shapes.NewConversation | Non
 
 
 @router.post("/conversations/{id}/messages", response_model=Turn, responses=WAYS)
-async def send_message(request: Request, id: str, body: shapes.Message) -> Response:
+async def send_message(request: Request, id: str, body: schemas.Message) -> Response:
     """Answer a customer's message. A repeated `message_id` runs once."""
     service = service_of(request)
     stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
-    given = chat._message(body.text, body.reply_to, body.attachments)
+    given = chat.check_message(body.text, body.reply_to, body.attachments)
     given.receipt, given.fetches = True, prefers_async(request)
     given.shown = body.shown
-    spec = await chat._accept(given, body.message_id, stored, body.context)
+    spec = await chat.accept(given, body.message_id, stored, body.context)
     if body.message_id is not None and given.fetches:
         await mark_followed(service.store, spec)
     return await _take(request, spec)
 
 
 @router.post("/conversations/{id}/human", response_model=Turn, responses=WAYS)
-async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -> Response:
+async def answer_as_person(request: Request, id: str, body: schemas.FromPerson) -> Response:
     """Write to an escalated conversation as the person who took it, or `resolve` it.
 
     It waits for a turn that is running. A repeated `message_id` runs once.
@@ -84,20 +84,20 @@ async def answer_as_person(request: Request, id: str, body: shapes.FromPerson) -
     service = service_of(request)
     stored = await _find(service, id, body.instance)
     chat = service.release.project.conversation(id)
-    given = chat._from_person(body.text, body.resolve, body.author)
+    given = chat.check_human_message(body.text, body.resolve, body.author)
     # If it was written for an earlier escalation, that has ended, whatever has begun since.
     current = body.since in (None, listings.escalated_since(stored))
     meant = stored if current else replace(stored, status="active")
-    await chat._refuse_unless_escalated(given, body.message_id, meant)
-    return await _take(request, await chat._accept(given, body.message_id, stored))
+    await chat.require_escalated(given, body.message_id, meant)
+    return await _take(request, await chat.accept(given, body.message_id, stored))
 
 
-@router.get("/conversations", response_model=shapes.Conversations)
+@router.get("/conversations", response_model=schemas.Conversations)
 async def list_conversations(
     request: Request,
     status: Literal["active", "escalated", "completed"] | None = None,
     order: Order = "recent",
-    q: shapes.Phrase = "",
+    q: schemas.Phrase = "",
     before: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Json:
@@ -109,13 +109,13 @@ async def list_conversations(
     return Json(await listings.conversation_page(service_of(request).store, query))
 
 
-@router.get("/conversations/{id}", response_model=shapes.Transcript)
-async def read_conversation(request: Request, id: str, peek: shapes.Peek = False) -> Json:
+@router.get("/conversations/{id}", response_model=schemas.Transcript)
+async def read_conversation(request: Request, id: str, peek: schemas.Peek = False) -> Json:
     """Its transcript and status, with sensitive values hidden."""
     service = service_of(request)
     stored = await _find(service, id)
     while True:
-        transcript = await views.transcript(service.release.turns.services, stored)
+        transcript = await views.transcript(service.release.services, stored)
         # A turn that ends between the reads would put its reply beside the buttons before it.
         if (latest := await _find(service, id)) == stored:
             break
@@ -127,23 +127,25 @@ async def read_conversation(request: Request, id: str, peek: shapes.Peek = False
 
 @router.get("/conversations/{id}/events", response_class=Response, responses=STREAM)
 async def follow(
-    request: Request, id: str, after: str | None = None, peek: shapes.Peek = False
+    request: Request, id: str, after: str | None = None, peek: schemas.Peek = False
 ) -> Response:
     """The events of all its turns, past `Last-Event-ID` or `after`; `now` skips the ended turns."""
     service, last = service_of(request), last_event_id(request, after)
     await _find(service, id)
-    cursor = Cursor()
+    cursor = EventCursor()
     if last == "now":
         cursor = await present(service.store, id)
     elif last is not None:
         run, _, number = last.rpartition(":")
         if not run:
             raise Problem(400, "bad_event_id", f"an id here is RUN:NUMBER, got {last!r:.100}")
-        cursor = Cursor(run, event_number(number))
+        cursor = EventCursor(run, event_number(number))
     held = ExitStack()
-    news = held.enter_context(service.feed.subscribe(("conversation", id)))
-    told = follow_conversation(service.store, service.feed, id, cursor, news)
-    return EventStream(told if peek else marking_fetched(service, id, told), held, name_runs=True)
+    subscription = held.enter_context(service.feed.subscribe(("conversation", id)))
+    batches = follow_conversation(service.store, service.feed, id, cursor, subscription)
+    return EventStream(
+        batches if peek else marking_fetched(service, id, batches), held, name_runs=True
+    )
 
 
 @router.delete("/conversations/{id}", status_code=204)
@@ -154,7 +156,7 @@ async def erase_conversation(request: Request, id: str) -> None:
 
 
 @router.delete("/users/{id:path}", status_code=204)
-async def erase_user(request: Request, id: shapes.Id) -> None:
+async def erase_user(request: Request, id: schemas.Id) -> None:
     """Erase a customer's conversations, runs and memory, if there are any."""
     await service_of(request).erase_user(id)
 

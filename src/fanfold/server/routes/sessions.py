@@ -13,15 +13,15 @@ from fanfold.conversation.handle import OpenedOtherwise
 from fanfold.engine.codec import dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
+from fanfold.server.callers import caller_of
 from fanfold.server.customers import limits, schemas, tokens, turns
 from fanfold.server.customers.following import follow
 from fanfold.server.customers.routing import CustomerStream, customer_router
 from fanfold.server.customers.views import conversation_of, reply_of, view_of
-from fanfold.server.guard import caller_of
 from fanfold.server.origins import CONVERSATION_HEADER
 from fanfold.server.problems import Json, Problem, not_found
-from fanfold.server.routes.answering import STREAM, event_number, last_event_id, wants_stream
-from fanfold.server.routes.reading import service_of
+from fanfold.server.routers import service_of
+from fanfold.server.routes.responses import STREAM, event_number, last_event_id, wants_stream
 from fanfold.server.service import Service
 from fanfold.server.streams import encoded
 from fanfold.server.transcripts import instance_of, iso_time
@@ -96,8 +96,8 @@ async def follow_session(request: Request, after: str | None = None) -> Response
         detail = f"this conversation has {_MOST_STREAMS} streams open; close one"
         raise Problem(429, "too_many_streams", detail, {"Retry-After": "5"})
     held = ExitStack()
-    news = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
-    stream = CustomerStream(follow(service, token, news, had), held)
+    subscription = held.enter_context(service.feed.subscribe(("messages", token.conversation)))
+    stream = CustomerStream(follow(service, token, subscription, had), held)
     stream.headers[CONVERSATION_HEADER] = instance_of(stored)
     return stream
 
@@ -131,13 +131,13 @@ async def _open(service: Service, new: schemas.NewSession) -> str:
         new.conversation, user_id=new.user_id, channel=new.channel, context=new.context
     )
     try:
-        stored = await chat._open()
+        stored = await chat.open()
     except OpenedOtherwise as error:
         raise Problem(409, "conversation_exists", str(error)) from None
     if new.channel and new.channel != json.loads(stored.profile).get("channel"):
         detail = f"conversation {chat.id} was not opened on that channel; use another id"
         raise Problem(409, "conversation_exists", detail)
-    await chat._merge_context(stored, new.context or {})
+    await chat.update_context(stored, new.context or {})
     return chat.id
 
 
@@ -153,7 +153,7 @@ async def _answer(request: Request, spec: RunSpec) -> Response:
         return CustomerStream(_previews_then_reply(answering), held.pop_all())
 
 
-async def _previews_then_reply(answering: turns.Answering) -> AsyncGenerator[bytes, None]:
+async def _previews_then_reply(answering: turns.PendingReply) -> AsyncGenerator[bytes, None]:
     async with aclosing(answering.previews()) as previews:
         async for text in previews:
             yield encoded("text", {"text": text})

@@ -1,4 +1,4 @@
-"""What customers asked: the report on it, the requests to review, and their labels."""
+"""Routes for the traffic report, the requests to review, and their labels."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -8,9 +8,9 @@ from fastapi import Query, Request
 from fanfold.engine.labels import Label
 from fanfold.project.report import Report, make_report
 from fanfold.project.review import Review, make_review
-from fanfold.server import shapes
+from fanfold.server import schemas
 from fanfold.server.problems import Json, not_found
-from fanfold.server.routes.reading import api_router, service_of
+from fanfold.server.routers import api_router, service_of
 from fanfold.server.transcripts import iso_time
 from fanfold.settings.ages import age_in_seconds
 
@@ -30,18 +30,18 @@ async def report(request: Request, since: Age = None) -> Json:
 async def review(request: Request, offset: Annotated[int, Query(ge=0)] = 0) -> Json:
     """Requests that were unplaced, unsure or unhelpful and have no label, grouped by likeness."""
     release = service_of(request).release
-    return Json(asdict(await make_review(release.turns.services, release.folder.examples, offset)))
+    return Json(asdict(await make_review(release.services, release.folder.examples, offset)))
 
 
-@router.get("/labels", response_model=shapes.Labels)
+@router.get("/labels", response_model=schemas.Labels)
 async def list_labels(request: Request) -> Json:
     """Oldest first, with sensitive values hidden."""
     labels = await service_of(request).release.project.labels()
     return Json({"labels": list(map(_label, labels))})
 
 
-@router.post("/labels", response_model=shapes.Label, status_code=201)
-async def add_label(request: Request, body: shapes.NewLabel) -> Json:
+@router.post("/labels", response_model=schemas.Label, status_code=201)
+async def add_label(request: Request, body: schemas.NewLabel) -> Json:
     """Teach the local detector that these words ask for `intents`, which may be none."""
     project = service_of(request).release.project
     label = await project.label(body.conversation, body.text, body.intents, run=body.run)

@@ -99,10 +99,16 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
     await db.change(
         "UPDATE runs SET status = ?, owner = NULL, ended = ?, result = ?, flawed = ?, due = ?,"
         " journal = ? WHERE seq = ?",
-        *(ending.status, ended, ending.result, int(ending.flawed), ending.due, journal, seq),
+        *(ending.status, ended, ending.result, int(ending.has_failures), ending.due, journal, seq),
     )
     return RunInfo(
-        claim.spec, ending.status, claim.started, ended, ending.result, ending.flawed, ending.due
+        claim.spec,
+        ending.status,
+        claim.started,
+        ended,
+        ending.result,
+        ending.has_failures,
+        ending.due,
     )
 
 

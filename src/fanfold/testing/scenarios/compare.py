@@ -1,4 +1,4 @@
-"""What a turn was expected to be, against what it was."""
+"""The comparison of a turn with its expectations."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ from fanfold.abl.expressions.values import get_path, to_text
 from fanfold.conversation.reply import BETWEEN
 from fanfold.conversation.result import Turn
 from fanfold.testing.scenarios.document import Bare, Key, as_data
-from fanfold.testing.scenarios.schema import Expect, Reply
+from fanfold.testing.scenarios.schema import Expect, ExpectedReply
 
 ANY_ORDER = "any_order"
 
@@ -18,7 +18,7 @@ ANY_ORDER = "any_order"
 def differences(
     expect: Expect, turn: Turn, variables: Mapping[str, Any], calls: Mapping[str, list[Any]]
 ) -> Iterator[tuple[Key, str]]:
-    """Each expectation that is not met: its key under `expect`, and what to show of it."""
+    """Yield each expectation that is not met: its key under `expect`, and what to show of it."""
     data = turn.to_dict()
     if expect.reply is not None:
         yield from _reply(expect.reply, _composed(turn.reply))
@@ -85,7 +85,7 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _reply(expected: Reply, reply: str) -> Iterator[tuple[Key, str]]:
+def _reply(expected: ExpectedReply, reply: str) -> Iterator[tuple[Key, str]]:
     if expected.equals is not None and _composed(expected.equals).strip() != reply.strip():
         shown = _diff(expected.equals.strip().splitlines(), reply.splitlines())
         yield ("reply",), f"the reply is not as expected\n{shown}"

@@ -1,6 +1,5 @@
-"""What a scenario may say."""
+"""The schema of a scenario."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -14,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from fanfold.common.durations import parse_duration
 from fanfold.conversation.uploads import checked_attachments
 from fanfold.engine.errors import SettingsError
 from fanfold.settings.reader import suggestion
@@ -21,13 +21,11 @@ from fanfold.testing.scenarios.document import as_data
 
 T = TypeVar("T")
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
 
 def _seconds(text: Any) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)", str(text).lower())):
+    if (seconds := parse_duration(str(text).lower(), ("ms", "s", "m", "h", "d"))) is None:
         raise ValueError("write a time with its unit, such as 500ms, 45s or 11m")
-    return float(match[1]) * _UNITS[match[2]]
+    return seconds
 
 
 def _decision(given: Any) -> Any:
@@ -84,14 +82,14 @@ class Mock(_Part):
         return self
 
 
-class Call(_Part):
+class ScenarioCall(_Part):
     tool: str
     arguments: Data = {}
 
 
-class Answer(_Part):
+class ScriptedAnswer(_Part):
     text: str = ""
-    calls: Some[Call] = []
+    calls: Some[ScenarioCall] = []
     data: Data | None = None
     error: int | None = None
     delay: Seconds = 0
@@ -104,7 +102,7 @@ class Detected(_Part):
     needs: Some[int] = []
 
 
-class Reply(_Part):
+class ExpectedReply(_Part):
     equals: str | None = None
     contains: Some[str] = []
     lacks: Some[str] = []
@@ -112,7 +110,7 @@ class Reply(_Part):
 
 
 class Expect(_Part):
-    reply: Annotated[Reply, BeforeValidator(_or_text("equals"))] | None = None
+    reply: Annotated[ExpectedReply, BeforeValidator(_or_text("equals"))] | None = None
     status: str | None = None
     requests: list[dict[str, Any]] | None = None
     questions: list[dict[str, Any]] | None = None
@@ -123,10 +121,10 @@ class Expect(_Part):
 
     @property
     def is_empty(self) -> bool:
-        return self in (Expect(), Expect(reply=Reply()))
+        return self in (Expect(), Expect(reply=ExpectedReply()))
 
 
-class Turn(_Part):
+class ScenarioTurn(_Part):
     say: str = ""
     reply_to: str | None = None
     attachments: Annotated[Some[dict[str, str]], AfterValidator(_attachments)] = []
@@ -169,8 +167,10 @@ class Scenario(_Part):
     strict: bool = False
     settings: Data = {}
     tools: dict[str, Some[Mock]] = {}
-    model: dict[str, Some[Annotated[Answer, BeforeValidator(_or_text("text"))]]] | None = None
-    turns: list[Turn]
+    model: dict[str, Some[Annotated[ScriptedAnswer, BeforeValidator(_or_text("text"))]]] | None = (
+        None
+    )
+    turns: list[ScenarioTurn]
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:

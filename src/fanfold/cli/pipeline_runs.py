@@ -1,4 +1,4 @@
-"""Executing a pipeline and printing its result, for `run` and `resume`."""
+"""Pipeline runs and their printed results, for `run` and `resume`."""
 
 import json
 import shlex
@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from fanfold.cli import output
-from fanfold.cli.session import Session, session
+from fanfold.cli.session import CliSession, session
 from fanfold.cli.views.questions import question_lines
 from fanfold.engine.dispatch import LocalDispatcher
 from fanfold.engine.errors import FanfoldError
@@ -52,7 +52,7 @@ def execute(
             again = f"\nFinished steps are stored; to try the rest again: {advice}"
             raise FanfoldError(f"{failure}{again if advice else ''}") from failure
         stored = opened.wait(runner.store.run(result.run_id))
-        if stored is not None and stored.flawed:
+        if stored is not None and stored.has_failures:
             advice = opened.advice(f"fanfold resume {shlex.quote(result.run_id)} --retry-failed")
             output.warn("some steps failed" + (f"; to try them again: {advice}" if advice else ""))
         data = as_data(result)
@@ -67,7 +67,7 @@ def execute(
 
 
 def _tell_waiting(
-    opened: Session,
+    opened: CliSession,
     store: Store,
     waiting: PipelineWaiting,
     emit: output.Emit | None,

@@ -1,4 +1,4 @@
-"""What groups and maps share: branches go to the engine's fan-out, and outcomes come back."""
+"""The fan-out that groups and maps share, built on the engine's."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,7 +13,7 @@ from fanfold.pipelines.flow import Flow
 from fanfold.pipelines.nodes import OnError
 
 
-async def spread(
+async def run_branches(
     scope: Scope,
     flow: Flow,
     keys: Sequence[Any],
@@ -43,7 +43,7 @@ async def spread(
         failedCount=len(failed),
         totalDurationMs=round((time.perf_counter() - began) * 1000, 1),
     )
-    flow.session.flawed |= bool(failed)
+    flow.session.has_failures |= bool(failed)
     return [
         each.value if isinstance(each, Success) else step_failure(each, f"{scope.path}/{key}")
         for key, each in zip(keys, outcomes, strict=True)

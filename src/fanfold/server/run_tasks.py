@@ -13,7 +13,7 @@ from fanfold.server.release import Release
 log = logging.getLogger("fanfold")
 
 
-class Launch:
+class RunTask:
     """A run being seen to its end. `execute` gives its `listener` to the dispatcher."""
 
     def __init__(
@@ -22,7 +22,7 @@ class Launch:
         run: str,
         conversation: str | None,
         user_id: str | None,
-        execute: Callable[["Launch"], Awaitable[Any]],
+        execute: Callable[["RunTask"], Awaitable[Any]],
     ) -> None:
         self.release = release
         self.run = run
@@ -57,41 +57,41 @@ class Launch:
         return self.task.result()
 
 
-class Work:
-    """Launches by key, so that a repeated request can join the first."""
+class RunTasks:
+    """Tasks by key, so that a repeated request can join the first."""
 
     def __init__(self) -> None:
-        self._launches: dict[Hashable, Launch] = {}
+        self._tasks: dict[Hashable, RunTask] = {}
         self.lost = asyncio.Event()
         """Set when a fault of the store has left a run interrupted."""
 
     def __len__(self) -> int:
-        return len(self._launches)
+        return len(self._tasks)
 
-    def __iter__(self) -> Iterator[Launch]:
-        return iter(list(self._launches.values()))
+    def __iter__(self) -> Iterator[RunTask]:
+        return iter(list(self._tasks.values()))
 
-    def get(self, key: Hashable) -> Launch | None:
-        return self._launches.get(key)
+    def get(self, key: Hashable) -> RunTask | None:
+        return self._tasks.get(key)
 
-    def add(self, key: Hashable, launch: Launch) -> None:
-        self._launches[key] = launch
-        launch.task.add_done_callback(lambda _: self._ended(key))
+    def add(self, key: Hashable, run_task: RunTask) -> None:
+        self._tasks[key] = run_task
+        run_task.task.add_done_callback(lambda _: self._ended(key))
 
-    async def wait(self, which: Callable[[Launch], bool] = lambda _: True) -> None:
-        while tasks := [launch.task for launch in self if which(launch)]:
+    async def wait(self, which: Callable[[RunTask], bool] = lambda _: True) -> None:
+        while tasks := [run_task.task for run_task in self if which(run_task)]:
             await asyncio.wait(tasks)
 
-    async def cancel(self, which: Callable[[Launch], bool]) -> None:
-        for launch in filter(which, self):
-            launch.task.cancel()
+    async def cancel(self, which: Callable[[RunTask], bool]) -> None:
+        for run_task in filter(which, self):
+            run_task.task.cancel()
         await self.wait(which)
 
     def _ended(self, key: Hashable) -> None:
-        launch = self._launches.pop(key)
-        error = None if launch.task.cancelled() else launch.task.exception()
+        run_task = self._tasks.pop(key)
+        error = None if run_task.task.cancelled() else run_task.task.exception()
         if isinstance(error, StoreError):
-            log.warning("run %s: %s", launch.run, error)
+            log.warning("run %s: %s", run_task.run, error)
             self.lost.set()
         elif error is not None and not isinstance(error, FanfoldError | Problem):
-            log.error("run %s failed", launch.run, exc_info=error)
+            log.error("run %s failed", run_task.run, exc_info=error)
