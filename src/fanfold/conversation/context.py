@@ -116,7 +116,7 @@ class AgentContext:
     def settings(self) -> Settings:
         return self.services.settings
 
-    @property
+    @cached_property
     def model(self) -> Model | None:
         return self.services.model_for(self.agent)
 
@@ -228,12 +228,12 @@ class AgentContext:
         context, services = self.scope.run.caller.context, self.services
         given = (context.get(name) for name in ("language", "locale"))
         return services.locales.choose(
-            [
+            (
                 self.thread.progress.language,
                 *(each for each in given if isinstance(each, str)),
                 self.agent.language,
                 services.program.agents[services.entry].language,
-            ]
+            )
         )
 
     def child(

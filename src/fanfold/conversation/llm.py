@@ -27,13 +27,15 @@ async def ask_model(
     """One journaled call with the agent's EXECUTION settings. Raises `StepFailed`."""
     model, execution = ctx.model, ctx.agent.execution
     assert model is not None
-    if prompt.temperature is None:
+    if prompt.temperature is None and execution.temperature is not None:
         prompt = replace(prompt, temperature=execution.temperature)
+    if execution.max_tokens and not prompt.max_tokens:
+        prompt = replace(prompt, max_tokens=execution.max_tokens)
     spare = execution.fallback_model
     return await call_model(
         ctx.scope.next(name),
         model,
-        replace(prompt, max_tokens=prompt.max_tokens or execution.max_tokens),
+        prompt,
         on_text=on_text,
         timeout=execution.llm_timeout or ctx.settings.runtime.model_timeout,
         retry=HandlerRetry(ctx, "llm_error", RETRY),

@@ -133,7 +133,7 @@ class TurnRunner:
         """Those heard will do if they are all, and no value has turned out to be sensitive."""
         store = self.services.store
         whole = heard and heard[-1].type == "run_end" and heard[-1].id == len(heard)
-        if whole and not await store.sensitive(run.spec.id):
+        if whole and (run.hid_nothing or not await store.sensitive(run.spec.id)):
             return heard
         return await read_events(store, run.spec.id)
 

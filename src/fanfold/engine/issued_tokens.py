@@ -21,7 +21,6 @@ from fanfold.engine.redaction import (
 _Path: TypeAlias = tuple[str, ...]
 # Narrow, since data is full of other tokens: of a page, a queue, or a link for the customer.
 _NAME = re.compile(r"(?:access|refresh|id|session|auth|bearer|oauth)[_-]?token|jwt", re.IGNORECASE)
-_KEY = re.compile(r'(?:token|jwt)":', re.IGNORECASE)
 _SCHEME = re.compile(r"bearer (\S{16,})", re.IGNORECASE)
 
 
@@ -51,7 +50,8 @@ def keep_given(json_text: str, credentials: Collection[str]) -> None:
 
 
 def may_name_a_token(json_text: str) -> bool:
-    return _KEY.search(json_text) is not None
+    lowered = json_text.lower()  # many times quicker than a pattern that ignores case
+    return 'token":' in lowered or 'jwt":' in lowered
 
 
 def tokens_in(

@@ -136,6 +136,8 @@ class RunInfo:
     result: JsonText | None = None
     has_failures: bool = False
     due: float | None = None
+    hid_nothing: bool = field(default=False, compare=False)
+    """It has just been executed here, and knew of no sensitive value. This is not stored."""
 
     def is_due(self, now: float) -> bool:
         """Whether it has waited for a result that has now come, or for as long as it may."""

@@ -192,6 +192,10 @@ class Scope:
                 slots.release()
 
     def _under(self, name: str, number: str) -> "Scope":
-        part = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", name) + number
+        part = _NOT_IN_A_NAME.sub(_escaped, name) + number
         path = f"{self.path}/{part}" if self.path else part
         return Scope(self.run, path, name, self.clocks, self.node, self.recent)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return f"%{ord(match[0]):02X}"

@@ -62,8 +62,12 @@ class SensitiveValues:
         return self.guesses | self._own["removed"]
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.veiled or self._lasting or any(self._own.values()))
+
+    @property
     def any_known(self) -> bool:
-        return bool(self._lasting or self.guesses)
+        return bool(self._lasting or (self._own["guess"] and self.guesses))
 
     @property
     def redact(self) -> Redactor:

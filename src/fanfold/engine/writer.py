@@ -4,6 +4,7 @@ import asyncio
 import time
 import weakref
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,10 @@ from fanfold.engine.side_effects import SideEffects
 from fanfold.engine.store import with_result
 
 # An event waits this long for a step's result to share a commit with, so that a quick step
-# costs one commit and not two.
+# costs one commit and not two. Unless somebody reads the run as a stream, only its first events
+# are in a hurry, as they tell that it has begun.
 _EVENT_DELAY = 0.02
+_UNWATCHED_DELAY = 0.25
 
 
 class Writer:
@@ -50,6 +53,7 @@ class Writer:
         self._flusher: asyncio.Task[None] | None = None
         self._error: Exception | None = None
         self._closed = False
+        self._delay = _EVENT_DELAY
 
     @property
     def redact(self) -> Redactor:
@@ -68,7 +72,7 @@ class Writer:
             StoredEvent(self._last_event, key, type, self.elapsed_ms, path, text)
         )
         if self._timer is None and not self._closed:
-            self._timer = self._loop.call_later(_EVENT_DELAY, self._flush_soon)
+            self._timer = self._loop.call_later(self._delay, self._flush_soon)
 
     def text(self, path: str, data: dict[str, Any]) -> None:
         shown = data | {"text": self.sensitive.redact_lasting(data["text"])}
@@ -106,7 +110,7 @@ class Writer:
             self._announce(before, veiled=False)
             run_end = with_result(Event.read(last, self.redact), run, self.redact)
             self._tell(run_end, self._listeners)
-        return run
+        return replace(run, hid_nothing=self.sensitive.is_empty)
 
     async def close(self) -> None:
         """Wait for the writes under way. After this, nothing is written unasked."""
@@ -128,6 +132,7 @@ class Writer:
     async def _flush(self) -> None:
         while self._waiters or (self._batch.events and self._timer is None and not self._closed):
             self._stop_timer()
+            self._delay = _EVENT_DELAY if self.wants_text else _UNWATCHED_DELAY
             batch, self._batch = self._batch, Batch()
             waiters, self._waiters = self._waiters, []
             files = list(self._files)
@@ -154,6 +159,8 @@ class Writer:
                 waiter.set_exception(error)
 
     def _announce(self, events: Iterable[StoredEvent], *, veiled: bool) -> None:
+        if not self._listeners:
+            return
         trusted = [each for each in self._listeners if each.redacts_later or not veiled]
         others = [each for each in self._listeners if each not in trusted]
         for event in events:

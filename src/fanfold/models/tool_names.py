@@ -17,6 +17,10 @@ _MARK = 6
 
 def with_plain_names(prompt: Prompt, *, parameters: bool) -> Prompt:
     """The prompt as it is sent. Only some providers have a rule for `parameters`."""
+    called = (call.name for each in prompt.messages for call in each.tool_calls)
+    named = [prompt.tool_choice, *(tool.name for tool in prompt.tools), *called]
+    if not parameters and all(map(_TOOL.fullmatch, named)):
+        return prompt
     tools = [_plain_tool(tool, parameters) for tool in prompt.tools]
     messages = [
         replace(each, tool_calls=[_plain_call(call, parameters) for call in each.tool_calls])

@@ -23,7 +23,7 @@ def _ignore(source: str, message: str) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a turn makes dozens, and a frozen one takes three times as long
 class Env:
     """An expression's environment.
 

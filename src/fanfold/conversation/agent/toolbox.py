@@ -143,6 +143,8 @@ class Toolbox:
         return cut(masked(self.ctx, text), VALUES_CHARS)
 
     def own_tools(self) -> dict[str, Tool]:
+        if not self.ctx.agent.tools:
+            return {}
         asked = [field for field in self.fields if takes_answers(self.ctx.agent, field.name)]
         if self.gathers_inline and missing(self.ctx, asked):
             return {}

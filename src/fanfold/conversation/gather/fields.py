@@ -122,6 +122,8 @@ def is_locked(ctx: AgentContext, field: Field) -> bool:
 
 
 def active(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
+    if not (fields := list(fields)):
+        return []
     env = ctx.env()
 
     def is_active(field: Field) -> bool:

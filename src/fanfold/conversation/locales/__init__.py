@@ -2,9 +2,9 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, TypeAlias
 
@@ -56,8 +56,9 @@ class Locales:
     def __init__(self, own: Mapping[str, Locale]) -> None:
         self._own = own
         self._languages: dict[tuple[Language, Tags], Language] = {}
+        self.choose = lru_cache(maxsize=256)(self._choose)
 
-    def choose(self, wanted: Iterable[str | None]) -> Tags:
+    def _choose(self, wanted: tuple[str | None, ...]) -> Tags:
         """The files to look in, for languages in order of preference. None comes after English."""
         asked = [tag for each in wanted if each and (tag := tag_of(each))]
         tags = []

@@ -79,10 +79,11 @@ def routing_instructions(ctx: AgentContext) -> str:
 def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec:
     target = ctx.services.program.agents.get(routes[0].target)
     intents = {intent.name: intent.description for intent in ctx.agent.intents}
-    about = [purpose(route, ctx.env()) for route in routes]
+    env = ctx.env()
+    about = [purpose(route, env) for route in routes]
     about += [intents.get(category, "") for route in routes for category in categories(route)]
     if not any(about) and target is not None:
-        about.append(target.goal.render(ctx.env()))
+        about.append(target.goal.render(env))
     if all(conditions := [route.when and in_words(route.when) for route in routes]):
         about.append(f"Use it when {'; or when '.join(map(str, dict.fromkeys(conditions)))}")
     properties: dict[str, Any] = {}

@@ -17,6 +17,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,
         uri=True,
+        cached_statements=512,
     )
     db.execute("PRAGMA secure_delete = ON")
     return db

@@ -1,6 +1,10 @@
 """The shared operations on a SQLite connection, where nothing ever has to be awaited."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from operator import length_hint
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
@@ -8,6 +12,9 @@ from fanfold.stores.sql.db import Operation, Row
 from fanfold.stores.sqlite.database import Database
 
 T = TypeVar("T")
+
+_ONE_ROW = re.compile(r"(?<=VALUES )\(\?(?:, \?)*\)")
+_ROWS_AT_ONCE = 25
 
 
 class SqliteDb:
@@ -39,9 +46,17 @@ class SqliteDb:
         return self._connection.execute(statement, values).rowcount
 
     async def many(self, statement: str, rows: Sequence[Row]) -> None:
-        if rows:
-            self._measure(rows)
+        """Each row that SQLite runs alone must wait for the GIL, so inserts go in groups."""
+        if not rows:
+            return
+        self._measure(rows)
+        if _ONE_ROW.search(statement) is None:
             self._connection.executemany(statement, rows)
+            return
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            group = rows[at : at + _ROWS_AT_ONCE]
+            values = list(chain.from_iterable(group))
+            self._connection.execute(_for_rows(statement, len(group)), values)
 
     async def count_on(self, table: str) -> None:
         """SQLite always counts on from the highest."""
@@ -56,5 +71,10 @@ class SqliteDb:
         return self._database.has_room()
 
     def _measure(self, rows: Sequence[Row]) -> None:
-        sizes = (sum(len(value) for value in row if type(value) in (str, bytes)) for row in rows)
+        sizes = [sum(map(length_hint, row)) for row in rows]
         self.largest_row = max(self.largest_row, *sizes)
+
+
+@lru_cache(maxsize=256)
+def _for_rows(statement: str, count: int) -> str:
+    return _ONE_ROW.sub(lambda row: ", ".join([row[0]] * count), statement, count=1)

@@ -27,6 +27,7 @@ class Reserve:
         self._path = owners.folder / "reserve"
         self._owners = owners
         self._lent = 0
+        self._page_size = 0
 
     def keep(self, db: sqlite3.Connection, largest_row: int) -> None:
         """Call it before a write commits. Raises `OSError` if the disk has no room for it."""
@@ -67,7 +68,8 @@ class Reserve:
 
     def _needed(self, db: sqlite3.Connection) -> int:
         ((largest_row,),) = db.execute("SELECT largest_row FROM upkeep").fetchall()
-        size = pragma(db, "page_count") * pragma(db, "page_size")
+        self._page_size = self._page_size or pragma(db, "page_size")
+        size = pragma(db, "page_count") * self._page_size
         only_logged = size - self._database.stat().st_size
         # The log's frames have headers, and pointer maps change too.
         return int(_SPARE + max(only_logged, largest_row * 1.02))
