@@ -216,3 +216,93 @@ async def test_a_short_value_in_a_prompt_or_a_rules_message_reaches_no_model(cha
     chat = await chat_with(source + "      MODEL_VISIBLE: false\n" + shows, model=model)
     first, last = await replies(chat, "hi", "small")
     assert ("Band mauve" in first, last, "mauve" in sent(model)) == (True, "Fine.", False)
+
+
+ACCOUNT = """
+AGENT: Desk
+GOAL: "Help"
+MEMORY:
+  session:
+    - balance
+      INITIAL: 48213.567
+      MODEL_VISIBLE: false
+    - loans.owed
+      MODEL_VISIBLE: false
+    - cost
+      MODEL_VISIBLE: false
+TOOLS:
+  look() -> {order: {items: {cost: number, sku: string}[]}}
+    effect: read_only
+FLOW:
+  show:
+    REASONING: false
+    %s
+    THEN: talk
+  talk:
+    REASONING: true
+    GOAL: "Talk"
+"""
+LOANS = {"loans": [{"owed": 6021.55, "bank": "Ursa"}]}
+
+
+def look():
+    return {"order": {"items": [{"cost": 4411, "sku": "saddle"}]}}
+
+
+async def at_desk(chat_with, step, *calls):
+    script = iter(calls)
+    model = ScriptedModel(lambda prompt: "{}" if prompt.output else next(script, "Fine."))
+    chat = await chat_with(ACCOUNT % step, model=model, tools=[look], variables=LOANS)
+    return (await replies(chat, "hi", "more"))[0], sent(model)
+
+
+@pytest.mark.parametrize(
+    ("insert", "shown"),
+    [
+        ("{{FORMAT_CURRENCY(balance, 'USD')}}", "48,213.57"),
+        ("{{ROUND(balance, 2)}}", "48213.57"),
+        ("{{ROUND(balance / 100)}}", "482"),
+        ("{{balance > 5 ? 'flush' : 'low'}}", "flush"),
+        ("{{#if true}}{{balance * 2}}{{/if}}", "96427"),
+        ("{{ROUND(loans[0].owed)}}", "6022"),
+        ("{{#each loans}}{{ROUND(owed)}}{{/each}}", "6022"),
+        ("{{#each loans}}{{ROUND(this.owed)}}{{/each}}", "6022"),
+        ("{{#each [balance]}}{{ROUND(this)}}{{/each}}", "48214"),
+    ],
+)
+async def test_what_an_insert_makes_of_it_reaches_no_model(chat_with, insert, shown):
+    reply, seen = await at_desk(chat_with, f'RESPOND: "You have {insert} as of today."')
+    assert (shown in reply, shown in seen, "of today" in seen) == (True, False, True)
+
+
+@pytest.mark.parametrize("insert", ["{{loans[0].bank}}", "{{#each loans}}{{bank}}{{/each}}"])
+async def test_an_insert_that_reads_beside_it_stays(chat_with, insert):
+    _, seen = await at_desk(chat_with, f'RESPOND: "You bank with {insert} now."')
+    assert "You bank with Ursa now." in seen
+
+
+@pytest.mark.parametrize(
+    ("value", "hidden"),
+    [("ROUND(balance / 100)", True), ('"about {{balance * 2}}"', True), ("balance > 5", False)],
+)
+async def test_what_a_set_computes_from_it_is_hidden_unless_by_a_test(chat_with, value, hidden):
+    _, seen = await at_desk(chat_with, f"SET: derived = {value}")
+    assert ("derived" not in seen) == hidden
+
+
+@pytest.mark.parametrize(
+    ("step", "calls"),
+    [("CALL: look()", []), ("CALL: look()\n      AS: found", []), ("SET: a = 1", ["look"])],
+)
+async def test_a_field_of_its_name_is_hidden_deep_in_a_result(chat_with, step, calls):
+    _, seen = await at_desk(chat_with, step, *map(tool_call, calls))
+    assert ("saddle" in seen, "4411" in seen) == (True, False)
+
+
+async def test_a_childs_formatted_value_reaches_no_model(chat_with):
+    credit = scripted("Credit", "You have {{FORMAT_CURRENCY(band, 'USD')}} left.", "48213.5")
+    children = credit, scripted("Stock", "Three bikes are in.")
+    quotes = "My credit", "your stock"
+    chat, model = await routed(chat_with, "calls", "parallel", children, quotes, "Fine.", "Fine.")
+    first, _ = await replies(chat, "My credit and your stock", "Thanks a lot")
+    assert ("48,213" in first, "48,213" in sent(model)) == (True, False)

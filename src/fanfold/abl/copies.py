@@ -1,11 +1,12 @@
 """Where a program copies values, as far as its source shows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from fanfold.abl.expressions import nodes
-from fanfold.abl.expressions.paths import is_within
+from fanfold.abl.expressions.compiled import Node
+from fanfold.abl.expressions.paths import is_within, with_any_item
 from fanfold.abl.expressions.sources import computed, copied
 from fanfold.abl.program import (
     Agent,
@@ -17,6 +18,7 @@ from fanfold.abl.program import (
     Set,
     Tool,
     Transform,
+    Type,
 )
 from fanfold.abl.program.parts import parts_of
 from fanfold.abl.reading.context import SUPPLIED, root
@@ -26,6 +28,8 @@ _GRANTED = "granted_memory"
 _TREE = "execution_tree"
 # A value may be copied into itself, so a deeper part stands for the whole.
 _DEEPEST = 4
+
+_Finder: TypeAlias = Callable[[Node, str], Iterator[tuple[str, str]]]
 
 
 class Copy(NamedTuple):
@@ -125,6 +129,9 @@ def kept_by_runtime(agent: Agent, hidden: Collection[str]) -> Iterator[Copy]:
     for tool in agent.tools.values():
         for path in hidden:  # a flow's call with no AS spreads its result over the variables
             yield Copy(name, path, name, f"{tool.name}.{path}")
+            for place, field in _fields_within(tool.returns, tool.name):
+                if field == root(path):
+                    yield Copy(name, path, name, f"{place}.{path}")
         yield from (Copy(name, target, name, source) for source, target in _from_result(tool))
     for route in agent.delegates:
         for source, target in {} if route.returns_schema else route.returns.items():
@@ -133,6 +140,16 @@ def kept_by_runtime(agent: Agent, hidden: Collection[str]) -> Iterator[Copy]:
     for rule in agent.complete:
         for path in hidden if rule.store else ():
             yield Copy(name, path, name, f"{rule.store}.{path}")
+
+
+def _fields_within(type: Type | None, place: str) -> Iterator[tuple[str, str]]:
+    """The place and name of each field that the type declares, at any depth."""
+    if type is not None:
+        for field in type.fields:
+            yield place, field.name
+            yield from _fields_within(field.type, f"{place}.{field.name}")
+        for inner in (type.items, *type.variants):
+            yield from _fields_within(inner, place)
 
 
 def kept_results(agent: Agent) -> Iterator[Copy]:
@@ -150,7 +167,7 @@ def to_sources(agent: Agent) -> Iterator[Copy]:
     kept = {each.target for each in results}
     for source, target in _assignments(agent):
         is_item = source.rpartition(".")[2].isdigit()  # a field of one is hidden in them all
-        for each in {source} if is_item else _with_any_item(source):
+        for each in {source} if is_item else with_any_item(source):
             yield Copy(name, target, name, each, spared=spared - kept)
         for tool in agent.unpacked_tools if root(source) not in agent.tools else ():
             yield Copy(name, source, name, f"{tool}.{source}")
@@ -164,9 +181,11 @@ def to_undeclared(agent: Agent) -> Iterator[Copy]:
         yield Copy(name, tool, name, "", spared=spared)
         for field in agent.tools[tool].result_names if tool in agent.tools else ():
             yield Copy(name, f"{tool}.{field}", name, field, spared=spared)
-    for source, target in _assignments(agent):
-        if not any(is_within(target, path) for path in declared):
-            yield from (Copy(name, each, name, target) for each in _with_any_item(source))
+    for find in (copied, computed):
+        for source, target in _assignments(agent, find):
+            if not any(is_within(target, path) for path in declared):
+                for each in with_any_item(source):
+                    yield Copy(name, each, name, target, computed=find is computed)
 
 
 def remembered(agent: Agent, readers: Iterable[str], shown: Collection[str]) -> Iterator[Copy]:
@@ -177,7 +196,7 @@ def remembered(agent: Agent, readers: Iterable[str], shown: Collection[str]) -> 
                 yield from (
                     Copy(agent.name, each, reader, target, computed=find is computed)
                     for source, target in find(rule.value.tree, spelt)
-                    for each in _with_any_item(source)
+                    for each in with_any_item(source)
                     for reader in readers
                 )
 
@@ -186,36 +205,33 @@ def _declared(agent: Agent) -> set[str]:
     return {*agent.memory.session, *agent.memory.persistent, *agent.fields}
 
 
-def _with_any_item(path: str) -> set[str]:
-    """What holds for every item of a list holds for the one that `path` picks."""
-    return {path, ".".join(name for name in path.split(".") if not name.isdigit())}
-
-
-def _assignments(agent: Agent) -> Iterator[tuple[str, str]]:
-    """What its SETs and TRANSFORMs copy from one of its variables to another."""
+def _assignments(agent: Agent, find: _Finder = copied) -> Iterator[tuple[str, str]]:
+    """What its SETs and TRANSFORMs copy, or else compute, from one of its variables to another."""
     for_children = {each for route in agent.handoffs for each in route.sets}
     for part in parts_of(agent):
         if isinstance(part, Set) and part not in for_children:
-            yield from copied(part.value.tree, part.path)
+            yield from find(part.value.tree, part.path)
         elif isinstance(part, Transform):
-            yield from _of_transform(part)
+            yield from _of_transform(part, find)
         elif isinstance(part, Tool):
-            yield from _from_result(part)
+            yield from _from_result(part, find)
 
 
-def _from_result(tool: Tool) -> Iterator[tuple[str, str]]:
+def _from_result(tool: Tool, find: _Finder = copied) -> Iterator[tuple[str, str]]:
     """What `on_result` copies out of the result, which goes by the tool's name."""
     for each in (part for part in tool.on_result if isinstance(part, Set)):
-        for source, target in copied(each.value.tree, each.path):
+        for source, target in find(each.value.tree, each.path):
             if root(source) == "result":
                 yield tool.name + source.removeprefix("result"), target
 
 
-def _of_transform(how: Transform) -> Iterator[tuple[str, str]]:
+def _of_transform(how: Transform, find: _Finder) -> Iterator[tuple[str, str]]:
+    if find is computed:
+        yield from computed(how.source.tree, how.into)
     for listed, into in copied(how.source.tree, how.into):
-        if not how.map:
+        if not how.map and find is copied:
             yield listed, into
         for key, value in how.map.items():
-            for source, target in copied(value.tree, f"{into}.{key}"):
+            for source, target in find(value.tree, f"{into}.{key}"):
                 of_item = root(source) == how.item
                 yield listed + source.removeprefix(how.item) if of_item else source, target

@@ -1,8 +1,8 @@
 """What `MODEL_VISIBLE`, `MODEL_WRITERS` and `READONLY` come to for each agent of a project.
 
 A declaration holds in every agent. It also follows its value where that is copied under another
-name without an expression: a hidden value stays hidden where it arrives, and a model that may not
-write a variable may not write what is copied into it.
+name: a hidden value stays hidden where it arrives, and a model that may not write a variable may
+not write what is copied into it.
 """
 
 from collections import defaultdict

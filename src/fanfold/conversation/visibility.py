@@ -7,9 +7,8 @@ echoes it, and such a copy is known by its text.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.expressions.paths import below, is_within, overlaps, values_at, without
+from fanfold.abl.expressions.paths import below, is_within, overlaps, values_at, with_any_item, without
 from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Program
 from fanfold.conversation.context import AgentContext
@@ -61,9 +60,9 @@ def _copies(ctx: AgentContext, threads: Iterable[Thread], more: Iterable[str] = 
         texts.update(thread.progress.rules.withheld)
         hidden, places = program.access(thread.agent).hidden, (thread.variables, context)
         for value in (v for place in places for path in hidden for v in values_at(place, path)):
-            texts.update(filter(_is_distinctive, spellings(value)))
+            texts.update(filter(is_distinctive, spellings(value)))
             words.update([value] if isinstance(value, str) and value else [])
-    shown = set(spellings(_declared_visible(program, ctx.thread)))
+    shown = declared_texts(ctx)
     return Copies(texts - shown, words - shown)
 
 
@@ -118,15 +117,22 @@ def withhold_from(child: AgentContext, caller: AgentContext, more: Iterable[str]
         withhold(child, hide.found_in("\n".join(filter(None, given))))
 
 
-def short_values(ctx: AgentContext, template: Template, env: Env) -> list[str]:
-    """The hidden values that it reads, and that are too short to be known by their text."""
+def reads_hidden(ctx: AgentContext, paths: Iterable[str], env: Env) -> bool:
+    """Whether any of the paths is hidden, or has a hidden part that is there now."""
     hidden = ctx.model_access.hidden
-    read = {max(a, b, key=len) for a in template.paths for b in hidden if overlaps(a, [b])}
-    if not (values := [value for path in read for value in values_at(env.variables, path)]):
-        return []
-    short = {each for each in spellings(values) if not _is_distinctive(each)}
-    short.update(to_text(value) for value in values if isinstance(value, bool))
-    return sorted(short - set(spellings(_declared_visible(ctx.services.program, ctx.thread))))
+    for path in paths:
+        for spelt in with_any_item(path):
+            if any(is_within(spelt, each) for each in hidden):
+                return True
+            parts = (f"{path}.{rest}" for rest in below(hidden, spelt))
+            if any(v is not None for part in parts for v in values_at(env.variables, part)):
+                return True
+    return False
+
+
+def declared_texts(ctx: AgentContext) -> set[str]:
+    """The values that a declared, visible variable shows to the model anyway."""
+    return set(spellings(_declared_visible(ctx.services.program, ctx.thread)))
 
 
 def _declared_visible(program: Program, thread: Thread) -> list[Json]:
@@ -137,6 +143,6 @@ def _declared_visible(program: Program, thread: Thread) -> list[Json]:
     return [get_path(kept, path) for path in declared]
 
 
-def _is_distinctive(text: str) -> bool:
+def is_distinctive(text: str) -> bool:
     is_code = len(text) >= _SHORTEST_CODE and any(each.isdigit() or each == "@" for each in text)
     return is_code or len(text) >= _SHORTEST_PHRASE

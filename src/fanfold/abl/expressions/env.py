@@ -29,7 +29,8 @@ class Env:
 
     Evaluation never raises: a fault goes to `on_error(source, message)`, and then a value is null
     and a condition false. `on_generated(text, source)` is told of each new id and each reading of
-    the clock, and of each time that is formatted, with what it was formatted from.
+    the clock, and of each time that is formatted, with what it was formatted from. `on_insert(node,
+    value)` is told of what each `{{…}}` gives.
     """
 
     variables: Mapping[str, Json]
@@ -37,6 +38,7 @@ class Env:
     unique_id: Callable[[int], str] = _unique_id
     on_error: Callable[[str, str], None] = _ignore
     on_generated: Callable[[str, str | None], None] = lambda *_: None
+    on_insert: Callable[[object, Json], None] = lambda *_: None
 
     def bind(self, names: Mapping[str, Json]) -> "Env":
         """The same environment with `names` laid over its variables."""

@@ -23,6 +23,11 @@ def below(paths: Iterable[str], outer: str) -> list[str]:
     return [path[len(outer) + 1 :] for path in paths if path.startswith(f"{outer}.")]
 
 
+def with_any_item(path: str) -> set[str]:
+    """What holds for every item of a list holds for the one that `path` picks."""
+    return {path, ".".join(name for name in path.split(".") if not name.isdigit())}
+
+
 def without(value: Json, paths: Iterable[str]) -> Json:
     """A copy that lacks these paths. A list keeps null in the place of an item."""
     if not (paths := set(paths)):

@@ -31,10 +31,12 @@ class Insert(nodes.Compound):
 
     def evaluate(self, env: Env) -> Json:
         try:
-            return self.operands[0].evaluate(env)
+            value = self.operands[0].evaluate(env)
         except FAULTS as error:
             env.on_error(self.source, str(error))
             return None
+        env.on_insert(self, value)
+        return value
 
 
 class Each(nodes.Compound):

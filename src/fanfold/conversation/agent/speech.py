@@ -55,7 +55,7 @@ async def say_guarded(ctx: AgentContext, text: str) -> Escalating | None:
 
 def offer(ctx: AgentContext, buttons: Sequence[program.Button]) -> None:
     for button in buttons:
-        label = masked(ctx, button.label.render(ctx.env()))
+        label = masked(ctx, render_for_customer(ctx, button.label, ctx.env()))
         value = button.value.render(ctx.env()) if button.value else button.id
         _offer(ctx, OfferedButton(id=button.id, label=label, value=value))
 

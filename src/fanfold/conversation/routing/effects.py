@@ -14,6 +14,7 @@ from fanfold.conversation.routing.returns import apply_return, message_to_replay
 from fanfold.conversation.routing.stalled import keep_if_stalled
 from fanfold.conversation.routing.values import note_served, refresh, remember
 from fanfold.conversation.routing_state import TaskResult
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.state.outcomes import Completed, Escalating, Reroute, Returning
 from fanfold.conversation.state.thread import Task
 from fanfold.conversation.visibility import withhold
@@ -129,7 +130,8 @@ def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
         return failure.timed_out
     if rule.action == "respond" and failure.code != IN_DOUBT:
         stock = "delegate_failed" if kind == "delegate" else "invalid_handoff"
-        result.line = rule.message.render(ctx.env()) if rule.message else ctx.line(stock)
+        said = rule.message
+        result.line = render_for_customer(ctx, said, ctx.env()) if said else ctx.line(stock)
     elif rule.action == "escalate":
         call = build_escalation(ctx, Escalating(f"{kind.capitalize()} failed"))
         ctx.thread.escalation = most_urgent(ctx.thread.escalation, call)

@@ -10,6 +10,7 @@ from fanfold.conversation.agent.speech import offer, say_guarded, wait
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.sources import note_source
 from fanfold.conversation.rules.sensitive import hide_values
+from fanfold.conversation.rules.shown_values import render_for_customer
 from fanfold.conversation.state.attachments import Attachment
 
 
@@ -62,7 +63,8 @@ def _go_on(walk: Walk, wanted: AwaitAttachment, id: str | None, **data: Any) -> 
 
 async def _ask(walk: Walk, wanted: AwaitAttachment) -> Transition:
     ctx = walk.ctx
-    prompt = wanted.prompt.render(ctx.env()) if wanted.prompt else ctx.line("attachment_prompt")
+    own = wanted.prompt
+    prompt = render_for_customer(ctx, own, ctx.env()) if own else ctx.line("attachment_prompt")
     offer(ctx, walk.step.buttons)
     return await say_guarded(ctx, prompt) or wait(ctx, "attachment")
 
