@@ -219,7 +219,7 @@ async def test_the_unit_that_was_said_counts_for_a_models_number(chat_with, word
     [
         "5 miles",
         "half a kilo",
-        "2 kilos and a half",
+        "2 kilos and a half size box",
         "3 kg 500",
         "3 tons",
         "5 in tons",
@@ -434,3 +434,100 @@ async def test_a_correction_tells_what_it_has_cleared(chat_with):
     assert events(turn, "correction_invalidation") == [
         {"agent": "Form", "correctedFields": ["size"], "invalidatedFields": ["strap"]}
     ]
+
+
+def in_unit(unit, type="number"):
+    return [f"type: {type}", "semantics:", f"  unit: {unit}"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "answer", "stored"),
+    [
+        ("minutes", "1h 30m", 90),
+        ("minutes", "1h30m", 90),
+        ("minutes", "It took 1 hr 30 m", 90),
+        ("seconds", "1h 2m 3s", 3723),
+        ("minutes", "2 hours and a half", 150),
+        ("lbs", "11 st 4 lb", 158),
+        ("lbs", "11st 4lb", 158),
+        ("ounces", "2 lbs 8 ozs", 40),
+        ("inches", "5 ft 11 ins", 71),
+        ("inches", "5 ft. 11 in.", 71),
+        ("cm", "180 cms", 180),
+        ("days", "5 working days", 5),
+        ("hours", "8 hours a day", 8),
+        ("years", "6 months", 0.5),
+        ("months", "2 years 3 months", 27),
+        ("years", "I am 30 years old", 30),
+        ("nights", "3 nights", 3),
+        ("business_days", "3 days", 3),
+        ("GBP", "20 pounds", 20),
+    ],
+)
+async def test_a_quantity_is_read_as_it_is_commonly_written(chat_with, unit, answer, stored):
+    chat = await chat_with(form(load=in_unit(unit)))
+    assert (await replies(chat, "hi", answer))[-1] == f"={stored}"
+
+
+@pytest.mark.parametrize(
+    ("unit", "answer", "read"),
+    [
+        ("minutes", "1 hour 30 mns", 1),
+        ("minutes", "1 hour 30 mns", 60),
+        ("minutes", "1 hour plus thirty mns", 1),
+        ("minutes", "1 hur 30 minutes", 30),
+        ("minutes", "1 hur and 30", 30),
+        ("lbs", "21st 4lb", 4),
+        ("lbs", "11 stn, 4 lb", 4),
+        ("cm", "5 ft 11 inchs", 5),
+        ("cm", "5 ft, 11 inches tall", 5),
+        ("kg", "two 5 kg bags", 5),
+        ("hours", "5 working days", 5),
+        ("meters", "5 square meters", 5),
+        ("years", "6 weeks", 6),
+        ("nights", "6 months", 6),
+        ("tons", "20 pounds", 20),
+    ],
+)
+@pytest.mark.parametrize("by_model", [False, True])
+async def test_a_part_or_another_unit_is_never_stored(chat_with, by_model, unit, answer, read):
+    model = ScriptedModel(lambda prompt: {"load": read} if answer in repr(prompt) else {})
+    chat = await chat_with(form(load=in_unit(unit)), **({"model": model} if by_model else {}))
+    assert "Which load?" in (await replies(chat, "hi", answer))[-1]
+
+
+@pytest.mark.parametrize(
+    ("unit", "words", "read", "stored"),
+    [
+        ("minutes", "an hour and a half", 90, 90),
+        ("minutes", "an hour and a half", 1.5, 90),
+        ("minutes", "1h 30m", 90, 90),
+        ("kg", "11 st 4 lb", 71.67, 71.67),
+        ("days", "5 working days", 5, 5),
+        ("kg", "order 1042, 5 kg", 5, 5),
+    ],
+)
+async def test_a_models_right_reading_is_taken(chat_with, unit, words, read, stored):
+    chat = await chat_with(form(load=in_unit(unit)), model=extracting({"load": read}))
+    assert await replies(chat, f"Put down {words}") == [f"={stored}"]
+
+
+@pytest.mark.parametrize("routed", [False, True])
+async def test_the_number_beside_a_quantity_may_be_another_fields(chat_with, routed):
+    sources = [DESK] * routed + [form(weight=in_unit("kg"), boxes=["type: integer"])]
+    chat = await chat_with(*sources, entry="Desk" if routed else "Form")
+    assert await replies(chat, "I want to send a parcel of 5 kg, 2 boxes") == ["=5|2"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "answer", "reply"),
+    [
+        ("days", "48 hours", "=2"),
+        ("minutes", "1.5 hours", "=90"),
+        ("days", "36 hours", WRONG_UNIT.replace("kg", "days")),
+        ("days", "1.5 days", UNCLEAR),
+    ],
+)
+async def test_an_integer_takes_only_a_whole_amount(chat_with, unit, answer, reply):
+    chat = await chat_with(form(load=in_unit(unit, "integer")))
+    assert (await replies(chat, "hi", answer))[-1] == reply

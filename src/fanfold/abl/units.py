@@ -17,11 +17,11 @@ _SPELLINGS = {
         "kelvin": "kelvin kelvins",
     },
     "distance": {
-        "millimeter": "mm millimeter millimeters millimetre millimetres",
-        "centimeter": "cm centimeter centimeters centimetre centimetres",
+        "millimeter": "mm mms millimeter millimeters millimetre millimetres",
+        "centimeter": "cm cms centimeter centimeters centimetre centimetres",
         "meter": "meters meter metre metres m",
         "kilometer": "km kms kilometer kilometers kilometre kilometres",
-        "inch": "inches inch",
+        "inch": "inches inch ins",
         "foot": "feet foot ft",
         "yard": "yards yard yd yds",
         "mile": "miles mile mi",
@@ -31,9 +31,9 @@ _SPELLINGS = {
         "gram": "grams gram g gm gms",
         "kilogram": "kg kgs kilo kilos kilogram kilograms kilogramme kilogrammes",
         "tonne": "tonnes tonne",
-        "ounce": "ounces ounce oz",
+        "ounce": "ounces ounce oz ozs",
         "pound": "lbs lb pound pounds",
-        "stone": "stone stones",
+        "stone": "stone stones st",
     },
     "time": {
         "second": "seconds second sec secs",
@@ -41,13 +41,21 @@ _SPELLINGS = {
         "hour": "hours hour hr hrs h",
         "day": "days day",
         "week": "weeks week wk wks",
+        "fortnight": "fortnights fortnight",
+    },
+    # A month is no fixed number of days, so these are a kind of their own.
+    "calendar": {
+        "month": "months month mo mos mth mths",
+        "year": "years year yr yrs y yo",
+        "decade": "decades decade",
+        "century": "centuries century",
     },
     "volume": {
-        "milliliter": "ml milliliter milliliters millilitre millilitres",
+        "milliliter": "ml mls milliliter milliliters millilitre millilitres",
         "centiliter": "cl",
-        "liter": "liters liter litre litres l",
+        "liter": "liters liter litre litres l ltr ltrs",
         "cup": "cups cup",
-        "gallon": "gallons gallon gal",
+        "gallon": "gallons gallon gal gals",
     },
 }
 

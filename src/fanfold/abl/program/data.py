@@ -108,6 +108,8 @@ class Field:
     lookup: str | None = None
     conversion: Conversion | None = None
     """Only a step's field has one."""
+    unit: str = ""
+    """As it is declared, if `form` tells a model of it."""
     form: str = ""
     """What `semantics` says of how a value is written, for a model."""
     sensitive: bool = False

@@ -40,10 +40,14 @@ def apply_semantics(cx: Context, keys: dict[str, Any], *, in_step: bool) -> None
     unit = UNITS.get(found.get("unit", "").lower())
     if unit and not keys.get("conversion") and keys.get("type") in _NUMBERS and _is_single(keys):
         keys["conversion"] = Conversion(unit=unit, target=unit)
+    # A model that is told of years or months can work out an age or a term in them.
+    conversion = keys.get("conversion")
+    if not conversion or (conversion.unit.kind == "calendar" and not conversion.changes_unit):
+        keys["unit"] = found.get("unit", "")
     parts = {
         "Format": found.get("format"),
         "Parts": ", ".join(found.get("components", ())),
-        "Unit": None if keys.get("conversion") else found.get("unit"),
+        "Unit": keys.get("unit"),
     }
     keys["form"] = " ".join(f"{title}: {text}." for title, text in parts.items() if text)
 

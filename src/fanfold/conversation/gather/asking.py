@@ -203,7 +203,7 @@ def rejection_line(ctx: AgentContext, rejection: Rejection) -> str:
     value = " ".join(to_text(rejection.value).split())
     quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
     options = ", ".join(options_of(field))
-    unit = spelling_of(conversion.unit) if (conversion := conversion_of(ctx, field)) else ""
+    unit = spelling_of(conversion.unit) if (conversion := conversion_of(ctx, field)) else field.unit
     line = ctx.line(rejection.line, field=label(field), options=options, value=quote, unit=unit)
     return masked(ctx, line)
 

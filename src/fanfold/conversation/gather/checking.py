@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from fanfold.abl.expressions.values import Json, get_path, is_number, to_text
-from fanfold.abl.program import Field
+from fanfold.abl.program import Conversion, Field
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import (
     awaited_end,
@@ -20,11 +20,11 @@ from fanfold.conversation.gather.locale import CustomerLocale
 from fanfold.conversation.gather.lookups import Near, NotFound, look_up
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.gather.numbers import decimal_commas, is_misread
-from fanfold.conversation.gather.quantities import in_own_unit, sole_quantity
+from fanfold.conversation.gather.quantities import in_own_unit, is_in_another_unit, sole_quantity
 from fanfold.conversation.gather.ranges import completed
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import is_stated, is_written
-from fanfold.conversation.gather.units import LARGEST, as_given
+from fanfold.conversation.gather.units import LARGEST, as_given, convert
 from fanfold.conversation.gather.values import Invalid, leaves, read_value
 from fanfold.engine.redaction import HIDDEN
 from fanfold.engine.threads import in_thread
@@ -63,7 +63,7 @@ async def check(
         return Rejection(field, "gather_invalid_value")
     raw, had = reading.candidates[field.name], get_path(ctx.thread.variables, field.name)
     text = ctx.message or ctx.turn_input
-    conversion, words = conversion_of(ctx, field), f"{ctx.turn_input}\n{text}"
+    conversion, words = conversion_of(ctx, field), f"{ctx.turn_input}\n\n{text}"
     choices = list(map(to_text, ctx.thread.progress.gather.choices.get(field.name, ())))
     picked = None
     if conversion and isinstance(raw, str):  # such as a choice, whose unit the message lacks
@@ -86,16 +86,30 @@ async def check(
             return Rejection(field, "gather_invalid_number")
         if value == had and not (picked or is_written(value, ctx.turn_input)):
             return as_given(ctx.thread.variables, field.name)  # a model's echo of the result
+        others = list(leaves([v for name, v in reading.candidates.items() if name != field.name]))
+        said = raw if field.type == "integer" and is_number(raw) and abs(raw) <= LARGEST else value
         try:
-            work = partial(in_own_unit, value, conversion.unit, words, locale, choices)
+            work = partial(in_own_unit, said, conversion.unit, words, locale, choices, others)
             value = await in_thread(work)
         except Invalid as invalid:
             return Rejection(field, invalid.line)
+        if field.type == "integer" and not await in_thread(partial(_is_whole, value, conversion)):
+            line = "gather_unclear_quantity" if value == said else "gather_invalid_unit"
+            return Rejection(field, line)
+    elif field.unit and field.type != "currency" and is_number(value):
+        is_foreign = partial(is_in_another_unit, value, field.unit, words, locale)
+        if await in_thread(is_foreign):
+            return Rejection(field, "gather_invalid_unit")
     return await _listed(ctx, field, value)
 
 
 async def was_stated(ctx: AgentContext, field: Field, value: Json, text: str) -> bool:
     return await compute([field], partial(is_stated, field, value, mentions_in(ctx, text)), text)
+
+
+def _is_whole(value: float, conversion: Conversion) -> bool:
+    """In the unit that it is asked in, or in the one that it is stored in."""
+    return value % 1 == 0 or convert(value, conversion.unit, conversion.target) % 1 == 0
 
 
 def _typed(field: Field, raw: Json, text: str, locale: CustomerLocale) -> Json:

@@ -116,7 +116,7 @@ def _meaning(field: Field) -> str:
     elif field.type in _FORMATS:
         parts.append(_FORMATS[field.type])
     parts.append(field.form)
-    if field.conversion:
+    if field.conversion and not field.unit:
         parts.append("Give the customer's own number, whatever its unit. Do not convert it.")
     if field.range:
         parts.append("Give only the ends that are stated. A lone value is low, unless it is a cap.")

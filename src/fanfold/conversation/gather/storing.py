@@ -82,10 +82,11 @@ async def check_passed(ctx: AgentContext) -> None:
     """Look up and convert the customer's values that a route has brought, before any is used."""
     state = ctx.thread.progress.gather
     names, state.unchecked = dict.fromkeys(state.unchecked), []
+    passed = {name: get_path(ctx.thread.variables, name) for name in ctx.agent.fields if names}
     for field in (ctx.agent.fields[name] for name in names if name in ctx.agent.fields):
         if not is_locked(ctx, field) and (value := value_of(ctx, field)) is not None:
             clear_fields(ctx, [field])
-            await store(ctx, [field], Candidates({field.name: value}), locale_of(ctx))
+            await store(ctx, [field], Candidates(passed | {field.name: value}), locale_of(ctx))
 
 
 async def hide_wording(ctx: AgentContext, field: Field, value: Json) -> None:
