@@ -97,3 +97,36 @@ async def test_the_channel_is_stored_and_passed_as_text(chat_with):
 def test_a_name_that_only_the_vendor_supplies_is_pointed_out(path):
     assert codes(f"COMPLETE:\n  - WHEN: {path} == true") == ["FF_UNSUPPORTED"]
     assert codes(f"COMPLETE:\n  - WHEN: _metadata.{path.partition('.')[2]} == true") == []
+
+
+@pytest.mark.parametrize(
+    ("channel", "context", "reply"),
+    [
+        ("voice", {"channel": {"region": "us"}, "system": {"zone": 4}}, "true voice voice us4"),
+        ("voice", {"channel": {"name": "web"}, "system": {"channel": "web"}}, "true voice voice"),
+        ("voice", {"channel": "web"}, "true voice voice"),
+        (None, {"channel": {"name": "voice"}}, "true voice voice"),
+    ],
+)
+async def test_the_context_adds_to_the_channel(chat_with, channel, context, reply):
+    text = "{{channel == 'voice'}} {{channel.name}} {{system.channel}} "
+    text += "{{channel.region}}{{system.zone}}"
+    source = 'AGENT: Desk\nGOAL: "Help"\nFLOW:\n  say:\n    REASONING: false\n'
+    source += f'    SET: kept = channel\n    RESPOND: "{text}"\n    THEN: COMPLETE\n'
+    assert await replies(await chat_with(source, channel=channel, context=context), "hi") == [reply]
+
+
+@pytest.mark.parametrize(
+    ("parameter", "path", "warned"),
+    [
+        ("channel", "channel", True),
+        ("channel", "channel.name", True),
+        ("input", "input", True),
+        ("channel", "session.channel", False),
+        ("medium", "channel", False),
+    ],
+)
+def test_a_rule_on_a_parameter_of_such_a_name_is_pointed_out(parameter, path, warned):
+    source = f"TOOLS:\n  send({parameter}: string) -> object\n    confirm: never\n"
+    source += f'CONSTRAINTS:\n  - REQUIRE {path} != "voice" BEFORE calling send\n'
+    assert ("FF_AMBIGUOUS_RULE_NAME" in codes(source)) == warned

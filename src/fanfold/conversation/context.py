@@ -154,10 +154,18 @@ class AgentContext:
                 clear_path(named, name)
         agent = self.services.program.agents.get(self.thread.agent)
         own = agent.own_names if agent else ()
-        defaults = {"channel": NamedText(channel), "system": {"channel": channel}}
+        # What the context says of the channel's name counts only if the caller has given none.
+        given, system = named.get("channel"), named.get("system", {})
+        parts = given if isinstance(given, Mapping) else {"name": given}
+        merged: dict[str, Any] = {
+            "channel": NamedText(caller.channel or str(parts.get("name") or channel), parts)
+        }
+        if isinstance(system, Mapping):
+            said = caller.channel or system.get("channel") or merged["channel"]
+            merged["system"] = {**system, "channel": str(said)}
         return {
-            **{name: value for name, value in defaults.items() if name not in own},
             **named,
+            **{name: value for name, value in merged.items() if name not in own},
             **{name: value for name, value in identity.items() if value is not None},
             "session": context | session,
             "caller": context | identity | {"channel": channel},

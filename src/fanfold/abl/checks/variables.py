@@ -10,6 +10,9 @@ from fanfold.abl.reading.context import SUPPLIED, Context, root
 from fanfold.abl.sections.agent import Draft
 
 _TOOL_NAMES = frozenset({"result", "error", "success"})
+_RUNTIME_NAMES = frozenset(
+    {"channel", "system", "env", "input", "turn_input", "intent", "session", "caller"}
+)
 
 
 def written(draft: Draft) -> set[str]:
@@ -65,8 +68,13 @@ def _check_call_rules(cx: Context, agent: Agent) -> None:
         if (tool := agent.tools.get(rule.before_tool or "")) is None:
             continue
         read = {*rule.condition.paths, *(rule.when.paths if rule.when else ())}
+        read |= _RUNTIME_NAMES.intersection(map(root, read))
         for name in (each.name for each in tool.parameters if each.name in read):
-            if name in agent.computed_names(tool):
+            if name in _RUNTIME_NAMES and name not in agent.own_names:
+                message = f"`{name}` is what `{tool.name}` is passed, and also the runtime's value"
+                help = f"give `{tool.name}`'s parameter a name of its own"
+                help += ", or read `session.channel`" if name == "channel" else ""
+            elif name in agent.computed_names(tool):
                 message = f"`{name}` is an argument and a variable, so this rule must hold for both"
                 help = f"give `{tool.name}`'s parameter a name of its own"
             elif name not in agent.own_names and (other := _reporter_of_flag(agent, tool, name)):

@@ -61,9 +61,17 @@ def _plain(value: object) -> Json:
 
 
 class NamedText(str):
-    """A text that is its own `name`. Published ABL tests both `channel` and `channel.name`."""
+    """A text that is its own `name`. Published ABL tests both `channel` and `channel.name`.
 
-    __slots__ = ()
+    It may have further `parts`, as an object does.
+    """
+
+    parts: Mapping[str, Json]
+
+    def __new__(cls, text: str, parts: Mapping[str, Json] | None = None) -> "NamedText":
+        named = super().__new__(cls, text)
+        named.parts = {**(parts or {}), "name": str(text)}
+        return named
 
 
 def member(value: Json, key: Json) -> Json:
@@ -73,8 +81,8 @@ def member(value: Json, key: Json) -> Json:
     if isinstance(value, list | tuple | str):
         if key == "length":
             return len(value)
-        if key == "name" and isinstance(value, NamedText):
-            return str(value)
+        if isinstance(value, NamedText) and isinstance(key, str) and key in value.parts:
+            return value.parts[key]
         index = to_number(key)
         if isinstance(index, int) and 0 <= index < len(value):
             return value[index]
