@@ -570,7 +570,7 @@ async def test_the_first_message_is_screened_with_the_agents_values(
     chat_with, memory, message, reply
 ):
     source = f'AGENT: Desk\nGOAL: "Help"\nMEMORY:\n  {memory}\nGUARDRAILS:\n  word:\n'
-    source += '    kind: input\n    check: input contains user.word\n'
+    source += "    kind: input\n    check: input contains user.word\n"
     source += '    action: block\n    message: "No."'
     chat = await chat_with(source, model=talker("Fine."))
     assert (await chat.send(message)).reply == reply

@@ -198,6 +198,8 @@ class _Turn:
         state.overtaken = []
         await self._screen_text_of_a_press(ctx)
         ended = await run_turn(ctx, opening=opening)
+        if opening and not (ctx.thread.progress.started or ctx.routing.handed_over):
+            state.started = False  # a guardrail has discarded the message, so ON_START is still due
         outcome = accounted(ctx, ended)
         state.completed = isinstance(outcome, Completed)
         asked = list(ctx.thread.open_questions())

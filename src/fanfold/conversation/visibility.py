@@ -8,7 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.expressions.env import Env
-from fanfold.abl.expressions.paths import below, is_within, overlaps, values_at, with_any_item, without
+from fanfold.abl.expressions.paths import (
+    below,
+    is_within,
+    overlaps,
+    values_at,
+    with_any_item,
+    without,
+)
 from fanfold.abl.expressions.values import Json, get_path, to_text
 from fanfold.abl.program import Program
 from fanfold.conversation.context import AgentContext

@@ -1,6 +1,7 @@
 """An agent's own work in a turn, with ON_START and the hooks around it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import (
@@ -55,16 +56,47 @@ async def run_agent(ctx: AgentContext) -> Outcome:
     return await _end(ctx, outcome)
 
 
-async def start_agent(ctx: AgentContext, *, welcome: bool) -> Outcome | None:
-    """ON_START. With `welcome` the agent speaks first, and a flow may run its entry step."""
-    agent, held = ctx.agent, False
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Where start-up stands before any model or other agent has had the message.
+
+    `held` says that a branch's welcome holds the flow back for a message, and `transfers` that
+    ON_START has a DELEGATE or HANDOFF still to make.
+    """
+
+    move: Transition = None
+    held: bool = False
+    transfers: bool = False
+
+
+async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
+    """`before_agent`, and then ON_START if the conversation is `opening`."""
+    if not opening:
+        expire_if_idle(ctx)
+        await check_passed(ctx)
     move = await _begin(ctx)
-    if move is None and agent.on_start is not None:
-        move, held = await on_start(ctx, agent.on_start, welcome=welcome)
-    if move is None and (held or not welcome or agent.flow is None):
+    if move is None and opening and ctx.agent.on_start is not None:
+        return await on_start(ctx, ctx.agent.on_start, welcome=ctx.message is None)
+    return Start(move)
+
+
+async def finish_start(ctx: AgentContext, start: Start) -> Outcome | None:
+    """With no message the agent speaks first, and a flow may run its entry step."""
+    welcome = ctx.message is None
+    move = await scripts.go_on(ctx) if start.transfers else start.move
+    if move is None and (start.held or not welcome or ctx.agent.flow is None):
         sync_memory(ctx)
         return None
     return await _end(ctx, await _settle(ctx, move))
+
+
+def halt_start(ctx: AgentContext, start: Start) -> None:
+    """The message is discarded. If start-up had more to do, the next one starts it again."""
+    sync_memory(ctx)
+    if start.transfers or start.move is not None:
+        progress = ctx.thread.progress
+        progress.started = progress.active = False
+        progress.cursors.clear()
 
 
 async def follow(ctx: AgentContext, transition: Transition) -> Outcome:
@@ -120,18 +152,20 @@ async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
     return outcome
 
 
-async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> tuple[Transition, bool]:
-    """What it leads to, and whether a branch's welcome holds the flow back for a message."""
+async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> Start:
     ctx.trace("dsl_on_start")
     if move := await _prepare(ctx, start.actions, welcome=welcome):
-        return move, False
+        return Start(move)
     script, before, own = _choose(ctx, start)
     if move := await _prepare(ctx, before, welcome=welcome):
-        return move, False
+        return Start(move)
     if welcome and (move := await _welcome(ctx, start, own or start.respond)):
-        return move, False
+        return Start(move)
+    depth = len(ctx.thread.progress.cursors)
     scripts.begin(ctx, script)
-    return await scripts.go_on(ctx), own is not None
+    move = await scripts.go_on(ctx, until_transfer=True)
+    stopped = move is None and len(ctx.thread.progress.cursors) > depth
+    return Start(move, held=own is not None, transfers=stopped)
 
 
 async def _prepare(ctx: AgentContext, actions: Sequence[Action], *, welcome: bool) -> Transition:

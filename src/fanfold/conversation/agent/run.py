@@ -5,7 +5,13 @@ from fanfold.conversation.agent.admission import can_get_a_person
 from fanfold.conversation.agent.articles import account_for_articles
 from fanfold.conversation.agent.flow.interruptions import note_interruption
 from fanfold.conversation.agent.holding import ask_for_held
-from fanfold.conversation.agent.lifecycle import follow, start_agent
+from fanfold.conversation.agent.lifecycle import (
+    Start,
+    begin_start,
+    finish_start,
+    follow,
+    halt_start,
+)
 from fanfold.conversation.agent.moves import take_message
 from fanfold.conversation.agent.resuming import continue_plan, reroute
 from fanfold.conversation.agent.rich_content import relay
@@ -23,7 +29,7 @@ from fanfold.conversation.routing.merge import tell
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_customer
-from fanfold.conversation.rules.enforcement import screen_input
+from fanfold.conversation.rules.enforcement import checked_values, screen_input, screen_input_again
 from fanfold.conversation.state.outcomes import (
     Answered,
     Completed,
@@ -53,14 +59,12 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     """Take the agent's turn. If the conversation is `opening`, ON_START runs first."""
     thread = ctx.thread
     ctx.asked, thread.questions = thread.questions, []
-    if ctx.message is not None:
-        with as_if_active(ctx):
-            blocked = await screen_input(ctx)
-        if blocked is not None:
-            thread.questions = ctx.asked
-            return _close_ledger(ctx, _escalation(ctx, blocked))
+    start = await _screen_and_start(ctx, opening=opening)
+    if isinstance(start, Outcome):
+        thread.questions = ctx.asked
+        return _close_ledger(ctx, _escalation(ctx, start))
     heard = ctx.message
-    outcome = await start_agent(ctx, welcome=heard is None) if opening else None
+    outcome = await finish_start(ctx, start) if start else None
     if outcome is None and heard is not None:
         outcome = await take_message(ctx)
     outcome = await reroute(ctx, outcome or Answered())
@@ -72,6 +76,26 @@ async def run_turn(ctx: AgentContext, *, opening: bool = False) -> Outcome:
     _note_exchange(ctx, heard)
     _hand_over(ctx)
     return outcome
+
+
+async def _screen_and_start(ctx: AgentContext, *, opening: bool) -> Start | Outcome | None:
+    """An outcome says that a guardrail has discarded the message.
+
+    Start-up may set what a guardrail reads. It then comes here, ahead of the agent's own work,
+    so that the message can be checked with those values.
+    """
+    if ctx.message is None:
+        return await begin_start(ctx, opening=True) if opening else None
+    with as_if_active(ctx, opening=opening):
+        seen = {} if ctx.thread.progress.active else checked_values(ctx)
+        blocked = await screen_input(ctx)
+    if blocked is not None or not (opening or seen):
+        return blocked
+    start = await begin_start(ctx, opening=opening)
+    if seen and (blocked := await screen_input_again(ctx, seen)) is not None:
+        halt_start(ctx, start)
+        return blocked
+    return start
 
 
 def abandon(ctx: AgentContext) -> None:

@@ -71,8 +71,11 @@ def intact(ctx: AgentContext) -> bool:
     return all(script is not None and script.shape == each.shape for each, script in found)
 
 
-async def go_on(ctx: AgentContext) -> Transition:
-    """Run the innermost list from where it stands. If it pauses, its cursor stays."""
+async def go_on(ctx: AgentContext, *, until_transfer: bool = False) -> Transition:
+    """Run the innermost list from where it stands. If it pauses, its cursor stays.
+
+    With `until_transfer` it stays too before a DELEGATE or HANDOFF, and the result is None.
+    """
     progress = ctx.thread.progress
     cursor = progress.cursors[-1]
     script = _find(ctx, cursor.script)
@@ -83,6 +86,8 @@ async def go_on(ctx: AgentContext) -> Transition:
     cursor.failed = False
     while cursor.action < len(actions):
         action = actions[cursor.action]
+        if until_transfer and isinstance(action, Delegate | Handoff):
+            return None
         move_past = partial(setattr, cursor, "action", cursor.action + 1)
         if isinstance(action, Call):  # one that pauses or fails is made again
             branches = on_fail.branches if on_fail else ()

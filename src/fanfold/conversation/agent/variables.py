@@ -6,11 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 from fanfold.abl import compile_template
-from fanfold.abl.expressions.values import clear_path, get_path
-from fanfold.abl.program import Agent, Field, Set
+from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.values import clear_path, get_path, set_path
+from fanfold.abl.program import Action, Agent, Call, Delegate, Field, Set
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.sources import assign_value
 from fanfold.conversation.memory import sync_memory
+from fanfold.conversation.rules.enforcement import checked_values
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.progress import Progress
 
@@ -51,19 +53,57 @@ def activate(ctx: AgentContext) -> bool:
 
 
 @contextmanager
-def as_if_active(ctx: AgentContext) -> Iterator[None]:
-    """Give input guardrails, which come before all else, the stored and INITIAL values."""
+def as_if_active(ctx: AgentContext, *, opening: bool) -> Iterator[None]:
+    """Give input guardrails, which come before all else, the stored and INITIAL values, and
+    those that start-up is going to SET. ON_START counts if the conversation is `opening`.
+    """
     if not ctx.agent.guardrails:
         yield
         return
     sync_memory(ctx)
-    assigned = [] if ctx.thread.progress.active else _assign_initial_values(ctx)
+    variables, fresh = ctx.thread.variables, not ctx.thread.progress.active
+    assigned = _assign_initial_values(ctx) if fresh else []
+    before = dict(variables)
+    previewed = _preview_start(ctx, opening=opening) if fresh and checked_values(ctx) else set()
     hide_values(ctx)
     try:
         yield
     finally:
+        for name in previewed - before.keys():
+            variables.pop(name, None)
+        variables.update({name: before[name] for name in previewed & before.keys()})
         for name in assigned:
-            clear_path(ctx.thread.variables, name)
+            clear_path(variables, name)
+
+
+def _preview_start(ctx: AgentContext, *, opening: bool) -> set[str]:
+    """Make start-up's SETs, less those that may wait for a call. The result is the names set."""
+    hook, start = ctx.agent.hooks.before_agent, ctx.agent.on_start if opening else None
+    env, names, called = Env(ctx.env().variables, ctx.scope.now), set[str](), False
+
+    def is_known(paths: Iterable[str]) -> bool:
+        return not called or all(get_path(env.variables, path) is not None for path in paths)
+
+    def actions() -> Iterator[Action]:
+        if hook is not None:
+            yield from hook.calls
+            yield from hook.sets
+        yield from start.actions if start else ()
+        for branch in start.branches if start else ():
+            if branch.condition and not is_known(branch.condition.paths):
+                return
+            if branch.condition is None or branch.condition.holds(env):
+                yield from branch.body.actions
+                return
+
+    for action in actions():
+        called |= isinstance(action, Call | Delegate)
+        if not isinstance(action, Set) or action.path in ctx.agent.satisfied_by:
+            continue
+        if is_known(action.value.paths) and (value := action.value.evaluate(env)) is not None:
+            set_path(ctx.thread.variables, action.path, value)
+            names.add(action.path.partition(".")[0])
+    return names
 
 
 def _assign_initial_values(ctx: AgentContext) -> list[str]:
