@@ -66,7 +66,6 @@ async def test_it_reads_the_same_before_and_after_it_ends(store, status):
 @pytest.mark.parametrize(
     ("status", "size", "left"),
     [("completed", 1, 0), ("waiting", 1, 1), ("completed", 3_000_000, 1)],
-    [("completed", 1, 0), ("waiting", 1, 1), ("completed", 3_000_000, 1)],
 )
 async def test_one_that_waits_or_is_very_large_stays_as_rows(file, status, size, left):
     record = Record("a", "ok", "", "1" * size, None)

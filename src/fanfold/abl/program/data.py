@@ -109,7 +109,7 @@ class Field:
     temporal: Literal["any", "past", "future"] = "any"
     lookup: str | None = None
     conversion: Conversion | None = None
-    """Only a step's field has one."""
+    """Only in a step does it change the unit."""
     unit: str = ""
     """As it is declared, if `form` tells a model of it."""
     form: str = ""
