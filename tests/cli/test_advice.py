@@ -45,6 +45,21 @@ def test_a_specialist_that_cannot_ask_is_told_how_it_may(fanfold):
     assert advice() == []
 
 
+def test_a_delegate_that_may_ask_is_told_to_gather_in_a_step(fanfold):
+    Path("agents").mkdir()
+    Path("agents/desk.abl").write_text(DESK)
+    Path("agents/hotels.abl").write_text(
+        'AGENT: Hotels\nGOAL: "Book a room"\nGATHER:\n  nights:\n    prompt: "How many nights?"\n'
+        "COMPLETE:\n  - WHEN: nights IS SET\n"
+    )
+    Path("fanfold.toml").write_text('[runtime]\nbranch_questions = "ask"\n')
+    [fault] = fanfold("check", ".", "--json").values
+    assert fault["help"].endswith("move the field to the GATHER of a step in its flow")
+
+    Path("agents/hotels.abl").write_text(HOTELS)
+    assert fanfold("check", ".").status == 0
+
+
 def test_a_changed_pipeline_names_the_command_that_resumes_it(fanfold, spawn):
     job = Path("job.py")
     job.write_text("from fanfold import step\n@step\ndef first(): return 1\njob = first\n")

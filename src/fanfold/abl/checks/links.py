@@ -129,6 +129,8 @@ def _questions(draft: Draft, route: Route, needs: Needs) -> None:
     if is_delegate and declared:
         message = f"`{route.target}` requires {_listed(declared)}, and a delegate cannot ask"
         help = f"add `{declared[0]}: {declared[0]}` under INPUT"
+        if may_ask:
+            help += "; or, to let it ask, move the field to the GATHER of a step in its flow"
         cx.report("DELEGATE_CHILD_GATHER_INPUT_UNMAPPED", route.at, message, help)
     elif (is_delegate or in_branch) and not may_ask and (lacking := declared + in_steps):
         message = f"`{route.target}` may have to ask for {_listed(lacking)}, and cannot from here"
