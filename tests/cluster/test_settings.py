@@ -52,7 +52,7 @@ def test_a_missing_extra_is_named(desk, monkeypatch):
     ]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "temporalio", None)
-    with pytest.raises(SettingsError, match=r"fanfold\[cluster\]"):
+    with pytest.raises(SettingsError, match=r"\.\[cluster\].. in your clone"):
         Project.load(desk.folder, store=UNUSED, cluster={"temporal": "never-opened"})
 
 

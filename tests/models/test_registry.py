@@ -47,7 +47,7 @@ def test_a_missing_key_is_named(name, variable, monkeypatch):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (ModelConfig("bedrock/nova"), r"fanfold\[litellm\]"),
+        (ModelConfig("bedrock/nova"), r"\.\[litellm\].. in your clone"),
         (ModelConfig("opnai/gpt-4o"), "Did you mean openai/gpt-4o"),
         (ModelConfig("openai/"), "lacks a name"),
         (ModelConfig("azure/mine"), "set AZURE_OPENAI_ENDPOINT"),

@@ -246,7 +246,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("fanfold.stores.postgres")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    with pytest.raises(SettingsError, match=r"fanfold\[postgres\]"):
+    with pytest.raises(SettingsError, match=r"\.\[postgres\].. in your clone"):
         open_store("postgresql:///x")
 
 

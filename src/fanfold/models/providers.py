@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fanfold.engine.errors import SettingsError
+from fanfold.engine.extras import needs_extra
 from fanfold.engine.redaction import keep_secret, names_a_credential
 from fanfold.models import families
 from fanfold.models.prices import Price
@@ -194,8 +195,8 @@ def _not_built_in(name: str, provider: str) -> str:
     guess = f" Did you mean {near[0]}/{name.partition('/')[2]}?" if near else ""
     return (
         f"no built-in provider serves model {name!r}.{guess} Write provider/name with one of "
-        f"{', '.join(PROVIDERS)}; or define it under [models.NAME]; or, for any other provider, "
-        "install the litellm extra: pip install 'fanfold[litellm]'"
+        f"{', '.join(PROVIDERS)}; or define it under [models.NAME]. Any other provider "
+        f"{needs_extra('litellm')}"
     )
 
 

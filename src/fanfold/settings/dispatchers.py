@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fanfold.engine.dispatch import Dispatcher, LocalDispatcher
 from fanfold.engine.errors import SettingsError
+from fanfold.engine.extras import needs_extra
 from fanfold.engine.handover import SharedStore
 from fanfold.engine.store import Store
 from fanfold.settings.schema import Settings
@@ -41,8 +42,6 @@ def cluster_dispatcher(settings: Settings, store: Store, folder: Path) -> "Clust
         from fanfold.cluster.dispatcher import ClusterDispatcher
         from fanfold.cluster.temporal import Temporal
     except ModuleNotFoundError as exc:
-        raise SettingsError(
-            '[cluster] needs the `cluster` extra: pip install "fanfold[cluster]"'
-        ) from exc
+        raise SettingsError(f"[cluster] {needs_extra('cluster')}") from exc
     temporal = Temporal(settings.cluster, folder)
     return ClusterDispatcher(store, temporal, wait=settings.runtime.on_busy == "wait")

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from fanfold.engine.errors import SettingsError
+from fanfold.engine.extras import needs_extra
 from fanfold.stores.memory import MemoryStore
 from fanfold.stores.sql.store import SqlStore
 from fanfold.stores.sqlite import SqliteStore
@@ -37,7 +38,5 @@ def _open_postgres(url: str) -> SqlStore:
     try:
         from fanfold.stores.postgres import PostgresStore
     except ModuleNotFoundError as exc:
-        raise SettingsError(
-            'a PostgreSQL store needs the `postgres` extra: pip install "fanfold[postgres]"'
-        ) from exc
+        raise SettingsError(f"a PostgreSQL store {needs_extra('postgres')}") from exc
     return PostgresStore(url)

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from fanfold.engine.errors import StepError
+from fanfold.engine.extras import needs_extra
 
-NEEDS_EXTRA = "A2A needs the `a2a` extra: install fanfold[a2a]"
+NEEDS_EXTRA = f"A2A {needs_extra('a2a')}"
 TOKEN_HEADER = "X-A2A-Notification-Token"
 
 _UNDER_WAY = ("", "unspecified", "unknown", "submitted", "working")

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fanfold.engine.extras import needs_extra
 from fanfold.engine.scope import Scope
 from fanfold.engine.threads import in_thread
 from fanfold.tools.bindings import Binding, HttpBinding, McpBinding, McpServer, Webhook
@@ -112,7 +113,7 @@ class Remotes:
         if server is None:
             raise misconfigured(f"there is no {who}; add [mcp.{name}] to fanfold.toml")
         if "fanfold.tools.mcp" not in sys.modules and find_spec("mcp") is None:
-            raise misconfigured("MCP tools need the `mcp` extra: pip install 'fanfold[mcp]'")
+            raise misconfigured(f"an MCP tool {needs_extra('mcp')}")
         if server.url is not None:
             headers = build_headers(who, {**server.headers, **binding.headers}, values)
             return replace(server, url=build_url(who, server.url, values), headers=headers)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
+from fanfold.engine.extras import needs_extra
+
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("fanfold")
 
-NEEDS_EXTRA = "needs the `otel` extra: pip install 'fanfold[otel]'"
+NEEDS_EXTRA = needs_extra("otel")
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
