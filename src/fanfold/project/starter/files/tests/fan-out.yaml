@@ -1,4 +1,4 @@
-# Run these with `fanfold test`. A tool that is not mocked is called for real, if it is harmless.
+# Run these with `fanfold test PROJECT`. A tool that is not mocked runs for real, if it is harmless.
 
 - name: all branches succeed
   tools:
