@@ -12,8 +12,10 @@ Any other block is only read.
 
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +38,18 @@ def shell(script, env=None, **options):
         encoding="utf-8",
         **{"stdout": subprocess.PIPE} | options,
     )
+
+
+@contextmanager
+def terminal(script, log):
+    """Keep `script` running, with what it prints in the file `log`."""
+    with log.open("w") as output:
+        process = shell(script, stdout=output, start_new_session=True)
+    try:
+        yield
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def follow(text, env=None):

@@ -1,17 +1,15 @@
 """The tutorials, followed from their own text."""
 
 import asyncio
-import os
 import re
-import signal
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from fanfold.testing import ScriptedEndpoint
 from tests.console.browser import chromium
-from tests.manual.reader import follow, page, shell
+from tests.manual.reader import follow, page, terminal
 from tests.server.serving import until
 from tests.window.site import Window, free_port
 
@@ -27,17 +25,6 @@ def test_the_batch_job_fails_resumes_and_is_exported_with_no_key():
 
 def test_the_desk_gains_a_specialist_and_passes_its_scenarios():
     assert follow(page("tutorial-desk.md"))[-1] == "fanfold test desk"
-
-
-@contextmanager
-def terminal(script, log):
-    with log.open("w") as output:
-        process = shell(script, stdout=output, start_new_session=True)
-    try:
-        yield
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 @pytest.mark.browser
