@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-NEEDS_EXTRA = "A2A needs the `a2a` extra: install fanfold[a2a]"
+from fanfold.engine.extras import needs_extra
+
+NEEDS_EXTRA = f"A2A {needs_extra('a2a')}"
 TOKEN_HEADER = "X-A2A-Notification-Token"
 
 _UNDER_WAY = ("", "unspecified", "unknown", "submitted", "working")
