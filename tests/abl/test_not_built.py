@@ -36,7 +36,8 @@ def test_a_protection_that_would_not_run_is_an_error(text):
     ("text", "code"),
     [
         (FIELD + "    sensitive: true\n    pii_type: credit_card", "FF_UNSUPPORTED"),
-        (FIELD + "    type: number\n    validate: min(1)", "FF_IGNORED_VALUE"),
+        (FIELD + "    type: number\n    validate: min(1)", "FF_REJECTS_EVERY_VALUE"),
+        (FIELD + '    type: integer\n    validate: "^[0-9]$"', "FF_REJECTS_EVERY_VALUE"),
         (FLOW + FIELD + "    prompt_mode: extract_only", "FF_UNSUPPORTED"),
         (HTTP + "      audience: shop", "FF_UNKNOWN_KEY"),
         (BUTTON + "        TYPE: select", "FF_UNSUPPORTED"),

@@ -26,10 +26,10 @@ def plain(x): ...
 def test_chains_are_flat_and_keep_the_left_settings():
     left = pipeline(a >> b, name="left", retry=5, timeout=9)
     joined = left >> pipeline(c >> a, retry=1)
-    assert (left.nodes, joined.nodes) == ([a, b], [a, b, c, a])
-    assert (joined.name, joined.timeout) == ("left", 9)
-    assert joined.retry.max_attempts == 5
-    assert ((a >> b).name, (a >> b).timeout) == ("a_b", None)
+    assert (left.nodes, joined.topological_order()) == ([a, b], [a, b, c, a])
+    assert (joined.name, joined.resolve_timeout(c)) == ("left", 9)
+    assert joined.resolve_retry(c).max_attempts == 5
+    assert ((a >> b).name, (a >> b).resolve_timeout(a)) == ("a_b", 30)
 
 
 def test_groups_are_flat_and_keep_the_left_cap():

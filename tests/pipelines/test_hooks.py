@@ -8,6 +8,7 @@ import fanfold
 from fanfold import (
     AgentOutputError,
     InMemoryStateStore,
+    PipelineContext,
     PipelineFailure,
     SQLiteStateStore,
     StateStore,
@@ -63,7 +64,7 @@ def test_a_store_of_ones_own_gets_ordered_saves_by_name():
     configure(state_store=(store := Recorder()))
     result = run(desk(), x="in")
     assert [ctx.order for ctx in store.saved] == [ORDER[: n + 1] for n in range(len(ORDER))]
-    assert store.saved[-1].completed[ORDER[-1]] == resume(desk(), result.run_id).output == "done"
+    assert store.saved[-1].final_output() == resume(desk(), result.run_id).output == "done"
 
 
 def test_a_store_error_surfaces_as_itself_and_triggers_no_fallback():
@@ -83,14 +84,14 @@ async def test_a_built_in_store_shows_runs_and_keeps_contexts(open_store):
     configure(state_store=(store := open_store()))
     await arun(desk(), x="in", run_id="r")
     ctx = await store.load("r")
-    assert (ctx.inputs, ctx.order, ctx.completed[ORDER[-1]]) == ({"x": "in"}, ORDER, "done")
-    assert ctx.completed["p"] == "p(in)"
+    assert (ctx.inputs, ctx.order, ctx.final_output()) == ({"x": "in"}, ORDER, "done")
+    assert ctx.resolve_inputs(["p", "x", "none"]) == {"p": "p(in)", "x": "in"}
 
-    ctx.completed["extra"] = Verdict(score=1)
+    ctx.checkpoint("extra", Verdict(score=1))
     await store.save("r", ctx)
-    assert (await store.load("r")).completed["extra"] == {"score": 1}
+    assert (await store.load("r")).final_output() == {"score": 1}
     await store.delete("r")
-    assert await store.load("r") is None
+    assert await store.load_or_create("r", {}) == PipelineContext("r", {})
     assert not Path(".fanfold").exists()
 
 

@@ -45,6 +45,9 @@ class Chain(Node):
     def __repr__(self) -> str:
         return f"Pipeline({self.name!r}, nodes={[node.name for node in self.nodes]})"
 
+    def topological_order(self) -> list[Node]:
+        return list(self._parts)
+
     async def _execute(self, scope: Scope, flow: Flow) -> Any:
         self._require_budget(scope)
         outer = flow.retry, flow.timeout

@@ -54,6 +54,15 @@ class Composable(Node):
 class Pipeline(Chain, Composable):
     """The node that `>>` and `pipeline()` make."""
 
+    def resolve_retry(self, node: Any) -> RetryPolicy:
+        """The attempts that this agent or step gets in it."""
+        policy: RetryPolicy = node.retry or self.retry or node.DEFAULT_RETRY
+        return policy
+
+    def resolve_timeout(self, node: Any) -> float:
+        seconds: float = node.timeout or self.timeout or node.DEFAULT_TIMEOUT
+        return seconds
+
 
 class ParallelGroup(BaseGroup, Composable):
     """The node that `|` and `parallel()` make."""

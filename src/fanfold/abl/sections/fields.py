@@ -12,6 +12,7 @@ from fanfold.abl.reading.tables import Table, keep
 from fanfold.abl.sections.semantics import SEMANTICS
 
 _ENUM = re.compile(r"enum\s*\((.*)\)", re.DOTALL)
+_NOT_TEXT = ("number", "float", "integer", "currency", "boolean")
 _BOUND = re.compile(r"(?:min|max|range|between)\w*\([-\d., ]+\).*")
 _MAP_OR_LIST = re.compile(r"\{\s*\w+\s*:.*\}|\[[^\][,]*+, [^\][]*+\]")
 _ACTIVATION = Table("activation", {"when": code.condition})
@@ -55,7 +56,7 @@ def _rule(cx: Context, line: Line) -> Line | None:
     return None
 
 
-def validation(cx: Context, line: Line, process: str = "regex") -> Validation:
+def validation(cx: Context, line: Line, process: str = "regex", type: str = "") -> Validation:
     source = scalars.unquote(line.value)
     if process != "regex":
         return Validation(source=source, judged=process == "llm")
@@ -64,7 +65,11 @@ def validation(cx: Context, line: Line, process: str = "regex") -> Validation:
         return Validation(source=source, options=tuple(map(scalars.unquote, parts)))
     if _BOUND.fullmatch(source):
         message = f"`{source}` is read as a regular expression, so it rejects every number"
-        cx.report("FF_IGNORED_VALUE", line.value_at, message, "write a constraint or a CHECK")
+        cx.report("FF_REJECTS_EVERY_VALUE", line.value_at, message, "write a constraint or a CHECK")
+    elif type in _NOT_TEXT:
+        message = f"a pattern matches only text, so this rejects every {type}"
+        help = "test the value in a constraint, or make the field a string"
+        cx.report("FF_REJECTS_EVERY_VALUE", line.value_at, message, help)
     return Validation(source=source, regex=scalars.regex(cx, line))
 
 

@@ -14,7 +14,6 @@ from fanfold.abl.reading.tables import Table, keep_all
 from fanfold.abl.sections import fields
 from fanfold.abl.sections.semantics import apply_semantics
 
-_NOT_TEXT = ("number", "float", "integer", "currency", "boolean")
 _MARK = re.compile(r"(required|optional)|default\s*=\s*(.*)", re.IGNORECASE)
 _BLOCK = Table(
     "GATHER",
@@ -125,11 +124,7 @@ def _field(cx: Context, entry: Named, found: BlockValues, *, in_step: bool) -> F
         cx.unprotected(found.lines["pii_type"], "`pii_type`", "add `sensitive: true`")
     process = keys.pop("validation_process", "regex")
     if rule := keys.pop("rule", None):
-        keys["validation"] = fields.validation(cx, rule, process)
-        if keys["validation"] and keys["validation"].regex and keys.get("type") in _NOT_TEXT:
-            message = f"a pattern matches only text, so this rejects every {keys['type']}"
-            help = "test the value in a constraint, or make the field a string"
-            cx.report("FF_REJECTS_EVERY_VALUE", found.lines["rule"].value_at, message, help)
+        keys["validation"] = fields.validation(cx, rule, process, keys.get("type", ""))
     for key in ("retry_prompt", "max_retries", "validation_process"):
         checked = "validation" in keys or ("lookup" in keys and key != "validation_process")
         if key in found and not checked and "rule" not in found.lines:

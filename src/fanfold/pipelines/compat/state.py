@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import Any
 
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.journal import ENDED, Batch, Claim, Ending, RunSpec
@@ -25,6 +26,9 @@ class StateStore(ABC):
 
     @abstractmethod
     async def delete(self, run_id: str) -> None: ...
+
+    async def load_or_create(self, run_id: str, inputs: dict[str, Any]) -> PipelineContext:
+        return await self.load(run_id) or PipelineContext(run_id, inputs)
 
 
 class _JournalView(StateStore):

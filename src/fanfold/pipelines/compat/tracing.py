@@ -31,6 +31,10 @@ class TraceEvent:
     attempt: int = 0
     error: str | None = None
 
+    @classmethod
+    def now(cls, **fields: Any) -> Self:
+        return cls(timestamp=datetime.now(UTC), **fields)
+
 
 class Exporter(Protocol):
     def export(self, event: TraceEvent) -> None: ...
