@@ -80,6 +80,8 @@ def credential_entries(services: Services, context: Mapping[str, Any]) -> dict[s
 
 
 def _credentials(services: Services, context: Mapping[str, Any]) -> Iterator[str]:
+    if not context:
+        return iter(())
     sent = services.derive("credential paths", lambda: frozenset(_sent_as_credentials(services)))
 
     def search(value: Any, path: str, secret: bool) -> Iterator[str]:

@@ -190,23 +190,9 @@ async def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> N
     """
     if not (ctx.agent.supervisor and ctx.agent.routes and ctx.site.top and ctx.message):
         return
-    text, entries = locale_of(ctx).text(ctx.message), list(ctx.ledger)[earlier:]
-    clauses = [clause for clause in text.clauses if clause.opener is None]
-    quotes = [plain(each.quote) for each in entries if each.split_from is None]
-    if not entries:
-        left = [] if is_filler(ctx.message) or not clauses or ctx.agenda.paused else [ctx.message]
-    elif all(quote in plain(ctx.message) for quote in quotes):  # only quotes show what is left out
-        known = text.language.stems(" ".join(quotes))
-        asking = (each for each in clauses if each.asks and not each.fragment)
-        new = (each for each in asking if text.language.stems(each.plain) - known)
-        left = [
-            text.source[each.start : each.end]
-            for each in new
-            if not any(each.plain in quote or quote in each.plain for quote in quotes)
-        ]
-    else:
-        left = []
-    declines = text.language.has("replies.declines", plain(answer))
+    entries = list(ctx.ledger)[earlier:]
+    left = _left_out(ctx, ctx.message, entries)
+    declines = language_for(ctx).has("replies.declines", plain(answer))
     for words in left:
         if (
             entries
@@ -226,6 +212,27 @@ async def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> N
     ctx.routing.missed |= (
         (declines or unserved) and not ctx.routing.taken and not ctx.routing.own_calls
     )
+
+
+def _left_out(ctx: AgentContext, message: str, entries: Sequence[TrackedRequest]) -> list[str]:
+    """The requests in a message that none of these ledger entries stands for."""
+    quotes = [plain(each.quote) for each in entries if each.split_from is None]
+    language, said = language_for(ctx), plain(message)
+    known = language.stems(" ".join(quotes))
+    # Only quotes show what is left out. Most leave no word out, so the message needs no parse.
+    if entries and (any(each not in said for each in quotes) or language.stems(said) <= known):
+        return []
+    text = locale_of(ctx).text(message)
+    clauses = [clause for clause in text.clauses if clause.opener is None]
+    if not entries:
+        return [] if is_filler(message) or not clauses or ctx.agenda.paused else [message]
+    asking = (each for each in clauses if each.asks and not each.fragment)
+    new = (each for each in asking if language.stems(each.plain) - known)
+    return [
+        text.source[each.start : each.end]
+        for each in new
+        if not any(each.plain in quote or quote in each.plain for quote in quotes)
+    ]
 
 
 async def _with_values(
