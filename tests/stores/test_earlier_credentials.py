@@ -39,7 +39,8 @@ async def url(blank, monkeypatch):
 
 async def on_disk(url, pattern=CREDENTIAL):
     if url.startswith("postgresql"):
-        values = [value for (value,) in await sql(url, PACKED) if value]
+        [(version,)] = await sql(url, "SELECT version FROM format")
+        values = [value for (value,) in await sql(url, PACKED) if value] if version > 1 else []
         packed = re.findall(pattern, b"".join(map(zlib.decompress, values)).decode())
         return sorted({*await found_in_files(url, pattern), *packed})
     files = [file for file in Path().glob("old.db*") if file.is_file()]
