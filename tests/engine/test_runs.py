@@ -139,7 +139,7 @@ async def test_a_wide_run_does_not_starve_another():
 
 async def test_secrets_are_not_stored_and_sensitive_values_are_not_read_out(store):
     async def body(scope):
-        scope.emit("said", text="card 4111-1111")
+        scope.add_event("said", {"text": "card 4111-1111"})
         scope.hide("4111-1111")
         await TOOL.run(scope.child("a"), giving(keep_secret("sk-engine-test")), 0)
 
@@ -264,7 +264,7 @@ async def test_an_event_is_stored_before_it_is_heard(store):
 @pytest.mark.parametrize("key", [(1, 2), date(2030, 1, 2)])
 async def test_events_and_inputs_may_have_keys_that_json_lacks(store, key):
     def body(scope):
-        scope.emit("seen", rows=[{key: 1}])
+        scope.add_event("seen", {"rows": [{key: 1}]})
         return TOOL.run(scope.child("a"), giving(1), {key: 1})
 
     assert await execute(store, body) == 1

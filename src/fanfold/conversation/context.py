@@ -12,8 +12,9 @@ from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import NamedText, clear_path, set_path
 from fanfold.abl.program import Agent, ModelAccess, Step, Target
+from fanfold.conversation import events
 from fanfold.conversation.earlier_calls import EarlierCalls
-from fanfold.conversation.events import EventType
+from fanfold.conversation.events import AgentEventType, RequestEventType
 from fanfold.conversation.generated_values import remember_generated
 from fanfold.conversation.ledger import Ledger
 from fanfold.conversation.locales import Tags
@@ -27,6 +28,7 @@ from fanfold.conversation.state.records import MemoryWrite
 from fanfold.conversation.state.requests import TrackedRequest
 from fanfold.conversation.state.thread import Agenda, Button, Question, QuestionKind, Thread
 from fanfold.conversation.uploads import Upload
+from fanfold.engine.event_types import EventType, Fields
 from fanfold.engine.scope import Scope
 from fanfold.models.protocol import Model
 from fanfold.settings import Settings
@@ -184,7 +186,7 @@ class AgentContext:
         if program.limits_sources and self.thread.agent in program.agents:
             for name, sources in undo_refused(self.agent, self.thread):
                 if not self.scope.count(f" {self.thread.agent} refused {name} {sorted(sources)}"):
-                    self.trace("gather_source_refused", field=name, sources=sorted(sources))
+                    self.trace(events.gather_source_refused, field=name, sources=sorted(sources))
 
     @cached_property
     def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -269,15 +271,27 @@ class AgentContext:
         if source is None or source in self.thread.progress.generated:
             remember_generated(self.thread, [text])
 
-    def emit(self, event: EventType, /, **data: Any) -> None:
-        self.scope.emit(event, **data)
+    def emit(self, event: EventType[Fields], /, *_: Fields.args, **data: Fields.kwargs) -> None:
+        self.scope.add_event(event.name, data)
 
-    def trace_request(self, event: EventType, request: TrackedRequest, /, **data: Any) -> None:
-        self.emit(event, request=request.text, target=request.target, **data)
+    def trace_request(
+        self,
+        event: RequestEventType[Fields],
+        request: TrackedRequest,
+        /,
+        *_: Fields.args,
+        **data: Fields.kwargs,
+    ) -> None:
+        """Emit an event that names a request and its target."""
+        self.scope.add_event(
+            event.name, {"request": request.text, "target": request.target, **data}
+        )
 
-    def trace(self, event: EventType, /, **data: Any) -> None:
+    def trace(
+        self, event: AgentEventType[Fields], /, *_: Fields.args, **data: Fields.kwargs
+    ) -> None:
         """Emit an event that names this agent."""
-        self.scope.emit(event, agent=self.thread.agent, **data)
+        self.scope.add_event(event.name, {"agent": self.thread.agent, **data})
 
     def say(self, text: str) -> None:
         self.reply.say(text)
@@ -299,7 +313,7 @@ class AgentContext:
         return "".join(random.Random(self.scope.seed()).choices(letters, k=length))
 
     def _expression_failed(self, source: str, message: str) -> None:
-        self.trace("expression_error", source=source, error=message)
+        self.trace(events.expression_error, source=source, error=message)
 
 
 RunChild: TypeAlias = Callable[[AgentContext], Awaitable[Outcome]]

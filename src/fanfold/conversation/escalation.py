@@ -8,6 +8,7 @@ from fanfold.abl import compile_template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import get_path, has_value, to_number
 from fanfold.abl.program import Escalate, HumanRouting
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.outcomes import Escalating
 from fanfold.conversation.state.thread import Escalation, State
@@ -60,30 +61,43 @@ def most_urgent(*calls: Escalation | None) -> Escalation | None:
 
 async def escalate(ctx: AgentContext, state: State, call: Escalation) -> bool:
     """Raise the turn's one escalation. If it fails, the agent stays in charge."""
-    emit = ctx.emit
     if call.transfer and len(call.reason) < SHORTEST_REASON:
-        emit("escalation_rejected", reasonCode="INVALID_ESCALATION_REASON")
+        ctx.emit(events.escalation_rejected, reasonCode="INVALID_ESCALATION_REASON")
         ctx.say(ctx.line("escalation_failed"))
         return False
     connection = call.routing.get("connection", "")
     transfers = call.transfer and connection in ctx.services.connections
-    facts = {"agent": call.agent, "reason": call.reason, "priority": call.priority}
-    emit("escalation", **facts, context=call.context, remaining=call.remaining)
-    emit("escalation_triggered", **facts, hasAgentTransfer=transfers)
+    ctx.emit(
+        events.escalation,
+        agent=call.agent,
+        reason=call.reason,
+        priority=call.priority,
+        context=call.context,
+        remaining=call.remaining,
+    )
+    ctx.emit(
+        events.escalation_triggered,
+        agent=call.agent,
+        reason=call.reason,
+        priority=call.priority,
+        hasAgentTransfer=transfers,
+    )
     if call.transfer:
         call.task = f"task_{ctx.scope.seed()[:12]}"
     if transfers:
-        told = call.model_dump(include={*facts, "tags", "context", "remaining"})
+        told = call.model_dump(
+            include={"agent", "reason", "priority", "tags", "context", "remaining"}
+        )
         routing = {key: call.routing[key] for key in ("queue", "skills", "priority", "metadata")}
         history = [said.model_dump() for said in ctx.thread.history]
         transcript = redact_record(history, ctx.scope.sensitive.redact)
         payload = _payload(ctx, call, "escalation", **told, routing=routing, transcript=transcript)
         if not await _send(ctx, ctx.scope.next(connection), connection, payload):
-            emit("escalation_rejected", reasonCode="TRANSFER_FAILED")
+            ctx.emit(events.escalation_rejected, reasonCode="TRANSFER_FAILED")
             _rest_trigger(state, call)
             ctx.say(ctx.line("escalation_failed"))
             return False
-        emit("agent_transfer_initiated", provider=connection, queue=call.routing["queue"])
+        ctx.emit(events.agent_transfer_initiated, provider=connection, queue=call.routing["queue"])
     state.escalation, call.run = call, ctx.scope.run.id
     # After another request's answer, silence would pass for an answer to this one too.
     if call.transfer or not ctx.reply.lines or ctx.ledger.having("answered"):
@@ -125,7 +139,7 @@ class CustomerMessage:
             if not behind and await _send(ctx, self._scope, self._connection, payload):
                 self._scope = None
             else:
-                ctx.emit("escalation_message_kept", provider=self._connection)
+                ctx.emit(events.escalation_message_kept, provider=self._connection)
         if not call.answered:
             ctx.say(ctx.line("escalation_waiting"))
 
@@ -137,7 +151,7 @@ def resolve(ctx: AgentContext, state: State, call: Escalation, decision: str | N
     env = ctx.env(decision=decision)
     action = next((rule.action for rule in rules if rule.when.holds(env)), "continue")
     post_agent = call.routing.get("post_agent", "end") if call.transfer else "return"
-    ctx.emit("escalation_resolved", decision=decision, action=action, postAgent=post_agent)
+    ctx.emit(events.escalation_resolved, decision=decision, action=action, postAgent=post_agent)
     state.escalation, state.completed = (
         None,
         post_agent == "end" and not (rules and not call.routing),
@@ -156,7 +170,7 @@ def _context(ctx: AgentContext) -> dict[str, Any]:
             if context[item.name] is None:
                 del context[item.name]
     if absent := [name for name, value in context.items() if not has_value(value)]:
-        ctx.emit("escalation_context_missing", fields=absent)
+        ctx.emit(events.escalation_context_missing, fields=absent)
     return {name: value for name, value in context.items() if name not in absent}
 
 
@@ -164,12 +178,18 @@ def _routing(ctx: AgentContext) -> HumanRouting | None:
     entries = ctx.agent.escalation.routing if ctx.agent.escalation else ()
     for index, entry in enumerate(entries):
         holds = entry.when is None or entry.when.holds(ctx.env())
-        tested = {"index": index, "id": entry.id, "condition": entry.when and entry.when.source}
-        ctx.emit("escalation_routing_check", **tested, result=holds)
+        condition = entry.when.source if entry.when else None
+        ctx.emit(
+            events.escalation_routing_check,
+            index=index,
+            id=entry.id,
+            condition=condition,
+            result=holds,
+        )
         if holds:
             return entry
     if entries:
-        ctx.emit("escalation_routing_no_match", reasonCode="NO_ROUTING_ENTRY_MATCHED")
+        ctx.emit(events.escalation_routing_no_match, reasonCode="NO_ROUTING_ENTRY_MATCHED")
     return None
 
 

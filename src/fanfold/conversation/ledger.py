@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
-from fanfold.conversation.events import emit
+from fanfold.conversation import events
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.engine.codec import digest_of_json
@@ -135,8 +135,12 @@ class Ledger:
         self.trace_drop(request, "the customer cancelled it")
 
     def trace_drop(self, request: TrackedRequest, reason: str) -> None:
-        about = {"request": request.text, "confidence": request.confidence, "reason": reason}
-        emit(self._scope, "intent_dropped", **about)
+        self._scope.emit(
+            events.intent_dropped,
+            request=request.text,
+            confidence=request.confidence,
+            reason=reason,
+        )
 
     def close(self, outcome: Outcome, agent: str, *, routed: bool, others_wait: bool) -> None:
         """Leave no request without a status: what no task took, `agent` itself has served.

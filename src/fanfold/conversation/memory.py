@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.values import Json, clear_path, get_path, set_path
 from fanfold.abl.program import Persistent, Program, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.records import MemoryWrite
@@ -185,4 +186,4 @@ def _put(variables: dict[str, Json], path: str, value: Json) -> None:
 
 def _refuse(ctx: AgentContext, path: str, why: str) -> None:
     error = f"the write to {path} was dropped: {why}"
-    ctx.trace("memory_error", path=path, error=error)
+    ctx.emit(events.memory_error, agent=ctx.thread.agent, path=path, error=error)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fanfold.abl.expressions.compiled import Template
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Recall
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.state.thread import Task
 
@@ -42,4 +43,4 @@ def _run(ctx: AgentContext, rule: Recall, event: str) -> None:
     recalled = ctx.thread.progress.rules.instructions
     if rule.instruction is not None and rule.instruction.source not in recalled:
         recalled.append(rule.instruction.source)
-    ctx.trace("memory_recall", on=event, loaded=loaded, instructs=rule.instruction is not None)
+    ctx.trace(events.memory_recall, on=event, loaded=loaded, instructs=rule.instruction is not None)

@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import Json, has_value, to_text
 from fanfold.abl.program import Remember
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.memory import sync_memory, ttl_of, write_memory
 from fanfold.conversation.state.records import MemoryWrite
@@ -35,11 +36,16 @@ def remember_turn(ctx: AgentContext) -> None:
 def _store(ctx: AgentContext, rule: Remember, name: str) -> None:
     path, value = rule.target, rule.value.evaluate(ctx.env())
     if not has_value(value):
-        ctx.trace("memory_remember", path=path, stored=False, reason="its value is not set")
+        ctx.trace(events.memory_remember, path=path, stored=False, reason="its value is not set")
         return
     if (size := len(dumps(value))) > VALUE_CHARS:
         why = f"it has {size:,} characters, and a rule stores at most {VALUE_CHARS:,}"
-        ctx.trace("memory_error", path=path, error=f"the write to {path} was dropped: {why}")
+        ctx.emit(
+            events.memory_error,
+            agent=ctx.thread.agent,
+            path=path,
+            error=f"the write to {path} was dropped: {why}",
+        )
         return
     item = ctx.agent.memory.persistent.get(path) or ctx.services.program.facts[path]
     value = _without_secrets(ctx, value)
@@ -52,7 +58,7 @@ def _store(ctx: AgentContext, rule: Remember, name: str) -> None:
         ctx.scope.hide(value)
     write_memory(ctx, write)
     operation = "append" if rule.append else "overwrite"
-    ctx.trace("memory_remember", path=path, stored=True, operation=operation, ttl=write.ttl)
+    ctx.trace(events.memory_remember, path=path, stored=True, operation=operation, ttl=write.ttl)
 
 
 def _without_secrets(ctx: AgentContext, value: Json) -> Json:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, Literal
 
-from fanfold.conversation import buttons, delivery, escalation, memory
+from fanfold.conversation import buttons, delivery, escalation, events, memory
 from fanfold.conversation.agent.admission import name_escalated
 from fanfold.conversation.agent.calling_off import withdraw_questions
 from fanfold.conversation.agent.confirmation import summary_of
@@ -13,7 +13,6 @@ from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials, keep_variables
 from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
-from fanfold.conversation.events import emit
 from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.language.text import yes_or_no
@@ -232,7 +231,7 @@ class _Turn:
             self._tell_of_unused_files(ctx, silently=bool(set(asking) - self._seen))
 
     def _tell_of_unused_files(self, ctx: AgentContext, *, silently: bool = False) -> None:
-        ctx.emit("attachment_unused", count=len(self._given.attachments))
+        ctx.emit(events.attachment_unused, count=len(self._given.attachments))
         if not silently:  # a new prompt for a file tells the customer as much
             ctx.say(ctx.line("attachment_unused"))
 
@@ -290,7 +289,7 @@ class _Turn:
                 keep_earlier_doubts(scope, data["thread"])
         here = [thread.agent for thread in state.thread.walk() if thread.elsewhere is None]
         if gone := [name for name in here if name not in services.program.agents]:
-            emit(scope, "conversation_restarted", reason=f"the project no longer has {gone[0]}")
+            scope.emit(events.conversation_restarted, reason=f"the project no longer has {gone[0]}")
             kept = state.thread.variables if state.thread.agent == services.entry else {}
             state.thread = Thread(
                 agent=services.entry, variables=kept, history=state.thread.history
@@ -354,7 +353,7 @@ class _Turn:
         if given.text:
             ctx.say(given.text)
             ctx.thread.history.append(HistoryEntry(role="assistant", text=given.text))
-            ctx.emit("human_message", text=given.text)
+            ctx.emit(events.human_message, text=given.text)
             self._state.overtaken = [question.id for question in ctx.thread.open_questions()]
         if call is not None:
             if given.text:

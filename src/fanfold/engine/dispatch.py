@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import ChangedRun, FanfoldError, Interrupted, RunAborted
 from fanfold.engine.events import Listener
@@ -160,7 +161,11 @@ class _Execution:
     async def _finish(self, scope: Scope) -> RunInfo:
         spec, writer = self.job.spec, scope.run.writer
         scope.emit(
-            "run_start", run=spec.id, kind=spec.kind, name=spec.name, conversation=spec.conversation
+            event_types.run_start,
+            run=spec.id,
+            kind=spec.kind,
+            name=spec.name,
+            conversation=spec.conversation,
         )
         try:
             ending = await self._until_stopped(scope)

@@ -6,11 +6,12 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import digest, dumps
 from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.event_types import EventType, Fields, StepNotes
 from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
@@ -60,7 +61,7 @@ class Scope:
         self.node = node
         self.recent = recent
         self.key: str | None = None
-        self.notes: dict[str, Any] = {}
+        self.notes: StepNotes = {}
         self.usage: Usage | None = None
         self._counts: dict[str, int] = {}
 
@@ -78,8 +79,12 @@ class Scope:
         self._counts[what] = before + 1
         return before
 
-    def emit(self, type: str, /, **data: Any) -> None:
+    def emit(self, event: EventType[Fields], /, *_: Fields.args, **data: Fields.kwargs) -> None:
         """Add an event to the trace, unless an earlier execution of this run did."""
+        self.add_event(event.name, data)
+
+    def add_event(self, type: str, data: dict[str, Any]) -> None:
+        """As `emit`, for a wrapper whose own signature checks the fields."""
         key = f"{self.path} {type} {self.count(f' {type}')}"
         self.run.writer.event(type, self.path, data, key)
 
@@ -111,7 +116,7 @@ class Scope:
         """Have the step at this place replay a record that was made at another."""
         self.run.adopted[self.path] = record._replace(path=self.path, usage=None)
 
-    def note(self, **details: Any) -> None:
+    def note(self, **details: Unpack[StepNotes]) -> None:
         """Add details to the `step_end` event of the step at this place."""
         self.notes.update(details)
 

@@ -4,12 +4,13 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
+from fanfold.engine import event_types
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
 from fanfold.engine.errors import (
@@ -21,6 +22,7 @@ from fanfold.engine.errors import (
     StepTimeout,
     Suspended,
 )
+from fanfold.engine.event_types import Fields, StepAbout, StepEventType, StepNotes
 from fanfold.engine.issued_tokens import keep_given
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
@@ -65,7 +67,7 @@ class Step(Generic[T]):
     action: Action | None = None
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
-    about: Mapping[str, Any] | None = None
+    about: StepAbout | None = None
     version: str | None = None
 
     @property
@@ -200,14 +202,14 @@ class _Execution(Generic[T]):
             why = "was settled as done, but with no result that fits its return type"
             raise await self._fail(self._in_doubt(why, call.key)) from None
         known.mark(call, "done", text)
-        self._emit("step_start")
+        self._emit(event_types.step_start)
         self._end("ok", reused=earlier.key)
         await self.scope.commit(self._record("ok", text))
         return value
 
     async def perform(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         call, known = self.call, self.scope.side_effects
-        self._emit("step_start")
+        self._emit(event_types.step_start)
         try:
             if call is not None:
                 known.mark(call, "started")
@@ -276,7 +278,7 @@ class _Execution(Generic[T]):
                 self.scope.note(fellBack=failure.message)
                 return await step.fallback(self.scope, failure)
             self._emit(
-                "step_retry",
+                event_types.step_retry,
                 attempt=self.attempts,
                 error=failure.message,
                 delayMs=round(delay * 1000),
@@ -348,16 +350,20 @@ class _Execution(Generic[T]):
         await self.scope.commit(self._record("failed", dumps(stored)))
         return StepFailed(failure)
 
-    def _emit(self, type: str, **data: Any) -> None:
+    def _emit(
+        self, event: StepEventType[Fields], /, *_: Fields.args, **data: Fields.kwargs
+    ) -> None:
         about = {"kind": self.step.kind, "name": self.scope.name, **(self.step.about or {}), **data}
-        self.writer.event(type, self.scope.path, about)
+        self.writer.event(event.name, self.scope.path, about)
 
-    def _end(self, status: str, **data: Any) -> None:
+    def _end(self, status: str, **data: Unpack[StepNotes]) -> None:
         data = self.scope.notes | data
         if self.scope.usage is not None:
             data["usage"] = self.scope.usage.to_dict()
         duration = round(self.writer.elapsed_ms - self.began, 1)
-        self._emit("step_end", status=status, durationMs=duration, attempts=self.attempts, **data)
+        self._emit(
+            event_types.step_end, status=status, durationMs=duration, attempts=self.attempts, **data
+        )
 
     def _record(self, status: Any, value: str) -> Record:
         """A record that replaces another takes over what that one paid for."""

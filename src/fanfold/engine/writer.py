@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import Codec, describe
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.file import File
@@ -103,7 +104,7 @@ class Writer:
         await self.close()
         if self._error is not None:
             raise self._error
-        self.event("run_end", "", {"status": ending.status})
+        self.event(event_types.run_end.name, "", event_types.run_end.data(status=ending.status))
         run = await self._journal.finish(self._claim, self._batch, ending)
         if self._listeners:
             *before, last = self._batch.events

@@ -50,17 +50,15 @@ async def call_model(
     stream, sent = TextOnce(on_text), prompt.to_dict()
 
     async def call(scope: Scope, model: Model, fallback: _Fallback | None = None) -> Reply:
-        asked = {"model": model.name, "prompt": sent}
-
         async def attempt(scope: Scope) -> Reply:
-            scope.note(**asked)
+            scope.note(model=model.name, prompt=sent)
             reply = await ask(scope, model, prompt, stream.attempt())
             calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
             scope.note(reply={"text": reply.text, "tool_calls": calls, "finish": reply.finish})
             return reply if allow_partial else require_whole(model.name, reply)
 
         step = Step("model", _REPLY, retry, timeout, fallback=fallback)
-        return await step.run(scope, attempt, asked)
+        return await step.run(scope, attempt, {"model": model.name, "prompt": sent})
 
     if fallback_model is None:
         return await call(scope, model)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from pydantic import TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import codec_for, describe, dumps
 from fanfold.engine.errors import StepError, Suspended
 from fanfold.engine.outcomes import Failure, StepFailed
@@ -58,7 +59,7 @@ class Ask(BaseStep):
                 id, self.name, scope.path, plain(subject), self._schema, error
             )
             questions.open[id] = question
-            scope.emit("question_asked", name=self.name, question=id)
+            scope.emit(event_types.question_asked, name=self.name, question=id)
             raise Suspended
 
         async def take_answer(_: Scope) -> Any:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
+from fanfold.engine import event_types
 from fanfold.engine.errors import Suspended
 from fanfold.engine.fanout import NOT_STARTED, fan_out
 from fanfold.engine.outcomes import Failure, Outcome, Success
@@ -24,7 +25,7 @@ async def run_branches(
 ) -> list[Any]:
     """The output of `work` for each key. After a failure, the branches under way still finish."""
     began = time.perf_counter()
-    scope.emit("fan_out_start", taskCount=len(keys))
+    scope.emit(event_types.fan_out_start, taskCount=len(keys))
     queued = bool(limit) and len(keys) > (limit or 0)
     try:
         outcomes = await fan_out(
@@ -38,7 +39,7 @@ async def run_branches(
     if failed and on_error == "raise":
         raise _first_error(keys, outcomes, failed)
     scope.emit(
-        "fan_out_complete",
+        event_types.fan_out_complete,
         completedCount=len(keys) - len(failed),
         failedCount=len(failed),
         totalDurationMs=round((time.perf_counter() - began) * 1000, 1),

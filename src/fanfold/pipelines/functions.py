@@ -22,6 +22,7 @@ from typing import Any, get_args, get_origin, overload
 
 from pydantic.errors import PydanticUserError
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import KEYED, Codec, codec_for, describe
 from fanfold.engine.collector import Collector
 from fanfold.engine.errors import StepError
@@ -176,7 +177,7 @@ class FunctionStep(BaseStep):
         record = scope.run.claim.records.get(scope.path)
         if record and self.name not in reported and differs(record.version, self._version):
             reported.add(self.name)
-            scope.emit("step_changed", name=self.name)
+            scope.emit(event_types.step_changed, name=self.name)
             warnings.warn(
                 f"the code of {self.name} has changed since it ran in run {scope.run.id}, which "
                 "keeps its stored result; to run it again, use a new run id, or rename it and "

@@ -20,6 +20,7 @@ from fanfold.abl.program import (
     SetLanguage,
     Tool,
 )
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.arguments import BadArgument, coerced, lacking, with_defaults
 from fanfold.conversation.agent.constraints import collect, enforce
@@ -54,7 +55,7 @@ async def perform(ctx: AgentContext, action: Action, **names: Any) -> Transition
             for path in paths:
                 clear_path(ctx.thread.variables, path)
         case Log(message=message, level=level):
-            ctx.trace("log", level=level, message=message.render(ctx.env(**names)))
+            ctx.trace(events.log, level=level, message=message.render(ctx.env(**names)))
         case Respond():
             return await respond(ctx, action, **names)
         case Call():

@@ -2,6 +2,7 @@
 
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import Completion
+from fanfold.conversation import events
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
@@ -33,7 +34,7 @@ async def complete(ctx: AgentContext, *, anyway: bool = False, answer: str = "")
     again = index == progress.soft_completion
     ends = rule is None or rule.terminal or ctx.site.returns or again
     progress.soft_completion = None if ends else index
-    ctx.trace("agent_complete", rule=rule.when.source if rule else None, terminal=ends)
+    ctx.trace(events.agent_complete, rule=rule.when.source if rule else None, terminal=ends)
     if rule is not None and rule.respond is not None:
         if escalating := await respond(ctx, rule.respond):
             return escalating

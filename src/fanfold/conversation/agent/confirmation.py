@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
+from fanfold.conversation import events
 from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
@@ -44,7 +45,7 @@ def suspend(ctx: AgentContext, call: Invocation, call_id: str | None = None) -> 
         call=call_id,
     )
     waiting.append(pending)
-    ctx.trace("tool_confirmation_requested", tool=pending.tool, question=pending.id)
+    ctx.trace(events.tool_confirmation_requested, tool=pending.tool, question=pending.id)
 
 
 def ask_pending(ctx: AgentContext) -> Waiting:
@@ -86,10 +87,10 @@ def hear(ctx: AgentContext) -> bool:
             continue
         if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
             pending.asked_at, expired = now, True
-            ctx.trace("tool_confirmation_expired", tool=pending.tool, question=pending.id)
+            ctx.trace(events.tool_confirmation_expired, tool=pending.tool, question=pending.id)
         else:
             pending.approved = approved
-            ctx.trace("tool_confirmation", question=pending.id, approved=approved)
+            ctx.trace(events.tool_confirmation, question=pending.id, approved=approved)
     if expired:
         ctx.say(ctx.line("tool_confirmation_expired"))
     return True
@@ -125,7 +126,7 @@ def read_answers(
 def withdraw(ctx: AgentContext, reason: str) -> None:
     progress = ctx.thread.progress
     for pending in progress.pending:
-        ctx.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+        ctx.trace(events.tool_confirmation_withdrawn, tool=pending.tool, reason=reason)
     if progress.pending and progress.exchange:  # the model never answers for what it has done
         ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     progress.pending, progress.exchange, progress.unannounced = [], [], []

@@ -4,6 +4,7 @@ import re
 from typing import Literal, TypeAlias
 
 from fanfold.abl.program import Digression, Step
+from fanfold.conversation import events
 from fanfold.conversation.agent.scripts import digressions
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.llm import ask_model, cut
@@ -55,7 +56,7 @@ async def by_model(
         reply = await ask_model(ctx, _prompt(ctx, text, choices), name="digression")
         choice = str((json_object(reply.text) or {})["intent"])
     except (StepFailed, ValueError, LookupError, TypeError) as error:
-        ctx.trace("digression_unclassified", error=str(error))
+        ctx.trace(events.digression_unclassified, error=str(error))
         return None
     return "elsewhere" if may_leave and choice == _ELSEWHERE else allowed.get(choice)
 
@@ -64,8 +65,13 @@ def trace_sub_intent(ctx: AgentContext, found: Found, mode: str) -> None:
     """A model only names its choice, so there is no confidence to tell of."""
     script, matched = found
     if script.startswith("sub."):
-        about = {"intent": matched.intent, "detectionMode": mode, "classifierConfidence": None}
-        ctx.trace("sub_intent", matched=True, **about)
+        ctx.trace(
+            events.sub_intent,
+            matched=True,
+            intent=matched.intent,
+            detectionMode=mode,
+            classifierConfidence=None,
+        )
 
 
 def _prompt(ctx: AgentContext, text: str, choices: dict[str, str]) -> Prompt:

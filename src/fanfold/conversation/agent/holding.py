@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import (
     prompt_for,
@@ -63,7 +64,7 @@ def hold(ctx: AgentContext, found: Found, name: str) -> Waiting:
         ctx.ledger.add(request)
         if request.status is None:
             ctx.ledger.settle(request, "waiting", f"needs {name}")
-    ctx.emit("plan_held", field=name, requests=[request.text for request in found.requests])
+    ctx.emit(events.plan_held, field=name, requests=[request.text for request in found.requests])
     return Waiting()
 
 

@@ -15,6 +15,7 @@ from fanfold.abl.program import (
     OnStart,
     Respond,
 )
+from fanfold.conversation import events
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
@@ -153,7 +154,7 @@ async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
 
 
 async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> Start:
-    ctx.trace("dsl_on_start")
+    ctx.trace(events.dsl_on_start)
     if move := await _prepare(ctx, start.actions, welcome=welcome):
         return Start(move)
     script, before, own = _choose(ctx, start)
@@ -183,11 +184,11 @@ async def _prepare(ctx: AgentContext, actions: Sequence[Action], *, welcome: boo
 def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Sequence[Action], Respond | None]:
     for index, branch in enumerate(start.branches):
         if branch.condition is None or branch.condition.holds(ctx.env()):
-            condition = branch.condition and branch.condition.source
-            ctx.trace("dsl_on_start_branch", matched=True, index=index, condition=condition)
+            condition = branch.condition.source if branch.condition else None
+            ctx.trace(events.dsl_on_start_branch, matched=True, index=index, condition=condition)
             return f"start.{index}", *scripts.around_welcome(branch)[:2]
     if start.branches:
-        ctx.trace("dsl_on_start_branch", matched=False)
+        ctx.trace(events.dsl_on_start_branch, matched=False)
     return "start", (), None
 
 
@@ -209,7 +210,7 @@ async def run_hook(ctx: AgentContext, name: str) -> Transition:
     hook: Hook | None = getattr(ctx.agent.hooks, name)
     if hook is None:
         return None
-    ctx.trace("hook", name=name)
+    ctx.trace(events.hook, name=name)
     for call in hook.calls:
         move = await perform(ctx, call)
         if isinstance(move, Fault) and hook.critical:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.calling_off import call_off
 from fanfold.conversation.agent.resuming import repeated, run_choice, slots_for
 from fanfold.conversation.agent.supervise import make_way
@@ -79,7 +80,7 @@ async def _run_option(
 ) -> Transition:
     ctx.agenda.menu = None
     index = next(at for at, each in enumerate(menu.options, 1) if each is choice)
-    ctx.trace_request("multi_intent_disambiguate_choice", choice, index=index)
+    ctx.trace_request(events.multi_intent_disambiguate_choice, choice, index=index)
     ctx.ledger.add(choice)
     if menu.guesses:
         detection.place(ctx, choice, "pick")

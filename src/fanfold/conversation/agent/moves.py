@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.admission import (
     call_a_person,
     can_get_a_person,
@@ -99,7 +100,7 @@ async def _read(ctx: AgentContext, questions: Sequence[OpenQuestion]) -> list[Mo
         if given is None or not own or any(isinstance(move, PersonRequest) for move in moves):
             if source and not (own and all(isinstance(move, Answer) for move in moves)):
                 listed = [{"kind": move.kind, "words": move.words} for move in moves]
-                ctx.trace("message_read", source=source, moves=listed)
+                ctx.trace(events.message_read, source=source, moves=listed)
             return moves
     assert given is not None
     corrections = [Correction(asker, message, given.corrections)] if given.corrections else []
@@ -275,9 +276,9 @@ async def _for_offer(ctx: AgentContext, given: Given | None, moves: SortedMoves)
         return Answered()
     agenda.queue.pop(0)
     if accepted:
-        ctx.trace_request("multi_intent_queue_accepted", request)
+        ctx.trace_request(events.multi_intent_queue_accepted, request)
         return await run_choice(ctx, request)
-    ctx.trace_request("multi_intent_queue_declined", request)
+    ctx.trace_request(events.multi_intent_queue_declined, request)
     ctx.ledger.drop(request, "declined")
     ctx.say(ctx.line("multi_intent_queue_declined_ack"))
     return Answered()

@@ -1,6 +1,7 @@
 """Running the ON_ERROR handler of an error."""
 
 from fanfold.abl.program import Escalate, Goto
+from fanfold.conversation import events
 from fanfold.conversation.agent.speech import respond, stop
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext, Transition
@@ -21,7 +22,9 @@ async def recover(ctx: AgentContext, fault: Fault, *, quietly: bool = False) -> 
     remember_calls(ctx)
     then = handler.then
     action = then if isinstance(then, str) else type(then).__name__.lower()
-    ctx.trace("error_handled", kind=fault.kind, code=fault.code, error=fault.reason, then=action)
+    ctx.trace(
+        events.error_handled, kind=fault.kind, code=fault.code, error=fault.reason, then=action
+    )
     assign(ctx, handler.sets, error=fault.error)
     if fault.in_doubt:
         ctx.routing.untold_doubts.clear()
@@ -53,7 +56,7 @@ def retry_step(ctx: AgentContext, fault: Fault) -> Goto | Failed:
 
 
 def report(ctx: AgentContext, fault: Fault) -> None:
-    ctx.trace("agent_error", kind=fault.kind, code=fault.code, error=fault.reason)
+    ctx.trace(events.agent_error, kind=fault.kind, code=fault.code, error=fault.reason)
 
 
 def unhandled(ctx: AgentContext, fault: Fault) -> Failed | Refused:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import HandoffRoute
+from fanfold.conversation import events
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.calling_off import cancel_tasks, withdraw_from_task
 from fanfold.conversation.agent.corrections import refuse_late_correction
@@ -69,7 +70,7 @@ async def for_tasks(
         wish = await _add_run(ctx, repeat.asker, repeat.values, given.get(repeat.asker)) or wish
     if moves.attempted and not given and not afresh:
         targets = [task.to.target for task in plan.having("waiting")]
-        ctx.emit("answer_ambiguous", targets=targets)
+        ctx.emit(events.answer_ambiguous, targets=targets)
         ctx.say(ctx.line("answer_unclear"))
     outcome: Transition
     if afresh:
@@ -290,7 +291,7 @@ async def reroute(ctx: AgentContext, outcome: Outcome) -> Outcome:
         limit = _REPLAYS_ABOVE_A_FLOW if any(c and c.flow for c in children) else _REPLAYS
         replays += outcome.message is not None
         if replays > limit:
-            ctx.emit("resume_intent", reasonCode="resume_intent_depth_limit")
+            ctx.emit(events.resume_intent, reasonCode="resume_intent_depth_limit")
             request = TrackedRequest(text=outcome.message or "")
             ctx.ledger.drop(request, "resume_intent_depth_limit")
             ctx.say("" if ctx.reply.lines else line_about(ctx, "request_failed", [request]))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Respond
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.ledger import status_of
@@ -37,7 +38,7 @@ def show(ctx: AgentContext, filled: Filled, text: str, after: str) -> list[Offer
     """Add it to the reply, as in `RichContent`. The result is the buttons that it holds."""
     formats, buttons = _with_buttons(filled.formats)
     if formats or filled.voice:
-        ctx.trace("rich_content", text=text or after, formats=formats, voice=filled.voice)
+        ctx.trace(events.rich_content, text=text or after, formats=formats, voice=filled.voice)
     if formats:
         rich = ctx.reply.rich
         placed = bool(text) or any(after in (each.text, each.after) for each in rich[-1:])

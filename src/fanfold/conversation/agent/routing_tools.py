@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.abl.program import Route
+from fanfold.conversation import events
 from fanfold.conversation.agent import articles
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.speech import is_question
@@ -150,7 +151,7 @@ def review_text(ctx: AgentContext, text: str) -> Reminder | Outcome | None:
     if not answers and not tool_specs.announces_routing(text):
         return None
     routing.reminders += 1
-    ctx.emit("routing_retry", attempt=routing.reminders, text=text)
+    ctx.emit(events.routing_retry, attempt=routing.reminders, text=text)
     if routing.reminders <= ROUTING_RETRIES:
         return Reminder(_REMINDER)
     return _offer_routes(ctx) if tool_specs.announces_routing(text) else None

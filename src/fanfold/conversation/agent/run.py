@@ -1,5 +1,6 @@
 """One agent's part of a turn, from the message to what is left open when it ends."""
 
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.admission import can_get_a_person
 from fanfold.conversation.agent.articles import account_for_articles
@@ -226,7 +227,7 @@ def _offer_a_person(ctx: AgentContext) -> None:
     agenda.misses = agenda.misses + 1 if ctx.routing.missed else 0
     if agenda.misses < _MISSES or not can_get_a_person(ctx):
         return
-    ctx.emit("escalation_offered", misses=agenda.misses)
+    ctx.emit(events.escalation_offered, misses=agenda.misses)
     labels = (ctx.line("escalation_offer_yes"), ctx.line("escalation_offer_no"))
     buttons = [Button(id=id, label=label) for id, label in zip(PERSON_BUTTONS, labels, strict=True)]
     if any(question.kind in ("confirmation", "offer") for question in ctx.thread.open_questions()):

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from fanfold.abl.program import Call
+from fanfold.conversation import events
 from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
@@ -23,7 +24,7 @@ def stop_if_undecidable(ctx: AgentContext, made: Invocation, action: Call | None
     agents, tool = ctx.services.program.agents, made.tool.name
     if not any(each.is_tested for each in Unknown.of_call(ctx, made.tool, action).reached(agents)):
         return
-    ctx.trace("flow_result_unknown", tool=tool)
+    ctx.trace(events.flow_result_unknown, tool=tool)
     if any(
         agents[caller].flow
         or returns_from(agents[caller], child)

@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.abl import program
 from fanfold.abl.program import Respond
+from fanfold.conversation import events
 from fanfold.conversation.agent.rich_content import fill, show
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.enforcement import guard_output
@@ -109,10 +110,10 @@ def press(ctx: AgentContext) -> str | None:
         for index, handler in enumerate(handlers):
             condition = handler.condition
             if handler.id == id and (condition is None or condition.holds(ctx.env())):
-                ctx.trace("action_pressed", id=id, handled=True)
+                ctx.trace(events.action_pressed, id=id, handled=True)
                 ctx.input = offer.value if offer else None
                 return f"{kind}.{index}"
     if offer is not None:
-        ctx.trace("action_pressed", id=id, handled=False)
+        ctx.trace(events.action_pressed, id=id, handled=False)
         ctx.message = offer.value
     return None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fanfold.abl.program import Handoff, Route
+from fanfold.conversation import events
 from fanfold.conversation.agent.supervise import begin
 from fanfold.conversation.agent.transfers import authored_task, handoff
 from fanfold.conversation.context import AgentContext, Transition
@@ -24,15 +25,19 @@ async def hand_off_at_start(ctx: AgentContext, action: Handoff, *, by_branch: bo
     if enabled and route is None:
         failure = Failed("its WHEN does not hold at the start", "refused")
         trace_handoff(ctx, TaskResult.failed(task, failure))
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="blocked", reason="condition_false")
+        ctx.trace(
+            events.dsl_on_start_handoff, to=target, outcome="blocked", reason="condition_false"
+        )
         return None
     if entries and not enabled:
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="blocked", reason="target_disabled")
+        ctx.trace(
+            events.dsl_on_start_handoff, to=target, outcome="blocked", reason="target_disabled"
+        )
     elif ctx.message is not None:
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="executed", startMode="lazy")
+        ctx.trace(events.dsl_on_start_handoff, to=target, outcome="executed", startMode="lazy")
     elif await _activate(ctx, task, entry):
         ctx.trace(
-            "dsl_on_start_handoff",
+            events.dsl_on_start_handoff,
             to=target,
             outcome="executed",
             activation="awaiting_user",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
@@ -108,7 +109,7 @@ async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = 
         tasks = _without_repeats(ctx, tasks)
     if fans_out(plan.strategy) and found.source == "calls":
         targets = [task.to.target for task in tasks if task.follows is None]
-        ctx.emit("parallel_handoffs_to_fan_out", targets=targets)
+        ctx.emit(events.parallel_handoffs_to_fan_out, targets=targets)
     begin(ctx, ActivePlan(strategy=plan.strategy, tasks=tasks))
     return await execute(ctx, composed=is_composed(ctx), lead=lead)
 
@@ -216,10 +217,10 @@ async def complete_after(ctx: AgentContext, executed: Executed) -> Transition:
 def _trace_plan(ctx: AgentContext, found: Found, plan: Plan) -> None:
     requests = found.requests
     if found.source in ("classifier", "local"):
-        ctx.emit("pipeline_tiered_action", tier=plan.tier or "autonomous", reason=plan.reason)
+        ctx.emit(events.pipeline_tiered_action, tier=plan.tier or "autonomous", reason=plan.reason)
     if plan.fault is not None:
         ctx.emit(
-            "multi_intent_graph_invalid",
+            events.multi_intent_graph_invalid,
             reason=plan.fault,
             needs=[request.needs for request in requests],
         )
@@ -228,9 +229,9 @@ def _trace_plan(ctx: AgentContext, found: Found, plan: Plan) -> None:
     planned = [index for task in plan.tasks for index in task.requests]
     planned += [*plan.queued, *plan.menu, *plan.deferred]
     for index in planned:
-        ctx.trace_request("multi_intent_target_resolved", requests[index])
+        ctx.trace_request(events.multi_intent_target_resolved, requests[index])
     ctx.emit(
-        "multi_intent_plan_built",
+        events.multi_intent_plan_built,
         strategy=plan.strategy,
         declaredStrategy=policy_of(ctx).strategy,
         relationship=plan.relationship,

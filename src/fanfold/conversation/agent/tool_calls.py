@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.abl.program import Tool
+from fanfold.conversation import events
 from fanfold.conversation.agent.articles import note_search
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.context import AgentContext, Transition
@@ -54,7 +55,7 @@ class Invocation:
 
     def refuse(self, ctx: AgentContext, code: str, reason: str, line: str | None = None) -> None:
         self.fault = Fault("tool_error", code, reason, line=line)
-        ctx.trace("tool_refused", tool=self.tool.name, code=code, reason=reason)
+        ctx.trace(events.tool_refused, tool=self.tool.name, code=code, reason=reason)
 
 
 async def run_calls(
@@ -180,7 +181,7 @@ async def _accept(ctx: AgentContext, call: Invocation, scope: Scope, value: Any)
 
 def _fail(ctx: AgentContext, call: Invocation, failure: Failure) -> None:
     ctx.routing.failed_tools.append(call.tool.name)
-    ctx.trace("tool_failed", tool=call.tool.name, code=failure.code)
+    ctx.trace(events.tool_failed, tool=call.tool.name, code=failure.code)
     timed_out = failure.code == "timeout" or failure.error == StepTimeout.__name__
     call.fault = Fault(
         "tool_error", failure.code, failure.message, timed_out, in_doubt=failure.in_doubt

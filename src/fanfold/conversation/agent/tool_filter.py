@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from fanfold.abl.program import Tool
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import language_for, locale_of
 from fanfold.conversation.language.retries import says_something
@@ -38,8 +39,12 @@ async def hidden_tools(ctx: AgentContext, tools: Mapping[str, Tool]) -> frozense
 
     step = Step[dict[str, Any]]("detect")
     found = await step.run(ctx.scope.next("tool_filter"), work, [about, said, most])
-    ctx.trace("pipeline_tool_filter", **found)
-    return frozenset(found["hidden"])
+    offered, hidden = found["offered"], found["hidden"]
+    if "error" in found:
+        ctx.trace(events.pipeline_tool_filter, offered=offered, hidden=hidden, error=found["error"])
+    else:
+        ctx.trace(events.pipeline_tool_filter, offered=offered, hidden=hidden)
+    return frozenset(hidden)
 
 
 def _weighted_texts(ctx: AgentContext) -> list[tuple[str, float]]:

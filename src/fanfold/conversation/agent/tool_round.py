@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.actions import follow_up
 from fanfold.conversation.agent.arguments import BadArgument, coerced, with_defaults
@@ -64,7 +65,7 @@ class Round:
         routed = {call.id for call in routing}
         others = [call for call in calls if call.id not in routed]
         if surplus := others[MAX_CALLS:]:
-            ctx.trace("tool_refused", code="limit", count=len(surplus))
+            ctx.trace(events.tool_refused, code="limit", count=len(surplus))
         for call in surplus:
             self._tell(call.id, f"Not run: one round may hold {MAX_CALLS} calls.", error=True)
         await self._run_own(others[:MAX_CALLS])
@@ -74,7 +75,7 @@ class Round:
                 self._tell(call.id, result)
         elif routing:
             for call in routing:
-                ctx.trace("tool_refused", tool=call.name, code="not_started")
+                ctx.trace(events.tool_refused, tool=call.name, code="not_started")
         for call in calls:
             if call.id not in self.results:
                 self._tell(call.id, "Not run, as the round ended first.", error=True)
@@ -181,7 +182,7 @@ class Round:
     def _refuse(
         self, call: ToolCall, why: str, code: str = "validation_error"
     ) -> dict[str, Invocation]:
-        self.ctx.trace("tool_refused", tool=call.name, code=code, reason=why)
+        self.ctx.trace(events.tool_refused, tool=call.name, code=code, reason=why)
         self._tell(call.id, why, error=True)
         return {}
 

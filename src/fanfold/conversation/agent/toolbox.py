@@ -7,6 +7,7 @@ from typing import Any
 from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import set_path, to_number
 from fanfold.abl.program import Agent, Condition, Field, Step, Tool
+from fanfold.conversation import events
 from fanfold.conversation.agent.arguments import tool_spec
 from fanfold.conversation.agent.routing_tools import routing_tools
 from fanfold.conversation.agent.tool_filter import hidden_tools
@@ -81,7 +82,7 @@ def write_context(ctx: AgentContext, names: Mapping[str, Schema], values: Mappin
             value = to_number(value)
         set_path(ctx.thread.variables, name, value)
     hide_values(ctx)
-    ctx.trace("context_set", saved=saved, refused=refused)
+    ctx.trace(events.context_set, saved=saved, refused=refused)
     told = [f"Saved: {', '.join(saved)}."] if saved else []
     told += [f"Not saved, as you may not write them: {', '.join(refused)}."] if refused else []
     return " ".join(told)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.abl.program import Route
+from fanfold.conversation import events
 from fanfold.conversation.agent.recovery import handle_error
 from fanfold.conversation.agent.supervise import begin, conclude
 from fanfold.conversation.context import AgentContext, Transition
@@ -103,7 +104,7 @@ async def delegate(
     request, task.again = task.requests[0], again
     if route is not None and request.refusal is None and refusal(ctx, request, route) is not None:
         ctx.emit(
-            "delegate_start",
+            events.delegate_start,
             target=target,
             purpose=purpose(route, ctx.env()),
             skipped=["WHEN is false"],

@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import to_number, to_text
 from fanfold.abl.program import Trigger
+from fanfold.conversation import events
 from fanfold.conversation.agent.variables import assign
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.returns import write
@@ -33,7 +34,7 @@ def check_triggers(ctx: AgentContext, **names: Any) -> Escalating | None:
                 outcome = "suppressed_after_failed_transfer"
             elif index in resting:
                 resting.remove(index)
-        ctx.trace("escalation_trigger_check", condition=trigger.when.source, outcome=outcome)
+        ctx.trace(events.escalation_trigger_check, condition=trigger.when.source, outcome=outcome)
         if outcome == "match":
             write(ctx.thread.variables, {n: value for n, value in names.items() if n != "intent"})
             return _fire(ctx, index, f"Trigger matched: {trigger.when.source}")
@@ -72,7 +73,7 @@ def escalate(ctx: AgentContext, arguments: Mapping[str, Any]) -> Escalating | st
         t.when for t in _triggers(ctx) if t.when.kind == "expression" and not t.when.categories
     ]
     if expressions and not any(when.holds(ctx.env()) for when in expressions):
-        ctx.trace("escalation_rejected", reasonCode=_NOT_MATCHED)
+        ctx.emit(events.escalation_rejected, agent=ctx.thread.agent, reasonCode=_NOT_MATCHED)
         return f"{_NOT_MATCHED}: no escalation rule holds, so nobody was called."
     if named:
         return _fire(ctx, named[0], reason)

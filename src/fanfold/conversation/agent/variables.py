@@ -9,6 +9,7 @@ from fanfold.abl import compile_template
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
 from fanfold.abl.program import Action, Agent, Call, Delegate, Field, Set
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.sources import assign_value
 from fanfold.conversation.memory import sync_memory
@@ -130,7 +131,7 @@ def expire_if_idle(ctx: AgentContext) -> None:
         return
     now, before = ctx.scope.now().timestamp(), thread.progress
     if ctx.message is not None and now - (before.active_at or now) > timeout:
-        ctx.trace("session_expired", idleSeconds=round(now - (before.active_at or now), 1))
+        ctx.trace(events.session_expired, idleSeconds=round(now - (before.active_at or now), 1))
         session = ctx.agent.memory.session
         kept = {*before.given, *(name for name in session if session[name].reset == "never")}
         for name in thread.variables.keys() - kept:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from fanfold.abl.expressions.values import Json, get_path, is_number, to_text
 from fanfold.abl.program import Conversion, Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import (
     awaited_end,
@@ -57,7 +58,7 @@ async def check(
 ) -> Json | Rejection | Near:
     """The value in the field's own unit and its table's spelling. None says to pass it over."""
     if not takes_answers(ctx.agent, field.name):
-        ctx.trace("gather_source_refused", field=field.name, sources=["user_input"])
+        ctx.trace(events.gather_source_refused, field=field.name, sources=["user_input"])
         return Rejection(field, "gather_source_refused")
     if field.name in reading.invalid and is_judged(field):
         return Rejection(field, "gather_invalid_value")
@@ -79,7 +80,7 @@ async def check(
     except Invalid as invalid:
         return Rejection(field, invalid.line)
     if field.name in ctx.agent.satisfied_by and not await _is_customers(ctx, field, value, reading):
-        ctx.trace("gather_source_refused", field=field.name, sources=["unknown"])
+        ctx.trace(events.gather_source_refused, field=field.name, sources=["unknown"])
         return None
     if conversion and is_number(value):
         if abs(value) > LARGEST:
@@ -146,7 +147,7 @@ async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Reject
         return match if isinstance(match, Near) else match.value
     shown = HIDDEN if field.sensitive else match.value
     ctx.trace(
-        "lookup_validation_failed",
+        events.lookup_validation_failed,
         field=field.name,
         table=lookup_of(ctx, field),
         value=shown,

@@ -6,6 +6,7 @@ from functools import partial
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.acting import acts_unasked
 from fanfold.conversation.gather.answers import LocalValues, read_locally
@@ -170,7 +171,7 @@ async def _read(
         unjudged = frozenset(f.name for f in wanted if is_judged(f) and f.name in local)
         if not consulted:
             for name in sorted(unjudged):
-                ctx.trace("validation_skipped", field=name)
+                ctx.trace(events.validation_skipped, field=name)
             unjudged = frozenset()
         rest = [field for field in _inferable(ctx, open_) if field.name not in local]
         earlier = await _recollect(ctx, rest, "", locale)

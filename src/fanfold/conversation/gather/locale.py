@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import Language, language_of
 from fanfold.conversation.language.text import Text
@@ -34,7 +35,7 @@ def locale_of(ctx: AgentContext) -> CustomerLocale:
             now = now.astimezone(zone)
         except (KeyError, ValueError, OSError):
             if not ctx.scope.count(" unknown timezone"):
-                ctx.trace("unknown_timezone", timezone=name)
+                ctx.trace(events.unknown_timezone, timezone=name)
     language, region = _language_and_region(ctx)
     cues = ctx.services.locales.cues(language, ctx.locale_tags())
     return CustomerLocale(now, zone, language, region, cues)

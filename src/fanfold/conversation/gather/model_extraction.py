@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import value_of
 from fanfold.conversation.gather.locale import CustomerLocale
@@ -49,7 +50,7 @@ async def read_with_model(
         if data and data.keys().isdisjoint([*(field.name for field in fields), "_elsewhere"]):
             raise NoAnswer("the model's reply has none of the fields")
     except NoAnswer as error:
-        ctx.trace("gather_fallback", error=str(error))
+        ctx.trace(events.gather_fallback, error=str(error))
         return None
     return candidates_in(extractable(ctx, fields), data)
 

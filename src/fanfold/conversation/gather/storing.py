@@ -6,6 +6,7 @@ from functools import partial
 
 from fanfold.abl.expressions.values import Json, get_path, is_number, set_path
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.checking import Rejection, check, compute
 from fanfold.conversation.gather.fields import (
@@ -140,7 +141,7 @@ async def write(
     exhausted = _count_failures(ctx, rejected)
     if filled or rejected:
         ctx.trace(
-            "gather_extraction",
+            events.gather_extraction,
             values={field.name: _shown(field, values[field]) for field in values},
             corrected=corrected,
             rejected={rejection.field.name: rejection.line for rejection in rejected},
@@ -168,7 +169,7 @@ def _suggest(ctx: AgentContext, field: Field, near: Near) -> None:
     clear_fields(ctx, [field])
     ctx.thread.progress.gather.suggested[field.name] = near.value
     ctx.trace(
-        "lookup_fuzzy_confirmation_requested",
+        events.lookup_fuzzy_confirmation_requested,
         field=field.name,
         table=lookup_of(ctx, field),
         suggested=near.value,
@@ -184,7 +185,7 @@ def _invalidate(ctx: AgentContext, given: list[Field], corrected: list[str]) -> 
     held = (each.name for each in stale if get_path(ctx.thread.variables, each.name) is not None)
     lost = [name for name in dict.fromkeys(held) if all(name != each.name for each in given)]
     clear_fields(ctx, stale)
-    ctx.trace("correction_invalidation", correctedFields=corrected, invalidatedFields=lost)
+    ctx.trace(events.correction_invalidation, correctedFields=corrected, invalidatedFields=lost)
     return tuple(lost)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType
 from fanfold.conversation.gather.fields import lookup_of
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.sources import is_written
@@ -37,6 +37,6 @@ async def hear_answer(ctx: AgentContext, field: Field, message: str) -> tuple[Ex
     if agreed is None:
         return Extraction(), message
     value = suggested.pop(field.name)
-    event: EventType = "lookup_fuzzy_accepted" if agreed else "lookup_fuzzy_rejected"
+    event = events.lookup_fuzzy_accepted if agreed else events.lookup_fuzzy_rejected
     ctx.trace(event, field=field.name, table=lookup_of(ctx, field), value=value)
     return await write(ctx, {field: value} if agreed else {}, []), rest

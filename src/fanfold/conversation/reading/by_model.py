@@ -6,6 +6,7 @@ from typing import Any
 
 from fanfold.abl.expressions.paths import overlaps
 from fanfold.abl.expressions.values import to_text
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import WORD, plain
 from fanfold.conversation.llm import NoAnswer, ask_json, cut
@@ -43,7 +44,7 @@ async def read_by_model(
     try:  # once: the customer is waiting, and the local reading can stand in
         data = await ask_json(ctx, "read", prompt, retry=ONCE, preview=preview)
     except NoAnswer as error:
-        ctx.trace("reading_fallback", error=str(error))
+        ctx.trace(events.reading_fallback, error=str(error))
         return []
     moves: list[Move] = []
     discarded = 0
@@ -54,9 +55,9 @@ async def read_by_model(
             discarded += move is None
             moves += [move] if move is not None and move not in moves else []
     if discarded:
-        ctx.trace("reading_fallback", discarded=discarded)
+        ctx.trace(events.reading_fallback, discarded=discarded)
     if barred := [name for move in moves for name in _barred(ctx, move, questions)]:
-        ctx.trace("reading_fallback", refused=barred)
+        ctx.trace(events.reading_fallback, refused=barred)
         return []
     return moves
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.checking import was_stated
 from fanfold.conversation.gather.fields import value_of
@@ -24,7 +25,7 @@ async def check_values(
         if value is None or not (limited or field.lookup) or value == value_of(ctx, field):
             continue
         if limited and not await was_stated(ctx, field, value, ctx.turn_input):
-            ctx.trace("gather_source_refused", field=field.name, sources=["unknown"])
+            ctx.trace(events.gather_source_refused, field=field.name, sources=["unknown"])
         elif isinstance(match := await look_up(ctx, field, value), Found):
             request.values[field.name] = match.value
             continue

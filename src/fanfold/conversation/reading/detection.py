@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.program import Agent
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.mentions import mentions_in
@@ -186,13 +187,13 @@ def _remember(ctx: AgentContext, means: str, message: str, detection: Detection)
     ctx.routing.detections[means, message] = detection
     if detection.source == UNAVAILABLE:
         reason, _, error = (detection.cause or "").partition(": ")
-        ctx.emit("pipeline_classifier_unavailable", reason=reason, error=error or None)
+        ctx.emit(events.pipeline_classifier_unavailable, reason=reason, error=error or None)
         return
     requests = detection.requests or (
         [DetectedRequest(message, None, 0.0)] if means == "model" else []
     )
     ctx.emit(
-        "pipeline_classify",
+        events.pipeline_classify,
         intents=[{key: getattr(each, key) for key in _TRACED} for each in requests],
         relationship=detection.relationship,
         source=detection.source,
@@ -233,7 +234,7 @@ async def _found(ctx: AgentContext, detection: Detection, source: Source, messag
         place(ctx, request, "local" if local else "model", sure=local and detection.sure)
     routes = [{"category": each.intent, "target": each.target} for each in requests if each.to]
     found = Found(requests, source, message, detection.relationship)
-    ctx.emit("pipeline_routing_resolve", routes=routes, relationship=relationship_of(found))
+    ctx.emit(events.pipeline_routing_resolve, routes=routes, relationship=relationship_of(found))
     return found
 
 
@@ -283,7 +284,9 @@ async def _lexical(ctx: AgentContext, message: str) -> Found | None:
         return None
     *_, category, pattern = max(matches)
     ctx.intent = {"category": category, "confidence": LEXICAL_CONFIDENCE}
-    ctx.emit("pipeline_intent_bridge", source="native_lexical", pattern=pattern, category=category)
+    ctx.emit(
+        events.pipeline_intent_bridge, source="native_lexical", pattern=pattern, category=category
+    )
     request = TrackedRequest(text=message, intent=category, confidence=LEXICAL_CONFIDENCE)
     routes = [route for route in ctx.agent.routes if category in categories(route)]
     profile = profile_for(ctx, routes, category, language_for(ctx))

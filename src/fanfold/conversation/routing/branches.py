@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import emit
 from fanfold.conversation.moves import Given
 from fanfold.conversation.routing.effects import (
     apply_on_return,
@@ -23,6 +23,7 @@ from fanfold.conversation.routing.task import TaskOptions, run_task
 from fanfold.conversation.routing_state import Executed, TaskResult
 from fanfold.conversation.state.outcomes import Failed, Reroute
 from fanfold.conversation.state.thread import ActivePlan, Task, Thread
+from fanfold.engine import event_types
 from fanfold.engine.fanout import fan_out
 from fanfold.engine.outcomes import Failure
 from fanfold.engine.scope import Scope
@@ -48,7 +49,7 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
         for head, members in branches.items()
         if any(plan.tasks[index].status == "pending" or index in answers for index in members)
     ]
-    emit(scope, "fan_out_start", taskCount=len(targets), targets=targets)
+    scope.emit(event_types.fan_out_start, taskCount=len(targets), targets=targets)
     ended: dict[int, list[TaskResult]] = {head: [] for head in branches}
     told: set[int] = set()
 
@@ -71,9 +72,13 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
         if not ended[head]:
             return
         outcome = as_data(_combined(ended[head]))
-        del outcome["response"]
-        emit(
-            scopes[head], "fan_out_task_complete", **outcome, failedTools=_failed_tools(ended[head])
+        scopes[head].emit(
+            events.fan_out_task_complete,
+            target=outcome["target"],
+            status=outcome["status"],
+            error=outcome["error"],
+            durationMs=outcome["durationMs"],
+            failedTools=_failed_tools(ended[head]),
         )
         if runtime.progressive:
             finished = [result for result in ended[head] if result.status != "waiting"]
@@ -118,9 +123,8 @@ def _join_branches(
     for result in whole:
         ctx.thread.variables[f"_fan_out_result_{result.task.to.target}"] = as_data(result)
     ctx.thread.variables["_last_fan_out"] = [as_data(result) for result in whole]
-    emit(
-        scope,
-        "fan_out_complete",
+    scope.emit(
+        event_types.fan_out_complete,
         completedCount=sum(result.status in ("answered", "escalated") for result in whole),
         failedCount=sum(result.failure is not None for result in whole),
         degradedCount=sum(
@@ -129,7 +133,7 @@ def _join_branches(
         ),
         totalDurationMs=took_ms,
     )
-    ctx.emit("multi_intent_parallel_executed", targets=[r.task.to.target for r in whole])
+    ctx.emit(events.multi_intent_parallel_executed, targets=[r.task.to.target for r in whole])
     return reroute
 
 

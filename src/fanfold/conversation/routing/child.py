@@ -12,6 +12,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext, RunChild
 from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import is_judged
@@ -144,7 +145,7 @@ async def _delegate(ctx: AgentContext, task: Task, route: DelegateRoute | None) 
         child.briefing = purpose(route, env)
         authored = {name: get_path(env.variables, path) for name, path in route.input.items()}
         skipped = _fill(ctx, child, await _arguments(ctx, task) | _set(authored), route.input)
-    ctx.emit("delegate_start", target=child.agent, purpose=child.briefing, skipped=skipped)
+    ctx.emit(events.delegate_start, target=child.agent, purpose=child.briefing, skipped=skipped)
     return child
 
 
@@ -167,7 +168,7 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     child.variables |= _set({SUMMARY: summary})
     child.unseen = [name for name in child.unseen if name not in passed]
     ctx.emit(
-        "handoff",
+        events.handoff,
         to=child.agent,
         context=passed | ({"summary": summary} if summary else {}),
         returnExpected=task.to.returns,
@@ -175,12 +176,12 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
         skipped=skipped,
     )
     if assigned:
-        ctx.emit("handoff_context_set_applied", fields=list(_set(assigned)))
+        ctx.emit(events.handoff_context_set_applied, fields=list(_set(assigned)))
     if resolved := [name for name in _set(message) if name not in given | assigned]:
-        ctx.emit("handoff_context_pass_resolved", fields=resolved)
+        ctx.emit(events.handoff_context_pass_resolved, fields=resolved)
     if fields := _declared(ctx, child.agent).fields:
         ctx.emit(
-            "handoff_context_seed",
+            events.handoff_context_seed,
             seededFields=[name for name in fields if name in passed],
             remainingWaitingFields=[
                 name
@@ -241,7 +242,7 @@ async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
                     [field], partial(read_value, field, value, locale_of(ctx))
                 )
     if refused := [name for name in given if name not in kept]:
-        ctx.emit("routing_arguments_refused", target=target.name, fields=refused)
+        ctx.emit(events.routing_arguments_refused, target=target.name, fields=refused)
     return kept
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.escalation import build_escalation, most_urgent
 from fanfold.conversation.gather.sources import pass_up
@@ -148,7 +149,7 @@ def trace_clashes(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
             writers.setdefault(name, []).append(result.task.to.target)
     for name, targets in writers.items():
         if len(targets) > 1:
-            ctx.emit("variable_clash", variable=name, targets=targets, kept=targets[-1])
+            ctx.emit(events.variable_clash, variable=name, targets=targets, kept=targets[-1])
 
 
 def _gave_back(result: TaskResult) -> bool:
@@ -163,10 +164,11 @@ def _trace(ctx: AgentContext, result: TaskResult) -> None:
     if result.status == "waiting" or to.kind == "flow":
         return
     if result.record is not None and to.returns and not result.keeps_floor:
-        ctx.emit("thread_return", target=to.target, to=ctx.agent.name)
-    if to.kind == "delegate":
-        ending = {"error": result.error} if result.failure else {"result": result.response}
-        ctx.emit("delegate_complete", target=to.target, success=result.failure is None, **ending)
+        ctx.emit(events.thread_return, target=to.target, to=ctx.agent.name)
+    if to.kind == "delegate" and result.failure:
+        ctx.emit(events.delegate_complete, target=to.target, success=False, error=result.error)
+    elif to.kind == "delegate":
+        ctx.emit(events.delegate_complete, target=to.target, success=True, result=result.response)
 
 
 def trace_handoff(ctx: AgentContext, result: TaskResult) -> None:
@@ -174,7 +176,7 @@ def trace_handoff(ctx: AgentContext, result: TaskResult) -> None:
     code = result.failure.code if result.failure else None
     code = "recursion" if "cycle detected" in (result.error or "") else code
     ctx.emit(
-        "handoff_completed",
+        events.handoff_completed,
         target=result.task.to.target,
         outcome=_HANDOFF_OUTCOMES.get(code, "error"),
         durationMs=result.duration_ms,

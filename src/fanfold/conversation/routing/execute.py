@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fanfold.abl.program import HandoffRoute
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType
 from fanfold.conversation.memory import sync_memory
 from fanfold.conversation.moves import Given
 from fanfold.conversation.recall import recall_before
@@ -92,7 +92,7 @@ async def _run_chain(
         if task.status == "pending":
             ctx.thread.park(plan.having("open"))
             if several:
-                ctx.emit("multi_intent_sequential_task_start", target=task.to.target)
+                ctx.emit(events.multi_intent_sequential_task_start, target=task.to.target)
                 lead = "" if composed else _lead_line(ctx, index, first_lead)
         options = TaskOptions(
             earlier=plan.tasks[:index],
@@ -121,14 +121,14 @@ async def _run_chain(
         )
         await _deliver(ctx, result, lead, spoke=bool(spoken), later=composed or not several)
         if several and result.status != "waiting":
-            event: EventType = (
-                "multi_intent_sequential_task_failed"
+            event = (
+                events.multi_intent_sequential_task_failed
                 if result.failure
-                else "multi_intent_sequential_task_complete"
+                else events.multi_intent_sequential_task_complete
             )
             ctx.emit(event, target=task.to.target, failedCount=len(plan.having("failed")))
     if several and not plan.having("pending", "waiting"):
-        ctx.emit("multi_intent_sequential_executed", targets=[t.to.target for t in plan.tasks])
+        ctx.emit(events.multi_intent_sequential_executed, targets=[t.to.target for t in plan.tasks])
         may_retry = not ctx.scope.side_effects.doubted(ctx.scope)
         if len(plan.having("failed")) == len(plan.tasks) and may_retry and not composed:
             ctx.routing.notices.append(ctx.line("multi_intent_all_failed"))
@@ -151,7 +151,9 @@ def _set_aside(ctx: AgentContext, result: TaskResult, asking: Thread) -> Reroute
     ctx.agenda.suspended.append(ctx.agenda.plan)
     ctx.agenda.plan = ActivePlan()
     source, message = "forwarded_return_message", record.outcome.message
-    ctx.emit("resume_intent", resumeWith=source, resumeMessage=message, resumeMessageSource=source)
+    ctx.emit(
+        events.resume_intent, resumeWith=source, resumeMessage=message, resumeMessageSource=source
+    )
     return Reroute(message, forwarded=True)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.values import get_path
 from fanfold.abl.program import Agent, Condition, HandoffRoute, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType
 from fanfold.conversation.routing.catalog import BUILT_IN, categories, is_prose
 from fanfold.conversation.routing.values import is_detour, own_values
 from fanfold.conversation.state.requests import Destination, TrackedRequest
@@ -72,16 +72,31 @@ def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | N
     """Why the route's guards refuse the request, or None. Every check is traced."""
     if route.enabled_when is not None and not is_enabled(ctx, route):
         source = route.enabled_when.source
-        _trace(ctx, "availability_refused", route, source, False)
+        ctx.emit(
+            events.availability_refused,
+            target=route.target,
+            condition=source,
+            result=False,
+            whenOutcome="false",
+        )
         return f"it is not available: ENABLED_WHEN {source} is false"
     if route.when is None:
         return None
     result = route.when.outcome(env := env_for(ctx, request, route))
-    event: EventType = (
-        "handoff_condition_check" if isinstance(route, HandoffRoute) else "constraint_check"
+    event = (
+        events.handoff_condition_check
+        if isinstance(route, HandoffRoute)
+        else events.constraint_check
     )
-    event = "route_condition_unresolved" if result is None else event
-    _trace(ctx, event, route, None, result, evaluatedContext=_values_read(ctx, route.when, env))
+    outcome = {True: "true", False: "false", None: "error"}[result]
+    ctx.emit(
+        events.route_condition_unresolved if result is None else event,
+        target=route.target,
+        condition=route.when.source,
+        result=bool(result),
+        whenOutcome="prose" if route.when.kind == "prose" else outcome,
+        evaluatedContext=_values_read(ctx, route.when, env),
+    )
     return None if result else f"its condition is not met: WHEN {route.when.source} is false"
 
 
@@ -181,19 +196,3 @@ def _values_read(ctx: AgentContext, condition: Condition, env: Env) -> dict[str,
             value = f"[{size:,} characters]"
         values[path] = value
     return values
-
-
-def _trace(
-    ctx: AgentContext,
-    event: EventType,
-    route: Route,
-    condition: str | None,
-    result: bool | None,
-    **more: Any,
-) -> None:
-    outcome = {True: "true", False: "false", None: "error"}[result]
-    if condition is None and route.when is not None:
-        condition = route.when.source
-        outcome = "prose" if route.when.kind == "prose" else outcome
-    tested = {"target": route.target, "condition": condition, "result": bool(result)}
-    ctx.emit(event, **tested, whenOutcome=outcome, **more)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.policy import policy_of
@@ -18,10 +19,12 @@ def enqueue(ctx: AgentContext, requests: Sequence[TrackedRequest]) -> None:
         request.queued_at = ctx.scope.now().timestamp()
         queue[:] = _without_repeats(ctx, queue, [request])
         queue.append(request)
-        ctx.trace_request("multi_intent_queued", request)
+        ctx.trace_request(events.multi_intent_queued, request)
     if requests:
         ctx.trace_request(
-            "multi_intent_queue_seeded", requests[0], requests=[request.text for request in queue]
+            events.multi_intent_queue_seeded,
+            requests[0],
+            requests=[request.text for request in queue],
         )
 
 
@@ -66,7 +69,9 @@ def expire(ctx: AgentContext) -> list[TrackedRequest]:
     ]
     for request in expired:
         queue.remove(request)
-        ctx.trace_request("multi_intent_queue_retired", request, reasonCode="queued_intent_expired")
+        ctx.trace_request(
+            events.multi_intent_queue_retired, request, reasonCode="queued_intent_expired"
+        )
         ctx.ledger.drop(request, "expired")
     return expired
 
@@ -84,7 +89,7 @@ def mention(ctx: AgentContext, *, offering: bool) -> None:
         key = "multi_intent_queued_notice" if replaces_offer else "multi_intent_queued_follow_up"
         text = ctx.line(key, next_intent=name_of(ctx, queue[:1]).rstrip(".?!"))
         ctx.ask(text, "offer", [_button(ctx, "yes"), _button(ctx, "no")])
-        ctx.trace_request("multi_intent_queue_surfaced", queue[0])
+        ctx.trace_request(events.multi_intent_queue_surfaced, queue[0])
 
 
 def _button(ctx: AgentContext, answer: str) -> Button:

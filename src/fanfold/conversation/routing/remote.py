@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.abl.expressions.paths import below, without
 from fanfold.abl.expressions.values import get_path, set_path
 from fanfold.abl.program import Remote
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.language import language_of, plain
 from fanfold.conversation.routing.remote_tasks import SENT, Sent, connect
@@ -53,7 +54,7 @@ class RemoteAgent:
 
     async def run_turn(self, ctx: AgentContext) -> Outcome:
         thread, message = ctx.thread, self._message(ctx)
-        ctx.emit("a2a_invocation_envelope", contextKeys=sorted(message["metadata"]))
+        ctx.emit(events.a2a_invocation_envelope, contextKeys=sorted(message["metadata"]))
         try:
             task = await self._exchange(ctx, message)
         except StepFailed as error:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from fanfold.conversation.events import emit
+from fanfold.conversation import events
 from fanfold.engine.codec import Codec, codec_for, dumps
 from fanfold.engine.errors import StepError, StepTimeout
 from fanfold.engine.fanout import fan_out
@@ -91,10 +91,11 @@ async def cancel_unfinished(scope: Scope, settings: Settings) -> None:
         known.mark(call, "in_doubt", replace(sent, wait="abandoned").stored())
     outcomes = await fan_out(tasks, lambda task: _cancel(scope, settings, *task))
     for (call, sent), outcome in zip(tasks, outcomes, strict=True):
-        answer = (
-            {"error": outcome.message} if isinstance(outcome, Failure) else {"state": outcome.value}
-        )
-        emit(scope, "a2a_cancel_requested", target=call.agent, task=sent.task.id, **answer)
+        event, task = events.a2a_cancel_requested, sent.task.id
+        if isinstance(outcome, Failure):
+            scope.emit(event, target=call.agent, task=task, error=outcome.message)
+        else:
+            scope.emit(event, target=call.agent, task=task, state=outcome.value)
 
 
 def _unfinished(call: SideEffect) -> Sent | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import clear_path, get_path, has_value, set_path
 from fanfold.abl.program import DelegateRoute, HandoffRoute, OnReturn
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.sources import pass_up, sources_read
 from fanfold.conversation.provenance import note_origin
@@ -37,7 +38,7 @@ def delegate_writes(
         found |= {name: get_path(sources[0], name)} if sources else {}
     if route.returns and not found:
         fields = list(route.returns)
-        ctx.emit("delegate_return_contract_unsatisfied", target=route.target, fields=fields)
+        ctx.emit(events.delegate_return_contract_unsatisfied, target=route.target, fields=fields)
         return Failed(f"{route.target} completed without required return values", "routing")
     result["returns"] = found
     whole = may_fill_from_text(ctx, route.target, route.use_result)
@@ -46,7 +47,7 @@ def delegate_writes(
         variable = route.returns[name]
         had = has_value(get_path(ctx.thread.variables, variable))
         action = "blocked" if had and value == "" else "overwrite" if had else "set"
-        ctx.emit("delegate_return_mapping", field=name, variable=variable, action=action)
+        ctx.emit(events.delegate_return_mapping, field=name, variable=variable, action=action)
         if action != "blocked":
             writes[variable] = value
     return result, writes
@@ -61,7 +62,7 @@ def may_fill_from_text(ctx: AgentContext, child: str, variable: str, *sources: s
     if flow is not None and not any(step.reasoning for step in flow.steps.values()):
         return True
     error = f"the write to {variable} was dropped: MODEL_WRITERS does not list {child}"
-    ctx.trace("memory_error", path=variable, error=error)
+    ctx.emit(events.memory_error, agent=ctx.thread.agent, path=variable, error=error)
     return False
 
 
@@ -90,7 +91,7 @@ def apply_return(
     cleared = on_return.handler.clear if on_return.handler else ()
     set_paths = [each.path for each in on_return.sets]
     if locked := [p for p in (*cleared, *names.values(), *set_paths) if not _writable(ctx, p)]:
-        ctx.emit("memory_error", target=task.to.target, fields=locked, reason="read-only")
+        ctx.emit(events.memory_error, target=task.to.target, fields=locked, reason="read-only")
         return {}
     values = mapped(child.thread.variables, names)
     write(ctx.thread.variables, dict.fromkeys(cleared))
@@ -101,7 +102,7 @@ def apply_return(
         write(ctx.thread.variables, {each.path: each.value.evaluate(ctx.env())})
         note_origin(ctx.services.program, ctx.thread, each.path, sources)
     ctx.emit(
-        "handoff_return_handler",
+        events.handoff_return_handler,
         target=task.to.target,
         mappedFields=list(values),
         setFields=set_paths,
@@ -137,7 +138,10 @@ def message_to_replay(
     if message:
         source = "original_handoff_utterance" if replaced else choice
         ctx.emit(
-            "resume_intent", resumeWith=choice, resumeMessage=message, resumeMessageSource=source
+            events.resume_intent,
+            resumeWith=choice,
+            resumeMessage=message,
+            resumeMessageSource=source,
         )
     return message
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fanfold.abl.program import DelegateRoute, HandoffRoute, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext, CallSite, RunChild
-from fanfold.conversation.events import emit
 from fanfold.conversation.generated_values import held_by, remember_generated
 from fanfold.conversation.moves import Given
 from fanfold.conversation.reply import ReplyBuffer
@@ -146,7 +146,7 @@ async def start_task(
         _brief_branch(ctx, task.thread, options)
     if options.branch is not None and task.follows is None:
         ignored = _ignored_in_branch(route, options)
-        emit(options.branch, "fan_out_child_created", target=task.to.target, ignored=ignored)
+        options.branch.emit(events.fan_out_child_created, target=task.to.target, ignored=ignored)
     return None
 
 
@@ -232,7 +232,7 @@ def _result(
     delegate, child = task.to.kind == "delegate", replace(ctx, thread=record.thread)
     match record.outcome:
         case Failed(code="timeout") if delegate and not options.branch:
-            ctx.emit("delegate_cancellation_grace", target=task.to.target)
+            ctx.emit(events.delegate_cancellation_grace, target=task.to.target)
             return TaskResult.failed(task, Failed("Delegate timeout", "timeout"))
         case Failed() as failure:
             return TaskResult.failed(task, failure, record.text)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fanfold.abl.expressions.wording import in_words
 from fanfold.abl.program import Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather import schema
 from fanfold.conversation.routing.catalog import categories, purpose
@@ -131,7 +132,7 @@ def read_call(ctx: AgentContext, call: ToolCall) -> tuple[TrackedRequest, list[R
     if barred := [
         n for n in arguments if n not in names and any(n in sources_of(r) for r in routes)
     ]:
-        ctx.emit("routing_arguments_refused", target=target, fields=barred)
+        ctx.emit(events.routing_arguments_refused, target=target, fields=barred)
     return request, routes
 
 

@@ -8,8 +8,8 @@ from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import Json, clear_path
 from fanfold.abl.program import Constraint, Escalate, Goto, Target, Tool
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType
 from fanfold.conversation.rules.namesakes import counts_too, is_known
 from fanfold.conversation.rules.sensitive import masked
 from fanfold.conversation.rules.shown_values import render_for_customer
@@ -66,8 +66,13 @@ def _check(
         if _lets_pass(rule) and ctx.scope.count(f"constraint {_key(rule)}"):
             continue
         if rule.kind == "warn":
-            message = rule.on_fail.respond and rule.on_fail.respond.text.render(env)
-            _trace(ctx, "constraint_warning", rule, message=message)
+            message = rule.on_fail.respond.text.render(env) if rule.on_fail.respond else None
+            ctx.trace(
+                events.constraint_warning,
+                kind=rule.kind,
+                condition=rule.condition.source,
+                message=message,
+            )
             continue
         breaches.append(_breach(ctx, rule, env))
         if not breaches[-1].proceed:
@@ -119,7 +124,13 @@ def _breach(ctx: AgentContext, rule: Constraint, env: Env) -> Breach:
     text = masked(ctx, text)
     for path in (*action.clear, *action.collect):
         clear_path(ctx.thread.variables, path)
-    _trace(ctx, "constraint_violation", rule, count=count, exhausted=exhausted)
+    ctx.trace(
+        events.constraint_violation,
+        kind=rule.kind,
+        condition=rule.condition.source,
+        count=count,
+        exhausted=exhausted,
+    )
     reason = f"constraint failed: {rule.kind.upper()} {rule.condition.source}"
     proceed = action.proceed and not (action.block or action.collect or target)
     return Breach(text, reason, action.collect, target, action.retry, proceed, rule.condition.paths)
@@ -142,8 +153,3 @@ def _key(rule: Constraint) -> str:
     """A rule's own words, so that its count survives an edit of the rules around it."""
     parts = (rule.kind, rule.condition.source, rule.before_tool, rule.when and rule.when.source)
     return " | ".join(part for part in parts if part)
-
-
-def _trace(ctx: AgentContext, type: EventType, rule: Constraint, **data: Json) -> None:
-    condition = rule.condition.source
-    ctx.trace(type, kind=rule.kind, condition=condition, **data)

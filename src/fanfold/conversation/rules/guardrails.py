@@ -10,8 +10,8 @@ from fanfold.abl.expressions.inspection import redact_pii
 from fanfold.abl.expressions.judging import judge
 from fanfold.abl.expressions.values import Json, is_number, to_text
 from fanfold.abl.program import Guardrail, Tool
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
-from fanfold.conversation.events import EventType
 from fanfold.conversation.llm import NoAnswer, ask_json
 from fanfold.conversation.rules.removed import hide_removed
 from fanfold.conversation.rules.repair import edited, fix, removals
@@ -78,7 +78,7 @@ async def run_tests(
             continue
         rail = test.rail
         test.ctx.trace(
-            "guardrail_violation", guardrail=rail.name, kind=test.kind, action=rail.action
+            events.guardrail_violation, guardrail=rail.name, kind=test.kind, action=rail.action
         )
         verdict = test.enforce(content, reasks)
         if isinstance(verdict, Passed):
@@ -132,7 +132,7 @@ class GuardrailTest:
         if not self.rail.asks_a_model:
             return self.offends(content)
         if not self.ctx.services.judges_guardrails(self.ctx.agent):
-            self._trace("guardrail_skipped", "the scenario does not script it")
+            self._trace_unchecked("the scenario does not script it", skipped=True)
             return False
         system = _JUDGE.format(kind=self.kind.replace("_", " "), check=self.rail.llm_check)
         text = to_text(self._visible(content)) or "(empty)"
@@ -143,7 +143,7 @@ class GuardrailTest:
             return self._judged(await ask_json(self.ctx, "guardrail", prompt, alone=quotable))
         except NoAnswer as error:
             warns = self.rail.action == "warn"
-            self._trace("guardrail_skipped" if warns else "guardrail_error", str(error))
+            self._trace_unchecked(str(error), skipped=warns)
             return not warns
 
     def enforce(self, content: Json, reasks: int | None) -> Verdict:
@@ -195,7 +195,8 @@ class GuardrailTest:
             return frozenset()
         return self.tool.parameter_names if self.kind == "tool_input" else self.tool.result_names
 
-    def _trace(self, event: EventType, reason: str) -> None:
+    def _trace_unchecked(self, reason: str, *, skipped: bool) -> None:
+        event = events.guardrail_skipped if skipped else events.guardrail_error
         self.ctx.trace(event, guardrail=self.rail.name, kind=self.kind, reason=reason)
 
     def _bind(self, content: Json) -> Env:

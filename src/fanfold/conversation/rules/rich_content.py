@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fanfold.abl.expressions.values import to_text
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.guardrails import check_guardrails
 from fanfold.conversation.rules.verdicts import Blocked, Passed
@@ -61,7 +62,7 @@ async def guard_data(
 
 def withhold(ctx: AgentContext, names: list[str], reason: str) -> None:
     if names:
-        ctx.trace("rich_content_withheld", formats=names, reason=reason)
+        ctx.trace(events.rich_content_withheld, formats=names, reason=reason)
 
 
 def _leaves(data: Any) -> Iterator[Any]:

@@ -1,10 +1,10 @@
 """The phase in which a step waits for a file."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import AwaitAttachment
+from fanfold.conversation import events
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import offer, say_guarded, wait
 from fanfold.conversation.context import AgentContext, Transition
@@ -36,9 +36,19 @@ async def await_attachment(walk: Walk) -> Transition:
         return wanted.on_timeout
     files = files_for(ctx)
     if fitting := [each for each in files if wanted.category in (None, each.category)]:
-        return _go_on(walk, wanted, fitting[0].id, unusedCount=len(files) - 1)
+        _store(walk, wanted, id := fitting[0].id)
+        ctx.trace(
+            events.await_attachment,
+            step=walk.step.name,
+            outcome="received",
+            attachment=id,
+            unusedCount=len(files) - 1,
+        )
+        return _continue_step(walk)
     if not files and not wanted.required:
-        return _go_on(walk, wanted, None)
+        _store(walk, wanted, None)
+        ctx.trace(events.await_attachment, step=walk.step.name, outcome="skipped", attachment=None)
+        return _continue_step(walk)
     _trace(walk, "category_mismatch" if files else "timeout" if late else "no_file")
     if move := walk.attempt():
         return move
@@ -50,12 +60,14 @@ async def await_attachment(walk: Walk) -> Transition:
     return await _ask(walk, wanted)
 
 
-def _go_on(walk: Walk, wanted: AwaitAttachment, id: str | None, **data: Any) -> Transition:
-    """The message is spent, so the rest of the step runs as if it had just been entered."""
+def _store(walk: Walk, wanted: AwaitAttachment, id: str | None) -> None:
     set_path(walk.ctx.thread.variables, wanted.name, id)
     note_source(walk.ctx, [wanted.name], "user_input")
     hide_values(walk.ctx)
-    _trace(walk, "skipped" if id is None else "received", attachment=id, **data)
+
+
+def _continue_step(walk: Walk) -> Transition:
+    """The message is spent, so the rest of the step runs as if it had just been entered."""
     walk.place.awaiting_since, walk.place.attempts = None, 0
     walk.owns, walk.resumed = False, None
     return walk.to("gather")
@@ -69,5 +81,5 @@ async def _ask(walk: Walk, wanted: AwaitAttachment) -> Transition:
     return await say_guarded(ctx, prompt) or wait(ctx, "attachment")
 
 
-def _trace(walk: Walk, outcome: str, **data: Any) -> None:
-    walk.ctx.trace("await_attachment", step=walk.step.name, outcome=outcome, **data)
+def _trace(walk: Walk, outcome: str) -> None:
+    walk.ctx.trace(events.await_attachment, step=walk.step.name, outcome=outcome)

@@ -2,6 +2,7 @@
 
 from fanfold.abl.expressions.values import get_path, has_value
 from fanfold.abl.program import Digression, Field, Respond, Resume
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.constraints import collected
 from fanfold.conversation.agent.digressions import (
@@ -136,7 +137,7 @@ async def _digress(
     # The message as a whole is the digression, so it is no bare answer to what was asked.
     filled = bool(fields and (await extract(ctx, fields, asked=())).filled)
     queued = scripts.leaves_later(digression) and bool(missing(ctx, fields))
-    ctx.trace("digression", step=walk.step.name, intent=digression.intent, queued=queued)
+    ctx.trace(events.digression, step=walk.step.name, intent=digression.intent, queued=queued)
     if queued:
         jump = {"step": walk.step.name, "script": script, "input": ctx.message}
         enqueue(ctx, [flow_request(ctx.message, digression.intent, jump)])

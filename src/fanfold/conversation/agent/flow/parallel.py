@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import ParallelCall, Step
+from fanfold.conversation import events
 from fanfold.conversation.agent.actions import follow_up, prepare_call
 from fanfold.conversation.agent.tool_calls import Invocation, run_calls
 from fanfold.conversation.context import AgentContext, Transition
@@ -81,7 +82,7 @@ async def run_parallel(ctx: AgentContext, step: Step, *, retries: bool) -> Joine
     succeeded = len(calls) - len(faults) + sum(not each.branches for each in ended)
     outcome = "success" if not faults else "partial" if succeeded else "failure"
     ctx.trace(
-        "flow_parallel",
+        events.flow_parallel,
         step=step.name,
         outcome=outcome,
         completedCount=len(calls) - len(faults),

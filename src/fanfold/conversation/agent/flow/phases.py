@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from fanfold.abl.program import Branch, Complete, Reaction
+from fanfold.conversation import events
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
@@ -43,7 +44,7 @@ async def _check(walk: Walk) -> Transition:
     step = walk.step
     if step.check is None or step.check.holds(walk.ctx.env()):
         return walk.to("attachment")
-    walk.ctx.trace("flow_check_failed", step=step.name, condition=step.check.source)
+    walk.ctx.trace(events.flow_check_failed, step=step.name, condition=step.check.source)
     if step.on_check_fail is not None:
         scripts.begin(walk.ctx, "check_failed")
     return walk.to("check_failed")
@@ -248,7 +249,7 @@ def _branch(
     for index, branch in enumerate(branches):
         if branch.condition is None or branch.condition.holds(env):
             condition = branch.condition.source if branch.condition else "ELSE"
-            walk.ctx.trace("flow_branch", step=walk.step.name, of=name, condition=condition)
+            walk.ctx.trace(events.flow_branch, step=walk.step.name, of=name, condition=condition)
             scripts.begin(walk.ctx, f"{name}.{index}")
             walk.to(after)
             return branch

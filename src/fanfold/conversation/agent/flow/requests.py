@@ -1,6 +1,7 @@
 """Branches of a flow as requests: several that one message matches, and one that has to wait."""
 
 from fanfold.abl.program import Complete, Goto, Step
+from fanfold.conversation import events
 from fanfold.conversation.agent.supervise import supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.routing.plan import Found
@@ -28,7 +29,7 @@ async def plan_matches(ctx: AgentContext, step: Step) -> Transition:
     ]
     evidence = f", by the word {rating.word!r}" if rating.word else ", with no telling word"
     ctx.emit(
-        "multi_intent_flow_detected",
+        events.multi_intent_flow_detected,
         intents=[{"category": each.intent, "confidence": each.confidence} for each in requests],
         relationship=rating.relationship,
         word=rating.word,

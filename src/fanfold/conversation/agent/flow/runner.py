@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect
@@ -63,7 +64,7 @@ async def _open(walk: Walk) -> Transition:
     if jump is not None:
         return _land(walk, jump)
     if progress.place is not None and progress.place.step not in walk.flow.steps:
-        ctx.trace("flow_restarted", step=progress.place.step, reason="the step is gone")
+        ctx.trace(events.flow_restarted, step=progress.place.step, reason="the step is gone")
         _leave(walk)
         progress.place, progress.collecting = None, []
     if progress.place is None:
@@ -75,7 +76,7 @@ async def _open(walk: Walk) -> Transition:
         _arrive(walk, walk.flow.entry)
         return check_triggers(ctx) if walk.owns and not walk.step.gather else None
     if not scripts.intact(ctx):
-        ctx.trace("flow_restarted", step=walk.place.step, reason="the step has been edited")
+        ctx.trace(events.flow_restarted, step=walk.place.step, reason="the step has been edited")
         walk.owns = False
         return Goto(step=walk.place.step)
     walk.resumed = walk.place.phase
@@ -173,7 +174,7 @@ def _arrive(walk: Walk, name: str) -> None:
     before = progress.place.step if progress.place else None
     progress.place = FlowPosition(step=name)
     walk.visited.add(name)
-    walk.ctx.trace("flow_step", step=name, previous=before)
+    walk.ctx.trace(events.flow_step, step=name, previous=before)
     recall_on(walk.ctx, f"step:enter:{name}")
 
 

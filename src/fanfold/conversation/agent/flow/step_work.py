@@ -1,6 +1,7 @@
 """The phases in which a step gathers and reasons."""
 
 from fanfold.abl.program import Goto
+from fanfold.conversation import events
 from fanfold.conversation.agent.completion import true_rule
 from fanfold.conversation.agent.constraints import as_required
 from fanfold.conversation.agent.flow.walk import Walk
@@ -78,7 +79,7 @@ def _without_model(walk: Walk) -> Transition:
     tools = Toolbox(ctx, step, ()).own_tools()
     only_talks = isinstance(step.then, Goto) and not tools
     if _is_done(walk) and (step.gather or step.respond or step.exit_when or only_talks):
-        ctx.trace("reasoning_skipped", step=step.name, reason="no model is set")
+        ctx.trace(events.reasoning_skipped, step=step.name, reason="no model is set")
         return walk.to("outcome")
     return no_model(ctx)
 

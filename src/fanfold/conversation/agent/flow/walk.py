@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from fanfold.abl.program import Field, Flow, Step
+from fanfold.conversation import events
 from fanfold.conversation.agent.constraints import enforce
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.triggers import check_triggers
@@ -88,6 +89,6 @@ class Walk:
         place.attempts += 1
         if step.max_attempts is None or place.attempts < step.max_attempts:
             return None
-        self.ctx.trace("flow_attempts_exhausted", step=step.name, attempts=place.attempts)
+        self.ctx.trace(events.flow_attempts_exhausted, step=step.name, attempts=place.attempts)
         place.attempts, self.looping, self.resumed = 0, None, None
         return step.on_exhausted
