@@ -1,9 +1,13 @@
+from typing import get_args
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import Policy
+from fanfold.conversation.routing.strategies import STRATEGIES
 from fanfold.conversation.state.requests import Destination, TrackedRequest
+from fanfold.conversation.state.thread import StrategyName
 
 share = st.integers(0, 100).map(lambda hundredths: hundredths / 100)
 routes = st.builds(
@@ -68,3 +72,7 @@ def test_every_request_has_exactly_one_place_in_a_sound_plan(found, policy):
         assert plan.relationship == "independent"
     if plan.strategy == "model":
         assert policy.can_defer or found.source == "flow"
+
+
+def test_every_strategy_name_has_a_row():
+    assert set(STRATEGIES) == set(get_args(StrategyName))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from fanfold.cluster.options import Cluster
+from fanfold.common.strategies import MultiIntentStrategy
 from fanfold.engine.limits import Limits
 from fanfold.settings.source import FileProblem
 from fanfold.tools.bindings import Binding, Count, McpServer, RemoteAgentConfig, Webhook
@@ -15,8 +16,6 @@ Dollars = Annotated[float, (0, None)]
 Share = Annotated[float, (0, 1)]
 NameOrObject = Annotated[Any, "name or object"]
 """A name in the file. From Python, the model or store itself will do."""
-
-Strategy = Literal["primary_queue", "sequential", "parallel", "disambiguate", "auto", "graph"]
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class PipelineSettings:
 @dataclass(frozen=True)
 class MultiIntentSettings:
     enabled: bool = True
-    strategy: Strategy = "primary_queue"
+    strategy: MultiIntentStrategy = "primary_queue"
     unknown_relationship_strategy: Literal["parallel", "sequential", "disambiguate"] = "parallel"
     max_intents: Annotated[int, (1, 10)] = 3
     confidence_threshold: Share = 0.6

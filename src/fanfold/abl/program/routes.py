@@ -7,10 +7,8 @@ from fanfold.abl.expressions.compiled import Condition, Template
 from fanfold.abl.expressions.values import Json
 from fanfold.abl.program.actions import Priority, Respond, Set
 from fanfold.abl.record import Position, empty, record
+from fanfold.common.strategies import MultiIntentStrategy
 
-MultiIntentStrategy: TypeAlias = Literal[
-    "primary_queue", "sequential", "parallel", "disambiguate", "auto", "graph"
-]
 ResumeWith: TypeAlias = Literal[
     "original_handoff_utterance",
     "latest_child_user_utterance",

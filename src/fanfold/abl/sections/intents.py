@@ -1,6 +1,7 @@
 """INTENTS, NLU and MULTI_INTENT."""
 
 import re
+from typing import get_args
 
 from fanfold.abl.lines import Line
 from fanfold.abl.program import Intent, MultiIntent
@@ -9,6 +10,7 @@ from fanfold.abl.reading.context import BlockValues, Context
 from fanfold.abl.reading.shapes import block, named, undashed
 from fanfold.abl.reading.tables import Table, reported
 from fanfold.abl.sections.fields import read_entities
+from fanfold.common.strategies import MultiIntentStrategy
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _FALLBACK = scalars.choice("when_unavailable never always")
@@ -69,8 +71,7 @@ _MULTI_INTENT = Table(
     {
         "enabled": scalars.boolean,
         "strategy": scalars.choice(
-            "primary_queue sequential parallel disambiguate auto graph",
-            "MULTI_INTENT_INVALID_STRATEGY",
+            " ".join(get_args(MultiIntentStrategy)), "MULTI_INTENT_INVALID_STRATEGY"
         ),
         "unknown_relationship_strategy": scalars.choice(
             "parallel sequential disambiguate", "MULTI_INTENT_INVALID_STRATEGY"

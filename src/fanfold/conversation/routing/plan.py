@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fanfold.abl.program.routes import MultiIntentStrategy
+from fanfold.common.strategies import MultiIntentStrategy
 from fanfold.conversation.ledger import DropReason
 from fanfold.conversation.routing.catalog import SMALL_TALK
 from fanfold.conversation.routing.layout import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fanfold.abl.program import Agent, Pipeline
-from fanfold.abl.program.routes import MultiIntentStrategy
+from fanfold.common.strategies import MultiIntentStrategy
 from fanfold.conversation.context import AgentContext, CallSite
 from fanfold.conversation.routing.catalog import classifier_intents
 from fanfold.settings import Settings

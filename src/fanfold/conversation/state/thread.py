@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
+from fanfold.common.strategies import ConcreteStrategy
 from fanfold.conversation.state.progress import Progress
 from fanfold.conversation.state.requests import (
     Destination,
@@ -21,17 +22,7 @@ from fanfold.conversation.state.requests import (
 from fanfold.engine.journal import Record
 from fanfold.intents.request import Relationship
 
-StrategyName: TypeAlias = Literal[
-    "parallel",
-    "graph",
-    "sequential",
-    "primary_queue",
-    "disambiguate",
-    "guess",
-    "model",
-    "single",
-    "none",
-]
+StrategyName: TypeAlias = Literal[ConcreteStrategy, "guess", "model", "single", "none"]
 QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer", "attachment"]
 
 _SERVED_BEFORE = 5
