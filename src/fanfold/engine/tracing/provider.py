@@ -27,7 +27,7 @@ def spans_for(claim: "Claim") -> "Spans | None":
         return None
     from fanfold.engine.tracing.spans import Spans
 
-    return Spans(provider, claim)
+    return Spans(provider, claim, capture_content=_captures_content())
 
 
 def tracer_provider() -> "TracerProvider | None":
@@ -57,7 +57,7 @@ def continuing(headers: Mapping[str, str]) -> Iterator[None]:
         context.detach(token)
 
 
-def captures_content() -> bool:
+def _captures_content() -> bool:
     mode = _setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
     return mode in ("true", "span_only", "span_and_event")
 

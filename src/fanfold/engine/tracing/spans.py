@@ -10,13 +10,12 @@ from fanfold.engine.journal import Claim
 from fanfold.engine.redaction import Redactor
 from fanfold.engine.tracing import conventions
 from fanfold.engine.tracing.conventions import Attributes, Data
-from fanfold.engine.tracing.provider import captures_content
 
 
 class Spans:
     """The root span is a child of whichever span is current when this is made."""
 
-    def __init__(self, provider: TracerProvider, claim: Claim) -> None:
+    def __init__(self, provider: TracerProvider, claim: Claim, *, capture_content: bool) -> None:
         spec = claim.spec
         self._tracer = provider.get_tracer("fanfold")
         self._zero_ns = int(claim.started * 1e9)
@@ -28,7 +27,7 @@ class Spans:
         began = self._zero_ns if claim.previous is None else time.time_ns()
         self._open = {"": self._tracer.start_span(name, attributes=attributes, start_time=began)}
         self._fan_outs: set[str] = set()
-        self._capture = captures_content()
+        self._capture = capture_content
         # A turn may find out late that a value is sensitive, so its content waits for its end.
         self._held: list[tuple[Span, Data, int]] | None = [] if spec.kind == "turn" else None
 
