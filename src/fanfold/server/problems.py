@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from fanfold.conversation.handle import NotEscalated
+from fanfold.conversation.intake import NotEscalated
 from fanfold.engine import errors
 from fanfold.engine.codec import dumps
 from fanfold.engine.redaction import scrub

@@ -7,7 +7,7 @@ from fastapi import Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fanfold.conversation.explain import Account
-from fanfold.conversation.handle import LONGEST_ID
+from fanfold.conversation.intake import LONGEST_ID
 from fanfold.conversation.result import Action, Question, Turn
 from fanfold.conversation.state.attachments import Attachment, Attachments
 from fanfold.conversation.state.rich_content import RichContent

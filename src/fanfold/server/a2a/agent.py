@@ -111,8 +111,8 @@ class ProjectAgent(RequestHandler):
                 await service.cancel(run.spec)
                 run = await latest_turn(service.store, params.id)
             if has_questions(run):  # a cancelled turn leaves open those that it was answering
-                chat = service.release.project.conversation(run.spec.conversation)
-                spec = await chat.accept(TurnInput(type="cancel"), None, await chat.open())
+                intake = service.release.project.intake(run.spec.conversation)
+                spec = await intake.accept(TurnInput(type="cancel"), None, await intake.open())
                 await service.take_turn(spec).result()
             return await self._task(params.id)
 
@@ -138,11 +138,9 @@ class ProjectAgent(RequestHandler):
                 raise errors.InvalidParamsError("that task belongs to another context")
             conversation = asking.spec.conversation or conversation
         variables = whole_numbers(MessageToDict(message.metadata))
-        chat = service.release.project.conversation(
-            conversation, channel="a2a", variables=variables
-        )
-        given = chat.check_message("\n".join(part.text for part in message.parts))
-        spec = await chat.accept(given, message.message_id, await chat.open())
+        intake = service.release.project.intake(conversation, channel="a2a", variables=variables)
+        given = intake.check_message("\n".join(part.text for part in message.parts))
+        spec = await intake.accept(given, message.message_id, await intake.open())
         if asking and asking.spec.id != spec.id and state_of(asking) != "INPUT_REQUIRED":
             raise errors.UnsupportedOperationError("that task awaits no message; start a new one")
         await mark_followed(service.store, spec)

@@ -75,9 +75,7 @@ async def accept_message(
 ) -> RunSpec:
     """The run that will answer it. Raises `Problem` if it is past a limit."""
     service, caller = service_of(request), caller_of(request)
-    given = service.release.project.conversation(stored.id).check_message(
-        message.text, message.reply_to
-    )
+    given = service.release.project.intake(stored.id).check_message(message.text, message.reply_to)
     if message.seen is not None and not await _is_whole(service, stored, message.seen):
         # It was written before the latest reply, and is read as one that waited in line for it.
         given = given.model_copy(update={"shown": [], "follows": ""})
@@ -114,9 +112,9 @@ async def take(request: Request, spec: RunSpec, previews: ExitStack | None = Non
 async def _accept(
     request: Request, stored: ConversationInfo, given: TurnInput, id: str | None
 ) -> RunSpec:
-    chat = service_of(request).release.project.conversation(stored.id)
+    intake = service_of(request).release.project.intake(stored.id)
     given = given.model_copy(update={"receipt": True, "direct": True})
-    return await chat.accept(given, id, stored, _language(stored, request.headers))
+    return await intake.accept(given, id, stored, _language(stored, request.headers))
 
 
 async def _is_whole(service: Service, stored: ConversationInfo, seen: int) -> bool:

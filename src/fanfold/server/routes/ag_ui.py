@@ -93,10 +93,10 @@ async def _conversation(
         return await conversation_of(service, token)
     if (stored := await service.store.conversation(thread)) is not None:
         return stored
-    chat = service.release.project.conversation(thread)
+    intake = service.release.project.intake(thread)
     if message is not None:
-        chat.check_message(message.text, message.reply_to)
-    return await chat.open()
+        intake.check_message(message.text, message.reply_to)
+    return await intake.open()
 
 
 async def _view(request: Request, thread: str) -> View:

@@ -13,7 +13,8 @@ from fanfold.conversation.delivery import (
     mark_fetched,
     mark_followed,
 )
-from fanfold.conversation.handle import WELCOME, OpenedOtherwise
+from fanfold.conversation.handle import WELCOME
+from fanfold.conversation.intake import OpenedOtherwise
 from fanfold.conversation.result import Turn
 from fanfold.conversation.state.records import TurnInput
 from fanfold.engine.journal import ConversationInfo, RunSpec
@@ -44,20 +45,22 @@ async def open_conversation(request: Request, body: schemas.NewConversation | No
     service, new = service_of(request), body or schemas.NewConversation()
     if new.start and new.id is None:  # or a refusal would leave one whose id nobody knows
         service.admit()
-    chat = service.release.project.conversation(**new.model_dump(exclude={"start"}))
+    intake = service.release.project.intake(**new.model_dump(exclude={"start"}))
     try:
-        stored = await chat.reopen()
+        stored = await intake.reopen()
     except OpenedOtherwise:
-        detail = f"conversation {chat.id} exists, and was opened with other details; use another id"
+        detail = (
+            f"conversation {intake.id} exists, and was opened with other details; use another id"
+        )
         raise Problem(409, "conversation_exists", detail) from None
     turn = None
     if new.start:
-        spec = await chat.accept(TurnInput(type="start", receipt=True), WELCOME, stored)
+        spec = await intake.accept(TurnInput(type="start", receipt=True), WELCOME, stored)
         turn = await _as_data(await service.take_turn(spec).result())
         if not await request.is_disconnected():
             await mark_delivered(service.store, spec)
-    location = {"Location": f"/v1/conversations/{quote(chat.id)}"}
-    return Json({"id": chat.id, "turn": turn}, 201, location)
+    location = {"Location": f"/v1/conversations/{quote(intake.id)}"}
+    return Json({"id": intake.id, "turn": turn}, 201, location)
 
 
 @router.post("/conversations/{id}/messages", response_model=Turn, responses=WAYS)
@@ -65,11 +68,11 @@ async def send_message(request: Request, id: str, body: schemas.Message) -> Resp
     """Answer a customer's message. A repeated `message_id` runs once."""
     service = service_of(request)
     stored = await _find(service, id, body.instance)
-    chat = service.release.project.conversation(id)
-    given = chat.check_message(body.text, body.reply_to, body.attachments)
+    intake = service.release.project.intake(id)
+    given = intake.check_message(body.text, body.reply_to, body.attachments)
     given.receipt, given.fetches = True, prefers_async(request)
     given.shown = body.shown
-    spec = await chat.accept(given, body.message_id, stored, body.context)
+    spec = await intake.accept(given, body.message_id, stored, body.context)
     if body.message_id is not None and given.fetches:
         await mark_followed(service.store, spec)
     return await _take(request, spec)
@@ -83,13 +86,13 @@ async def answer_as_person(request: Request, id: str, body: schemas.FromPerson) 
     """
     service = service_of(request)
     stored = await _find(service, id, body.instance)
-    chat = service.release.project.conversation(id)
-    given = chat.check_human_message(body.text, body.resolve, body.author)
+    intake = service.release.project.intake(id)
+    given = intake.check_human_message(body.text, body.resolve, body.author)
     # If it was written for an earlier escalation, that has ended, whatever has begun since.
     current = body.since in (None, listings.escalated_since(stored))
     meant = stored if current else replace(stored, status="active")
-    await chat.require_escalated(given, body.message_id, meant)
-    return await _take(request, await chat.accept(given, body.message_id, stored))
+    await intake.require_escalated(given, body.message_id, meant)
+    return await _take(request, await intake.accept(given, body.message_id, stored))
 
 
 @router.get("/conversations", response_model=schemas.Conversations)

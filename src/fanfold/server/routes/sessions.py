@@ -9,7 +9,7 @@ from fastapi import Request, Response
 
 from fanfold.conversation.credentials import scrub_for
 from fanfold.conversation.delivery import mark_read
-from fanfold.conversation.handle import OpenedOtherwise
+from fanfold.conversation.intake import OpenedOtherwise
 from fanfold.engine.codec import dumps
 from fanfold.engine.customers import Feedback, Token
 from fanfold.engine.journal import RunSpec
@@ -127,18 +127,18 @@ def _token(request: Request) -> Token:
 
 async def _open(service: Service, new: schemas.NewSession) -> str:
     """The context of one that exists is brought up to date, as it is by a message."""
-    chat = service.release.project.conversation(
+    intake = service.release.project.intake(
         new.conversation, user_id=new.user_id, channel=new.channel, context=new.context
     )
     try:
-        stored = await chat.open()
+        stored = await intake.open()
     except OpenedOtherwise as error:
         raise Problem(409, "conversation_exists", str(error)) from None
     if new.channel and new.channel != json.loads(stored.profile).get("channel"):
-        detail = f"conversation {chat.id} was not opened on that channel; use another id"
+        detail = f"conversation {intake.id} was not opened on that channel; use another id"
         raise Problem(409, "conversation_exists", detail)
-    await chat.update_context(stored, new.context or {})
-    return chat.id
+    await intake.update_context(stored, new.context or {})
+    return intake.id
 
 
 async def _answer(request: Request, spec: RunSpec) -> Response:
