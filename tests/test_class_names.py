@@ -31,15 +31,6 @@ NAMESAKES = {
         "models.litellm": "Adapter",
     },
     "It implements the engine's protocol of this name.": {"stores.postgres": "Handovers Notices"},
-    "There is no good reason: rename it, and take it off this list.": {
-        "conversation.agent.routing_tools": "Reminder",
-        "conversation.gather.lookups": "Found",
-        "conversation.lookup_tables": "Service",
-        "conversation.rules.result_uses": "Unknown",
-        "conversation.state.progress": "Accepted",
-        "models.pacing": "Ticket",
-        "stores.sql.erasing": "Progress",
-    },
 }
 
 

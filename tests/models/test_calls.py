@@ -143,7 +143,7 @@ async def test_refusals_left_over_from_a_burst_do_not_slow_what_follows():
     pacer, busy = pacing.Pacer(), refusal("m", 429, "", {"Retry-After": "0.01"})
     answered_late = pacer.try_enter(0)
     for pauses in range(20):
-        pacer.refused(pacing.Ticket(pauses), busy)
+        pacer.refused(pacing.Permit(pauses), busy)
         pacer.answered(answered_late, 0)
     # Twenty cuts of the rate would put ten seconds between these two.
     async with asyncio.timeout(5):

@@ -77,7 +77,7 @@ class Disk:
         loop.call_at(self._free_at, self._perform, mode, operation, answer)
         return answer
 
-    def tell(self, operation, key=""):
+    def write_in_background(self, operation, key=""):
         self.ask("write", operation)
 
     def close(self):

@@ -60,13 +60,13 @@ def ignore_the_model_call_limit(monkeypatch):
 
 
 def forget_what_a_side_question_interrupts(monkeypatch):
-    make_way = moves.make_way
+    set_aside_waiting = moves.set_aside_waiting
 
     def forgetful(ctx):
-        make_way(ctx)
+        set_aside_waiting(ctx)
         ctx.agenda.suspended.clear()
 
-    monkeypatch.setattr(moves, "make_way", forgetful)
+    monkeypatch.setattr(moves, "set_aside_waiting", forgetful)
 
 
 def give_all_requests_one_value(monkeypatch):

@@ -47,7 +47,7 @@ class Follower:
         while True:
             notices = await received(inbox, POLL_SECONDS)
             try:
-                if await (self._hear(notices) if notices else self._look()):
+                if await (self._handle_notices(notices) if notices else self._look()):
                     run = await self._store.run(self._run_id)
                     if run is not None and run.status in _AT_REST:
                         await self._catch_up()
@@ -62,11 +62,11 @@ class Follower:
                         f"{trouble}. Run {self._run_id} is stored, and goes on once that is fixed"
                     ) from None
 
-    async def _hear(self, notices: list[Any]) -> bool:
+    async def _handle_notices(self, notices: list[Any]) -> bool:
         """Whether the run is over."""
         for notice, later in zip_longest(notices, notices[1:]):
             if "text" in notice:
-                self._tell(Event(**notice["text"]))
+                self._notify(Event(**notice["text"]))
             elif later is None or "text" in later:
                 await self._catch_up(notice["stored"])
         return any(notice.get("over") for notice in notices)
@@ -88,11 +88,11 @@ class Follower:
             events = await read_events(self._store, self._run_id, after=self._after, limit=limit)
             for event in events:
                 self._after = event.id or 0
-                self._tell(event)
+                self._notify(event)
             if len(events) < limit:
                 return
 
-    def _tell(self, event: Event) -> None:
+    def _notify(self, event: Event) -> None:
         for listener in self._listeners:
             if listener.text or event.id is not None:
-                listener.hear(event)
+                listener.notify(event)

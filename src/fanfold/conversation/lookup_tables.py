@@ -40,14 +40,14 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Service:
+class RemoteTable:
     """`tool` takes `value` and `field`, and gives `{found, matched_value}`."""
 
     tool: Tool
     field: str | None
 
 
-Table: TypeAlias = Entries | Service
+Table: TypeAlias = Entries | RemoteTable
 
 
 def _spaced(text: str) -> str:

@@ -9,7 +9,7 @@ from copy import deepcopy
 
 from fanfold.abl.expressions.values import Json, clear_path, get_path, has_value, set_path
 from fanfold.abl.program import Agent, Program
-from fanfold.conversation.state.progress import Accepted, Origin
+from fanfold.conversation.state.progress import AcceptedValue, Origin
 from fanfold.conversation.state.thread import Thread
 from fanfold.engine.codec import digest
 
@@ -50,14 +50,14 @@ def undo_refused(agent: Agent, thread: Thread) -> Iterator[tuple[str, frozenset[
             state.accepted.pop(name, None)
         elif (sources := origin_of(agent, thread, name)) <= allowed:
             origin = Origin(digest=digest(value), sources=sorted(sources))
-            state.accepted[name] = Accepted(value=deepcopy(value), origin=origin)
+            state.accepted[name] = AcceptedValue(value=deepcopy(value), origin=origin)
         else:
             _restore(thread, name, value, kept)
             if kept is None or kept.value != value:
                 yield name, sources
 
 
-def _restore(thread: Thread, name: str, refused: Json, kept: Accepted | None) -> None:
+def _restore(thread: Thread, name: str, refused: Json, kept: AcceptedValue | None) -> None:
     progress = thread.progress
     if kept is None:
         clear_path(thread.variables, name)

@@ -20,7 +20,7 @@ class ReplyStream:
         self._held = ""
 
     @property
-    def heard(self) -> bool:
+    def has_reader(self) -> bool:
         return self._scope.wants_text
 
     def piece(self, text: str) -> None:
@@ -79,7 +79,7 @@ class ReplyBuffer:
 
         Stream only text that is sure to be said afterwards, with `say`.
         """
-        if self.speaker is None or not self.speaker.heard:
+        if self.speaker is None or not self.speaker.has_reader:
             return None
         speaker = self.speaker
 

@@ -19,7 +19,7 @@ class Tally:
         self._with_a_person = state.escalation is not None
         self._held = _held(state.thread)
 
-    def close(self, ctx: AgentContext, mishap: str | None) -> TurnEntry:
+    def close(self, ctx: AgentContext, aborted: str | None) -> TurnEntry:
         """It also notes, in the state, the requests that now wait on the agent in charge."""
         state, run, held = self._state, ctx.scope.run, _held(self._state.thread)
         # What is written to a person asks nothing of the desk.
@@ -30,13 +30,13 @@ class Tally:
             # An agent that serves alone has a line for each message, even for a mere answer.
             answer = next((each for each in requests if self._is_own(each)), None)
             requests = [each for each in requests if each is not answer]
-            status = answer.status if answer else self._outcome(requests, mishap)
+            status = answer.status if answer else self._outcome(requests, aborted)
             statuses |= dict.fromkeys(state.awaiting, status or "cancelled")
         entries = _entries(ctx, requests)
         now = statuses | {entry.key: entry.status for entry in entries}
         state.awaiting = [key for key, status in now.items() if status in _OPEN and key not in held]
         return TurnEntry(
-            status=mishap or "completed",
+            status=aborted or "completed",
             latency_ms=run.writer.elapsed_ms,
             model_calls=run.usage.model_calls,
             cost_usd=run.usage.cost_usd,
@@ -50,13 +50,13 @@ class Tally:
         is_new = request.placed is None and request.key not in self._held
         return is_new and request.to is None and request.served_by is not None
 
-    def _outcome(self, requests: Sequence[TrackedRequest], mishap: str | None) -> str:
+    def _outcome(self, requests: Sequence[TrackedRequest], aborted: str | None) -> str:
         """Of a request that the agent had asked about, if the ledger has no line for the answer."""
         if self._state.escalation is not None:
             return "escalated"
         if any(each.to is not None and each.key not in self._held for each in requests):
             return "waiting" if self._state.thread.questions else "dropped"
-        return "waiting" if any(self._state.thread.open_questions()) else mishap or "answered"
+        return "waiting" if any(self._state.thread.open_questions()) else aborted or "answered"
 
 
 def _held(thread: Thread) -> set[str]:

@@ -101,7 +101,7 @@ class _Turn:
             return self._ending(ctx)
         if missed is not None:
             self._lead = missed.text
-            self._speaker.line(missed.text)
+            self._stream.line(missed.text)
             self._missed_calls = missed.calls
         scope.side_effects.missed(self._missed_calls)
         if self._given.type == "human":
@@ -121,7 +121,7 @@ class _Turn:
             await self._refuse(ctx, "it may answer the person, who wrote after the question")
             self._ask_again(ctx)
         elif self._given.attachments and not (ctx.upload or ctx.reply_to or ctx.turn_input.strip()):
-            self._tell_of_unused_files(ctx)
+            self._report_unused_files(ctx)
             self._ask_again(ctx)
         elif ctx.message is not None or not state.started:
             try:
@@ -161,7 +161,7 @@ class _Turn:
             self._seen.difference_update(reply.questions)
             return reply
         state.undelivered = None
-        scope.side_effects.heard(reply.calls)
+        scope.side_effects.mark_delivered(reply.calls)
         return None
 
     def _must_read_first(self, missed: UndeliveredReply) -> bool:
@@ -219,7 +219,7 @@ class _Turn:
         elif ctx.ledger and not (ctx.reply.lines or ctx.reply.rich):
             done = next(iter(ctx.ledger.having("answered")), None)
             ctx.say(line_about(ctx, "request_done", [done]) if done else ctx.line("greeting"))
-        self._tell_of_repeats(ctx)
+        self._report_repeats(ctx)
         self._account_for_files(ctx)
         return self._ending(ctx)
 
@@ -228,9 +228,9 @@ class _Turn:
         thread = ctx.thread
         asking = asking_for_files([*thread.open_questions(), *thread.suspended_questions()])
         if self._given.attachments and (ctx.upload is None or ctx.upload.question in asking):
-            self._tell_of_unused_files(ctx, silently=bool(set(asking) - self._seen))
+            self._report_unused_files(ctx, silently=bool(set(asking) - self._seen))
 
-    def _tell_of_unused_files(self, ctx: AgentContext, *, silently: bool = False) -> None:
+    def _report_unused_files(self, ctx: AgentContext, *, silently: bool = False) -> None:
         ctx.emit(events.attachment_unused, count=len(self._given.attachments))
         if not silently:  # a new prompt for a file tells the customer as much
             ctx.say(ctx.line("attachment_unused"))
@@ -241,7 +241,7 @@ class _Turn:
         if text and text not in (words, buttons.label_of(words)):
             ctx.turn_input = await unread.screen_unread(ctx, self._state.guards, text) or words
 
-    def _tell_of_repeats(self, ctx: AgentContext) -> None:
+    def _report_repeats(self, ctx: AgentContext) -> None:
         """The customer may have meant a new request, so they hear that it was not served as one.
 
         Beside an open question nothing is offered, as a yes could then be for either.
@@ -264,7 +264,7 @@ class _Turn:
         """Remote agents are still out. No state is committed: waking replays the whole turn."""
         for request in ctx.ledger.having(None):
             ctx.ledger.settle(request, "waiting", "a remote agent has yet to answer")
-        ctx.reply.lines = [self._speaker.shown] if self._speaker.shown else []
+        ctx.reply.lines = [self._stream.shown] if self._stream.shown else []
         ctx.say(ctx.line("request_pending"))
         result = scrub_json(dumps(turn_data(ctx, "pending", at_rest=True)))
         return Ending("waiting", result, due=due)
@@ -272,7 +272,7 @@ class _Turn:
     def cancel(self, scope: Scope) -> Ending:
         """Keep the text that was shown, and the answers of branches that had finished."""
         ctx = self._ctx or self._open(scope)
-        ctx.reply.lines = [self._speaker.shown] if self._speaker.shown else []
+        ctx.reply.lines = [self._stream.shown] if self._stream.shown else []
         abandon(ctx)
         ctx.thread.escalation = None
         self._note(ctx, "cancelled", None)
@@ -302,7 +302,7 @@ class _Turn:
             scope.sensitive.veil()
         self._earlier = texts_in(state.thread)
         hide_answer(scope, services.program, state.thread, given.text)
-        self._speaker = ReplyStream(scope)
+        self._stream = ReplyStream(scope)
         self._tally = Tally(state)
         self._open_before = [each.text for each in state.thread.open_questions()]
         self._seen = {question.id for question in state.thread.open_questions()}
@@ -316,7 +316,7 @@ class _Turn:
             thread=state.thread,
             message=(press and press.words) or message,
             turn_input=message or "",
-            reply=ReplyBuffer(self._speaker),
+            reply=ReplyBuffer(self._stream),
             remembered={},
             run_child=run_turn,
             ledger=Ledger(scope),
@@ -367,16 +367,16 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
-    def _account_for_calls(self, ctx: AgentContext, mishap: str | None) -> list[str]:
+    def _account_for_calls(self, ctx: AgentContext, aborted: str | None) -> list[str]:
         """The keys of the calls that the reply tells of. One that only asks tells of none."""
         scope, questions = ctx.scope, ctx.thread.open_questions()
         asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
         if not ctx.agenda.unfinished():  # or else a request that waits may yet repeat them
             scope.side_effects.told(scope, self._missed_calls)
-        if mishap is not None:
+        if aborted is not None:
             scope.side_effects.failed(scope, ctx.thread.agent)
             # The missed reply that it opens with still tells of its own calls.
-            if mishap == "failed" and self._lead and not ctx.agenda.unfinished():
+            if aborted == "failed" and self._lead and not ctx.agenda.unfinished():
                 return self._missed_calls
         elif self._missed is not None and not self._lead:  # the reply is that one, said again
             return self._missed.calls
@@ -386,13 +386,13 @@ class _Turn:
         return []
 
     def _note_delivery(
-        self, ctx: AgentContext, reply: str, calls: list[str], mishap: str | None
+        self, ctx: AgentContext, reply: str, calls: list[str], aborted: str | None
     ) -> None:
         """Record what the customer has yet to see of this turn."""
         state, given, claim = self._state, self._given, ctx.scope.run.claim
-        cancelled = mishap == "cancelled"
+        cancelled = aborted == "cancelled"
         new = [each for each in state.thread.open_questions() if each.id not in self._seen]
-        read = reply if self._speaker.heard else ""
+        read = reply if self._stream.has_reader else ""
         unshown = [each for each in new if cancelled and each.text not in read]
         if not cancelled:  # a reply such as a guardrail's may not ask them either
             unshown = [each for each in new if each.id in state.unshown and each.text not in reply]
@@ -418,33 +418,33 @@ class _Turn:
                 fetched=given.fetches and self._attended,
             )
             return
-        ctx.scope.side_effects.heard(calls)
+        ctx.scope.side_effects.mark_delivered(calls)
         # A message that waited in line and failed leaves the reply before it to tell of its calls.
         overtaken = self._missed is None and self._missed_calls and not ctx.agenda.unfinished()
-        if (read if cancelled else reply) and not (overtaken and mishap == "failed"):
+        if (read if cancelled else reply) and not (overtaken and aborted == "failed"):
             state.undelivered = None
 
     def _ending(
-        self, ctx: AgentContext, mishap: Literal["failed", "cancelled"] | None = None
+        self, ctx: AgentContext, aborted: Literal["failed", "cancelled"] | None = None
     ) -> Ending:
         state, scope = self._state, ctx.scope
         status = "escalated" if state.escalation else "completed" if state.completed else "active"
         now = scope.now().timestamp()
         unread.note_guards(ctx, state)
-        if mishap is not None:
+        if aborted is not None:
             unread.hide_unscreened(ctx, self._readers, for_person=self._for_person is not None)
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         forget_choice_if_acted(ctx)
-        calls = self._account_for_calls(ctx, mishap)
+        calls = self._account_for_calls(ctx, aborted)
         messages = _messages(self._given, ctx, now)
-        data = turn_data(ctx, mishap or status, at_rest=status != "active")
-        if mishap != "cancelled":  # or else it is part of what was shown
+        data = turn_data(ctx, aborted or status, at_rest=status != "active")
+        if aborted != "cancelled":  # or else it is part of what was shown
             data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
-        self._note_delivery(ctx, data["reply"], calls, mishap)
-        entry = None if self._given.type == "human" else self._tally.close(ctx, mishap)
+        self._note_delivery(ctx, data["reply"], calls, aborted)
+        entry = None if self._given.type == "human" else self._tally.close(ctx, aborted)
         return Ending(
-            status=mishap or "completed",
+            status=aborted or "completed",
             result=scrub_json(dumps(data)),
             has_failures=bool(ctx.routing.failed_tools)
             or any(request.status in ("failed", "timed_out") for request in ctx.ledger),

@@ -60,7 +60,7 @@ class Listener:
     queued: Callable[[], None] = lambda: None
     redacts_later: bool = False
 
-    def hear(self, event: Event) -> None:
+    def notify(self, event: Event) -> None:
         """A listener's fault is never the run's."""
         try:
             self.on_event(event)

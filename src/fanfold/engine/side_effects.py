@@ -199,12 +199,14 @@ class SideEffects:
         """
         here = self.under(place)
 
-        def is_unheard(call: SideEffect) -> bool:
+        def is_unreported(call: SideEffect) -> bool:
             if call in here:
                 return call.status == "unreported" and call.path not in self._ahead[call.node]
             return call.status in ("unreported", "in_doubt")
 
-        return [each for each in self._of(place.node) if each.agent == agent and is_unheard(each)]
+        return [
+            each for each in self._of(place.node) if each.agent == agent and is_unreported(each)
+        ]
 
     def told(self, place: Place, keys: Iterable[str]) -> list[str]:
         """The work here has answered in the knowledge of these calls. Gives those still known."""
@@ -250,7 +252,7 @@ class SideEffects:
         return [c for c in done if c.at < self._started and c.key != digest([c.run, c.path])]
 
     def reported(self, stalled: Collection[str], unannounced: Collection[str]) -> list[str]:
-        """The turn's reply tells of its calls. Gives their keys, for when it has been `heard`.
+        """Note that the turn's reply reports its calls. Returns their keys, for `mark_delivered`.
 
         It tells nothing new of what the `stalled` agents did in earlier turns, and nothing of the
         `unannounced` calls, which a model has yet to answer for.
@@ -266,7 +268,7 @@ class SideEffects:
             and (call.run == self._run or call.key in self._told or call.agent not in stalled)
         ]
 
-    def heard(self, keys: Collection[str]) -> None:
+    def mark_delivered(self, keys: Collection[str]) -> None:
         """The customer has the reply that tells of these calls."""
         for call in self.known(keys):
             self.forget(call)

@@ -78,7 +78,7 @@ class Writer:
     def text(self, path: str, data: dict[str, Any]) -> None:
         shown = data | {"text": self.sensitive.redact_lasting(data["text"])}
         event = Event(None, "text", self.elapsed_ms, path, shown)
-        self._tell(event, (listener for listener in self._listeners if listener.text))
+        self._notify(event, (listener for listener in self._listeners if listener.text))
 
     def with_files(self, codec: Codec[Any], limits: Limits) -> Codec[Any]:
         """`codec` for one step's result, whose files are stored ahead of its record."""
@@ -110,7 +110,7 @@ class Writer:
             *before, last = self._batch.events
             self._announce(before, veiled=False)
             run_end = with_result(Event.read(last, self.redact), run, self.redact)
-            self._tell(run_end, self._listeners)
+            self._notify(run_end, self._listeners)
         return replace(run, hid_nothing=self.sensitive.is_empty)
 
     async def close(self) -> None:
@@ -166,10 +166,10 @@ class Writer:
         others = [each for each in self._listeners if each not in trusted]
         for event in events:
             if trusted:
-                self._tell(Event.read(event, self.redact), trusted)
+                self._notify(Event.read(event, self.redact), trusted)
             if others:
-                self._tell(Event.read(event, self.redact, veiled=True), others)
+                self._notify(Event.read(event, self.redact, veiled=True), others)
 
-    def _tell(self, event: Event, listeners: Iterable[Listener]) -> None:
+    def _notify(self, event: Event, listeners: Iterable[Listener]) -> None:
         for listener in listeners:
-            listener.hear(event)
+            listener.notify(event)

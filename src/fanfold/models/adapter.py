@@ -123,7 +123,7 @@ class BaseAdapter(ABC):
         text = ReasoningFilter(
             prompt, on_text, begins_inside=inside if self._has_template else None
         )
-        reply = text.answer(await self._accepted(prompt, on_text and text.hear))
+        reply = text.answer(await self._accepted(prompt, on_text and text.feed))
         self._began_inside |= text.began_inside
         if reply.finish == "stop" and prompt.output is None:  # a schema can forbid reasoning
             self._may_begin_inside = False

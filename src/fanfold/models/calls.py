@@ -17,7 +17,7 @@ from fanfold.models.budgeting import estimate, require_tariff
 from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.file_tokens import file_tokens
-from fanfold.models.pacing import Pacer, Ticket
+from fanfold.models.pacing import Pacer, Permit
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
 from fanfold.models.sizes import Meter
 
@@ -110,17 +110,17 @@ async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | Non
     tokens = _input_tokens(prompt) + (prompt.max_tokens or 0) if pacer.counts_tokens else 0
     stream, refusals = TextOnce(on_text), 0
     while True:
-        ticket = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
+        permit = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
         async with scope.model_slot():
-            if not pacer.holds(ticket):
-                pacer.give_back(ticket)
+            if not pacer.holds(permit):
+                pacer.give_back(permit)
                 continue
             try:
                 reply = await model.complete(prompt, stream.attempt())
             except ModelError as error:
                 if error.code != "rate_limit" or error.permanent:
                     raise
-                pacer.refused(ticket, error)
+                pacer.refused(permit, error)
                 refusals += 1
                 scope.note(rateLimited=refusals)
                 if refusals == MAX_REFUSALS:
@@ -128,7 +128,7 @@ async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | Non
                     raise
             else:
                 used = reply.usage.input_tokens + reply.usage.output_tokens
-                pacer.answered(ticket, used, reply.pause)
+                pacer.answered(permit, used, reply.pause)
                 return _charged(scope, model, reply)
 
 
@@ -164,7 +164,7 @@ class TextOnce:
         return forward
 
 
-async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Ticket:
+async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Permit:
     with scope.waiting():
         return await pacer.enter(scope.run.id, tokens)
 

@@ -22,7 +22,7 @@ _LOWEST_RATE = 0.1
 
 
 @dataclass(slots=True)
-class Ticket:
+class Permit:
     """Leave to make one call. It is void if a pause has begun since it was given."""
 
     pauses: int
@@ -47,7 +47,7 @@ class Pacer:
         self._stated = self.counts_tokens or requests_per_minute is not None
         self._lock = threading.Lock()
         self._turnstile = Slots(1)
-        self._last_minute: deque[Ticket] = deque()
+        self._last_minute: deque[Permit] = deque()
         self._tokens = 0
         self._due = 0.0  # when the next call would start if calls were evenly spaced
         self._learned: float | None = None
@@ -60,38 +60,38 @@ class Pacer:
         self._refusing_since = 0.0
         self._given_up: str | None = None
 
-    def try_enter(self, tokens: int) -> Ticket | None:
+    def try_enter(self, tokens: int) -> Permit | None:
         """Leave to call now, if that needs no wait and passes nobody."""
         if not self._stated and self._learned is None and time.monotonic() >= self._paused_until:
-            return Ticket(self._pauses)
+            return Permit(self._pauses)
         if not self._turnstile.try_acquire():
             return None
         try:
-            ticket = self._admit(tokens)
-            return ticket if isinstance(ticket, Ticket) else None
+            permit = self._admit(tokens)
+            return permit if isinstance(permit, Permit) else None
         finally:
             self._turnstile.release()
 
-    async def enter(self, owner: Hashable, tokens: int) -> Ticket:
+    async def enter(self, owner: Hashable, tokens: int) -> Permit:
         """Wait for leave to call. Owners take turns. Raises if there is no point in waiting."""
         await self._turnstile.acquire(owner)
         try:
-            while not isinstance(ticket := self._admit(tokens), Ticket):
-                await asyncio.sleep(min(ticket, 0.25))  # an answer may shorten the wait
+            while not isinstance(permit := self._admit(tokens), Permit):
+                await asyncio.sleep(min(permit, 0.25))  # an answer may shorten the wait
         finally:
             self._turnstile.release()
-        ticket.queued = True
-        return ticket
+        permit.queued = True
+        return permit
 
-    def holds(self, ticket: Ticket) -> bool:
-        return ticket.pauses == self._pauses
+    def holds(self, permit: Permit) -> bool:
+        return permit.pauses == self._pauses
 
-    def give_back(self, ticket: Ticket) -> None:
-        """A ticket was not used."""
+    def give_back(self, permit: Permit) -> None:
+        """A permit was not used."""
         with self._lock:
-            self._settle(ticket, 0)
+            self._settle(permit, 0)
 
-    def answered(self, ticket: Ticket, tokens: int, pause: float = 0.0) -> None:
+    def answered(self, permit: Permit, tokens: int, pause: float = 0.0) -> None:
         if pause:
             with self._lock:
                 self._paused_until = max(self._paused_until, time.monotonic() + pause)
@@ -99,19 +99,19 @@ class Pacer:
             return
         with self._lock:
             self._fruitless_pauses, self._given_up = 0, None
-            self._settle(ticket, tokens or ticket.tokens)
-            self._rate_tried |= ticket.pauses >= self._rate_set_at
-            if self._learned is not None and ticket.queued and self.holds(ticket):
+            self._settle(permit, tokens or permit.tokens)
+            self._rate_tried |= permit.pauses >= self._rate_set_at
+            if self._learned is not None and permit.queued and self.holds(permit):
                 near_the_limit = 0.6 < self._learned / self._refused_rate < 1.2
                 self._learned += 0.05 if near_the_limit else 1.0
 
-    def refused(self, ticket: Ticket, error: ModelError) -> None:
+    def refused(self, permit: Permit, error: ModelError) -> None:
         """Take note of a 429. Calls that were under way together count as one."""
         with self._lock:
             now = time.monotonic()
-            self._settle(ticket, 0)
+            self._settle(permit, 0)
             pause = error.retry_after or 0.0
-            if self.holds(ticket):
+            if self.holds(permit):
                 pause = max(pause, self._slow_down(now, told=bool(pause)))
             if self._fruitless_pauses == 0:
                 self._refusing_since = now
@@ -137,8 +137,8 @@ class Pacer:
     def _set_rate(self, rate: float) -> None:
         self._learned, self._rate_set_at, self._rate_tried = rate, self._pauses, False
 
-    def _admit(self, tokens: int) -> Ticket | float:
-        """A ticket, or the seconds until it is worth asking again."""
+    def _admit(self, tokens: int) -> Permit | float:
+        """A permit, or the seconds until it is worth asking again."""
         with self._lock:
             now = time.monotonic()
             if now < self._paused_until:
@@ -157,11 +157,11 @@ class Pacer:
             ):
                 return self._last_minute[0].at + MINUTE - now
             self._due = max(self._due, now) + 1 / rate
-            ticket = Ticket(self._pauses, now, tokens)
+            permit = Permit(self._pauses, now, tokens)
             if self._stated:
-                self._last_minute.append(ticket)
+                self._last_minute.append(permit)
                 self._tokens += tokens
-            return ticket
+            return permit
 
     def _forget(self, now: float) -> None:
         while self._last_minute and self._last_minute[0].at + MINUTE <= now:
@@ -170,8 +170,8 @@ class Pacer:
             self._learned, self._refused_rate = None, math.inf
             self._fruitless_pauses, self._given_up = 0, None
 
-    def _settle(self, ticket: Ticket, tokens: int) -> None:
+    def _settle(self, permit: Permit, tokens: int) -> None:
         """Replace a call's estimate with what it used, if it still counts."""
-        if self._last_minute and ticket.at >= self._last_minute[0].at:
-            self._tokens += tokens - ticket.tokens
-            ticket.tokens = tokens
+        if self._last_minute and permit.at >= self._last_minute[0].at:
+            self._tokens += tokens - permit.tokens
+            permit.tokens = tokens

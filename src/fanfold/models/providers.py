@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from fanfold.common.suggestions import closest_match
 from fanfold.engine.errors import SettingsError
 from fanfold.engine.extras import needs_extra
 from fanfold.engine.redaction import keep_secret, names_a_credential
@@ -191,8 +191,8 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def _not_built_in(name: str, provider: str) -> str:
-    near = get_close_matches(provider, PROVIDERS, n=1, cutoff=0.7)
-    guess = f" Did you mean {near[0]}/{name.partition('/')[2]}?" if near else ""
+    near = closest_match(provider, PROVIDERS, cutoff=0.7)
+    guess = f" Did you mean {near}/{name.partition('/')[2]}?" if near else ""
     return (
         f"no built-in provider serves model {name!r}.{guess} Write provider/name with one of "
         f"{', '.join(PROVIDERS)}; or define it under [models.NAME]. Any other provider "

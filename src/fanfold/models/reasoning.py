@@ -46,7 +46,7 @@ class ReasoningFilter:
         self.began_inside = False
         """Whether the whole reply turned out to."""
 
-    def hear(self, piece: str) -> None:
+    def feed(self, piece: str) -> None:
         if self._on_text and not self._begins_inside and (text := self._scanner.add(piece)):
             self._heard.append(text)
             self._on_text(text)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fanfold.abl.program import LookupTable
-from fanfold.conversation.lookup_tables import Entries, Service, Table
+from fanfold.conversation.lookup_tables import Entries, RemoteTable, Table
 from fanfold.engine.errors import StepError
 from fanfold.project.lookup_tables import Tables
 from fanfold.tools.bindings import HttpBinding
@@ -27,7 +27,7 @@ def open_tables(
     }
 
 
-def _service(table: LookupTable, remotes: Remotes, warnings: list[str]) -> Service:
+def _service(table: LookupTable, remotes: Remotes, warnings: list[str]) -> RemoteTable:
     binding = HttpBinding(endpoint=table.endpoint or "", method="GET", headers=dict(table.headers))
     try:
         remotes.check(table.name, binding, PARAMETERS)
@@ -37,4 +37,4 @@ def _service(table: LookupTable, remotes: Remotes, warnings: list[str]) -> Servi
     endpoint = remotes.tool(table.name, binding, PARAMETERS)
     personal = any("caller." in text for text in (binding.endpoint, *binding.headers.values()))
     service = LookupService(endpoint, table.timeout_ms / 1000, cached=not personal)
-    return Service(replace(endpoint, call=service.call), table.field)
+    return RemoteTable(replace(endpoint, call=service.call), table.field)

@@ -29,7 +29,7 @@ class ScriptedModel:
             raise refusal(self.name, answer.status, answer.body, answer.headers)
         text = ReasoningFilter(prompt, on_text, begins_inside=False)
         for piece in pieces(answer.text) if on_text else ():
-            text.hear(piece)
+            text.feed(piece)
         if isinstance(answer, CutOff):
             raise broken_off(self.name)
         return text.answer(answer)

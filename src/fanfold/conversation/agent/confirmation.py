@@ -65,7 +65,7 @@ def ask_pending(ctx: AgentContext) -> Waiting:
     return Waiting()
 
 
-def hear(ctx: AgentContext) -> bool:
+def record_answers(ctx: AgentContext) -> bool:
     """Note what the message approves or declines. False if it is about something else."""
     asked = {question.id for question in ctx.asked}
     waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]

@@ -84,7 +84,7 @@ async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
 async def finish_start(ctx: AgentContext, start: Start) -> Outcome | None:
     """With no message the agent speaks first, and a flow may run its entry step."""
     welcome = ctx.message is None
-    move = await scripts.go_on(ctx) if start.transfers else start.move
+    move = await scripts.continue_script(ctx) if start.transfers else start.move
     if move is None and (start.held or not welcome or ctx.agent.flow is None):
         sync_memory(ctx)
         return None
@@ -164,7 +164,7 @@ async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> Start
         return Start(move)
     depth = len(ctx.thread.progress.cursors)
     scripts.begin(ctx, script)
-    move = await scripts.go_on(ctx, until_transfer=True)
+    move = await scripts.continue_script(ctx, until_transfer=True)
     stopped = move is None and len(ctx.thread.progress.cursors) > depth
     return Start(move, held=own is not None, transfers=stopped)
 

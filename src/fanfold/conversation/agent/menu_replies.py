@@ -6,7 +6,7 @@ from typing import Any
 from fanfold.conversation import events
 from fanfold.conversation.agent.calling_off import call_off
 from fanfold.conversation.agent.resuming import repeated, run_choice, slots_for
-from fanfold.conversation.agent.supervise import make_way
+from fanfold.conversation.agent.supervise import set_aside_waiting
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.matching import is_turned_down
@@ -99,7 +99,7 @@ def _rephrase(ctx: AgentContext, menu: Menu) -> bool:
     numbered = any(word.isdecimal() and len(word) == 1 for word in words)
     if not codes and (numbered or len(words) < 2):
         return False
-    make_way(ctx, rephrased=True)
+    set_aside_waiting(ctx, rephrased=True)
     if len(words) == 1:  # a value may tell what was meant
         ctx.message = f"{menu.options[0].text} {message}"
     return True

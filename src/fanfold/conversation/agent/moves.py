@@ -21,7 +21,7 @@ from fanfold.conversation.agent.lifecycle import follow, run_agent
 from fanfold.conversation.agent.menu_replies import answer_menu
 from fanfold.conversation.agent.questions import open_questions
 from fanfold.conversation.agent.resuming import for_tasks, repeated, reroute, run_choice, slots_for
-from fanfold.conversation.agent.supervise import make_way, supervise
+from fanfold.conversation.agent.supervise import set_aside_waiting, supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.moves import (
@@ -69,7 +69,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
         ctx.agenda.queue.append(TrackedRequest(text=moves.request))  # it is left for the person
     elif moves.request is not None:
         ctx.agenda.ending |= isinstance(outcome, Completed)
-        make_way(ctx)
+        set_aside_waiting(ctx)
         ctx.message, ctx.given, ctx.reply_to, ctx.asked = moves.request, None, None, []
         outcome = await reroute(ctx, await run_agent(ctx))
     if moves.person is not None and not isinstance(outcome, Escalating):
@@ -134,7 +134,7 @@ async def _get_a_person(ctx: AgentContext, words: str) -> Outcome | None:
     request = person_request(ctx, words)
     if request.to is None:
         return call_a_person(ctx, request)
-    make_way(ctx)
+    set_aside_waiting(ctx)
     ctx.asked = []
     return await reroute(
         ctx, await follow(ctx, await supervise(ctx, Found([request], "choice", words)))

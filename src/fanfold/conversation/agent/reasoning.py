@@ -30,7 +30,7 @@ async def answer(ctx: AgentContext, *, first: bool) -> Transition:
     progress = ctx.thread.progress
     if not scripts.intact(ctx):
         progress.cursors.clear()
-    heard = confirmation.hear(ctx)
+    heard = confirmation.record_answers(ctx)
     if ctx.message is None:
         return await _carry_on(ctx)
     if not heard and (progress.pending or is_paused(ctx)):
@@ -62,7 +62,7 @@ async def _read(ctx: AgentContext, first: bool) -> Transition:
         return move
     if progress.cursors and progress.collecting:
         return collect(ctx, extraction) or await _carry_on(ctx)
-    if progress.cursors and (move := await scripts.go_on(ctx)):
+    if progress.cursors and (move := await scripts.continue_script(ctx)):
         return move
     overlaps = ctx.model is not None and policy_of(ctx).overlaps and ctx.services.asks_early()
     async with aclosing(Pass(box)) as early:
@@ -144,7 +144,7 @@ async def _carry_on(ctx: AgentContext) -> Transition:
     """Finish an action list that paused, and see whether the variables now settle anything."""
     if is_paused(ctx):
         return confirmation.ask_pending(ctx)
-    if ctx.thread.progress.cursors and (move := await scripts.go_on(ctx) or collect(ctx)):
+    if ctx.thread.progress.cursors and (move := await scripts.continue_script(ctx) or collect(ctx)):
         return move
     if move := await due_handoff(ctx) or await complete(ctx):
         return move

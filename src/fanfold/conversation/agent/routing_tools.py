@@ -24,7 +24,7 @@ from fanfold.conversation.routing.catalog import label
 from fanfold.conversation.routing.guards import destination, resolve, routes_to, serving_routes
 from fanfold.conversation.routing.layout import Plan
 from fanfold.conversation.routing.menu import replace_menu
-from fanfold.conversation.routing.merge import summary, tell
+from fanfold.conversation.routing.merge import say_results, summary
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
@@ -51,7 +51,7 @@ _NO_REDACTED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Reminder:
+class Reprompt:
     """The model's text is no answer. Tell it `text` and ask again."""
 
     text: str
@@ -137,13 +137,13 @@ def lets_text_stand(ctx: AgentContext) -> bool:
     return not ctx.agent.routes or bool(ctx.routing.untold and ctx.routing.started_by_model)
 
 
-def review_text(ctx: AgentContext, text: str) -> Reminder | Outcome | None:
+def review_text(ctx: AgentContext, text: str) -> Reprompt | Outcome | None:
     """Judge a round that has text and no calls. None accepts the text."""
     routing = ctx.routing
     all_told = routing.started_by_model and not routing.untold
     if all_told and HIDDEN in text and ctx.services.program.hides_values:
         routing.reminders += 1
-        return Reminder(_NO_REDACTED) if routing.reminders <= ROUTING_RETRIES else Answered()
+        return Reprompt(_NO_REDACTED) if routing.reminders <= ROUTING_RETRIES else Answered()
     if routing.untold or _is_closed(ctx) or not tool_specs.offered(ctx):
         routing.untold.clear()  # this text is the reply that was composed from them
         return None
@@ -153,7 +153,7 @@ def review_text(ctx: AgentContext, text: str) -> Reminder | Outcome | None:
     routing.reminders += 1
     ctx.emit(events.routing_retry, attempt=routing.reminders, text=text)
     if routing.reminders <= ROUTING_RETRIES:
-        return Reminder(_REMINDER)
+        return Reprompt(_REMINDER)
     return _offer_routes(ctx) if tool_specs.announces_routing(text) else None
 
 
@@ -162,7 +162,7 @@ async def salvage(ctx: AgentContext) -> Outcome | None:
     routing = ctx.routing
     if not (routing.untold or routing.started_by_model):
         return None
-    await tell(ctx, routing.untold)
+    await say_results(ctx, routing.untold)
     routing.untold.clear()
     return Answered()
 

@@ -26,7 +26,7 @@ from fanfold.conversation.remember import remember_turn
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.execute import take_returned
 from fanfold.conversation.routing.menu import replace_menu, show_menu
-from fanfold.conversation.routing.merge import tell
+from fanfold.conversation.routing.merge import say_results
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_customer
@@ -161,7 +161,7 @@ async def _finish_suspended(ctx: AgentContext, outcome: Outcome) -> Outcome:
 async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     """End the reply with whatever the customer is to know of, or to answer next."""
     agenda = ctx.agenda
-    await tell(ctx, ctx.routing.untold)
+    await say_results(ctx, ctx.routing.untold)
     ctx.routing.untold.clear()
     await relay(ctx, outcome)
     outcome = await account_for_articles(ctx, _escalation(ctx, outcome))

@@ -71,7 +71,7 @@ def intact(ctx: AgentContext) -> bool:
     return all(script is not None and script.shape == each.shape for each, script in found)
 
 
-async def go_on(ctx: AgentContext, *, until_transfer: bool = False) -> Transition:
+async def continue_script(ctx: AgentContext, *, until_transfer: bool = False) -> Transition:
     """Run the innermost list from where it stands. If it pauses, its cursor stays.
 
     With `until_transfer` it stays too before a DELEGATE or HANDOFF, and the result is None.

@@ -8,7 +8,7 @@ from fanfold.conversation.agent.confirmation import action_names
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.error_handlers import Fault
-from fanfold.conversation.rules.result_uses import Unknown, returns_from, tests_answer_of
+from fanfold.conversation.rules.result_uses import UnknownValues, returns_from, tests_answer_of
 from fanfold.conversation.state.outcomes import Completed
 from fanfold.engine.errors import IN_DOUBT
 
@@ -22,7 +22,9 @@ def stop_if_undecidable(ctx: AgentContext, made: Invocation, action: Call | None
     if made.presumed is None:
         return
     agents, tool = ctx.services.program.agents, made.tool.name
-    if not any(each.is_tested for each in Unknown.of_call(ctx, made.tool, action).reached(agents)):
+    if not any(
+        each.is_tested for each in UnknownValues.of_call(ctx, made.tool, action).reached(agents)
+    ):
         return
     ctx.trace(events.flow_result_unknown, tool=tool)
     if any(

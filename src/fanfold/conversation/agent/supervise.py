@@ -15,7 +15,7 @@ from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import is_enabled, routes_to
 from fanfold.conversation.routing.layout import Dropped, Plan
 from fanfold.conversation.routing.menu import open_menu
-from fanfold.conversation.routing.merge import compose, tell
+from fanfold.conversation.routing.merge import compose, say_results
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
@@ -141,7 +141,7 @@ def begin(ctx: AgentContext, active: ActivePlan) -> None:
     agenda.plan = active
 
 
-def make_way(ctx: AgentContext, *, rephrased: bool = False) -> None:
+def set_aside_waiting(ctx: AgentContext, *, rephrased: bool = False) -> None:
     """Set aside whatever waits, to be asked again when the new request has been served.
 
     A menu of guesses is dropped if its request has been `rephrased`.
@@ -189,7 +189,7 @@ async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
     if merges and not executed.ends_turn and any(result.failure is None for result in results):
         await compose(ctx, results)
     else:
-        await tell(ctx, results)
+        await say_results(ctx, results)
     results.clear()
     return Waiting() if ctx.agenda.paused else executed.reroute or Answered()
 

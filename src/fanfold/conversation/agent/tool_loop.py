@@ -9,7 +9,7 @@ from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.completion import guards_answers, true_rule
 from fanfold.conversation.agent.recovery import recover
 from fanfold.conversation.agent.routing_tools import (
-    Reminder,
+    Reprompt,
     answer_unrouted,
     lets_text_stand,
     review_text,
@@ -199,7 +199,7 @@ class Pass:
         if await answer_unrouted(ctx, reply.text):
             return Answered()
         review = review_text(ctx, reply.text)
-        if isinstance(review, Reminder):
+        if isinstance(review, Reprompt):
             self.exchange.append(Message("user", review.text))
             return None
         if review is not None:

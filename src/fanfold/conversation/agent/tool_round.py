@@ -67,18 +67,18 @@ class Round:
         if surplus := others[MAX_CALLS:]:
             ctx.trace(events.tool_refused, code="limit", count=len(surplus))
         for call in surplus:
-            self._tell(call.id, f"Not run: one round may hold {MAX_CALLS} calls.", error=True)
+            self._add_result(call.id, f"Not run: one round may hold {MAX_CALLS} calls.", error=True)
         await self._run_own(others[:MAX_CALLS])
         if routing and self.move is None and not ctx.thread.progress.pending:
             told, self.move = await run_routing_calls(ctx, routing, text)
             for call, result in zip(routing, told, strict=False):
-                self._tell(call.id, result)
+                self._add_result(call.id, result)
         elif routing:
             for call in routing:
                 ctx.trace(events.tool_refused, tool=call.name, code="not_started")
         for call in calls:
             if call.id not in self.results:
-                self._tell(call.id, "Not run, as the round ended first.", error=True)
+                self._add_result(call.id, "Not run, as the round ended first.", error=True)
         return [self.results[call.id] for call in calls]
 
     async def finish(self, invocations: Mapping[str, Invocation]) -> None:
@@ -99,7 +99,9 @@ class Round:
                 note_result(ctx, invocation, [invocation.tool.name])
                 hide_values(ctx)
             move = await follow_up(ctx, invocation)
-            self._tell(id, cut(_told(ctx, invocation), room), error=invocation.fault is not None)
+            self._add_result(
+                id, cut(_told(ctx, invocation), room), error=invocation.fault is not None
+            )
             self.move = self.move or move
         faults = [each.fault for each in invocations.values() if each.fault]
         if blocked := next((fault for fault in faults if fault.code == "blocked"), None):
@@ -118,7 +120,7 @@ class Round:
         leaving = built_in & {ESCALATE_TOOL, RETURN_TOOL}
         for call in calls:
             if call.arguments is None:
-                self._tell(call.id, call.error or "The arguments did not parse.", error=True)
+                self._add_result(call.id, call.error or "The arguments did not parse.", error=True)
             elif call.name in built_in - leaving:
                 await self._write(call, call.arguments)
         invocations: dict[str, Invocation] = {}
@@ -142,7 +144,7 @@ class Round:
             box.extraction = await record_fields(ctx, box.fields, values)
             told.append(box.briefing() or "Saved.")
             self.move = self.move or check_triggers(ctx)
-        self._tell(call.id, " ".join(told).strip() or "Nothing was given to save.")
+        self._add_result(call.id, " ".join(told).strip() or "Nothing was given to save.")
         self.move = self.move or enforce(ctx, check_constraints(ctx))
 
     def _prepare(self, call: ToolCall) -> dict[str, Invocation]:
@@ -175,7 +177,7 @@ class Round:
         if call.name == RETURN_TOOL:
             self.move = Returning(self.ctx.message)
         elif isinstance(answer := escalate(self.ctx, call.arguments or {}), str):
-            self._tell(call.id, answer, error=True)
+            self._add_result(call.id, answer, error=True)
         else:
             self.move = answer
 
@@ -183,10 +185,10 @@ class Round:
         self, call: ToolCall, why: str, code: str = "validation_error"
     ) -> dict[str, Invocation]:
         self.ctx.trace(events.tool_refused, tool=call.name, code=code, reason=why)
-        self._tell(call.id, why, error=True)
+        self._add_result(call.id, why, error=True)
         return {}
 
-    def _tell(self, id: str, text: str, *, error: bool = False) -> None:
+    def _add_result(self, id: str, text: str, *, error: bool = False) -> None:
         self.results[id] = Message("tool", text, tool_call_id=id, is_error=error)
 
 

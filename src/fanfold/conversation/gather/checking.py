@@ -18,7 +18,7 @@ from fanfold.conversation.gather.fields import (
     takes_answers,
 )
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.lookups import Near, NotFound, look_up
+from fanfold.conversation.gather.lookups import NearMatch, NoMatch, look_up
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.gather.numbers import decimal_commas, is_misread
 from fanfold.conversation.gather.quantities import in_own_unit, is_in_another_unit, sole_quantity
@@ -55,7 +55,7 @@ async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = ""
 
 async def check(
     ctx: AgentContext, field: Field, reading: Candidates, locale: CustomerLocale
-) -> Json | Rejection | Near:
+) -> Json | Rejection | NearMatch:
     """The value in the field's own unit and its table's spelling. None says to pass it over."""
     if not takes_answers(ctx.agent, field.name):
         ctx.trace(events.gather_source_refused, field=field.name, sources=["user_input"])
@@ -135,16 +135,16 @@ async def _is_customers(ctx: AgentContext, field: Field, value: Json, reading: C
     return False
 
 
-async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Rejection | Near:
+async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Rejection | NearMatch:
     """While an offer is open, only an entry that the customer has written takes its place."""
     match = await look_up(ctx, field, value)
     if field.name in ctx.thread.progress.gather.suggested:
-        stands = not isinstance(match, Near | NotFound)
+        stands = not isinstance(match, NearMatch | NoMatch)
         return (
             match.value if stands and await was_stated(ctx, field, value, ctx.turn_input) else None
         )
-    if not isinstance(match, NotFound):
-        return match if isinstance(match, Near) else match.value
+    if not isinstance(match, NoMatch):
+        return match if isinstance(match, NearMatch) else match.value
     shown = HIDDEN if field.sensitive else match.value
     ctx.trace(
         events.lookup_validation_failed,

@@ -26,7 +26,7 @@ from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in, extractable
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, confirm, store
-from fanfold.conversation.gather.suggestions import hear_answer, offered_field
+from fanfold.conversation.gather.suggestions import offered_field, resolve_suggestion
 from fanfold.conversation.gather.values import fold
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import yes_or_no
@@ -59,7 +59,7 @@ async def extract(
         hide_reply(ctx.scope, text)
     heard, declined = Extraction(), {}
     if offered := offered_field(ctx, questions):
-        heard, text = await hear_answer(ctx, offered, text)
+        heard, text = await resolve_suggestion(ctx, offered, text)
         if not text:
             return heard
         fields = [field for field in fields if field.name not in heard.filled]

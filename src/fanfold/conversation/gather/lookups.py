@@ -12,7 +12,7 @@ from fanfold.conversation.gather.fields import lookup_of
 from fanfold.conversation.gather.locale import language_for
 from fanfold.conversation.gather.values import leaves
 from fanfold.conversation.language import Language, plain
-from fanfold.conversation.lookup_tables import Entries, Service, Table
+from fanfold.conversation.lookup_tables import Entries, RemoteTable, Table
 from fanfold.engine.outcomes import StepFailed
 from fanfold.engine.scope import Scope
 from fanfold.engine.step import Step
@@ -26,14 +26,14 @@ _LOOKUP: Step[Any] = Step("lookup", replay_failure=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ExactMatch:
     """The value in the table's spelling."""
 
     value: Json
 
 
 @dataclass(frozen=True, slots=True)
-class Near:
+class NearMatch:
     """A value that the customer may have meant, and has to agree to."""
 
     value: Json
@@ -41,49 +41,49 @@ class Near:
 
 
 @dataclass(frozen=True, slots=True)
-class NotFound:
+class NoMatch:
     """`value` is the item that the table lacks, and `error` the code of a service's failure."""
 
     value: Json
     error: str | None = None
 
 
-Match: TypeAlias = Found | Near | NotFound
+Match: TypeAlias = ExactMatch | NearMatch | NoMatch
 
 
 async def look_up(ctx: AgentContext, field: Field, value: Json) -> Match:
     """Every item of a list or range must be in the table. With no table, any value is."""
     table = ctx.services.lookup_tables.get(ctx.thread.agent, {}).get(lookup_of(ctx, field) or "")
     if table is None:
-        return Found(value)
+        return ExactMatch(value)
     items = list(dict.fromkeys(leaves(value)))
     if len(items) > _MOST_ITEMS:
-        return NotFound(items[_MOST_ITEMS], "limit")
+        return NoMatch(items[_MOST_ITEMS], "limit")
     spellings, scores = {}, []
     for item in items:
         match = await _match(ctx, field, table, item)
-        if isinstance(match, NotFound):
+        if isinstance(match, NoMatch):
             return match
         number = to_number(match.value) if is_number(item) else None
         spellings[item] = to_text(match.value) if number is None else number
-        scores += [match.score] if isinstance(match, Near) else []
+        scores += [match.score] if isinstance(match, NearMatch) else []
     respelled = _respelled(value, spellings)
-    return Near(respelled, min(scores)) if scores else Found(respelled)
+    return NearMatch(respelled, min(scores)) if scores else ExactMatch(respelled)
 
 
 async def _match(ctx: AgentContext, field: Field, table: Table, item: Json) -> Match:
     text = to_text(item)
     if len(text) > _LONGEST_VALUE:
-        return NotFound(item, "limit")
-    if isinstance(table, Service):
+        return NoMatch(item, "limit")
+    if isinstance(table, RemoteTable):
         return await _ask(ctx, field, table, item)
     bare = text.strip(_PUNCTUATION)
     if (entry := table.exact(text) or table.exact(bare)) is not None:
-        return Found(entry)
+        return ExactMatch(entry)
     if field.sensitive:  # an offer would give a valid value away
-        return NotFound(item)
+        return NoMatch(item)
     near = await in_thread(partial(table.nearest, bare)) or _within(table, bare, language_for(ctx))
-    return NotFound(item) if near is None else Near(*near)
+    return NoMatch(item) if near is None else NearMatch(*near)
 
 
 def _within(table: Entries, text: str, language: Language) -> tuple[str, float] | None:
@@ -97,7 +97,7 @@ def _within(table: Entries, text: str, language: Language) -> tuple[str, float] 
     return None
 
 
-async def _ask(ctx: AgentContext, field: Field, service: Service, item: Json) -> Match:
+async def _ask(ctx: AgentContext, field: Field, service: RemoteTable, item: Json) -> Match:
     arguments = {"value": to_text(item), "field": service.field or field.name}
 
     async def call(scope: Scope) -> Any:
@@ -110,10 +110,10 @@ async def _ask(ctx: AgentContext, field: Field, service: Service, item: Json) ->
     try:
         answer = await _LOOKUP.run(ctx.scope.next("lookup"), call, [service.tool.name, arguments])
     except StepFailed as failed:
-        return NotFound(item, failed.failure.code)
+        return NoMatch(item, failed.failure.code)
     if not isinstance(answer, Mapping) or answer.get("found") is not True:
-        return NotFound(item)
-    return Found(answer["matched_value"] if has_value(answer.get("matched_value")) else item)
+        return NoMatch(item)
+    return ExactMatch(answer["matched_value"] if has_value(answer.get("matched_value")) else item)
 
 
 def _respelled(value: Json, spellings: Mapping[Json, Json]) -> Json:

@@ -19,7 +19,7 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.lookups import Near
+from fanfold.conversation.gather.lookups import NearMatch
 from fanfold.conversation.gather.mentions import as_written, mentions_in
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import note_source
@@ -60,13 +60,13 @@ async def store(
     for field in offered:
         value = await check(ctx, field, reading, locale)
         guessed = field.infer and field.name in reading.inferred
-        if value is None or (guessed and isinstance(value, Rejection | Near)):
+        if value is None or (guessed and isinstance(value, Rejection | NearMatch)):
             continue
         if isinstance(value, Rejection):
             rejected.append(value)
             if conversion_of(ctx, field):  # the next bare number is in its own unit again
                 ctx.thread.progress.gather.choices.pop(field.name, None)
-        elif isinstance(value, Near):
+        elif isinstance(value, NearMatch):
             _suggest(ctx, field, value)
         else:
             if field.sensitive:
@@ -160,7 +160,7 @@ async def _converted(ctx: AgentContext, field: Field, value: Json) -> Json:
     return converted
 
 
-def _suggest(ctx: AgentContext, field: Field, near: Near) -> None:
+def _suggest(ctx: AgentContext, field: Field, near: NearMatch) -> None:
     """A value that it would replace is dropped, since the customer has taken it back."""
     had = value_of(ctx, field)
     if had == near.value:

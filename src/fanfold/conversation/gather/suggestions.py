@@ -19,7 +19,9 @@ def offered_field(ctx: AgentContext, fields: Sequence[Field]) -> Field | None:
     return next((field for field in fields if field.name in suggested), None)
 
 
-async def hear_answer(ctx: AgentContext, field: Field, message: str) -> tuple[Extraction, str]:
+async def resolve_suggestion(
+    ctx: AgentContext, field: Field, message: str
+) -> tuple[Extraction, str]:
     """Store or drop the field's suggestion, and give the words that are left to be read.
 
     After any answer but a yes or a no, the suggestion stands.

@@ -6,7 +6,7 @@ from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.checking import was_stated
 from fanfold.conversation.gather.fields import value_of
-from fanfold.conversation.gather.lookups import Found, look_up
+from fanfold.conversation.gather.lookups import ExactMatch, look_up
 from fanfold.conversation.routing.values import Slot
 from fanfold.conversation.state.requests import TrackedRequest
 
@@ -26,7 +26,7 @@ async def check_values(
             continue
         if limited and not await was_stated(ctx, field, value, ctx.turn_input):
             ctx.trace(events.gather_source_refused, field=field.name, sources=["unknown"])
-        elif isinstance(match := await look_up(ctx, field, value), Found):
+        elif isinstance(match := await look_up(ctx, field, value), ExactMatch):
             request.values[field.name] = match.value
             continue
         refused.append(field.name)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from difflib import get_close_matches
 from functools import cache
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from fanfold.abl.program import Field
+from fanfold.common.suggestions import closest_match
 from fanfold.conversation.gather.fields import kind_of, label
 from fanfold.conversation.gather.matching import FieldMatch, match_fields
 from fanfold.conversation.gather.mentions import Mentions
@@ -176,7 +176,7 @@ class Ranker:
         stems = unexplained(self.text, span, apart, profile.fields)
         stems |= set(filter(None, self.verbs(span)))
         stems -= profile.topic | self.text.language.light_words
-        return {each for each in stems if not get_close_matches(each, profile.topic, 1, _MISSPELT)}
+        return {each for each in stems if not closest_match(each, profile.topic, _MISSPELT)}
 
     def _support(self, intent: str, span: Span, count: int) -> float:
         """What the values and the mood of the words add to an intent's score."""
@@ -264,8 +264,8 @@ class Ranker:
         for stem in [
             stem for stem in stems if not any(stem in each.topic for each in self.profiles.values())
         ]:
-            if near := get_close_matches(stem, own, n=1, cutoff=_MISSPELT):
-                stems = stems - {stem} | {near[0]}
+            if near := closest_match(stem, own, _MISSPELT):
+                stems = stems - {stem} | {near}
         others = (each.subject for name, each in self.profiles.items() if name != intent)
         return len(stems - own) <= (len(stems) > 2) and bool(
             (stems & profile.subject).difference(*others)

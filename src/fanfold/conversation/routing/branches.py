@@ -14,7 +14,7 @@ from fanfold.conversation.routing.effects import (
     take_effect,
     trace_clashes,
 )
-from fanfold.conversation.routing.merge import tell
+from fanfold.conversation.routing.merge import say_results
 from fanfold.conversation.routing.naming import line_about, name_of
 from fanfold.conversation.routing.results import as_data
 from fanfold.conversation.routing.returns import write
@@ -82,10 +82,10 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
         )
         if runtime.progressive:
             finished = [result for result in ended[head] if result.status != "waiting"]
-            await tell(replace(ctx, scope=scopes[head].child("progressive")), finished)
+            await say_results(replace(ctx, scope=scopes[head].child("progressive")), finished)
             told.add(head)
 
-    def wind_up() -> Executed:
+    def finish() -> Executed:
         ran = [results for results in ended.values() if results]
         reroute = _join_branches(ctx, scope, ran, round(writer.elapsed_ms - began, 1))
         untold = (result for head in ended if head not in told for result in ended[head])
@@ -100,9 +100,9 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
     try:
         outcomes = await fan_out(list(branches), run_branch, needs=needs)
     except asyncio.CancelledError:  # a cancelled turn keeps what has finished
-        wind_up()
+        finish()
         raise
-    executed = wind_up()
+    executed = finish()
     for outcome in outcomes:
         if isinstance(outcome, Failure) and outcome.cause is not None:
             raise outcome.cause  # a child's failure is a result, so this is a fault of our own

@@ -97,7 +97,7 @@ def apply_on_return(ctx: AgentContext, result: TaskResult) -> Reroute | None:
         return None if given_back is None else Reroute(given_back)
     route = result.route if isinstance(result.route, HandoffRoute) else None
     if isinstance(outcome, Returning):
-        ctx.thread.shelve(record.thread)
+        ctx.thread.park_child(record.thread)
         ctx.routing.hidden.add(record.thread.agent)
     written = apply_return(ctx, task, route, record)
     task.writes |= written

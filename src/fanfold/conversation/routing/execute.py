@@ -18,7 +18,7 @@ from fanfold.conversation.routing.effects import (
     settle_task,
     take_effect,
 )
-from fanfold.conversation.routing.merge import tell
+from fanfold.conversation.routing.merge import say_results
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.repeats import is_same
 from fanfold.conversation.routing.strategies import fans_out
@@ -194,4 +194,4 @@ async def _deliver(
         ctx.routing.untold.append(result)
     else:
         ctx.say("" if spoke else lead)
-        await tell(ctx, [result])
+        await say_results(ctx, [result])

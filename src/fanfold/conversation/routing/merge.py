@@ -32,7 +32,7 @@ def summary(ctx: AgentContext, results: Sequence[TaskResult]) -> str:
     return "\n".join([f"{succeeded} of {len(results)} tasks succeeded", *lines])
 
 
-async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
+async def say_results(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Say each result as it is, with a plain line for a failure."""
     for result in results:
         await _say(ctx, for_customer(ctx, result))
@@ -41,7 +41,7 @@ async def tell(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
 async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
     """Have the model write the reply. If it cannot, the results are told as they are."""
     if any_redacted(ctx, results):
-        return await tell(ctx, results)
+        return await say_results(ctx, results)
     *earlier, asked = history_messages(ctx)
     found = Message("user", f"{asked.text}\n\n{_RESULTS}\n{summary(ctx, results)}")
     told = result_names(ctx.agent)
@@ -54,7 +54,7 @@ async def compose(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
         text = (await ask_model(ctx, prompt, name="merge", on_text=on_text)).text
     except StepFailed:
         text = ""
-    return await (_say(ctx, masked(ctx, text)) if text.strip() else tell(ctx, results))
+    return await (_say(ctx, masked(ctx, text)) if text.strip() else say_results(ctx, results))
 
 
 async def _say(ctx: AgentContext, text: str) -> None:

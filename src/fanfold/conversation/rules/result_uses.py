@@ -27,7 +27,7 @@ _SET_BY_THE_RUNTIME = ("intent", *MESSAGE_NAMES, *_KNOWN)
 
 
 @dataclass(frozen=True)
-class Unknown:
+class UnknownValues:
     """The `paths` of an agent that rest on a result, of which only `_KNOWN` fields are known.
 
     The `holders` among them hold the whole result.
@@ -38,14 +38,14 @@ class Unknown:
     holders: frozenset[str]
 
     @classmethod
-    def of_call(cls, ctx: AgentContext, tool: Tool, action: Call | None) -> "Unknown":
+    def of_call(cls, ctx: AgentContext, tool: Tool, action: Call | None) -> "UnknownValues":
         """A call with no `action` is a model's."""
         name = action and action.store_as
         holders = frozenset({name or tool.name, *(["result"] if tool.on_result else ())})
         spread = _spread(ctx, tool) if action and not name else set()
         return cls(ctx.agent, holders | spread, holders)._with_derived()
 
-    def reached(self, agents: Mapping[str, Agent]) -> list["Unknown"]:
+    def reached(self, agents: Mapping[str, Agent]) -> list["UnknownValues"]:
         """This, and the same for each agent that is given any of it, at any remove."""
         found = [self]
         for each in found:
@@ -53,7 +53,7 @@ class Unknown:
             found += [one for one in dict.fromkeys(given) if one.paths and one not in found]
         return found
 
-    def _given_to(self, other: Agent) -> Iterator["Unknown"]:
+    def _given_to(self, other: Agent) -> Iterator["UnknownValues"]:
         """By a return, as a delegate's input, or with the variables that a handoff passes on."""
         yield self._renamed(other, returns_from(other, self.agent.name))
         for route in self.agent.delegates:
@@ -61,12 +61,12 @@ class Unknown:
                 yield self._renamed(other, [(path, name) for name, path in route.input.items()])
         if other.name in _handoff_targets(self.agent):
             own = _results_in(other)
-            yield Unknown(other, self.paths - own, self.holders - own)._with_derived()
+            yield UnknownValues(other, self.paths - own, self.holders - own)._with_derived()
 
-    def _renamed(self, other: Agent, pairs: Sequence[tuple[str, str]]) -> "Unknown":
+    def _renamed(self, other: Agent, pairs: Sequence[tuple[str, str]]) -> "UnknownValues":
         paths = frozenset(to for name, to in pairs if self._is_read([name]))
         holders = frozenset(to for name, to in pairs if name in self.holders)
-        return Unknown(other, paths, holders)._with_derived()
+        return UnknownValues(other, paths, holders)._with_derived()
 
     @property
     def is_tested(self) -> bool:
@@ -89,7 +89,7 @@ class Unknown:
             quoted = isinstance(node, Text | Insert) or isinstance(child, Text)
             yield from self._tested(child, in_test or not quoted)
 
-    def _with_derived(self) -> "Unknown":
+    def _with_derived(self) -> "UnknownValues":
         """With the paths that are set from its own, at any remove."""
         parts = list(parts_of(self.agent))
         sources = [
@@ -98,7 +98,7 @@ class Unknown:
         ]
         found = self
         while more := {to for to, paths in sources if found._is_read(paths)} - found.paths:
-            found = Unknown(self.agent, found.paths | more, self.holders)
+            found = UnknownValues(self.agent, found.paths | more, self.holders)
         return found
 
     def _is_read(self, paths: Iterable[str]) -> bool:
@@ -148,7 +148,7 @@ def returns_from(caller: Agent, child: str) -> list[tuple[str, str]]:
 def tests_answer_of(caller: Agent, child: str) -> bool:
     """Whether the caller goes by what that delegate says."""
     names = {each.use_result for each in caller.delegates if each.target == child}
-    return Unknown(caller, frozenset(names), frozenset())._with_derived().is_tested
+    return UnknownValues(caller, frozenset(names), frozenset())._with_derived().is_tested
 
 
 def names_read(program: Program) -> frozenset[str]:

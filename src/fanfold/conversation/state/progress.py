@@ -153,7 +153,7 @@ class Origin(BaseModel):
     sources: list[str] = Field(default_factory=list)
 
 
-class Accepted(BaseModel):
+class AcceptedValue(BaseModel):
     """The last value that a field with `satisfied_by` got from a source that it allows."""
 
     value: Any = None
@@ -177,7 +177,7 @@ class GatherState(BaseModel):
     unchecked: list[str] = Field(default_factory=list)
     """Fields that a route has filled, and whose lookup or conversion is still to come."""
     origins: dict[str, Origin] = Field(default_factory=dict)
-    accepted: dict[str, Accepted] = Field(default_factory=dict)
+    accepted: dict[str, AcceptedValue] = Field(default_factory=dict)
 
 
 class RulesState(BaseModel):

@@ -281,10 +281,10 @@ class Thread(BaseModel):
         """Take the floor from unfinished children. A later handoff to one resumes its thread."""
         for task in tasks:
             if task.thread is not None and task.to.kind == "handoff":
-                self.shelve(task.thread)
+                self.park_child(task.thread)
             task.status, task.thread = "done", None
 
-    def shelve(self, child: "Thread") -> None:
+    def park_child(self, child: "Thread") -> None:
         # The message that brings it back is a request, and no answer to what it last asked.
         child.questions, child.progress.gather.asked = [], []
         self.agenda.parked[child.agent] = child

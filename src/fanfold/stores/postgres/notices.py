@@ -23,7 +23,7 @@ class Subscribers:
     def __init__(self) -> None:
         self.by_subject: dict[str, dict[Inbox, asyncio.AbstractEventLoop]] = {}
 
-    def hear(self, payload: str) -> None:
+    def dispatch(self, payload: str) -> None:
         subject, _, rest = payload.partition(" ")
         inboxes = self.by_subject.get(subject, {}) | self.by_subject.get(_EVERY_SUBJECT, {})
         for inbox, loop in inboxes.items():

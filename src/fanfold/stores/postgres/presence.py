@@ -18,10 +18,12 @@ class Presence:
     They also look so while it reconnects. Whoever takes one over then fences this process out.
     """
 
-    def __init__(self, connect: Callable[[], Awaitable[Any]], hear: Callable[[str], None]) -> None:
+    def __init__(
+        self, connect: Callable[[], Awaitable[Any]], on_notice: Callable[[str], None]
+    ) -> None:
         self.name = f"{os.getpid()}-{os.urandom(8).hex()}"
         self._connect = connect
-        self._hear = hear
+        self._on_notice = on_notice
         self._held = asyncio.Event()
         self._keeper: asyncio.Task[None] | None = None
 
@@ -49,7 +51,7 @@ class Presence:
                 await connection.execute(
                     "SELECT pg_advisory_lock(hashtextextended($1, 0))", self.name
                 )
-                await connection.add_listener(CHANNEL, lambda *notice: self._hear(notice[-1]))
+                await connection.add_listener(CHANNEL, lambda *notice: self._on_notice(notice[-1]))
             self._held.set()
             while True:
                 with suppress(TimeoutError):

@@ -30,10 +30,10 @@ _RECEIPT_SECONDS = 600
 
 
 class Server:
-    def __init__(self, url: str, hear: Callable[[str], None]) -> None:
+    def __init__(self, url: str, on_notice: Callable[[str], None]) -> None:
         self._connect = Connector(url).connect
         self._name = errors.shown(url)
-        self.presence = Presence(self._connect, hear)
+        self.presence = Presence(self._connect, on_notice)
         self._pool: Any = None
         self._migrated = False
         self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

@@ -12,7 +12,7 @@ from fanfold.stores.postgres.server import Server
 from fanfold.stores.postgres.thread import Group, ServerThread, unstoppable
 from fanfold.stores.sql import writes
 from fanfold.stores.sql.db import Db
-from fanfold.stores.sql.runs import Tenure, tenure
+from fanfold.stores.sql.runs import ClaimKey, claim_key
 from fanfold.stores.sql.store import SqlStore
 
 JOURNAL_PATIENCE = 30.0
@@ -30,7 +30,7 @@ class PostgresStore(SqlStore):
 
     def __init__(self, url: str) -> None:
         subscribers = Subscribers()
-        self._thread = ServerThread(url, subscribers.hear)
+        self._thread = ServerThread(url, subscribers.dispatch)
         self._appends = Group(self._thread, _commit)
         super().__init__(self._thread)
         self.notices = Notices(self._thread, subscribers)
@@ -64,7 +64,7 @@ async def _commit(server: Server, appends: list[_Append]) -> None:
         await _fail(server, appends, exc)
         return
     for claim, _, stored in appends:
-        if tenure(claim) in owned:
+        if claim_key(claim) in owned:
             stored.set_result(None)
         else:
             stored.set_exception(Fenced(claim.spec.id))
@@ -79,7 +79,7 @@ async def _fail(server: Server, appends: list[_Append], error: Exception) -> Non
             await _commit(server, [append])
 
 
-async def _add(db: Db, appends: list[_Append]) -> dict[Tenure, int]:
+async def _add(db: Db, appends: list[_Append]) -> dict[ClaimKey, int]:
     """Add the batches whose claims still hold, and return those claims."""
     rows = await db.rows(
         "SELECT id, token, started, seq FROM runs"
@@ -88,9 +88,9 @@ async def _add(db: Db, appends: list[_Append]) -> dict[Tenure, int]:
     )
     owned = {(run, token, started): seq for run, token, started, seq in rows}
     held = [
-        (owned[tenure(claim)], claim, batch)
+        (owned[claim_key(claim)], claim, batch)
         for claim, batch, _ in appends
-        if tenure(claim) in owned
+        if claim_key(claim) in owned
     ]
     await writes.add(db, held)
     return owned

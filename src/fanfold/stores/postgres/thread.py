@@ -16,25 +16,25 @@ Item = TypeVar("Item")
 
 
 class ServerThread:
-    """A `Backend`. `hear` is called in the thread with each notice."""
+    """A `Backend`. `on_notice` is called in the thread with each notice."""
 
-    def __init__(self, url: str, hear: Callable[[str], None]) -> None:
+    def __init__(self, url: str, on_notice: Callable[[str], None]) -> None:
         self._url = url
-        self._hear = hear
+        self._on_notice = on_notice
         self._lock = threading.RLock()
         self._open: _Open | None = None
 
     def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
         return asyncio.wrap_future(self.submit(lambda server: server.perform(mode, operation, key)))
 
-    def tell(self, operation: Operation[object], key: str = "") -> None:
+    def write_in_background(self, operation: Operation[object], key: str = "") -> None:
         self.submit(lambda server: server.perform("write", operation, key))
 
     def submit(self, work: Callable[[Server], Coroutine[Any, Any, T]]) -> Future[T]:
         future: Future[T] = unstoppable()
         with self._lock:
             if self._open is None:
-                self._open = _Open(Server(self._url, self._hear))
+                self._open = _Open(Server(self._url, self._on_notice))
             elif not self._open.thread.is_alive():
                 raise StoreError(
                     "the store was open when this process was forked; "

@@ -58,7 +58,7 @@ class Backend(Protocol):
     def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
         """Cancelling the wait does not stop the operation."""
 
-    def tell(self, operation: Operation[object], key: str = "") -> None:
+    def write_in_background(self, operation: Operation[object], key: str = "") -> None:
         """Write, with nobody to hear the answer."""
 
     def close(self) -> asyncio.Future[None]:

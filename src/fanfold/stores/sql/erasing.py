@@ -25,20 +25,20 @@ _SECONDS_TO_START = 3600
 _BYTES_LIKE_A_ROW = 64 * 1024
 
 
-class Progress(NamedTuple):
+class ErasureProgress(NamedTuple):
     runs: int
     done: bool
 
 
-async def next_piece(db: Db, erasure: Erasure) -> Progress:
+async def next_piece(db: Db, erasure: Erasure) -> ErasureProgress:
     """Do as much of an erasure as one transaction may, after any that was left half done."""
     eraser = Eraser(db)
     try:
         await eraser.sweep()
         await erasure(eraser)
     except _PieceEnded:
-        return Progress(eraser.runs, False)
-    return Progress(eraser.runs, True)
+        return ErasureProgress(eraser.runs, False)
+    return ErasureProgress(eraser.runs, True)
 
 
 class _PieceEnded(Exception):

@@ -11,7 +11,7 @@ from fanfold.engine.errors import Fenced
 from fanfold.engine.journal import Claim
 from fanfold.stores.sql.db import Db, one, rows_for
 from fanfold.stores.sql.projects import runs_of
-from fanfold.stores.sql.runs import tenure
+from fanfold.stores.sql.runs import claim_key
 from fanfold.stores.sql.writes import OWNED
 
 _HOLD = "INSERT INTO run_files (run, digest, at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
@@ -58,7 +58,7 @@ async def _run_id(db: Db, project: str | None, holder: Claim | str) -> str | Non
     """None for the id of another project's run, which is about to be refused."""
     if isinstance(holder, str):
         return None if await _is_anothers(db, project, holder) else holder
-    if await one(db, f"SELECT 1 FROM runs WHERE {OWNED} {db.locking}", *tenure(holder)) is None:
+    if await one(db, f"SELECT 1 FROM runs WHERE {OWNED} {db.locking}", *claim_key(holder)) is None:
         raise Fenced(holder.spec.id)
     return holder.spec.id
 

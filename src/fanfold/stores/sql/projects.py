@@ -46,7 +46,7 @@ async def names(db: Db, conversation: str | None, user_id: str | None) -> list[s
     return sorted(name for (name,) in rows if name and name.isprintable())
 
 
-async def move_in(backend: Backend, project: str, owner_of: OwnerOf) -> None:
+async def assign_earlier_rows(backend: Backend, project: str, owner_of: OwnerOf) -> None:
     """Give earlier rows to their projects, and tell of a store that has only other names."""
     rows = await backend.ask("read", lambda db: db.rows("SELECT project FROM unassigned"))
     if owners := {mark: owner_of(json.loads(mark)) for (mark,) in rows}:

@@ -24,7 +24,7 @@ _MENTIONS = (
     f" || coalesce(user_id, '')) {LIKE} OR kind = 'turn' AND lower(input) {LIKE})"
 )
 
-Tenure = tuple[str, int, float]
+ClaimKey = tuple[str, int, float]
 
 
 class RunFilter(NamedTuple):
@@ -38,7 +38,7 @@ class RunFilter(NamedTuple):
     before: str | None
 
 
-def tenure(claim: Claim) -> Tenure:
+def claim_key(claim: Claim) -> ClaimKey:
     """Names one claim. The start tells it from a claim on an erased run of the same id."""
     return claim.spec.id, claim.token, claim.started
 
@@ -47,7 +47,7 @@ class Runs:
     """`given_up` holds this process's claims whose release is not stored yet."""
 
     def __init__(self) -> None:
-        self.given_up: dict[Tenure, RunStatus] = {}
+        self.given_up: dict[ClaimKey, RunStatus] = {}
 
     async def find(self, db: Db, run_id: str, *, lock: bool = False) -> StoredRun | None:
         row = await one(db, f"{_WHOLE} WHERE id = ? {db.locking if lock else ''}", run_id)

@@ -57,7 +57,7 @@ from fanfold.stores.sql.earlier_credentials import encrypt_earlier
 from fanfold.stores.sql.earlier_traffic import count_earlier
 from fanfold.stores.sql.first_use import FirstUse
 from fanfold.stores.sql.memory import remember
-from fanfold.stores.sql.runs import RunFilter, Runs, tenure
+from fanfold.stores.sql.runs import RunFilter, Runs, claim_key
 
 T = TypeVar("T")
 
@@ -78,7 +78,9 @@ class SqlStore:
         part._whole = self  # which stops the backend once it is dropped
         part.project, part._first_use = project, None
         if project is not None and owner_of is not None:
-            part._first_use = FirstUse(partial(projects.move_in, self._backend, project, owner_of))
+            part._first_use = FirstUse(
+                partial(projects.assign_earlier_rows, self._backend, project, owner_of)
+            )
         return part
 
     def encrypting(self, contexts: EncryptContext | None = None) -> Self:
@@ -108,18 +110,18 @@ class SqlStore:
 
         async def give_back(db: Db) -> None:
             if isinstance(answer, Claim):
-                await writes.release(db, {tenure(answer): answer.previous or "interrupted"})
+                await writes.release(db, {claim_key(answer): answer.previous or "interrupted"})
 
         await self._ready()
         await self._store_releases()
         try:
             return await self._backend.ask("write", take, spec.line)
         except asyncio.CancelledError:  # or the run would stay busy with nobody executing it
-            self._backend.tell(give_back, spec.line)
+            self._backend.write_in_background(give_back, spec.line)
             raise
         except StoreError:  # the commit may have got through, with only its answer lost
             if isinstance(answer, Claim):
-                self._runs.given_up[tenure(answer)] = answer.previous or "interrupted"
+                self._runs.given_up[claim_key(answer)] = answer.previous or "interrupted"
             raise
 
     async def append(self, claim: Claim, batch: Batch) -> None:
@@ -154,7 +156,7 @@ class SqlStore:
         return await self._backend.ask("write", lambda db: writes.finish(db, claim, batch, ending))
 
     async def release(self, claim: Claim, status: RunStatus = "interrupted") -> None:
-        self._runs.given_up[tenure(claim)] = status
+        self._runs.given_up[claim_key(claim)] = status
         with suppress(StoreError):  # the next claim tries again
             await self._store_releases()
 

@@ -25,7 +25,7 @@ from fanfold.stores.sql import outbox, reads, side_effects, traffic
 from fanfold.stores.sql.db import Db, one
 from fanfold.stores.sql.memory import remember
 from fanfold.stores.sql.packing import compress, pack_journal
-from fanfold.stores.sql.runs import Runs, Tenure, tenure
+from fanfold.stores.sql.runs import ClaimKey, Runs, claim_key
 
 OWNED = "id = ? AND token = ? AND started = ? AND status = 'running'"
 _WOKEN = "SELECT 1 FROM runs WHERE seq = ? AND woken = 1"
@@ -53,7 +53,7 @@ async def claim(
 
 async def append(db: Db, claim: Claim, batch: Batch) -> int:
     """Returns the run's row."""
-    row = await one(db, f"SELECT seq FROM runs WHERE {OWNED} {db.locking}", *tenure(claim))
+    row = await one(db, f"SELECT seq FROM runs WHERE {OWNED} {db.locking}", *claim_key(claim))
     if row is None:
         raise Fenced(claim.spec.id)
     await add(db, [(row[0], claim, batch)])
@@ -122,7 +122,7 @@ async def _turn_entry(db: Db, claim: Claim, ending: Ending, now: float) -> TurnE
     return TurnEntry(ending.status, 1000 * (now - claim.started), usage.model_calls, usage.cost_usd)
 
 
-async def release(db: Db, given_up: Mapping[Tenure, RunStatus]) -> None:
+async def release(db: Db, given_up: Mapping[ClaimKey, RunStatus]) -> None:
     await db.many(
         f"UPDATE runs SET status = ?, owner = NULL WHERE {OWNED}",
         [(status, *held) for held, status in given_up.items()],

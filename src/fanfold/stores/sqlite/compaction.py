@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fanfold.engine.errors import StoreError
 from fanfold.stores.sql import db as shared
-from fanfold.stores.sqlite.connections import checkpoint, connect, insist, pragma, use_log
+from fanfold.stores.sqlite.connections import checkpoint, connect, pragma, retry_until_true, use_log
 from fanfold.stores.sqlite.pages import clear_gaps, logged_pages
 
 _READERS_SECONDS = 0.25
@@ -39,7 +39,7 @@ def compact(path: Path, piece: int) -> None:
         writer.execute("PRAGMA busy_timeout = 10")
         _shrink(writer, piece)
         erased = _clear(path, writer, reader)
-        insist(lambda: checkpoint(writer) and checkpoint(writer, "TRUNCATE"))
+        retry_until_true(lambda: checkpoint(writer) and checkpoint(writer, "TRUNCATE"))
         with _writing(writer):
             writer.execute("UPDATE upkeep SET cleared = ?", (erased,))
 
@@ -49,7 +49,7 @@ def _shrink(db: sqlite3.Connection, piece: int) -> None:
     slices = -(-pragma(db, "freelist_count") // piece) if pragma(db, "auto_vacuum") else 0
     for _ in range(slices):
         began = time.monotonic()
-        insist(lambda: db.executescript(f"PRAGMA incremental_vacuum({piece})"))
+        retry_until_true(lambda: db.executescript(f"PRAGMA incremental_vacuum({piece})"))
         checkpoint(db)
         time.sleep(min(time.monotonic() - began, 0.1))
 
@@ -78,7 +78,7 @@ def _freeze(writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
                 _is_due(reader)  # the first read takes the snapshot
             return frozen
 
-    insist(attempt)
+    retry_until_true(attempt)
 
 
 def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> int:
@@ -86,7 +86,7 @@ def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection
     with _writing(writer):
         changed = logged_pages(path, pragma(writer, "page_size"))
         reader.rollback()
-        insist(lambda: checkpoint(reader), _READERS_SECONDS)
+        retry_until_true(lambda: checkpoint(reader), _READERS_SECONDS)
         clear_gaps(path, changed)
         # A commit makes every other connection drop its cache, whose pages still have their gaps.
         writer.execute("UPDATE upkeep SET passes = passes + 1")
@@ -95,7 +95,7 @@ def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection
 
 @contextmanager
 def _writing(db: sqlite3.Connection) -> Iterator[None]:
-    insist(lambda: db.execute("BEGIN IMMEDIATE"))
+    retry_until_true(lambda: db.execute("BEGIN IMMEDIATE"))
     with db:
         yield
 

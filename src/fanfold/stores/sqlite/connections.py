@@ -27,7 +27,7 @@ def use_log(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = FULL")
     db.execute(f"PRAGMA journal_size_limit = {16 * 1024 * 1024}")
     # SQLite does not wait for this lock when two processes want it together.
-    insist(lambda: db.execute("PRAGMA journal_mode = WAL").fetchall())
+    retry_until_true(lambda: db.execute("PRAGMA journal_mode = WAL").fetchall())
 
 
 def pragma(db: sqlite3.Connection, name: str) -> int:
@@ -40,7 +40,7 @@ def checkpoint(db: sqlite3.Connection, mode: str = "PASSIVE") -> bool:
     return not busy and logged == copied
 
 
-def insist(attempt: Callable[[], object], seconds: float | None = None) -> None:
+def retry_until_true(attempt: Callable[[], object], seconds: float | None = None) -> None:
     """Try until it gives something true and meets no lock, or raise `TimeoutError`."""
     give_up = time.monotonic() + (LOCK_WAIT if seconds is None else seconds)
     while True:

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from fanfold.stores import schema
 from fanfold.stores.sqlite import compaction
-from fanfold.stores.sqlite.connections import checkpoint, connect, insist, is_full, pragma, use_log
+from fanfold.stores.sqlite.connections import (
+    checkpoint,
+    connect,
+    is_full,
+    pragma,
+    retry_until_true,
+    use_log,
+)
 from fanfold.stores.sqlite.database import PIECE, Database
 from fanfold.stores.sqlite.owners import LockFileOwners
 from fanfold.stores.sqlite.reserve import Reserve
@@ -69,7 +76,7 @@ class FileDatabase(Database):
     def with_room(self, attempt: Callable[[int], None]) -> None:
         """On a full disk it spends the reserve, empties the log and tries ever smaller pieces."""
         piece = PIECE
-        with self._reserve.on_loan() as free_reserve:
+        with self._reserve.releasable() as free_reserve:
             while True:
                 try:
                     if piece < PIECE:
@@ -84,7 +91,7 @@ class FileDatabase(Database):
 
     def _empty_log(self) -> None:
         with closing(connect(self._file)) as db:
-            insist(lambda: checkpoint(db, "TRUNCATE"))
+            retry_until_true(lambda: checkpoint(db, "TRUNCATE"))
 
     def compact(self) -> None:
         """Any thread may call it. Raises `StoreError`."""

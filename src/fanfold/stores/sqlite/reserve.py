@@ -47,7 +47,7 @@ class Reserve:
         return shutil.disk_usage(self._database.parent).free >= missing + _SPARE
 
     @contextmanager
-    def on_loan(self) -> Iterator[Callable[[], None]]:
+    def releasable(self) -> Iterator[Callable[[], None]]:
         """Gives a function that frees the room. No writer takes it back before the block ends."""
         with ExitStack() as stack:
 

@@ -45,7 +45,7 @@ class Worker:
         self._put(_Job("write" if mode == "bulk" else mode, operation, future))
         return future
 
-    def tell(self, operation: Operation[object], key: str = "") -> None:
+    def write_in_background(self, operation: Operation[object], key: str = "") -> None:
         self._put(_Job("write", operation, None))
 
     def close(self) -> asyncio.Future[None]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fanfold.abl.program.tools import HttpBinding, McpBinding
 from fanfold.abl.program.tools import Tool as Declared
-from fanfold.conversation.lookup_tables import Service, Table
+from fanfold.conversation.lookup_tables import RemoteTable, Table
 from fanfold.conversation.services import Connection, Services
 from fanfold.engine.errors import StepError
 from fanfold.engine.scope import Scope
@@ -38,7 +38,7 @@ class ToolMocks:
         return self._mocked(tool, harmless=harmless)
 
     def table(self, table: Table) -> Table:
-        if not isinstance(table, Service):
+        if not isinstance(table, RemoteTable):
             return table
         return replace(table, tool=self._mocked(table.tool, harmless=False))
 

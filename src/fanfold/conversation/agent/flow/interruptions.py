@@ -41,7 +41,7 @@ def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
         )
 
 
-def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Transition:
+def handle_retry_reply(ctx: AgentContext, extraction: Extraction | None = None) -> Transition:
     """Call the work off if the message says to stop, or let it go on if it asks for that.
 
     The work then has the message that it had before, and not a "yes" or a "try again".

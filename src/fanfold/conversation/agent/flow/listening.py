@@ -13,7 +13,7 @@ from fanfold.conversation.agent.digressions import (
     trace_sub_intent,
 )
 from fanfold.conversation.agent.flow.attachment import files_for
-from fanfold.conversation.agent.flow.interruptions import hear_retry
+from fanfold.conversation.agent.flow.interruptions import handle_retry_reply
 from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import press
@@ -41,7 +41,7 @@ async def listen(walk: Walk, message: str) -> Transition:
     if files_for(ctx):  # whatever words come with it are about the file
         progress.offers = []
         return check_triggers(ctx)
-    if confirmation.hear(ctx):
+    if confirmation.record_answers(ctx):
         walk.owns = False
         return None
     if is_paused(ctx):
@@ -75,7 +75,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         move = await walk.read(fields, corrections=corrections) or _rewind(walk)
     else:
         move = check_triggers(ctx)
-    return move or hear_retry(ctx, walk.extraction)
+    return move or handle_retry_reply(ctx, walk.extraction)
 
 
 def _leave_failed_digression(walk: Walk, message: str) -> None:
@@ -144,7 +144,7 @@ async def _digress(
         return None
     del progress.cursors[1:]
     scripts.begin(ctx, script)
-    move = await scripts.go_on(ctx)
+    move = await scripts.continue_script(ctx)
     if isinstance(move, Failed):  # the step's question is still open
         progress.gather.asked = asked
     if move is not None or filled or not _ends_turn(script, digression):

@@ -55,7 +55,7 @@ async def _check_failed(walk: Walk) -> Transition:
     walk.to("check")
     if (reaction := walk.step.on_check_fail) is not None:
         if _branch(walk, "check_failed", reaction.branches, after="check"):
-            move = await scripts.go_on(walk.ctx)
+            move = await scripts.continue_script(walk.ctx)
             return move or collect(walk.ctx) or _stay(walk, "check")
         if (move := scripts.conclude(walk.ctx, reaction.body)) or reaction.body.collect:
             return move

@@ -8,7 +8,7 @@ from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect
 from fanfold.conversation.agent.flow.attachment import files_for
-from fanfold.conversation.agent.flow.interruptions import hear_retry, hold_back
+from fanfold.conversation.agent.flow.interruptions import handle_retry_reply, hold_back
 from fanfold.conversation.agent.flow.listening import listen
 from fanfold.conversation.agent.flow.phases import PHASES
 from fanfold.conversation.agent.flow.walk import Walk
@@ -70,9 +70,9 @@ async def _open(walk: Walk) -> Transition:
     if progress.place is None:
         if not scripts.intact(ctx):
             progress.cursors.clear()
-        if progress.interruption and (held := check_triggers(ctx) or hear_retry(ctx)):
+        if progress.interruption and (held := check_triggers(ctx) or handle_retry_reply(ctx)):
             return held
-        walk.owns &= not confirmation.hear(ctx)
+        walk.owns &= not confirmation.record_answers(ctx)
         _arrive(walk, walk.flow.entry)
         return check_triggers(ctx) if walk.owns and not walk.step.gather else None
     if not scripts.intact(ctx):
@@ -114,7 +114,7 @@ async def _advance(walk: Walk) -> Transition:
             again=True,
         )
     if progress.cursors:
-        return await scripts.go_on(ctx)
+        return await scripts.continue_script(ctx)
     return await PHASES[walk.place.phase](walk)
 
 
