@@ -12,6 +12,7 @@ from fanfold.conversation.agent.confirmation import summary_of
 from fanfold.conversation.agent.run import abandon, run_turn
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.credentials import keep_credentials, keep_variables
+from fanfold.conversation.delivery_tracker import DeliveryTracker
 from fanfold.conversation.earlier_calls import EarlierCalls, keep_earlier_doubts
 from fanfold.conversation.gather.acting import has_side_effects
 from fanfold.conversation.gather.locale import locale_of
@@ -71,9 +72,6 @@ def _began_in_an_earlier_release(scope: Scope) -> bool:
 class _Turn:
     def __init__(self, services: Services, given: TurnInput, attended: bool) -> None:
         self._attended = attended
-        self._lead = ""
-        self._missed: UndeliveredReply | None = None
-        self._missed_calls: list[str] = []
         self._notices: list[str] = []
         self._services = services
         self._given = given
@@ -95,15 +93,11 @@ class _Turn:
             return self._ending(ctx, "cancelled")
         if _began_in_an_earlier_release(scope):
             scope.run.earlier_prompts = prompts_in(await self._services.store.events(scope.run.id))
-        missed = self._missed = await self._missed_reply(scope)
-        if missed is not None and self._must_read_first(missed):
+        missed = await self._delivery.find_missed(scope)
+        if missed is not None and self._delivery.must_read_first(missed):
             await self._deliver(ctx, missed)
             return self._ending(ctx)
-        if missed is not None:
-            self._lead = missed.text
-            self._stream.line(missed.text)
-            self._missed_calls = missed.calls
-        scope.side_effects.missed(self._missed_calls)
+        self._delivery.catch_up(scope)
         if self._given.type == "human":
             self._take_from_person(ctx)
         elif self._for_person is not None:
@@ -142,33 +136,8 @@ class _Turn:
     def _ask_again(self, ctx: AgentContext) -> None:
         for question in ctx.thread.open_questions():
             ctx.say(question.text)
-        self._seen.difference_update(self._state.overtaken)
+        self._delivery.seen.difference_update(self._state.overtaken)
         self._state.overtaken = []
-
-    async def _missed_reply(self, scope: Scope) -> UndeliveredReply | None:
-        """The reply before this turn, if it reached nobody."""
-        state, given = self._state, self._given
-        reply, spec = state.undelivered, scope.run.claim.spec
-        if reply is None or given.type != "message":
-            return None
-        if reply.attended and reply.run != given.follows:
-            # The message waited in line for that turn, whose own client gets the reply. But it
-            # was written without it, so it may ask for the same thing again.
-            self._seen.difference_update(reply.questions)
-            self._missed_calls = reply.calls
-            return None
-        if not await delivery.was_delivered(self._services.store, spec, reply, given):
-            self._seen.difference_update(reply.questions)
-            return reply
-        state.undelivered = None
-        scope.side_effects.mark_delivered(reply.calls)
-        return None
-
-    def _must_read_first(self, missed: UndeliveredReply) -> bool:
-        """Whether the message could answer that reply, or ask again for what it reports."""
-        state = self._state
-        asks = not (state.completed or state.escalation) and any(state.thread.open_questions())
-        return asks or missed.message == self._given.fingerprint
 
     async def _deliver(self, ctx: AgentContext, missed: UndeliveredReply) -> None:
         self._for_person = None
@@ -228,7 +197,7 @@ class _Turn:
         thread = ctx.thread
         asking = asking_for_files([*thread.open_questions(), *thread.suspended_questions()])
         if self._given.attachments and (ctx.upload is None or ctx.upload.question in asking):
-            self._report_unused_files(ctx, silently=bool(set(asking) - self._seen))
+            self._report_unused_files(ctx, silently=bool(set(asking) - self._delivery.seen))
 
     def _report_unused_files(self, ctx: AgentContext, *, silently: bool = False) -> None:
         ctx.emit(events.attachment_unused, count=len(self._given.attachments))
@@ -304,10 +273,9 @@ class _Turn:
         hide_answer(scope, services.program, state.thread, given.text)
         self._stream = ReplyStream(scope)
         self._tally = Tally(state)
-        self._open_before = [each.text for each in state.thread.open_questions()]
-        self._seen = {question.id for question in state.thread.open_questions()}
-        self._seen -= set(state.unshown)
-        self._suspended = {question.id for question in state.thread.suspended_questions()}
+        self._delivery = DeliveryTracker(
+            services.store, state, given, self._stream, attended=self._attended
+        )
         message = given.text if given.type == "message" else None
         press = buttons.resolve(services.program, state, given.reply_to) if given.reply_to else None
         self._ctx = AgentContext(
@@ -367,63 +335,6 @@ class _Turn:
         if ctx.turn_input and not ctx.ledger:
             ctx.ledger.record(TrackedRequest(text=ctx.turn_input), status, reason)
 
-    def _account_for_calls(self, ctx: AgentContext, aborted: str | None) -> list[str]:
-        """The keys of the calls that the reply tells of. One that only asks tells of none."""
-        scope, questions = ctx.scope, ctx.thread.open_questions()
-        asked = {each.text for each in questions if each.kind in ("field", "confirmation")}
-        if not ctx.agenda.unfinished():  # or else a request that waits may yet repeat them
-            scope.side_effects.told(scope, self._missed_calls)
-        if aborted is not None:
-            scope.side_effects.failed(scope, ctx.thread.agent)
-            # The missed reply that it opens with still tells of its own calls.
-            if aborted == "failed" and self._lead and not ctx.agenda.unfinished():
-                return self._missed_calls
-        elif self._missed is not None and not self._lead:  # the reply is that one, said again
-            return self._missed.calls
-        elif self._lead or not asked.union(self._notices).issuperset(ctx.reply.lines):
-            held = {key for each in ctx.thread.walk() for key in each.progress.unannounced}
-            return scope.side_effects.reported(_asking(ctx.thread, self._open_before), held)
-        return []
-
-    def _note_delivery(
-        self, ctx: AgentContext, reply: str, calls: list[str], aborted: str | None
-    ) -> None:
-        """Record what the customer has yet to see of this turn."""
-        state, given, claim = self._state, self._given, ctx.scope.run.claim
-        cancelled = aborted == "cancelled"
-        new = [each for each in state.thread.open_questions() if each.id not in self._seen]
-        read = reply if self._stream.has_reader else ""
-        unshown = [each for each in new if cancelled and each.text not in read]
-        if not cancelled:  # a reply such as a guardrail's may not ask them either
-            unshown = [each for each in new if each.id in state.unshown and each.text not in reply]
-        state.unshown = [each.id for each in unshown]
-        # The client of a turn that was pending fetches its reply, and gives no receipt.
-        unsure = given.receipt and claim.previous != "waiting" and bool(new or calls)
-        unsure |= given.direct and claim.previous == "waiting"
-        unsure &= not cancelled
-        if any(each.kind != "confirmation" for each in unshown):  # which would take any answer
-            missed = self._missed if self._missed and self._missed.text not in read else None
-            owed, calls = (missed.text, missed.calls) if missed else ("", calls)
-            asked = (each.text for each in unshown if each.text not in owed)
-            reply, unsure = BETWEEN.join(filter(None, (owed, *asked))), True
-        if (unsure or not self._attended) and reply and given.type != "human":
-            state.undelivered = UndeliveredReply(
-                run="" if unshown else claim.spec.id,
-                message=given.fingerprint,
-                text=reply,
-                questions=[each.id for each in new],
-                repeated=[each.id for each in new if each.id in self._suspended],
-                calls=calls,
-                attended=self._attended and not unshown,
-                fetched=given.fetches and self._attended,
-            )
-            return
-        ctx.scope.side_effects.mark_delivered(calls)
-        # A message that waited in line and failed leaves the reply before it to tell of its calls.
-        overtaken = self._missed is None and self._missed_calls and not ctx.agenda.unfinished()
-        if (read if cancelled else reply) and not (overtaken and aborted == "failed"):
-            state.undelivered = None
-
     def _ending(
         self, ctx: AgentContext, aborted: Literal["failed", "cancelled"] | None = None
     ) -> Ending:
@@ -436,12 +347,12 @@ class _Turn:
         hide_carried(scope, self._services.program, state.thread, self._earlier)
         state.earlier_calls = ctx.earlier_calls.left if any(state.thread.open_questions()) else []
         forget_choice_if_acted(ctx)
-        calls = self._account_for_calls(ctx, aborted)
+        calls = self._delivery.account_for_calls(ctx, self._notices, aborted)
         messages = _messages(self._given, ctx, now)
         data = turn_data(ctx, aborted or status, at_rest=status != "active")
         if aborted != "cancelled":  # or else it is part of what was shown
-            data["reply"] = BETWEEN.join(filter(None, (self._lead, data["reply"])))
-        self._note_delivery(ctx, data["reply"], calls, aborted)
+            data["reply"] = BETWEEN.join(filter(None, (self._delivery.lead, data["reply"])))
+        self._delivery.record_reply(ctx, data["reply"], calls, aborted)
         entry = None if self._given.type == "human" else self._tally.close(ctx, aborted)
         return Ending(
             status=aborted or "completed",
@@ -475,8 +386,3 @@ def _messages(given: TurnInput, ctx: AgentContext, now: float) -> list[StoredMes
         *stored("user", ctx.turn_input, *sender, attachments=given.files),
         *stored("assistant", ctx.reply.text, rich_content=ctx.reply.rich_content),
     ]
-
-
-def _asking(thread: Thread, texts: list[str]) -> set[str]:
-    """The agents that have one of these questions open."""
-    return {each.agent for each in thread.walk() if any(q.text in texts for q in each.questions)}
