@@ -3,7 +3,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from fanfold.conversation import buttons, delivery, handle, runner
+from fanfold.conversation import buttons, delivery, handle, intake, runner
 from fanfold.conversation.agent import actions, moves, routing_tools, tool_calls, tool_round
 from fanfold.conversation.rules import constraints, guardrails
 from fanfold.engine import step
@@ -145,7 +145,7 @@ def let_a_yes_answer_what_was_never_shown(monkeypatch):
 
 
 def let_a_message_id_be_reused(monkeypatch):
-    for module in (handle, runner):
+    for module in (intake, runner):
         monkeypatch.setattr(module, "refuse_other_message", lambda *_: None)
 
 
