@@ -27,7 +27,9 @@ _REMEMBER: Step[None] = Step("memory")
 
 
 class AgentStep:
-    """It runs as a delegate does: its inputs fill its fields, and it cannot ask anything.
+    """An agent as a pipeline's step.
+
+    It runs as a delegate does: its inputs fill its fields, and it cannot ask anything.
 
     An agent that routes, or that has no fields, takes a `message`. The output is what it says
     or, if it says nothing, the values that it set. Persistent memory is written once it succeeds.

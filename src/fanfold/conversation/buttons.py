@@ -46,7 +46,7 @@ def names(reply_to: str | None, question_id: str) -> bool:
 
 
 def resolve(program: Program, state: State, reply_to: str) -> Press | None:
-    """What a host's `reply_to` names, or None if that is not open or on offer."""
+    """Return what a host's `reply_to` names, or None if that is not open or on offer."""
     asked = list(state.thread.open_questions())
     buttons = [(question.id, button) for question in asked for button in question.buttons]
     for question, button in buttons:

@@ -62,7 +62,9 @@ class CallSite:
 
 @dataclass
 class AgentContext:
-    """`message` is what this agent is to act on, and `turn_input` the customer's whole message.
+    """One agent's part of a turn.
+
+    `message` is what this agent is to act on, and `turn_input` the customer's whole message.
 
     `asked` holds the questions that the thread had open when the message came, and `reply_to` the
     id of a question or button that the message names. `buttons` are offered with the reply.
@@ -202,11 +204,11 @@ class AgentContext:
         return self._layers[0].keys()
 
     def bound_tool(self, name: str) -> Tool | None:
-        """What runs when the agent calls the tool that it declares under this name."""
+        """Return the tool that is bound to the one that the agent declares under this name."""
         return self.services.tools.get(self.thread.agent, {}).get(name)
 
     def env(self, **names: Any) -> Env:
-        """What an expression sees, with `names` laid over it."""
+        """Return what an expression sees, with `names` laid over it."""
         self.enforce_sources()
         heard = (self.message or "") if self.input is None else self.input
         message = {"input": heard, "turn_input": self.earlier_turn_input or self.turn_input}

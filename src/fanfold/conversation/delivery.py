@@ -78,7 +78,7 @@ async def was_delivered(
 
 
 async def shown_confirmations(store: Store, stored: ConversationInfo) -> list[str]:
-    """The ids of those that are open, and that have reached the customer by now."""
+    """Return the ids of the open confirmations that have reached the customer by now."""
     if stored.state is None or '"confirmation"' not in stored.state:  # spares most turns the parse
         return []
     state = State.model_validate(json.loads(stored.state))
@@ -93,7 +93,9 @@ def _open_confirmations(thread: Thread) -> list[str]:
 
 
 def unanswerable_confirmations(state: State, given: TurnInput) -> frozenset[str]:
-    """Those that `reply_to` does not name or, without one, that the sender had not seen."""
+    """Return the confirmations that `reply_to` does not name or, without one, that the sender had
+    not seen.
+    """
     asked = frozenset(_open_confirmations(state.thread))
     if given.reply_to:
         return frozenset(id for id in asked if not names(given.reply_to, id))

@@ -21,7 +21,7 @@ class EarlierCalls:
 
     @classmethod
     def of_run(cls, scope: Scope, tools: Collection[str], once: Collection[str]) -> "EarlierCalls":
-        """Those that the run has made of these tools.
+        """Collect the calls that the run has made of these tools.
 
         An unanswered call of a tool that may be called only `once` is put in doubt instead.
         """

@@ -24,7 +24,9 @@ _PLAIN_WORDS = {
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """`kind` is an ON_ERROR type. `reason` may hold an exception's text, so only a trace sees it.
+    """An error for ON_ERROR to handle.
+
+    `kind` is an ON_ERROR type. `reason` may hold an exception's text, so only a trace sees it.
 
     A fault with a `line` is a refusal: if nothing handles it, that line is all there is to say.
     One that is `in_doubt` leaves a call that may have acted, which a handler that was written for
@@ -41,7 +43,7 @@ class Fault:
 
     @property
     def error(self) -> dict[str, str]:
-        """As templates and models are told of it."""
+        """The error as templates and models see it."""
         words = _PLAIN_WORDS.get(IN_DOUBT if self.in_doubt else self.code, "It did not work.")
         return {"code": self.code, "message": words}
 

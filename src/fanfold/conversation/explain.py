@@ -37,14 +37,20 @@ _GUARD_EVENTS = ("handoff_condition_check", "constraint_check", "route_condition
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """`decisions` tell of the message as a whole, in order. `requests` has sentences by id."""
+    """The explanation of a turn.
+
+    `decisions` tell of the message as a whole, in order. `requests` has sentences by id.
+    """
 
     decisions: list[str]
     requests: dict[str, list[str]]
 
 
 def explain(events: Sequence[Event], ledger: Sequence[Data]) -> Account:
-    """`ledger` is a turn's `requests`, as JSON data. A turn that has not ended has none."""
+    """Explain a turn.
+
+    `ledger` is a turn's `requests`, as JSON data. A turn that has not ended has none.
+    """
     planned = {event.path for event in events if event.type == "multi_intent_plan_built"}
     decisions = [
         sentence

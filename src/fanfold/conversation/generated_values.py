@@ -28,7 +28,9 @@ def remember_generated(thread: Thread, texts: Iterable[str]) -> None:
 
 
 def held_by(thread: Thread, texts: list[str]) -> list[str]:
-    """Those that stand in its variables, or in a call that is stalled or awaits approval."""
+    """Return the generated values in a thread's variables, or in a call that is stalled or awaits
+    approval.
+    """
     if not texts:
         return []
     progress = thread.progress

@@ -90,7 +90,7 @@ class Ledger:
             self._requests.setdefault(id(request), request)
 
     def give_key(self, request: TrackedRequest) -> None:
-        """One that has none gets a key, which is the same in a replay."""
+        """Give a request a key if it has none. The key is the same in a replay."""
         if not request.key:
             self._keys += 1
             place = f"{self._scope.run.id} {self._scope.path} {self._keys}"

@@ -24,7 +24,7 @@ _HOW_TO_SET_ONE = "Set one with --model, FANFOLD_MODEL, or `model` in fanfold.to
 async def ask_model(
     ctx: AgentContext, prompt: Prompt, *, name: str = "model", on_text: OnText | None = None
 ) -> Reply:
-    """One journaled call with the agent's EXECUTION settings. Raises `StepFailed`."""
+    """Make one journaled model call with the agent's EXECUTION settings. Raises `StepFailed`."""
     model, execution = ctx.model, ctx.agent.execution
     assert model is not None
     if prompt.temperature is None and execution.temperature is not None:
@@ -87,7 +87,7 @@ async def ask_json(
     preview: Callable[[dict[str, Any] | None], None] | None = None,
     alone: bool = False,
 ) -> dict[str, Any]:
-    """One journaled call. Raises `NoAnswer`.
+    """Make one journaled model call for a JSON object. Raises `NoAnswer`.
 
     `preview` sees the answer (None if there is none) before any event can tell of it. With
     `alone`, JSON among other words is no answer.

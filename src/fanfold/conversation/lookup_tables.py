@@ -10,7 +10,7 @@ from fanfold.tools.tool import Tool
 
 
 class Entries:
-    """Of several that fit alike, the first wins."""
+    """A table of listed values. Of several that fit alike, the first wins."""
 
     def __init__(self, table: LookupTable, entries: Iterable[str]) -> None:
         self._table = table
@@ -41,7 +41,10 @@ class Entries:
 
 @dataclass(frozen=True)
 class RemoteTable:
-    """`tool` takes `value` and `field`, and gives `{found, matched_value}`."""
+    """A table behind a service.
+
+    `tool` takes `value` and `field`, and gives `{found, matched_value}`.
+    """
 
     tool: Tool
     field: str | None

@@ -34,7 +34,7 @@ _RECALL: Step[Remembered] = Step("memory")
 
 
 async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
-    """Every persistent value that some agent names, read in one journaled step."""
+    """Read every persistent value that some agent names, in one journaled step."""
     declared = list(_declared(program))
     keys = {name: key for item in declared if (key := _key(scope, name := item.key))}
     if not keys:
@@ -53,7 +53,7 @@ async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
 
 
 def changes(ctx: AgentContext, recalled: Remembered) -> MemoryChanges:
-    """What to commit with the turn's end."""
+    """Return the memory changes to commit with the turn's end."""
     by_name: dict[str, list[MemoryWrite]] = {}
     for write in ctx.memory_writes:
         by_name.setdefault(write.name, []).append(write)

@@ -14,7 +14,9 @@ requests held for a field, a menu, an offer from the queue, or the offer of a pe
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """`values` are candidates by field, or None if the words are for the asker to read.
+    """An answer to a question.
+
+    `values` are candidates by field, or None if the words are for the asker to read.
 
     A `decision` is a yes or no, and a `pick` the id of a button or an option. An `attempt` holds
     nothing that was recognised.
@@ -40,7 +42,7 @@ class Correction:
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
-    """With no `asker`, everything that is open or queued is called off.
+    """A cancellation. With no `asker`, everything that is open or queued is called off.
 
     A task takes the later runs of its branch along, unless it is called off `alone`.
     """

@@ -23,7 +23,10 @@ _SPARE_SECONDS = 30.0
 
 
 class Outbox:
-    """Each connection has a task of its own for as long as messages wait for it."""
+    """Sends stored messages.
+
+    Each connection has a task of its own for as long as messages wait for it.
+    """
 
     def __init__(self, services: Callable[[], Services]) -> None:
         self.services = services

@@ -39,7 +39,10 @@ _NO_ECHO = f"{HIDDEN} stands for a value that is kept from you. Never write that
 
 
 def system_prompt(ctx: AgentContext, *rules: str, step: Step | None = None) -> str:
-    """What changes least comes first, so that a provider can cache as much as possible."""
+    """Build the system prompt.
+
+    What changes least comes first, so that a provider can cache as much as possible.
+    """
     now, zone = (locale := locale_of(ctx)).now, locale.zone or "UTC"
     sender = str(ctx.thread.variables.get(_SENDER))
     return paragraphs(

@@ -18,7 +18,7 @@ def recall_on(ctx: AgentContext, *events: str) -> None:
 
 
 def recall_before(ctx: AgentContext, tasks: Iterable[Task]) -> None:
-    """For the children that are about to start."""
+    """Run the recall rules for the children that are about to start."""
     if ctx.agent.memory.recall:
         starting = (task for task in tasks if task.to.kind != "flow")
         names = [task.to.target for task in starting if not task.requests[0].refusal]
@@ -26,7 +26,7 @@ def recall_before(ctx: AgentContext, tasks: Iterable[Task]) -> None:
 
 
 def instructions(ctx: AgentContext) -> list[Template]:
-    """Those of the rules that have run."""
+    """Return the instructions of the rules that have run."""
     recalled = ctx.thread.progress.rules.instructions
     written = (rule.instruction for rule in ctx.agent.memory.recall if rule.instruction)
     return list({each.source: each for each in written if each.source in recalled}.values())

@@ -75,7 +75,7 @@ class ReplyBuffer:
                 self.speaker.line(text)
 
     def stream(self) -> Callable[[str], None] | None:
-        """Where a model's text goes as it is written, or None if nobody is reading.
+        """Return a callback for a model's text as it is written, or None if nobody is reading.
 
         Stream only text that is sure to be said afterwards, with `say`.
         """

@@ -50,7 +50,10 @@ def refuse_other_message(spec: RunSpec, stored: RunSpec) -> None:
 
 
 class TurnRunner:
-    """`origin` is stored with each run, and says how to load the project again."""
+    """Runs a project's turns.
+
+    `origin` is stored with each run, and says how to load the project again.
+    """
 
     def __init__(self, services: Services, dispatcher: Dispatcher, origin: str | None) -> None:
         self.services = services
@@ -96,7 +99,7 @@ class TurnRunner:
         join: bool = True,
         attended: bool = True,
     ) -> Turn:
-        """Execute a turn or, if it has ended already, tell it again.
+        """Execute a turn or, if it has ended already, return it again.
 
         Raises `ConversationBusy` if another is running, the settings say not to wait, and neither
         turn is a person's. If this very turn is running, `join` waits for its result; without it,

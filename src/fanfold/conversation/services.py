@@ -24,7 +24,10 @@ Connection: TypeAlias = Callable[[dict[str, Any]], Awaitable[object]]
 
 @dataclass(frozen=True)
 class Services:
-    """`tools` holds each agent's bound tools by name, and `detectors` its local detector."""
+    """What all turns of a project share.
+
+    `tools` holds each agent's bound tools by name, and `detectors` its local detector.
+    """
 
     program: Program
     entry: str

@@ -12,7 +12,7 @@ _OPEN = ("waiting", "queued")
 
 
 class Tally:
-    """Made as a turn begins, to see what becomes of the requests that were open then."""
+    """Tracks what becomes of the requests that are open as a turn begins."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -20,7 +20,9 @@ class Tally:
         self._held = _held(state.thread)
 
     def close(self, ctx: AgentContext, aborted: str | None) -> TurnEntry:
-        """It also notes, in the state, the requests that now wait on the agent in charge."""
+        """Return the turn's entry, and note in the state the requests that now wait on the agent in
+        charge.
+        """
         state, run, held = self._state, ctx.scope.run, _held(self._state.thread)
         # What is written to a person asks nothing of the desk.
         requests = [] if self._with_a_person else list(ctx.ledger)

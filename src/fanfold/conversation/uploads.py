@@ -13,14 +13,14 @@ _ATTACHMENTS = TypeAdapter(Attachments)
 
 
 class Upload(NamedTuple):
-    """`question` is the id of the one that the `files` answer."""
+    """A message's files. `question` is the id of the one that the `files` answer."""
 
     question: str
     files: Sequence[Attachment]
 
 
 def checked_attachments(given: Any) -> list[Attachment]:
-    """Raises `SettingsError`."""
+    """Validate a message's attachments, or raise `SettingsError`."""
     try:
         return _ATTACHMENTS.validate_python(() if given is None else given)
     except ValidationError as error:
@@ -37,6 +37,9 @@ def asking_for_files(questions: Iterable[Question]) -> list[str]:
 
 
 def upload_of(thread: Thread, files: Sequence[Attachment], reply_to: str | None) -> Upload | None:
-    """Files are for the question that `reply_to` names, or else for the only one that wants any."""
+    """Match files to a question.
+
+    Files are for the question that `reply_to` names, or else for the only one that wants any.
+    """
     asking = [id for id in asking_for_files(thread.open_questions()) if reply_to in (None, id)]
     return Upload(asking[0], files) if files and len(asking) == 1 else None

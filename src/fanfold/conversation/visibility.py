@@ -56,7 +56,10 @@ _NO_COPIES = Copies()
 
 
 def copies(ctx: AgentContext) -> Copies:
-    """Of what the agent and its children hold. A declared, visible variable may show its value."""
+    """Return the finder of copies of what the agent and its children hold.
+
+    A declared, visible variable may show its value.
+    """
     return _copies(ctx, ctx.thread.walk()) if ctx.services.program.hides_values else _NO_COPIES
 
 
@@ -78,7 +81,7 @@ def is_hidden(ctx: AgentContext, path: str) -> bool:
 
 
 def visible(ctx: AgentContext, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Named values, less the hidden paths and any copy of what those hold."""
+    """Return named values, less the hidden paths and any copy of what those hold."""
     hide, kept = copies(ctx), without(values, ctx.model_access.hidden)
     return {name: hide(value) for name, value in kept.items()}
 

@@ -7,7 +7,10 @@ from fanfold.engine.redaction import HIDDEN
 
 
 def visible_message(ctx: AgentContext, message: str) -> str:
-    """Less the hidden values that are held already. A bare yes or no is never a copy of one."""
+    """Return the message less the hidden values already held.
+
+    A bare yes or no is never a copy of one.
+    """
     shown = str(copies(ctx)(message))
     if shown == HIDDEN:
         # Such a value is the author's word, and so in the agent's language.

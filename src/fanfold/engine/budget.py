@@ -15,13 +15,13 @@ _Waiting: TypeAlias = Callable[[], AbstractContextManager[None]]
 
 
 class OverBudget(Suspended):
-    """No more calls may start. Those under way finish."""
+    """The budget is spent. No more calls may start. Those under way finish."""
 
     stops_queue = True
 
 
 class Estimate(NamedTuple):
-    """Dollars for one call: the `least` that it can cost, and the `most` that it may."""
+    """The cost of one call, in dollars: the `least` that it can be, and the `most`."""
 
     least: float
     most: float
@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 @dataclass(slots=True)
 class CallKind:
-    """Calls that are alike. `dearest` is None until one of them has been paid for."""
+    """A class of similar calls. `dearest` is None until one of them has been paid for."""
 
     dearest: float | None = None
     first: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -84,7 +84,9 @@ class Budget:
         self._reserved = Estimate(*sums) if self._under_way else Estimate(0, 0)
 
     async def _admit(self, step: str, kind: CallKind, estimate: Estimate) -> Estimate:
-        """Calls go side by side while they are likely to stay within the limit, and at their worst
+        """Decide whether a call may start.
+
+        Calls go side by side while they are likely to stay within the limit, and at their worst
         within a tenth over it. After that they go one at a time.
         """
         ceiling = self.limit * _OVERRUN

@@ -1,10 +1,12 @@
-"""A time limit that stands still while its step waits its turn."""
+"""A timeout that pauses while its step waits its turn."""
 
 import asyncio
 
 
 class Clock:
-    """Runs out after `seconds` of work, or at `deadline` on the loop's clock, paused or not."""
+    """A timer that ends after `seconds` of work, or at `deadline` on the loop's clock, paused or
+    not.
+    """
 
     __slots__ = ("_deadline", "_left", "_loop", "_pauses", "_since", "timeout")
 

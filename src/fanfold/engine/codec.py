@@ -1,4 +1,4 @@
-"""Values to JSON and back."""
+"""Encoding values as JSON, and decoding them."""
 
 import hashlib
 import json
@@ -41,12 +41,12 @@ def _describe(value: Any) -> Any:
 
 
 def in_order(items: Iterable[Any]) -> list[Any]:
-    """A set's items, whose own order differs from one process to the next."""
+    """Sort a set's items, whose own order differs from one process to the next."""
     return sorted(items, key=text_of)
 
 
 def text_of(value: Any) -> str:
-    """As `str` gives it, but with each set in it in order."""
+    """Format a value as `str` does, but with each set in it sorted."""
     if isinstance(value, str | int):
         return str(value)
     from fanfold.engine.structures import with_sorted_sets
@@ -61,7 +61,7 @@ def _as_text(value: Any) -> str:
 
 
 def _file_or_refuse(value: Any) -> str:
-    """For a value whose type Pydantic does not know, at a place that is typed `Any`."""
+    """Encode a value whose type Pydantic does not know, at a place that is typed `Any`."""
     if isinstance(value, File):
         return json_form(value)
     raise TypeError(f"Unable to serialize unknown type: {type(value)!r}")
@@ -74,7 +74,7 @@ _encode_unescaped = json.JSONEncoder(
 
 
 def describe(value: Any) -> str:
-    """Any value as JSON, for events and digests. Unlike a codec, it cannot be reversed."""
+    """Write any value as JSON, for events and digests. Unlike a codec, it cannot be reversed."""
     try:
         return _encode(value)
     except TypeError:  # a dict whose keys JSON cannot hold
@@ -88,7 +88,7 @@ def _with_text_keys(value: Any) -> Any:
 
 
 def size_of(value: Any) -> int:
-    """The characters that a value takes as JSON, with no escapes for those outside ASCII."""
+    """Count the characters that a value takes as JSON, with no escapes for those outside ASCII."""
     try:
         return len(_encode_unescaped(value))
     except TypeError:
@@ -96,7 +96,7 @@ def size_of(value: Any) -> int:
 
 
 def digest(value: Any) -> str:
-    """A fingerprint of a value that is the same in every process."""
+    """Return a fingerprint of a value that is the same in every process."""
     return digest_of_json(describe(value))
 
 
@@ -122,7 +122,7 @@ KEYED: Codec[Any] = Codec(pack, unpack)
 
 @lru_cache(maxsize=1024)
 def codec_for(annotation: Any, *, keep_keys: bool = False) -> Codec[Any]:
-    """The codec that restores values to `annotation`, through Pydantic.
+    """Return the codec that restores values to `annotation`, through Pydantic.
 
     With `keep_keys`, a dict whose type does not describe its keys keeps them too, or is refused.
     """

@@ -81,7 +81,9 @@ class Collector:
         return self._convert(self._read(value, ()))
 
     def _read(self, value: Any, above: tuple[int, ...]) -> Any:
-        """`value` itself if it holds no iterator, and else a copy with lists in their places."""
+        """Return `value` itself if it holds no iterator, and else a copy with lists in their
+        places.
+        """
         if type(value) in _SCALARS or id(value) in above:  # whoever stores a cycle refuses it
             return value
         above = (*above, id(value))
@@ -104,7 +106,7 @@ class Collector:
 
 
 def _fields(value: Any) -> Iterator[tuple[str, Any]]:
-    """Those of a dataclass or a Pydantic model."""
+    """Return the fields of a dataclass or a Pydantic model."""
     names = getattr(type(value), "__pydantic_fields__", ())
     if dataclasses.is_dataclass(type(value)):
         names = [each.name for each in dataclasses.fields(value)]

@@ -7,7 +7,7 @@ from fanfold.engine.journal import JsonText
 
 
 class Token(NamedTuple):
-    """The right to one conversation. The secret that its holder shows is never stored."""
+    """An access token for one conversation. The secret that its holder shows is never stored."""
 
     digest: str
     conversation: str
@@ -16,7 +16,7 @@ class Token(NamedTuple):
 
 
 class Allowance(NamedTuple):
-    """At most `most` items may be counted under `name` in any span of `seconds`."""
+    """A rate limit. At most `most` items may be counted under `name` in any span of `seconds`."""
 
     name: str
     most: int
@@ -41,13 +41,13 @@ class Feedback(NamedTuple):
 
 
 class CustomerStore(Protocol):
-    """Tokens and feedback are erased with their conversation."""
+    """Storage for customers. Tokens and feedback are erased with their conversation."""
 
     async def add_token(self, token: Token) -> bool:
-        """False if its conversation is gone."""
+        """Store a token. False if its conversation is gone."""
 
     async def token(self, digest: str) -> Token | None:
-        """None once it has expired."""
+        """Return a token, or None once it has expired."""
 
     async def spend(self, allowances: Sequence[Allowance], item: str) -> Spent | None:
         """Count `item` under all of these, or under none if one is spent. It counts only once.
@@ -59,9 +59,9 @@ class CustomerStore(Protocol):
         """Delete the tokens and counted items that have expired."""
 
     async def add_feedback(self, feedback: Feedback) -> bool:
-        """It replaces any on the same reply. False if its conversation is gone."""
+        """Store feedback, replacing any on the same reply. False if its conversation is gone."""
 
     async def feedback(
         self, *, conversation: str | None = None, since: float = 0.0
     ) -> list[Feedback]:
-        """Oldest first."""
+        """List feedback, oldest first."""

@@ -1,4 +1,4 @@
-"""Executing a run from its claim to its ending, and the seam by which a cluster does so."""
+"""Executing a run from its claim to its ending, and the interface by which a cluster does so."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -62,7 +62,7 @@ class Dispatcher(Protocol):
     observers: list[Callable[[RunSpec], Listener]]
 
     async def dispatch(self, job: Job, listeners: Sequence[Listener] = ()) -> RunInfo | Behind:
-        """See the run to its end. Cancelling this call cancels the run, and stores it so."""
+        """Execute the run to its end. Cancelling this call cancels the run, and stores it so."""
 
     async def cancel(self, run_id: str) -> bool:
         """Cancel a run and wait until that is stored. False if it was not being executed."""
@@ -109,7 +109,10 @@ class LocalDispatcher:
 
 
 class _Execution:
-    """Runs in a task of its own, so that a stop reaches the body but never a write."""
+    """One execution of a run.
+
+    Runs in a task of its own, so that a stop reaches the body but never a write.
+    """
 
     def __init__(
         self,

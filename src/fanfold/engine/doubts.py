@@ -16,13 +16,13 @@ from fanfold.engine.store import Store, redaction_of
 async def list_doubts(
     store: Store, *, conversation: str | None = None, run: str | None = None
 ) -> list[dict[str, Any]]:
-    """Oldest first, as JSON data with sensitive values hidden."""
+    """List the calls in doubt, oldest first, as JSON data with sensitive values hidden."""
     found = await store.doubts(conversation=conversation, run=run)
     return [await _as_data(store, each) for each in found]
 
 
 async def settle(store: Store, key: str, *, done: bool, result: Any = None) -> dict[str, Any]:
-    """Say whether a call acted, and perhaps what it would have returned. Gives it as it was listed.
+    """Record whether a call acted, and perhaps its result. Returns the call as it was listed.
 
     Raises `DoubtNotFound`.
     """

@@ -22,12 +22,12 @@ _SHORTEST_KEY = 32
 
 
 def encrypt(text: str) -> str:
-    """URL-safe text. Raises `SettingsError` for a key that is too short."""
+    """Encrypt to URL-safe text. Raises `SettingsError` for a key that is too short."""
     return _cipher(_keys()).encrypt(text.encode(errors="surrogatepass")).decode()
 
 
 def decrypt(token: str) -> str | None:
-    """None if it was encrypted under a key that this process does not have."""
+    """Decrypt, or return None if this process lacks the key that it was encrypted under."""
     from cryptography.fernet import InvalidToken
 
     try:
@@ -46,7 +46,10 @@ def _keys() -> str:
 
 @cache
 def _cipher(keys: str) -> "MultiFernet":
-    """The first of the keys, which commas separate, encrypts. Any of them decrypts."""
+    """Build the cipher.
+
+    The first of the keys, which commas separate, encrypts. Any of them decrypts.
+    """
     from cryptography.fernet import Fernet, MultiFernet
 
     listed = [keep_secret(key.strip()) for key in keys.split(",")]
@@ -61,7 +64,7 @@ def _cipher(keys: str) -> "MultiFernet":
 
 @cache
 def _key_in(file: Path) -> str:
-    """The key in the file, which is made if there is none."""
+    """Read the key in the file, which is made if there is none."""
     key = secrets.token_hex(32)
     try:
         if not file.exists():
@@ -76,7 +79,7 @@ def _key_in(file: Path) -> str:
 
 
 def _create(file: Path, key: str) -> None:
-    """It appears whole, for its owner alone, and the first of several processes wins."""
+    """Create the key file atomically, for its owner alone. The first of several processes wins."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
         draft.write(key)

@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by whose fault it is and by what it ends."""
+"""The exceptions, sorted by whose fault they are and by what they end."""
 
 import math
 from collections.abc import Sequence

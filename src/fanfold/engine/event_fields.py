@@ -25,7 +25,7 @@ _BY_NAME = frozenset({"context", "evaluatedContext", "formats", "rejected", "val
 
 
 def redact_record(record: Any, redact: Redactor) -> Any:
-    """A record, or a list of them, with its data redacted."""
+    """Return a record, or a list of them, with its data redacted."""
     if not redact.active:
         return record
     if isinstance(record, list):

@@ -32,7 +32,10 @@ class Event:
 
     @classmethod
     def read(cls, stored: StoredEvent, redact: Redactor, *, veiled: bool = False) -> Self:
-        """A `veiled` event keeps its structure and labels, and shows none of its data."""
+        """Decode a stored event.
+
+        A `veiled` event keeps its structure and labels, and shows none of its data.
+        """
         veiled = veiled and stored.type not in _SPOKEN
         data = redact_record(json.loads(stored.data), _VEIL if veiled else redact)
         return cls(stored.id, stored.type, stored.at_ms, stored.path, data)
@@ -49,7 +52,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Listener:
-    """Is told a run's events once they are stored. Models stream only if one wants `text`.
+    """Receives a run's events once they are stored. Models stream only if one wants `text`.
 
     A cluster calls `queued` once it has accepted the run, which may be long before any event.
     One that `redacts_later`, once the run has ended, is told events that are not veiled.
@@ -61,7 +64,7 @@ class Listener:
     redacts_later: bool = False
 
     def notify(self, event: Event) -> None:
-        """A listener's fault is never the run's."""
+        """Call `on_event`. An exception there is logged, and never fails the run."""
         try:
             self.on_event(event)
         except Exception:
@@ -69,7 +72,7 @@ class Listener:
 
 
 async def stream(start: Callable[[Listener], Awaitable[object]]) -> AsyncGenerator[Event, None]:
-    """The events and text of the run that `start` executes. Closing the stream cancels it."""
+    """Yield the events and text of the run that `start` executes. Closing the stream cancels it."""
     queue: asyncio.Queue[Event | None] = asyncio.Queue()
     task = asyncio.ensure_future(start(Listener(queue.put_nowait, text=True)))
     task.add_done_callback(lambda _: queue.put_nowait(None))

@@ -47,7 +47,7 @@ class File:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        """The file as it is now: it may then be changed or deleted. Raises `OSError` too."""
+        """Read the file as it is now: it may then be changed or deleted. Raises `OSError` too."""
         path, file = Path(path).expanduser(), cls.__new__(cls)
         _require_storable(path.stat().st_size, str(path))
         file._fill(path.read_bytes(), str(path), None)
@@ -74,7 +74,7 @@ class File:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The size in bytes."""
         return self._size
 
     @property
@@ -138,12 +138,12 @@ class File:
 
 
 def reference(file: File) -> str:
-    """What stands for a file in records, events and digests."""
+    """Return what stands for a file in records, events and digests."""
     return f"file:{file.media_type};size={file.size};sha256={file.digest}"
 
 
 def json_form(file: File) -> str:
-    """Its reference or, inside `placeholders`, its placeholder."""
+    """Return a file's reference or, inside `placeholders`, its placeholder."""
     if (found := _placeholders.get()) is None:
         return reference(file)
     found[placeholder := _UNGUESSABLE + file.digest] = file
@@ -152,7 +152,7 @@ def json_form(file: File) -> str:
 
 @contextmanager
 def placeholders() -> Iterator[dict[str, File]]:
-    """Has each file become a text that no data can imitate, and gives the files by those texts."""
+    """Encode each file as a text that no data can imitate, and yield the files by those texts."""
     found: dict[str, File] = {}
     token = _placeholders.set(found)
     try:

@@ -1,4 +1,4 @@
-"""Files in data that a run goes on with: stored as references, and restored on reading."""
+"""Files in the data that a run resumes with: stored as references, and restored on reading."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -16,12 +16,15 @@ _SIGN = ";sha256="
 
 
 def may_refer(data: Any) -> bool:
-    """False for data that has no file in it, and nothing like a reference."""
+    """Whether data may refer to a file.
+
+    False for data that has no file in it, and nothing like a reference.
+    """
     return _SIGN in describe(data)
 
 
 def with_references(dump: Callable[[Any], Any], value: Any) -> tuple[Any, dict[str, File]]:
-    """What `dump` makes of a value, with a reference for each file; and the files, by digest."""
+    """Return `dump`'s form of a value, with a reference for each file; and the files, by digest."""
     with placeholders() as found:
         data = dump(value)
     files: dict[str, File] = {}
@@ -36,7 +39,7 @@ def with_references(dump: Callable[[Any], Any], value: Any) -> tuple[Any, dict[s
 
 
 def with_files(data: Any, source: Source, at_hand: Mapping[str, File] | None = None) -> Any:
-    """What `with_references` gave, with its files back. None of them is read yet."""
+    """Put the files back into what `with_references` gave. None of them is read yet."""
     files = dict(at_hand or {})
 
     def restore(leaf: str) -> str | File:
@@ -53,7 +56,7 @@ def with_files(data: Any, source: Source, at_hand: Mapping[str, File] | None = N
 def keeping_files(
     codec: Codec[Any], keep: Callable[[Iterable[File]], None], source: Source, limits: Limits
 ) -> Codec[Any]:
-    """`codec` for one step, whose result may hold files. `keep` is given those of a new result."""
+    """Wrap `codec` for a step whose result may hold files. `keep` gets those of a new result."""
     fresh: dict[str, File] = {}
 
     def dump(value: Any) -> Any:
@@ -73,7 +76,7 @@ def require_within(files: Iterable[File], limits: Limits) -> None:
 
 
 def _changed(data: Any, change: Callable[[Any], Any]) -> Any:
-    """JSON data with each text and file changed, keys included."""
+    """Return jSON data with each text and file changed, keys included."""
     if isinstance(data, str | File):
         return change(data)
     if isinstance(data, dict):

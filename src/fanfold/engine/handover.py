@@ -1,4 +1,4 @@
-"""The seam between a cluster and the store that its machines share."""
+"""The interface between a cluster and the store that its machines share."""
 
 import asyncio
 import hashlib
@@ -27,7 +27,10 @@ class Terms:
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """`previous` is the run's status before, and None if it is new. `last_event` is from then."""
+    """The result of a handover.
+
+    `previous` is the run's status before, and None if it is new. `last_event` is from then.
+    """
 
     run: RunInfo
     previous: RunStatus | None
@@ -49,7 +52,7 @@ class Ticket:
 
 
 def line_key(line: str, task_queue: str) -> str:
-    """What a line is called outside the store, where its id could not be erased."""
+    """Return a line's name for use outside the store, where its id could not be erased."""
     return hashlib.sha256(f"{task_queue}/{line}".encode()).hexdigest()
 
 
@@ -71,7 +74,7 @@ class Handovers(Protocol):
         """
 
     async def status(self, run_id: str) -> RunStatus | None:
-        """As stored, so `running` even if its owner is gone."""
+        """Return a run's status as stored, so `running` even if its owner is gone."""
 
     async def is_cancelling(self, run_id: str) -> bool: ...
 
@@ -79,7 +82,7 @@ class Handovers(Protocol):
         """Mark a handed-over run and its batches. Returns the unfinished, with their lines."""
 
     async def stragglers(self, task_queue: str, before: float) -> list[tuple[str, bool]]:
-        """The oldest lines in which nothing executes, and whether each is a batch's."""
+        """List the oldest lines in which nothing executes, and whether each is a batch's."""
 
 
 class Notices(Protocol):
@@ -88,10 +91,10 @@ class Notices(Protocol):
     def send(self, subject: str, message: Any) -> None: ...
 
     def subscribe(self, subject: str | None) -> AbstractContextManager[asyncio.Queue[Any]]:
-        """With None, to every subject."""
+        """Receive the messages on a subject or, with None, on every subject."""
 
     async def listening(self) -> None:
-        """Returns once subscriptions work."""
+        """Start listening, and return once subscriptions work."""
 
 
 @runtime_checkable

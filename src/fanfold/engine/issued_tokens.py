@@ -25,13 +25,16 @@ _SCHEME = re.compile(r"bearer (\S{16,})", re.IGNORECASE)
 
 
 def keep_issued(token: str, kind: SecretKind) -> None:
-    """What is a secret already stays the kind that it is."""
+    """Register an issued token as a secret. One that is a secret already keeps its kind."""
     if scrub(token) == token:
         keep_for_run(token, kind)
 
 
 def keep_tokens_in(data: Any, names: Collection[str] = (), kind: SecretKind = "login") -> None:
-    """`names` are further keys that hold one. Several at one path are a list, and no login."""
+    """Register the tokens in some data.
+
+    `names` are further keys that hold one. Several at one path are a list, and no login.
+    """
     by_path: dict[_Path, set[str]] = defaultdict(set)
     for path, token in tokens_in(data, names):
         by_path[path].add(token)
@@ -41,7 +44,7 @@ def keep_tokens_in(data: Any, names: Collection[str] = (), kind: SecretKind = "l
 
 
 def keep_given(json_text: str, credentials: Collection[str]) -> None:
-    """The tokens among a step's inputs, and any of these `credentials` that is there."""
+    """Register the tokens among a step's inputs, and any of these `credentials` that is there."""
     if may_name_a_token(json_text):
         keep_tokens_in(json.loads(json_text), kind="held")
     for text in spellings(json.loads(json_text)) if credentials else ():
@@ -57,7 +60,7 @@ def may_name_a_token(json_text: str) -> bool:
 def tokens_in(
     data: Any, names: Collection[str] = (), at: _Path = ()
 ) -> Iterator[tuple[_Path, str]]:
-    """Each with the keys that it stands under."""
+    """Find the tokens in some data, each with the keys that it stands under."""
     if isinstance(data, dict):
         for name, item in data.items():
             yield from tokens_in(item, names, (*at, str(name)))
@@ -72,7 +75,7 @@ def tokens_in(
 
 
 def sparing(kinds: Collection[SecretKind], hide: Callable[[str], str], text: str) -> str:
-    """What `hide` makes of a text, but for the tokens of these kinds, which stay."""
+    """Apply `hide` to a text, but leave the tokens of these kinds."""
     present = (token for token in run_secrets_of(kinds) if token in text)
     marks = {token: "\0" + "\1" * number + "\0" for number, token in enumerate(present, 1)}
     for token, mark in marks.items():

@@ -1,4 +1,4 @@
-"""The seam between a run and whatever keeps it.
+"""The interface between a run and its storage.
 
 Fields typed `JsonText` hold ASCII JSON, which a store keeps as it is and never parses.
 Times are seconds since the epoch.
@@ -22,7 +22,7 @@ SideEffectStatus: TypeAlias = Literal["started", "in_doubt", "done", "unreported
 
 
 class Record(NamedTuple):
-    """One step. A later record of the same path replaces the earlier one.
+    """The record of one step. A later record of the same path replaces the earlier one.
 
     `value` is the result when `ok`, the failure when `failed`, and `null` when `started`.
     `digest` is that of its inputs and then, after a space, any version of its code.
@@ -44,7 +44,10 @@ class Record(NamedTuple):
 
 
 class StoredEvent(NamedTuple):
-    """`key` tells an event from its twin in a replay. It is None for a step's start and end."""
+    """An event as stored.
+
+    `key` identifies it in a replay, and is None for a step's start and end.
+    """
 
     id: int
     key: str | None
@@ -115,7 +118,9 @@ class RunSpec:
 
     @property
     def line(self) -> str:
-        """Names the runs that go one at a time: a conversation's turns, or a pipeline's one run."""
+        """The key of the runs that go one at a time: a conversation's turns, or a pipeline's one
+        run.
+        """
         return (
             f"run/{self.id}" if self.conversation is None else f"conversation/{self.conversation}"
         )
@@ -146,7 +151,9 @@ class RunInfo:
 
 @dataclass(frozen=True, slots=True)
 class ConversationInfo:
-    """`profile` is what the host said of it, and `state` what its last turn left, if any.
+    """A conversation as stored.
+
+    `profile` is what the host said of it, and `state` what its last turn left, if any.
 
     The store fills in `key`, which no other project's conversation of this id has, and
     `escalated`, since when it has waited for a person. `opened` tells it from an erased one of the
@@ -165,7 +172,9 @@ class ConversationInfo:
 
 
 class StoredMessage(NamedTuple):
-    """`message_id` is what its sender called it, and `author` the name of a person who wrote it.
+    """A message of the transcript.
+
+    `message_id` is what its sender called it, and `author` the name of a person who wrote it.
 
     `content` has what it holds beside its text: `attachments`, or `rich_content`.
     """
@@ -195,7 +204,7 @@ class MemoryValue(NamedTuple):
 
 
 class MemoryAppend(NamedTuple):
-    """It adds to the list that is stored at the commit, so no other writer's item is lost."""
+    """An append to the list as it is stored at the commit, so no other writer's item is lost."""
 
     additions: Sequence[Addition]
     expires: float | None = None
@@ -215,7 +224,10 @@ class Outgoing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ConversationUpdate:
-    """An escalated conversation has an `urgency`, and the lowest is listed first."""
+    """What a turn changes in its conversation.
+
+    An escalated conversation has an `urgency`, and the lowest is listed first.
+    """
 
     status: str
     state: JsonText
@@ -269,7 +281,10 @@ class Behind:
 
 
 class Journal(Protocol):
-    """Every method raises `StoreError` when the store cannot serve it."""
+    """The storage that a run writes to.
+
+    Every method raises `StoreError` when the store cannot serve it.
+    """
 
     async def claim(
         self, spec: RunSpec, *, reopen: Collection[RunStatus] = (), token: int | None = None
@@ -293,7 +308,7 @@ class Journal(Protocol):
         """
 
     async def file(self, run_id: str, digest: str) -> bytes | None:
-        """The content of a file, if this run holds it."""
+        """Return the content of a file, if this run holds it."""
 
     async def finish(self, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
         """Commit the last batch and the ending together and give the run up, or raise `Fenced`."""

@@ -22,7 +22,7 @@ def has_other_keys(value: Any) -> bool:
 
 
 def pack(data: Any) -> Any:
-    """`data` in a form that JSON holds. Raises `TypeError` for a key that cannot be kept."""
+    """Return `data` in a form that JSON holds. Raises `TypeError` for a key that cannot be kept."""
     return {_PACKED: _pairs(data)} if _is_packed(data) or has_other_keys(data) else data
 
 
@@ -31,7 +31,7 @@ def unpack(data: Any) -> Any:
 
 
 def with_keys_of(value: Any, data: Any) -> Any:
-    """`data`, the JSON form of `value`, with those of its keys put back that `pack` can keep."""
+    """Put back into `data`, the JSON form of `value`, those of its keys that `pack` can keep."""
     if isinstance(value, dict) and isinstance(data, dict) and len(value) == len(data):
         return {
             key if _can_be_kept(key) and not isinstance(key, str) else text: with_keys_of(old, new)

@@ -14,7 +14,7 @@ LabelsVersion: TypeAlias = tuple[int, float]
 
 @dataclass(frozen=True)
 class Label:
-    """An operator's word that `text` asks for `intents`, which may be none.
+    """An operator's statement that `text` asks for `intents`, which may be none.
 
     The text is a request's words in `conversation`, and `run` is its turn if that is known.
     """
@@ -28,28 +28,31 @@ class Label:
 
 
 class LabelStore(Protocol):
-    """Labels are erased with their conversation, and outlive a pruned run."""
+    """Storage for labels. Labels are erased with their conversation, and outlive a pruned run."""
 
     async def add_label(self, label: Label) -> Label | None:
-        """It replaces any of the same conversation and text, and is dated after all the others.
+        """Store a label, dated after all others. It replaces any of the same conversation and text.
 
         Returns it as stored, or None if its conversation is gone.
         """
 
     async def remove_label(self, label_id: str) -> bool:
-        """Erase it. False if there is none."""
+        """Erase a label. False if there is none."""
 
     async def labels(self) -> list[Label]:
-        """Oldest first, with no sensitive value hidden."""
+        """List labels, oldest first, with no sensitive value hidden."""
 
     async def labels_version(self) -> LabelsVersion: ...
 
     async def erased(self, marks: Sequence[str]) -> set[str]:
-        """Those of these `conversation_mark`s whose conversations were erased from this store."""
+        """Return those of these `conversation_mark`s whose conversations were erased from this
+        store.
+        """
 
 
 def conversation_mark(key: str, opened: float) -> str:
-    """All that stays of an erased conversation, so that what was learned from it can be found.
+    """Return the digest that outlasts an erased conversation, by which what was learned from it is
+    found.
 
     No other conversation has it, not even a later one of the same id.
     """
@@ -61,5 +64,5 @@ def version_of(labels: Sequence[Label]) -> LabelsVersion:
 
 
 def redacted(label: Label, sensitive: Sequence[JsonText]) -> Label:
-    """`sensitive` are the stored values of its conversation."""
+    """Hide sensitive values. `sensitive` are the stored values of its conversation."""
     return replace(label, text=redactors_by_run(sensitive)(label.run or "")(label.text))

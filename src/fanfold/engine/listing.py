@@ -12,8 +12,10 @@ Place: TypeAlias = tuple[float | str, ...]
 
 @dataclass(frozen=True, slots=True)
 class ConversationQuery:
-    """`recent` puts the latest updated first. `urgent` lists the escalated ones alone, by priority
-    and then the longest waiting first.
+    """A query for conversations.
+
+    `recent` puts the latest updated first. `urgent` lists the escalated ones alone, by priority and
+    then the longest waiting first.
 
     `phrase` is looked for in ids, user ids and messages, but not in their sensitive values.
     """
@@ -26,7 +28,10 @@ class ConversationQuery:
 
 
 class ConversationPage(NamedTuple):
-    """`next` is the `after` of the next page, if there is one. `total` counts all pages."""
+    """A page of conversations.
+
+    `next` is the `after` of the next page, if there is one. `total` counts all pages.
+    """
 
     conversations: list[ConversationInfo]
     next: Place | None

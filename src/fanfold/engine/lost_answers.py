@@ -84,7 +84,7 @@ _WRAPPERS = frozenset({"ConnectionError", "MaxRetryError", "SSLError", "URLError
 
 
 def status_may_have_acted(status: int) -> bool:
-    """For an HTTP status that was taken for an error. A 4xx, a 501 and a 503 are refusals."""
+    """Whether a call with this HTTP error status may have acted. A 4xx, 501 or 503 is a refusal."""
     return not (400 <= status < 500 or status in (501, 503))
 
 
@@ -139,7 +139,10 @@ def _is_broken_json(exc: BaseException) -> bool:
 
 
 def _came_after_a_redirect(exc: BaseException) -> bool:
-    """A server that has acted may send its client elsewhere, and an error there refuses nothing."""
+    """Whether the error followed a redirect.
+
+    A server that has acted may send its client elsewhere, and an error there refuses nothing.
+    """
     # Where the second request got no answer, only the library's own frames still know of the first.
     frames = [
         frame
@@ -170,7 +173,7 @@ def _chain(exc: BaseException | None) -> Iterator[BaseException]:
 
 
 def _library_classes(exc: BaseException) -> list[str]:
-    """The names of its classes that are a network library's, the nearest first."""
+    """Return the names of an error's classes that are a network library's, the nearest first."""
     return [each.__name__ for each in type(exc).__mro__ if _is_a_library(each.__module__)]
 
 

@@ -1,4 +1,4 @@
-"""Telling an image or a PDF by its content."""
+"""Recognising an image or a PDF by its content."""
 
 import re
 
@@ -19,7 +19,10 @@ _ALIASES = {"image/jpg": "image/jpeg"}
 
 
 def media_type_of(data: bytes, what: str, stated: str | None = None) -> str:
-    """Raises `SettingsError` unless it is supported, and as `stated`. `what` names the data."""
+    """Detect the media type.
+
+    Raises `SettingsError` unless it is supported, and as `stated`. `what` names the data.
+    """
     if not data:
         raise SettingsError(f"{what} is empty")
     found = next((name for name, signature in _SIGNATURES.items() if signature.match(data)), None)

@@ -16,7 +16,7 @@ from fanfold.engine.errors import StepError
 
 @dataclass(slots=True)
 class Body:
-    """Of a step or a tool. It has `acted` once such a call in it has returned."""
+    """The body of a step or a tool. It has `acted` once such a call in it has returned."""
 
     name: str
     side_effects: bool

@@ -92,7 +92,10 @@ class StepFailed(FanfoldError):
 
 
 async def owning_cancellation(work: Awaitable[T]) -> T:
-    """Work that raises what is no `Exception`, though nobody is stopping it, has just failed."""
+    """Await work.
+
+    If it raises what is no `Exception` while nobody is stopping it, it has failed.
+    """
     try:
         return await work
     except BaseException as exc:

@@ -48,7 +48,7 @@ def keep_secret(value: str) -> str:
 
 
 def escapes(text: str) -> list[str]:
-    """A text as it is, and as JSON, Python, a page and an address have it, always in one order."""
+    """Return a text as it is, and as JSON, Python, HTML and a URL escape it, in a fixed order."""
     quoted = [quote(text, safe, errors="replace") for safe in _SAFE_IN_URLS]
     return [
         text,
@@ -63,7 +63,7 @@ def escapes(text: str) -> list[str]:
 
 @contextmanager
 def run_secrets() -> Iterator[None]:
-    """The extent of `keep_for_run`: this block, and the tasks and threads that it starts."""
+    """Scope `keep_for_run` to this block, and the tasks and threads that it starts."""
     token = _run_secrets.set(dict(_run_secrets.get({})))
     try:
         yield
@@ -83,12 +83,12 @@ def keep_for_run(value: str, kind: SecretKind = "host") -> str:
 
 
 def kind_of_secret(value: str) -> SecretKind | None:
-    """None unless it is one of the run's."""
+    """Return a secret's kind, or None unless it is one of the run's."""
     return _run_secrets.get({}).get(value)
 
 
 def run_secrets_of(kinds: Collection[SecretKind]) -> list[str]:
-    """The longest first."""
+    """List the run's secrets, the longest first."""
     found = (value for value, kind in list(_run_secrets.get({}).items()) if kind in kinds)
     return sorted(found, key=len, reverse=True)
 
@@ -99,18 +99,18 @@ def names_a_credential(name: str) -> bool:
 
 
 def known_secrets() -> tuple[str, ...]:
-    """The longest first."""
+    """List the registered secrets, the longest first."""
     own = _run_secrets.get(None)
     return tuple(sorted({*_secrets, *own}, key=len, reverse=True)) if own else _secrets
 
 
 def scrub(text: str) -> str:
-    """`text` without any registered credential."""
+    """Return `text` without any registered credential."""
     return without_values(text, known_secrets())
 
 
 def scrub_so_far(text: str) -> tuple[str, str]:
-    """Of a text that is still growing: what can be shown, and an end that may begin a secret."""
+    """Split a growing text into what can be shown, and an end that may begin a secret."""
     secrets = known_secrets()
     text = without_values(text, secrets)
     cut = len(text)
@@ -123,7 +123,7 @@ def scrub_so_far(text: str) -> tuple[str, str]:
 
 
 def without_values(text: str, values: Iterable[str]) -> str:
-    """`text` without those of the values that are long enough to be a credential."""
+    """Return `text` without those of the values that are long enough to be a credential."""
     for value in values:
         if len(value) >= SHORTEST_SECRET:
             text = text.replace(value, HIDDEN)
@@ -131,7 +131,7 @@ def without_values(text: str, values: Iterable[str]) -> str:
 
 
 def scrub_json(text: str) -> str:
-    """JSON text without any registered credential. A number that holds one becomes text."""
+    """Remove every registered credential from JSON text. A number that holds one becomes text."""
     if scrub(text) == text:
         return text
 
@@ -142,7 +142,7 @@ def scrub_json(text: str) -> str:
 
 
 def map_leaves(data: Any, change: Callable[[str | float], Any]) -> Any:
-    """JSON data with each text, number and key changed. Keys that come out alike are numbered."""
+    """Map each text, number and key of JSON data. Keys that come out alike are numbered."""
     match data:
         case dict():
             changed: dict[Any, Any] = {}
@@ -159,7 +159,7 @@ def map_leaves(data: Any, change: Callable[[str | float], Any]) -> Any:
 
 
 def spellings(value: Any) -> Iterator[str]:
-    """The texts by which a sensitive value can show up."""
+    """Return the texts by which a sensitive value can show up."""
     match value:
         case None | bool():
             return
@@ -175,7 +175,7 @@ def spellings(value: Any) -> Iterator[str]:
 
 
 def abridged(value: str) -> str:
-    """A long value as its two ends, by which a `Redactor` finds it just as well."""
+    """Shorten a long value to its two ends, by which a `Redactor` finds it just as well."""
     return value if len(value) <= _LONGEST_VALUE else f"{value[:_HEAD]}{_GAP}{value[-_TAIL:]}"
 
 
@@ -195,7 +195,7 @@ class Redactor:
         return map_leaves(data, self._leaf) if self._values or known_secrets() else data
 
     def by_name(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """For values whose keys are names that an author gave."""
+        """Redact values whose keys are names that an author gave."""
         return {name: self(value) for name, value in values.items()}
 
     def _leaf(self, leaf: str | float) -> str | float:
@@ -236,7 +236,7 @@ class Veil(Redactor):
 
 
 def _forms(value: str) -> Iterator[tuple[str, str]]:
-    """A value in its `escapes`, and those inside JSON that is itself quoted in a prompt.
+    """Return a value in its `escapes`, and those inside JSON that is itself quoted in a prompt.
 
     Each form is its start and, if it is abridged, its end.
     """
@@ -254,12 +254,15 @@ def _forms(value: str) -> Iterator[tuple[str, str]]:
 
 
 def _folded(text: str) -> str:
-    """In lower case, with each character still in its place."""
+    """Lower the case of a text, with each character still in its place."""
     return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
 
 
 def _spans(text: str, head: str, tail: str) -> Iterator[tuple[int, int]]:
-    """A short value is hidden only where it stands alone, so that "1" spares "q1" and "2014"."""
+    """Find a value in a text.
+
+    A short value is hidden only where it stands alone, so that "1" spares "q1" and "2014".
+    """
     start = text.find(head)
     if tail:  # if it is not there, the value was cut short
         last = text.rfind(tail, start + len(head))

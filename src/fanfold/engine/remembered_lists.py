@@ -9,7 +9,7 @@ MOST_CHARS = 256_000
 
 
 class Addition(NamedTuple):
-    """`start` is what the list begins as if nothing is stored."""
+    """An append to a list. `start` is what the list begins as if nothing is stored."""
 
     items: list[Any]
     unique: bool = False
@@ -17,7 +17,10 @@ class Addition(NamedTuple):
     start: Any = None
 
     def to(self, stored: Any) -> list[Any]:
-        """The longer list. Of equal items the first stays, and past a limit the oldest go."""
+        """Return the longer list.
+
+        Of equal items the first stays, and past a limit the oldest go.
+        """
         before = self.start if stored is None else stored
         items = [*as_list(before), *self.items]
         if self.unique:

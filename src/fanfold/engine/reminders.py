@@ -28,7 +28,10 @@ _REMIND: Step[Reminder] = Step("reminder", Codec(list, Reminder._make))
 
 
 async def reminder(scope: Scope, calls: Sequence[SideEffect]) -> Reminder:
-    """It is a step, so that a replay has the same prompt. With no calls, it is empty."""
+    """Write the reminder of these calls.
+
+    It is a step, so that a replay has the same prompt. With no calls, it is empty.
+    """
     if not calls and scope.path not in scope.run.claim.records:
         return Reminder()
 

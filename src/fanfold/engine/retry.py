@@ -34,7 +34,7 @@ class RetryPolicy:
             )
 
     def delay(self, attempt: int) -> float:
-        """Seconds to wait after attempt number `attempt`, counted from 0."""
+        """Return the seconds to wait after attempt number `attempt`, counted from 0."""
         seconds = min(self.base_delay * 2.0 ** min(attempt, 1000), self.max_delay)
         return seconds + random.uniform(0, seconds / 10) if self.jitter else seconds
 

@@ -13,7 +13,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def parts_within(value: Any) -> Iterator[Any]:
-    """The value and all that it holds, each once."""
+    """Yield the value and all that it holds, each once."""
     left, seen = [value], set[int]()
     while left:
         if type(part := left.pop()) not in _SCALARS and id(part) not in seen:
@@ -46,7 +46,7 @@ def _names_read(name: str, field: FieldInfo) -> list[Any]:
 
 
 def named_parts(value: Any) -> Mapping[Any, Any] | None:
-    """Of a dict, or of a model or dataclass by its fields' own names."""
+    """Return the parts of a dict, or of a model or dataclass by its fields' own names."""
     if isinstance(value, BaseModel):
         declared = {name: vars(value).get(name) for name in type(value).model_fields}
         return declared | (value.model_extra or {})
@@ -65,7 +65,7 @@ def reads_its_aliases(schema: Any) -> bool:
 
 
 def _spellings(alias: Any) -> list[Any]:
-    """An alias is a name, a path, or several paths."""
+    """List the forms of an alias. An alias is a name, a path, or several paths."""
     if not isinstance(alias, list):
         return [alias]
     return [path[0] for path in alias if isinstance(path, list) and len(path) == 1]

@@ -15,7 +15,7 @@ from fanfold.engine.writer import Writer
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """What the host says of whom a run is for. Nothing inside the run can change it."""
+    """Whom a run is for, as the host states it. Nothing inside the run can change it."""
 
     user_id: str | None = None
     channel: str | None = None

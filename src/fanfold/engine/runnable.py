@@ -1,4 +1,4 @@
-"""The seam through which either front door calls the other, inside one run."""
+"""The interface through which conversations and pipelines call each other, inside one run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -52,7 +52,7 @@ class ToolContext:
 
 
 def _without_lost(data: Any) -> Any:
-    """A copy that lacks the credentials that could not be decrypted."""
+    """Return a copy that lacks the credentials that could not be decrypted."""
     if isinstance(data, Mapping):
         return {key: _without_lost(item) for key, item in data.items() if item != LOST}
     if isinstance(data, list):

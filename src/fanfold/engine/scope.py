@@ -1,4 +1,4 @@
-"""A place in a run: what code is handed, so that it can take steps and tell of them."""
+"""A place in a run, through which code takes steps and emits events."""
 
 import json
 import re
@@ -66,15 +66,15 @@ class Scope:
         self._counts: dict[str, int] = {}
 
     def child(self, name: str) -> "Scope":
-        """The place `path/name`. The caller sees to it that the name is used once."""
+        """Return the place `path/name`. The caller sees to it that the name is used once."""
         return self._under(name, "")
 
     def next(self, name: str) -> "Scope":
-        """The place `path/name#0`, then `path/name#1`, and so on."""
+        """Return the place `path/name#0`, then `path/name#1`, and so on."""
         return self._under(name, f"#{self.count(name)}")
 
     def count(self, what: str) -> int:
-        """How often `what` was counted here before."""
+        """Count `what`, and return how often it was counted here before."""
         before = self._counts.get(what, 0)
         self._counts[what] = before + 1
         return before
@@ -90,7 +90,7 @@ class Scope:
 
     @property
     def record(self) -> Record | None:
-        """What is stored of the step at this place."""
+        """The stored record of the step at this place."""
         path, run = self.path, self.run
         recent = self.recent.get(path) if self.recent else None
         return recent or run.adopted.get(path) or run.claim.records.get(path)
@@ -109,7 +109,7 @@ class Scope:
         self.run.writer.add(record)
 
     def remembered(self) -> Any:
-        """What `remember` was last given here, or None."""
+        """Return what `remember` was last given here, or None."""
         return None if (record := self.record) is None else json.loads(record.value)
 
     def adopt(self, record: Record) -> None:
@@ -149,16 +149,18 @@ class Scope:
         self.run.usage.add(usage)
 
     def now(self) -> datetime:
-        """When the run began. A replay sees the same time."""
+        """Return the time at which the run began. A replay sees the same time."""
         return datetime.fromtimestamp(self.run.claim.started, UTC)
 
     def seed(self) -> str:
-        """Fresh random text at each call. A replay sees the same sequence."""
+        """Return fresh random text at each call. A replay sees the same sequence."""
         return digest([self.run.id, self.run.claim.started, self.path, self.count(" seed")])
 
     @property
     def idempotency_key(self) -> str:
-        """Its own, unless the step here repeats a call that was first made elsewhere."""
+        """The key of the step here, or that of the call it repeats if that was first made
+        elsewhere.
+        """
         return self.key or digest([self.run.id, self.path])
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Credentials in data that a run goes on with: stored as references, and restored on reading.
+"""Credentials in the data that a run resumes with: stored as references, restored on reading.
 
 A reference to one of the process's own credentials holds a fingerprint, which is looked for
 among those that the process knows and in its environment. A run's credential can be found nowhere
@@ -43,7 +43,7 @@ log = logging.getLogger("fanfold")
 
 
 def to_stored(text: str, *, credentials: Collection[str] = (), named: Collection[str] = ()) -> str:
-    """JSON text with a reference in place of each credential.
+    """Replace each credential in JSON text with a reference.
 
     `credentials` are encrypted where they are a whole value, however short they are. So is what
     stands under the name of a token, or is `named`, though that is not made a secret on reading.
@@ -72,7 +72,7 @@ def to_stored(text: str, *, credentials: Collection[str] = (), named: Collection
 
 
 def from_stored(text: str) -> Any:
-    """The data that `to_stored` was given.
+    """Restore the data that `to_stored` was given.
 
     A credential that is no longer known, or cannot be decrypted, is `LOST`.
     """
@@ -101,7 +101,7 @@ def has_references(text: str) -> bool:
 
 
 def for_display(text: str) -> Any:
-    """The data that `to_stored` was given, with each credential hidden."""
+    """Return the data that `to_stored` was given, with each credential hidden."""
     shown = _REFERENCE.sub(
         lambda found: _OPEN if found[0] == _ESCAPED else HIDDEN, text.replace(_NUMBER, "")
     )
@@ -109,7 +109,7 @@ def for_display(text: str) -> Any:
 
 
 def without_credentials(text: str) -> str:
-    """JSON text with each credential hidden for good, those known only by their names included."""
+    """Hide each credential in JSON text for good, those known only by their names included."""
     return dumps(for_display(to_stored(text))) if may_name_a_token(text) else scrub_json(text)
 
 
@@ -120,7 +120,7 @@ def _is_only_named(text: str, named: Collection[str]) -> bool:
 
 
 def _find(wanted: set[str]) -> dict[str, str]:
-    """The credentials that have these fingerprints."""
+    """Find the credentials that have these fingerprints."""
     if not wanted:
         return {}
     variables = {each for value in os.environ.values() for each in escapes(value.strip())}

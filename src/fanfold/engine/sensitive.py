@@ -25,7 +25,10 @@ _CODED = re.compile(r"[\d@]")
 
 
 class SensitiveValues:
-    """As the run `run` sees them. `save` is given each entry that is added to those `stored`."""
+    """The sensitive values as the run `run` sees them.
+
+    `save` is given each entry that is added to those `stored`.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,7 @@ class SensitiveValues:
 
     @property
     def redact(self) -> Redactor:
-        """For what this run tells of itself."""
+        """The redactor for this run's own events."""
         return self._redactor("all", lambda: self._lasting | self.passing)
 
     @property
@@ -80,11 +83,14 @@ class SensitiveValues:
 
     @property
     def redact_codes(self) -> Redactor:
-        """For replies. It spares plain words, which any sentence may need."""
+        """The redactor for replies. It spares plain words, which any sentence may need."""
         return self._redactor("codes", lambda: filter(_is_code, self._lasting | self.guesses))
 
     def hide(self, texts: Iterable[str]) -> None:
-        """What is read out of a guess is a guess too, until it is kept. Anything else lasts."""
+        """Hide values.
+
+        What is read out of a guess is a guess too, until it is kept. Anything else lasts.
+        """
         for text in texts:
             letters = _letters(text)
             if any(letters in guess for guess in self._guessed_letters.values()):
@@ -108,7 +114,7 @@ class SensitiveValues:
             self._add("guess", text)
 
     def reworded(self, value: str, written: str) -> None:
-        """The customer's own words for a value are hidden for as long as it is."""
+        """Hide the customer's own words for a value for as long as the value is hidden."""
         if abridged(value) in self._lasting:
             self.keep([written])
         else:
@@ -116,7 +122,7 @@ class SensitiveValues:
             self.guess([written])
 
     def release(self, texts: Iterable[str]) -> None:
-        """Guesses among these have turned out to be ordinary values."""
+        """Stop hiding the guesses among these, which have turned out to be ordinary values."""
         for text in self.guesses.intersection(texts):
             self._add("plain", text)
 
@@ -145,7 +151,7 @@ class SensitiveValues:
 
 
 def redactors_by_run(stored: Iterable[JsonText]) -> Callable[[str], Redactor]:
-    """Gives the redactor of any run of a conversation."""
+    """Return a function that gives the redactor of any run of a conversation."""
     shared: list[JsonText] = []
     own: dict[str, list[JsonText]] = defaultdict(list)
     for entry in stored:

@@ -19,7 +19,7 @@ _KEPT_CHARS = 8192
 
 
 class Place(Protocol):
-    """What is needed of a `Scope`."""
+    """The part of a `Scope` that is needed here."""
 
     path: str
     node: str
@@ -46,7 +46,9 @@ class Action:
 
 
 def fingerprint(tool: str, arguments: Mapping[str, Any]) -> str:
-    """The same for calls that differ only in the order of keys, in a credential that may have been
+    """Identify a call.
+
+    The same for calls that differ only in the order of keys, in a credential that may have been
     renewed, or as 40 does from 40.0.
     """
     return digest([tool, sorted(_canonical(arguments).items())])
@@ -67,7 +69,10 @@ def _canonical(value: Any) -> Any:
 
 
 class SideEffects:
-    """`save` is given each change by key, and None for a call that is forgotten."""
+    """The remembered calls.
+
+    `save` is given each change by key, and None for a call that is forgotten.
+    """
 
     def __init__(self, claim: Claim, save: Callable[[str, SideEffect | None], None]) -> None:
         self._run = claim.spec.id
@@ -96,7 +101,7 @@ class SideEffects:
         return {key for same in self._doubts.values() for key in same}
 
     def adopt(self, calls: Iterable[SideEffect]) -> None:
-        """Know of calls that are stored already."""
+        """Load calls that are stored already."""
         for call in calls:
             self._remove(call)
             self._by_node[call.node][call.key] = call
@@ -104,7 +109,7 @@ class SideEffects:
                 self._doubts.setdefault(call.fingerprint, {})[call.key] = call
 
     def new(self, place: Place, action: Action, at: float) -> SideEffect:
-        """A call at this place. It is remembered once it is marked."""
+        """Create a call at this place. It is remembered once it is marked."""
         shown = {name: _abridged(value) for name, value in action.arguments.items()}
         return SideEffect(
             key=digest([self._run, place.path]),
@@ -133,23 +138,26 @@ class SideEffects:
         self._save(call.key, None)
 
     def reached(self, place: Place) -> None:
-        """This execution has come to a step of an earlier one, and so to the calls in it."""
+        """Note that this execution has reached a step of an earlier one, and the calls in it."""
         if ahead := self._ahead.get(place.node):
             ahead -= {path for path in ahead if _is_under(path, place)}
 
     def made_at(self, place: Place) -> SideEffect | None:
-        """The call that an earlier execution made at this place, or took over."""
+        """Return the call that an earlier execution made at this place, or took over."""
         calls = self._by_node.get(place.node, {})
         here = (each for each in calls.values() if (each.run, each.path) == (self._run, place.path))
         return next(here, None) or calls.get(digest([self._run, place.path]))
 
     def in_doubt(self, fingerprint: str, inputs_digest: str) -> list[SideEffect]:
-        """The same calls. Format 1 kept no more of one than the digest of its step's inputs."""
+        """Return the same calls that are in doubt.
+
+        Format 1 kept no more of one than the digest of its step's inputs.
+        """
         known = self._doubts.get(inputs_digest, {}) | self._doubts.get(fingerprint, {})
         return list(known.values())
 
     def known(self, keys: Collection[str]) -> list[SideEffect]:
-        """Those of a conversation's calls that are still remembered."""
+        """Return those of a conversation's calls that are still remembered."""
         return [each for each in self._of("") if each.key in keys]
 
     def in_doubt_of(self, tool: str) -> list[SideEffect]:
@@ -164,7 +172,7 @@ class SideEffects:
         return any(each.fingerprint == fingerprint for each in calls)
 
     def unreported(self, call: SideEffect) -> SideEffect | None:
-        """The same call, which acted for work that then failed, or whose result is shared."""
+        """Find the same call, which acted for work that then failed, or whose result is shared."""
         for each in self._of(call.node):
             shared = each.key in self._shared and each.agent == call.agent
             if each.fingerprint == call.fingerprint and (shared or each.status == "unreported"):
@@ -173,12 +181,12 @@ class SideEffects:
         return None
 
     def share(self, place: Place) -> None:
-        """The calls so far served earlier messages, which the rest of this one may repeat."""
+        """Note that the calls so far served earlier messages, which this one may yet repeat."""
         so_far = (each for each in self.under(place) if each.path not in self._ahead[each.node])
         self._shared.update(each.key for each in so_far if each.status == "done")
 
     def refused(self, place: Place) -> None:
-        """A call was not made here, since the same one is in doubt."""
+        """Note that a call was not made here, since the same one is in doubt."""
         self._refused[place.node].add(place.path)
 
     def doubted(self, place: Place) -> bool:
@@ -188,12 +196,12 @@ class SideEffects:
         )
 
     def under(self, place: Place) -> list[SideEffect]:
-        """The calls that this run has made at or under a place."""
+        """Return the calls that this run has made at or under a place."""
         own = (each for each in self._of(place.node) if each.run == self._run)
         return [each for each in own if _is_under(each.path, place)]
 
     def left_by(self, agent: str, place: Place) -> list[SideEffect]:
-        """What an agent must know when it starts here: its calls that nobody has heard of.
+        """Return an agent's unreported calls, which it must know of when it starts here.
 
         In a replay, that leaves out the calls that it is yet to come to.
         """
@@ -209,7 +217,10 @@ class SideEffects:
         ]
 
     def told(self, place: Place, keys: Iterable[str]) -> list[str]:
-        """The work here has answered in the knowledge of these calls. Gives those still known."""
+        """Note that the work here has answered knowing of these calls.
+
+        Returns those still known.
+        """
         told = {key: place.path for key in keys if key in self._by_node.get(place.node, ())}
         self._told |= told
         return list(told)
@@ -218,7 +229,8 @@ class SideEffects:
         return [key for key, path in self._told.items() if _is_under(f"{path}/", place)]
 
     def failed(self, place: Place, agent: str | None = None) -> list[str]:
-        """The work here has failed, so nobody hears of what it, or `agent` before a pause, did.
+        """Note that the work here failed, leaving its calls unreported, and those that `agent`
+        made before a pause.
 
         Gives the keys of those whose results it holds, which leaves out a failed child's.
         """
@@ -235,19 +247,19 @@ class SideEffects:
         return [call.key for call in lost if call.status == "done" or call.agent == agent]
 
     def finished(self, place: Place) -> None:
-        """The work here has a stored result, which stands for the calls that it made."""
+        """Note that the work here has a stored result, which stands for the calls that it made."""
         for call in self.under(place):
             if call.status != "in_doubt":
                 self.forget(call)
 
     def missed(self, keys: Collection[str]) -> None:
-        """The message was written without the reply to these calls, and may ask for them again."""
+        """Note that the sender had not seen the reply to these calls, and may repeat them."""
         for call in self._of(""):
             if call.key in keys and call.run != self._run and call.status == "done":
                 self.mark(call, "unreported", call.result)
 
     def taken_over(self) -> list[SideEffect]:
-        """The calls of earlier turns that have served a request of this one."""
+        """Return the calls of earlier turns that have served a request of this one."""
         done = (each for each in self._of("") if each.run == self._run and each.status == "done")
         return [c for c in done if c.at < self._started and c.key != digest([c.run, c.path])]
 
@@ -269,7 +281,7 @@ class SideEffects:
         ]
 
     def mark_delivered(self, keys: Collection[str]) -> None:
-        """The customer has the reply that tells of these calls."""
+        """Note that the customer has the reply that reports these calls."""
         for call in self.known(keys):
             self.forget(call)
 

@@ -1,4 +1,4 @@
-"""Caps on work at once, shared fairly."""
+"""Concurrency limits, shared fairly."""
 
 import asyncio
 import threading
@@ -52,7 +52,7 @@ class Slots:
             return
 
     def _next_waiter(self) -> asyncio.Future[None] | None:
-        """Who gets a freed slot. With nobody waiting, it goes back on the shelf."""
+        """Return the waiter that gets a freed slot. With nobody waiting, the slot becomes free."""
         with self._lock:
             while self._queues:
                 owner, queue = self._queues.popitem(last=False)
@@ -73,5 +73,5 @@ class Slots:
 
 @cache
 def process_slots(size: int) -> Slots:
-    """The model slots of this process. Projects that state the same size share them."""
+    """Return the model slots of this process. Projects that state the same size share them."""
     return Slots(size)

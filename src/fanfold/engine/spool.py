@@ -22,7 +22,7 @@ class _Segment:
         weakref.finalize(self, self._file.close)
 
     def append(self, data: bytes) -> int:
-        """Returns where it begins."""
+        """Append bytes, and return their offset."""
         with self._lock:
             start = self._file.seek(self.size)
             self._file.write(data)
@@ -43,7 +43,10 @@ _open: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary(
 
 
 def spooled(data: bytes) -> Callable[[], bytes]:
-    """What reads `data` back. Where no temporary file can be written, it stays in memory."""
+    """Spool `data`, and return a function that reads it back.
+
+    Where no temporary file can be written, it stays in memory.
+    """
     pid = os.getpid()
     try:
         segment = _open.get(pid)

@@ -45,7 +45,7 @@ _OF_A_PIPELINE = ("step", "agent", "ask")
 
 @dataclass(frozen=True)
 class Step(Generic[T]):
-    """What sort of work a step is, and the care that it gets.
+    """A kind of work, with its retry, timeout and replay options.
 
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
@@ -122,7 +122,7 @@ class _Execution(Generic[T]):
         self.may_have_acted = False
 
     async def replay(self, record: Record) -> tuple[T] | None:
-        """The recorded result, or None if the step has to run."""
+        """Return the recorded result, or None if the step has to run."""
         step, rules = self.step, self.scope.run.rules
         self.earlier_usage = record.usage
         self.scope.side_effects.reached(self.scope)
@@ -154,7 +154,7 @@ class _Execution(Generic[T]):
         return None
 
     async def recall(self, record: Record | None) -> tuple[T] | None:
-        """The result of the same call, if that has acted, or None if this one is to be made."""
+        """Return the same call's result if that has acted, or None if this one is to be made."""
         step, scope, known = self.step, self.scope, self.scope.side_effects
         assert step.action is not None
         call = self.call = known.new(scope, step.action, time.time())
@@ -240,7 +240,9 @@ class _Execution(Generic[T]):
         raise await self._fail(failure)
 
     def _account_for(self, exc: Exception) -> Failure:
-        """The step's failure, which is `in_doubt` if it, or a call inside it, may have acted."""
+        """Return the step's failure, which is `in_doubt` if it, or a call inside it, may have
+        acted.
+        """
         scope, known = self.scope, self.scope.side_effects
         failure = Failure.of(scope.path, exc, self.attempts)
         if self.call is not None and (self.may_have_acted or may_have_acted(exc)):
@@ -306,7 +308,7 @@ class _Execution(Generic[T]):
             scope.clocks = outer
 
     def _delay_after(self, exc: Exception) -> float | None:
-        """Seconds until the next attempt, or None if there is to be none."""
+        """Return the seconds until the next attempt, or None if there is to be none."""
         retry = self.step.retry
         refused = self.step.retries_refusals and not self.may_have_acted
         if self.attempts >= retry.max_attempts or not (self.step.repeatable or refused):
@@ -366,7 +368,10 @@ class _Execution(Generic[T]):
         )
 
     def _record(self, status: Any, value: str) -> Record:
-        """A record that replaces another takes over what that one paid for."""
+        """Build the step's record.
+
+        A record that replaces another takes over what that one paid for.
+        """
         usage = self.earlier_usage
         if self.scope.usage is not None:
             total = self.scope.usage
@@ -379,13 +384,16 @@ class _Execution(Generic[T]):
 
 
 def inputs_digest(scope: Scope, written: str) -> str:
-    """Of a step's described inputs. Inside another step, its path tells which objects they are."""
+    """Digest a step's described inputs.
+
+    Inside another step, its path tells which objects they are.
+    """
     written = with_first_credentials(scope, written)
     return digest_of_json(written if scope.recent is None else ADDRESS.sub("", written))
 
 
 def with_first_credentials(scope: Scope, written: str) -> str:
-    """So that one which has been renewed makes no difference to a digest."""
+    """Put back each renewed credential's first value, so that renewal changes no digest."""
     for fresh, first in scope.run.renewed.items():
         written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
     return written
@@ -400,7 +408,10 @@ def is_unanswered(record: Record) -> bool:
 
 
 async def _in_own_task(work: Callable[[Scope], Awaitable[T]], scope: Scope) -> T:
-    """Work that cancels its own task, as a watchdog does, then fails alone and is in doubt."""
+    """Run work in a task of its own.
+
+    Work that cancels its own task, as a watchdog does, then fails alone and is in doubt.
+    """
 
     async def run() -> T:
         return await owning_cancellation(work(scope))

@@ -42,7 +42,9 @@ those credentials for the run.
 
 
 class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
-    """It opens on first use, and serves any event loop in any thread.
+    """A store of runs and conversations.
+
+    It opens on first use, and serves any event loop in any thread.
 
     Erased rows are gone when the call returns, and their bytes after the next compaction.
     """
@@ -51,7 +53,7 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     """Whose data it reads, writes and erases. With None, it reads and erases everybody's."""
 
     def of(self, project: str | None, owner_of: OwnerOf | None = None) -> Self:
-        """The same store as one project sees it. Closing either closes both."""
+        """Return the same store as one project sees it. Closing either closes both."""
 
     def encrypting(self, contexts: EncryptContext | None = None) -> Self:
         """The same store, whose first use encrypts the credentials that format 1 kept in the clear:
@@ -61,15 +63,17 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     async def projects(
         self, *, conversation: str | None = None, user_id: str | None = None
     ) -> list[str]:
-        """All that have data in the store, or those that have this conversation or user."""
+        """List the projects with data in the store, or those with this conversation or user."""
 
     async def run(self, run_id: str) -> RunInfo | None: ...
 
     async def run_without_result(self, run_id: str) -> RunInfo | None:
-        """For a reader that must not hold all the outputs of a wide map."""
+        """Return a run without its result, for a reader that must not hold a wide map's outputs."""
 
     async def due_runs(self, now: float, *, only_turns: bool) -> list[RunInfo]:
-        """Those that wait and are due, as `runs` lists them. With `only_turns`, it takes no longer
+        """List the waiting runs that are due, as `runs` lists them.
+
+        With `only_turns`, it takes no longer
         however many pipelines wait for an answer.
         """
 
@@ -83,9 +87,10 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         before: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        """Newest first, starting after the run `before`. Inputs and results can be large, so a
-        listed run has no `result` unless it is a turn with failures, and a pipeline's `input` is
-        `null`.
+        """List runs.
+
+        Newest first, starting after the run `before`. Inputs and results can be large, so a listed
+        run has no `result` unless it is a turn with failures, and a pipeline's `input` is `null`.
         The batches of a map are left out.
 
         `mentioning` narrows them down to those that may hold a phrase in their id, name,
@@ -93,31 +98,31 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         """
 
     async def records(self, run_id: str) -> list[Record]:
-        """The latest record of each step, oldest first."""
+        """Return the latest record of each step, oldest first."""
 
     async def records_at(self, run_id: str, paths: Sequence[str]) -> list[Record]:
-        """Those that exist, in any order."""
+        """Return the records that exist at these paths, in any order."""
 
     async def usage_by_path(
         self, run_id: str, *, after: str, limit: int
     ) -> list[tuple[str, JsonText | None]]:
-        """A page of each record's path and usage, past the path `after` in the store's order."""
+        """Return a page of records' paths and usage, past `after` in the store's order."""
 
     async def adopt_files(self, claim: Claim, run_id: str) -> None:
         """Have the claimed run hold all the files that another holds. Raises `Fenced`."""
 
     async def usage(self, run_ids: Sequence[str]) -> dict[str, Usage]:
-        """What each run has paid for so far, however it ended."""
+        """Return what each run has paid for so far, however it ended."""
 
     async def events(
         self, run_id: str, *, after: int = 0, limit: int | None = None
     ) -> list[StoredEvent]: ...
 
     async def sensitive(self, run_id: str) -> list[JsonText]:
-        """The sensitive values of the run, or of its whole conversation."""
+        """Return the sensitive values of the run, or of its whole conversation."""
 
     async def sensitive_in(self, conversation_id: str) -> list[JsonText]:
-        """The sensitive values of a conversation, whose runs may have been pruned."""
+        """Return the sensitive values of a conversation, whose runs may have been pruned."""
 
     async def sensitive_by_conversation(self, ids: Sequence[str]) -> dict[str, list[JsonText]]:
         """As `sensitive_in`, for those of these conversations that have any."""
@@ -125,7 +130,7 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     async def doubts(
         self, *, conversation: str | None = None, run: str | None = None
     ) -> list[Doubt]:
-        """The calls in doubt, oldest first. One that a living process is making is not."""
+        """List the calls in doubt, oldest first. One that a living process is making is not."""
 
     async def settle(self, key: str, done: bool, result: JsonText | None) -> Doubt | None:
         """Store whether a call in doubt has acted. None if there is no such call."""
@@ -143,13 +148,16 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     async def conversations(self, query: ConversationQuery) -> ConversationPage: ...
 
     async def messages(self, conversation_id: str, *, after: int = 0) -> list[StoredMessage]:
-        """Oldest first, without the first `after`. A message keeps its place for good."""
+        """List messages, oldest first, without the first `after`.
+
+        A message keeps its place for good.
+        """
 
     async def undelivered(self, conversation_ids: Sequence[str]) -> dict[str, int]:
-        """How many messages wait for a connection, for those of the conversations that have any."""
+        """Count the messages that wait for a connection, for those conversations that have any."""
 
     async def due_outgoing(self, connection: str, *, limit: int) -> list[Outgoing] | None:
-        """Messages that are due, each its conversation's earliest. None if none waits at all."""
+        """List due messages, each its conversation's earliest. None if none waits at all."""
 
     async def claim_outgoing(self, message: Outgoing, seconds: float) -> Outgoing | None:
         """Keep a due message from other senders for so long, or until this process ends. None if
@@ -160,7 +168,7 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         """Give a claimed message up for some seconds or, with None, delete it as delivered."""
 
     async def recall(self, keys: Sequence[MemoryKey]) -> dict[MemoryKey, JsonText]:
-        """The persistent values that exist and have not expired."""
+        """Return the persistent values that exist and have not expired."""
 
     async def remember(self, changes: MemoryChanges, *, once: str | None = None) -> None:
         """Write persistent values apart from any run's ending. None erases one.
@@ -179,7 +187,7 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
     async def received(self, run_id: str, key: str) -> JsonText | None: ...
 
     async def has_room(self) -> bool:
-        """False while its disk is full. Erasing works even then."""
+        """Whether the disk has room. Erasing works even when it has none."""
 
     async def erase_conversation(self, conversation_id: str) -> int:
         """Erase it with its messages, runs and memory. Returns the number of runs erased."""
@@ -194,7 +202,7 @@ class Store(Journal, CustomerStore, LabelStore, TrafficStore, Protocol):
         """Erase old runs that have ended; conversations go on without them. Returns how many."""
 
     async def aclose(self) -> None:
-        """Compacts the store first, if anything was erased."""
+        """Close the store, compacting it first if anything was erased."""
 
 
 async def redactor_for(store: Store, run_id: str) -> Redactor:
@@ -202,7 +210,10 @@ async def redactor_for(store: Store, run_id: str) -> Redactor:
 
 
 async def redaction_of(store: Store, run_id: str) -> tuple[Redactor, bool]:
-    """The run's redactor, and whether it is veiled. Ask after reading what is to be redacted."""
+    """Return the run's redactor, and whether it is veiled.
+
+    Call it after reading what is to be redacted.
+    """
     values = SensitiveValues(await store.sensitive(run_id), run_id)
     if not values.veiled:
         return values.redact, False
@@ -215,7 +226,7 @@ async def redaction_of(store: Store, run_id: str) -> tuple[Redactor, bool]:
 async def read_events(
     store: Store, run_id: str, *, after: int = 0, limit: int | None = None
 ) -> list[Event]:
-    """A run's stored events as its listeners heard them, with sensitive values hidden."""
+    """Read a run's stored events as its listeners received them, with sensitive values hidden."""
     stored = await store.events(run_id, after=after, limit=limit)
     redact, veiled = await redaction_of(store, run_id)
     events = [Event.read(event, redact, veiled=veiled) for event in stored]
@@ -226,7 +237,7 @@ async def read_events(
 
 
 def with_result(run_end: Event, run: RunInfo, redact: Redactor) -> Event:
-    """A result can be large, so it is stored once, with the run, and joins its event here."""
+    """Add the result to a `run_end` event. It can be large, so it is stored once, with the run."""
     name = "turn" if run.spec.kind == "turn" else "result"
     result = redact_record(json.loads(run.result or "null"), redact)
     return replace(run_end, data={**run_end.data, name: result})

@@ -17,12 +17,15 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def with_sorted_sets(value: Any) -> Any:
-    """An equal value, whose sets are listed and shown in order."""
+    """Return an equal value, whose sets are listed and shown in order."""
     return _Copier().of(value)
 
 
 def as_json_data(value: Any, fallback: Callable[[Any], Any]) -> Any:
-    """`fallback` gives what stands for an iterator, or for an object that is no data."""
+    """Convert a value to JSON data.
+
+    `fallback` gives what stands for an iterator, or for an object that is no data.
+    """
     try:
         try:
             return _dump(value, _Copier(fallback), fallback)
@@ -50,7 +53,7 @@ def _any() -> TypeAdapter[Any]:
 
 
 def _sorted_like(native: Any, data: Any) -> Any:
-    """`data`, with each list sorted that is a set in `native`, as a computed field may be."""
+    """Sort each list in `data` that is a set in `native`, as a computed field may be."""
     if not isinstance(native, dict | list | tuple | set | frozenset):
         return data
     if isinstance(data, list) and isinstance(native, set | frozenset):
@@ -69,7 +72,10 @@ def _rank(item: Any) -> tuple[int, Any]:
 
 
 class _SortedSet(set[Any]):
-    """A set in all else, since a model's computed fields and serializers are given it."""
+    """A set that iterates in order.
+
+    It is a set in all else, since a model's computed fields and serializers are given it.
+    """
 
     def __iter__(self) -> Iterator[Any]:
         return iter(sorted(super().__iter__(), key=_rank))
@@ -87,7 +93,10 @@ class _SortedFrozenSet(frozenset[Any]):
 
 
 class _Copier:
-    """It replaces sets, and if told so iterators and bytes. It `computes` if a model in it does."""
+    """Copies a value, replacing sets and, if asked, iterators and bytes.
+
+    It `computes` if a model in the value does.
+    """
 
     def __init__(
         self, for_iterator: Callable[[Any], Any] | None = None, *, hex_bytes: bool = False
@@ -98,7 +107,7 @@ class _Copier:
         self._within: set[int] = set()
 
     def of(self, value: Any) -> Any:
-        """The value itself, or a copy if anything in it has to be replaced."""
+        """Return the value itself, or a copy if anything in it has to be replaced."""
         if type(value) in _SCALARS or id(value) in self._within:
             return value
         self._within.add(id(value))

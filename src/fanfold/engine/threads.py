@@ -59,7 +59,7 @@ def stop_if_abandoned() -> None:
 
 
 def calls_under_way() -> int:
-    """How many calls someone is waiting for."""
+    """Count the calls that someone is waiting for."""
     return _slots.taken
 
 

@@ -55,7 +55,10 @@ class Span:
             yield from child.walk()
 
     def times(self, now_ms: float) -> list[tuple[float, float]]:
-        """When it was at work. A group lasts from its first step's start to its last one's end."""
+        """When the span was at work.
+
+        A group lasts from its first step's start to its last one's end.
+        """
         if self.kind != "group":
             return [(s.start_ms, now_ms if s.end_ms is None else s.end_ms) for s in self.stretches]
         inner = [times for child in self.children for times in child.times(now_ms)]
@@ -78,7 +81,7 @@ class Span:
 
 
 class Timeline:
-    """Grows as events are added, so it serves a run that is under way too."""
+    """The spans of a run. It grows as events are added, so it serves a run under way too."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.root = Span("", "")
@@ -114,7 +117,10 @@ class Timeline:
         self._running.clear()
 
     def _begins_execution(self, event: Event) -> bool:
-        """A replay sends no event twice, so a resume shows only in a step that starts again."""
+        """Whether an event begins a new execution.
+
+        A replay sends no event twice, so a resume shows only in a step that starts again.
+        """
         if self._ended:
             return True
         if not self._running and event.at_ms - self._paused_ms - self.now_ms > _IDLE_MS:

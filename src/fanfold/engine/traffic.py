@@ -32,7 +32,7 @@ class RequestEntry(NamedTuple):
 
 
 class TurnEntry(NamedTuple):
-    """`escalated` says that this turn called a person. An unknown cost is None.
+    """A turn's row. `escalated` says that this turn called a person. An unknown cost is None.
 
     `statuses` has a new one for earlier requests, by key. An entry in `requests` beats it.
     """
@@ -87,7 +87,7 @@ class StoredTurn(NamedTuple):
 
 
 class RequestCount(NamedTuple):
-    """`name` is an intent, or the target of requests that have none."""
+    """A count of requests. `name` is an intent, or the target of requests that have none."""
 
     name: str | None
     status: str
@@ -101,19 +101,22 @@ by an anonymous visitor, or marked unhelpful.
 
 
 class TrafficStore(Protocol):
-    """Turns and requests are erased with their conversation, and outlive a pruned run."""
+    """Storage for traffic.
+
+    Turns and requests are erased with their conversation, and outlive a pruned run.
+    """
 
     def turns(self, *, since: float = 0.0) -> AsyncIterator[Sequence[StoredTurn]]:
-        """In batches, oldest first. A message from a person on the team is no turn."""
+        """Yield turns in batches, oldest first. A message from a person on the team is no turn."""
 
     def requests(
         self, *, since: float = 0.0, kind: RequestKind = "all"
     ) -> AsyncIterator[Sequence[StoredRequest]]:
-        """In batches, newest first."""
+        """Yield requests in batches, newest first."""
 
     async def request_counts(self, *, since: float = 0.0) -> list[RequestCount]: ...
 
 
 def earlier_key(text: str) -> str:
-    """The key of a request that a release without keys left open."""
+    """Return the key of a request that a release without keys left open."""
     return digest(text)[:12]

@@ -1,4 +1,4 @@
-"""The way from a run to its journal, and on to its listeners."""
+"""Writing a run's records and events to its journal, and passing events on to its listeners."""
 
 import asyncio
 import time
@@ -81,7 +81,7 @@ class Writer:
         self._notify(event, (listener for listener in self._listeners if listener.text))
 
     def with_files(self, codec: Codec[Any], limits: Limits) -> Codec[Any]:
-        """`codec` for one step's result, whose files are stored ahead of its record."""
+        """Wrap `codec` for one step's result, whose files are stored ahead of its record."""
         source = partial(self._journal.file, self._claim.spec.id)
         return keeping_files(codec, self._files.update, source, limits)
 
@@ -153,7 +153,7 @@ class Writer:
         self._flusher = None
 
     def _fail(self, error: Exception, waiters: Iterable[asyncio.Future[None]]) -> None:
-        """One lost batch ends all writing, since later records may rest on it."""
+        """Stop writing. One lost batch ends all writing, since later records may rest on it."""
         self._error = error
         for waiter in waiters:
             if not waiter.done():

@@ -1,4 +1,4 @@
-"""What every adapter does: send a request, and give way where the model refuses a field."""
+"""What every adapter does: send a request, and adjust it when the model refuses a field."""
 
 import json
 import re
@@ -43,7 +43,7 @@ class Concession:
 
 
 def unsupported(field: str) -> str:
-    """The sign of a field that a model does not take, as against a wrong value for it."""
+    """Return the pattern of a refusal of the field itself, as against a wrong value for it."""
     return rf"(?=.*\b{field}\b)(?=.*({_UNSUPPORTED}))"
 
 
@@ -59,7 +59,7 @@ NO_TEMPERATURE = dropping("temperature")
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Body:
-    """Tables are merged, at any depth."""
+    """Merge tables, at any depth."""
     body = dict(under)
     for name, value in over.items():
         both = isinstance(value, Mapping) and isinstance(body.get(name), Mapping)
@@ -68,7 +68,9 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Body:
 
 
 class BaseAdapter(ABC):
-    """Models come faster than releases, so what a model refuses is learned from its refusals.
+    """The base of all adapters.
+
+    Models come faster than releases, so it learns from refusals what a model does not take.
 
     A concession that led to an answer is made at once in later requests of the same sort. None
     touches the user's `options`.

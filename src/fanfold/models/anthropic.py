@@ -92,7 +92,7 @@ class Adapter(BaseAdapter):
         await self._clients.aclose()
 
     async def _streamed(self, events: anthropic.AsyncStream[Any], on_text: OnText) -> Body:
-        """The message that these events add up to."""
+        """Assemble the message that these events add up to."""
         message: Body = {"content": [], "usage": {}}
         async with events:
             if "text/event-stream" not in events.response.headers.get("content-type", ""):
@@ -161,7 +161,10 @@ class Adapter(BaseAdapter):
 
 
 async def _limit_body(response: Any) -> None:
-    """The SDK reads whole answers and errors itself, and has no limit to set."""
+    """Limit the size of a response.
+
+    The SDK reads whole answers and errors itself, and has no limit to set.
+    """
     unlimited = response.aiter_bytes
     response.aiter_bytes = lambda *args, **kw: metered_bytes(response, unlimited(*args, **kw))
 

@@ -61,7 +61,7 @@ def messages_request(target: Target, prompt: Prompt, stream: bool) -> Body:
 
 
 def with_cache_markers(body: Body) -> Body:
-    """The request with its `cache_control` on the ends of what is likely to be sent again.
+    """Return the request with its `cache_control` on the ends of what is likely to be sent again.
 
     Writing to the cache costs more than reading anew. So the last turn is marked only if a round
     of tools may follow, and the history only in a conversation.
@@ -80,7 +80,7 @@ def with_cache_markers(body: Body) -> Body:
 
 
 def translated(options: Mapping[str, Any]) -> Body:
-    """Options, with OpenAI's `reasoning_effort` in its place here."""
+    """Translate options, putting OpenAI's `reasoning_effort` in its place here."""
     if (effort := options.get("reasoning_effort")) is None:
         return dict(options)
     own = (
@@ -107,7 +107,7 @@ def _thinking(target: Target) -> Mapping[str, Any]:
 
 
 def _max_tokens(target: Target, prompt: Prompt) -> int:
-    """Thinking counts against it, and a budget has to lie below it."""
+    """Choose `max_tokens`. Thinking counts against it, and a budget has to lie below it."""
     budget = _thinking(target).get("budget_tokens")
     budget = budget if isinstance(budget, int) else 0
     if prompt.max_tokens is None:
@@ -136,7 +136,7 @@ def _enforced(output: OutputSchema) -> Body | None:
 
 
 def _turns(messages: Sequence[Message], model: str) -> list[Body]:
-    """Alternating turns, the user's first and last, with a batch's results ahead of any text."""
+    """Build alternating turns, the user's first and last, with a batch's results before text."""
     turns: list[Body] = []
     for message in repaired(messages):
         role = "assistant" if message.role == "assistant" else "user"

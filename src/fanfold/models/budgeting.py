@@ -10,7 +10,10 @@ _LONG_REPLY = 32_768
 
 
 def require_tariff(model: Model) -> Tariff:
-    """Raises `SettingsError`. The first call may read the price list, which is slow."""
+    """Return a model's tariff, or raise `SettingsError`.
+
+    The first call may read the price list, which is slow.
+    """
     tariff: Tariff | None = getattr(model, "tariff", None)
     if tariff is None:
         raise SettingsError(

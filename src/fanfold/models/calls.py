@@ -39,7 +39,7 @@ async def call_model(
     fallback_model: Model | None = None,
     allow_partial: bool = False,
 ) -> Reply:
-    """One journaled step at `scope`: the recorded reply, or else a new one.
+    """Call a model as one journaled step at `scope`, or return the recorded reply.
 
     `timeout` is in seconds per attempt. `fallback_model` gets attempts of its own, as the step
     `fallback` under this one. A replay sends no text. Raises `StepFailed`, for a cut or refused
@@ -66,7 +66,7 @@ async def call_model(
 
 
 async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None = None) -> Reply:
-    """One attempt, for use inside a step, which it charges with what the call used.
+    """Make one attempt at a call, inside a step, and charge the step with what it used.
 
     Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`, or
@@ -146,7 +146,7 @@ class TextOnce:
         self._sent: list[str] = []
 
     def attempt(self) -> OnText | None:
-        """The `on_text` for the next attempt."""
+        """Return the `on_text` for the next attempt."""
         if (on_text := self._on_text) is None:
             return None
         owed: str | None = "".join(self._sent)
@@ -178,5 +178,5 @@ def _charged(scope: Scope, model: Model, reply: Reply) -> Reply:
 
 
 def _input_tokens(prompt: Prompt) -> int:
-    """Tokens as providers guess them for their limits: four characters each, and the files."""
+    """Estimate tokens as providers do for their limits: four characters each, and the files."""
     return len(describe(prompt.to_dict())) // 4 + sum(map(file_tokens, prompt.files))

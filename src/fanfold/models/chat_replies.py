@@ -119,7 +119,7 @@ class ChatReply:
         call.extras |= {key: delta[key] for key in CALL_EXTRAS if delta.get(key)}
 
     def _own(self, extras: Body) -> Body:
-        """Extras are filed under their model, since any other would refuse them."""
+        """File a reply's extras under their model, since any other would refuse them."""
         return {self._model: extras} if extras else {}
 
     def _count(self) -> Usage:
@@ -138,7 +138,10 @@ class ChatReply:
 
 
 def _add_reasoning(blocks: list[Body], piece: Body) -> None:
-    """A gateway streams a block in pieces, and its signature holds only for the whole."""
+    """Join pieces of reasoning.
+
+    A gateway streams a block in pieces, and its signature holds only for the whole.
+    """
     last, key = blocks[-1] if blocks else {}, _GROWS.get(piece.get("type", ""))
     same = all(last.get(label) == piece.get(label) for label in ("type", "index"))
     if key and same and not last.get("signature"):
@@ -150,7 +153,7 @@ def _add_reasoning(blocks: list[Body], piece: Body) -> None:
 
 
 def _text(content: Any) -> str:
-    """Mistral's reasoning models send a list of parts."""
+    """Return a content's text. Mistral's reasoning models send a list of parts."""
     if isinstance(content, str):
         return content
     return "".join(part["text"] for part in content if part["type"] == "text")

@@ -51,7 +51,10 @@ def chat_request(target: Target, prompt: Prompt, stream: bool) -> Body:
 
 
 def with_cache_marker(target: Target, body: Body) -> Body:
-    """Claude caches nothing unasked. OpenRouter and LiteLLM pass the marker on."""
+    """Add a cache marker.
+
+    Claude caches nothing unasked. OpenRouter and LiteLLM pass the marker on.
+    """
     passes_it = target.provider == "openrouter" or target.wire == "litellm"
     first, *rest = body["messages"] or [{}]
     if not (passes_it and families.CLAUDE.search(target.model) and first.get("role") == "system"):
@@ -68,7 +71,10 @@ def known_concessions(target: Target) -> Iterator[Concession]:
 
 
 def _can_enforce(target: Target, prompt: Prompt) -> bool:
-    """Other servers than OpenAI's hold every token to the schema, so that no tool is called."""
+    """Whether the server can be asked to enforce the schema.
+
+    Other servers than OpenAI's hold every token to the schema, so that no tool is called.
+    """
     assert prompt.output is not None
     may_call = prompt.tools and prompt.tool_choice != "none"
     return prompt.output.schema.get("type") == "object" and (target.is_openai or not may_call)
@@ -139,7 +145,7 @@ def _schema_in_words(body: Body) -> Body:
 
 
 def _schema_in_json_mode(body: Body) -> Body:
-    """As llama-cpp-python's server takes one."""
+    """Send the schema in JSON mode, as llama-cpp-python's server takes it."""
     if "json_schema" not in (form := body.get("response_format", ())):
         return body
     mode = {"type": "json_object", "schema": form["json_schema"]["schema"]}
@@ -151,13 +157,16 @@ def _no_reasoning(body: Body) -> Body:
 
 
 def _free_choice(body: Body) -> Body:
-    """A model that cannot be told to call no tool is shown none."""
+    """Drop `tool_choice`. A model that cannot be told to call no tool is shown none."""
     free = without(body, "tool_choice")
     return without(free, "tools") if body.get("tool_choice") == "none" else free
 
 
 def _with_reasoning(body: Body) -> Body:
-    """DeepSeek wants some in every reply of the history, though that of earlier turns is gone."""
+    """Give each reply of the history some reasoning.
+
+    DeepSeek wants some in every reply of the history, though that of earlier turns is gone.
+    """
     messages = [
         {"reasoning_content": " "} | each if each["role"] == "assistant" else each
         for each in body["messages"]
@@ -174,7 +183,7 @@ def _unthinking(body: Body) -> Body:
 
 
 def _pdfs_as_images(body: Body) -> Body:
-    """For Gemini behind a gateway, or under another provider's name."""
+    """Send PDFs as images, for Gemini behind a gateway or under another provider's name."""
 
     def part(old: Body) -> Body:
         if old["type"] != "file":

@@ -23,7 +23,7 @@ def with_mistral_ids(messages: list[Body]) -> list[Body]:
 
 
 def _alternating(messages: list[Body]) -> Iterator[Body]:
-    """The user speaks first and last, and neither side twice in a row."""
+    """Reshape a history so that the user speaks first and last, and neither side twice running."""
     held: Body | None = None
     for message in messages:
         role, before = message["role"], held["role"] if held else "system"
@@ -44,7 +44,7 @@ def _alternating(messages: list[Body]) -> Iterator[Body]:
 
 
 def _joined(*contents: str | list[Body] | None) -> str | list[Body]:
-    """A content is a list of parts if it has files."""
+    """Join contents. A content is a list of parts if it has files."""
     if not any(isinstance(each, list) for each in contents):
         return "\n\n".join(str(each) for each in contents if each)
     return [

@@ -47,7 +47,10 @@ class PerLoop(Generic[Client]):
     async def _keeper(
         self, loop: asyncio.AbstractEventLoop, client: Client
     ) -> AsyncGenerator[None, None]:
-        """A loop has no hook for its end, but it does close every generator left suspended."""
+        """Close the client when its loop ends.
+
+        A loop has no hook for its end, but it does close every generator left suspended.
+        """
         try:
             yield
         finally:
@@ -56,7 +59,7 @@ class PerLoop(Generic[Client]):
 
 
 def proxy_for(url: str) -> str | None:
-    """The proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` choose."""
+    """Return the proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` choose."""
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
@@ -72,7 +75,10 @@ def proxy_for(url: str) -> str | None:
 
 
 def tls_for(url: str) -> ssl.SSLContext | None:
-    """The system's certificates, and those that the usual variables name. None for plain HTTP."""
+    """Return a TLS context with the system's certificates and those that the usual variables name.
+
+    None for plain HTTP.
+    """
     if not url.startswith("https:"):
         return None
     context = ssl.create_default_context()  # reads SSL_CERT_FILE and SSL_CERT_DIR

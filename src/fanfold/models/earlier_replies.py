@@ -20,7 +20,7 @@ def prompts_in(events: Iterable[StoredEvent]) -> dict[str, Any]:
 
 
 def earlier_reply(scope: Scope, prompt: Prompt) -> Reply | None:
-    """The reply stored at this place, if all that its prompt had been told is in this one too.
+    """Return the reply stored at this place, if this prompt holds all that its own did.
 
     One that calls tools stands whatever the results read like now: asked again, the model might
     choose other arguments for a call that has been made.

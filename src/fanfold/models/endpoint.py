@@ -133,7 +133,7 @@ def _parsed(raw: bytes) -> Any:
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
-    """A connection is used again only if its response was read to the end."""
+    """Read a response to its end, without which its connection is not reused."""
     with suppress(TimeoutError, aiohttp.ClientError, LimitExceeded):
         async with asyncio.timeout(0.1):
             async for _ in chunks:
@@ -141,7 +141,7 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
 
 
 async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """The `data` of each server-sent event. aiohttp's own lines are too short for some."""
+    """Yield the `data` of each server-sent event. aiohttp's own lines are too short for some."""
     unread, data = bytearray(), list[bytes]()
     async for chunk in chunks:
         unread += chunk

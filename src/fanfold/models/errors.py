@@ -58,7 +58,7 @@ def refusal(
     headers: Mapping[str, str] | None = None,
     key_variable: str | None = None,
 ) -> ModelError:
-    """The error for an HTTP `status`. `body` is parsed JSON, or else text."""
+    """Return the error for an HTTP `status`. `body` is parsed JSON, or else text."""
     whole = json.dumps(body, default=str)
     named = {name.lower(): value for name, value in (headers or {}).items()}
     code, permanent = _sort(status, whole)
@@ -75,7 +75,7 @@ def refusal(
 
 
 def error_inside(model: str, body: Mapping[str, Any]) -> ModelError:
-    """The error that a 200, or a stream, carries in place of an answer."""
+    """Return the error that a 200, or a stream, carries in place of an answer."""
     error = body.get("error")
     labels = [str(error.get(key)) for key in ("code", "type")] if isinstance(error, dict) else []
     statuses = (int(x) if re.fullmatch(r"[45]\d\d", x) else _STATUS_OF_KIND.get(x) for x in labels)
@@ -138,7 +138,7 @@ def unreadable(model: str, place: str, sample: object) -> ModelError:
 
 
 def _sort(status: int, body: str) -> tuple[str, bool]:
-    """The code of a refusal, and whether it is permanent."""
+    """Return the code of a refusal, and whether it is permanent."""
     if status == 429:
         return ("quota", True) if _SPENT.search(body) else ("rate_limit", False)
     if status in _PASSING or status >= 500:

@@ -1,4 +1,4 @@
-"""What a model's name tells of it. What it does not tell is learned from refusals."""
+"""What can be inferred from a model's name. The rest is learned from refusals."""
 
 import re
 

@@ -8,7 +8,10 @@ from fanfold.models.adapter import Body
 
 
 def chat_part(file: File, provider: str) -> Body:
-    """Gemini refuses OpenAI's part for a PDF and takes one as an image. Mistral has its own."""
+    """Return a file as a part for Chat Completions.
+
+    Gemini refuses OpenAI's part for a PDF and takes one as an image. Mistral has its own.
+    """
     url = _data_url(file)
     if file.media_type != PDF or provider == "gemini":
         return {"type": "image_url", "image_url": {"url": url}}
@@ -29,7 +32,7 @@ def anthropic_block(file: File) -> Body:
 
 
 def _name(file: File) -> str:
-    """OpenAI takes no PDF without one."""
+    """Return a file name, without which OpenAI takes no PDF."""
     return f"{file.digest[:16]}.pdf"
 
 

@@ -1,4 +1,4 @@
-"""What a file is likely to count for in a prompt, whichever provider reads it."""
+"""Estimating a file's tokens in a prompt, whichever provider reads it."""
 
 from io import BytesIO
 from typing import Any

@@ -22,7 +22,10 @@ class _Rewriter:
         self._references = 0
 
     def rewrite(self, schema: Any, within: tuple[str, ...]) -> dict[str, Any]:
-        """`within` names the definitions that are being written out."""
+        """Rewrite a schema for Gemini.
+
+        `within` names the definitions that are being written out.
+        """
         own = dict(schema) if isinstance(schema, Mapping) else {}
         if "$ref" in own:
             name = str(own.pop("$ref")).rpartition("/")[2]
@@ -63,7 +66,7 @@ class _Rewriter:
 
 
 def _by_type(schema: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """One schema for each of several types."""
+    """Return one schema for each of several types."""
     if not isinstance(kinds := schema.get("type"), list):
         return []
     return [{"type": kind} if kind == "null" else {**schema, "type": kind} for kind in kinds]

@@ -13,7 +13,7 @@ _UNANSWERED = "This call was interrupted and gave no result. It may or may not h
 
 
 def parse_call(id: str, name: str, arguments: Any, extras: Mapping[str, Any]) -> ToolCall:
-    """A call whose `arguments` came as JSON text, or from some servers as an object."""
+    """Parse a call whose `arguments` came as JSON text, or from some servers as an object."""
     try:
         blank = arguments is None or (isinstance(arguments, str) and not arguments.strip())
         parsed = {} if blank else json.loads(arguments) if isinstance(arguments, str) else arguments
@@ -31,7 +31,7 @@ def parse_call(id: str, name: str, arguments: Any, extras: Mapping[str, Any]) ->
 
 
 def finished(reply: Reply, prompt: Prompt) -> Reply:
-    """A reply whose calls have ids of their own, and are safe to act on."""
+    """Return a reply whose calls have ids of their own, and are safe to act on."""
     if not reply.tool_calls:
         return reply
     *calls, last = _with_unique_ids(reply.tool_calls, prompt)
@@ -43,7 +43,7 @@ def finished(reply: Reply, prompt: Prompt) -> Reply:
 
 
 def _with_unique_ids(calls: Iterable[ToolCall], prompt: Prompt) -> tuple[ToolCall, ...]:
-    """Calls whose id is empty or already taken get one that depends only on the history."""
+    """Give each call whose id is empty or taken one that depends only on the history."""
     taken = {call.id for message in prompt.messages for call in message.tool_calls} | {""}
     unique: list[ToolCall] = []
     for call in calls:
@@ -56,22 +56,22 @@ def _with_unique_ids(calls: Iterable[ToolCall], prompt: Prompt) -> tuple[ToolCal
 
 
 def plain_id(source: Any) -> str:
-    """Nine letters and digits: Mistral takes no other call id, and everyone else takes these."""
+    """Return an id of nine letters and digits: Mistral takes no other, and all others take it."""
     return digest(source)[:9]
 
 
 def short_id(id: str, longest: int) -> str:
-    """Another model's ids may be longer than this one's provider takes."""
+    """Shorten a call's id. Another model's ids may be longer than this one's provider takes."""
     return id if len(id) <= longest else plain_id(id)
 
 
 def result_text(message: Message) -> str:
-    """A tool's result, for an API that has no mark for an error."""
+    """Format a tool's result, for an API that has no mark for an error."""
     return f"Error: {message.text}" if message.is_error else message.text
 
 
 def repaired(messages: Sequence[Message]) -> Iterator[Message]:
-    """The history with each batch of calls followed at once by a result for each, in order.
+    """Return the history with each batch of calls followed at once by a result for each, in order.
 
     A call that was never answered gets an error result. A result whose call has left the
     history window is kept as plain text.

@@ -11,7 +11,7 @@ _decode = json.JSONDecoder(parse_constant=str).raw_decode
 
 
 def json_text(text: str, *, lists: bool = False) -> str:
-    """The JSON that is all of the text, or stands in its code fence, or else among its words.
+    """Return the JSON that is all of the text, or in its code fence, or else among its words.
 
     Among words only an object counts, unless `lists` do too. Raises `ValueError` if there is none,
     if it is broken, or if there are several that differ.
@@ -27,7 +27,10 @@ def json_text(text: str, *, lists: bool = False) -> str:
 
 
 def json_object(text: str, *, alone: bool = False) -> dict[str, Any] | None:
-    """None if `json_text` finds no object, or finds words beside one that must stand `alone`."""
+    """Parse the JSON object in a text.
+
+    None if `json_text` finds no object, or finds words beside one that must stand `alone`.
+    """
     try:
         data, _ = _decode(found := json_text(text))
     except ValueError:
@@ -45,7 +48,10 @@ def _is_json(text: str) -> bool:
 
 
 def _among_words(text: str, lists: bool) -> list[str]:
-    """A broken value ends the search, or a part of it would be taken for the whole."""
+    """Find JSON in prose.
+
+    A broken value ends the search, or a part of it would be taken for the whole.
+    """
     found, at = [], 0
     while start := _START.search(text, at):
         try:

@@ -69,7 +69,7 @@ class Adapter(BaseAdapter):
         return reply.reply(prompt)
 
     async def aclose(self) -> None:
-        """LiteLLM keeps its own connections, for the whole process."""
+        """Do nothing, as LiteLLM keeps its own connections for the whole process."""
 
     def _error(self, exc: Any) -> ModelError:
         if isinstance(exc, self._litellm.APIConnectionError):
@@ -80,7 +80,9 @@ class Adapter(BaseAdapter):
 
 @cache
 def _limit_bodies(response_class: Any) -> None:
-    """LiteLLM makes a client for each provider, with no hook that they share.
+    """Limit the size of responses.
+
+    LiteLLM makes a client for each provider, with no hook that they share.
 
     So the limit is put on the class of their responses. It acts only during a call made here.
     """
@@ -94,7 +96,7 @@ def _limit_bodies(response_class: Any) -> None:
 
 
 def _import_quietly() -> Any:
-    """Left to itself, LiteLLM fetches a price list, reads .env and prints advice."""
+    """Import LiteLLM without letting it fetch a price list, read .env or print advice."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")

@@ -26,7 +26,7 @@ _RESPONSES_OPTIONS = frozenset(("include", "max_output_tokens", "reasoning", "te
 
 
 class Adapter:
-    """Unless `api` is set, it goes by the model's name, and then by what the server refuses.
+    """Chooses the API: by `api` if set, else by the model's name and what the server refuses.
 
     A gateway may have only Chat Completions, so at an address of the user's that is tried first.
     """
@@ -81,7 +81,10 @@ class Adapter:
 
 
 class _Chat(BaseAdapter):
-    """Where it is the `only` API, a model's reasoning is given up so that it can have tools."""
+    """Chat Completions.
+
+    Where it is the `only` API, a model's reasoning is given up so that it can have tools.
+    """
 
     def __init__(self, target: Target, endpoint: Endpoint, *, only: bool) -> None:
         super().__init__(target, chat_requests.known_concessions(target))

@@ -1,4 +1,4 @@
-"""When the next call to a model may start."""
+"""Rate limiting: when the next call to a model may start."""
 
 import asyncio
 import math
@@ -23,7 +23,7 @@ _LOWEST_RATE = 0.1
 
 @dataclass(slots=True)
 class Permit:
-    """Leave to make one call. It is void if a pause has begun since it was given."""
+    """Permission for one model call. It is void if a pause has begun since it was given."""
 
     pauses: int
     at: float = 0.0
@@ -61,7 +61,7 @@ class Pacer:
         self._given_up: str | None = None
 
     def try_enter(self, tokens: int) -> Permit | None:
-        """Leave to call now, if that needs no wait and passes nobody."""
+        """Acquire a permit now, if that needs no wait and overtakes nobody."""
         if not self._stated and self._learned is None and time.monotonic() >= self._paused_until:
             return Permit(self._pauses)
         if not self._turnstile.try_acquire():
@@ -73,7 +73,10 @@ class Pacer:
             self._turnstile.release()
 
     async def enter(self, owner: Hashable, tokens: int) -> Permit:
-        """Wait for leave to call. Owners take turns. Raises if there is no point in waiting."""
+        """Acquire a permit for one model call.
+
+        Owners take turns. Raises if waiting is pointless.
+        """
         await self._turnstile.acquire(owner)
         try:
             while not isinstance(permit := self._admit(tokens), Permit):
@@ -87,7 +90,7 @@ class Pacer:
         return permit.pauses == self._pauses
 
     def give_back(self, permit: Permit) -> None:
-        """A permit was not used."""
+        """Release a permit that was not used."""
         with self._lock:
             self._settle(permit, 0)
 
@@ -106,7 +109,7 @@ class Pacer:
                 self._learned += 0.05 if near_the_limit else 1.0
 
     def refused(self, permit: Permit, error: ModelError) -> None:
-        """Take note of a 429. Calls that were under way together count as one."""
+        """Record a 429. Calls that were under way together count as one."""
         with self._lock:
             now = time.monotonic()
             self._settle(permit, 0)
@@ -138,7 +141,7 @@ class Pacer:
         self._learned, self._rate_set_at, self._rate_tried = rate, self._pauses, False
 
     def _admit(self, tokens: int) -> Permit | float:
-        """A permit, or the seconds until it is worth asking again."""
+        """Return a permit, or the seconds until it is worth asking again."""
         with self._lock:
             now = time.monotonic()
             if now < self._paused_until:

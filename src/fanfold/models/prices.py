@@ -14,7 +14,7 @@ _LISTED_AS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws"}
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """Dollars a million tokens. Cached ones cost as much as other input, unless it says less."""
+    """A price in dollars a million tokens. Cached ones cost as other input, unless it says less."""
 
     input: float
     output: float
@@ -30,7 +30,10 @@ class Price:
 
 @lru_cache(maxsize=256)
 def listed_tariff(provider: str, model: str) -> Tariff | None:
-    """None if the list does not have the model. The first call reads the list, which is slow."""
+    """Look a model up in the price list, or return None.
+
+    The first call reads the list, which is slow.
+    """
     import genai_prices
 
     def tariff(counts: Mapping[str, Any]) -> float | None:
@@ -50,7 +53,10 @@ def listed_tariff(provider: str, model: str) -> Tariff | None:
 
 
 def priced(usage: Usage, tariff: Tariff | None) -> Usage:
-    """A call whose server counted no tokens has no known cost, unless the model is free."""
+    """Add a call's cost.
+
+    A call whose server counted no tokens has no known cost, unless the model is free.
+    """
     if tariff is None:
         return usage
     known = usage.input_tokens or usage.output_tokens or tariff == Price(0, 0)

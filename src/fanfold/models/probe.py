@@ -74,7 +74,7 @@ class _Trial:
 
 
 async def probe(model: Model, timeout: float) -> list[Finding]:
-    """If plain text cannot be had, nothing else is tried."""
+    """Try each kind of call. If plain text cannot be had, nothing else is tried."""
 
     async def attempt(name: str, check: Callable[[_Trial], Awaitable[None]]) -> Finding:
         trial = _Trial(name, model, timeout)
@@ -106,7 +106,10 @@ async def _text(trial: _Trial) -> None:
 
 
 async def _tool(trial: _Trial) -> None:
-    """It follows a greeting, as in a conversation, which some templates and models refuse."""
+    """Try a tool call.
+
+    It follows a greeting, as in a conversation, which some templates and models refuse.
+    """
     asked = _asking("Use the tool to find parcel 1042.")
     greeting = Message("assistant", "Hello! How can I help?")
     prompt = replace(asked, messages=[greeting, *asked.messages], tools=[_FIND])
@@ -125,7 +128,10 @@ async def _tool(trial: _Trial) -> None:
 
 
 async def _schema(trial: _Trial) -> None:
-    """The schema is not put in words, so that only a server that enforces it passes."""
+    """Try an output schema.
+
+    The schema is not put in words, so that only a server that enforces it passes.
+    """
     reply = await trial.ask(replace(_asking("What colour is grass?"), output=_COLOUR))
     if (json_object(reply.text) or {}).get("colour") not in _COLOURS:
         change = "Turn on structured output in its server, or choose another model."

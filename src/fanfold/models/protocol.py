@@ -1,4 +1,4 @@
-"""What is said to a model and what it says back, in no vendor's terms."""
+"""Prompts and replies, in no vendor's terms."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A model's wish to call a tool.
+    """A model's request to call a tool.
 
     If its arguments did not parse, `arguments` is None and `error` is what to tell the model in
     place of a result. `extras` is opaque, and goes back to the same model unchanged.
@@ -104,7 +104,7 @@ class Prompt:
 
     @property
     def files(self) -> list[File]:
-        """Those of all its messages, in order."""
+        """The files of all its messages, in order."""
         return [file for message in self.messages for file in message.files]
 
     def to_dict(self) -> dict[str, Any]:
@@ -148,7 +148,7 @@ class Reply:
     pause: float = field(default=0.0, compare=False, repr=False)
 
     def to_message(self) -> Message:
-        """This reply as the next entry of the history."""
+        """Return this reply as the next entry of the history."""
         return Message("assistant", self.text, self.tool_calls, extras=self.extras)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""From a model's name and the environment to where, and how, it is reached."""
+"""Resolving a model's name and the environment to an endpoint."""
 
 import os
 import re
@@ -123,7 +123,7 @@ class Target:
 
 
 def variables(config: ModelConfig) -> tuple[str, ...]:
-    """The environment variables that decide where this model is."""
+    """Return the environment variables that decide where this model is."""
     if not isinstance(config.model, str):
         return ()
     known = PROVIDERS.get(split_name(config.model)[0], _ELSEWHERE)
@@ -144,7 +144,10 @@ def _keep_key(key: str | None) -> None:
 
 
 def locate(name: str, config: ModelConfig) -> Target:
-    """Raises `SettingsError` if the model cannot be called as things stand."""
+    """Find where a model is reached.
+
+    Raises `SettingsError` if the model cannot be called as things stand.
+    """
     assert isinstance(config.model, str)
     provider, model = split_name(config.model)
     known = PROVIDERS.get(provider, _ELSEWHERE)
@@ -180,7 +183,7 @@ def locate(name: str, config: ModelConfig) -> Target:
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The provider, which is empty if a bare name does not tell, and its name for the model."""
+    """Return the provider, empty if a bare name implies none, and its name for the model."""
     name = name.strip()
     provider, slash, model = name.partition("/")
     if slash:
@@ -201,7 +204,7 @@ def _not_built_in(name: str, provider: str) -> str:
 
 
 def _first_set(names: tuple[str, ...]) -> tuple[str | None, str | None]:
-    """The first of these variables that has a value, or else the first one and None."""
+    """Return the first of these variables that has a value, or else the first one and None."""
     for name in names:
         if value := os.environ.get(name, "").strip():
             return name, value

@@ -24,7 +24,7 @@ _EPOCH = 1e9
 
 
 def retry_after(status: int, headers: Mapping[str, str], body: str) -> float | None:
-    """The seconds to wait after a refusal. `headers` are in lower case."""
+    """Return the seconds to wait after a refusal. `headers` are in lower case."""
     given = headers.get("retry-after", "")
     for text, unit in (headers.get("retry-after-ms"), 0.001), (given, 1):
         with suppress(ValueError):
@@ -46,7 +46,7 @@ def retry_after(status: int, headers: Mapping[str, str], body: str) -> float | N
 
 
 def pause_after(headers: Mapping[str, str]) -> float:
-    """The seconds to wait after an answer that has used up an allowance."""
+    """Return the seconds to wait after an answer that has used up an allowance."""
     return min(max(_spent(headers), default=0.0), _AFTER_AN_ANSWER)
 
 
@@ -57,7 +57,7 @@ def _spent(headers: Mapping[str, str]) -> Iterator[float]:
 
 
 def _seconds(text: str) -> float:
-    """From now until "6m0s", a number of seconds, a Unix time in s or ms, or an ISO time."""
+    """Parse a wait from now: "6m0s", seconds, a Unix time in s or ms, or an ISO time."""
     if re.fullmatch(f"(?:{_PART})+", text):
         return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
     with suppress(ValueError):

@@ -28,7 +28,7 @@ _END = "</think>"
 
 
 class ReasoningFilter:
-    """The answer in one reply, as its text arrives and once it is whole.
+    """Extracts the answer from one reply, as its text arrives and once it is whole.
 
     A reply that `begins_inside` its reasoning may mark only the end of it, so nothing of that one
     is passed to `on_text` before it is whole. False says that it is not known to, and None that it
@@ -70,7 +70,7 @@ class ReasoningFilter:
 
 
 class _Scanner:
-    """Gives what stands outside the tags. What may be the start of one is held back."""
+    """Extracts the text outside the tags. What may be the start of a tag is held back."""
 
     def __init__(self, prompt: Prompt) -> None:
         self._prompt = prompt
@@ -88,7 +88,10 @@ class _Scanner:
         return "".join(given)
 
     def rest(self) -> str:
-        """A tag that is never closed is reasoning at the start of a reply, and else a word."""
+        """Return the text that was held back.
+
+        A tag that is never closed is reasoning at the start of a reply, and else a word.
+        """
         return "" if self._closer and not self._last else "".join([*self._block, self._unread])
 
     def _skip_block(self) -> bool:
@@ -127,7 +130,7 @@ class _Scanner:
 
 
 def _settled(text: str) -> int:
-    """How much of a text with no tag cannot be the start of one."""
+    """Measure how much of a text with no tag cannot be the start of one."""
     starts = range(max(len(text) - _LONGEST, 0), len(text))
     return next((at for at in starts if text[at:] in _BEGINNINGS), len(text))
 

@@ -1,4 +1,4 @@
-"""The model that a name stands for."""
+"""Looking models up by name."""
 
 import os
 from collections.abc import Awaitable, Mapping
@@ -26,7 +26,7 @@ class Models:
         self._models: dict[tuple[str | None, ...], _NamedModel] = {}
 
     def get(self, name: str | Model) -> Model:
-        """The model, with no I/O. If it is set up wrongly, calling it fails for good."""
+        """Return the model, with no I/O. If it is set up wrongly, calling it fails for good."""
         if not isinstance(name, str):
             return name
         if name not in self._variables:
@@ -56,7 +56,7 @@ class Models:
 
 
 class _NamedModel:
-    """Loads its adapter at the first call."""
+    """A model that loads its adapter at the first call."""
 
     def __init__(self, name: str, config: ModelConfig) -> None:
         self.name = name
@@ -70,7 +70,7 @@ class _NamedModel:
 
     @property
     def tariff(self) -> Tariff | None:
-        """Raises `SettingsError` if the model is set up wrongly."""
+        """Return the model's tariff. Raises `SettingsError` if the model is set up wrongly."""
         if self._tariff is None and isinstance(self._config.model, str):
             target = locate(self.name, self._config)
             self._tariff = listed_tariff(target.provider, target.model)
@@ -81,7 +81,7 @@ class _NamedModel:
             locate(self.name, self._config)
 
     def prepare(self) -> Awaitable[Model] | None:
-        """What has to be awaited before a call can start at once, if anything."""
+        """Return what has to be awaited before a call can start at once, if anything."""
         return None if self._adapter else self._load()
 
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Reply:

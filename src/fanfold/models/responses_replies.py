@@ -19,7 +19,9 @@ _SENT_BACK = {
 
 
 class ResponsesReply:
-    """A model may remark on its work before it answers. That counts only if no answer follows.
+    """Assembles a reply.
+
+    A model may remark on its work before it answers. That counts only if no answer follows.
 
     It may also answer twice, so only its first message is streamed as it is written.
     """
@@ -100,7 +102,10 @@ def _finish(response: Body) -> Finish:
 
 
 def _to_send_back(items: list[Body]) -> list[Body]:
-    """Nothing is stored at the server, so reasoning is of no use there without its content."""
+    """Choose the items to send back with the history.
+
+    Nothing is stored at the server, so reasoning is of no use there without its content.
+    """
     kept = [
         {key: item[key] for key in _SENT_BACK[item["type"]] if item.get(key) is not None}
         for item in items

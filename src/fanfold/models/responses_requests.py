@@ -45,7 +45,7 @@ def responses_request(target: Target, prompt: Prompt, stream: bool) -> Body:
 
 
 def translated(options: Mapping[str, Any]) -> Body:
-    """Options, with those that Chat Completions has at the top in their place here."""
+    """Translate options, moving those that Chat Completions has at the top to their place here."""
     result = {name: value for name, value in options.items() if name not in _NESTED}
     for name, (table, key) in _NESTED.items():
         if name in options:
@@ -91,7 +91,7 @@ def _items(message: Message, model: str) -> Iterator[Body]:
 
 
 def _said(role: str, content: str | list[Body]) -> Body:
-    """OpenAI needs no `type` here, but llama.cpp's server does."""
+    """Build a message item. OpenAI needs no `type` here, but llama.cpp's server does."""
     return {"type": "message", "role": role, "content": content}
 
 
@@ -105,7 +105,10 @@ def _call(call: ToolCall) -> Body:
 
 
 def without_reasoning(items: list[Body]) -> list[Body]:
-    """The others lose their ids, by which the server would miss the reasoning that led to them."""
+    """Drop reasoning items.
+
+    The others lose their ids, by which the server would miss the reasoning that led to them.
+    """
 
     def plain(item: Body) -> Body:
         if item["type"] != "message" or item["role"] == "user" or isinstance(item["content"], str):

@@ -40,7 +40,7 @@ class _Open(Exception):
 
 
 def closed(schema: Mapping[str, Any], *, optional_fields: bool) -> dict[str, Any] | None:
-    """`schema` with no room for undeclared fields, or None if that would change its meaning."""
+    """Return `schema` with no room for undeclared fields, or None if that changes its meaning."""
     try:
         return _close(schema, optional_fields)
     except _Open:
@@ -48,14 +48,14 @@ def closed(schema: Mapping[str, Any], *, optional_fields: bool) -> dict[str, Any
 
 
 def described(output: OutputSchema) -> dict[str, Any]:
-    """An output schema as both of OpenAI's APIs take it."""
+    """Format an output schema as both of OpenAI's APIs take it."""
     strict = closed(output.schema, optional_fields=False)
     name = re.sub("[^A-Za-z0-9_-]", "_", output.name)[:64] or "output"
     return {"name": name, "schema": strict or output.schema, "strict": strict is not None}
 
 
 def subschemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """A schema that is `closed`, and each one in it."""
+    """Yield a schema that is `closed`, and each one in it."""
     yield schema
     named = [each for key in ("properties", "$defs") for each in schema.get(key, {}).values()]
     for each in (*named, *schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
@@ -63,12 +63,12 @@ def subschemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def object_schema(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool's parameters, with the two keys that endpoints insist on."""
+    """Return a tool's parameters, with the two keys that endpoints require."""
     return {"type": "object", "properties": {}, **parameters}
 
 
 def in_words(system: str, schema: Mapping[str, Any]) -> str:
-    """A system prompt that asks for what the endpoint will not enforce."""
+    """Return a system prompt that asks for what the endpoint will not enforce."""
     if SCHEMA_FOLLOWS in system:
         return system
     spelled = json.dumps(schema, ensure_ascii=False)
@@ -100,7 +100,10 @@ def _close(schema: Any, optional_fields: bool) -> dict[str, Any]:
 
 
 def _all_required(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A field that defaults to null means the same when it is given as null."""
+    """Make every field required.
+
+    A field that defaults to null means the same when it is given as null.
+    """
     fields = dict(schema["properties"])
     for name in fields.keys() - set(schema.get("required", ())):
         field = fields[name] if isinstance(fields[name], Mapping) else {}

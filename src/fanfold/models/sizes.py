@@ -46,7 +46,7 @@ class Meter:
     async def body(
         self, chunks: AsyncIterable[bytes], status: int, content_type: str
     ) -> AsyncGenerator[bytes, None]:
-        """A response's chunks. That of an error is cut short, since its status says enough."""
+        """Yield a response's chunks. An error's body is cut short, since its status says enough."""
         streamed = "stream" in content_type or "ndjson" in content_type
         total = event = 0
         async for chunk in chunks:
@@ -63,7 +63,10 @@ class Meter:
 
 @contextmanager
 def metering(model: str, limit: int) -> Iterator[Meter]:
-    """Raises `LimitExceeded` once the limit is passed, whatever an SDK has made of that error."""
+    """Measure the answer that is read in this block.
+
+    Raises `LimitExceeded` once the limit is passed, whatever an SDK has made of that error.
+    """
     meter = Meter(model, limit)
     token = _meter.set(meter)
     try:
@@ -84,7 +87,7 @@ def is_metering() -> bool:
 async def metered_bytes(
     response: Any, chunks: AsyncGenerator[bytes, None]
 ) -> AsyncGenerator[bytes, None]:
-    """For the `aiter_bytes` of an HTTPX response, through which all reading of its body goes."""
+    """Wrap the `aiter_bytes` of an HTTPX response, through which all of its body is read."""
     meter, kind = _meter.get(), response.headers.get("content-type", "")
     body = chunks if meter is None else meter.body(chunks, response.status_code, kind)
     try:

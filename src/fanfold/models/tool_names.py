@@ -16,7 +16,7 @@ _MARK = 6
 
 
 def with_plain_names(prompt: Prompt, *, parameters: bool) -> Prompt:
-    """The prompt as it is sent. Only some providers have a rule for `parameters`."""
+    """Return the prompt with names that providers take. Only some have a rule for `parameters`."""
     called = (call.name for each in prompt.messages for call in each.tool_calls)
     named = [prompt.tool_choice, *(tool.name for tool in prompt.tools), *called]
     if not parameters and all(map(_TOOL.fullmatch, named)):
@@ -33,7 +33,7 @@ def with_plain_names(prompt: Prompt, *, parameters: bool) -> Prompt:
 
 
 def with_own_names(reply: Reply, prompt: Prompt) -> Reply:
-    """The reply with the names that its prompt had, before `with_plain_names`."""
+    """Return the reply with the names that its prompt had, before `with_plain_names`."""
     if not reply.tool_calls:
         return reply
     tools = {_plain(tool.name, _TOOL): tool for tool in prompt.tools}
@@ -42,7 +42,7 @@ def with_own_names(reply: Reply, prompt: Prompt) -> Reply:
 
 
 def _plain(name: str, rule: re.Pattern[str]) -> str:
-    """A name that breaks the rule keeps what it can, and gets a mark that keeps it apart."""
+    """Make a name valid. One that breaks the rule keeps what it can, and gets a unique suffix."""
     if rule.fullmatch(name):
         return name
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()

@@ -51,7 +51,7 @@ def decide(
 
 
 def sensitive_owner(spec: RunSpec) -> tuple[str, str]:
-    """The scope and owner that a run's sensitive values are kept under."""
+    """Return the scope and owner that a run's sensitive values are kept under."""
     return ("run", spec.id) if spec.conversation is None else ("conversation", spec.conversation)
 
 

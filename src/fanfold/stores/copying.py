@@ -17,14 +17,17 @@ _STOP_FIRST = "stop whatever uses it, and copy again"
 
 
 async def copy_store(source: SqlStore, target: SqlStore) -> dict[str, int]:
-    """Returns the number of rows by table. The target gets all of them or, on any error, none."""
+    """Copy a store, and return the rows by table. The target gets all or, on any error, none."""
     loop = asyncio.get_running_loop()
 
     async def read(operation: Operation[Any]) -> Any:
         return await source._read(operation)
 
     def fetch(operation: Operation[Any]) -> Any:
-        """Blocks the target's thread, which has nothing else to do."""
+        """Read the source's next page.
+
+        It blocks the target's thread, which has nothing else to do.
+        """
         return asyncio.run_coroutine_threadsafe(read(operation), loop).result()
 
     if await source.runs(status=["running"], limit=1):
@@ -37,7 +40,7 @@ async def copy_store(source: SqlStore, target: SqlStore) -> dict[str, int]:
 
 
 async def _census(db: Db) -> dict[str, Any]:
-    """What changes whenever a store is written to."""
+    """Return figures that change whenever a store is written to."""
     queries = {table: f"SELECT count(*) FROM {table}" for table in TABLES}
     queries["last run"] = "SELECT max(started) FROM runs"
     return {name: (await db.rows(query))[0][0] for name, query in queries.items()}
@@ -59,7 +62,7 @@ async def _fill(db: Db, fetch: Fetch, before: dict[str, Any]) -> None:
 
 
 def _page(table: str, key: str, after: Row) -> Operation[Sequence[Row]]:
-    """The next rows, each with its key in front."""
+    """Read the next rows, each with its key in front."""
     where = f"WHERE ({key}) > ({', '.join('?' * len(after))})" if after else ""
     order = ", ".join(f"{table}.{column}" for column in key.split(", "))
     size = _PAGE_OF_FILES if table == "files" else _PAGE

@@ -6,7 +6,7 @@ from fanfold.stores.sqlite.worker import Worker
 
 
 class MemoryStore(SqlStore):
-    """Behaves as `SqliteStore` does and touches no file. Closing it keeps its contents."""
+    """A `SqliteStore` in memory, which touches no file. Closing it keeps its contents."""
 
     def __init__(self) -> None:
         super().__init__(Worker(Database()))

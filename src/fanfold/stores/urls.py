@@ -1,4 +1,4 @@
-"""The store that a URL stands for."""
+"""Opening a store by its URL."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ _FORMS = (
 
 
 def open_store(url: str = DEFAULT_URL) -> SqlStore:
-    """The store at `url`. Nothing is read or created until it is used."""
+    """Return the store at `url`. Nothing is read or created until it is used."""
     match = re.fullmatch(r"([A-Za-z][\w+.-]*)://(.*)", url.strip(), re.DOTALL)
     if match is None:
         raise SettingsError(f"the store setting is not a URL; {_FORMS}")

@@ -16,7 +16,7 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 
 class BadArgument(ValueError):
-    """Its text names no value, so a model may be told it."""
+    """An invalid argument. The text names no value, so a model may be shown it."""
 
 
 def tool_spec(ctx: AgentContext, tool: Tool) -> ToolSpec:
@@ -26,7 +26,7 @@ def tool_spec(ctx: AgentContext, tool: Tool) -> ToolSpec:
 
 
 def with_defaults(ctx: AgentContext, tool: Tool, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given`, with hidden parameters and defaults filled in and empty ones left out."""
+    """Return `given`, with hidden parameters and defaults filled in and empty ones left out."""
     arguments, env = dict(given), ctx.env()
     for each in tool.parameters:
         if each.hidden and each.name not in arguments:

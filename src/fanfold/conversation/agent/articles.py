@@ -30,7 +30,10 @@ NO_ARTICLE = "No help article answers this. Say that you cannot help with it, an
 
 
 def fallback_tools(ctx: AgentContext) -> list[ToolSpec]:
-    """Searches that are planned as routing calls are. One under TOOLS is the agent's own call."""
+    """Return the searches that are planned as routing calls are.
+
+    One under TOOLS is the agent's own call.
+    """
     about = f"For a request that no specialist serves. {DESCRIPTION}"
     names = (name for name in fallbacks(ctx) if name not in ctx.agent.tools)
     return [ToolSpec(name, about, PARAMETERS) for name in names]

@@ -16,7 +16,7 @@ from fanfold.conversation.state.thread import HistoryEntry, Task
 def call_off(
     ctx: AgentContext, requests: Sequence[TrackedRequest], *, by_name: bool = False
 ) -> Answered:
-    """Where others go on, the reply says `by_name` which requests do not."""
+    """Cancel requests. Where others go on, the reply says `by_name` which requests do not."""
     for request in requests:
         ctx.ledger.cancel(request)
     if by_name:
@@ -60,7 +60,7 @@ def withdraw_from_task(ctx: AgentContext, task: Task, places: Collection[int]) -
 def cancel_tasks(
     ctx: AgentContext, cancels: Mapping[int, Cancel], declining: Collection[int] = ()
 ) -> None:
-    """With each go its specialist's later runs and, in a fan-out, whatever needs it.
+    """Cancel tasks, each with its specialist's later runs and, in a fan-out, whatever needs it.
 
     Those that are `declining` an approval are left to hear the no, and to say so themselves.
     """

@@ -28,7 +28,10 @@ _ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re
 
 
 def needs_confirmation(ctx: AgentContext, tool: Tool) -> bool:
-    """Under `when_side_effects`, the word of the bound function counts too."""
+    """Whether a call needs approval.
+
+    Under `when_side_effects`, the word of the bound function counts too.
+    """
     bound = ctx.bound_tool(tool.name)
     acts = bound is not None and bound.side_effects
     return tool.needs_confirmation or (tool.confirm == "when_side_effects" and acts)
@@ -153,7 +156,9 @@ def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
 
 
 def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
-    """What a line may call a tool's action. Its `summary` is the first sentence that describes it.
+    """Return the names that a line may use for a tool's action.
+
+    Its `summary` is the first sentence that describes it.
 
     The tool's own name serves only where nothing else would tell its action from another's.
     """
@@ -170,7 +175,7 @@ def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
 
 
 def summary_of(ctx: AgentContext, call: SideEffect) -> str:
-    """What a line calls an earlier call, which may be another agent's."""
+    """Return a line's name for an earlier call, which may be another agent's."""
     if call.agent not in ctx.services.program.agents:
         return _words(call.tool)  # a remote agent's name
     return action_names(replace(ctx, thread=Thread(agent=call.agent)), call.tool)["summary"]

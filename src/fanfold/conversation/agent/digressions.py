@@ -21,7 +21,10 @@ _NONE, _ELSEWHERE = "__none__", "__elsewhere__"
 
 
 def by_keyword(ctx: AgentContext, step: Step, text: str) -> Found | None:
-    """Keywords match as whole phrases, in any case. With none, the name is the keyword."""
+    """Find a digression by keyword.
+
+    Keywords match as whole phrases, in any case. With none, the name is the keyword.
+    """
     words = _words(text)
     for found in _allowed(ctx, step, text):
         phrases = found[1].keywords or (found[1].intent.replace("_", " "),)

@@ -27,7 +27,7 @@ from fanfold.conversation.state.thread import HeldRequests, requests_in
 
 
 async def wanted_field(ctx: AgentContext, found: Found, plan: Plan) -> str | None:
-    """One of the supervisor's own fields that the plan's tasks cannot do without."""
+    """Return one of the supervisor's own fields that the plan's tasks cannot do without."""
     if not plan.tasks or found.source in ("flow", "rule") or ctx.agent.flow is not None:
         return None
     requests = [found.requests[task.requests[0]] for task in plan.tasks if not task.needs]

@@ -71,7 +71,7 @@ class Start:
 
 
 async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
-    """`before_agent`, and then ON_START if the conversation is `opening`."""
+    """Run `before_agent`, and then ON_START if the conversation is `opening`."""
     if not opening:
         expire_if_idle(ctx)
         await check_passed(ctx)
@@ -82,7 +82,10 @@ async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
 
 
 async def finish_start(ctx: AgentContext, start: Start) -> Outcome | None:
-    """With no message the agent speaks first, and a flow may run its entry step."""
+    """Finish start-up.
+
+    With no message the agent speaks first, and a flow may run its entry step.
+    """
     welcome = ctx.message is None
     move = await scripts.continue_script(ctx) if start.transfers else start.move
     if move is None and (start.held or not welcome or ctx.agent.flow is None):

@@ -24,7 +24,7 @@ from fanfold.conversation.state.thread import Menu, requests_in
 
 
 async def answer_menu(ctx: AgentContext, moves: SortedMoves) -> Transition:
-    """None says that the message is a new one."""
+    """Handle a reply to a menu. None says that the message is a new one."""
     if (menu := ctx.agenda.menu) is None:
         return Answered()
     given = moves.given.get("menu") or Given("")

@@ -26,7 +26,10 @@ from fanfold.conversation.state.outcomes import Answered, Escalating, Failed, Re
 
 
 async def answer(ctx: AgentContext, *, first: bool) -> Transition:
-    """`first` says that this is the first message that the agent gets."""
+    """Have the agent answer the message.
+
+    `first` says that this is the first message that the agent gets.
+    """
     progress = ctx.thread.progress
     if not scripts.intact(ctx):
         progress.cursors.clear()

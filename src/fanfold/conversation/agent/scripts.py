@@ -204,7 +204,7 @@ def _scripts(agent: Agent, step: Step | None) -> dict[str, Script]:
 
 
 def digressions(agent: Agent, step: Step) -> Iterator[tuple[str, Digression]]:
-    """Each with its script's name, in the order that a message is tried against them."""
+    """Yield each digression with its script's name, in the order that a message is tried."""
     everywhere = agent.flow.digressions if agent.flow else ()
     groups = {"digression": step.digressions, "global": everywhere, "sub": step.sub_intents}
     for kind, group in groups.items():
@@ -230,7 +230,7 @@ def _start_scripts(agent: Agent) -> Iterator[tuple[str, Script]]:
 
 
 def around_welcome(branch: Branch) -> tuple[Sequence[Action], Respond | None, Sequence[Action]]:
-    """Of one of ON_START's: what goes before its welcome, the welcome, and what follows."""
+    """Split one of ON_START's scripts into what precedes its welcome, the welcome, and the rest."""
     actions = branch.body.actions
     for at, action in enumerate(actions):
         if isinstance(action, Respond):

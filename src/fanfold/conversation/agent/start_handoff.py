@@ -17,7 +17,10 @@ from fanfold.conversation.state.thread import ActivePlan, HistoryEntry, Task
 
 
 async def hand_off_at_start(ctx: AgentContext, action: Handoff, *, by_branch: bool) -> Transition:
-    """`by_branch` says that a branch has chosen it, so that no model need agree."""
+    """Run ON_START's handoff.
+
+    `by_branch` says that a branch has chosen it, so that no model need agree.
+    """
     target, entries = action.agent, routes_to(ctx.agent, action.agent, "handoff")
     enabled = [route for route in entries if is_enabled(ctx, route)]
     route = next((each for each in enabled if _lets_through(ctx, each, by_branch)), None)

@@ -22,7 +22,7 @@ _WEIGHT_OF_EARLIER = 0.8
 
 
 async def hidden_tools(ctx: AgentContext, tools: Mapping[str, Tool]) -> frozenset[str]:
-    """Those past `maxTools`. With no encoder to rank them by, none is hidden."""
+    """Return the tools past `maxTools`. With no encoder to rank them by, none is hidden."""
     most = policy_of(ctx).max_tools
     if most is None or len(tools) <= most:
         return frozenset()

@@ -46,7 +46,9 @@ _MAX_PENDING = 10
 
 
 class Round:
-    """Every call gets an entry in `results`. `move` is the first thing that ended the pass, and
+    """One round of a model's tool calls.
+
+    Every call gets an entry in `results`. `move` is the first thing that ended the pass, and
     `wrote` says that the model has set variables. `acted` has the keys of its side effects.
     """
 

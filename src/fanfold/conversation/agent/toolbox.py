@@ -130,7 +130,7 @@ class Toolbox:
         return self.step is None and self.ctx.agent.execution.inline_gather and bool(self.fields)
 
     def rules(self) -> list[str]:
-        """For the system prompt: what to make of the context, and of its tools' results."""
+        """Return the system prompt's rules on the context, and on the results of its tools."""
         agent = self.ctx.agent
         return [
             routing_instructions(self.ctx),
@@ -139,7 +139,7 @@ class Toolbox:
         ]
 
     def briefing(self) -> str:
-        """Where gathering stands."""
+        """Describe where gathering stands."""
         text = copies(self.ctx)(briefing(self.ctx, self.fields, self.extraction))
         return cut(masked(self.ctx, text), VALUES_CHARS)
 

@@ -19,7 +19,10 @@ from fanfold.conversation.state.progress import Progress
 
 
 def fields_named(ctx: AgentContext, names: Sequence[str]) -> list[Field]:
-    """As the current step or else the agent declares them. Any other name is a plain string."""
+    """Return fields as the current step or else the agent declares them.
+
+    Any other name is a plain string.
+    """
     step = ctx.step
     known = {**ctx.agent.fields, **{field.name: field for field in (step.gather if step else ())}}
     return [known.get(name) or _plain_field(ctx.agent, name) for name in names]

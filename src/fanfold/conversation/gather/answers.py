@@ -28,7 +28,7 @@ class LocalValues(NamedTuple):
 
 
 def read_locally(mentions: Mentions, fields: Sequence[Field], expected: Expectation) -> LocalValues:
-    """What a message gives for the fields: by score, and as the bare answer to the one asked."""
+    """Read a message's values for the fields: by score, and as a bare answer to the one asked."""
     text, locale = mentions.text.source, mentions.locale
     filled = [field for field in fields if field.name in expected.filled]
     if change := named_change(fields, text, locale):

@@ -80,7 +80,7 @@ def ask_for(
 
 
 def quick_replies(ctx: AgentContext, field: Field) -> list[str]:
-    """Its suggestion, or its options where they are few and one of them is a whole answer."""
+    """Return a field's suggestion, or its options where they are few and one is a whole answer."""
     if (suggested := ctx.thread.progress.gather.suggested.get(field.name)) is not None:
         return [listed(suggested)]
     options = options_of(field)
@@ -138,7 +138,7 @@ def correction_notice(ctx: AgentContext, extraction: Extraction) -> str:
 def briefing(
     ctx: AgentContext, fields: Iterable[Field], extraction: Extraction | None = None
 ) -> str:
-    """What a model has to know, beside the values, to ask for the rest itself."""
+    """Describe what a model has to know, beside the values, to ask for the rest itself."""
     fields, state = active(ctx, fields), ctx.thread.progress.gather
     wanted, inferred = missing(ctx, fields), state.inferred
     sections = {

@@ -22,7 +22,7 @@ def is_left_alone(text: Text, candidate: Candidate) -> bool:
 def without_bystanders(
     text: Text, assigned: Mapping[Field, list[Candidate]], expected: Expectation
 ) -> dict[Field, list[Candidate]]:
-    """Each field's candidates, less those in a clause that is about a bystander.
+    """Return each field's candidates, less those in a clause that is about a bystander.
 
     In "move 1042 to Monday, 1041 is coming on Friday" that leaves one order and one day.
     """

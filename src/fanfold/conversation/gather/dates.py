@@ -86,7 +86,7 @@ _parsing = threading.Lock()
 
 
 def range_ends(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each date in the text with its place. In "3 to 7 June", the month is that of both."""
+    """Yield each date in the text with its place. In "3 to 7 June", the month is that of both."""
     dates = list(DATE.finditer(text))
     for match in (match for form in _DAY_RANGES for match in form.finditer(text)):
         # In "May 30 to 2 June", the first day has a month of its own.

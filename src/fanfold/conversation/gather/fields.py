@@ -48,7 +48,7 @@ def is_plain(field: Field) -> bool:
 
 
 def label(field: Field) -> str:
-    """Its name as words: `order_id` is "order id"."""
+    """Return a field's name as words: `order_id` is "order id"."""
     return _WORD_BREAK.sub(" ", field.name).strip().lower()
 
 

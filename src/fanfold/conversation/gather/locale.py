@@ -15,7 +15,7 @@ _LOCALE = re.compile(r"([A-Za-z]{2,3})(?:[-_][A-Za-z]{4})?(?:[-_]([A-Za-z]{2}))?
 
 @dataclass(frozen=True, slots=True)
 class CustomerLocale:
-    """`now` is in the customer's `zone`, or in UTC if that is unknown."""
+    """The customer's locale. `now` is in the customer's `zone`, or in UTC if that is unknown."""
 
     now: datetime
     zone: ZoneInfo | None = None

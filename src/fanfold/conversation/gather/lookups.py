@@ -42,7 +42,10 @@ class NearMatch:
 
 @dataclass(frozen=True, slots=True)
 class NoMatch:
-    """`value` is the item that the table lacks, and `error` the code of a service's failure."""
+    """A failed lookup.
+
+    `value` is the item that the table lacks, and `error` the code of a service's failure.
+    """
 
     value: Json
     error: str | None = None
@@ -52,7 +55,10 @@ Match: TypeAlias = ExactMatch | NearMatch | NoMatch
 
 
 async def look_up(ctx: AgentContext, field: Field, value: Json) -> Match:
-    """Every item of a list or range must be in the table. With no table, any value is."""
+    """Look a value up in its field's table.
+
+    Every item of a list or range must be in the table. With no table, any value is.
+    """
     table = ctx.services.lookup_tables.get(ctx.thread.agent, {}).get(lookup_of(ctx, field) or "")
     if table is None:
         return ExactMatch(value)

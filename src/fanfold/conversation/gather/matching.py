@@ -57,7 +57,7 @@ def match_fields(
     expected: Expectation,
     within: Sequence[Span] | None = None,
 ) -> dict[str, FieldMatch]:
-    """What the text, or its parts `within`, gives for each of the fields."""
+    """Find what the text, or its parts `within`, gives for each of the fields."""
     text = mentions.text
     found = [
         (field, mention)

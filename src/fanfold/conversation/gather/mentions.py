@@ -50,7 +50,10 @@ _DIGITS_GO_ON = re.compile(r"\d|[.:/-]\d|,\d{3}(?!\d)")
 
 
 class Mention(NamedTuple):
-    """`fit` is how much its shape alone says for it: from 0.5, a bare number, to 3."""
+    """A possible value in a text.
+
+    `fit` is how much its shape alone says for it: from 0.5, a bare number, to 3.
+    """
 
     start: int
     end: int
@@ -282,7 +285,7 @@ def as_written(mentions: Mentions, field: Field, value: Json) -> Json:
 
 
 def mentions_in(ctx: AgentContext, message: str) -> Mentions:
-    """One for each message of an agent's turn, so that nothing is looked for twice."""
+    """Return a message's mentions, cached for the agent's turn so that nothing is sought twice."""
     locale = locale_of(ctx)
     key = "mentions", message, locale.language, locale.cues
     if key not in ctx.routing.memo:

@@ -33,7 +33,10 @@ async def read_with_model(
     text: str,
     locale: CustomerLocale,
 ) -> Candidates | None:
-    """None, after a trace event, if the model gave no usable answer."""
+    """Have the model extract values.
+
+    None, after a trace event, if the model gave no usable answer.
+    """
     sensitive = [field for field in fields if field.sensitive]
 
     def hide(data: dict[str, Any] | None) -> None:

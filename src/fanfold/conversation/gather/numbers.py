@@ -49,7 +49,10 @@ _LONGEST = 40
 
 
 class Number(NamedTuple):
-    """`money` has a currency beside it. A `tag`, as in "order 1042", names and does not count."""
+    """A number in a text.
+
+    `money` has a currency beside it. A `tag`, as in "order 1042", names and does not count.
+    """
 
     value: float
     money: bool

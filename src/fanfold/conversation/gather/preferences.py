@@ -37,7 +37,7 @@ def items(text: str) -> list[str]:
 
 
 def preferences(field: Field, text: str, locale: CustomerLocale) -> dict[str, list[Json]]:
-    """What each clause names, under the stance that it takes: by default, desire."""
+    """Return what each clause names, under the stance that it takes: by default, desire."""
     groups: dict[str, list[Json]] = {}
     for clause in _CLAUSE.split(text):
         stance = "desire"

@@ -16,10 +16,12 @@ Role: TypeAlias = Literal["source", "target"]
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """`words` are the stems that point to the field, and `kinds` name the sorts of thing that it
-    is about, such as people or money. A `timely` field holds a date, a time or a weekday.
-    `verbs` may come before its value, and so may the `prepositions` of its prompt. `measures` are
-    the stems of the units that it converts from.
+    """The cues for a field.
+
+    `words` are the stems that point to the field, and `kinds` name the sorts of thing that it is
+    about, such as people or money. A `timely` field holds a date, a time or a weekday. `verbs` may
+    come before its value, and so may the `prepositions` of its prompt. `measures` are the stems of
+    the units that it converts from.
     """
 
     words: frozenset[str]

@@ -56,7 +56,7 @@ class Quantity:
 
     @property
     def size(self) -> float:
-        """All of it, in the unit of its first part."""
+        """The whole amount, in the unit of its first part."""
         return self.size_in(self.unit) if self.unit and self.is_compound else self.parts[0][0]
 
     @property

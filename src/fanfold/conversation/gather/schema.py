@@ -44,7 +44,7 @@ def gather_tool(ctx: AgentContext, fields: Iterable[Field]) -> ToolSpec:
 
 
 def extractable(ctx: AgentContext, fields: Iterable[Field]) -> list[Field]:
-    """Those that MODEL_WRITERS leaves to the agent's model."""
+    """Return the fields that MODEL_WRITERS leaves to the agent's model."""
     return [field for field in fields if ctx.model_access.may_extract(field.name)]
 
 

@@ -144,7 +144,10 @@ def score(
     roles: Mapping[str, Role],
     expected: Expectation,
 ) -> float:
-    """Above 0, the mention may be the field's value. A point is about what one weak cue adds."""
+    """Score a mention for a field.
+
+    Above 0, the mention may be the field's value. A point is about what one weak cue adds.
+    """
     profile, clause = profile_of(field, text.language), text.clause_at(mention.start)
     if profile.timely and is_unsuitable(text, clause, expected.subject | profile.words):
         return -1

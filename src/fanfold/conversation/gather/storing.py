@@ -32,7 +32,9 @@ from fanfold.engine.threads import in_thread
 
 @dataclass(frozen=True, slots=True)
 class Extraction:
-    """`filled` names the fields that got a value, and `corrected` those of them that had another.
+    """The result of storing values.
+
+    `filled` names the fields that got a value, and `corrected` those of them that had another.
 
     An `exhausted` field has just reached its `max_retries`. `elsewhere` says that the message
     gave no value and is about something that this agent does not handle. `unaided` says

@@ -36,7 +36,7 @@ def spelling_of(unit: Unit) -> str:
 
 
 def convert(value: float, unit: Unit, target: Unit, decimals: int = DECIMALS) -> float:
-    """It imports a library, so it can block."""
+    """Convert between units. It imports a library, so it can block."""
     if unit == target:
         return tidy(round(value, decimals))
     with _converting:

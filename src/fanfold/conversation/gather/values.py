@@ -85,7 +85,7 @@ def fold(text: str) -> str:
 
 
 def unaccented(text: str) -> str:
-    """Composed text without the accents of its Latin letters, each letter in its place."""
+    """Return composed text without the accents of its Latin letters, each letter in its place."""
     return _ACCENTED.sub(lambda letter: normalize("NFD", letter[0])[0], text)
 
 

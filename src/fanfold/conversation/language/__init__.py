@@ -112,7 +112,7 @@ class Language:
 
 
 def plain(text: str) -> str:
-    """Lower-case words with single spaces and no apostrophes, which is how cues are written."""
+    """Return lower-case words with single spaces and no apostrophes, as cues are written."""
     return " ".join(map(plain_word, WORD.findall(text)))
 
 
@@ -121,7 +121,7 @@ def plain_word(word: str) -> str:
 
 
 def ways_to_type(text: str) -> frozenset[str]:
-    """Its `plain` forms: with accents composed, decomposed or left out, and in capitals."""
+    """Return a text's `plain` forms: accents composed, decomposed or left out, and in capitals."""
     decomposed = unicodedata.normalize("NFD", text)
     forms = unicodedata.normalize("NFC", text), decomposed, _ACCENT.sub("", decomposed)
     return frozenset(plain(each) for form in forms for each in (form, form.upper())) - {""}

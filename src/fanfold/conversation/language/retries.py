@@ -7,7 +7,9 @@ from fanfold.conversation.language.text import Clause, Text, yes_or_no
 def wants_retry(
     message: str, request: str, verb: str, language: Language, *, offered: bool, corrects: bool
 ) -> bool | None:
-    """None if it says neither, or both. `request` led to the work, and `verb` is what that does.
+    """Whether the message asks to retry or to stop.
+
+    None if it says neither, or both. `request` led to the work, and `verb` is what that does.
 
     A yes agrees only where a retry was `offered`. Beside a value that it `corrects`, a "no"
     denies the old value alone.

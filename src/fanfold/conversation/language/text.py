@@ -28,7 +28,7 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clause:
-    """`plain` is its words without the `joiner` that opens it.
+    """A clause of a text. `plain` is its words without the `joiner` that opens it.
 
     An `opener` is a clause such as "yes" or "never mind". One that `asks` is a question, a wish
     or a command; one that `adds` joins something to what came before. `story` is from 0 to 1: how

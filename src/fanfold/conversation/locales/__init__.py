@@ -51,7 +51,7 @@ class Locale:
 
 
 class Locales:
-    """`own` holds a project's files, by their tags."""
+    """The available locales. `own` holds a project's files, by their tags."""
 
     def __init__(self, own: Mapping[str, Locale]) -> None:
         self._own = own

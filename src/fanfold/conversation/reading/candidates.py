@@ -16,7 +16,7 @@ Placed: TypeAlias = tuple[Span, DetectedRequest]
 
 
 def place(message: str, requests: Iterable[DetectedRequest]) -> Iterator[Placed]:
-    """Each request with the span of its words, or of the whole message if they are not in it."""
+    """Yield each request with its words' span, or the whole message's if they are not in it."""
     at, start, text = 0, -1, None
     for request in requests:
         found = message.find(request.text, at)

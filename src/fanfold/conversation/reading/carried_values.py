@@ -26,7 +26,7 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 def referred_matches(language: Language, draft: Draft, history: History) -> dict[str, FieldMatch]:
-    """What "both", "the first one" or "it" means, after answers about several things."""
+    """Resolve what "both", "the first one" or "it" means, after answers about several things."""
     matches: dict[str, FieldMatch] = {}
     for field in draft.profile.fields if not draft.follow_up else ():
         name = field.name

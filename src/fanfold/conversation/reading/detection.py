@@ -55,7 +55,7 @@ _TRACED = ("text", "category", "confidence", "summary", "needs")
 
 
 def local_mode(services: Services, agent: Agent) -> str | None:
-    """`local` if the local detector decides for this agent, `cascade` if it goes first."""
+    """Return `local` if the local detector decides for this agent, `cascade` if it goes first."""
     settings = services.settings
     routes_by_message = agent.supervisor or agent.intents or any(map(categories, agent.routes))
     if not (agent.routes and routes_by_message) or agent.flow is not None:

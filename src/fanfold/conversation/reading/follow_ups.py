@@ -25,7 +25,7 @@ class Recent(NamedTuple):
 def find_follow_up(
     ranker: Ranker, recent: Sequence[Recent], taken: Collection[Span]
 ) -> Placed | None:
-    """Words that only give a new value for a recent request, as "and 1039?" does."""
+    """Find words that only give a new value for a recent request, as "and 1039?" does."""
     text = ranker.text
     for earlier in sorted(recent, key=lambda each: not _is_denied(ranker, each)):
         if (profile := ranker.profiles.get(earlier.intent)) is None:

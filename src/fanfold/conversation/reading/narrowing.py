@@ -21,7 +21,7 @@ class Narrowing(NamedTuple):
 
 
 def narrow(segment: Segment) -> Narrowing:
-    """What the segment calls off by name, where several requests wait."""
+    """Find what the segment calls off by name, where several requests wait."""
     first = segment.questions[0]
     asking = [each for each in segment.questions if each.asker != "person" and not each.guesses]
     requests = [part for each in asking for part in each.parts or [each]]

@@ -22,9 +22,11 @@ Mood: TypeAlias = Literal["wish", "inquiry", "statement"]
 
 @dataclass(frozen=True, slots=True)
 class IntentProfile:
-    """`topic` has the stems of its description and examples, and `subject` those of the first
-    alone. One that `acts_unasked` has a side effect that nobody is asked to approve. `moods` are
-    those of its examples.
+    """The cues for an intent.
+
+    `topic` has the stems of its description and examples, and `subject` those of the first alone.
+    One that `acts_unasked` has a side effect that nobody is asked to approve. `moods` are those of
+    its examples.
     """
 
     slots: Sequence[Slot]
@@ -47,7 +49,10 @@ class IntentProfile:
 
 
 def intent_profiles(ctx: AgentContext, language: Language) -> dict[str, IntentProfile]:
-    """By intent, or by target for an agent that declares none. A flow takes no requests."""
+    """Return profiles by intent, or by target for an agent that declares none.
+
+    A flow takes no requests.
+    """
     detector = ctx.services.detectors.get(ctx.agent.name)
     intents = detector.intents if detector and ctx.agent.flow is None else ()
     thread = ctx.thread  # which of its names are set decides what the customer may fill
@@ -73,7 +78,10 @@ def profile_for(
 
 
 def mood_of(text: Text, span: Span) -> Mood:
-    """Words with no verb, such as "a table for two", count as a wish."""
+    """Return the grammatical mood.
+
+    Words with no verb, such as "a table for two", count as a wish.
+    """
     clauses = [each for each in text.clauses_in(span) if not (each.opener or each.fragment)]
     asking = [each for each in clauses if each.asks]
     if asking:
@@ -108,7 +116,7 @@ def is_no_order(text: Text, span: Span, profile: IntentProfile | None) -> bool:
 
 
 def identifiers(profiles: Iterable[IntentProfile]) -> list[Field]:
-    """One field for each pattern that the profiles know."""
+    """Return one field for each pattern that the profiles know."""
     fields = (field for profile in profiles for field in profile.fields)
     return list({field.pattern.source: field for field in fields if field.pattern}.values())
 

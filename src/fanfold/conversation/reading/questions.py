@@ -11,7 +11,9 @@ from fanfold.conversation.state.thread import QuestionKind
 
 @dataclass(frozen=True)
 class OpenQuestion:
-    """It has no `kind` if its asker has asked nothing, and only has the floor.
+    """A question that a reply may answer.
+
+    It has no `kind` if its asker has asked nothing, and only has the floor.
 
     The customer was `asked` for some of the `fields`, which have these `values` so far. `intents`
     are what its requests are for. `topic` has the stems of all that is said of them, and `action`

@@ -33,8 +33,10 @@ FIRM = 0.85
 
 
 class Judgement(NamedTuple):
-    """`evidence` counts the intent's fields that the words give values for. It is `doubted` if
-    the wording asks for something else.
+    """The verdict on some words' intent.
+
+    `evidence` counts the intent's fields that the words give values for. It is `doubted` if the
+    wording asks for something else.
     """
 
     intent: str | None
@@ -168,7 +170,7 @@ class Ranker:
         return self._rank(words).scores.get(intent, 0.0)
 
     def strange_stems(self, intent: str, span: Span) -> set[str]:
-        """Those that are no value, and that the intent is never spoken of with, even misspelt."""
+        """Return the stems that are no value, and never occur with the intent, even misspelt."""
         if (profile := self.profiles.get(intent)) is None:
             return set()
         apart = [each.span for field in profile.fields for each in self.mentions.of(field)]
@@ -272,7 +274,7 @@ class Ranker:
         )
 
     def verbs(self, span: Span) -> list[str | None]:
-        """What each asking clause wants done, or None where its verb says little."""
+        """Return what each asking clause wants done, or None where its verb says little."""
         asking = (each for each in self.text.clauses_in(span) if each.asks and not each.fragment)
         verbs = ((clause, _verb(clause, self.text.language)) for clause in asking)
         return [None if verb and self._opens_with_a_value(each) else verb for each, verb in verbs]
@@ -330,7 +332,7 @@ def _verb(clause: Clause, language: Language) -> str | None:
 
 
 def rank_by_words(profiles: Mapping[str, IntentProfile], language: Language, text: str) -> Ranking:
-    """With no detector, an intent is as likely as the words that it alone shares with the text."""
+    """Rank intents without a detector, by the words that each alone shares with the text."""
     stems = language.stems(text)
     counts = Counter(stem for profile in profiles.values() for stem in stems & profile.topic)
     scores = {

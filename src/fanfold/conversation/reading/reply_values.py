@@ -79,7 +79,7 @@ def _is_for_all(segment: Segment, questions: Sequence[OpenQuestion], name: str) 
 def match_choice(
     segment: Segment, question: OpenQuestion, own: Sequence[Clause]
 ) -> dict[str, FieldMatch]:
-    """One of the values that the question named, by its place, or all of them."""
+    """Match one of the values that the question named, by its place, or all of them."""
     words = " ".join(clause.plain for clause in own if clause.opener is None)
     for name, choices in question.choices.items():
         if segment.language.cues("values.every").fullmatch(words):

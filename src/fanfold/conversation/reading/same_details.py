@@ -33,7 +33,7 @@ def is_identifier(field: Field, language: Language) -> bool:
 
 
 def said_in(text: Text, span: Span, values: Sequence[Span]) -> str:
-    """Its plain words, less those values and any opener such as "thanks"."""
+    """Return a text's plain words, less those values and any opener such as "thanks"."""
     return text.plain_in(span, [*values, *(each.span for each in text.clauses if each.opener)])
 
 
@@ -65,7 +65,7 @@ class Part(NamedTuple):
 
 
 def parts_of_list(mentions: Mentions, draft: Draft, lists: Mapping[str, FieldMatch]) -> list[Part]:
-    """One for each identifier in a request's words, or none if all take the same details."""
+    """Return a part for each identifier in a request, or none if all take the same details."""
     text, language, profile = mentions.text, mentions.text.language, draft.profile
     key = next((f for f in profile.fields if f.name in lists and is_identifier(f, language)), None)
     if not (profile.acts_unasked and draft.span and key):

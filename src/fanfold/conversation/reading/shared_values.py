@@ -22,7 +22,7 @@ def shared_matches(
     drafts: Sequence[Draft],
     rivals: Sequence[Field],
 ) -> dict[str, FieldMatch]:
-    """What the rest of the message gives for the fields that the request's own words do not."""
+    """Find in the rest of the message the values that the request's own words lack."""
     language, profile = mentions.text.language, draft.profile
     lacking = [
         field

@@ -42,7 +42,7 @@ def is_library(ctx: AgentContext, to: Destination | None) -> bool:
 
 
 async def search(ctx: AgentContext, name: str, question: str) -> Result:
-    """One journaled search for each question of a turn."""
+    """Search the articles, in one journaled step for each question of a turn."""
     if (key := ("articles", name, question)) not in ctx.routing.memo:
 
         async def work(scope: Scope) -> Result:
@@ -62,7 +62,7 @@ async def search(ctx: AgentContext, name: str, question: str) -> Result:
 
 
 def query_of(request: TrackedRequest) -> str:
-    """What is searched for: its words, unless a model has reworded them or some are background."""
+    """Return a request's query: its words, unless a model reworded them or some are background."""
     query = request.arguments.get("query")
     return query if isinstance(query, str) else request.text
 

@@ -15,7 +15,9 @@ BUILT_IN = SMALL_TALK | {PERSON: "Asks for a person."}
 
 
 def classifier_intents(agent: Agent) -> list[Intent]:
-    """Those declared, or else those that the routes test or describe, and the built-in ones."""
+    """Return the declared intents, or else those that the routes test or describe, and the built-in
+    ones.
+    """
     if agent.intents:
         return [Intent(intent.name, intent.description) for intent in agent.intents]
     tested = {name: purpose(route) for route in agent.routes for name in categories(route)}
@@ -29,7 +31,7 @@ def classifier_intents(agent: Agent) -> list[Intent]:
 
 
 def local_intents(agent: Agent, program: Program, examples: Sequence[Case] = ()) -> list[Intent]:
-    """Those declared, or else one for each target, with the examples that ask for it."""
+    """Return the declared intents, or else one for each target, with that target's examples."""
     described: dict[str, list[str]] = {
         intent.name: [intent.description] for intent in agent.intents
     }
@@ -54,7 +56,7 @@ def takes_fallback(agent: Agent) -> bool:
 
 
 def label(agent: Agent, program: Program, name: str) -> str:
-    """How a local intent reads in a menu."""
+    """Return a local intent's label in a menu."""
     about = [intent.description for intent in agent.intents if intent.name == name]
     about += [purpose(route) for route in agent.routes if route.target == name]
     if name in program.agents:

@@ -92,7 +92,7 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
 
 
 def opening_given(ctx: AgentContext, task: Task, route: Route | None) -> Given | None:
-    """What the request's reading found for the fields that its target reads its message for."""
+    """Return what the request's reading found for the fields that its target reads it for."""
     request, target = task.requests[0], _declared(ctx, task.to.target)
     opening = {field.name for field in opening_fields(target)}
     names = {
@@ -333,7 +333,7 @@ async def run_as_step(
 
 
 def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
-    """How an agent's part ended, given its side effects. A call in doubt outweighs any failure."""
+    """Return an agent's outcome, given its side effects. A call in doubt outweighs any failure."""
     scope, known, progress = ctx.scope, ctx.scope.side_effects, ctx.thread.progress
     stands_still = progress.interruption is not None or ctx.routing.handed_over
     if isinstance(outcome, Failed | Refused):
@@ -347,7 +347,7 @@ def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
-    """What was written. A value that was removed is None."""
+    """Return the values that were written. One that was removed is None."""
     return {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
 
 

@@ -140,7 +140,7 @@ def apply_on_failure(ctx: AgentContext, result: TaskResult) -> bool:
 
 
 def trace_clashes(ctx: AgentContext, results: Sequence[TaskResult]) -> None:
-    """Where branches write the same variable, the last in the plan wins, and the trace says so."""
+    """Trace the variables that several branches wrote. The last in the plan wins."""
     writers: dict[str, list[str]] = {}
     for result in results:
         stored = result.record.remembered if result.record else ()

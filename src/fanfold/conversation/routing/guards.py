@@ -53,7 +53,10 @@ def is_enabled(ctx: AgentContext, route: Route) -> bool:
 def intent_of(
     ctx: AgentContext, request: TrackedRequest, route: Route | None
 ) -> dict[str, Any] | None:
-    """What a WHEN sees. A request that names its target asserts the category that is tested."""
+    """Return the intent that a WHEN sees.
+
+    A request that names its target asserts the category that is tested.
+    """
     tested = categories(route) if route else ()
     confidence = 1 if request.confidence is None else request.confidence
     named = request.intent is None or (route is not None and request.intent == route.target)
@@ -69,7 +72,7 @@ def env_for(ctx: AgentContext, request: TrackedRequest, route: Route | None) -> 
 
 
 def refusal(ctx: AgentContext, request: TrackedRequest, route: Route) -> str | None:
-    """Why the route's guards refuse the request, or None. Every check is traced."""
+    """Return why the route's guards refuse the request, or None. Every check is traced."""
     if route.enabled_when is not None and not is_enabled(ctx, route):
         source = route.enabled_when.source
         ctx.emit(
@@ -164,7 +167,7 @@ def serving_routes(agent: Agent, request: TrackedRequest) -> Sequence[Route]:
 
 
 def cycle(ctx: AgentContext, to: Destination) -> str | None:
-    """Why going to this target would loop or run too deep, or None."""
+    """Return why going to this target would loop or run too deep, or None."""
     if to.kind == "flow":
         return None
     thread, above = ctx.thread, ctx.site.chain

@@ -32,7 +32,7 @@ def halt_step(
 
 
 def forget_choice_if_acted(ctx: AgentContext) -> None:
-    """At a turn's end. To go back to a choice from before its own call would be to repeat that."""
+    """At a turn's end, forget a choice made before its own call, which going back would repeat."""
     progress, calls = ctx.thread.progress, ctx.scope.side_effects.under(ctx.scope)
     if any(each.agent == ctx.thread.agent for each in calls):
         progress.choice = None

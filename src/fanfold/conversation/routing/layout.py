@@ -12,8 +12,10 @@ from fanfold.intents.request import Relationship
 
 @dataclass(frozen=True, slots=True)
 class PlannedTask:
-    """`asks` are indexes of requests, `needs` of earlier tasks, and `follows` that of the
-    task before it in its branch.
+    """A task of a plan.
+
+    `requests` are indexes of requests, `needs` of earlier tasks, and `follows` that of the task
+    before it in its branch.
     """
 
     requests: tuple[int, ...]
@@ -23,7 +25,7 @@ class PlannedTask:
 
 @dataclass(frozen=True, slots=True)
 class Dropped:
-    """`told` says that the reply names it."""
+    """A request that the plan drops. `told` says that the reply names it."""
 
     index: int
     reason: DropReason
@@ -32,9 +34,11 @@ class Dropped:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """Beside ABL's strategies, `strategy` may be `single`, `none`, `guess` (a menu of readings
-    of one request) or `model` (the agent decides for the `deferred` requests). `fault` says why
-    a graph could not be followed.
+    """What is run, queued, asked or dropped.
+
+    Beside ABL's strategies, `strategy` may be `single`, `none`, `guess` (a menu of readings of one
+    request) or `model` (the agent decides for the `deferred` requests). `fault` says why a graph
+    could not be followed.
     """
 
     strategy: StrategyName

@@ -16,7 +16,9 @@ _MAX_TOOLS = 6
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """`no_fan_out` says why the agent may not fan out, and is None if it may.
+    """An agent's settings for planning.
+
+    `no_fan_out` says why the agent may not fan out, and is None if it may.
 
     `can_defer` says that a model is at hand to decide what planning will not, and `has_tools`
     that it could serve a request that has no route. Unless it `may_offer`, the agent is one that

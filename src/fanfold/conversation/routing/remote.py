@@ -46,7 +46,10 @@ _RETRY = RetryPolicy(base_delay=0.25)
 
 @dataclass(frozen=True, slots=True)
 class RemoteAgent:
-    """`patience` is how long the answer may take, in seconds. `passed` names what was authored."""
+    """An agent on another server.
+
+    `patience` is how long the answer may take, in seconds. `passed` names what was authored.
+    """
 
     remote: Remote
     patience: float

@@ -5,7 +5,7 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 def is_same(ctx: AgentContext, one: TrackedRequest, other: TrackedRequest) -> bool:
-    """By their words and values or, where words make no difference, by their values alone."""
+    """Whether requests match: by words and values or, if words do not matter, by values alone."""
     shared = one.values.keys() & other.values.keys()
     if one.target != other.target or any(one.values[n] != other.values[n] for n in shared):
         return False

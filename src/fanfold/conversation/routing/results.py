@@ -41,7 +41,10 @@ def as_data(result: TaskResult) -> dict[str, Any]:
 
 
 def for_model(ctx: AgentContext, result: TaskResult) -> str:
-    """Less hidden values. The task must have taken effect, so that the child's are known."""
+    """Describe a result for a model, less hidden values.
+
+    The task must have taken effect, so that the child's are known.
+    """
     hide = copies(ctx)
     return str(hide(described(replace(result, text=hide(result.text)))))
 

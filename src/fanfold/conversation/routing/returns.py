@@ -54,7 +54,10 @@ def delegate_writes(
 
 
 def may_fill_from_text(ctx: AgentContext, child: str, variable: str, *sources: str) -> bool:
-    """What a child says may be its model's words, which MODEL_WRITERS keeps from a variable."""
+    """Whether a child's text may fill a variable.
+
+    What a child says may be its model's words, which MODEL_WRITERS keeps from a variable.
+    """
     program = ctx.services.program
     if all(map(program.access(child).may_extract, (variable, *sources))):
         return True

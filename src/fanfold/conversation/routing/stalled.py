@@ -113,7 +113,7 @@ def note_cancelled(ctx: AgentContext, task: Task, scope: Scope) -> None:
 
 
 def hidden_failure(ctx: AgentContext, task: Task, record: ChildRecord) -> Failed | None:
-    """What a child that routes has only passed on word of, and a flow would take for work done."""
+    """Return a failure that a routing child only passed on, and a flow would take for work done."""
     answered = isinstance(record.outcome, Answered | Completed)
     if not (answered and _routes(ctx, task) and _is_a_flows(ctx, task)):
         return None

@@ -7,7 +7,9 @@ from fanfold.conversation.state.thread import StrategyName
 
 @dataclass(frozen=True, slots=True)
 class Strategy:
-    """Under a `concurrent` strategy the tasks are the branches of a fan-out. One that `uses_needs`
+    """How a plan runs its tasks.
+
+    Under a `concurrent` strategy the tasks are the branches of a fan-out. One that `uses_needs`
     orders them by what each needs, and with `applies_returns` a delegate's RETURNS are written.
     """
 

@@ -67,7 +67,7 @@ def offered(ctx: AgentContext) -> dict[str, list[Route]]:
 
 
 def routing_instructions(ctx: AgentContext) -> str:
-    """Empty if there is nothing to route to."""
+    """Return the prompt's routing instructions, which are empty if there is nothing to route to."""
     if not (kinds := sorted({f"{name.partition('_to_')[0]}_to_" for name in offered(ctx)})):
         return ""
     policy, find = policy_of(ctx), _FIND.format(" and ".join(kinds))

@@ -44,14 +44,20 @@ class Topic:
 
 @dataclass(frozen=True)
 class Articles:
-    """`answer` gives the passage that answers some words, or "". `likeness` is a cosine."""
+    """Access to the help articles.
+
+    `answer` gives the passage that answers some words, or "". `likeness` is a cosine.
+    """
 
     answer: Callable[[str], Awaitable[str]]
     likeness: Callable[[str, str], Awaitable[float]]
 
 
 def topics_in(text: Text) -> list[Topic]:
-    """By wording alone. Past the most that are looked up, the rest is one topic."""
+    """Split a text into topics by wording alone.
+
+    Past the most that are looked up, the rest is one topic.
+    """
     clauses = text.clauses
     heads = [at for at, each in enumerate(clauses) if _has_subject(text, each)]
     heads[1:] = [at for at in heads[1:] if not _leans(text, clauses[at])][: _MOST_TOPICS - 1]

@@ -57,7 +57,7 @@ def trusted_names(ctx: AgentContext, route: Route) -> set[str]:
 
 
 def slots_of(ctx: AgentContext, routes: Iterable[Route]) -> list[Slot]:
-    """What a request for any of these routes may give values for."""
+    """Return what a request for any of these routes may give values for."""
     slots: dict[str, Slot] = {}
     for route in routes:
         trusted = frozenset(trusted_names(ctx, route))

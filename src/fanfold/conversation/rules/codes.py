@@ -6,7 +6,10 @@ _WORD = re.compile(r"\w+(?:[-/.]\w+)*")
 
 
 def find_codes(text: str) -> list[str]:
-    """Each once, in order. Groups with one space between them, as in a card number, are one."""
+    """Find each code once, in order.
+
+    Groups with one space between, as in a card number, are one.
+    """
     spans: list[tuple[int, int]] = []
     joins = False
     for word in _WORD.finditer(text):

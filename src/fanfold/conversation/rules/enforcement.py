@@ -19,7 +19,7 @@ _CONTENT = frozenset({*MESSAGE_NAMES, "text", "output", "response"})
 
 
 def checked_values(ctx: AgentContext) -> dict[str, list[Json]]:
-    """By input guardrail, the values that its `check` reads besides the message, if any."""
+    """Return, by input guardrail, the values that its `check` reads besides the message, if any."""
     found: dict[str, list[Json]] = {}
     for rail in (test.rail for test in guardrail_tests(ctx, "input")):
         for path in rail.check.paths if rail.check and not rail.asks_a_model else ():
@@ -57,7 +57,9 @@ async def _screen(ctx: AgentContext, tests: Sequence[GuardrailTest]) -> Outcome 
 
 
 async def guard_output(ctx: AgentContext, text: str) -> str | Escalating:
-    """What may be said in place of `text`, which cannot be written again."""
+    """Apply the output guardrails to `text`, which cannot be written again, and return what may be
+    said.
+    """
     verdict = await check_guardrails(ctx, "output", text)
     if isinstance(verdict, Passed):
         return str(verdict.content)

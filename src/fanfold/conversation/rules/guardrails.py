@@ -128,7 +128,10 @@ class GuardrailTest:
         return copies(self.ctx)(content)
 
     async def is_violated(self, content: Json) -> bool:
-        """Content that cannot be judged is in violation, unless the guardrail only warns."""
+        """Whether content violates the guardrail.
+
+        Content that cannot be judged is in violation, unless the guardrail only warns.
+        """
         if not self.rail.asks_a_model:
             return self.offends(content)
         if not self.ctx.services.judges_guardrails(self.ctx.agent):
@@ -147,7 +150,10 @@ class GuardrailTest:
             return not warns
 
     def enforce(self, content: Json, reasks: int | None) -> Verdict:
-        """What becomes of content that is in violation. What is taken out of it is hidden."""
+        """Decide what becomes of content that is in violation.
+
+        What is taken out of it is hidden.
+        """
         verdict = self._respond(content, reasks)
         hide_removed(self.ctx.scope, self.rail, self.kind, content, verdict)
         return verdict

@@ -22,7 +22,7 @@ _MARKUP = r"(?is)<script\b.*?</script>|<style\b.*?</style>|<!--.*?-->|</?[a-z][^
 
 
 def removals(action: str, offends: Callable[[str], bool]) -> list[Edit]:
-    """Ways to take the offence out of a text, the gentlest first."""
+    """List ways to take the offence out of a text, the gentlest first."""
 
     def words(text: str) -> str:
         return _WORD.sub(lambda word: REDACTED if offends(word[0]) else word[0], text)
@@ -53,7 +53,7 @@ def fix(rail: Guardrail, bind: Callable[[str], Env]) -> Edit | None:
 
 
 def edited(content: Json, edit: Edit) -> Json:
-    """`content` with each text in it edited."""
+    """Return `content` with each text in it edited."""
     match content:
         case str():
             return edit(content)

@@ -46,7 +46,7 @@ class UnknownValues:
         return cls(ctx.agent, holders | spread, holders)._with_derived()
 
     def reached(self, agents: Mapping[str, Agent]) -> list["UnknownValues"]:
-        """This, and the same for each agent that is given any of it, at any remove."""
+        """Return this, and the same for each agent that is given any of it, at any remove."""
         found = [self]
         for each in found:
             given = (one for other in agents.values() for one in each._given_to(other))
@@ -132,7 +132,7 @@ def _results_in(agent: Agent) -> set[str]:
 
 
 def returns_from(caller: Agent, child: str) -> list[tuple[str, str]]:
-    """Each of the child's paths that comes back, with a path of the caller's that then holds it."""
+    """Pair each of the child's paths that comes back with a caller's path that then holds it."""
     pairs: list[tuple[str, str]] = []
     for part in parts_of(caller):
         if isinstance(part, DelegateRoute) and part.target == child:

@@ -40,7 +40,10 @@ async def guard_formats(
 async def guard_data(
     ctx: AgentContext, data: Mapping[str, Any], beside: str = ""
 ) -> dict[str, Any] | Blocked:
-    """Its values are judged as one text. If an edit of that cannot be put back, none is left."""
+    """Apply the guardrails to data.
+
+    Its values are judged as one text. If an edit of that cannot be put back, none is left.
+    """
     before = [to_text(leaf) for leaf in _leaves(data)]
     if not before:
         return dict(data)

@@ -87,7 +87,7 @@ def holds_sensitive(ctx: AgentContext) -> bool:
 
 
 def masked(ctx: AgentContext, text: str) -> str:
-    """Text for the customer, with each sensitive value shown as its field says."""
+    """Return text for the customer, with each sensitive value shown as its field says."""
     text = scrub(text)
     if not holds_sensitive(ctx):
         return text

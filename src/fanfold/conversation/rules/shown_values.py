@@ -13,7 +13,7 @@ from fanfold.conversation.visibility import declared_texts, is_distinctive, read
 
 
 def render_for_customer(ctx: AgentContext, template: Template, env: Env) -> str:
-    """Its text. Whatever an insert that reads a hidden path gives is withheld from models.
+    """Render a template. Whatever an insert that reads a hidden path gives is withheld from models.
 
     If that is short, it is withheld together with the word on each side.
     """

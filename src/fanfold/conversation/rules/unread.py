@@ -45,7 +45,7 @@ async def screen_for_person(ctx: AgentContext, agents: Collection[str]) -> None:
 
 
 def hide_unscreened(ctx: AgentContext, agents: Collection[str], *, for_person: bool) -> None:
-    """For a turn that is cut short before these agents' guardrails have all had its message."""
+    """Hide a message whose turn is cut short before these agents' guardrails have all had it."""
     if ctx.turn_input:
         left = [name for name in agents if name not in ctx.screened]
         hide_unjudged(_tests(ctx, left, for_person=for_person), ctx.turn_input)

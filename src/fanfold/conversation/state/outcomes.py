@@ -8,14 +8,14 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 @dataclass(frozen=True, slots=True)
 class Answered:
-    """It has done what it could with the message, is not finished, and awaits nothing."""
+    """The agent has done what it could with the message, is not finished, and awaits nothing."""
 
     kind: Literal["answered"] = field(default="answered", kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """It needs the customer's answer to the questions on its thread."""
+    """The agent needs the customer's answer to the questions on its thread."""
 
     kind: Literal["waiting"] = field(default="waiting", kw_only=True)
 
@@ -54,7 +54,7 @@ class Failed:
 
 @dataclass(frozen=True, slots=True)
 class Escalating:
-    """It wants a person. Without `transfer`, the conversation is only marked as escalated.
+    """The agent wants a person. Without `transfer`, the conversation is only marked as escalated.
 
     `trigger` is the index of the trigger that fired, if one did.
     """

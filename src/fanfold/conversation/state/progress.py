@@ -161,9 +161,11 @@ class AcceptedValue(BaseModel):
 
 
 class GatherState(BaseModel):
-    """`asked` names the fields that the next message answers, and `failures` counts the values
-    that a field's rule has rejected in a row. `inferred` values await the customer's yes, and a
-    `declined` field is not inferred again.
+    """The state of gathering.
+
+    `asked` names the fields that the next message answers, and `failures` counts the values that a
+    field's rule has rejected in a row. `inferred` values await the customer's yes, and a `declined`
+    field is not inferred again.
     """
 
     asked: list[str] = Field(default_factory=list)
@@ -181,7 +183,9 @@ class GatherState(BaseModel):
 
 
 class RulesState(BaseModel):
-    """`failures` counts by constraint, and `returns` by the step that constraints went back to.
+    """The state of the constraints.
+
+    `failures` counts by constraint, and `returns` by the step that constraints went back to.
 
     `synced` holds the persistent paths as they were last loaded or saved, and `granted` the paths
     that a parent lent, as they came. A variable that differs from them has been written since.

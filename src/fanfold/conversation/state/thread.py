@@ -185,7 +185,7 @@ class Agenda(Renamed):
             self.served_before, self.last_served = before, served
 
     def unfinished(self) -> list[TrackedRequest]:
-        """Every request that waits: for an answer, for its turn, or for a pick."""
+        """Return every request that waits: for an answer, for its turn, or for a pick."""
         plans = (self.plan, *self.suspended)
         tasks = [task for plan in plans for task in plan.having("pending", "waiting")]
         asked = [each for each in (self.held, self.menu, *self.set_aside) if each is not None]
@@ -272,7 +272,9 @@ class Thread(BaseModel):
         yield from self.questions
 
     def suspended_questions(self) -> Iterator[Question]:
-        """Those that a new topic has interrupted, which will be asked again under their ids."""
+        """Yield the questions that a new topic interrupted, which will be asked again under their
+        ids.
+        """
         for plan in (plan for thread in self.walk() for plan in thread.agenda.suspended):
             for child in (task.thread for task in plan.having("waiting") if task.thread):
                 yield from (*child.open_questions(), *child.suspended_questions())
@@ -290,7 +292,7 @@ class Thread(BaseModel):
         self.agenda.parked[child.agent] = child
 
     def walk(self) -> Iterator["Thread"]:
-        """This thread and every one that works for it."""
+        """Yield this thread and every one that works for it."""
         yield self
         for task in self.agenda.plan.tasks:
             if task.thread is not None:

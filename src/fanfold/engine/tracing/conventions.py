@@ -35,7 +35,10 @@ def of_run(spec: RunSpec) -> tuple[str, Attributes]:
 
 
 def of_step(step: Data) -> tuple[str, Attributes]:
-    """`step` is the data of its `step_start` or `step_end`; the later says more."""
+    """Return a step's span name and attributes.
+
+    `step` is the data of its `step_start` or `step_end`; the later says more.
+    """
     kind, name = step["kind"], step["name"]
     if kind == "model":
         return of_model_call(step)
@@ -60,7 +63,10 @@ def of_model_call(step: Data) -> tuple[str, Attributes]:
 
 
 def error_type(step: Data) -> str | None:
-    """A branch whose agent failed is a step that went well, with that as its outcome."""
+    """Return the type of a step's error, if any.
+
+    A branch whose agent failed is a step that went well, with that as its outcome.
+    """
     if step["status"] in ("ok", "cancelled"):
         return "failed" if step.get("outcome") == "failed" else None
     code = step.get("code", "error")
@@ -73,7 +79,7 @@ def facts(event: Data) -> Attributes:
 
 
 def content(step: Data) -> Attributes:
-    """What was said in a step. It is sent only if the operator asks for it."""
+    """Return what was said in a step, which is sent only if the operator asks for it."""
     if step["kind"] not in ("model", "agent", "tool"):
         return {}
     found: dict[str, Any] = {}

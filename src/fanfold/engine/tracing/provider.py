@@ -31,7 +31,7 @@ def spans_for(claim: "Claim") -> "Spans | None":
 
 
 def tracer_provider() -> "TracerProvider | None":
-    """None if nobody would get the spans."""
+    """Return the tracer provider, or None if nobody would get the spans."""
     if _setting("OTEL_SDK_DISABLED") == "true":
         return None
     if (trace := sys.modules.get("opentelemetry.trace")) and hasattr(trace, "get_tracer_provider"):
@@ -44,7 +44,7 @@ def tracer_provider() -> "TracerProvider | None":
 
 @contextmanager
 def continuing(headers: Mapping[str, str]) -> Iterator[None]:
-    """Runs started in this block join the trace that a request's `traceparent` names."""
+    """Have runs started in this block join the trace that a request's `traceparent` names."""
     if "traceparent" not in headers or tracer_provider() is None:
         yield
         return
@@ -63,7 +63,7 @@ def _captures_content() -> bool:
 
 
 def _exporters() -> tuple[str, ...]:
-    """By the names of their entry points."""
+    """Return the configured exporters, by the names of their entry points."""
     names = _setting("OTEL_TRACES_EXPORTER")
     if not names and _setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"):
         names = "otlp"
@@ -76,7 +76,7 @@ def _exporters() -> tuple[str, ...]:
 
 @cache
 def _own_provider(exporters: tuple[str, ...]) -> "TracerProvider | None":
-    """It is not made the process's, which stays the host's to set. It flushes at exit."""
+    """Build a provider that flushes at exit. It is not made global, which is for the host to do."""
     from importlib.metadata import entry_points
 
     try:

@@ -13,7 +13,7 @@ from fanfold.engine.tracing.conventions import Attributes, Data
 
 
 class Spans:
-    """The root span is a child of whichever span is current when this is made."""
+    """The spans of one execution. The root is a child of the span that is current at creation."""
 
     def __init__(self, provider: TracerProvider, claim: Claim, *, capture_content: bool) -> None:
         spec = claim.spec

@@ -1,4 +1,4 @@
-"""Ridding the server's tables, indexes and statistics of the bytes of what was erased."""
+"""Removing the bytes of erased data from the server's tables, indexes and statistics."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ _VACUUM = f"VACUUM (ANALYZE, INDEX_CLEANUP ON) {', '.join(TABLES)}"
 
 
 def noting_erasure(operation: Operation[T]) -> Operation[T]:
-    """The operation, which makes a compaction due if it changes any row."""
+    """Wrap an operation so that it makes a compaction due if it changes any row."""
 
     async def erase(db: Db) -> T:
         assert isinstance(db, PostgresDb)
@@ -47,7 +47,7 @@ def noting_erasure(operation: Operation[T]) -> Operation[T]:
 
 
 class Compaction:
-    """One serves all the erasures before it, those of a process that has died included."""
+    """Runs compactions. One covers all earlier erasures, those of a dead process included."""
 
     def __init__(self, name: str, connect: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
         self._name = name
@@ -61,7 +61,7 @@ class Compaction:
             self._schedule = asyncio.create_task(self._now_and_then())
 
     async def close(self) -> None:
-        """Raises `StoreError` if what this process erased has left traces."""
+        """Finish compacting. Raises `StoreError` if what this process erased has left traces."""
         if self._schedule is not None:
             self._schedule.cancel()
             await asyncio.wait([self._schedule])
@@ -79,7 +79,7 @@ class Compaction:
                 log.warning("%s", error)
 
     async def _compact(self, rest: float) -> bool:
-        """False if one is due, but another process is at it."""
+        """Compact if that is due. False if it is, but another process is doing it."""
         try:
             async with self._connect() as connection:
                 if await connection.fetchval(_DUE, rest) is None:
@@ -118,7 +118,7 @@ class Compaction:
             await connection.execute(KEEP_RESERVE)
 
     async def _clear_statistics(self, connection: Any) -> None:
-        """The planner's statistics quote values, such as the ids of the busiest customers."""
+        """Clear the planner's statistics, which quote values such as the busiest customers' ids."""
         if await connection.fetchval(_OWNS_DATABASE):
             with suppress(TimeoutError):
                 await rewrite_locked(connection, "pg_catalog.pg_statistic")

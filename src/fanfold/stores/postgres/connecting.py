@@ -33,7 +33,7 @@ class Connector:
         self._keeps_sessions = False
 
     async def connect(self, *_: Any, **__: Any) -> Any:
-        """Raises `SettingsError` behind a pooler that is not in session mode."""
+        """Open a session. Raises `SettingsError` behind a pooler that is not in session mode."""
         connection = await self._open()
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -84,6 +84,6 @@ class Connector:
 
 
 async def _backend(connection: Any) -> int:
-    """By an unnamed statement, which leaves nothing on a session that is shared."""
+    """Identify the server process, by an unnamed statement that leaves nothing on the session."""
     statement = await connection.prepare("SELECT pg_backend_pid()", name="")
     return int(await statement.fetchval())

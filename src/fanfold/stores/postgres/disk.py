@@ -21,7 +21,10 @@ _PROBES = (
 
 
 class Disk:
-    """It counts as full from a write that found it so, until one the size of a turn fits."""
+    """The server's disk.
+
+    It counts as full from a failed write until one the size of a turn fits.
+    """
 
     def __init__(self) -> None:
         self.full = False

@@ -1,4 +1,4 @@
-"""Saying what is wrong with a PostgreSQL store, without its password."""
+"""Error messages for a PostgreSQL store, without its password."""
 
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -36,7 +36,7 @@ _POOLER_ADVICE = {
 
 
 def is_passing(exc: Exception) -> bool:
-    """Whether a new connection may mend the fault."""
+    """Whether the error is transient, so that a new connection may succeed."""
     return isinstance(exc, _PASSING) and not isinstance(exc, ValueError) and not _advice(exc)
 
 
@@ -47,7 +47,7 @@ def _advice(exc: Exception) -> str | None:
 
 
 def shown(url: str) -> str:
-    """The URL without its user, password and options."""
+    """Return the URL without its user, password and options."""
     before, _, place = url.partition("://")[2].rpartition("@")
     return "postgresql://…" if "?" in before else f"postgresql://{place.partition('?')[0]}"
 
@@ -75,7 +75,10 @@ def explain(name: str, exc: Exception) -> Exception:
 
 
 def not_connected(url: str, exc: Exception) -> Exception:
-    """The driver does not say which file it misses, and can quote part of the password."""
+    """Explain a failure to connect.
+
+    The driver does not say which file it misses, and can quote part of the password.
+    """
     for option, file in parse_qsl(url.partition("?")[2]):
         if option in _FILE_OPTIONS and isinstance(exc, OSError) and not Path(file).is_file():
             return SettingsError(f"`{option}` in the store's URL names no file; give its path")

@@ -21,7 +21,10 @@ _UPKEEP = """CREATE TABLE upkeep (erased BIGINT NOT NULL, cleared BIGINT NOT NUL
 
 
 async def migrate(db: Db, name: str) -> None:
-    """Call it in a transaction. A process that starts at the same time waits for it."""
+    """Apply the missing migrations.
+
+    Call it in a transaction. A process that starts at the same time waits for it.
+    """
     await db.rows("SELECT pg_advisory_xact_lock(hashtextextended('fanfold migration', 0))")
     version = await _format(db, name)
     if version > schema.FORMAT:
@@ -41,7 +44,7 @@ async def migrate(db: Db, name: str) -> None:
 
 
 async def _format(db: Db, name: str) -> int:
-    """The database's format. A blank one is readied for the first migration."""
+    """Return the database's format. A blank one is prepared for the first migration."""
     rows = await db.rows(
         "SELECT relname FROM pg_namespace space"
         " LEFT JOIN pg_class ON relnamespace = space.oid WHERE nspname = ?",

@@ -46,7 +46,7 @@ class Notices:
 
     @contextmanager
     def subscribe(self, subject: str | None) -> Iterator[Inbox]:
-        """The messages on `subject`, for as long as the process is `listening`."""
+        """Receive the messages on `subject`, for as long as the process is `listening`."""
         key, inbox = _EVERY_SUBJECT if subject is None else digest(subject), asyncio.Queue[Any]()
         self._inboxes.setdefault(key, {})[inbox] = asyncio.get_running_loop()
         try:

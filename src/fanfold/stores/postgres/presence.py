@@ -1,4 +1,4 @@
-"""A process's one lasting connection, which holds its liveness lock and hears notices."""
+"""A process's one lasting connection, which holds its liveness lock and receives notices."""
 
 import asyncio
 import os
@@ -13,7 +13,9 @@ _RETRY_SECONDS = 0.1
 
 
 class Presence:
-    """The server lets go of the lock when the process dies, so its runs are interrupted at once.
+    """Holds the liveness lock.
+
+    The server releases it when the process dies, so its runs are interrupted at once.
 
     They also look so while it reconnects. Whoever takes one over then fences this process out.
     """

@@ -89,7 +89,9 @@ _OLDER_SNAPSHOTS = """
 
 
 async def rewrite(connection: Any, table: str) -> None:
-    """Raises `TimeoutError` if another program stays in a transaction.
+    """Move a table's rows into new files.
+
+    Raises `TimeoutError` if another program stays in a transaction.
 
     The connection has the `SESSION` settings. The caller keeps other rewrites out, and calls
     `discard_copy` before the first and after one that fails.
@@ -143,7 +145,10 @@ async def _swap(connection: Any, table: str) -> None:
 
 
 async def _lock(connection: Any, tables: str, mode: str) -> None:
-    """Everybody queues behind a wait for this lock, so autovacuum is sent away by a weaker one."""
+    """Lock the table.
+
+    All queue behind a wait for this lock, so a weaker one first cancels autovacuum.
+    """
     await connection.execute(
         f"LOCK {tables} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '200ms';"
         f" LOCK {tables} IN {mode} MODE; {SESSION}"

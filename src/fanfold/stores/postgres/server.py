@@ -156,4 +156,4 @@ async def _transaction(connection: Any, *, unhurried: bool = False) -> AsyncIter
 
 
 async def _keep_as_it_is(connection: Any) -> None:
-    """No operation leaves anything on a connection, so no round trip is spent on clearing it."""
+    """Skip the reset of a pooled connection: no operation leaves anything on it."""

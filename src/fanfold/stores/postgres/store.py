@@ -71,7 +71,7 @@ async def _commit(server: Server, appends: list[_Append]) -> None:
 
 
 async def _fail(server: Server, appends: list[_Append], error: Exception) -> None:
-    """A batch that the server will not take spoils the commit, so each is then tried alone."""
+    """Handle a failed commit. One rejected batch fails it all, so each is then tried alone."""
     for append in appends:
         if len(appends) == 1 or isinstance(error, Unreachable):
             append.stored.set_exception(error)

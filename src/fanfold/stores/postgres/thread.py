@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 
 class ServerThread:
-    """A `Backend`. `on_notice` is called in the thread with each notice."""
+    """A `Backend` with its own thread, in which `on_notice` is called with each notice."""
 
     def __init__(self, url: str, on_notice: Callable[[str], None]) -> None:
         self._url = url
@@ -103,7 +103,7 @@ class _Open:
 
 
 class Group(Generic[Item]):
-    """Sends together whatever queued up during the sending before. There is no timer."""
+    """A group commit: it sends together whatever queued during the last send. There is no timer."""
 
     def __init__(
         self, thread: ServerThread, send: Callable[[Server, list[Item]], Coroutine[Any, Any, None]]
@@ -132,7 +132,7 @@ class Group(Generic[Item]):
 
 
 def unstoppable() -> Future[Any]:
-    """A future that is settled even if whoever waits for it is cancelled."""
+    """Return a future that is settled even if whoever waits for it is cancelled."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
     return future

@@ -37,7 +37,7 @@ async def token(db: Db, project: str, digest: str) -> Token | None:
 
 
 async def spent(db: Db, project: str, allowances: Sequence[Allowance], item: str) -> Spent | None:
-    """Of those that have no room for `item`, the one that will have it last."""
+    """Of the allowances with no room for `item`, return the one that will have room last."""
     now, found = time.time(), []
     counted = "FROM allowances WHERE name = ? AND project = ? AND expires > ?"
     for allowance in allowances:
@@ -98,6 +98,9 @@ async def feedback(
 
 
 async def hold_conversation(db: Db, project: str, conversation: str) -> bool:
-    """Whether it exists. If so its erasure waits, and then finds what this transaction adds."""
+    """Lock a conversation, and say whether it exists.
+
+    Its erasure then waits, and finds what this transaction adds.
+    """
     query = f"SELECT 1 FROM conversations WHERE id = ? AND project = ? {db.locking}"
     return await one(db, query, conversation, project) is not None

@@ -1,4 +1,4 @@
-"""What the shared operations ask of a database."""
+"""The interface that the shared operations need of a database."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
@@ -29,25 +29,25 @@ class Db(Protocol):
     """How many rows an erasure may delete in one transaction. None if it holds up nobody else."""
 
     def using(self, index: str) -> str:
-        """Follows a table's name, for a planner that must be told its index."""
+        """Return an index hint to follow a table's name, for a planner that needs one."""
 
     async def rows(self, query: str, *values: Any) -> Sequence[Row]: ...
 
     async def change(self, statement: str, *values: Any) -> int:
-        """Returns the number of rows changed."""
+        """Execute a statement, and return the number of rows changed."""
 
     async def many(self, statement: str, rows: Sequence[Row]) -> None: ...
 
     async def count_on(self, table: str) -> None:
-        """Let `seq` go on from the highest that was inserted by hand."""
+        """Advance the `seq` counter past the highest value that was inserted explicitly."""
 
     async def me(self) -> str:
-        """The name under which this process owns runs, until it closes the store or dies."""
+        """Return the name under which this process owns runs, until it closes the store or dies."""
 
     async def alive(self, owner: str) -> bool: ...
 
     async def has_room(self) -> bool:
-        """False while the disk is full."""
+        """Whether the disk has room."""
 
 
 class Backend(Protocol):
@@ -56,10 +56,13 @@ class Backend(Protocol):
     """
 
     def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
-        """Cancelling the wait does not stop the operation."""
+        """Queue an operation, and return its future.
+
+        Cancelling the wait does not stop the operation.
+        """
 
     def write_in_background(self, operation: Operation[object], key: str = "") -> None:
-        """Write, with nobody to hear the answer."""
+        """Queue a write whose result nobody waits for."""
 
     def close(self) -> asyncio.Future[None]:
         """Close once all that was asked is done, and what was erased has been compacted away.
@@ -77,7 +80,7 @@ async def one(db: Db, query: str, *values: Any) -> Row | None:
 
 
 async def rows_for(db: Db, query: str, *values: Any, each: Sequence[Any]) -> list[Row]:
-    """The rows of a query whose last values, at `{}`, are a list of any length."""
+    """Return the rows of a query whose last values, at `{}`, are a list of any length."""
     found: list[Row] = []
     for at in range(0, len(each), _VALUES_AT_ONCE):
         some = each[at : at + _VALUES_AT_ONCE]

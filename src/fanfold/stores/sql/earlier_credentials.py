@@ -22,7 +22,7 @@ _PIECE = 50
 async def encrypt_earlier(
     backend: Backend, project: str | None, encrypt_context: EncryptContext | None
 ) -> None:
-    """Of the project's pipeline runs and, with `encrypt_context`, of its conversations."""
+    """Encrypt those of the project's pipeline runs and, with `encrypt_context`, conversations."""
     # A tab marks a run that no project has been given yet.
     whose = "project IN ('', ?)" if project else "substr(project, 1, 1) IN ('', ?)"
     await _each(backend, f"seq FROM runs WHERE {whose}", project or "\t", _runs)
@@ -102,20 +102,23 @@ def _context(text: JsonText) -> dict[str, Any]:
 
 
 def _with_context(encrypt: EncryptContext, text: JsonText) -> JsonText:
-    """For a profile or a turn's input, in whose context even a short credential is encrypted."""
+    """Encrypt a profile or a turn's input. In its context even a short credential is encrypted."""
     entries, text = encrypt(_context(text)), _restorable(text)
     return dumps(json.loads(text) | {"context": _context(text) | entries}) if entries else text
 
 
 def _restorable(text: JsonText) -> JsonText:
-    """For what a run goes on with. Conversations share memory, so it may have references."""
+    """Encrypt data that a run resumes with.
+
+    Conversations share memory, so it may have references.
+    """
     return text if scrub(text) == text else to_stored(dumps(from_stored(text)))
 
 
 async def _change(
     db: Db, place: str, change: Callable[[JsonText], JsonText], where: str, *values: object
 ) -> int:
-    """Returns the number of rows that it changed."""
+    """Rewrite rows, and return how many changed."""
     table, _, column = place.partition(".")
     key = TABLES[table]
     rows = await db.rows(f"SELECT {column}, {key} FROM {table} WHERE {where} {db.locking}", *values)

@@ -1,4 +1,4 @@
-"""Entering the turns of earlier releases in the record of traffic, once, from their results."""
+"""Backfilling the record of traffic, once, from the results of earlier releases' turns."""
 
 import json
 from collections.abc import Mapping
@@ -81,8 +81,10 @@ def _entry(run: str, line: Mapping[str, Any]) -> RequestEntry:
 
 
 def _follow(requests: list[_Request], new: list[_Request]) -> None:
-    """Those releases gave a request no key, so one that was left open is known by its words. An
-    agent that served alone had a line for each answer, with the words of that answer.
+    """Match a turn's requests with those left open.
+
+    Those releases gave a request no key, so one that was left open is known by its words. An agent
+    that served alone had a line for each answer, with the words of that answer.
     """
     left_open = [at for at, each in enumerate(requests) if each.entry.status in _OPEN]
     for request in new:

@@ -1,4 +1,4 @@
-"""Deleting. Where writers take turns, a large erasure is done in pieces that let others pass."""
+"""Deleting. Where writers take turns, a large erasure is split so that others can write between."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -46,7 +46,7 @@ class _PieceEnded(Exception):
 
 
 class Eraser:
-    """What leads to a row goes after that row, so an erasure that is repeated finds the rest."""
+    """Deletes a row before whatever refers to it, so that a repeated erasure finds the rest."""
 
     def __init__(self, db: Db) -> None:
         self.runs = 0

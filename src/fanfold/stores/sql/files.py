@@ -55,7 +55,10 @@ async def add(db: Db, project: str | None, holder: Claim | str, digest: str, dat
 
 
 async def _run_id(db: Db, project: str | None, holder: Claim | str) -> str | None:
-    """None for the id of another project's run, which is about to be refused."""
+    """Return the id under which files are held.
+
+    None for the id of another project's run, which is about to be refused.
+    """
     if isinstance(holder, str):
         return None if await _is_anothers(db, project, holder) else holder
     if await one(db, f"SELECT 1 FROM runs WHERE {OWNED} {db.locking}", *claim_key(holder)) is None:

@@ -12,7 +12,7 @@ class FirstUse:
         self._lines = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
 
     async def wait(self) -> None:
-        """Callers go on in the order in which they came."""
+        """Wait for the work to be done. Callers go on in the order in which they came."""
         if self._done and not self._lines:
             return
         async with self._lines.setdefault(asyncio.get_running_loop(), asyncio.Lock()):

@@ -32,7 +32,7 @@ async def page(read: Read, project: str | None, query: ConversationQuery) -> Con
 async def _search(
     read: Read, project: str | None, query: ConversationQuery
 ) -> tuple[list[Place], int]:
-    """Up to one more than a page of those that match, and how many do."""
+    """Return up to one more than a page of matching conversations, and how many match."""
     saying: set[str] = set()
     look = partial(search.conversations_saying, project=project, phrase=query.phrase)
     for window in await read(lambda db: search.windows(db, "messages")):
@@ -62,7 +62,7 @@ async def _search(
 async def _rows(
     db: Db, project: str | None, query: ConversationQuery, after: Place | None, limit: int
 ) -> Sequence[Row]:
-    """Each is a conversation's user and its place."""
+    """Return the rows of a listing, each with a conversation's user and its place."""
     columns, direction, beyond = _ORDERS[query.order]
     where, values = _where(project, query)
     if after is not None:

@@ -1,4 +1,4 @@
-"""Messages that a connection has yet to take. Only a conversation's earliest is ever sent."""
+"""Messages that a connection has yet to accept. Only a conversation's earliest is ever sent."""
 
 import time
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _IS_EARLIEST = """NOT EXISTS (SELECT 1 FROM outbox earlier WHERE earlier.seq < o
 
 
 async def add(db: Db, spec: RunSpec, message: Outgoing) -> None:
-    """The customer has written again, so what is ahead is tried at once."""
+    """Queue a message. The customer has written again, so what is ahead is tried at once."""
     now = time.time()
     await db.change(
         "UPDATE outbox SET due = ? WHERE conversation = ? AND project = ? AND owner IS NULL",
@@ -34,7 +34,7 @@ async def counts(db: Db, project: str | None, conversations: Sequence[str]) -> d
 
 
 async def due(db: Db, project: str | None, connection: str, limit: int) -> list[Outgoing] | None:
-    """None if the connection has no messages at all."""
+    """Return the messages that are due. None if the connection has no messages at all."""
     own, now = f"FROM outbox WHERE {owned_by(project)} AND connection = ?", time.time()
     if not await one(db, f"SELECT 1 {own} LIMIT 1", project, connection):
         return None
@@ -51,7 +51,10 @@ async def due(db: Db, project: str | None, connection: str, limit: int) -> list[
 
 
 async def claim(db: Db, message: Outgoing, seconds: float) -> Outgoing | None:
-    """The count of attempts fences out whoever else has read the message as due."""
+    """Claim a message for sending.
+
+    The count of attempts fences out whoever else has read the message as due.
+    """
     claimed = await db.change(
         "UPDATE outbox SET owner = ?, due = ?, attempts = attempts + 1"
         " WHERE key = ? AND attempts = ?",

@@ -52,7 +52,10 @@ async def pack_journal(db: Db, run: int) -> bytes | None:
 
 
 async def packed_journals(db: Db, run_ids: Sequence[str]) -> dict[str, PackedJournal]:
-    """Of those runs that have one. Look for rows first, as a run may be packed in between."""
+    """Return the journals of the runs that are packed.
+
+    Look for rows first, as a run may be packed in between.
+    """
     query = "SELECT id, journal FROM runs WHERE id IN ({}) AND journal IS NOT NULL"
     found = {}
     for run_id, journal in await rows_for(db, query, each=run_ids):
@@ -64,5 +67,5 @@ async def packed_journals(db: Db, run_ids: Sequence[str]) -> dict[str, PackedJou
 
 
 async def packed_journal(db: Db, run_id: str) -> PackedJournal:
-    """It is empty if the run has none."""
+    """Return a run's packed journal, which is empty if it has none."""
     return (await packed_journals(db, [run_id])).get(run_id) or PackedJournal([], [])

@@ -1,4 +1,4 @@
-"""Whose rows are whose. A `project` of None stands for all of them."""
+"""Which project owns which rows. A `project` of None stands for all of them."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ _MOST_NAMED = 5
 
 
 def owned_by(project: str | None) -> str:
-    """A condition that takes `project` as its one value."""
+    """Return an SQL condition that takes `project` as its one value."""
     return "CAST(? AS TEXT) IS NULL" if project is None else "project = ?"
 
 
@@ -47,7 +47,7 @@ async def names(db: Db, conversation: str | None, user_id: str | None) -> list[s
 
 
 async def assign_earlier_rows(backend: Backend, project: str, owner_of: OwnerOf) -> None:
-    """Give earlier rows to their projects, and tell of a store that has only other names."""
+    """Assign earlier rows to their projects, and warn of a store that has only other names."""
     rows = await backend.ask("read", lambda db: db.rows("SELECT project FROM unassigned"))
     if owners := {mark: owner_of(json.loads(mark)) for (mark,) in rows}:
         await backend.ask("bulk", lambda db: _assign(db, owners), "unassigned")

@@ -100,7 +100,7 @@ async def conversation(
 
 
 async def conversations(db: Db, project: str | None, ids: Sequence[str]) -> list[ConversationInfo]:
-    """Those that exist, in the order of `ids`."""
+    """Return the conversations that exist, in the order of `ids`."""
     query = f"{_CONVERSATIONS} WHERE {owned_by(project)} AND id IN ({{}})"
     places = {id: place for place, id in enumerate(ids)}
     rows = await rows_for(db, query, project, each=list(places))

@@ -28,7 +28,7 @@ ClaimKey = tuple[str, int, float]
 
 
 class RunFilter(NamedTuple):
-    """As for `Store.runs`."""
+    """The filters of `Store.runs`."""
 
     project: str | None
     conversation: str | None
@@ -39,12 +39,12 @@ class RunFilter(NamedTuple):
 
 
 def claim_key(claim: Claim) -> ClaimKey:
-    """Names one claim. The start tells it from a claim on an erased run of the same id."""
+    """Identify a claim. The start time separates it from one on an erased run of the same id."""
     return claim.spec.id, claim.token, claim.started
 
 
 class Runs:
-    """`given_up` holds this process's claims whose release is not stored yet."""
+    """Reads runs. `given_up` holds this process's claims whose release is not stored yet."""
 
     def __init__(self) -> None:
         self.given_up: dict[ClaimKey, RunStatus] = {}
@@ -69,7 +69,7 @@ class Runs:
         return [run for run in runs if run.is_due(now)]
 
     async def open_turn(self, db: Db, spec: RunSpec) -> RunInfo | None:
-        """The unfinished turn, other than this one, of a turn's conversation."""
+        """Find the unfinished turn, other than this one, of a turn's conversation."""
         if spec.kind != "turn":
             return None
         row = await one(

@@ -17,17 +17,17 @@ LIKE = "LIKE ? ESCAPE '!'"
 
 
 def plain_pattern(phrase: str) -> str:
-    """For `lower()` of a column. Databases differ on the case of letters beyond ASCII."""
+    """Return a pattern for `lower()` of a column. Databases differ on case beyond ASCII."""
     return "".join(_literal(each) if each.isascii() else "_" for each in phrase)
 
 
 def json_pattern(phrase: str) -> str:
-    """For `lower()` of ASCII JSON, in which a letter's cases differ in some hexadecimal digits."""
+    """Return a pattern for `lower()` of ASCII JSON, where cases differ in hexadecimal digits."""
     return "".join(map(_in_json, phrase))
 
 
 async def windows(db: Db, table: str) -> list[range]:
-    """Spans of `seq` that cover the table, latest first."""
+    """Return ranges of `seq` that cover the table, latest first."""
     [(first, last)] = await db.rows(
         f"SELECT (SELECT min(seq) FROM {table}), (SELECT max(seq) FROM {table})"
     )
@@ -36,7 +36,7 @@ async def windows(db: Db, table: str) -> list[range]:
 
 
 async def conversations_saying(db: Db, project: str | None, phrase: str, window: range) -> set[str]:
-    """Those with a message that holds the phrase once its sensitive values are hidden."""
+    """Find conversations with a message that has the phrase once sensitive values are hidden."""
     rows = await db.rows(
         "SELECT conversation, run, text, EXISTS (SELECT 1 FROM sensitive"
         "  WHERE scope = 'conversation' AND owner = messages.conversation) FROM messages"

@@ -43,7 +43,10 @@ async def write(db: Db, batches: Sequence[tuple[Claim, Batch]]) -> None:
 
 
 async def doubts(db: Db, runs: Runs, project: str | None, **wanted: str | None) -> list[Doubt]:
-    """Those whose columns have the `wanted` values. A call that is under way is not in doubt."""
+    """List the calls in doubt whose columns have the `wanted` values.
+
+    One under way is not in doubt.
+    """
     wanted = {column: value for column, value in wanted.items() if value is not None}
     where = " AND ".join([_UNSETTLED, runs_of(project), *(f"{column} = ?" for column in wanted)])
     rows = await db.rows(

@@ -408,7 +408,10 @@ class SqlStore:
             await asyncio.sleep(min(time.monotonic() - began, 0.1))
 
     async def aclose(self) -> None:
-        """Runs still claimed through this store become interrupted. Using it again reopens it."""
+        """Close the store.
+
+        Runs still claimed through this store become interrupted. Using it again reopens it.
+        """
         await self._backend.close()
 
     async def _read(self, operation: Operation[T]) -> T:

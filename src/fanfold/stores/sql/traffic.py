@@ -52,7 +52,7 @@ _KINDS: dict[RequestKind, str] = {
 
 
 async def add(db: Db, spec: RunSpec, at: float, turn: TurnEntry) -> None:
-    """A turn that is executed again replaces its own rows."""
+    """Record a turn and its requests. A turn that is executed again replaces its own rows."""
     own = spec.conversation, spec.project
     await db.change(
         _ADD_TURN,
@@ -112,7 +112,7 @@ async def request_counts(db: Db, project: str | None, since: float) -> list[Requ
 async def _spans(
     db: Db, table: str, project: str | None, since: float
 ) -> list[tuple[float, float]]:
-    """Spans of time that hold about a batch each. Rows of one instant are never parted."""
+    """Return time ranges that hold about a batch each. Rows of one instant are never split."""
     query = (
         f"SELECT at FROM {table} WHERE {owned_by(project)} AND at > ? ORDER BY at LIMIT 1 OFFSET ?"
     )

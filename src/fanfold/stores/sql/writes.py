@@ -52,7 +52,7 @@ async def claim(
 
 
 async def append(db: Db, claim: Claim, batch: Batch) -> int:
-    """Returns the run's row."""
+    """Add a batch to a claimed run, and return the run's row."""
     row = await one(db, f"SELECT seq FROM runs WHERE {OWNED} {db.locking}", *claim_key(claim))
     if row is None:
         raise Fenced(claim.spec.id)
@@ -113,7 +113,10 @@ async def finish(db: Db, claim: Claim, batch: Batch, ending: Ending) -> RunInfo:
 
 
 async def _turn_entry(db: Db, claim: Claim, ending: Ending, now: float) -> TurnEntry | None:
-    """A turn that broke off before it could tell of itself counts too, with what it paid."""
+    """Return a turn's traffic entry.
+
+    One that broke off without any counts too, with what it paid.
+    """
     if ending.conversation is not None:
         return ending.conversation.turn
     if claim.spec.kind != "turn" or claim.spec.conversation is None:

@@ -1,4 +1,4 @@
-"""Ridding a file and its log of what was erased, and of free pages, while others go on writing."""
+"""Removing erased data and free pages from a file and its log, while others go on writing."""
 
 import logging
 import sqlite3
@@ -26,7 +26,7 @@ def _is_due(db: sqlite3.Connection) -> bool:
 
 
 def compact(path: Path, piece: int) -> None:
-    """Does nothing if nothing was erased. The caller keeps other compactions of the file out.
+    """Compact the file, if anything was erased. The caller keeps other compactions out.
 
     Raises `TimeoutError` if another program stays in a transaction.
     """
@@ -55,7 +55,7 @@ def _shrink(db: sqlite3.Connection, piece: int) -> None:
 
 
 def _clear(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> int:
-    """Writers cannot be kept waiting for a slow reader, so one spoils a pass."""
+    """Clear erased bytes. Writers cannot wait for a slow reader, so such a reader fails a pass."""
     for _ in range(_PASSES):
         _freeze(writer, reader)
         clear_gaps(path)

@@ -10,7 +10,7 @@ LOCK_WAIT = 5.0
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
-    """To a file that exists, or to a new database in memory."""
+    """Connect to a file that exists, or to a new database in memory."""
     db = sqlite3.connect(
         ":memory:" if path is None else f"{path.as_uri()}?mode=rw",
         timeout=LOCK_WAIT,
@@ -41,7 +41,7 @@ def checkpoint(db: sqlite3.Connection, mode: str = "PASSIVE") -> bool:
 
 
 def retry_until_true(attempt: Callable[[], object], seconds: float | None = None) -> None:
-    """Try until it gives something true and meets no lock, or raise `TimeoutError`."""
+    """Retry until the result is true and no lock is met, or raise `TimeoutError`."""
     give_up = time.monotonic() + (LOCK_WAIT if seconds is None else seconds)
     while True:
         try:
@@ -56,7 +56,10 @@ def retry_until_true(attempt: Callable[[], object], seconds: float | None = None
 
 
 def is_full(exc: BaseException) -> bool:
-    """SQLite reports some ways of meeting a full disk, and any quota, as a disk error."""
+    """Whether the error means a full disk.
+
+    SQLite reports some ways of meeting a full disk, and any quota, as a disk error.
+    """
     if isinstance(exc, OSError):
         return exc.errno in (errno.ENOSPC, errno.EDQUOT)
     return code(exc) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)

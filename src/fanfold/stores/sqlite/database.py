@@ -98,7 +98,7 @@ class Database:
         return StoreError(f"the store {self.name} {trouble}")
 
     def _format(self, db: sqlite3.Connection) -> int:
-        """The database's format, which is 0 if it is blank. Refuses one that is not ours."""
+        """Return the database's format, which is 0 if it is blank. Refuses one that is not ours."""
         application, version, tables = db.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"

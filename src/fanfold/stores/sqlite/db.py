@@ -46,7 +46,10 @@ class SqliteDb:
         return self._connection.execute(statement, values).rowcount
 
     async def many(self, statement: str, rows: Sequence[Row]) -> None:
-        """Each row that SQLite runs alone must wait for the GIL, so inserts go in groups."""
+        """Execute a statement for many rows.
+
+        Each row that SQLite runs alone must wait for the GIL, so inserts go in groups.
+        """
         if not rows:
             return
         self._measure(rows)
@@ -59,7 +62,7 @@ class SqliteDb:
             self._connection.execute(_for_rows(statement, len(group)), values)
 
     async def count_on(self, table: str) -> None:
-        """SQLite always counts on from the highest."""
+        """Do nothing, as SQLite always continues from the highest value."""
 
     async def me(self) -> str:
         return self._database.owners.join()

@@ -49,11 +49,14 @@ class FileDatabase(Database):
 
     @cached_property
     def _file(self) -> Path:
-        """SQLite keeps its log beside the file that a link leads to."""
+        """Resolve the path, as SQLite keeps its log beside the file that a link leads to."""
         return self._path.resolve()
 
     def connect(self, *, create: bool) -> sqlite3.Connection:
-        """Without `create`, a blank database stands in for one that does not exist yet."""
+        """Open a connection.
+
+        Without `create`, a blank database stands in for one that does not exist yet.
+        """
         if self._connection is None and (create or self._path.exists()):
             self._connection = self._open(create)
             if self._connection is not None:
@@ -74,7 +77,7 @@ class FileDatabase(Database):
         return self._connection is None or self._reserve.has_room(self._connection)
 
     def with_room(self, attempt: Callable[[int], None]) -> None:
-        """On a full disk it spends the reserve, empties the log and tries ever smaller pieces."""
+        """Run `attempt`. On a full disk, free the reserve, empty the log and try smaller pieces."""
         piece = PIECE
         with self._reserve.releasable() as free_reserve:
             while True:
@@ -94,7 +97,7 @@ class FileDatabase(Database):
             retry_until_true(lambda: checkpoint(db, "TRUNCATE"))
 
     def compact(self) -> None:
-        """Any thread may call it. Raises `StoreError`."""
+        """Compact the file. Any thread may call it. Raises `StoreError`."""
         try:
             with self.owners.lock("compacting", wait=-1):
                 self.with_room(partial(compaction.compact, self._file))
@@ -142,7 +145,10 @@ class FileDatabase(Database):
         return db
 
     def _let_shrink(self, db: sqlite3.Connection) -> None:
-        """A file of format 1 can shrink only once it has been rewritten, which takes room."""
+        """Make the file able to shrink.
+
+        A file of format 1 can shrink only once it has been rewritten, which takes room.
+        """
         if pragma(db, "auto_vacuum"):
             return
         size = pragma(db, "page_count") * pragma(db, "page_size")

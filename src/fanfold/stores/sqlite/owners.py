@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 
 
 class Owners:
-    """Knows one owner only, this one: enough for a database that no other process can reach."""
+    """Tracks only this process as an owner: enough for a database that no other can reach."""
 
     def __init__(self) -> None:
         self.me: str | None = None
 
     def join(self) -> str:
-        """The name under which this process owns runs, until it leaves or dies."""
+        """Return the name under which this process owns runs, until it leaves or dies."""
         if self.me is None:
             name = f"{os.getpid()}-{os.urandom(6).hex()}"
             self._announce(name)
@@ -32,7 +32,7 @@ class Owners:
         self.me = None
 
     def _announce(self, name: str) -> None:
-        """Nobody is there to tell."""
+        """Do nothing, as no other process is there to notify."""
 
 
 class LockFileOwners(Owners):
@@ -61,7 +61,7 @@ class LockFileOwners(Owners):
                 Path(held.lock_file).unlink()
 
     def lock(self, name: str, *, wait: float) -> "BaseFileLock":
-        """A lock that the store's processes share. A negative `wait` has no end."""
+        """Hold a lock that the store's processes share. A negative `wait` has no end."""
         self.folder.mkdir(mode=0o700, exist_ok=True)
         return _lock(self.folder / name, wait)
 
@@ -74,7 +74,10 @@ class LockFileOwners(Owners):
             self._held = held
 
     def _guard(self) -> "BaseFileLock":
-        """Testing a lock takes it for a moment, in which a second test would see an owner."""
+        """Serialise tests of a lock.
+
+        Testing a lock takes it for a moment, in which a second test would see an owner.
+        """
         return self.lock("guard", wait=LOCK_WAIT)
 
 

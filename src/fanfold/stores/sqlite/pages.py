@@ -38,7 +38,7 @@ def clear_gaps(path: Path, numbers: Iterable[int] | None = None) -> None:
 
 
 def logged_pages(path: Path, page_size: int) -> set[int]:
-    """The number of every page that has a frame in the database's log."""
+    """Return the number of every page that has a frame in the database's log."""
     numbers = set()
     with FileIO(f"{path}-wal") as log:
         end = log.seek(0, os.SEEK_END)
@@ -81,7 +81,10 @@ class _Pages:
             self._file.write(bytes(end - start))
 
     def _may_be_b_tree(self, number: int) -> bool:
-        """A file that can shrink has pointer maps, which give the kind of each page after them."""
+        """Whether a page may belong to a b-tree.
+
+        A file that can shrink has pointer maps, which give the kind of each page after them.
+        """
         if self._per_map is None:
             return True
         map_page = number - (number - 2) % self._per_map

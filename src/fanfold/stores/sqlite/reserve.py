@@ -30,7 +30,7 @@ class Reserve:
         self._page_size = 0
 
     def keep(self, db: sqlite3.Connection, largest_row: int) -> None:
-        """Call it before a write commits. Raises `OSError` if the disk has no room for it."""
+        """Top up the reserve before a write commits. Raises `OSError` if the disk has no room."""
         if largest_row > _STEP:
             db.execute("UPDATE upkeep SET largest_row = max(largest_row, ?)", (largest_row,))
         needed, held = self._needed(db), self._held()
@@ -48,7 +48,7 @@ class Reserve:
 
     @contextmanager
     def releasable(self) -> Iterator[Callable[[], None]]:
-        """Gives a function that frees the room. No writer takes it back before the block ends."""
+        """Yield a function that frees the reserve. No writer refills it before the block ends."""
         with ExitStack() as stack:
 
             @cache
@@ -60,7 +60,7 @@ class Reserve:
             yield free
 
     def restore(self) -> None:
-        """Take back what was lent, if there is room, before another program fills it."""
+        """Refill the freed reserve, if there is room, before another program takes the space."""
         lent, self._lent = self._lent, 0
         if lent:
             with suppress(OSError), self._owners.lock("lent", wait=0):

@@ -115,7 +115,10 @@ class Worker:
     def _transact(
         self, db: sqlite3.Connection, mode: Mode, jobs: list[_Job], piece: int | None
     ) -> bool:
-        """False if a job failed half done: all is undone, and the others must go again."""
+        """Run jobs in one transaction.
+
+        False if one failed half done: all is undone, and the others must go again.
+        """
         shared = SqliteDb(db, self._database, piece)
         db.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
         before = db.total_changes

@@ -22,7 +22,9 @@ _LONGEST_QUOTE = 300
 
 
 def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
-    """At the end of the agent's part, which has no `outcome` if it was cancelled."""
+    """Record an interruption at the end of the agent's part, which has no `outcome` if it was
+    cancelled.
+    """
     progress, known = ctx.thread.progress, ctx.scope.side_effects
     place = progress.place
     asks = progress.pending or progress.collecting or ctx.agenda.plan.having("waiting", "open")

@@ -32,7 +32,10 @@ _NOT_STARTED = "not_started"
 
 
 class Joined(NamedTuple):
-    """`move` leaves the step. Otherwise `fault` is the first call's that failed, if any did."""
+    """The result of a step's parallel calls.
+
+    `move` leaves the step. Otherwise `fault` is the first call's that failed, if any did.
+    """
 
     move: Transition
     fault: Fault | None
@@ -72,7 +75,7 @@ class _Ended:
 
 
 async def run_parallel(ctx: AgentContext, step: Step, *, retries: bool) -> Joined:
-    """With `retries`, ON_ERROR's RETRY applies to each call."""
+    """Run a step's parallel calls. With `retries`, ON_ERROR's RETRY applies to each call."""
     ended = await _Calls(ctx, step, retries).run()
     for entry, each in zip(step.parallel, ended, strict=True):
         _keep(ctx, entry.name, each.visible[entry.name], answered=each.succeeded)

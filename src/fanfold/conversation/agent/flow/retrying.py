@@ -15,7 +15,10 @@ from fanfold.conversation.state.requests import TrackedRequest
 
 
 async def after_halt(walk: Walk, retry: RetryPoint) -> Transition:
-    """Only the same words, or "try again", take the step up. No ON_INPUT gets any unasked."""
+    """Handle a message at a halted step.
+
+    Only the same words, or "try again", resume it, and no ON_INPUT gets any unasked.
+    """
     ctx, message = walk.ctx, walk.ctx.message or ""
     progress, may_end = ctx.thread.progress, not _is_below_a_flow(ctx)
     if may_end and (completed := await complete(ctx)):

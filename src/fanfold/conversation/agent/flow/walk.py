@@ -20,7 +20,9 @@ from fanfold.conversation.state.progress import FlowPosition, Phase
 
 @dataclass(slots=True)
 class Walk:
-    """While `owns` is true, the current step has the message and has not yet branched on it.
+    """One turn's pass through a flow.
+
+    While `owns` is true, the current step has the message and has not yet branched on it.
 
     `resumed` is the phase at which the step had stopped, and None in a step entered this turn.
     `visited` and `gathered` name the steps that ran, and that finished gathering, in this turn.
