@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
-from fanfold.conversation.events import emit
+from fanfold.conversation import events
 from fanfold.conversation.state.outcomes import Outcome
 from fanfold.conversation.state.requests import RequestStatus, TrackedRequest
 from fanfold.engine.codec import digest_of_json
@@ -90,7 +90,7 @@ class Ledger:
             self._requests.setdefault(id(request), request)
 
     def give_key(self, request: TrackedRequest) -> None:
-        """One that has none gets a key, which is the same in a replay."""
+        """Give a request a key if it has none. The key is the same in a replay."""
         if not request.key:
             self._keys += 1
             place = f"{self._scope.run.id} {self._scope.path} {self._keys}"
@@ -135,8 +135,12 @@ class Ledger:
         self.trace_drop(request, "the customer cancelled it")
 
     def trace_drop(self, request: TrackedRequest, reason: str) -> None:
-        about = {"request": request.text, "confidence": request.confidence, "reason": reason}
-        emit(self._scope, "intent_dropped", **about)
+        self._scope.emit(
+            events.intent_dropped,
+            request=request.text,
+            confidence=request.confidence,
+            reason=reason,
+        )
 
     def close(self, outcome: Outcome, agent: str, *, routed: bool, others_wait: bool) -> None:
         """Leave no request without a status: what no task took, `agent` itself has served.

@@ -10,7 +10,7 @@ from fanfold.tools.tool import Tool
 
 
 class Entries:
-    """Of several that fit alike, the first wins."""
+    """A table of listed values. Of several that fit alike, the first wins."""
 
     def __init__(self, table: LookupTable, entries: Iterable[str]) -> None:
         self._table = table
@@ -40,14 +40,17 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Service:
-    """`tool` takes `value` and `field`, and gives `{found, matched_value}`."""
+class RemoteTable:
+    """A table behind a service.
+
+    `tool` takes `value` and `field`, and gives `{found, matched_value}`.
+    """
 
     tool: Tool
     field: str | None
 
 
-Table: TypeAlias = Entries | Service
+Table: TypeAlias = Entries | RemoteTable
 
 
 def _spaced(text: str) -> str:

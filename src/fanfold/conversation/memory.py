@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.values import Json, clear_path, get_path, set_path
 from fanfold.abl.program import Persistent, Program, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.rules.sensitive import hide_values
 from fanfold.conversation.state.records import MemoryWrite
@@ -33,7 +34,7 @@ _RECALL: Step[Remembered] = Step("memory")
 
 
 async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
-    """Every persistent value that some agent names, read in one journaled step."""
+    """Read every persistent value that some agent names, in one journaled step."""
     declared = list(_declared(program))
     keys = {name: key for item in declared if (key := _key(scope, name := item.key))}
     if not keys:
@@ -52,7 +53,7 @@ async def recall(scope: Scope, store: Store, program: Program) -> Remembered:
 
 
 def changes(ctx: AgentContext, recalled: Remembered) -> MemoryChanges:
-    """What to commit with the turn's end."""
+    """Return the memory changes to commit with the turn's end."""
     by_name: dict[str, list[MemoryWrite]] = {}
     for write in ctx.memory_writes:
         by_name.setdefault(write.name, []).append(write)
@@ -185,4 +186,4 @@ def _put(variables: dict[str, Json], path: str, value: Json) -> None:
 
 def _refuse(ctx: AgentContext, path: str, why: str) -> None:
     error = f"the write to {path} was dropped: {why}"
-    ctx.trace("memory_error", path=path, error=error)
+    ctx.emit(events.memory_error, agent=ctx.thread.agent, path=path, error=error)

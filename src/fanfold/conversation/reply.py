@@ -20,7 +20,7 @@ class ReplyStream:
         self._held = ""
 
     @property
-    def heard(self) -> bool:
+    def has_reader(self) -> bool:
         return self._scope.wants_text
 
     def piece(self, text: str) -> None:
@@ -75,11 +75,11 @@ class ReplyBuffer:
                 self.speaker.line(text)
 
     def stream(self) -> Callable[[str], None] | None:
-        """Where a model's text goes as it is written, or None if nobody is reading.
+        """Return a callback for a model's text as it is written, or None if nobody is reading.
 
         Stream only text that is sure to be said afterwards, with `say`.
         """
-        if self.speaker is None or not self.speaker.heard:
+        if self.speaker is None or not self.speaker.has_reader:
             return None
         speaker = self.speaker
 

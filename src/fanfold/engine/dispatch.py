@@ -1,4 +1,4 @@
-"""Executing a run from its claim to its ending, and the seam by which a cluster does so."""
+"""Executing a run from its claim to its ending, and the interface by which a cluster does so."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import dumps
 from fanfold.engine.errors import ChangedRun, FanfoldError, Interrupted, RunAborted
 from fanfold.engine.events import Listener
@@ -61,7 +62,7 @@ class Dispatcher(Protocol):
     observers: list[Callable[[RunSpec], Listener]]
 
     async def dispatch(self, job: Job, listeners: Sequence[Listener] = ()) -> RunInfo | Behind:
-        """See the run to its end. Cancelling this call cancels the run, and stores it so."""
+        """Execute the run to its end. Cancelling this call cancels the run, and stores it so."""
 
     async def cancel(self, run_id: str) -> bool:
         """Cancel a run and wait until that is stored. False if it was not being executed."""
@@ -108,7 +109,10 @@ class LocalDispatcher:
 
 
 class _Execution:
-    """Runs in a task of its own, so that a stop reaches the body but never a write."""
+    """One execution of a run.
+
+    Runs in a task of its own, so that a stop reaches the body but never a write.
+    """
 
     def __init__(
         self,
@@ -160,7 +164,11 @@ class _Execution:
     async def _finish(self, scope: Scope) -> RunInfo:
         spec, writer = self.job.spec, scope.run.writer
         scope.emit(
-            "run_start", run=spec.id, kind=spec.kind, name=spec.name, conversation=spec.conversation
+            event_types.run_start,
+            run=spec.id,
+            kind=spec.kind,
+            name=spec.name,
+            conversation=spec.conversation,
         )
         try:
             ending = await self._until_stopped(scope)

@@ -1,4 +1,4 @@
-"""A place in a run: what code is handed, so that it can take steps and tell of them."""
+"""A place in a run, through which code takes steps and emits events."""
 
 import json
 import re
@@ -6,11 +6,12 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import digest, dumps
 from fanfold.engine.errors import LimitExceeded
+from fanfold.engine.event_types import EventType, Fields, StepNotes
 from fanfold.engine.journal import Record
 from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
@@ -60,32 +61,36 @@ class Scope:
         self.node = node
         self.recent = recent
         self.key: str | None = None
-        self.notes: dict[str, Any] = {}
+        self.notes: StepNotes = {}
         self.usage: Usage | None = None
         self._counts: dict[str, int] = {}
 
     def child(self, name: str) -> "Scope":
-        """The place `path/name`. The caller sees to it that the name is used once."""
+        """Return the place `path/name`. The caller sees to it that the name is used once."""
         return self._under(name, "")
 
     def next(self, name: str) -> "Scope":
-        """The place `path/name#0`, then `path/name#1`, and so on."""
+        """Return the place `path/name#0`, then `path/name#1`, and so on."""
         return self._under(name, f"#{self.count(name)}")
 
     def count(self, what: str) -> int:
-        """How often `what` was counted here before."""
+        """Count `what`, and return how often it was counted here before."""
         before = self._counts.get(what, 0)
         self._counts[what] = before + 1
         return before
 
-    def emit(self, type: str, /, **data: Any) -> None:
+    def emit(self, event: EventType[Fields], /, *_: Fields.args, **data: Fields.kwargs) -> None:
         """Add an event to the trace, unless an earlier execution of this run did."""
+        self.add_event(event.name, data)
+
+    def add_event(self, type: str, data: dict[str, Any]) -> None:
+        """As `emit`, for a wrapper whose own signature checks the fields."""
         key = f"{self.path} {type} {self.count(f' {type}')}"
         self.run.writer.event(type, self.path, data, key)
 
     @property
     def record(self) -> Record | None:
-        """What is stored of the step at this place."""
+        """The stored record of the step at this place."""
         path, run = self.path, self.run
         recent = self.recent.get(path) if self.recent else None
         return recent or run.adopted.get(path) or run.claim.records.get(path)
@@ -104,14 +109,14 @@ class Scope:
         self.run.writer.add(record)
 
     def remembered(self) -> Any:
-        """What `remember` was last given here, or None."""
+        """Return what `remember` was last given here, or None."""
         return None if (record := self.record) is None else json.loads(record.value)
 
     def adopt(self, record: Record) -> None:
         """Have the step at this place replay a record that was made at another."""
         self.run.adopted[self.path] = record._replace(path=self.path, usage=None)
 
-    def note(self, **details: Any) -> None:
+    def note(self, **details: Unpack[StepNotes]) -> None:
         """Add details to the `step_end` event of the step at this place."""
         self.notes.update(details)
 
@@ -144,16 +149,18 @@ class Scope:
         self.run.usage.add(usage)
 
     def now(self) -> datetime:
-        """When the run began. A replay sees the same time."""
+        """Return the time at which the run began. A replay sees the same time."""
         return datetime.fromtimestamp(self.run.claim.started, UTC)
 
     def seed(self) -> str:
-        """Fresh random text at each call. A replay sees the same sequence."""
+        """Return fresh random text at each call. A replay sees the same sequence."""
         return digest([self.run.id, self.run.claim.started, self.path, self.count(" seed")])
 
     @property
     def idempotency_key(self) -> str:
-        """Its own, unless the step here repeats a call that was first made elsewhere."""
+        """The key of the step here, or that of the call it repeats if that was first made
+        elsewhere.
+        """
         return self.key or digest([self.run.id, self.path])
 
     @contextmanager

@@ -4,12 +4,13 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
+from fanfold.engine import event_types
 from fanfold.engine.clock import Clock
 from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
 from fanfold.engine.errors import (
@@ -21,6 +22,7 @@ from fanfold.engine.errors import (
     StepTimeout,
     Suspended,
 )
+from fanfold.engine.event_types import Fields, StepAbout, StepEventType, StepNotes
 from fanfold.engine.issued_tokens import keep_given
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
@@ -43,7 +45,7 @@ _OF_A_PIPELINE = ("step", "agent", "ask")
 
 @dataclass(frozen=True)
 class Step(Generic[T]):
-    """What sort of work a step is, and the care that it gets.
+    """A kind of work, with its retry, timeout and replay options.
 
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
     time on the loop's clock. A step with `side_effects` is recorded before it starts, and unless
@@ -65,7 +67,7 @@ class Step(Generic[T]):
     action: Action | None = None
     replay_failure: bool | None = None
     fallback: Callable[[Scope, Failure], Awaitable[T]] | None = None
-    about: Mapping[str, Any] | None = None
+    about: StepAbout | None = None
     version: str | None = None
 
     @property
@@ -120,7 +122,7 @@ class _Execution(Generic[T]):
         self.may_have_acted = False
 
     async def replay(self, record: Record) -> tuple[T] | None:
-        """The recorded result, or None if the step has to run."""
+        """Return the recorded result, or None if the step has to run."""
         step, rules = self.step, self.scope.run.rules
         self.earlier_usage = record.usage
         self.scope.side_effects.reached(self.scope)
@@ -152,7 +154,7 @@ class _Execution(Generic[T]):
         return None
 
     async def recall(self, record: Record | None) -> tuple[T] | None:
-        """The result of the same call, if that has acted, or None if this one is to be made."""
+        """Return the same call's result if that has acted, or None if this one is to be made."""
         step, scope, known = self.step, self.scope, self.scope.side_effects
         assert step.action is not None
         call = self.call = known.new(scope, step.action, time.time())
@@ -200,14 +202,14 @@ class _Execution(Generic[T]):
             why = "was settled as done, but with no result that fits its return type"
             raise await self._fail(self._in_doubt(why, call.key)) from None
         known.mark(call, "done", text)
-        self._emit("step_start")
+        self._emit(event_types.step_start)
         self._end("ok", reused=earlier.key)
         await self.scope.commit(self._record("ok", text))
         return value
 
     async def perform(self, work: Callable[[Scope], Awaitable[T]]) -> T:
         call, known = self.call, self.scope.side_effects
-        self._emit("step_start")
+        self._emit(event_types.step_start)
         try:
             if call is not None:
                 known.mark(call, "started")
@@ -238,7 +240,9 @@ class _Execution(Generic[T]):
         raise await self._fail(failure)
 
     def _account_for(self, exc: Exception) -> Failure:
-        """The step's failure, which is `in_doubt` if it, or a call inside it, may have acted."""
+        """Return the step's failure, which is `in_doubt` if it, or a call inside it, may have
+        acted.
+        """
         scope, known = self.scope, self.scope.side_effects
         failure = Failure.of(scope.path, exc, self.attempts)
         if self.call is not None and (self.may_have_acted or may_have_acted(exc)):
@@ -276,7 +280,7 @@ class _Execution(Generic[T]):
                 self.scope.note(fellBack=failure.message)
                 return await step.fallback(self.scope, failure)
             self._emit(
-                "step_retry",
+                event_types.step_retry,
                 attempt=self.attempts,
                 error=failure.message,
                 delayMs=round(delay * 1000),
@@ -304,7 +308,7 @@ class _Execution(Generic[T]):
             scope.clocks = outer
 
     def _delay_after(self, exc: Exception) -> float | None:
-        """Seconds until the next attempt, or None if there is to be none."""
+        """Return the seconds until the next attempt, or None if there is to be none."""
         retry = self.step.retry
         refused = self.step.retries_refusals and not self.may_have_acted
         if self.attempts >= retry.max_attempts or not (self.step.repeatable or refused):
@@ -348,19 +352,26 @@ class _Execution(Generic[T]):
         await self.scope.commit(self._record("failed", dumps(stored)))
         return StepFailed(failure)
 
-    def _emit(self, type: str, **data: Any) -> None:
+    def _emit(
+        self, event: StepEventType[Fields], /, *_: Fields.args, **data: Fields.kwargs
+    ) -> None:
         about = {"kind": self.step.kind, "name": self.scope.name, **(self.step.about or {}), **data}
-        self.writer.event(type, self.scope.path, about)
+        self.writer.event(event.name, self.scope.path, about)
 
-    def _end(self, status: str, **data: Any) -> None:
+    def _end(self, status: str, **data: Unpack[StepNotes]) -> None:
         data = self.scope.notes | data
         if self.scope.usage is not None:
             data["usage"] = self.scope.usage.to_dict()
         duration = round(self.writer.elapsed_ms - self.began, 1)
-        self._emit("step_end", status=status, durationMs=duration, attempts=self.attempts, **data)
+        self._emit(
+            event_types.step_end, status=status, durationMs=duration, attempts=self.attempts, **data
+        )
 
     def _record(self, status: Any, value: str) -> Record:
-        """A record that replaces another takes over what that one paid for."""
+        """Build the step's record.
+
+        A record that replaces another takes over what that one paid for.
+        """
         usage = self.earlier_usage
         if self.scope.usage is not None:
             total = self.scope.usage
@@ -373,13 +384,16 @@ class _Execution(Generic[T]):
 
 
 def inputs_digest(scope: Scope, written: str) -> str:
-    """Of a step's described inputs. Inside another step, its path tells which objects they are."""
+    """Digest a step's described inputs.
+
+    Inside another step, its path tells which objects they are.
+    """
     written = with_first_credentials(scope, written)
     return digest_of_json(written if scope.recent is None else ADDRESS.sub("", written))
 
 
 def with_first_credentials(scope: Scope, written: str) -> str:
-    """So that one which has been renewed makes no difference to a digest."""
+    """Put back each renewed credential's first value, so that renewal changes no digest."""
     for fresh, first in scope.run.renewed.items():
         written = written.replace(dumps(fresh)[1:-1], dumps(first)[1:-1])
     return written
@@ -394,7 +408,10 @@ def is_unanswered(record: Record) -> bool:
 
 
 async def _in_own_task(work: Callable[[Scope], Awaitable[T]], scope: Scope) -> T:
-    """Work that cancels its own task, as a watchdog does, then fails alone and is in doubt."""
+    """Run work in a task of its own.
+
+    Work that cancels its own task, as a watchdog does, then fails alone and is in doubt.
+    """
 
     async def run() -> T:
         return await owning_cancellation(work(scope))

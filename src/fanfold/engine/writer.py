@@ -1,4 +1,4 @@
-"""The way from a run to its journal, and on to its listeners."""
+"""Writing a run's records and events to its journal, and passing events on to its listeners."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from fanfold.engine import event_types
 from fanfold.engine.codec import Codec, describe
 from fanfold.engine.events import Event, Listener
 from fanfold.engine.file import File
@@ -77,10 +78,10 @@ class Writer:
     def text(self, path: str, data: dict[str, Any]) -> None:
         shown = data | {"text": self.sensitive.redact_lasting(data["text"])}
         event = Event(None, "text", self.elapsed_ms, path, shown)
-        self._tell(event, (listener for listener in self._listeners if listener.text))
+        self._notify(event, (listener for listener in self._listeners if listener.text))
 
     def with_files(self, codec: Codec[Any], limits: Limits) -> Codec[Any]:
-        """`codec` for one step's result, whose files are stored ahead of its record."""
+        """Wrap `codec` for one step's result, whose files are stored ahead of its record."""
         source = partial(self._journal.file, self._claim.spec.id)
         return keeping_files(codec, self._files.update, source, limits)
 
@@ -103,13 +104,13 @@ class Writer:
         await self.close()
         if self._error is not None:
             raise self._error
-        self.event("run_end", "", {"status": ending.status})
+        self.event(event_types.run_end.name, "", event_types.run_end.data(status=ending.status))
         run = await self._journal.finish(self._claim, self._batch, ending)
         if self._listeners:
             *before, last = self._batch.events
             self._announce(before, veiled=False)
             run_end = with_result(Event.read(last, self.redact), run, self.redact)
-            self._tell(run_end, self._listeners)
+            self._notify(run_end, self._listeners)
         return replace(run, hid_nothing=self.sensitive.is_empty)
 
     async def close(self) -> None:
@@ -152,7 +153,7 @@ class Writer:
         self._flusher = None
 
     def _fail(self, error: Exception, waiters: Iterable[asyncio.Future[None]]) -> None:
-        """One lost batch ends all writing, since later records may rest on it."""
+        """Stop writing. One lost batch ends all writing, since later records may rest on it."""
         self._error = error
         for waiter in waiters:
             if not waiter.done():
@@ -165,10 +166,10 @@ class Writer:
         others = [each for each in self._listeners if each not in trusted]
         for event in events:
             if trusted:
-                self._tell(Event.read(event, self.redact), trusted)
+                self._notify(Event.read(event, self.redact), trusted)
             if others:
-                self._tell(Event.read(event, self.redact, veiled=True), others)
+                self._notify(Event.read(event, self.redact, veiled=True), others)
 
-    def _tell(self, event: Event, listeners: Iterable[Listener]) -> None:
+    def _notify(self, event: Event, listeners: Iterable[Listener]) -> None:
         for listener in listeners:
-            listener.hear(event)
+            listener.notify(event)

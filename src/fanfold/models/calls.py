@@ -17,7 +17,7 @@ from fanfold.models.budgeting import estimate, require_tariff
 from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.file_tokens import file_tokens
-from fanfold.models.pacing import Pacer, Ticket
+from fanfold.models.pacing import Pacer, Permit
 from fanfold.models.protocol import Model, OnText, Prompt, Reply
 from fanfold.models.sizes import Meter
 
@@ -39,7 +39,7 @@ async def call_model(
     fallback_model: Model | None = None,
     allow_partial: bool = False,
 ) -> Reply:
-    """One journaled step at `scope`: the recorded reply, or else a new one.
+    """Call a model as one journaled step at `scope`, or return the recorded reply.
 
     `timeout` is in seconds per attempt. `fallback_model` gets attempts of its own, as the step
     `fallback` under this one. A replay sends no text. Raises `StepFailed`, for a cut or refused
@@ -50,17 +50,15 @@ async def call_model(
     stream, sent = TextOnce(on_text), prompt.to_dict()
 
     async def call(scope: Scope, model: Model, fallback: _Fallback | None = None) -> Reply:
-        asked = {"model": model.name, "prompt": sent}
-
         async def attempt(scope: Scope) -> Reply:
-            scope.note(**asked)
+            scope.note(model=model.name, prompt=sent)
             reply = await ask(scope, model, prompt, stream.attempt())
             calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
             scope.note(reply={"text": reply.text, "tool_calls": calls, "finish": reply.finish})
             return reply if allow_partial else require_whole(model.name, reply)
 
         step = Step("model", _REPLY, retry, timeout, fallback=fallback)
-        return await step.run(scope, attempt, asked)
+        return await step.run(scope, attempt, {"model": model.name, "prompt": sent})
 
     if fallback_model is None:
         return await call(scope, model)
@@ -68,7 +66,7 @@ async def call_model(
 
 
 async def ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | None = None) -> Reply:
-    """One attempt, for use inside a step, which it charges with what the call used.
+    """Make one attempt at a call, inside a step, and charge the step with what it used.
 
     Waiting for a rate limit or a slot stops the step's timeout, and a 429 is waited out here.
     A model with no `pacer` has its errors passed on as they are. Raises `StepError`, or
@@ -112,17 +110,17 @@ async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | Non
     tokens = _input_tokens(prompt) + (prompt.max_tokens or 0) if pacer.counts_tokens else 0
     stream, refusals = TextOnce(on_text), 0
     while True:
-        ticket = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
+        permit = pacer.try_enter(tokens) or await _queue(scope, pacer, tokens)
         async with scope.model_slot():
-            if not pacer.holds(ticket):
-                pacer.give_back(ticket)
+            if not pacer.holds(permit):
+                pacer.give_back(permit)
                 continue
             try:
                 reply = await model.complete(prompt, stream.attempt())
             except ModelError as error:
                 if error.code != "rate_limit" or error.permanent:
                     raise
-                pacer.refused(ticket, error)
+                pacer.refused(permit, error)
                 refusals += 1
                 scope.note(rateLimited=refusals)
                 if refusals == MAX_REFUSALS:
@@ -130,7 +128,7 @@ async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | Non
                     raise
             else:
                 used = reply.usage.input_tokens + reply.usage.output_tokens
-                pacer.answered(ticket, used, reply.pause)
+                pacer.answered(permit, used, reply.pause)
                 return _charged(scope, model, reply)
 
 
@@ -148,7 +146,7 @@ class TextOnce:
         self._sent: list[str] = []
 
     def attempt(self) -> OnText | None:
-        """The `on_text` for the next attempt."""
+        """Return the `on_text` for the next attempt."""
         if (on_text := self._on_text) is None:
             return None
         owed: str | None = "".join(self._sent)
@@ -166,7 +164,7 @@ class TextOnce:
         return forward
 
 
-async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Ticket:
+async def _queue(scope: Scope, pacer: Pacer, tokens: int) -> Permit:
     with scope.waiting():
         return await pacer.enter(scope.run.id, tokens)
 
@@ -180,5 +178,5 @@ def _charged(scope: Scope, model: Model, reply: Reply) -> Reply:
 
 
 def _input_tokens(prompt: Prompt) -> int:
-    """Tokens as providers guess them for their limits: four characters each, and the files."""
+    """Estimate tokens as providers do for their limits: four characters each, and the files."""
     return len(describe(prompt.to_dict())) // 4 + sum(map(file_tokens, prompt.files))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fanfold.abl.expressions.values import to_text
 from fanfold.abl.program import Tool
+from fanfold.conversation import events
 from fanfold.conversation.agent.speech import is_question
 from fanfold.conversation.agent.tool_calls import Invocation
 from fanfold.conversation.context import AgentContext
@@ -27,7 +28,10 @@ _ALL = re.compile(r"\b(?:(?:to|for) )?(?:both|all)(?: of them)?\b(?! right)", re
 
 
 def needs_confirmation(ctx: AgentContext, tool: Tool) -> bool:
-    """Under `when_side_effects`, the word of the bound function counts too."""
+    """Whether a call needs approval.
+
+    Under `when_side_effects`, the word of the bound function counts too.
+    """
     bound = ctx.bound_tool(tool.name)
     acts = bound is not None and bound.side_effects
     return tool.needs_confirmation or (tool.confirm == "when_side_effects" and acts)
@@ -44,7 +48,7 @@ def suspend(ctx: AgentContext, call: Invocation, call_id: str | None = None) -> 
         call=call_id,
     )
     waiting.append(pending)
-    ctx.trace("tool_confirmation_requested", tool=pending.tool, question=pending.id)
+    ctx.trace(events.tool_confirmation_requested, tool=pending.tool, question=pending.id)
 
 
 def ask_pending(ctx: AgentContext) -> Waiting:
@@ -64,7 +68,7 @@ def ask_pending(ctx: AgentContext) -> Waiting:
     return Waiting()
 
 
-def hear(ctx: AgentContext) -> bool:
+def record_answers(ctx: AgentContext) -> bool:
     """Note what the message approves or declines. False if it is about something else."""
     asked = {question.id for question in ctx.asked}
     waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]
@@ -86,10 +90,10 @@ def hear(ctx: AgentContext) -> bool:
             continue
         if approved and now - pending.asked_at > SECONDS_TO_ANSWER:
             pending.asked_at, expired = now, True
-            ctx.trace("tool_confirmation_expired", tool=pending.tool, question=pending.id)
+            ctx.trace(events.tool_confirmation_expired, tool=pending.tool, question=pending.id)
         else:
             pending.approved = approved
-            ctx.trace("tool_confirmation", question=pending.id, approved=approved)
+            ctx.trace(events.tool_confirmation, question=pending.id, approved=approved)
     if expired:
         ctx.say(ctx.line("tool_confirmation_expired"))
     return True
@@ -125,7 +129,7 @@ def read_answers(
 def withdraw(ctx: AgentContext, reason: str) -> None:
     progress = ctx.thread.progress
     for pending in progress.pending:
-        ctx.trace("tool_confirmation_withdrawn", tool=pending.tool, reason=reason)
+        ctx.trace(events.tool_confirmation_withdrawn, tool=pending.tool, reason=reason)
     if progress.pending and progress.exchange:  # the model never answers for what it has done
         ctx.scope.side_effects.failed(ctx.scope, ctx.thread.agent)
     progress.pending, progress.exchange, progress.unannounced = [], [], []
@@ -152,7 +156,9 @@ def answered(ctx: AgentContext, tool: Tool, pending: PendingCall) -> Invocation:
 
 
 def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
-    """What a line may call a tool's action. Its `summary` is the first sentence that describes it.
+    """Return the names that a line may use for a tool's action.
+
+    Its `summary` is the first sentence that describes it.
 
     The tool's own name serves only where nothing else would tell its action from another's.
     """
@@ -169,7 +175,7 @@ def action_names(ctx: AgentContext, tool: str) -> dict[str, str]:
 
 
 def summary_of(ctx: AgentContext, call: SideEffect) -> str:
-    """What a line calls an earlier call, which may be another agent's."""
+    """Return a line's name for an earlier call, which may be another agent's."""
     if call.agent not in ctx.services.program.agents:
         return _words(call.tool)  # a remote agent's name
     return action_names(replace(ctx, thread=Thread(agent=call.agent)), call.tool)["summary"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fanfold.abl.expressions.values import clear_path, get_path, set_path
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.asking import (
     prompt_for,
@@ -26,7 +27,7 @@ from fanfold.conversation.state.thread import HeldRequests, requests_in
 
 
 async def wanted_field(ctx: AgentContext, found: Found, plan: Plan) -> str | None:
-    """One of the supervisor's own fields that the plan's tasks cannot do without."""
+    """Return one of the supervisor's own fields that the plan's tasks cannot do without."""
     if not plan.tasks or found.source in ("flow", "rule") or ctx.agent.flow is not None:
         return None
     requests = [found.requests[task.requests[0]] for task in plan.tasks if not task.needs]
@@ -63,7 +64,7 @@ def hold(ctx: AgentContext, found: Found, name: str) -> Waiting:
         ctx.ledger.add(request)
         if request.status is None:
             ctx.ledger.settle(request, "waiting", f"needs {name}")
-    ctx.emit("plan_held", field=name, requests=[request.text for request in found.requests])
+    ctx.emit(events.plan_held, field=name, requests=[request.text for request in found.requests])
     return Waiting()
 
 

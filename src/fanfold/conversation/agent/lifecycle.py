@@ -15,6 +15,7 @@ from fanfold.abl.program import (
     OnStart,
     Respond,
 )
+from fanfold.conversation import events
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import perform
 from fanfold.conversation.agent.completion import complete
@@ -70,7 +71,7 @@ class Start:
 
 
 async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
-    """`before_agent`, and then ON_START if the conversation is `opening`."""
+    """Run `before_agent`, and then ON_START if the conversation is `opening`."""
     if not opening:
         expire_if_idle(ctx)
         await check_passed(ctx)
@@ -81,9 +82,12 @@ async def begin_start(ctx: AgentContext, *, opening: bool) -> Start:
 
 
 async def finish_start(ctx: AgentContext, start: Start) -> Outcome | None:
-    """With no message the agent speaks first, and a flow may run its entry step."""
+    """Finish start-up.
+
+    With no message the agent speaks first, and a flow may run its entry step.
+    """
     welcome = ctx.message is None
-    move = await scripts.go_on(ctx) if start.transfers else start.move
+    move = await scripts.continue_script(ctx) if start.transfers else start.move
     if move is None and (start.held or not welcome or ctx.agent.flow is None):
         sync_memory(ctx)
         return None
@@ -153,7 +157,7 @@ async def _end(ctx: AgentContext, outcome: Outcome) -> Outcome:
 
 
 async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> Start:
-    ctx.trace("dsl_on_start")
+    ctx.trace(events.dsl_on_start)
     if move := await _prepare(ctx, start.actions, welcome=welcome):
         return Start(move)
     script, before, own = _choose(ctx, start)
@@ -163,7 +167,7 @@ async def on_start(ctx: AgentContext, start: OnStart, *, welcome: bool) -> Start
         return Start(move)
     depth = len(ctx.thread.progress.cursors)
     scripts.begin(ctx, script)
-    move = await scripts.go_on(ctx, until_transfer=True)
+    move = await scripts.continue_script(ctx, until_transfer=True)
     stopped = move is None and len(ctx.thread.progress.cursors) > depth
     return Start(move, held=own is not None, transfers=stopped)
 
@@ -183,11 +187,11 @@ async def _prepare(ctx: AgentContext, actions: Sequence[Action], *, welcome: boo
 def _choose(ctx: AgentContext, start: OnStart) -> tuple[str, Sequence[Action], Respond | None]:
     for index, branch in enumerate(start.branches):
         if branch.condition is None or branch.condition.holds(ctx.env()):
-            condition = branch.condition and branch.condition.source
-            ctx.trace("dsl_on_start_branch", matched=True, index=index, condition=condition)
+            condition = branch.condition.source if branch.condition else None
+            ctx.trace(events.dsl_on_start_branch, matched=True, index=index, condition=condition)
             return f"start.{index}", *scripts.around_welcome(branch)[:2]
     if start.branches:
-        ctx.trace("dsl_on_start_branch", matched=False)
+        ctx.trace(events.dsl_on_start_branch, matched=False)
     return "start", (), None
 
 
@@ -209,7 +213,7 @@ async def run_hook(ctx: AgentContext, name: str) -> Transition:
     hook: Hook | None = getattr(ctx.agent.hooks, name)
     if hook is None:
         return None
-    ctx.trace("hook", name=name)
+    ctx.trace(events.hook, name=name)
     for call in hook.calls:
         move = await perform(ctx, call)
         if isinstance(move, Fault) and hook.critical:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.calling_off import call_off
 from fanfold.conversation.agent.resuming import repeated, run_choice, slots_for
-from fanfold.conversation.agent.supervise import make_way
+from fanfold.conversation.agent.supervise import set_aside_waiting
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.gather.matching import is_turned_down
@@ -23,7 +24,7 @@ from fanfold.conversation.state.thread import Menu, requests_in
 
 
 async def answer_menu(ctx: AgentContext, moves: SortedMoves) -> Transition:
-    """None says that the message is a new one."""
+    """Handle a reply to a menu. None says that the message is a new one."""
     if (menu := ctx.agenda.menu) is None:
         return Answered()
     given = moves.given.get("menu") or Given("")
@@ -79,7 +80,7 @@ async def _run_option(
 ) -> Transition:
     ctx.agenda.menu = None
     index = next(at for at, each in enumerate(menu.options, 1) if each is choice)
-    ctx.trace_request("multi_intent_disambiguate_choice", choice, index=index)
+    ctx.trace_request(events.multi_intent_disambiguate_choice, choice, index=index)
     ctx.ledger.add(choice)
     if menu.guesses:
         detection.place(ctx, choice, "pick")
@@ -98,7 +99,7 @@ def _rephrase(ctx: AgentContext, menu: Menu) -> bool:
     numbered = any(word.isdecimal() and len(word) == 1 for word in words)
     if not codes and (numbered or len(words) < 2):
         return False
-    make_way(ctx, rephrased=True)
+    set_aside_waiting(ctx, rephrased=True)
     if len(words) == 1:  # a value may tell what was meant
         ctx.message = f"{menu.options[0].text} {message}"
     return True

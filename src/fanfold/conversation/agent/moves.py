@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.admission import (
     call_a_person,
     can_get_a_person,
@@ -20,7 +21,7 @@ from fanfold.conversation.agent.lifecycle import follow, run_agent
 from fanfold.conversation.agent.menu_replies import answer_menu
 from fanfold.conversation.agent.questions import open_questions
 from fanfold.conversation.agent.resuming import for_tasks, repeated, reroute, run_choice, slots_for
-from fanfold.conversation.agent.supervise import make_way, supervise
+from fanfold.conversation.agent.supervise import set_aside_waiting, supervise
 from fanfold.conversation.context import AgentContext, Transition
 from fanfold.conversation.gather.locale import locale_of
 from fanfold.conversation.moves import (
@@ -68,7 +69,7 @@ async def take_message(ctx: AgentContext) -> Outcome:
         ctx.agenda.queue.append(TrackedRequest(text=moves.request))  # it is left for the person
     elif moves.request is not None:
         ctx.agenda.ending |= isinstance(outcome, Completed)
-        make_way(ctx)
+        set_aside_waiting(ctx)
         ctx.message, ctx.given, ctx.reply_to, ctx.asked = moves.request, None, None, []
         outcome = await reroute(ctx, await run_agent(ctx))
     if moves.person is not None and not isinstance(outcome, Escalating):
@@ -99,7 +100,7 @@ async def _read(ctx: AgentContext, questions: Sequence[OpenQuestion]) -> list[Mo
         if given is None or not own or any(isinstance(move, PersonRequest) for move in moves):
             if source and not (own and all(isinstance(move, Answer) for move in moves)):
                 listed = [{"kind": move.kind, "words": move.words} for move in moves]
-                ctx.trace("message_read", source=source, moves=listed)
+                ctx.trace(events.message_read, source=source, moves=listed)
             return moves
     assert given is not None
     corrections = [Correction(asker, message, given.corrections)] if given.corrections else []
@@ -133,7 +134,7 @@ async def _get_a_person(ctx: AgentContext, words: str) -> Outcome | None:
     request = person_request(ctx, words)
     if request.to is None:
         return call_a_person(ctx, request)
-    make_way(ctx)
+    set_aside_waiting(ctx)
     ctx.asked = []
     return await reroute(
         ctx, await follow(ctx, await supervise(ctx, Found([request], "choice", words)))
@@ -275,9 +276,9 @@ async def _for_offer(ctx: AgentContext, given: Given | None, moves: SortedMoves)
         return Answered()
     agenda.queue.pop(0)
     if accepted:
-        ctx.trace_request("multi_intent_queue_accepted", request)
+        ctx.trace_request(events.multi_intent_queue_accepted, request)
         return await run_choice(ctx, request)
-    ctx.trace_request("multi_intent_queue_declined", request)
+    ctx.trace_request(events.multi_intent_queue_declined, request)
     ctx.ledger.drop(request, "declined")
     ctx.say(ctx.line("multi_intent_queue_declined_ack"))
     return Answered()

@@ -1,5 +1,6 @@
 """One agent's part of a turn, from the message to what is left open when it ends."""
 
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation
 from fanfold.conversation.agent.admission import can_get_a_person
 from fanfold.conversation.agent.articles import account_for_articles
@@ -25,7 +26,7 @@ from fanfold.conversation.remember import remember_turn
 from fanfold.conversation.routing import queue
 from fanfold.conversation.routing.execute import take_returned
 from fanfold.conversation.routing.menu import replace_menu, show_menu
-from fanfold.conversation.routing.merge import tell
+from fanfold.conversation.routing.merge import say_results
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.policy import policy_of
 from fanfold.conversation.routing.results import for_customer
@@ -160,7 +161,7 @@ async def _finish_suspended(ctx: AgentContext, outcome: Outcome) -> Outcome:
 async def _close(ctx: AgentContext, outcome: Outcome) -> Outcome:
     """End the reply with whatever the customer is to know of, or to answer next."""
     agenda = ctx.agenda
-    await tell(ctx, ctx.routing.untold)
+    await say_results(ctx, ctx.routing.untold)
     ctx.routing.untold.clear()
     await relay(ctx, outcome)
     outcome = await account_for_articles(ctx, _escalation(ctx, outcome))
@@ -226,7 +227,7 @@ def _offer_a_person(ctx: AgentContext) -> None:
     agenda.misses = agenda.misses + 1 if ctx.routing.missed else 0
     if agenda.misses < _MISSES or not can_get_a_person(ctx):
         return
-    ctx.emit("escalation_offered", misses=agenda.misses)
+    ctx.emit(events.escalation_offered, misses=agenda.misses)
     labels = (ctx.line("escalation_offer_yes"), ctx.line("escalation_offer_no"))
     buttons = [Button(id=id, label=label) for id, label in zip(PERSON_BUTTONS, labels, strict=True)]
     if any(question.kind in ("confirmation", "offer") for question in ctx.thread.open_questions()):

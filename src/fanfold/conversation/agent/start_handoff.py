@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fanfold.abl.program import Handoff, Route
+from fanfold.conversation import events
 from fanfold.conversation.agent.supervise import begin
 from fanfold.conversation.agent.transfers import authored_task, handoff
 from fanfold.conversation.context import AgentContext, Transition
@@ -16,7 +17,10 @@ from fanfold.conversation.state.thread import ActivePlan, HistoryEntry, Task
 
 
 async def hand_off_at_start(ctx: AgentContext, action: Handoff, *, by_branch: bool) -> Transition:
-    """`by_branch` says that a branch has chosen it, so that no model need agree."""
+    """Run ON_START's handoff.
+
+    `by_branch` says that a branch has chosen it, so that no model need agree.
+    """
     target, entries = action.agent, routes_to(ctx.agent, action.agent, "handoff")
     enabled = [route for route in entries if is_enabled(ctx, route)]
     route = next((each for each in enabled if _lets_through(ctx, each, by_branch)), None)
@@ -24,15 +28,19 @@ async def hand_off_at_start(ctx: AgentContext, action: Handoff, *, by_branch: bo
     if enabled and route is None:
         failure = Failed("its WHEN does not hold at the start", "refused")
         trace_handoff(ctx, TaskResult.failed(task, failure))
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="blocked", reason="condition_false")
+        ctx.trace(
+            events.dsl_on_start_handoff, to=target, outcome="blocked", reason="condition_false"
+        )
         return None
     if entries and not enabled:
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="blocked", reason="target_disabled")
+        ctx.trace(
+            events.dsl_on_start_handoff, to=target, outcome="blocked", reason="target_disabled"
+        )
     elif ctx.message is not None:
-        ctx.trace("dsl_on_start_handoff", to=target, outcome="executed", startMode="lazy")
+        ctx.trace(events.dsl_on_start_handoff, to=target, outcome="executed", startMode="lazy")
     elif await _activate(ctx, task, entry):
         ctx.trace(
-            "dsl_on_start_handoff",
+            events.dsl_on_start_handoff,
             to=target,
             outcome="executed",
             activation="awaiting_user",

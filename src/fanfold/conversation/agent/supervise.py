@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fanfold.conversation import events
 from fanfold.conversation.agent.admission import admit
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.holding import hold, resolve_again, wanted_field
@@ -14,7 +15,7 @@ from fanfold.conversation.routing.execute import execute
 from fanfold.conversation.routing.guards import is_enabled, routes_to
 from fanfold.conversation.routing.layout import Dropped, Plan
 from fanfold.conversation.routing.menu import open_menu
-from fanfold.conversation.routing.merge import compose, tell
+from fanfold.conversation.routing.merge import compose, say_results
 from fanfold.conversation.routing.naming import line_about
 from fanfold.conversation.routing.plan import Found, make_plan
 from fanfold.conversation.routing.policy import policy_of
@@ -108,7 +109,7 @@ async def execute_plan(ctx: AgentContext, found: Found, plan: Plan, lead: str = 
         tasks = _without_repeats(ctx, tasks)
     if fans_out(plan.strategy) and found.source == "calls":
         targets = [task.to.target for task in tasks if task.follows is None]
-        ctx.emit("parallel_handoffs_to_fan_out", targets=targets)
+        ctx.emit(events.parallel_handoffs_to_fan_out, targets=targets)
     begin(ctx, ActivePlan(strategy=plan.strategy, tasks=tasks))
     return await execute(ctx, composed=is_composed(ctx), lead=lead)
 
@@ -140,7 +141,7 @@ def begin(ctx: AgentContext, active: ActivePlan) -> None:
     agenda.plan = active
 
 
-def make_way(ctx: AgentContext, *, rephrased: bool = False) -> None:
+def set_aside_waiting(ctx: AgentContext, *, rephrased: bool = False) -> None:
     """Set aside whatever waits, to be asked again when the new request has been served.
 
     A menu of guesses is dropped if its request has been `rephrased`.
@@ -188,7 +189,7 @@ async def conclude(ctx: AgentContext, executed: Executed) -> Transition:
     if merges and not executed.ends_turn and any(result.failure is None for result in results):
         await compose(ctx, results)
     else:
-        await tell(ctx, results)
+        await say_results(ctx, results)
     results.clear()
     return Waiting() if ctx.agenda.paused else executed.reroute or Answered()
 
@@ -216,10 +217,10 @@ async def complete_after(ctx: AgentContext, executed: Executed) -> Transition:
 def _trace_plan(ctx: AgentContext, found: Found, plan: Plan) -> None:
     requests = found.requests
     if found.source in ("classifier", "local"):
-        ctx.emit("pipeline_tiered_action", tier=plan.tier or "autonomous", reason=plan.reason)
+        ctx.emit(events.pipeline_tiered_action, tier=plan.tier or "autonomous", reason=plan.reason)
     if plan.fault is not None:
         ctx.emit(
-            "multi_intent_graph_invalid",
+            events.multi_intent_graph_invalid,
             reason=plan.fault,
             needs=[request.needs for request in requests],
         )
@@ -228,9 +229,9 @@ def _trace_plan(ctx: AgentContext, found: Found, plan: Plan) -> None:
     planned = [index for task in plan.tasks for index in task.requests]
     planned += [*plan.queued, *plan.menu, *plan.deferred]
     for index in planned:
-        ctx.trace_request("multi_intent_target_resolved", requests[index])
+        ctx.trace_request(events.multi_intent_target_resolved, requests[index])
     ctx.emit(
-        "multi_intent_plan_built",
+        events.multi_intent_plan_built,
         strategy=plan.strategy,
         declaredStrategy=policy_of(ctx).strategy,
         relationship=plan.relationship,

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from fanfold.abl.expressions.values import Json, get_path, is_number, to_text
 from fanfold.abl.program import Conversion, Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.fields import (
     awaited_end,
@@ -17,7 +18,7 @@ from fanfold.conversation.gather.fields import (
     takes_answers,
 )
 from fanfold.conversation.gather.locale import CustomerLocale
-from fanfold.conversation.gather.lookups import Near, NotFound, look_up
+from fanfold.conversation.gather.lookups import NearMatch, NoMatch, look_up
 from fanfold.conversation.gather.mentions import mentions_in
 from fanfold.conversation.gather.numbers import decimal_commas, is_misread
 from fanfold.conversation.gather.quantities import in_own_unit, is_in_another_unit, sole_quantity
@@ -54,10 +55,10 @@ async def compute(fields: Sequence[Field], work: Callable[[], T], text: str = ""
 
 async def check(
     ctx: AgentContext, field: Field, reading: Candidates, locale: CustomerLocale
-) -> Json | Rejection | Near:
+) -> Json | Rejection | NearMatch:
     """The value in the field's own unit and its table's spelling. None says to pass it over."""
     if not takes_answers(ctx.agent, field.name):
-        ctx.trace("gather_source_refused", field=field.name, sources=["user_input"])
+        ctx.trace(events.gather_source_refused, field=field.name, sources=["user_input"])
         return Rejection(field, "gather_source_refused")
     if field.name in reading.invalid and is_judged(field):
         return Rejection(field, "gather_invalid_value")
@@ -79,7 +80,7 @@ async def check(
     except Invalid as invalid:
         return Rejection(field, invalid.line)
     if field.name in ctx.agent.satisfied_by and not await _is_customers(ctx, field, value, reading):
-        ctx.trace("gather_source_refused", field=field.name, sources=["unknown"])
+        ctx.trace(events.gather_source_refused, field=field.name, sources=["unknown"])
         return None
     if conversion and is_number(value):
         if abs(value) > LARGEST:
@@ -134,19 +135,19 @@ async def _is_customers(ctx: AgentContext, field: Field, value: Json, reading: C
     return False
 
 
-async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Rejection | Near:
+async def _listed(ctx: AgentContext, field: Field, value: Json) -> Json | Rejection | NearMatch:
     """While an offer is open, only an entry that the customer has written takes its place."""
     match = await look_up(ctx, field, value)
     if field.name in ctx.thread.progress.gather.suggested:
-        stands = not isinstance(match, Near | NotFound)
+        stands = not isinstance(match, NearMatch | NoMatch)
         return (
             match.value if stands and await was_stated(ctx, field, value, ctx.turn_input) else None
         )
-    if not isinstance(match, NotFound):
-        return match if isinstance(match, Near) else match.value
+    if not isinstance(match, NoMatch):
+        return match if isinstance(match, NearMatch) else match.value
     shown = HIDDEN if field.sensitive else match.value
     ctx.trace(
-        "lookup_validation_failed",
+        events.lookup_validation_failed,
         field=field.name,
         table=lookup_of(ctx, field),
         value=shown,

@@ -6,6 +6,7 @@ from functools import partial
 
 from fanfold.abl.expressions.values import Json, to_text
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.acting import acts_unasked
 from fanfold.conversation.gather.answers import LocalValues, read_locally
@@ -25,7 +26,7 @@ from fanfold.conversation.gather.model_extraction import read_with_model
 from fanfold.conversation.gather.schema import Candidates, candidates_in, extractable
 from fanfold.conversation.gather.scoring import Expectation
 from fanfold.conversation.gather.storing import Extraction, confirm, store
-from fanfold.conversation.gather.suggestions import hear_answer, offered_field
+from fanfold.conversation.gather.suggestions import offered_field, resolve_suggestion
 from fanfold.conversation.gather.values import fold
 from fanfold.conversation.language import plain
 from fanfold.conversation.language.text import yes_or_no
@@ -58,7 +59,7 @@ async def extract(
         hide_reply(ctx.scope, text)
     heard, declined = Extraction(), {}
     if offered := offered_field(ctx, questions):
-        heard, text = await hear_answer(ctx, offered, text)
+        heard, text = await resolve_suggestion(ctx, offered, text)
         if not text:
             return heard
         fields = [field for field in fields if field.name not in heard.filled]
@@ -170,7 +171,7 @@ async def _read(
         unjudged = frozenset(f.name for f in wanted if is_judged(f) and f.name in local)
         if not consulted:
             for name in sorted(unjudged):
-                ctx.trace("validation_skipped", field=name)
+                ctx.trace(events.validation_skipped, field=name)
             unjudged = frozenset()
         rest = [field for field in _inferable(ctx, open_) if field.name not in local]
         earlier = await _recollect(ctx, rest, "", locale)

@@ -6,6 +6,7 @@ from functools import partial
 
 from fanfold.abl.expressions.values import Json, get_path, is_number, set_path
 from fanfold.abl.program import Field
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather.checking import Rejection, check, compute
 from fanfold.conversation.gather.fields import (
@@ -18,7 +19,7 @@ from fanfold.conversation.gather.fields import (
     value_of,
 )
 from fanfold.conversation.gather.locale import CustomerLocale, locale_of
-from fanfold.conversation.gather.lookups import Near
+from fanfold.conversation.gather.lookups import NearMatch
 from fanfold.conversation.gather.mentions import as_written, mentions_in
 from fanfold.conversation.gather.schema import Candidates
 from fanfold.conversation.gather.sources import note_source
@@ -31,7 +32,9 @@ from fanfold.engine.threads import in_thread
 
 @dataclass(frozen=True, slots=True)
 class Extraction:
-    """`filled` names the fields that got a value, and `corrected` those of them that had another.
+    """The result of storing values.
+
+    `filled` names the fields that got a value, and `corrected` those of them that had another.
 
     An `exhausted` field has just reached its `max_retries`. `elsewhere` says that the message
     gave no value and is about something that this agent does not handle. `unaided` says
@@ -59,13 +62,13 @@ async def store(
     for field in offered:
         value = await check(ctx, field, reading, locale)
         guessed = field.infer and field.name in reading.inferred
-        if value is None or (guessed and isinstance(value, Rejection | Near)):
+        if value is None or (guessed and isinstance(value, Rejection | NearMatch)):
             continue
         if isinstance(value, Rejection):
             rejected.append(value)
             if conversion_of(ctx, field):  # the next bare number is in its own unit again
                 ctx.thread.progress.gather.choices.pop(field.name, None)
-        elif isinstance(value, Near):
+        elif isinstance(value, NearMatch):
             _suggest(ctx, field, value)
         else:
             if field.sensitive:
@@ -140,7 +143,7 @@ async def write(
     exhausted = _count_failures(ctx, rejected)
     if filled or rejected:
         ctx.trace(
-            "gather_extraction",
+            events.gather_extraction,
             values={field.name: _shown(field, values[field]) for field in values},
             corrected=corrected,
             rejected={rejection.field.name: rejection.line for rejection in rejected},
@@ -159,7 +162,7 @@ async def _converted(ctx: AgentContext, field: Field, value: Json) -> Json:
     return converted
 
 
-def _suggest(ctx: AgentContext, field: Field, near: Near) -> None:
+def _suggest(ctx: AgentContext, field: Field, near: NearMatch) -> None:
     """A value that it would replace is dropped, since the customer has taken it back."""
     had = value_of(ctx, field)
     if had == near.value:
@@ -168,7 +171,7 @@ def _suggest(ctx: AgentContext, field: Field, near: Near) -> None:
     clear_fields(ctx, [field])
     ctx.thread.progress.gather.suggested[field.name] = near.value
     ctx.trace(
-        "lookup_fuzzy_confirmation_requested",
+        events.lookup_fuzzy_confirmation_requested,
         field=field.name,
         table=lookup_of(ctx, field),
         suggested=near.value,
@@ -184,7 +187,7 @@ def _invalidate(ctx: AgentContext, given: list[Field], corrected: list[str]) -> 
     held = (each.name for each in stale if get_path(ctx.thread.variables, each.name) is not None)
     lost = [name for name in dict.fromkeys(held) if all(name != each.name for each in given)]
     clear_fields(ctx, stale)
-    ctx.trace("correction_invalidation", correctedFields=corrected, invalidatedFields=lost)
+    ctx.trace(events.correction_invalidation, correctedFields=corrected, invalidatedFields=lost)
     return tuple(lost)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from fanfold.abl.expressions.values import get_path, has_value, set_path
 from fanfold.abl.program import Agent, DelegateRoute, HandoffRoute, History, Route
+from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext, RunChild
 from fanfold.conversation.gather.checking import compute
 from fanfold.conversation.gather.fields import is_judged
@@ -91,7 +92,7 @@ async def child_thread(ctx: AgentContext, task: Task, earlier: Sequence[Task]) -
 
 
 def opening_given(ctx: AgentContext, task: Task, route: Route | None) -> Given | None:
-    """What the request's reading found for the fields that its target reads its message for."""
+    """Return what the request's reading found for the fields that its target reads it for."""
     request, target = task.requests[0], _declared(ctx, task.to.target)
     opening = {field.name for field in opening_fields(target)}
     names = {
@@ -144,7 +145,7 @@ async def _delegate(ctx: AgentContext, task: Task, route: DelegateRoute | None) 
         child.briefing = purpose(route, env)
         authored = {name: get_path(env.variables, path) for name, path in route.input.items()}
         skipped = _fill(ctx, child, await _arguments(ctx, task) | _set(authored), route.input)
-    ctx.emit("delegate_start", target=child.agent, purpose=child.briefing, skipped=skipped)
+    ctx.emit(events.delegate_start, target=child.agent, purpose=child.briefing, skipped=skipped)
     return child
 
 
@@ -167,7 +168,7 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
     child.variables |= _set({SUMMARY: summary})
     child.unseen = [name for name in child.unseen if name not in passed]
     ctx.emit(
-        "handoff",
+        events.handoff,
         to=child.agent,
         context=passed | ({"summary": summary} if summary else {}),
         returnExpected=task.to.returns,
@@ -175,12 +176,12 @@ async def _handoff(ctx: AgentContext, task: Task, route: HandoffRoute | None) ->
         skipped=skipped,
     )
     if assigned:
-        ctx.emit("handoff_context_set_applied", fields=list(_set(assigned)))
+        ctx.emit(events.handoff_context_set_applied, fields=list(_set(assigned)))
     if resolved := [name for name in _set(message) if name not in given | assigned]:
-        ctx.emit("handoff_context_pass_resolved", fields=resolved)
+        ctx.emit(events.handoff_context_pass_resolved, fields=resolved)
     if fields := _declared(ctx, child.agent).fields:
         ctx.emit(
-            "handoff_context_seed",
+            events.handoff_context_seed,
             seededFields=[name for name in fields if name in passed],
             remainingWaitingFields=[
                 name
@@ -241,7 +242,7 @@ async def _arguments(ctx: AgentContext, task: Task) -> dict[str, Any]:
                     [field], partial(read_value, field, value, locale_of(ctx))
                 )
     if refused := [name for name in given if name not in kept]:
-        ctx.emit("routing_arguments_refused", target=target.name, fields=refused)
+        ctx.emit(events.routing_arguments_refused, target=target.name, fields=refused)
     return kept
 
 
@@ -332,7 +333,7 @@ async def run_as_step(
 
 
 def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
-    """How an agent's part ended, given its side effects. A call in doubt outweighs any failure."""
+    """Return an agent's outcome, given its side effects. A call in doubt outweighs any failure."""
     scope, known, progress = ctx.scope, ctx.scope.side_effects, ctx.thread.progress
     stands_still = progress.interruption is not None or ctx.routing.handed_over
     if isinstance(outcome, Failed | Refused):
@@ -346,7 +347,7 @@ def accounted(ctx: AgentContext, outcome: Outcome) -> Outcome:
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
-    """What was written. A value that was removed is None."""
+    """Return the values that were written. One that was removed is None."""
     return {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
 
 

@@ -153,7 +153,7 @@ class Origin(BaseModel):
     sources: list[str] = Field(default_factory=list)
 
 
-class Accepted(BaseModel):
+class AcceptedValue(BaseModel):
     """The last value that a field with `satisfied_by` got from a source that it allows."""
 
     value: Any = None
@@ -161,9 +161,11 @@ class Accepted(BaseModel):
 
 
 class GatherState(BaseModel):
-    """`asked` names the fields that the next message answers, and `failures` counts the values
-    that a field's rule has rejected in a row. `inferred` values await the customer's yes, and a
-    `declined` field is not inferred again.
+    """The state of gathering.
+
+    `asked` names the fields that the next message answers, and `failures` counts the values that a
+    field's rule has rejected in a row. `inferred` values await the customer's yes, and a `declined`
+    field is not inferred again.
     """
 
     asked: list[str] = Field(default_factory=list)
@@ -177,11 +179,13 @@ class GatherState(BaseModel):
     unchecked: list[str] = Field(default_factory=list)
     """Fields that a route has filled, and whose lookup or conversion is still to come."""
     origins: dict[str, Origin] = Field(default_factory=dict)
-    accepted: dict[str, Accepted] = Field(default_factory=dict)
+    accepted: dict[str, AcceptedValue] = Field(default_factory=dict)
 
 
 class RulesState(BaseModel):
-    """`failures` counts by constraint, and `returns` by the step that constraints went back to.
+    """The state of the constraints.
+
+    `failures` counts by constraint, and `returns` by the step that constraints went back to.
 
     `synced` holds the persistent paths as they were last loaded or saved, and `granted` the paths
     that a parent lent, as they came. A variable that differs from them has been written since.

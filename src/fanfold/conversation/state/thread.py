@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
+from fanfold.common.strategies import ConcreteStrategy
 from fanfold.conversation.state.progress import Progress
 from fanfold.conversation.state.requests import (
     Destination,
@@ -21,17 +22,7 @@ from fanfold.conversation.state.requests import (
 from fanfold.engine.journal import Record
 from fanfold.intents.request import Relationship
 
-StrategyName: TypeAlias = Literal[
-    "parallel",
-    "graph",
-    "sequential",
-    "primary_queue",
-    "disambiguate",
-    "guess",
-    "model",
-    "single",
-    "none",
-]
+StrategyName: TypeAlias = Literal[ConcreteStrategy, "guess", "model", "single", "none"]
 QuestionKind: TypeAlias = Literal["field", "confirmation", "input", "menu", "offer", "attachment"]
 
 _SERVED_BEFORE = 5
@@ -194,7 +185,7 @@ class Agenda(Renamed):
             self.served_before, self.last_served = before, served
 
     def unfinished(self) -> list[TrackedRequest]:
-        """Every request that waits: for an answer, for its turn, or for a pick."""
+        """Return every request that waits: for an answer, for its turn, or for a pick."""
         plans = (self.plan, *self.suspended)
         tasks = [task for plan in plans for task in plan.having("pending", "waiting")]
         asked = [each for each in (self.held, self.menu, *self.set_aside) if each is not None]
@@ -281,7 +272,9 @@ class Thread(BaseModel):
         yield from self.questions
 
     def suspended_questions(self) -> Iterator[Question]:
-        """Those that a new topic has interrupted, which will be asked again under their ids."""
+        """Yield the questions that a new topic interrupted, which will be asked again under their
+        ids.
+        """
         for plan in (plan for thread in self.walk() for plan in thread.agenda.suspended):
             for child in (task.thread for task in plan.having("waiting") if task.thread):
                 yield from (*child.open_questions(), *child.suspended_questions())
@@ -290,16 +283,16 @@ class Thread(BaseModel):
         """Take the floor from unfinished children. A later handoff to one resumes its thread."""
         for task in tasks:
             if task.thread is not None and task.to.kind == "handoff":
-                self.shelve(task.thread)
+                self.park_child(task.thread)
             task.status, task.thread = "done", None
 
-    def shelve(self, child: "Thread") -> None:
+    def park_child(self, child: "Thread") -> None:
         # The message that brings it back is a request, and no answer to what it last asked.
         child.questions, child.progress.gather.asked = [], []
         self.agenda.parked[child.agent] = child
 
     def walk(self) -> Iterator["Thread"]:
-        """This thread and every one that works for it."""
+        """Yield this thread and every one that works for it."""
         yield self
         for task in self.agenda.plan.tasks:
             if task.thread is not None:

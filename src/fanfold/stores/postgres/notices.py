@@ -23,7 +23,7 @@ class Subscribers:
     def __init__(self) -> None:
         self.by_subject: dict[str, dict[Inbox, asyncio.AbstractEventLoop]] = {}
 
-    def hear(self, payload: str) -> None:
+    def dispatch(self, payload: str) -> None:
         subject, _, rest = payload.partition(" ")
         inboxes = self.by_subject.get(subject, {}) | self.by_subject.get(_EVERY_SUBJECT, {})
         for inbox, loop in inboxes.items():
@@ -46,7 +46,7 @@ class Notices:
 
     @contextmanager
     def subscribe(self, subject: str | None) -> Iterator[Inbox]:
-        """The messages on `subject`, for as long as the process is `listening`."""
+        """Receive the messages on `subject`, for as long as the process is `listening`."""
         key, inbox = _EVERY_SUBJECT if subject is None else digest(subject), asyncio.Queue[Any]()
         self._inboxes.setdefault(key, {})[inbox] = asyncio.get_running_loop()
         try:

@@ -1,4 +1,4 @@
-"""A process's one lasting connection, which holds its liveness lock and hears notices."""
+"""A process's one lasting connection, which holds its liveness lock and receives notices."""
 
 import asyncio
 import os
@@ -13,15 +13,19 @@ _RETRY_SECONDS = 0.1
 
 
 class Presence:
-    """The server lets go of the lock when the process dies, so its runs are interrupted at once.
+    """Holds the liveness lock.
+
+    The server releases it when the process dies, so its runs are interrupted at once.
 
     They also look so while it reconnects. Whoever takes one over then fences this process out.
     """
 
-    def __init__(self, connect: Callable[[], Awaitable[Any]], hear: Callable[[str], None]) -> None:
+    def __init__(
+        self, connect: Callable[[], Awaitable[Any]], on_notice: Callable[[str], None]
+    ) -> None:
         self.name = f"{os.getpid()}-{os.urandom(8).hex()}"
         self._connect = connect
-        self._hear = hear
+        self._on_notice = on_notice
         self._held = asyncio.Event()
         self._keeper: asyncio.Task[None] | None = None
 
@@ -49,7 +53,7 @@ class Presence:
                 await connection.execute(
                     "SELECT pg_advisory_lock(hashtextextended($1, 0))", self.name
                 )
-                await connection.add_listener(CHANNEL, lambda *notice: self._hear(notice[-1]))
+                await connection.add_listener(CHANNEL, lambda *notice: self._on_notice(notice[-1]))
             self._held.set()
             while True:
                 with suppress(TimeoutError):

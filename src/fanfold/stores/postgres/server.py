@@ -30,10 +30,10 @@ _RECEIPT_SECONDS = 600
 
 
 class Server:
-    def __init__(self, url: str, hear: Callable[[str], None]) -> None:
+    def __init__(self, url: str, on_notice: Callable[[str], None]) -> None:
         self._connect = Connector(url).connect
         self._name = errors.shown(url)
-        self.presence = Presence(self._connect, hear)
+        self.presence = Presence(self._connect, on_notice)
         self._pool: Any = None
         self._migrated = False
         self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -156,4 +156,4 @@ async def _transaction(connection: Any, *, unhurried: bool = False) -> AsyncIter
 
 
 async def _keep_as_it_is(connection: Any) -> None:
-    """No operation leaves anything on a connection, so no round trip is spent on clearing it."""
+    """Skip the reset of a pooled connection: no operation leaves anything on it."""

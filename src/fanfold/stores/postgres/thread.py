@@ -16,25 +16,25 @@ Item = TypeVar("Item")
 
 
 class ServerThread:
-    """A `Backend`. `hear` is called in the thread with each notice."""
+    """A `Backend` with its own thread, in which `on_notice` is called with each notice."""
 
-    def __init__(self, url: str, hear: Callable[[str], None]) -> None:
+    def __init__(self, url: str, on_notice: Callable[[str], None]) -> None:
         self._url = url
-        self._hear = hear
+        self._on_notice = on_notice
         self._lock = threading.RLock()
         self._open: _Open | None = None
 
     def ask(self, mode: Mode, operation: Operation[T], key: str = "") -> asyncio.Future[T]:
         return asyncio.wrap_future(self.submit(lambda server: server.perform(mode, operation, key)))
 
-    def tell(self, operation: Operation[object], key: str = "") -> None:
+    def write_in_background(self, operation: Operation[object], key: str = "") -> None:
         self.submit(lambda server: server.perform("write", operation, key))
 
     def submit(self, work: Callable[[Server], Coroutine[Any, Any, T]]) -> Future[T]:
         future: Future[T] = unstoppable()
         with self._lock:
             if self._open is None:
-                self._open = _Open(Server(self._url, self._hear))
+                self._open = _Open(Server(self._url, self._on_notice))
             elif not self._open.thread.is_alive():
                 raise StoreError(
                     "the store was open when this process was forked; "
@@ -103,7 +103,7 @@ class _Open:
 
 
 class Group(Generic[Item]):
-    """Sends together whatever queued up during the sending before. There is no timer."""
+    """A group commit: it sends together whatever queued during the last send. There is no timer."""
 
     def __init__(
         self, thread: ServerThread, send: Callable[[Server, list[Item]], Coroutine[Any, Any, None]]
@@ -132,7 +132,7 @@ class Group(Generic[Item]):
 
 
 def unstoppable() -> Future[Any]:
-    """A future that is settled even if whoever waits for it is cancelled."""
+    """Return a future that is settled even if whoever waits for it is cancelled."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
     return future

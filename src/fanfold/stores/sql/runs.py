@@ -24,11 +24,11 @@ _MENTIONS = (
     f" || coalesce(user_id, '')) {LIKE} OR kind = 'turn' AND lower(input) {LIKE})"
 )
 
-Tenure = tuple[str, int, float]
+ClaimKey = tuple[str, int, float]
 
 
 class RunFilter(NamedTuple):
-    """As for `Store.runs`."""
+    """The filters of `Store.runs`."""
 
     project: str | None
     conversation: str | None
@@ -38,16 +38,16 @@ class RunFilter(NamedTuple):
     before: str | None
 
 
-def tenure(claim: Claim) -> Tenure:
-    """Names one claim. The start tells it from a claim on an erased run of the same id."""
+def claim_key(claim: Claim) -> ClaimKey:
+    """Identify a claim. The start time separates it from one on an erased run of the same id."""
     return claim.spec.id, claim.token, claim.started
 
 
 class Runs:
-    """`given_up` holds this process's claims whose release is not stored yet."""
+    """Reads runs. `given_up` holds this process's claims whose release is not stored yet."""
 
     def __init__(self) -> None:
-        self.given_up: dict[Tenure, RunStatus] = {}
+        self.given_up: dict[ClaimKey, RunStatus] = {}
 
     async def find(self, db: Db, run_id: str, *, lock: bool = False) -> StoredRun | None:
         row = await one(db, f"{_WHOLE} WHERE id = ? {db.locking if lock else ''}", run_id)
@@ -69,7 +69,7 @@ class Runs:
         return [run for run in runs if run.is_due(now)]
 
     async def open_turn(self, db: Db, spec: RunSpec) -> RunInfo | None:
-        """The unfinished turn, other than this one, of a turn's conversation."""
+        """Find the unfinished turn, other than this one, of a turn's conversation."""
         if spec.kind != "turn":
             return None
         row = await one(

@@ -1,4 +1,4 @@
-"""Ridding a file and its log of what was erased, and of free pages, while others go on writing."""
+"""Removing erased data and free pages from a file and its log, while others go on writing."""
 
 import logging
 import sqlite3
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fanfold.engine.errors import StoreError
 from fanfold.stores.sql import db as shared
-from fanfold.stores.sqlite.connections import checkpoint, connect, insist, pragma, use_log
+from fanfold.stores.sqlite.connections import checkpoint, connect, pragma, retry_until_true, use_log
 from fanfold.stores.sqlite.pages import clear_gaps, logged_pages
 
 _READERS_SECONDS = 0.25
@@ -26,7 +26,7 @@ def _is_due(db: sqlite3.Connection) -> bool:
 
 
 def compact(path: Path, piece: int) -> None:
-    """Does nothing if nothing was erased. The caller keeps other compactions of the file out.
+    """Compact the file, if anything was erased. The caller keeps other compactions out.
 
     Raises `TimeoutError` if another program stays in a transaction.
     """
@@ -39,7 +39,7 @@ def compact(path: Path, piece: int) -> None:
         writer.execute("PRAGMA busy_timeout = 10")
         _shrink(writer, piece)
         erased = _clear(path, writer, reader)
-        insist(lambda: checkpoint(writer) and checkpoint(writer, "TRUNCATE"))
+        retry_until_true(lambda: checkpoint(writer) and checkpoint(writer, "TRUNCATE"))
         with _writing(writer):
             writer.execute("UPDATE upkeep SET cleared = ?", (erased,))
 
@@ -49,13 +49,13 @@ def _shrink(db: sqlite3.Connection, piece: int) -> None:
     slices = -(-pragma(db, "freelist_count") // piece) if pragma(db, "auto_vacuum") else 0
     for _ in range(slices):
         began = time.monotonic()
-        insist(lambda: db.executescript(f"PRAGMA incremental_vacuum({piece})"))
+        retry_until_true(lambda: db.executescript(f"PRAGMA incremental_vacuum({piece})"))
         checkpoint(db)
         time.sleep(min(time.monotonic() - began, 0.1))
 
 
 def _clear(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> int:
-    """Writers cannot be kept waiting for a slow reader, so one spoils a pass."""
+    """Clear erased bytes. Writers cannot wait for a slow reader, so such a reader fails a pass."""
     for _ in range(_PASSES):
         _freeze(writer, reader)
         clear_gaps(path)
@@ -78,7 +78,7 @@ def _freeze(writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
                 _is_due(reader)  # the first read takes the snapshot
             return frozen
 
-    insist(attempt)
+    retry_until_true(attempt)
 
 
 def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> int:
@@ -86,7 +86,7 @@ def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection
     with _writing(writer):
         changed = logged_pages(path, pragma(writer, "page_size"))
         reader.rollback()
-        insist(lambda: checkpoint(reader), _READERS_SECONDS)
+        retry_until_true(lambda: checkpoint(reader), _READERS_SECONDS)
         clear_gaps(path, changed)
         # A commit makes every other connection drop its cache, whose pages still have their gaps.
         writer.execute("UPDATE upkeep SET passes = passes + 1")
@@ -95,7 +95,7 @@ def _catch_up(path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection
 
 @contextmanager
 def _writing(db: sqlite3.Connection) -> Iterator[None]:
-    insist(lambda: db.execute("BEGIN IMMEDIATE"))
+    retry_until_true(lambda: db.execute("BEGIN IMMEDIATE"))
     with db:
         yield
 

@@ -10,7 +10,7 @@ LOCK_WAIT = 5.0
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
-    """To a file that exists, or to a new database in memory."""
+    """Connect to a file that exists, or to a new database in memory."""
     db = sqlite3.connect(
         ":memory:" if path is None else f"{path.as_uri()}?mode=rw",
         timeout=LOCK_WAIT,
@@ -27,7 +27,7 @@ def use_log(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = FULL")
     db.execute(f"PRAGMA journal_size_limit = {16 * 1024 * 1024}")
     # SQLite does not wait for this lock when two processes want it together.
-    insist(lambda: db.execute("PRAGMA journal_mode = WAL").fetchall())
+    retry_until_true(lambda: db.execute("PRAGMA journal_mode = WAL").fetchall())
 
 
 def pragma(db: sqlite3.Connection, name: str) -> int:
@@ -40,8 +40,8 @@ def checkpoint(db: sqlite3.Connection, mode: str = "PASSIVE") -> bool:
     return not busy and logged == copied
 
 
-def insist(attempt: Callable[[], object], seconds: float | None = None) -> None:
-    """Try until it gives something true and meets no lock, or raise `TimeoutError`."""
+def retry_until_true(attempt: Callable[[], object], seconds: float | None = None) -> None:
+    """Retry until the result is true and no lock is met, or raise `TimeoutError`."""
     give_up = time.monotonic() + (LOCK_WAIT if seconds is None else seconds)
     while True:
         try:
@@ -56,7 +56,10 @@ def insist(attempt: Callable[[], object], seconds: float | None = None) -> None:
 
 
 def is_full(exc: BaseException) -> bool:
-    """SQLite reports some ways of meeting a full disk, and any quota, as a disk error."""
+    """Whether the error means a full disk.
+
+    SQLite reports some ways of meeting a full disk, and any quota, as a disk error.
+    """
     if isinstance(exc, OSError):
         return exc.errno in (errno.ENOSPC, errno.EDQUOT)
     return code(exc) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from fanfold.stores import schema
 from fanfold.stores.sqlite import compaction
-from fanfold.stores.sqlite.connections import checkpoint, connect, insist, is_full, pragma, use_log
+from fanfold.stores.sqlite.connections import (
+    checkpoint,
+    connect,
+    is_full,
+    pragma,
+    retry_until_true,
+    use_log,
+)
 from fanfold.stores.sqlite.database import PIECE, Database
 from fanfold.stores.sqlite.owners import LockFileOwners
 from fanfold.stores.sqlite.reserve import Reserve
@@ -42,11 +49,14 @@ class FileDatabase(Database):
 
     @cached_property
     def _file(self) -> Path:
-        """SQLite keeps its log beside the file that a link leads to."""
+        """Resolve the path, as SQLite keeps its log beside the file that a link leads to."""
         return self._path.resolve()
 
     def connect(self, *, create: bool) -> sqlite3.Connection:
-        """Without `create`, a blank database stands in for one that does not exist yet."""
+        """Open a connection.
+
+        Without `create`, a blank database stands in for one that does not exist yet.
+        """
         if self._connection is None and (create or self._path.exists()):
             self._connection = self._open(create)
             if self._connection is not None:
@@ -67,9 +77,9 @@ class FileDatabase(Database):
         return self._connection is None or self._reserve.has_room(self._connection)
 
     def with_room(self, attempt: Callable[[int], None]) -> None:
-        """On a full disk it spends the reserve, empties the log and tries ever smaller pieces."""
+        """Run `attempt`. On a full disk, free the reserve, empty the log and try smaller pieces."""
         piece = PIECE
-        with self._reserve.on_loan() as free_reserve:
+        with self._reserve.releasable() as free_reserve:
             while True:
                 try:
                     if piece < PIECE:
@@ -84,10 +94,10 @@ class FileDatabase(Database):
 
     def _empty_log(self) -> None:
         with closing(connect(self._file)) as db:
-            insist(lambda: checkpoint(db, "TRUNCATE"))
+            retry_until_true(lambda: checkpoint(db, "TRUNCATE"))
 
     def compact(self) -> None:
-        """Any thread may call it. Raises `StoreError`."""
+        """Compact the file. Any thread may call it. Raises `StoreError`."""
         try:
             with self.owners.lock("compacting", wait=-1):
                 self.with_room(partial(compaction.compact, self._file))
@@ -135,7 +145,10 @@ class FileDatabase(Database):
         return db
 
     def _let_shrink(self, db: sqlite3.Connection) -> None:
-        """A file of format 1 can shrink only once it has been rewritten, which takes room."""
+        """Make the file able to shrink.
+
+        A file of format 1 can shrink only once it has been rewritten, which takes room.
+        """
         if pragma(db, "auto_vacuum"):
             return
         size = pragma(db, "page_count") * pragma(db, "page_size")

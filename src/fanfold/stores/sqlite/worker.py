@@ -45,7 +45,7 @@ class Worker:
         self._put(_Job("write" if mode == "bulk" else mode, operation, future))
         return future
 
-    def tell(self, operation: Operation[object], key: str = "") -> None:
+    def write_in_background(self, operation: Operation[object], key: str = "") -> None:
         self._put(_Job("write", operation, None))
 
     def close(self) -> asyncio.Future[None]:
@@ -115,7 +115,10 @@ class Worker:
     def _transact(
         self, db: sqlite3.Connection, mode: Mode, jobs: list[_Job], piece: int | None
     ) -> bool:
-        """False if a job failed half done: all is undone, and the others must go again."""
+        """Run jobs in one transaction.
+
+        False if one failed half done: all is undone, and the others must go again.
+        """
         shared = SqliteDb(db, self._database, piece)
         db.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
         before = db.total_changes

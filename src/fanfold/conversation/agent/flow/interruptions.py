@@ -22,7 +22,9 @@ _LONGEST_QUOTE = 300
 
 
 def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
-    """At the end of the agent's part, which has no `outcome` if it was cancelled."""
+    """Record an interruption at the end of the agent's part, which has no `outcome` if it was
+    cancelled.
+    """
     progress, known = ctx.thread.progress, ctx.scope.side_effects
     place = progress.place
     asks = progress.pending or progress.collecting or ctx.agenda.plan.having("waiting", "open")
@@ -41,7 +43,7 @@ def note_interruption(ctx: AgentContext, outcome: Outcome | None) -> None:
         )
 
 
-def hear_retry(ctx: AgentContext, extraction: Extraction | None = None) -> Transition:
+def handle_retry_reply(ctx: AgentContext, extraction: Extraction | None = None) -> Transition:
     """Call the work off if the message says to stop, or let it go on if it asks for that.
 
     The work then has the message that it had before, and not a "yes" or a "try again".

@@ -2,6 +2,7 @@
 
 from fanfold.abl.expressions.values import get_path, has_value
 from fanfold.abl.program import Digression, Field, Respond, Resume
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.constraints import collected
 from fanfold.conversation.agent.digressions import (
@@ -12,7 +13,7 @@ from fanfold.conversation.agent.digressions import (
     trace_sub_intent,
 )
 from fanfold.conversation.agent.flow.attachment import files_for
-from fanfold.conversation.agent.flow.interruptions import hear_retry
+from fanfold.conversation.agent.flow.interruptions import handle_retry_reply
 from fanfold.conversation.agent.flow.requests import flow_request
 from fanfold.conversation.agent.flow.walk import Walk
 from fanfold.conversation.agent.speech import press
@@ -40,7 +41,7 @@ async def listen(walk: Walk, message: str) -> Transition:
     if files_for(ctx):  # whatever words come with it are about the file
         progress.offers = []
         return check_triggers(ctx)
-    if confirmation.hear(ctx):
+    if confirmation.record_answers(ctx):
         walk.owns = False
         return None
     if is_paused(ctx):
@@ -74,7 +75,7 @@ async def listen(walk: Walk, message: str) -> Transition:
         move = await walk.read(fields, corrections=corrections) or _rewind(walk)
     else:
         move = check_triggers(ctx)
-    return move or hear_retry(ctx, walk.extraction)
+    return move or handle_retry_reply(ctx, walk.extraction)
 
 
 def _leave_failed_digression(walk: Walk, message: str) -> None:
@@ -136,14 +137,14 @@ async def _digress(
     # The message as a whole is the digression, so it is no bare answer to what was asked.
     filled = bool(fields and (await extract(ctx, fields, asked=())).filled)
     queued = scripts.leaves_later(digression) and bool(missing(ctx, fields))
-    ctx.trace("digression", step=walk.step.name, intent=digression.intent, queued=queued)
+    ctx.trace(events.digression, step=walk.step.name, intent=digression.intent, queued=queued)
     if queued:
         jump = {"step": walk.step.name, "script": script, "input": ctx.message}
         enqueue(ctx, [flow_request(ctx.message, digression.intent, jump)])
         return None
     del progress.cursors[1:]
     scripts.begin(ctx, script)
-    move = await scripts.go_on(ctx)
+    move = await scripts.continue_script(ctx)
     if isinstance(move, Failed):  # the step's question is still open
         progress.gather.asked = asked
     if move is not None or filled or not _ends_turn(script, digression):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from fanfold.abl.expressions.values import set_path
 from fanfold.abl.program import ParallelCall, Step
+from fanfold.conversation import events
 from fanfold.conversation.agent.actions import follow_up, prepare_call
 from fanfold.conversation.agent.tool_calls import Invocation, run_calls
 from fanfold.conversation.context import AgentContext, Transition
@@ -31,7 +32,10 @@ _NOT_STARTED = "not_started"
 
 
 class Joined(NamedTuple):
-    """`move` leaves the step. Otherwise `fault` is the first call's that failed, if any did."""
+    """The result of a step's parallel calls.
+
+    `move` leaves the step. Otherwise `fault` is the first call's that failed, if any did.
+    """
 
     move: Transition
     fault: Fault | None
@@ -71,7 +75,7 @@ class _Ended:
 
 
 async def run_parallel(ctx: AgentContext, step: Step, *, retries: bool) -> Joined:
-    """With `retries`, ON_ERROR's RETRY applies to each call."""
+    """Run a step's parallel calls. With `retries`, ON_ERROR's RETRY applies to each call."""
     ended = await _Calls(ctx, step, retries).run()
     for entry, each in zip(step.parallel, ended, strict=True):
         _keep(ctx, entry.name, each.visible[entry.name], answered=each.succeeded)
@@ -81,7 +85,7 @@ async def run_parallel(ctx: AgentContext, step: Step, *, retries: bool) -> Joine
     succeeded = len(calls) - len(faults) + sum(not each.branches for each in ended)
     outcome = "success" if not faults else "partial" if succeeded else "failure"
     ctx.trace(
-        "flow_parallel",
+        events.flow_parallel,
         step=step.name,
         outcome=outcome,
         completedCount=len(calls) - len(faults),

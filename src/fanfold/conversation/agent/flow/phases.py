@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from fanfold.abl.program import Branch, Complete, Reaction
+from fanfold.conversation import events
 from fanfold.conversation.agent import scripts
 from fanfold.conversation.agent.actions import call
 from fanfold.conversation.agent.completion import complete
@@ -43,7 +44,7 @@ async def _check(walk: Walk) -> Transition:
     step = walk.step
     if step.check is None or step.check.holds(walk.ctx.env()):
         return walk.to("attachment")
-    walk.ctx.trace("flow_check_failed", step=step.name, condition=step.check.source)
+    walk.ctx.trace(events.flow_check_failed, step=step.name, condition=step.check.source)
     if step.on_check_fail is not None:
         scripts.begin(walk.ctx, "check_failed")
     return walk.to("check_failed")
@@ -54,7 +55,7 @@ async def _check_failed(walk: Walk) -> Transition:
     walk.to("check")
     if (reaction := walk.step.on_check_fail) is not None:
         if _branch(walk, "check_failed", reaction.branches, after="check"):
-            move = await scripts.go_on(walk.ctx)
+            move = await scripts.continue_script(walk.ctx)
             return move or collect(walk.ctx) or _stay(walk, "check")
         if (move := scripts.conclude(walk.ctx, reaction.body)) or reaction.body.collect:
             return move
@@ -248,7 +249,7 @@ def _branch(
     for index, branch in enumerate(branches):
         if branch.condition is None or branch.condition.holds(env):
             condition = branch.condition.source if branch.condition else "ELSE"
-            walk.ctx.trace("flow_branch", step=walk.step.name, of=name, condition=condition)
+            walk.ctx.trace(events.flow_branch, step=walk.step.name, of=name, condition=condition)
             scripts.begin(walk.ctx, f"{name}.{index}")
             walk.to(after)
             return branch

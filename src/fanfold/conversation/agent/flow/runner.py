@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from fanfold.abl.program import Complete, Escalate, Flow, Goto, Handoff
+from fanfold.conversation import events
 from fanfold.conversation.agent import confirmation, scripts
 from fanfold.conversation.agent.completion import complete
 from fanfold.conversation.agent.constraints import collect
 from fanfold.conversation.agent.flow.attachment import files_for
-from fanfold.conversation.agent.flow.interruptions import hear_retry, hold_back
+from fanfold.conversation.agent.flow.interruptions import handle_retry_reply, hold_back
 from fanfold.conversation.agent.flow.listening import listen
 from fanfold.conversation.agent.flow.phases import PHASES
 from fanfold.conversation.agent.flow.walk import Walk
@@ -63,19 +64,19 @@ async def _open(walk: Walk) -> Transition:
     if jump is not None:
         return _land(walk, jump)
     if progress.place is not None and progress.place.step not in walk.flow.steps:
-        ctx.trace("flow_restarted", step=progress.place.step, reason="the step is gone")
+        ctx.trace(events.flow_restarted, step=progress.place.step, reason="the step is gone")
         _leave(walk)
         progress.place, progress.collecting = None, []
     if progress.place is None:
         if not scripts.intact(ctx):
             progress.cursors.clear()
-        if progress.interruption and (held := check_triggers(ctx) or hear_retry(ctx)):
+        if progress.interruption and (held := check_triggers(ctx) or handle_retry_reply(ctx)):
             return held
-        walk.owns &= not confirmation.hear(ctx)
+        walk.owns &= not confirmation.record_answers(ctx)
         _arrive(walk, walk.flow.entry)
         return check_triggers(ctx) if walk.owns and not walk.step.gather else None
     if not scripts.intact(ctx):
-        ctx.trace("flow_restarted", step=walk.place.step, reason="the step has been edited")
+        ctx.trace(events.flow_restarted, step=walk.place.step, reason="the step has been edited")
         walk.owns = False
         return Goto(step=walk.place.step)
     walk.resumed = walk.place.phase
@@ -113,7 +114,7 @@ async def _advance(walk: Walk) -> Transition:
             again=True,
         )
     if progress.cursors:
-        return await scripts.go_on(ctx)
+        return await scripts.continue_script(ctx)
     return await PHASES[walk.place.phase](walk)
 
 
@@ -173,7 +174,7 @@ def _arrive(walk: Walk, name: str) -> None:
     before = progress.place.step if progress.place else None
     progress.place = FlowPosition(step=name)
     walk.visited.add(name)
-    walk.ctx.trace("flow_step", step=name, previous=before)
+    walk.ctx.trace(events.flow_step, step=name, previous=before)
     recall_on(walk.ctx, f"step:enter:{name}")
 
 
