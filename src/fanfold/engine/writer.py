@@ -72,7 +72,8 @@ class Writer:
         self._batch.events.append(
             StoredEvent(self._last_event, key, type, self.elapsed_ms, path, text)
         )
-        if self._timer is None and not self._closed:
+        # A commit that is waiting takes the event along.
+        if not self._waiters and self._timer is None and not self._closed:
             self._timer = self._loop.call_later(self._delay, self._flush_soon)
 
     def text(self, path: str, data: dict[str, Any]) -> None:
