@@ -4,9 +4,8 @@ import asyncio
 import hashlib
 import os
 from base64 import b64decode
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -143,20 +142,19 @@ def reference(file: File) -> str:
 
 
 def json_form(file: File) -> str:
-    """Return a file's reference or, inside `placeholders`, its placeholder."""
+    """Return a file's reference or, inside `with_placeholders`, its placeholder."""
     if (found := _placeholders.get()) is None:
         return reference(file)
     found[placeholder := _UNGUESSABLE + file.digest] = file
     return placeholder
 
 
-@contextmanager
-def placeholders() -> Iterator[dict[str, File]]:
-    """Encode each file as a text that no data can imitate, and yield the files by those texts."""
+def with_placeholders(dump: Callable[[Any], Any], value: Any) -> tuple[Any, dict[str, File]]:
+    """Dump a value with a text that no data can imitate for each file; and the files, by those."""
     found: dict[str, File] = {}
     token = _placeholders.set(found)
     try:
-        yield found
+        return dump(value), found
     finally:
         _placeholders.reset(token)
 

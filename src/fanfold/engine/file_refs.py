@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold.engine.codec import Codec, describe
 from fanfold.engine.errors import LimitExceeded
-from fanfold.engine.file import File, Source, placeholders, reference
+from fanfold.engine.file import File, Source, reference, with_placeholders
 from fanfold.engine.limits import Limits
 
 # Text that only looks like a reference gets one more backslash in front, so that nobody can ask
@@ -25,8 +25,7 @@ def may_refer(data: Any) -> bool:
 
 def with_references(dump: Callable[[Any], Any], value: Any) -> tuple[Any, dict[str, File]]:
     """Return `dump`'s form of a value, with a reference for each file; and the files, by digest."""
-    with placeholders() as found:
-        data = dump(value)
+    data, found = with_placeholders(dump, value)
     files: dict[str, File] = {}
 
     def refer(leaf: Any) -> Any:

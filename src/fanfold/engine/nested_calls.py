@@ -5,10 +5,9 @@ That is in a tool, or on the run's own loop. Such a call has no record of its ow
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
 from typing import Any
 
 from fanfold.engine.errors import StepError
@@ -16,23 +15,24 @@ from fanfold.engine.errors import StepError
 
 @dataclass(slots=True)
 class Body:
-    """The body of a step or a tool. It has `acted` once such a call in it has returned."""
+    """The body of a step or a tool, which is running inside its `with` block.
+
+    It has `acted` once such a call in it has returned.
+    """
 
     name: str
     side_effects: bool
     acted: bool = False
+    _outer: "Token[Body | None]" = field(init=False, repr=False)
+
+    def __enter__(self) -> None:
+        self._outer = _running.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _running.reset(self._outer)
 
 
 _running: ContextVar[Body | None] = ContextVar("running_body", default=None)
-
-
-@contextmanager
-def running(body: Body) -> Iterator[None]:
-    outer = _running.set(body)
-    try:
-        yield
-    finally:
-        _running.reset(outer)
 
 
 def call_nested(name: str, call: Callable[[], Any]) -> Any:

@@ -3,8 +3,8 @@
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, Unpack
 
@@ -17,6 +17,7 @@ from fanfold.engine.redaction import spellings
 from fanfold.engine.run import Run
 from fanfold.engine.sensitive import SensitiveValues
 from fanfold.engine.side_effects import SideEffects
+from fanfold.engine.slots import Slots
 from fanfold.engine.usage import Usage
 
 _NOT_IN_A_NAME = re.compile("[/%\x00-\x1f\ud800-\udfff]")
@@ -177,31 +178,41 @@ class Scope:
             waited = (time.perf_counter() - since) * 1000
             self.notes["waitedMs"] = round(self.notes.get("waitedMs", 0) + waited, 1)
 
-    @asynccontextmanager
-    async def model_slot(self) -> AsyncIterator[None]:
+    def model_slot(self) -> "_ModelSlot":
         """Hold a slot of the run and one of the process for a model call; charge it inside."""
-        run = self.run
-        limit = run.rules.limits.model_calls_per_turn
-        if run.rules.count_model_calls and run.usage.model_calls + run.calls_under_way >= limit:
-            raise LimitExceeded("the number of model calls", "model_calls_per_turn", limit)
-        held = []
-        run.calls_under_way += 1
-        try:
-            for slots in run.slots:
-                if not slots.try_acquire():
-                    with self.waiting():
-                        await slots.acquire(run.id)
-                held.append(slots)
-            yield
-        finally:
-            run.calls_under_way -= 1
-            for slots in held:
-                slots.release()
+        return _ModelSlot(self)
 
     def _under(self, name: str, number: str) -> "Scope":
         part = _NOT_IN_A_NAME.sub(_escaped, name) + number
         path = f"{self.path}/{part}" if self.path else part
         return Scope(self.run, path, name, self.clocks, self.node, self.recent)
+
+
+class _ModelSlot:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._held: list[Slots] = []
+
+    async def __aenter__(self) -> None:
+        run = self._scope.run
+        limit = run.rules.limits.model_calls_per_turn
+        if run.rules.count_model_calls and run.usage.model_calls + run.calls_under_way >= limit:
+            raise LimitExceeded("the number of model calls", "model_calls_per_turn", limit)
+        run.calls_under_way += 1
+        try:
+            for slots in run.slots:
+                if not slots.try_acquire():
+                    with self._scope.waiting():
+                        await slots.acquire(run.id)
+                self._held.append(slots)
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._scope.run.calls_under_way -= 1
+        for slots in self._held:
+            slots.release()
 
 
 def _escaped(match: re.Match[str]) -> str:

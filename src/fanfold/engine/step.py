@@ -26,7 +26,7 @@ from fanfold.engine.event_types import Fields, StepAbout, StepEventType, StepNot
 from fanfold.engine.issued_tokens import keep_given
 from fanfold.engine.journal import Record, SideEffect
 from fanfold.engine.lost_answers import may_have_acted
-from fanfold.engine.nested_calls import Body, running
+from fanfold.engine.nested_calls import Body
 from fanfold.engine.outcomes import Failure, StepFailed, owning_cancellation
 from fanfold.engine.retry import ONCE, Retry
 from fanfold.engine.scope import Scope
@@ -265,7 +265,7 @@ class _Execution(Generic[T]):
         while True:
             self.attempts += 1
             try:
-                with running(body) if step.kind in _OF_USERS_CODE else nullcontext():
+                with body if step.kind in _OF_USERS_CODE else nullcontext():
                     return await self._attempt(work)
             except RunAborted:
                 raise

@@ -13,7 +13,7 @@ from fanfold.models.errors import ModelError
 from fanfold.models.protocol import OnText, Prompt, Reply
 from fanfold.models.providers import Target
 from fanfold.models.reasoning import ReasoningFilter
-from fanfold.models.sizes import metering
+from fanfold.models.sizes import Meter
 from fanfold.models.tool_names import with_own_names, with_plain_names
 
 Body: TypeAlias = dict[str, Any]
@@ -141,7 +141,7 @@ class BaseAdapter(ABC):
                 made.append(concession.name)
         while True:
             try:
-                with metering(self.name, prompt.max_reply_bytes) as meter:
+                with Meter(self.name, prompt.max_reply_bytes) as meter:
                     whole = merged(body, self.options)
                     reply = await self.send(whole, prompt, on_text and meter.counting(on_text))
             except ModelError as error:

@@ -1,9 +1,9 @@
 """Reading no more of a model's answer than `model_reply_bytes` allows."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterable
+from contextlib import aclosing
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Self
 
 from fanfold.engine.codec import size_of
 from fanfold.engine.errors import LimitExceeded
@@ -17,12 +17,25 @@ _meter: ContextVar["Meter | None"] = ContextVar("reply_meter", default=None)
 
 
 class Meter:
-    """Measures the answer to one request."""
+    """Measures the answer to one request.
+
+    In its `with` block it also measures what an SDK reads. The block raises `LimitExceeded` once
+    the limit is passed, whatever the SDK has made of that error.
+    """
 
     def __init__(self, model: str, limit: int) -> None:
         self._model = model
         self._limit = limit
         self.error: LimitExceeded | None = None
+
+    def __enter__(self) -> Self:
+        self._outer = _meter.set(self)
+        return self
+
+    def __exit__(self, _: object, raised: BaseException | None, __: object) -> None:
+        _meter.reset(self._outer)
+        if self.error is not None and isinstance(raised, Exception | None):
+            raise self.error from None
 
     def check(self, size: int) -> None:
         if size > self._limit:
@@ -59,25 +72,6 @@ class Meter:
                 event = event + len(chunk) if in_event else 0
                 self.check(max(event, total // STREAM_OVERHEAD) if streamed else total)
             yield chunk
-
-
-@contextmanager
-def metering(model: str, limit: int) -> Iterator[Meter]:
-    """Measure the answer that is read in this block.
-
-    Raises `LimitExceeded` once the limit is passed, whatever an SDK has made of that error.
-    """
-    meter = Meter(model, limit)
-    token = _meter.set(meter)
-    try:
-        yield meter
-    except Exception:
-        if meter.error is None:
-            raise
-    finally:
-        _meter.reset(token)
-    if meter.error is not None:
-        raise meter.error from None
 
 
 def is_metering() -> bool:
