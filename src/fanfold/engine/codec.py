@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fanfold.engine.file import File, json_form
 from fanfold.engine.keys import (
@@ -22,6 +21,12 @@ T = TypeVar("T")
 
 # ASCII output is what lets any Python string be stored: NUL and lone surrogates become escapes.
 dumps: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
+
+
+def loads_dumped(text: str) -> Any:
+    """Read what `dumps` has just written, which has nothing around it to look for."""
+    return _decode(text)[0]
 
 
 def _describe(value: Any) -> Any:
@@ -104,8 +109,7 @@ def digest_of_json(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-@dataclass(frozen=True)
-class Codec(Generic[T]):
+class Codec(NamedTuple, Generic[T]):
     """How a step's result becomes plain JSON data (`dump`) and is restored from it (`load`)."""
 
     dump: Callable[[T], Any]

@@ -88,7 +88,8 @@ class _FanOut(Generic[Item, T]):
             if task.cancelling():  # the work swallowed its cancellation
                 raise asyncio.CancelledError
             self._stopped |= self._stop_on_failure and isinstance(outcome, Failure)
-            self._hire(self._unblock(index) - 1)
+            if index in self._needed_by:
+                self._hire(self._unblock(index) - 1)
         self._spare_workers += 1
 
     async def _settle(self, item: Item) -> Outcome[T]:
@@ -104,7 +105,7 @@ class _FanOut(Generic[Item, T]):
     def _unblock(self, ended: int) -> int:
         """Queue the items that waited only for `ended`, and say how many."""
         before = len(self._ready)
-        for index in self._needed_by.pop(ended, ()):
+        for index in self._needed_by.pop(ended):
             self._unmet[index].discard(ended)
             if not self._unmet[index]:
                 self._ready.append(index)

@@ -11,13 +11,15 @@ _PACKED = "\0packed"
 
 def has_other_keys(value: Any) -> bool:
     """Whether some dict in `value` has a key that is not text."""
-    inner: Iterable[Any] = ()
+    inner: Iterable[Any]
     if isinstance(value, dict):
         if not all(isinstance(key, str) for key in value):
             return True
         inner = value.values()
     elif isinstance(value, list | tuple):
         inner = value
+    else:
+        return False
     return any(has_other_keys(item) for item in inner if isinstance(item, dict | list | tuple))
 
 

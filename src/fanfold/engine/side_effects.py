@@ -197,6 +197,8 @@ class SideEffects:
 
     def under(self, place: Place) -> list[SideEffect]:
         """Return the calls that this run has made at or under a place."""
+        if place.node not in self._by_node:
+            return []
         own = (each for each in self._of(place.node) if each.run == self._run)
         return [each for each in own if _is_under(each.path, place)]
 

@@ -6,13 +6,13 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, NamedTuple, TypeVar, Unpack
 
 from fanfold.engine import event_types
 from fanfold.engine.clock import Clock
-from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps
+from fanfold.engine.codec import PLAIN, Codec, describe, digest_of_json, dumps, loads_dumped
 from fanfold.engine.errors import (
     UNANSWERED,
     ChangedRun,
@@ -43,8 +43,7 @@ _OF_USERS_CODE = ("step", "tool")
 _OF_A_PIPELINE = ("step", "agent", "ask")
 
 
-@dataclass(frozen=True)
-class Step(Generic[T]):
+class Step(NamedTuple, Generic[T]):
     """A kind of work, with its retry, timeout and replay options.
 
     `timeout` is in seconds per attempt and stands still during `Scope.waiting`; `deadline` is a
@@ -58,7 +57,7 @@ class Step(Generic[T]):
 
     kind: str
     codec: Codec[T] = PLAIN
-    retry: Retry = field(default_factory=lambda: ONCE)
+    retry: Retry = ONCE
     timeout: float | None = None
     deadline: float | None = None
     side_effects: bool = False
@@ -326,7 +325,7 @@ class _Execution(Generic[T]):
             text = dumps(codec.dump(value))
             if len(text) > limit:
                 raise LimitExceeded(f"the result of {self.scope.name}", "step_result_bytes", limit)
-            return to_stored(text), codec.load(json.loads(text))
+            return to_stored(text), codec.load(loads_dumped(text))
         except (TypeError, ValueError, RecursionError) as exc:
             raise StepError(
                 f"the result of {self.scope.name}, a {type(value).__name__}, cannot be stored: "

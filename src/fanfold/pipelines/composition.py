@@ -172,7 +172,7 @@ def batch_of(root: Node, place: int, timeout: float | None) -> Node:
 
     It has its share of the map's concurrency, and the retry and timeout that reach the map.
     """
-    whole = list(root._walk())[place]
+    whole = root._walk()[place]
     assert isinstance(whole, Map)
     share = whole.max_concurrency and max(1, whole.max_concurrency // BATCHES_AT_ONCE)
     batch = Pipeline([Map(whole.node, share, whole.on_error)])

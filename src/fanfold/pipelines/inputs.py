@@ -96,7 +96,7 @@ def listed(node: Node, inputs: Mapping[str, Any], most: int) -> dict[str, Any]:
 
 def _types(node: Node) -> dict[str, Any]:
     """Any parameter may be matched by name. Those that only an input can fill decide the type."""
-    nodes = list(node._walk())[::-1]
+    nodes = node._walk()[::-1]
     parameters = {name: each for part in nodes for name, each in part._parameters.items()}
     parameters |= node._wanted(set(), fed=False)
     return {

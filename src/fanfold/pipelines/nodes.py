@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import Any, Literal, TypeAlias
 
@@ -75,10 +75,11 @@ class Node(ABC):
         """Those that it calls itself."""
         return []
 
-    def _walk(self) -> Iterator["Node"]:
-        yield self
+    def _walk(self) -> list["Node"]:
+        nodes = [self]
         for part in self._parts:
-            yield from part._walk()
+            nodes += part._walk()
+        return nodes
 
 
 def require_node(value: object, where: str) -> Node:
