@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+_DIGITS = 12  # of a cost, after the point
+
 
 @dataclass(slots=True)
 class Usage:
@@ -43,8 +45,8 @@ class Usage:
 
     @property
     def cost_usd(self) -> float | None:
-        costs = [counts.get("cost_usd") for counts in self.by_model.values()]
-        return _dollars(*costs)
+        costs: list[Any] = [counts.get("cost_usd") for counts in self.by_model.values()]
+        return None if None in costs else round(sum(costs, 0.0), _DIGITS)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -65,9 +67,7 @@ class Usage:
             for name, count in counts.items():
                 if name != "cost_usd":
                     totals[name] = totals.get(name, 0) + times * count
-            totals["cost_usd"] = _dollars(so_far, cost and times * cost)
-
-
-def _dollars(*costs: float | None) -> float | None:
-    known = [cost for cost in costs if cost is not None]
-    return round(sum(known, 0.0), 12) if len(known) == len(costs) else None
+            if so_far is None or cost is None:
+                totals["cost_usd"] = None
+            else:
+                totals["cost_usd"] = round(0.0 + so_far + times * cost, _DIGITS)

@@ -21,6 +21,7 @@ _ORDINARY = ("<thinking>", "<thought>", "<reasoning>")
 _ONLY_AT_THE_START = ("<thought>", "<reasoning>")
 _OPENER = re.compile("|".join(map(re.escape, _CLOSERS)))
 _BEGINNINGS = {tag[:size] for tag in _CLOSERS for size in range(1, len(tag))}
+_FIRST_CHARACTER = re.compile("|".join(re.escape(tag[0]) for tag in _CLOSERS))
 _LONGEST = max(map(len, _CLOSERS))
 _MOST_BLANKS = 1000
 _QUOTES = ("`", '"', "'")
@@ -131,8 +132,10 @@ class _Scanner:
 
 def _settled(text: str) -> int:
     """Measure how much of a text with no tag cannot be the start of one."""
-    starts = range(max(len(text) - _LONGEST, 0), len(text))
-    return next((at for at in starts if text[at:] in _BEGINNINGS), len(text))
+    for first in _FIRST_CHARACTER.finditer(text, max(len(text) - _LONGEST, 0)):
+        if text[first.start() :] in _BEGINNINGS:
+            return first.start()
+    return len(text)
 
 
 def _quotes(prompt: Prompt, tag: str) -> bool:
