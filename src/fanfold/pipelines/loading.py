@@ -104,6 +104,8 @@ def origin_of(node: Node) -> PipelineOrigin | None:
     """Find a module-level name of `node`, preferring the module of its steps to its caller's."""
     if node not in _origins:
         for names in _namespaces(node):
+            if id(node) not in map(id, list(names.values())):  # far quicker than the search below
+                continue
             name = next((name for name, value in list(names.items()) if value is node), None)
             if name is not None and (file := names.get("__file__")):
                 _origins[node] = PipelineOrigin(str(Path(file).resolve()), name)

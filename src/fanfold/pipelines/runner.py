@@ -86,12 +86,15 @@ class Runner:
             raise SettingsError(f"run_id must be printable text that is not blank, got {run_id!r}")
         inputs = listed(node, inputs, self.settings.limits.map_items)
         shape = shape_of(node)
-        request = RunRequest(shape, *stored_inputs(inputs), timeout, plain(list(tags)))
-        request = replace(request, raw_bytes=bytes_among(inputs, request.objects))
+        data, objects = stored_inputs(inputs)
+        request = RunRequest(
+            shape, data, objects, timeout, plain(list(tags)), raw_bytes=bytes_among(inputs, objects)
+        )
         self.models.keep_keys()
         run = None if run_id is None else await self.store.run(run_id)
         stored = None if run is None else RunRequest.of(run.spec)
-        request = request.with_objects(inputs, stored)
+        if objects or stored is not None:
+            request = request.with_objects(inputs, stored)
         if run is not None and stored is not None:
             if not inputs:
                 request = replace(

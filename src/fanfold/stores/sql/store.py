@@ -100,7 +100,8 @@ class SqlStore:
     async def claim(
         self, spec: RunSpec, *, reopen: Collection[RunStatus] = (), token: int | None = None
     ) -> Claim | RunInfo | Behind:
-        spec = replace(spec, project=self.project or spec.project)
+        if self.project and self.project != spec.project:
+            spec = replace(spec, project=self.project)
         answer: Claim | RunInfo | Behind | None = None
 
         async def take(db: Db) -> Claim | RunInfo | Behind:
