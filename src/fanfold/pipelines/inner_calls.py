@@ -109,7 +109,7 @@ class InnerCalls:
         while True:
             trial = self._failed = Try(self)
             try:
-                return await trial.run(body)
+                result = await trial.run(body)
             except _Diverged:
                 self.retakes.take_back(self.retakes.retaken(trial.keys))
             except RunAborted as halt:
@@ -126,6 +126,9 @@ class InnerCalls:
                 # A mended body gets the stored answers first. That must not be its only try.
                 if not (only_try and self.repeatable and self._retake(trial)):
                     raise
+            else:
+                self._failed = None  # or a cycle would keep the step's objects until a collection
+                return result
             finally:
                 self._resumes_a_failure = self.may_diverge = False
 
