@@ -102,7 +102,7 @@ class AgentContext:
     screened: set[str] = field(default_factory=set)
     memory_writes: list[MemoryWrite] = field(default_factory=list)
 
-    @property
+    @cached_property
     def agent(self) -> Agent:
         return self.services.program.agents[self.thread.agent]
 
@@ -268,6 +268,12 @@ class AgentContext:
             screened=self.screened,
             memory_writes=self.memory_writes,
         )
+
+    def hand_over(self, successor: Thread) -> None:
+        """Put another thread in this one's place. Nothing else changes a thread's agent."""
+        for name in Thread.model_fields:
+            setattr(self.thread, name, getattr(successor, name))
+        vars(self).pop("agent", None)
 
     def _generated(self, text: str, source: str | None) -> None:
         if source is None or source in self.thread.progress.generated:

@@ -47,7 +47,6 @@ from fanfold.conversation.state.thread import (
     Button,
     HistoryEntry,
     Menu,
-    Thread,
     requests_in,
 )
 from fanfold.conversation.visibility import note_withheld
@@ -297,5 +296,4 @@ def _hand_over(ctx: AgentContext) -> None:
     only_one = all(task.status == "open" for task in live[:-1])
     if only_one and not last.to.returns and last.thread and last.thread.elsewhere is None:
         last.thread.escalation, ctx.routing.handed_over = thread.escalation, True
-        for name in Thread.model_fields:
-            setattr(thread, name, getattr(last.thread, name))
+        ctx.hand_over(last.thread)
