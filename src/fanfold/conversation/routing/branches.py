@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 
 from fanfold.conversation import events
@@ -34,11 +34,8 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
     plan, runtime, writer = ctx.agenda.plan, ctx.settings.runtime, ctx.scope.run.writer
     scope, began = _numbered(ctx.scope, "fan_out", "fan-outs"), writer.elapsed_ms
     scopes = [_numbered(scope, t.to.target, f"branch {t.to.target}") for t in plan.tasks]
-    options = TaskOptions(
-        deadline=asyncio.get_running_loop().time() + 2 * runtime.timeout,
-        returns=STRATEGIES[plan.strategy].applies_returns,
-        may_ask=runtime.branch_questions == "ask",
-    )
+    deadline = asyncio.get_running_loop().time() + 2 * runtime.timeout
+    returns = STRATEGIES[plan.strategy].applies_returns
     heads: dict[int, int] = {}
     branches: dict[int, list[int]] = {}
     for index, task in enumerate(plan.tasks):
@@ -59,11 +56,17 @@ async def run_branches(ctx: AgentContext, answers: Mapping[int, Given]) -> Execu
             task, needed = plan.tasks[index], _needed(plan, index)
             if index in answers or plan.is_ready(task):
                 ctx.routing.taken.add(task.to.index)
-                caller = replace(
-                    ctx, scope=scopes[index].child("caller"), thread=_after(ctx, needed)
+                caller = copy(ctx)  # the same agent, so what is cached of it holds
+                caller.scope, caller.thread = scopes[index].child("caller"), _after(ctx, needed)
+                own = TaskOptions(
+                    branch=scopes[index],
+                    deadline=deadline,
+                    earlier=needed,
+                    withheld=_withheld(ended.values(), needed),
+                    recheck=bool(needed),
+                    returns=returns,
+                    may_ask=runtime.branch_questions == "ask",
                 )
-                own = replace(options, branch=scopes[index], earlier=needed, recheck=bool(needed))
-                own = replace(own, withheld=_withheld(ended.values(), needed))
                 result = _blocked(ctx, task) or await run_task(
                     caller, task, own, answers.get(index)
                 )

@@ -5,8 +5,7 @@ Everything in the thread is a copy, so nothing that a child does reaches its cal
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import replace
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any
 
@@ -291,10 +290,9 @@ async def run_as_step(
     earlier = child.memory_writes
 
     async def work(scope: Scope) -> ChildRecord:
-        thread = Thread.model_validate(stored)  # a deep copy, made quickly
-        ctx = replace(
-            child, thread=thread, remembered=deepcopy(child.remembered), memory_writes=[*earlier]
-        )
+        ctx = copy(child)
+        ctx.thread = Thread.model_validate(stored)  # a deep copy, made quickly
+        ctx.remembered, ctx.memory_writes = deepcopy(child.remembered), [*earlier]
         outcome = accounted(ctx, await run_turn(ctx))
         acted = scope.side_effects.under(scope) if isinstance(outcome, Failed) else []
         scope.note(outcome=outcome.kind, error=getattr(outcome, "reason", None))

@@ -45,6 +45,8 @@ def for_model(ctx: AgentContext, result: TaskResult) -> str:
 
     The task must have taken effect, so that the child's are known.
     """
+    if not ctx.services.program.hides_values:
+        return described(result)
     hide = copies(ctx)
     return str(hide(described(replace(result, text=hide(result.text)))))
 

@@ -118,8 +118,9 @@ async def run_task(
     if result.failure is not None and result.failure.code == IN_DOUBT:
         child.scope.side_effects.refused(child.scope)  # which a replay of its record does not show
     note_calls(task, child.scope)
-    keeps_floor = _keeps_floor(task, options, record)
-    return replace(result, route=route, record=record, keeps_floor=keeps_floor, is_first=pending)
+    result.route, result.record, result.is_first = route, record, pending
+    result.keeps_floor = _keeps_floor(task, options, record)
+    return result
 
 
 async def start_task(
@@ -203,15 +204,18 @@ def _unreachable(
 
 
 def _call_site(ctx: AgentContext, task: Task, options: TaskOptions) -> CallSite:
-    site = replace(ctx.site, top=False, may_ask=ctx.site.may_ask and options.may_ask)
-    to, in_branch = task.to, options.branch is not None
-    if to.kind != "flow":
-        chain = (*site.chain, ctx.agent.name)
-        site = replace(site, chain=chain, in_branch=site.in_branch or in_branch)
-    if to.kind == "flow" or not to.returns:
-        return replace(site, returns=site.returns or not options.alone)
-    forwards = to.kind == "handoff" and not in_branch
-    return replace(site, returns=True, forwards=forwards, parent=ctx.agent.name)
+    site, to, in_branch = ctx.site, task.to, options.branch is not None
+    is_child = to.kind != "flow"
+    comes_back = is_child and to.returns
+    return CallSite(
+        chain=(*site.chain, ctx.agent.name) if is_child else site.chain,
+        returns=comes_back or site.returns or not options.alone,
+        forwards=(to.kind == "handoff" and not in_branch) if comes_back else site.forwards,
+        in_branch=site.in_branch or (is_child and in_branch),
+        may_ask=site.may_ask and options.may_ask,
+        parent=ctx.agent.name if comes_back else site.parent,
+        top=False,
+    )
 
 
 def _timeout(
@@ -229,7 +233,7 @@ def _timeout(
 def _result(
     ctx: AgentContext, task: Task, route: Route | None, options: TaskOptions, record: ChildRecord
 ) -> TaskResult:
-    delegate, child = task.to.kind == "delegate", replace(ctx, thread=record.thread)
+    delegate = task.to.kind == "delegate"
     match record.outcome:
         case Failed(code="timeout") if delegate and not options.branch:
             ctx.emit(events.delegate_cancellation_grace, target=task.to.target)
@@ -249,7 +253,9 @@ def _result(
             return TaskResult(task, "escalated", record.text)
         case Returning() if not record.lines:
             return TaskResult(task, "dropped")
-    result = TaskResult(task, "answered", record.text, visible(child, record.values))
+    result = TaskResult(task, "answered", record.text, dict(record.values))
+    if ctx.services.program.hides_values:
+        result.values = visible(replace(ctx, thread=record.thread), record.values)
     if delegate and options.returns:
         entry = route if isinstance(route, DelegateRoute) else None
         entry = entry or DelegateRoute(target=task.to.target, at=ctx.agent.at)
