@@ -59,9 +59,13 @@ class Reprompt:
 
 def routing_tools(ctx: AgentContext) -> list[ToolSpec]:
     """The routing tools to offer the model in this round."""
-    offered = {} if _is_closed(ctx) else tool_specs.offered(ctx)
-    specs = [tool_specs.tool_spec(ctx, name, routes) for name, routes in offered.items()]
-    return specs if _is_closed(ctx) else [*specs, *articles.fallback_tools(ctx)]
+    if _is_closed(ctx):
+        return []
+    specs = []
+    if offered := tool_specs.offered(ctx):
+        env = ctx.env()
+        specs = [tool_specs.tool_spec(ctx, name, routes, env) for name, routes in offered.items()]
+    return [*specs, *articles.fallback_tools(ctx)]
 
 
 def is_routing_call(ctx: AgentContext, call: ToolCall) -> bool:

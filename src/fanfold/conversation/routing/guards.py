@@ -41,9 +41,11 @@ def routes_to(agent: Agent, target: str, kind: str | None = None) -> list[Route]
 
 def route_of(agent: Agent, to: Destination) -> Route | None:
     """The entry that a stored destination stands for, even if the entries have moved."""
-    routes = routes_to(agent, to.target, to.kind)
-    same = (route for route in routes if agent.routes.index(route) == to.index)
-    return next(same, routes[0] if routes else None)
+    if to.index is not None and to.index < len(agent.routes):
+        route = agent.routes[to.index]
+        if route.target == to.target and kind_of(route) == to.kind:
+            return route
+    return next(iter(routes_to(agent, to.target, to.kind)), None)
 
 
 def is_enabled(ctx: AgentContext, route: Route) -> bool:

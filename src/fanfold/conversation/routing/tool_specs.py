@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
+from fanfold.abl.expressions.env import Env
 from fanfold.abl.expressions.wording import in_words
-from fanfold.abl.program import Route
+from fanfold.abl.program import Agent, Route
 from fanfold.conversation import events
 from fanfold.conversation.context import AgentContext
 from fanfold.conversation.gather import schema
@@ -77,16 +79,14 @@ def routing_instructions(ctx: AgentContext) -> str:
     return f"{find} {how}\n\n{HOW_TO_MERGE} {_IF_SEEN}"
 
 
-def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec:
+def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route], env: Env) -> ToolSpec:
     target = ctx.services.program.agents.get(routes[0].target)
-    intents = {intent.name: intent.description for intent in ctx.agent.intents}
-    env = ctx.env()
+    intents, when = _conditions_in_words(ctx.agent, *routes)
     about = [purpose(route, env) for route in routes]
-    about += [intents.get(category, "") for route in routes for category in categories(route)]
+    about += intents
     if not any(about) and target is not None:
         about.append(target.goal.render(env))
-    if all(conditions := [route.when and in_words(route.when) for route in routes]):
-        about.append(f"Use it when {'; or when '.join(map(str, dict.fromkeys(conditions)))}")
+    about.append(when)
     properties: dict[str, Any] = {}
     for passed in argument_names(ctx, routes):
         field = target.fields.get(passed) if target else None
@@ -99,10 +99,22 @@ def tool_spec(ctx: AgentContext, name: str, routes: Sequence[Route]) -> ToolSpec
     return ToolSpec(name, "\n".join(dict.fromkeys(filter(None, about))), parameters)
 
 
+@lru_cache(maxsize=4096)
+def _conditions_in_words(agent: Agent, *routes: Route) -> tuple[Sequence[str], str]:
+    """The descriptions of the intents that the routes test, and a line on when to use them."""
+    intents = {intent.name: intent.description for intent in agent.intents}
+    tested = [intents.get(category, "") for route in routes for category in categories(route)]
+    conditions = [route.when and in_words(route.when) for route in routes]
+    when = "; or when ".join(map(str, dict.fromkeys(conditions)))
+    return tested, f"Use it when {when}" if all(conditions) else ""
+
+
 def argument_names(ctx: AgentContext, routes: Sequence[Route]) -> list[str]:
     """The names that a routing call may give values for."""
-    trusted = {name for route in routes for name in trusted_names(ctx, route)}
     fed = [(name, path) for route in routes for name, path in sources_of(route).items()]
+    if not fed:
+        return []
+    trusted = {name for route in routes for name in trusted_names(ctx, route)}
     may_write = ctx.model_access.may_write
     trusted.update(name for name, path in fed if not (may_write(name) and may_write(path)))
     return list(dict.fromkeys(name for name, _ in fed if name not in trusted))

@@ -61,7 +61,9 @@ def slots_of(ctx: AgentContext, routes: Iterable[Route]) -> list[Slot]:
     slots: dict[str, Slot] = {}
     for route in routes:
         trusted = frozenset(trusted_names(ctx, route))
-        hosted = (name for name in _fields_on(ctx, route) if name in ctx.host)
+        if not (fields := _fields_on(ctx, route)):
+            continue
+        hosted = (name for name in fields if name in ctx.host)
         key = "slots", route, trusted, *ctx.thread.locked, *hosted
         for slot in ctx.services.derive(key, partial(_slots, ctx, route, trusted)):
             slots.setdefault(slot.name, slot)
