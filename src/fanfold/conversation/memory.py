@@ -122,7 +122,8 @@ def sync_memory(ctx: AgentContext) -> None:
             value = item.default.evaluate(ctx.env())
         synced[path] = value
         _put(variables, path, value)
-    rules.stored = stored
+    if stored != rules.stored:
+        rules.stored = stored
     hide_values(ctx)
 
 

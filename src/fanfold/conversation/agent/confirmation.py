@@ -72,6 +72,8 @@ def record_answers(ctx: AgentContext) -> bool:
     """Note what the message approves or declines. False if it is about something else."""
     asked = {question.id for question in ctx.asked}
     waiting = [pending for pending in ctx.thread.progress.pending if pending.id in asked]
+    if not waiting:
+        return False
     answers = (
         read_answers(waiting, ctx.message, language_for(ctx), ctx.reply_to)
         if ctx.message is not None

@@ -197,6 +197,8 @@ async def account_for_message(ctx: AgentContext, earlier: int, answer: str) -> N
         return
     entries = list(ctx.ledger)[earlier:]
     left = _left_out(ctx, ctx.message, entries)
+    if not left and ctx.routing.taken:
+        return
     declines = language_for(ctx).has("replies.declines", plain(answer))
     for words in left:
         if (

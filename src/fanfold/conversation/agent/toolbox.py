@@ -42,9 +42,9 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
     for. Gather fields have checks of their own, and what a tool or child reports is theirs to say.
     """
     agent, allowed = ctx.agent, step.context_updates if step else True
-    if allowed is False:
+    memory, goals = agent.memory, _goals(agent, step)
+    if allowed is False or (allowed is True and not (memory.session or memory.persistent or goals)):
         return {}
-    memory = agent.memory
     declared = {name: _schema(each.type, each.description) for name, each in memory.session.items()}
     barred, access = {*agent.fields, *ctx.thread.locked, SUMMARY}, ctx.model_access
     if allowed is not True:
@@ -57,7 +57,7 @@ def writable(ctx: AgentContext, step: Step | None) -> dict[str, Schema]:
         declared[path] = _schema(each.type, f"{each.description} {unit}".strip())
     barred.update(agent.reported_names - access.listed)
     taken = {*_SUPPLIED, *ctx.host, *agent.tools}
-    awaited = [path for each in _goals(agent, step) for path in each.paths if "." not in path]
+    awaited = [path for each in goals for path in each.paths if "." not in path]
     names: dict[str, Schema] = {name: {} for name in awaited if name not in taken}
     names |= declared
     return {name: names[name] for name in names if name not in barred and access.may_write(name)}

@@ -78,7 +78,8 @@ def expire(ctx: AgentContext) -> list[TrackedRequest]:
 
 def mention(ctx: AgentContext, *, offering: bool) -> None:
     """Name the requests that were queued in this turn, and offer the first if its time has come."""
-    queue = ctx.agenda.queue
+    if not (queue := ctx.agenda.queue):
+        return
     notice = ctx.own_line("multi_intent_queued_notice")
     replaces_offer = notice is not None and "next_intent" in notice.paths
     fresh = [request for request in queue[offering:] if request in ctx.ledger]
