@@ -2,14 +2,13 @@
 
 import random
 import string
-from collections import ChainMap
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from fanfold.abl.expressions.compiled import Template
-from fanfold.abl.expressions.env import Env
+from fanfold.abl.expressions.env import Env, Layers
 from fanfold.abl.expressions.values import NamedText, clear_path, set_path
 from fanfold.abl.program import Agent, ModelAccess, Step, Target
 from fanfold.conversation import events
@@ -220,7 +219,7 @@ class AgentContext:
             set_path(host, "session.interaction.current.language", language)
             if "-" in language:  # it names a region too
                 set_path(host, "session.interaction.current.locale", language)
-        variables = ChainMap(names, message, host, self.thread.variables, stand_ins)
+        variables = Layers(names, message, host, self.thread.variables, stand_ins)
         return Env(
             variables, self.scope.now, self._unique_id, self._expression_failed, self._generated
         )
@@ -238,11 +237,12 @@ class AgentContext:
     def locale_tags(self) -> Tags:
         """The locale files that apply, the customer's language first."""
         context, services = self.scope.run.caller.context, self.services
-        given = (context.get(name) for name in ("language", "locale"))
+        language, locale = context.get("language"), context.get("locale")
         return services.locales.choose(
             (
                 self.thread.progress.language,
-                *(each for each in given if isinstance(each, str)),
+                language if isinstance(language, str) else None,
+                locale if isinstance(locale, str) else None,
                 self.agent.language,
                 services.program.agents[services.entry].language,
             )

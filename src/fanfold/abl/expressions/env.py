@@ -23,6 +23,16 @@ def _ignore(source: str, message: str) -> None:
     pass
 
 
+class Layers(ChainMap[str, Json]):
+    """Variables in layers, the first on top. `ChainMap.get` searches twice, and by exceptions."""
+
+    def get(self, key: str, default: Json = None) -> Json:
+        for layer in self.maps:
+            if key in layer:
+                return layer[key]
+        return default
+
+
 @dataclass(slots=True)  # a turn makes dozens, and a frozen one takes three times as long
 class Env:
     """An expression's environment.
@@ -44,4 +54,4 @@ class Env:
 
     def bind(self, names: Mapping[str, Json]) -> "Env":
         """The same environment with `names` laid over its variables."""
-        return replace(self, variables=ChainMap(dict(names), cast(Any, self.variables)))
+        return replace(self, variables=Layers(dict(names), cast(Any, self.variables)))

@@ -48,11 +48,13 @@ class Script:
 
     @property
     def shape(self) -> str:
-        parts = [
-            each.tool if isinstance(each, Call) else type(each).__name__
-            for each in self.body.actions
-        ]
-        return digest(parts)[:8]
+        return _shape(self.body)
+
+
+@lru_cache(maxsize=4096)
+def _shape(body: Body) -> str:
+    parts = [each.tool if isinstance(each, Call) else type(each).__name__ for each in body.actions]
+    return digest(parts)[:8]
 
 
 def begin(ctx: AgentContext, name: str) -> None:

@@ -113,7 +113,7 @@ class Language:
 
 def plain(text: str) -> str:
     """Return lower-case words with single spaces and no apostrophes, as cues are written."""
-    return " ".join(map(plain_word, WORD.findall(text)))
+    return plain_word(" ".join(WORD.findall(text)))
 
 
 def plain_word(word: str) -> str:
