@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from fanfold.engine.redaction import HIDDEN
 from fanfold.intents.links import find_links
@@ -59,6 +59,10 @@ _DANGLING = frozenset(
 _SENTENCE_OPENER = re.compile(
     rf"(?:What|Where|When|Why|How|Who|Which|My|Your|Please|Help|There|{_AUXILIARY.title()})\b"
 )
+_GAP_WORD = re.compile(r"\w+")
+_AND = re.compile("[&+]")
+_STOP = re.compile(r"[.?!;\n。？！；؟।]")
+_COMMA = re.compile(r"[,:–—，、،]| - ")
 _PRONOUNS = frozenset({"it", "it's", "its", "they", "them", "that", "this"})
 
 
@@ -95,7 +99,7 @@ def plain(text: str) -> str:
     text = unicodedata.normalize("NFC", text.replace(HIDDEN, ANY_VALUE))
     text = NUMBERED.sub(r"my \1", text.lower().replace("’", "'"))
     found = _WORD.findall(_BESIDE_UNSPACED.sub(r" \g<0> ", text) if UNSPACED.search(text) else text)
-    words = (word for word in found if not _IDENTIFIER.search(word))
+    words = filterfalse(_IDENTIFIER.search, found)
     return _EDGE_COURTESY.sub("", " ".join(words))
 
 
@@ -157,13 +161,13 @@ def _dangles(words: list[str]) -> bool:
 def _piece_at(
     word: re.Match[str], gap: str, ahead: list[str], openers: Set[str], *, linked: bool
 ) -> Piece:
-    joiners, opening = set(re.findall(r"\w+", re.sub("[&+]", " and ", gap))), " ".join(ahead)
+    joiners, opening = set(_GAP_WORD.findall(_AND.sub(" and ", gap))), " ".join(ahead)
     return Piece(
         word.start(),
         word.end(),
-        stop=bool(re.search(r"[.?!;\n。？！；؟।]", gap)),
+        stop=bool(_STOP.search(gap)),
         capital=gap == " " and bool(_SENTENCE_OPENER.match(word[0])),
-        comma=bool(re.search(r"[,:–—，、،]| - ", gap)),
+        comma=bool(_COMMA.search(gap)),
         joined=linked or bool(joiners & JOINERS),
         added=linked or bool(joiners & _ADDING),
         asks=bool(_ASKS.match(opening)),

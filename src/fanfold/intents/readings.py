@@ -32,7 +32,7 @@ def fitted_weights() -> Weights:
 
 
 def weigh(signs: Signs, weights: Signs) -> float:
-    return float(sum(weights[name] * value for name, value in signs.items()))
+    return float(sum([weights[name] * value for name, value in signs.items()]))
 
 
 def probability(signs: Signs, weights: Signs) -> float:
@@ -62,6 +62,7 @@ class Lattice:
     ) -> None:
         """`said` is the text before masking, where a pronoun's meaning is looked for."""
         self.pieces = pieces
+        self._unmarked = {at for at, piece in enumerate(pieces) if at and not piece.marked}
         self._matcher = matcher
         self._weights = weights
         self._spans: dict[tuple[int, int], MessagePart] = {}
@@ -198,8 +199,7 @@ class Lattice:
         return max((p.confidence for p in inner if p.intent != part.match.intent), default=0.0)
 
     def _is_whole(self, first: int, after: int) -> bool:
-        edges = (edge for edge in (first, after) if 0 < edge < len(self.pieces))
-        return all(self.pieces[edge].marked for edge in edges)
+        return first not in self._unmarked and after not in self._unmarked
 
     def cut_signs(self, left: MessagePart, right: MessagePart) -> Signs:
         cut, one, other = self.pieces[right.first], left.match, right.match

@@ -5,7 +5,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -93,6 +93,7 @@ class Language:
         """A pattern of the table `answers`, which is for text that has not been made `plain`."""
         return re.compile(self._data["answers"][name], re.IGNORECASE)
 
+    @cached_property
     def verb_groups(self) -> list[frozenset[str]]:
         return [frozenset(map(self.stem, group)) for group in self._data["verbs"].values()]
 

@@ -299,7 +299,7 @@ class Ranker:
         if is_no_order(self.text, span, profile):
             return True
         language, verbs = self.text.language, self.verbs(span)
-        groups = [group for group in language.verb_groups() if group.isdisjoint(profile.topic)]
+        groups = [group for group in language.verb_groups if group.isdisjoint(profile.topic)]
         if verbs and all(any(verb in group for group in groups) for verb in verbs):
             return True
         return profile.acts and any(
