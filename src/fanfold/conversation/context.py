@@ -273,7 +273,8 @@ class AgentContext:
         """Put another thread in this one's place. Nothing else changes a thread's agent."""
         for name in Thread.model_fields:
             setattr(self.thread, name, getattr(successor, name))
-        vars(self).pop("agent", None)
+        for cached in ("agent", "model", "host", "_layers"):
+            vars(self).pop(cached, None)
 
     def _generated(self, text: str, source: str | None) -> None:
         if source is None or source in self.thread.progress.generated:

@@ -18,7 +18,7 @@ from fanfold.models.earlier_replies import earlier_reply
 from fanfold.models.errors import ModelError, require_whole
 from fanfold.models.file_tokens import file_tokens
 from fanfold.models.pacing import Pacer, Permit
-from fanfold.models.protocol import Model, OnText, Prompt, Reply, as_sent
+from fanfold.models.protocol import Model, OnText, Prompt, Reply
 from fanfold.models.sizes import Meter
 
 RETRY = RetryPolicy(max_attempts=3, base_delay=0.25, max_delay=4.0)
@@ -96,7 +96,8 @@ async def _ask(scope: Scope, model: Model, prompt: Prompt, on_text: OnText | Non
         replace(each, text=sparing(ISSUED, scrub, each.text)) if each.role == "tool" else each
         for each in prompt.messages
     ]
-    prompt = as_sent(prompt, messages, scope.run.rules.limits.model_reply_bytes)
+    limit = scope.run.rules.limits.model_reply_bytes
+    prompt = replace(prompt, messages=messages, max_reply_bytes=limit)
     if (prepare := getattr(model, "prepare", None)) and (loading := prepare()):
         with scope.waiting():
             await loading

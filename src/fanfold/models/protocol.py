@@ -131,22 +131,6 @@ class Prompt:
         return cls(**{**data, **parts})
 
 
-def as_sent(prompt: Prompt, messages: Sequence[Message], max_reply_bytes: int) -> Prompt:
-    """Copy a prompt for one call. `dataclasses.replace` takes several times as long."""
-    return Prompt(
-        prompt.system,
-        messages,
-        prompt.tools,
-        prompt.tool_choice,
-        prompt.output,
-        prompt.temperature,
-        prompt.max_tokens,
-        prompt.options,
-        max_reply_bytes,
-        prompt.reasoning_is_extra,
-    )
-
-
 @dataclass(frozen=True, slots=True)
 class Reply:
     """A model's answer. It is `truncated` if it ran out of tokens, and may then be empty.
