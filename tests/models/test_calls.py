@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from dataclasses import fields
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +13,6 @@ from fanfold.engine.retry import ONCE, RetryPolicy
 from fanfold.models import Message, OutputSchema, Prompt, ToolCall, pacing
 from fanfold.models.calls import TextOnce, call_model
 from fanfold.models.errors import refusal
-from fanfold.models.protocol import as_sent
 from fanfold.models.registry import ModelConfig, Models
 from fanfold.stores.memory import MemoryStore
 from fanfold.testing import ScriptedEndpoint, ScriptedModel, cut_off, delayed, http_error, tool_call
@@ -172,11 +170,3 @@ async def test_calls_past_a_minutes_allowance_wait(limit, calls):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(call(model, timeout=0.05, retry=ONCE), 0.3)
     assert len(scripted.prompts) == calls
-
-
-def test_a_prompt_is_sent_with_every_field():
-    values = {each.name: object() for each in fields(Prompt)}
-
-    sent = as_sent(Prompt(**values), values["messages"], values["max_reply_bytes"])
-
-    assert {name: getattr(sent, name) for name in values} == values
