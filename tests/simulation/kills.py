@@ -13,10 +13,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import aclosing, closing
 from pathlib import Path
 
 from fanfold import Project, ToolContext, step
+from fanfold.engine.doubts import list_doubts, settle
 from fanfold.stores.urls import open_store
 from fanfold.testing import ScriptedModel, delayed
 from tests.routing.hotel import WORDS, calls, delegates, multi, specialist
@@ -66,11 +67,21 @@ async def talk(folder, ready=None, more=10**6):
         for number in range(seen[name], seen[name] + 1 + more):
             turn = await project.conversation(name).send(f"m{number}", message_id=str(number))
             note(folder, f"reply {name} {turn.run} {turn.status}")
+            await settle_doubts(folder, store, name)
 
-    async with load(folder) as project:
+    store = open_store(f"sqlite:///{folder / 'store.db'}")
+    async with load(folder) as project, aclosing(store):
         if ready is not None:
             ready.send(True)
         await asyncio.gather(*(guest(f"g{number}") for number in range(GUESTS)))
+
+
+async def settle_doubts(folder, store, conversation):
+    """As an operator would. A call that stayed in doubt would be refused in every later turn."""
+    for doubt in await list_doubts(store):
+        if doubt["conversation"] == conversation:
+            done = any(line[-1] == doubt["key"] for line in noted(folder))
+            await settle(store, doubt["key"], done=done, result={"text": "Done."} if done else None)
 
 
 def serve(folder, ready):
