@@ -684,6 +684,17 @@ async def test_two_wordings_of_a_stalled_request_are_taken_up_once(shop, command
     assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, calls)
 
 
+async def test_a_request_that_stalls_again_in_other_words_is_taken_up_once(shop, command):
+    shop = two_services(shop)
+    shop.charges.append(unstorable)
+    await shop.chat.send("Pay the bill and ship the parcel")
+    await command("settle", shop.keys[0], "not-done")
+    for text in "Please pay my bill", "7":
+        await shop.chat.send(text)
+    await command("settle", shop.keys[1], "not-done")
+    assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, 3)
+
+
 async def test_a_stalled_request_outlasts_the_success_of_another_to_its_specialist(shop, command):
     child = PAY_FLOW.replace("amount: 40", "amount: bill").replace(
         "    CALL: charge", f"{ASKS}    CALL: charge"

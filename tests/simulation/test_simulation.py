@@ -116,9 +116,12 @@ def test_the_payments_catch_a_planted_bug(monkeypatch, method, answer, finding):
         payments.simulate(range(SEEDS))
 
 
-def test_a_customer_on_a_bad_line_gets_what_they_approved_once_and_nothing_else():
+def test_a_customer_on_a_bad_line_gets_what_they_approved_once_and_nothing_else(monkeypatch):
     rare = [301, 446, 914, 1488, 3889, 4805, 10116, 10239, 11122, 14218]
-    seen = approvals.simulate(range(38)) + approvals.simulate(rare, [None])
+    seen = approvals.simulate([*range(38), 1241])
+    # A seed's story depends on when writes happen, and these were found with this delay.
+    monkeypatch.setattr("fanfold.engine.writer._UNWATCHED_DELAY", 0.02)
+    seen += approvals.simulate(rare, [None])
     met = ("crash", "cancel", "double click", "repeats", "old buttons", "reused ids")
     assert all(seen[each] for each in (*met, "done", "not done", "too much", "fraud")), seen
 

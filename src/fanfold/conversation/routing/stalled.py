@@ -185,8 +185,11 @@ def _drop_superseded(ctx: AgentContext, result: TaskResult) -> None:
     task, stalled = result.task, ctx.agenda.stalled
     for key, other in list(stalled.items()):
         same_call = not set(task.doubts).isdisjoint(other.doubts)
-        served = result.failure is None and not _is_unsettled(ctx, other)
-        if other.to.target == task.to.target and (served or same_call):
+        same_values = other.requests[0].values == task.requests[0].values
+        same_words = bare_words(other.message) == bare_words(task.message)
+        replaced = (result.failure is None or same_values) and not _is_unsettled(ctx, other)
+        same = same_call or (same_values and same_words)
+        if other.to.target == task.to.target and (replaced or same):
             del stalled[key]
 
 
