@@ -684,12 +684,37 @@ async def test_two_wordings_of_a_stalled_request_are_taken_up_once(shop, command
     assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, calls)
 
 
-async def test_a_request_that_stalls_again_in_other_words_is_taken_up_once(shop, command):
-    shop = two_services(shop)
-    shop.charges.append(unstorable)
-    await shop.chat.send("Pay the bill and ship the parcel")
+async def test_a_request_that_stalls_again_after_a_stop_is_taken_up_once(shop, command):
+    ship = 'AGENT: Ship\nGOAL: "Ship the parcel"\nFLOW:\n  ship:\n    REASONING: false\n'
+    ship += '    RESPOND: "Shipped."\n    THEN: COMPLETE\n'
+    middle = DESKS["handoff"].replace("Desk", "Mid") + (
+        '    RETURN: true\nDELEGATE:\n  - TO: Ship\n    PURPOSE: "Ship the parcel"\n'
+        "MULTI_INTENT:\n  enabled: true\n  strategy: sequential\n"
+    )
+    top = """AGENT: Desk
+GOAL: "Serve"
+FLOW:
+  ask:
+    REASONING: false
+    RESPOND: "What now?"
+    ON_INPUT:
+      - ELSE:
+        DO:
+          - DELEGATE: Mid
+            RETURN: true
+        THEN: tell
+  tell:
+    REASONING: false
+    RESPOND: "{{delegate_result.response}}"
+    THEN: ask
+"""
+    shop = shop(top + middle + ship + PAY_FLOW, entry="Desk")
+    shop.charges += [unstorable, unstorable]
+    both = "Pay the bill and ship the parcel"
+    await shop.chat.start()
+    await shop.chat.send(both)
     await command("settle", shop.keys[0], "not-done")
-    for text in "Please pay my bill", "7":
+    for text in "No, stop", both, "yes":
         await shop.chat.send(text)
     await command("settle", shop.keys[1], "not-done")
     assert ("Paid" in (await shop.chat.send("Hello?")).reply, len(shop.keys)) == (True, 3)

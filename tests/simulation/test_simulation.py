@@ -15,6 +15,11 @@ from tests.simulation.simulate import simulate
 SEEDS = 140
 
 
+def as_when_found(monkeypatch):
+    """A seed's story depends on when writes happen, and most rare ones were found so."""
+    monkeypatch.setattr("fanfold.engine.writer._UNWATCHED_DELAY", 0.02)
+
+
 @pytest.mark.timeout(600)
 def test_no_crash_fault_or_cancellation_loses_or_repeats_work():
     seen = simulate(range(SEEDS))
@@ -23,7 +28,8 @@ def test_no_crash_fault_or_cancellation_loses_or_repeats_work():
     assert all(seen[each] for each in met), seen
 
 
-def test_rare_dialogues_give_each_request_one_fate_and_its_own_values():
+def test_rare_dialogues_give_each_request_one_fate_and_its_own_values(monkeypatch):
+    as_when_found(monkeypatch)
     seen = simulate(
         [152, 249, 404, 447, 653, 702, 945, 996, 1397, 1562, 2361, 3667, 4785], crashes=1
     )
@@ -97,7 +103,8 @@ def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, finding):
         simulate(range(SEEDS))
 
 
-def test_a_customer_who_asks_until_there_is_a_receipt_pays_once():
+def test_a_customer_who_asks_until_there_is_a_receipt_pays_once(monkeypatch):
+    as_when_found(monkeypatch)
     seen = payments.simulate([*range(56), 71, 111, 217, 308, 368, 643, 864, 1124])
     assert all(seen[each] for each in ("repeats", "crash", "cancel", "done", "not done")), seen
 
@@ -119,8 +126,7 @@ def test_the_payments_catch_a_planted_bug(monkeypatch, method, answer, finding):
 def test_a_customer_on_a_bad_line_gets_what_they_approved_once_and_nothing_else(monkeypatch):
     rare = [301, 446, 914, 1488, 3889, 4805, 10116, 10239, 11122, 14218]
     seen = approvals.simulate([*range(38), 1241])
-    # A seed's story depends on when writes happen, and these were found with this delay.
-    monkeypatch.setattr("fanfold.engine.writer._UNWATCHED_DELAY", 0.02)
+    as_when_found(monkeypatch)
     seen += approvals.simulate(rare, [None])
     met = ("crash", "cancel", "double click", "repeats", "old buttons", "reused ids")
     assert all(seen[each] for each in (*met, "done", "not done", "too much", "fraud")), seen
