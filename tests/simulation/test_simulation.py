@@ -186,6 +186,7 @@ def pass_what_got_no_verdict(monkeypatch):
     ],
 )
 def test_the_approvals_catch_a_planted_bug(monkeypatch, plant, finding):
+    as_when_found(monkeypatch)
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=finding):
         approvals.simulate(range(SEEDS))
