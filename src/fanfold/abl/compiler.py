@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
 
+from fanfold.abl.checks.guardrails import check_llm_checks
 from fanfold.abl.checks.links import Links, check_self_delegation
 from fanfold.abl.checks.memory import check_memory, stored_facts
 from fanfold.abl.checks.routing import check_routing
@@ -59,16 +60,18 @@ class Compiler:
                 self.reporter.report("FF_DUPLICATE_AGENT", draft.agent.at, message, "rename one")
         links = Links(drafts)
         facts = stored_facts(draft.agent for draft in every)
+        agents = {name: draft.agent for name, draft in drafts.items()}
+        program = Program(agents=agents, facts=facts, model_access=model_access(drafts, facts))
         for draft in every:
             name = draft.agent.name
             check_routing(draft)
             check_self_delegation(draft)
             check_variables(draft, links.given_to(name), links.taken[name])
             check_memory(draft, drafts, facts, whole=self.options.cross_references and self.whole)
+            check_llm_checks(draft, program.access(name))
             if self.options.cross_references and self.whole:
                 links.check(draft)
-        agents = {name: draft.agent for name, draft in drafts.items()}
-        return Program(agents=agents, facts=facts, model_access=model_access(drafts, facts))
+        return program
 
     def context(self) -> Context:
         return Context(self.reporter, self.options)

@@ -1,23 +1,19 @@
 """Guardrails whose model is asked about a value that it is not shown."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from fanfold.abl.expressions.paths import is_within
-from fanfold.abl.model_access import model_access
-from fanfold.abl.program import Agent, Guardrail, Persistent
+from fanfold.abl.program import Agent, Guardrail, ModelAccess
 from fanfold.abl.sections.agent import AgentDraft
 
 _NAME = re.compile(r"(\{\{\s*|`)?(\w+(?:\.\w+)*)")
 
 
-def check_llm_checks(
-    draft: AgentDraft, drafts: Mapping[str, AgentDraft], facts: Mapping[str, Persistent]
-) -> None:
+def check_llm_checks(draft: AgentDraft, access: ModelAccess) -> None:
     agent, cx = draft.agent, draft.cx
-    access = model_access(drafts, facts).get(agent.name) if cx.llm_checks else None
     for rail, at in cx.llm_checks:
-        if access and (unseen := next(_unseen(agent, rail, access.hidden), None)):
+        if unseen := next(_unseen(agent, rail, access.hidden), None):
             message = f"`{rail.name}` cannot judge {unseen}, which is hidden from its model"
             cx.report("FF_BLIND_GUARDRAIL", at, message, "test the hidden value with a `check`")
 

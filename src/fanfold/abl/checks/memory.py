@@ -1,9 +1,8 @@
-"""MEMORY across a project: its stored facts, its rules, and who may see and write."""
+"""MEMORY across a project: its stored facts, its rules, and who may write."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from fanfold.abl.checks.guardrails import check_llm_checks
 from fanfold.abl.expressions.paths import overlaps
 from fanfold.abl.program import Agent, Persistent, Recall
 from fanfold.abl.sections.agent import AgentDraft
@@ -40,7 +39,6 @@ def check_memory(
     for rule in draft.agent.memory.recall:
         _check_recall(draft, rule, facts, whole=whole)
     _check_writers(draft, drafts, whole=whole)
-    check_llm_checks(draft, drafts, facts)
 
 
 def _check_remember(draft: AgentDraft) -> None:
