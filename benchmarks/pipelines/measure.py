@@ -47,6 +47,11 @@ class Cell:
         return median(sample[key] for sample in self.samples)
 
 
+def add_peers_option(parser):
+    default = Path.home() / ".cache" / "fanfold-benchmark-peers"
+    parser.add_argument("--peers", type=Path, default=default, help="the peers' environment")
+
+
 def peers_python(folder):
     """The peers are installed in an environment of their own, on first use."""
     python, stamp = folder / "bin" / "python", folder / "installed"

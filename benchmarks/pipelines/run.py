@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import CAP, Bench, endpoint, peers_python
+from measure import CAP, Bench, add_peers_option, endpoint, peers_python
 
 OTHERS = ("openai_agents", "pydantic_ai", "n00dles")
 EVERYONE = ("fanfold", "aiohttp", "langgraph", *OTHERS)
@@ -140,8 +140,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one sample of each, not five")
     parser.add_argument("--only", nargs="+", choices=WORKS, default=list(WORKS))
-    default = Path.home() / ".cache" / "fanfold-benchmark-peers"
-    parser.add_argument("--peers", type=Path, default=default, help="the peers' environment")
+    add_peers_option(parser)
     parser.add_argument("--scratch", type=Path, default=tempfile.gettempdir(), help="for stores")
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -21,7 +21,7 @@ from hotel import THREE, write_project
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "pipelines"))
-from measure import QUIET, endpoint, peers_python, started  # noqa: E402
+from measure import QUIET, add_peers_option, endpoint, peers_python, started  # noqa: E402
 
 AT_ONCE, TURNS = 10, 100
 STORE = "store.db"
@@ -94,8 +94,7 @@ async def play(name, url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=7)
-    default = Path.home() / ".cache" / "fanfold-benchmark-peers"
-    parser.add_argument("--peers", type=Path, default=default, help="the peers' environment")
+    add_peers_option(parser)
     options = parser.parse_args()
     pythons = {"fanfold": sys.executable, "langgraph": peers_python(options.peers.absolute())}
     samples = {name: [] for name in pythons}

@@ -23,7 +23,7 @@ from fanfold.testing import ScriptedEndpoint, delayed, tool_call
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "pipelines"))
-from measure import QUIET, peers_python  # noqa: E402
+from measure import QUIET, add_peers_option, peers_python  # noqa: E402
 
 FIRST_TOKEN, TOKENS_A_SECOND = 0.6, 50
 QUICK = {"detector": "cascade", "runtime": {"merge": "join", "progressive": True}}
@@ -130,8 +130,7 @@ def five_requests(words, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=3)
-    default = Path.home() / ".cache" / "fanfold-benchmark-peers"
-    parser.add_argument("--peers", type=Path, default=default, help="the peers' environment")
+    add_peers_option(parser)
     options = parser.parse_args()
     python = peers_python(options.peers.absolute())
     with tempfile.TemporaryDirectory() as folder:
